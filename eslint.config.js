@@ -1,0 +1,33 @@
+import js from '@eslint/js';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+/** Each layer may import only from those after it. */
+const LAYERS = ['kernels', 'backend', 'graph', 'shader_preprocessor', 'runtime', 'tuning', 'programs', 'wgsl'];
+
+const layerRules = LAYERS.map((layer, i) => ({
+  files: [`src/${layer}.ts`, `src/${layer}/**/*.ts`],
+  rules: {
+    'no-restricted-imports': ['error', {
+      patterns: [
+        {regex: `^(\\./|(\\.\\./)+)(${['index', 'node', 'register', ...LAYERS.slice(0, i)].join('|')})(/|$)`, message: 'Imports never go up a layer.'},
+        {regex: '^node:', message: 'Only src/node.ts and src/node/ know Node.'},
+        {regex: '^@tensorflow/tfjs-backend-webgpu', message: 'The stock backend is only raced, never used.'},
+      ],
+    }],
+  },
+}));
+
+export default ts.config(
+    {ignores: ['build/', 'dist/']},
+    js.configs.recommended,
+    {rules: {'eqeqeq': ['error', 'always', {null: 'ignore'}], 'prefer-const': 'error', 'max-len': ['error', {code: 140}]}},
+    {files: ['**/*.js'], languageOptions: {globals: {...globals.node, ...globals.browser, GPUBufferUsage: 'readonly', GPUMapMode: 'readonly'}}},
+    {files: ['test/**/*.js'], languageOptions: {globals: globals.jasmine}},
+    {
+      files: ['src/**/*.ts'],
+      extends: [ts.configs.strict],
+      rules: {'@typescript-eslint/explicit-function-return-type': ['error', {allowExpressions: true}]},
+    },
+    ...layerRules,
+);

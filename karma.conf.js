@@ -1,0 +1,35 @@
+/** Runs a bundled suite in headless Chromium on its software adapter. scripts/run_suite.js names the bundle. */
+import {findChromium} from './scripts/chromium.js';
+import {bundle} from './scripts/bundle.js';
+import {bundleSuite} from './scripts/suites.js';
+
+const FLAGS = [
+  '--headless=new', '--enable-unsafe-webgpu', '--use-webgpu-adapter=swiftshader',
+  // Without the Vulkan flags a WebGPU canvas reads as zeros, and the device is lost.
+  '--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader',
+  '--autoplay-policy=no-user-gesture-required', '--disable-dev-shm-usage', '--disable-background-networking',
+  '--disable-component-update', '--disable-sync', '--disable-quic',
+];
+const TEN_MINUTES = 600000;
+
+export default async function configure(config) {
+  process.env.CHROME_BIN = findChromium() ?? '';
+  const specs = process.env.KARMA_BUNDLE ?? await bundleSuite('browser', 'core', {flags: {WEBGPU_CPU_FORWARD: false}, name: 'core'});
+  const worker = await bundle('import "./test/support/worker.js";', 'test/worker.js', 'browser');
+  const served = pattern => ({pattern, included: false, watched: false});
+  config.set({
+    frameworks: ['jasmine'],
+    files: [{pattern: specs, watched: false}, served(worker), served('node_modules/@tensorflow/tfjs-core/dist/tf-core.min.js'),
+      served('node_modules/@tensorflow/tfjs-backend-cpu/dist/tf-backend-cpu.min.js')],
+    listenAddress: '127.0.0.1',
+    hostname: '127.0.0.1',
+    browsers: ['SoftwareWebGPU'],
+    customLaunchers: {SoftwareWebGPU: {base: 'Chrome', flags: process.getuid?.() === 0 ? [...FLAGS, '--no-sandbox'] : FLAGS}},
+    client: {jasmine: {random: false}},
+    reporters: ['dots'],
+    singleRun: true,
+    browserNoActivityTimeout: TEN_MINUTES,
+    browserDisconnectTimeout: TEN_MINUTES,
+    pingTimeout: TEN_MINUTES,
+  });
+}

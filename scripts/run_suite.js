@@ -1,0 +1,26 @@
+/**
+ * Runs one suite: node scripts/run_suite.js node|browser core|own [--grep NAMES] [--files FILES] [--flags JSON]
+ * With --bundle NAME it only writes build/test/NAME, which runs on any machine with Node and `webgpu`.
+ */
+import {spawnSync} from 'node:child_process';
+import {rmSync} from 'node:fs';
+import {join} from 'node:path';
+import {parseArgs} from 'node:util';
+import {ROOT} from './bundle.js';
+import {bundleSuite} from './suites.js';
+
+const text = {type: 'string'};
+const {values, positionals: [platform, suite]} =
+    parseArgs({allowPositionals: true, options: {grep: text, files: text, flags: text, bundle: text}});
+if (!['node', 'browser'].includes(platform) || !['core', 'own'].includes(suite)) {
+  console.error('usage: run_suite.js node|browser core|own [--grep NAMES] [--files FILES] [--flags JSON] [--bundle NAME]');
+  process.exit(2);
+}
+const flags = JSON.parse(values.flags ?? '{"WEBGPU_CPU_FORWARD": false}');
+const file = await bundleSuite(platform, suite, {...values, flags, name: values.bundle});
+if (values.bundle === undefined) {
+  const args = platform === 'node' ? ['--enable-source-maps', file] : [join(ROOT, 'node_modules/karma/bin/karma'), 'start', 'karma.conf.js'];
+  const {status} = spawnSync(process.execPath, args, {cwd: ROOT, stdio: 'inherit', env: {...process.env, KARMA_BUNDLE: file}});
+  for (const path of [file, `${file}.map`]) rmSync(path);
+  process.exit(status ?? 1);
+}

@@ -1,0 +1,30 @@
+/** The test suites, and their bundles for Node and for a browser. */
+import {readdirSync} from 'node:fs';
+import {join} from 'node:path';
+import {bundle, ROOT} from './bundle.js';
+
+/** How many of tfjs-core 4.22's specs apply to each platform. A run of fewer fails. */
+const CORE_SPECS = {node: 4225, browser: 4370};
+
+function specFiles(platform, only) {
+  const folders = platform === 'node' ? ['unit', 'gpu', 'node'] : ['gpu', 'browser'];
+  return folders.flatMap(folder => readdirSync(join(ROOT, 'test', folder)).map(file => `./test/${folder}/${file}`))
+      .filter(file => file.endsWith('_test.js') && (only === undefined || new RegExp(only).test(file)));
+}
+
+/**
+ * `suite` is 'core' for tfjs-core's specs or 'own' for the project's. Options: `flags` for TF.js, `grep` for spec
+ * names, `files` for the project's spec files, and `name` for the bundle.
+ */
+export function bundleSuite(platform, suite, {flags = {}, grep, files, name = `${suite}_${process.pid}`} = {}) {
+  const isWhole = grep === undefined && files === undefined;
+  const options = {flags, grep, fewestSpecs: suite === 'core' && isWhole ? CORE_SPECS[platform] : 1};
+  const specs = suite === 'core' ? ['./test/support/core_suite.js'] : specFiles(platform, files);
+  const source = [
+    `globalThis.testOptions = ${JSON.stringify(options)};`,
+    `const runner = require('./test/support/${platform}_runner.js');`,
+    ...specs.map(file => `require('${file}');`),
+    'runner.start();',
+  ];
+  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, platform);
+}

@@ -1,0 +1,181 @@
+/** The KernelBackend contract. It owns a graph and a runtime, and delegates to them. */
+import {
+  backend_util, type BackendTimingInfo, type DataType, engine, type GPUData, KernelBackend, type MemoryInfo, type Tensor,
+  type TensorInfo, util, type WebGPUData,
+} from '@tensorflow/tfjs-core';
+import {product} from './arithmetic';
+import {Graph} from './graph/graph';
+import {complexOperand, type Operand, operand, runProgram} from './graph/operand';
+import {Reader} from './graph/reader';
+import {copyForApplication, valueFromBuffer} from './graph/shared_buffers';
+import type {HostArray, NumericArray} from './graph/value';
+import {HandleTable} from './handles';
+import {CustomProgram} from './programs/custom';
+import type {WebGPUProgram} from './programs/program';
+import type {SyncReader} from './runtime/read_back';
+import {Runtime} from './runtime/runtime';
+
+export interface WebGPUMemoryInfo extends Partial<MemoryInfo> {
+  unreliable: boolean;
+  /** Bytes of the buffers that hold tensors. */
+  numBytesInGPU: number;
+  /** Those and the free buffers in the pool. */
+  numBytesAllocatedInGPU: number;
+}
+
+export class WebGPUCustomBackend extends KernelBackend {
+  /** @internal */
+  readonly graph: Graph;
+  /** @internal */
+  readonly reader: Reader;
+  /** @internal */
+  readonly handles: HandleTable;
+  /** @internal Called when a variable is created or assigned, which is all that the engine uses `incRef` for. */
+  onVariableChange: (() => void)|null = null;
+  private readonly runtime: Runtime;
+
+  /** @internal */
+  constructor(device: GPUDevice, syncReader: SyncReader) {
+    super();
+    this.runtime = new Runtime(device, syncReader);
+    this.graph = new Graph(this.runtime);
+    this.reader = new Reader(this.graph);
+    this.handles = new HandleTable(this, this.graph);
+  }
+
+  get device(): GPUDevice {
+    return this.runtime.device;
+  }
+
+  /** Computes and submits every live pending tensor, without waiting for the GPU. */
+  flush(): void {
+    this.graph.recorder?.refuse('it calls flush');
+    this.graph.computeAll();
+    this.runtime.submitNow();
+  }
+
+  /** Adds a program to the pending work. The result's dtype defaults to that of the first input. */
+  runWebGPUProgram(program: WebGPUProgram, inputs: readonly TensorInfo[], dtype?: DataType): TensorInfo {
+    const outputDType = dtype ?? inputs[0]?.dtype ?? 'float32';
+    const custom = new CustomProgram(program, inputs, outputDType, this.graph.profile);
+    const operands = inputs.map(input => this.operandOf(input));
+    this.graph.beginKernel(custom.name, true);
+    const result = this.tensorInfoOf(runProgram(this.graph, custom, operands, custom.dtype));
+    this.graph.endKernel();
+    return result;
+  }
+
+  /** @internal */
+  operandOf({dataId, shape, dtype}: TensorInfo): Operand {
+    const {value, imag} = this.handles.get(dataId);
+    return {value, imag, shape, dtype};
+  }
+
+  /** @internal A new data id for the operand. */
+  tensorInfoOf(result: Operand): TensorInfo {
+    return {dataId: this.handles.create(result), shape: result.shape as number[], dtype: result.dtype};
+  }
+
+  override write(values: backend_util.BackendValues, shape: number[], dtype: DataType): object {
+    return this.handles.create(this.copyFromHost(values, shape, dtype));
+  }
+
+  override move(dataId: object, values: backend_util.BackendValues, shape: number[], dtype: DataType, refCount: number): void {
+    this.handles.adopt(dataId, this.copyFromHost(values, shape, dtype), refCount);
+  }
+
+  override async read(dataId: object): Promise<backend_util.BackendValues> {
+    const {value, imag} = this.handles.get(dataId);
+    if (imag === null) return this.reader.read(value);
+    return interleave(await Promise.all([this.reader.read(value), this.reader.read(imag)]));
+  }
+
+  override readSync(dataId: object): backend_util.BackendValues {
+    const {value, imag} = this.handles.get(dataId);
+    const real = this.reader.readSync(value);
+    return imag === null ? real : interleave([real, this.reader.readSync(imag)]);
+  }
+
+  override readToGPU(dataId: object): GPUData {
+    const {value, dtype} = this.handles.get(dataId);
+    if (dtype === 'complex64' || dtype === 'string') throw new Error(`dataToGPU does not support ${dtype} tensors.`);
+    const {copy, gpuBuffer} = copyForApplication(this.graph, value);
+    const shape = engine().state.tensorInfo.get(dataId)?.shape ?? [value.size];
+    return {tensorRef: engine().makeTensorFromTensorInfo(this.tensorInfoOf(operand(copy, shape)), this), buffer: gpuBuffer};
+  }
+
+  override createTensorFromGPUData({buffer, zeroCopy}: WebGPUData, shape: number[], dtype: DataType): Tensor {
+    if (dtype !== 'float32' && dtype !== 'int32') throw new Error(`A GPUBuffer cannot hold a ${dtype} tensor.`);
+    const value = valueFromBuffer(this.graph, buffer, product(shape), dtype, zeroCopy === true);
+    return engine().makeTensorFromTensorInfo(this.tensorInfoOf(operand(value, shape)), this);
+  }
+
+  override disposeData(dataId: object, force = false): boolean {
+    const handle = this.handles.find(dataId);
+    if (handle === undefined) return true;
+    if (--handle.refCount > 0 && !force) return false;
+    this.handles.remove(dataId, handle);
+    return true;
+  }
+
+  override incRef(dataId: object): void {
+    this.handles.get(dataId).refCount++;
+    this.onVariableChange?.();
+  }
+
+  override refCount(dataId: object): number {
+    return this.handles.find(dataId)?.refCount ?? 0;
+  }
+
+  override numDataIds(): number {
+    return this.handles.count;
+  }
+
+  override memory(): WebGPUMemoryInfo {
+    const {bytesInUse, bytesPooled} = this.runtime.pool;
+    return {unreliable: false, numBytesInGPU: bytesInUse, numBytesAllocatedInGPU: bytesInUse + bytesPooled};
+  }
+
+  override timerAvailable(): boolean {
+    return true;
+  }
+
+  /** GPU time from timestamp queries; on a device without them, the time until the GPU is done. */
+  override time(f: () => void): Promise<BackendTimingInfo> {
+    this.flush();
+    const run = (): void => {
+      f();
+      this.flush();
+    };
+    if (!this.runtime.hasTimestamps) {
+      const start = util.now();
+      run();
+      return this.runtime.finished().then(() => ({kernelMs: util.now() - start}));
+    }
+    return this.runtime.time(run).then(dispatches => ({
+      kernelMs: dispatches.reduce((sum, {ms}) => sum + ms, 0),
+      getExtraProfileInfo: () => dispatches.map(({label, ms}) => `${label}: ${ms}`).join(', '),
+    }));
+  }
+
+  override floatPrecision(): 32 {
+    return 32;
+  }
+
+  /** The device stays, because other backends share it. */
+  override dispose(): void {
+    this.reader.sendRequests();
+    this.graph.dispose();
+    this.runtime.dispose();
+  }
+
+  private copyFromHost(values: backend_util.BackendValues, shape: number[], dtype: DataType): Operand {
+    if (dtype !== 'complex64') return operand(this.graph.copyFromHost(values, dtype), shape);
+    const {real, imag} = backend_util.splitRealAndImagArrays(values as Float32Array);
+    return complexOperand(this.graph.copyFromHost(real, 'float32'), this.graph.copyFromHost(imag, 'float32'), shape);
+  }
+}
+
+function interleave([real, imag]: readonly HostArray[]): NumericArray {
+  return backend_util.mergeRealAndImagArrays(real as Float32Array, imag as Float32Array);
+}

@@ -1,0 +1,21 @@
+/** What planning and tuning know about a device. Plain data, so both run with no GPU. */
+export interface DeviceProfile {
+  /** Storage buffers that one dispatch may bind. */
+  readonly maxBindings: number;
+  readonly maxBindingBytes: number;
+  readonly maxWorkgroupBytes: number;
+  readonly maxWorkgroupsPerDimension: number;
+  readonly uniformAlignment: number;
+  /** About how many threads it takes to keep the device busy. */
+  readonly threadsToFill: number;
+}
+
+/** WebGPU's default limits, which every adapter offers. */
+export const BASELINE_PROFILE: DeviceProfile = {
+  maxBindings: 8,
+  maxBindingBytes: 128 * 2 ** 20,
+  maxWorkgroupBytes: 16384,
+  maxWorkgroupsPerDimension: 65535,
+  uniformAlignment: 256,
+  threadsToFill: 16384,
+};

@@ -1,0 +1,224 @@
+/**
+ * Sorts a snapshot's values into groups, one for each dispatch, in a single pass.
+ *
+ * An elementwise value either joins the group that computes one of its inputs, or floats: it stays a term that
+ * is computed inside whatever reads it. A floating value is placed in a group when it must be in a buffer.
+ */
+import type {WebGPUProgram} from '../programs/program';
+import {chainableRows, Group} from './group';
+import {type GraphNode, Keep} from './snapshot';
+import {computing, referenceTo, slotsReadBy, type Term} from './term';
+
+export interface FusionOptions {
+  readonly enabled: boolean;
+  readonly maxBindings: number;
+}
+
+// Operation counts. They bound compile time, and the work that is repeated when a term is used twice.
+const MAX_GROUP_COST = 96;
+const MAX_TERM_COST = 32;
+const MAX_REPEATED_COST = 8;
+const MAX_CHAINED_REDUCTIONS = 4;
+
+export function fuse(nodes: readonly GraphNode[], options: FusionOptions): Group[] {
+  return new Fusion(nodes, options).run();
+}
+
+class Fusion {
+  private readonly terms: Term[];
+  private readonly groupOf: (Group|undefined)[] = [];
+  private readonly groups: Group[] = [];
+  private readonly users: number[][];
+  /** Uses of each value that are not yet known to be inside its own group. */
+  private readonly outsideUses: number[];
+  private readonly feedsOnlyLoads: boolean[] = [];
+  private lastPosition = 0;
+
+  constructor(private readonly nodes: readonly GraphNode[], private readonly options: FusionOptions) {
+    this.terms = nodes.map((node, slot) => referenceTo(slot, node));
+    this.users = nodes.map(() => []);
+    nodes.forEach((node, slot) => new Set(node.inputs).forEach(input => this.users[input].push(slot)));
+    this.outsideUses = this.users.map(users => users.length);
+    for (let slot = nodes.length - 1; slot >= 0; slot--) {
+      this.feedsOnlyLoads[slot] = nodes[slot].keep !== Keep.Yes && this.users[slot].every(user => {
+        const {operation} = nodes[user];
+        return operation?.kind === 'program' ? operation.program.loadFusion === 'any' : this.feedsOnlyLoads[user];
+      });
+    }
+  }
+
+  run(): Group[] {
+    this.nodes.forEach(({operation}, slot) => {
+      if (operation?.kind === 'program') this.addProgram(slot, operation.program);
+      else if (operation !== null) this.addTerm(slot);
+    });
+    return this.groups.sort((a, b) => a.position - b.position);
+  }
+
+  private addTerm(slot: number): void {
+    const node = this.nodes[slot];
+    const isView = node.operation?.kind === 'view';
+    const [source] = node.inputs;
+    if (isView && node.size > this.nodes[source].size && this.terms[source].cost > MAX_REPEATED_COST) this.place(source);
+    const term = this.terms[slot] = computing(slot, node, this.fit(node.inputs, MAX_TERM_COST));
+    if (node.keep === Keep.Yes || (!this.options.enabled && !this.isBroadcast(slot))) {
+      this.place(slot);
+    } else if (!isView) {
+      const isCheap = this.isCheapToRepeat(term);
+      const readsRows = term.reads.some(read => this.groupOf[read.slot]?.rows);
+      // Joining would write a second buffer beside the one that the later load could compute it from.
+      if (isCheap && this.feedsOnlyLoads[slot] && !readsRows) return;
+      if (!this.joinProducer(slot) && this.users[slot].length > 1 && !isCheap) this.place(slot);
+    }
+  }
+
+  private addProgram(slot: number, program: WebGPUProgram): void {
+    const node = this.nodes[slot];
+    const inputs = program.atomic ? node.inputs.slice(0, -1) : node.inputs;
+    const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
+    for (const input of inputs) {
+      if (fusion === 'none' || (fusion === 'views' && this.terms[input].hasArithmetic)) this.place(input);
+    }
+    const loads = this.fit(inputs, MAX_GROUP_COST);
+    if (program.atomic) {
+      const initial = this.terms[node.inputs[inputs.length]];
+      const seed = this.newGroup(node.size);
+      seed.seedsAtomicOutput = true;
+      seed.members.set(slot, initial);
+      this.absorb(seed, slot, [initial]);
+    }
+    const group = this.chainFor(slot, program, loads) ?? this.newGroup(node.size);
+    group.anchors.push({slot, program, loads});
+    this.absorb(group, slot, loads);
+  }
+
+  /** The inputs' terms, after placing as many as it takes to leave one binding free and stay within the cost. */
+  private fit(inputs: readonly number[], maxCost: number): Term[] {
+    for (;;) {
+      const terms = inputs.map(input => this.terms[input]);
+      const floating = [...new Set(terms)].filter(term => term.args !== null);
+      const tooWide = slotsReadBy(terms).size >= this.options.maxBindings;
+      const tooCostly = floating.reduce((sum, term) => sum + term.cost, 0) >= maxCost;
+      if (floating.length === 0 || !(tooWide || tooCostly)) return terms;
+      const weight = (term: Term): number => tooWide ? term.reads.length : term.cost;
+      this.place(floating.reduce((a, b) => weight(b) > weight(a) ? b : a).slot);
+    }
+  }
+
+  /** Broadcasting is part of an elementwise op, so it needs no dispatch even with fusion off. */
+  private isBroadcast(slot: number): boolean {
+    const {operation} = this.nodes[slot];
+    return operation?.kind === 'view' && operation.map.axes.some(axis => axis.stride === 0) &&
+        this.users[slot].every(user => this.nodes[user].operation?.kind === 'elementwise');
+  }
+
+  private isCheapToRepeat(term: Term): boolean {
+    const {size} = this.nodes[term.slot];
+    const fullReads = term.reads.filter(read => this.nodes[read.slot].size >= size).length;
+    return term.cost <= MAX_REPEATED_COST && fullReads <= 1;
+  }
+
+  private place(slot: number): void {
+    const term = this.terms[slot];
+    if (term.args === null || this.joinProducer(slot)) return;
+    const {size} = this.nodes[slot];
+    const sibling = this.siblingOf([term]);
+    const joinsSibling = sibling?.anchors.length === 0 && this.accepts(sibling, slot, [term], size);
+    this.addMember(joinsSibling ? sibling : this.newGroup(size), slot);
+  }
+
+  private joinProducer(slot: number): boolean {
+    const term = this.terms[slot];
+    const group = this.producersOf([term]).find(producer => this.accepts(producer, slot, [term], this.nodes[slot].size));
+    if (group !== undefined) this.addMember(group, slot);
+    return group !== undefined;
+  }
+
+  /** A group that reduces the same rows, and can take this reduction as a further pass. */
+  private chainFor(slot: number, program: WebGPUProgram, loads: readonly Term[]): Group|undefined {
+    const rows = chainableRows(program);
+    if (rows === null) return undefined;
+    return [...this.producersOf(loads), this.siblingOf(loads)].find(
+        group => group?.rows?.rows === rows.rows && group.rows.length === rows.length &&
+            group.anchors.length < MAX_CHAINED_REDUCTIONS && this.accepts(group, slot, loads, rows.rows * rows.length));
+  }
+
+  /** The groups that the terms read from, latest first. */
+  private producersOf(terms: readonly Term[]): Group[] {
+    const producers = new Set([...slotsReadBy(terms)].flatMap(slot => this.groupOf[slot] ?? []));
+    return [...producers].sort((a, b) => b.position - a.position);
+  }
+
+  /** The newest group, if it loads something that the terms load too. */
+  private siblingOf(terms: readonly Term[]): Group|undefined {
+    const group = this.groups.at(-1);
+    const shares = terms.some(term => term.reads.some(read => read.via === 'index' && group?.reads.has(read.slot)));
+    return shares ? group : undefined;
+  }
+
+  /** Whether the group can evaluate the terms over `size` indices, and so compute the value in `slot`. */
+  private accepts(group: Group, slot: number, terms: readonly Term[], size: number): boolean {
+    if (!this.options.enabled || !group.covers(size)) return false;
+    if (terms.reduce((sum, term) => sum + term.cost, group.cost) > MAX_GROUP_COST) return false;
+    const newReads = new Set<number>();
+    for (const read of terms.flatMap(term => term.reads)) {
+      const producer = this.groupOf[read.slot];
+      if (producer === group) {
+        if (!group.hasAtHand(read, size, this.nodes)) return false;
+      } else {
+        if (group.isRead && producer !== undefined && producer.position > group.position) return false;
+        if (!group.reads.has(read.slot)) newReads.add(read.slot);
+      }
+    }
+    const closing = this.directInputs(group, slot).filter(input => this.isLastOutsideUse(input)).length;
+    return group.reads.size + newReads.size + group.open.size - closing + 1 <= this.options.maxBindings;
+  }
+
+  /** The inputs of `slot` that are the group's own, and that no copy of its term elsewhere can read. */
+  private directInputs(group: Group, slot: number): number[] {
+    const {operation, inputs} = this.nodes[slot];
+    const term = this.terms[slot];
+    if (operation?.kind !== 'program' && this.users[slot].some(user => this.hasBeenAdded(user))) return [];
+    return [...new Set(inputs)].filter(
+        input => this.groupOf[input] === group && (term.args?.every(arg => arg.slot !== input || arg.args === null) ?? true));
+  }
+
+  private hasBeenAdded(slot: number): boolean {
+    return this.groupOf[slot] !== undefined || this.terms[slot].args !== null;
+  }
+
+  private isLastOutsideUse(slot: number): boolean {
+    return this.outsideUses[slot] === 1 && this.nodes[slot].keep !== Keep.Yes;
+  }
+
+  private newGroup(size: number): Group {
+    const group = new Group(size, ++this.lastPosition);
+    this.groups.push(group);
+    return group;
+  }
+
+  private addMember(group: Group, slot: number): void {
+    const term = this.terms[slot];
+    group.members.set(slot, term);
+    this.absorb(group, slot, [term]);
+    this.terms[slot] = referenceTo(slot, this.nodes[slot]);
+  }
+
+  private absorb(group: Group, slot: number, terms: readonly Term[]): void {
+    for (const input of this.directInputs(group, slot)) {
+      if (this.isLastOutsideUse(input)) group.open.delete(input);
+      this.outsideUses[input]--;
+    }
+    for (const read of slotsReadBy(terms)) {
+      const producer = this.groupOf[read];
+      if (producer === group) continue;
+      group.reads.add(read);
+      if (producer === undefined) continue;
+      producer.isRead = true;
+      if (producer.position > group.position) group.position = ++this.lastPosition;
+    }
+    group.cost += terms.reduce((sum, term) => sum + term.cost, 0);
+    group.open.add(slot);
+    this.groupOf[slot] = group;
+  }
+}

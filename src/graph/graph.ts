@@ -1,0 +1,248 @@
+/** Holds the pending values, counts who needs each, and decides when to compute them. */
+import type {DeviceProfile} from '../device_profile';
+import type {DeviceBuffer} from '../runtime/buffer_pool';
+import type {Plan} from '../runtime/plan';
+import type {Runtime} from '../runtime/runtime';
+import {floatBits} from '../wgsl/uniform_block';
+import type {Operation} from './operation';
+import {PlanCache} from './plan_cache';
+import {Snapshot} from './snapshot';
+import {allocateHostArray, type HostArray, NO_INPUTS, type NumericArray, Value, type ValueDType} from './value';
+
+/** Larger arrays go to the device as they are written, which is also their snapshot. */
+export const MAX_HOST_COPY_SIZE = 16384;
+/** After this many programs the GPU starts, while the host goes on issuing. */
+const PROGRAMS_PER_BATCH = 32;
+const MAX_PENDING_VALUES = 4096;
+/** Disposed data that only pending values still read. */
+const MAX_PINNED_BYTES = 64 * 2 ** 20;
+const MAX_ELEMENTS = 2 ** 31 - 1;
+
+/** Watches what a function does while `capture` records it. */
+export interface Recorder {
+  /** Throws: the function did something that a replay cannot repeat. */
+  refuse(cause: string): never;
+}
+
+export class Graph {
+  readonly profile: DeviceProfile;
+  readonly plans: PlanCache;
+  /** While set, nothing is computed. */
+  recorder: Recorder|null = null;
+  private kernel = '';
+  /** Values added since the last flush, and how many of them earlier kernels added. */
+  private fresh: Value[] = [];
+  private freshBeforeKernel = 0;
+  /** Held values that a flush left pending. */
+  private readonly recipes = new Set<Value>();
+  private freshPrograms = 0;
+  private pinnedBytes = 0;
+  private readsForeignBuffer = false;
+  private endOfTask: ReturnType<typeof setTimeout>|null = null;
+
+  constructor(readonly runtime: Runtime) {
+    this.profile = runtime.profile;
+    this.plans = new PlanCache(this.profile);
+  }
+
+  /** A value that owns `values` from now on. */
+  fromHost(values: HostArray, dtype: ValueDType): Value {
+    const value = new Value(values.length, dtype);
+    value.host = values;
+    return value;
+  }
+
+  /** A value with what `values` holds now, whatever its owner does to it later. */
+  copyFromHost(values: HostArray, dtype: ValueDType): Value {
+    if (dtype === 'string') return this.fromHost(values.slice(), dtype);
+    const numbers = values as NumericArray;
+    // An array that the device cannot hold is refused only when a kernel needs it there.
+    if (numbers.length > MAX_HOST_COPY_SIZE && this.recorder === null && numbers.length * 4 <= this.profile.maxBindingBytes) {
+      return this.fromBuffer(this.runtime.upload(deviceArray(numbers, dtype)), numbers.length, dtype);
+    }
+    const copy = allocateHostArray(dtype, numbers.length);
+    copy.set(numbers);
+    return this.fromHost(copy, dtype);
+  }
+
+  /** Takes over one reference to the buffer. The value must be held at once. */
+  fromBuffer(buffer: DeviceBuffer, size: number, dtype: ValueDType): Value {
+    const value = new Value(size, dtype);
+    value.buffer = buffer;
+    return value;
+  }
+
+  add(operation: Operation, inputs: readonly Value[], size: number, dtype: ValueDType): Value {
+    if (size === 0) return this.fromHost(allocateHostArray(dtype, 0), dtype);
+    this.assertFits(size);
+    for (const input of inputs) {
+      if (input.host !== null) this.assertFits(input.size);
+      else if (input.buffer?.isForeign) this.readsForeignBuffer = true;
+    }
+    const value = new Value(size, dtype);
+    value.operation = operation;
+    value.inputs = inputs;
+    value.kernel = this.kernel;
+    for (const input of inputs) input.users++;
+    if (operation.kind === 'program') this.freshPrograms++;
+    this.fresh.push(value);
+    return value;
+  }
+
+  assertFits(size: number): void {
+    const {maxBindingBytes} = this.profile;
+    if (size * 4 <= maxBindingBytes && size <= MAX_ELEMENTS) return;
+    const limit = size > MAX_ELEMENTS ? `${MAX_ELEMENTS} elements` : `maxStorageBufferBindingSize, ${maxBindingBytes} bytes`;
+    throw new Error(`${this.kernel}: a tensor of ${size} elements (${size * 4} bytes) passes this device's limit: ${limit}.`);
+  }
+
+  hold(value: Value): void {
+    value.holders++;
+  }
+
+  release(value: Value): void {
+    if (--value.holders > 0) return;
+    if (value.users === 0) this.discard(value);
+    else if (value.operation === null) this.pinnedBytes += value.size * 4;
+  }
+
+  /** A batch is best cut before a kernel that would start a dispatch of its own anyway. */
+  beginKernel(name: string, startsDispatch: boolean): void {
+    this.kernel = name;
+    if (this.recorder !== null) return;
+    if ((startsDispatch && this.freshPrograms >= PROGRAMS_PER_BATCH) || this.fresh.length >= MAX_PENDING_VALUES ||
+        this.pinnedBytes > MAX_PINNED_BYTES) {
+      this.computeFrontier([]);
+      this.runtime.submitWhenCompiled();
+    }
+  }
+
+  /** Call it once the kernel's results are held. */
+  endKernel(): void {
+    const {fresh} = this;
+    for (let i = fresh.length - 1; i >= this.freshBeforeKernel; i--) {
+      if (fresh[i].holders === 0 && fresh[i].users === 0) this.discard(fresh[i]);
+    }
+    this.freshBeforeKernel = fresh.length;
+    if (this.readsForeignBuffer && this.recorder === null) {
+      // Its owner may write to it as soon as the kernel returns.
+      this.computeAll();
+      this.runtime.submitNow();
+    } else if (this.endOfTask === null && fresh.length > 0) {
+      this.endOfTask = setTimeout(() => this.flushAtEndOfTask());
+    }
+  }
+
+  /** Queues the work for every held pending value. */
+  computeAll(): void {
+    const pending = this.recipes.size > 0 ? [...this.recipes, ...this.fresh] : this.fresh;
+    this.compute(pending.filter(value => value.operation !== null && value.holders > 0));
+  }
+
+  /**
+   * Queues the work for `wanted` and for the newest results. Held values on the way to them, which inside tidy
+   * are all, may stay pending, and so do views, which a later kernel can fold into its loads.
+   */
+  computeFrontier(wanted: readonly Value[]): void {
+    const targets = wanted.filter(value => value.operation !== null);
+    const leftovers: Value[] = [];
+    for (const value of this.fresh) {
+      if (value.operation === null || value.holders === 0) continue;
+      leftovers.push(value);
+      if (value.users > 0) continue;
+      let source = value;
+      while (source.operation?.kind === 'view' && this.pinnedBytes <= MAX_PINNED_BYTES) source = source.inputs[0];
+      if (source.operation !== null) targets.push(source);
+    }
+    this.compute(targets);
+    for (const value of leftovers) {
+      if (value.operation !== null) this.recipes.add(value);
+    }
+  }
+
+  /** The buffer of a value that is not pending, uploaded if need be. */
+  bufferOf(value: Value): DeviceBuffer {
+    if (value.buffer !== null) return value.buffer;
+    if (value.host === null) {
+      throw new Error('This tensor was made inside a function given to capture, and has no data. Return it from the function.');
+    }
+    return value.buffer = this.runtime.upload(deviceArray(value.host as NumericArray, value.dtype));
+  }
+
+  /** Queues a plan over leaves that are not pending. The result has a buffer in each of the plan's outputs. */
+  run(plan: Plan, leaves: readonly Value[], beforeAllocating?: () => void): DeviceBuffer[] {
+    const buffers = new Array<DeviceBuffer>(leaves.length);
+    for (const slot of plan.inputs) buffers[slot] = this.bufferOf(leaves[slot]);
+    for (const slot of plan.inputs) buffers[slot].references++;
+    const scalars = plan.scalarPatches.map(({slot}) => {
+      const number = (leaves[slot].host as NumericArray)[0];
+      return leaves[slot].dtype === 'float32' ? floatBits(number) : number;
+    });
+    beforeAllocating?.();
+    this.runtime.run(plan, buffers, scalars);
+    return buffers;
+  }
+
+  dispose(): void {
+    if (this.endOfTask !== null) clearTimeout(this.endOfTask);
+    this.fresh = [];
+    this.recipes.clear();
+  }
+
+  private flushAtEndOfTask(): void {
+    this.endOfTask = null;
+    try {
+      this.computeAll();
+      this.runtime.submitWhenCompiled();
+    } catch {
+      // The values stay pending, so the read that wants them meets the same error and reports it.
+    }
+  }
+
+  private compute(targets: readonly Value[]): void {
+    if (targets.length > 0) {
+      const snapshot = new Snapshot(targets);
+      const plan = this.plans.planFor(snapshot);
+      const {values} = snapshot;
+      // Letting go of the inputs first frees each dead leaf at its last use, for the steps after it.
+      const buffers = this.run(plan, values, () => {
+        for (const slot of plan.outputs) values[slot].holders++;
+        for (const slot of plan.outputs) this.detach(values[slot]).forEach(input => this.discard(input));
+      });
+      for (const slot of plan.outputs) values[slot].buffer = buffers[slot];
+      for (const slot of plan.outputs) this.release(values[slot]);
+    }
+    this.fresh = [];
+    this.freshBeforeKernel = this.freshPrograms = this.pinnedBytes = 0;
+    this.readsForeignBuffer = false;
+  }
+
+  /** Ends a value's pending state, and adds the inputs that nothing needs any more to `unneeded`. */
+  private detach(value: Value, unneeded: Value[] = []): Value[] {
+    if (value.operation === null) return unneeded;
+    for (const input of value.inputs) {
+      if (--input.users === 0 && input.holders === 0) unneeded.push(input);
+    }
+    value.operation = null;
+    value.inputs = NO_INPUTS;
+    if (this.recipes.size > 0) this.recipes.delete(value);
+    return unneeded;
+  }
+
+  // A loop, because a chain of pending values can be longer than the stack is deep.
+  private discard(first: Value): void {
+    const unneeded: Value[] = [];
+    for (let value: Value|undefined = first; value !== undefined; value = unneeded.pop()) {
+      if (value.buffer !== null) this.runtime.pool.release(value.buffer);
+      value.buffer = null;
+      this.detach(value, unneeded);
+    }
+  }
+}
+
+function deviceArray(values: NumericArray, dtype: ValueDType): Float32Array|Int32Array {
+  const Type = dtype === 'float32' ? Float32Array : Int32Array;
+  // Dawn's writeBuffer rejects views of a SharedArrayBuffer.
+  const isShared = values.buffer[Symbol.toStringTag] === 'SharedArrayBuffer';
+  return values instanceof Type && !isShared ? values : new Type(values);
+}

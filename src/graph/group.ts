@@ -1,0 +1,56 @@
+/** The values that one dispatch computes. */
+import type {WebGPUProgram} from '../programs/program';
+import {ReduceRowsProgram, type RowLayout} from '../programs/reduce_rows';
+import {isRowBroadcast} from '../wgsl/index_map';
+import type {GraphNode} from './snapshot';
+import type {Read, Term} from './term';
+
+/** A program, and the terms behind its loads. */
+export interface Anchor {
+  readonly slot: number;
+  readonly program: WebGPUProgram;
+  readonly loads: readonly Term[];
+}
+
+/** The rows of a reduction that later work on the same rows may follow in the same dispatch. */
+export function chainableRows(program: WebGPUProgram): RowLayout|null {
+  return program instanceof ReduceRowsProgram && program.canChain ? program.layout : null;
+}
+
+export class Group {
+  /** None for plain elementwise work; several only for reductions of the same rows. */
+  readonly anchors: Anchor[] = [];
+  /** Elementwise values and views by slot. */
+  readonly members = new Map<number, Term>();
+  /** Slots that it reads from buffers. */
+  readonly reads = new Set<number>();
+  /** Its values that something outside may still want, each of which would take a binding. */
+  readonly open = new Set<number>();
+  cost = 0;
+  /** Once another group reads from it, it cannot move later in the order. */
+  isRead = false;
+  /** It fills the output of the atomic program that follows. */
+  seedsAtomicOutput = false;
+
+  constructor(readonly size: number, public position: number) {}
+
+  get rows(): RowLayout|null {
+    return this.anchors.length > 0 ? chainableRows(this.anchors[0].program) : null;
+  }
+
+  /** Whether its threads visit every index of a value of this size. */
+  covers(size: number): boolean {
+    if (this.seedsAtomicOutput) return false;
+    if (this.anchors.length > 0 && !this.anchors[0].program.storeFusion) return false;
+    const {rows} = this;
+    return size === this.size || (rows !== null && size === rows.rows * rows.length);
+  }
+
+  /** Whether the thread at an index of a value of `size` has the group's own value that `read` asks for. */
+  hasAtHand({slot, via}: Read, size: number, nodes: readonly GraphNode[]): boolean {
+    if (via === 'index') return nodes[slot].size === size;
+    const {rows} = this;
+    return rows !== null && via !== 'maps' && size !== this.size && nodes[slot].size === this.size &&
+        isRowBroadcast(via, rows.rows, rows.length);
+  }
+}

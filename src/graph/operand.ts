@@ -1,0 +1,37 @@
+/** A value with the shape it is read in: what kernels take and return. Operands need no disposal. */
+import type {DataType} from '@tensorflow/tfjs-core';
+import type {WebGPUProgram} from '../programs/program';
+import type {DeviceDType} from '../wgsl/syntax';
+import type {Graph} from './graph';
+import {programOperation} from './operation';
+import type {Value} from './value';
+
+export interface Operand {
+  /** The elements, or their real parts. */
+  readonly value: Value;
+  /** The imaginary parts of a complex64 operand. */
+  readonly imag: Value|null;
+  readonly shape: readonly number[];
+  readonly dtype: DataType;
+}
+
+export function operand(value: Value, shape: readonly number[]): Operand {
+  return {value, imag: null, shape, dtype: value.dtype};
+}
+
+export function complexOperand(real: Value, imag: Value, shape: readonly number[]): Operand {
+  return {value: real, imag, shape, dtype: 'complex64'};
+}
+
+/** Throws for the dtypes that no shader can take. */
+export function deviceDType({dtype}: Operand): DeviceDType {
+  if (dtype === 'string' || dtype === 'complex64') throw new Error(`This operation does not support ${dtype} tensors.`);
+  return dtype;
+}
+
+/** Adds a program to the graph. Nothing runs yet. */
+export function runProgram(graph: Graph, program: WebGPUProgram, inputs: readonly Operand[], dtype: DeviceDType): Operand {
+  inputs.forEach(deviceDType);
+  const operation = programOperation(program, inputs.map(input => input.shape));
+  return operand(graph.add(operation, inputs.map(input => input.value), operation.size, dtype), operation.outputShape);
+}

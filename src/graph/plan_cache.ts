@@ -1,0 +1,50 @@
+/** Reuses plans by graph structure, so that a steady frame builds no WGSL. */
+import {sameNumbers} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import {flag} from '../flags';
+import type {Plan} from '../runtime/plan';
+import {makePlan} from './planner';
+import type {Snapshot} from './snapshot';
+
+/** The cap counts dispatches, because a plan's memory grows with them. */
+const MAX_CACHED_STEPS = 16384;
+
+interface Entry {
+  readonly signature: readonly number[];
+  readonly fusion: boolean;
+  readonly plan: Plan;
+}
+
+export class PlanCache {
+  /** In order of last use. */
+  private readonly entries = new Map<number, Entry>();
+  private steps = 0;
+  plansMade = 0;
+
+  constructor(private readonly profile: DeviceProfile) {}
+
+  planFor(snapshot: Snapshot): Plan {
+    const {signature} = snapshot;
+    const fusion = flag('WEBGPU_CUSTOM_FUSION');
+    let hash = 0;
+    for (let i = 0; i < signature.length; i++) hash = Math.imul(hash ^ signature[i] ^ (hash >>> 15), 0x2c1b3c6d);
+    let entry = this.entries.get(hash);
+    this.remove(hash);
+    if (entry === undefined || entry.fusion !== fusion || !sameNumbers(entry.signature, signature)) {
+      entry = {signature, fusion, plan: makePlan(snapshot.describe(), this.profile, fusion)};
+      this.plansMade++;
+      for (const oldest of this.entries.keys()) {
+        if (this.steps + entry.plan.steps.length <= MAX_CACHED_STEPS) break;
+        this.remove(oldest);
+      }
+    }
+    this.entries.set(hash, entry);
+    this.steps += entry.plan.steps.length;
+    return entry.plan;
+  }
+
+  private remove(hash: number): void {
+    this.steps -= this.entries.get(hash)?.plan.steps.length ?? 0;
+    this.entries.delete(hash);
+  }
+}

@@ -1,0 +1,83 @@
+/** Makes a plan from a snapshot: a pure function that needs no GPU. */
+import {roundUp} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import type {Plan, Step} from '../runtime/plan';
+import {preprocess} from '../shader_preprocessor';
+import type {ScalarPatch} from '../wgsl/uniform_block';
+import {fuse} from './fusion';
+import type {Group} from './group';
+import {type GraphNode, Keep} from './snapshot';
+import {type WiredProgram, wireProgram, wireSweeps, type WrittenGroup} from './wiring';
+
+const MAX_SWEEPS_PER_DISPATCH = 8;
+
+export function makePlan(nodes: readonly GraphNode[], profile: DeviceProfile, fusion: boolean): Plan {
+  const groups = decideWrites(fuse(nodes, {enabled: fusion, maxBindings: profile.maxBindings}), nodes);
+  const dispatches = fusion ? packSweeps(groups, profile.maxBindings) : groups.map(group => [group]);
+  const programs =
+      dispatches.map(packed => packed[0].group.anchors.length > 0 ? wireProgram(packed[0], nodes) : wireSweeps(packed, nodes));
+  return assemble(programs, nodes, profile);
+}
+
+function decideWrites(groups: readonly Group[], nodes: readonly GraphNode[]): WrittenGroup[] {
+  const readSlots = new Set(groups.flatMap(group => [...group.reads]));
+  return groups.map(group => {
+    const slots = [...group.anchors.map(anchor => anchor.slot), ...group.members.keys()];
+    return {group, writes: slots.filter(slot => readSlots.has(slot) || nodes[slot].keep === Keep.Yes)};
+  });
+}
+
+/** Moves each elementwise group up into the last elementwise dispatch, if its inputs are ready by then. */
+function packSweeps(groups: readonly WrittenGroup[], maxBindings: number): WrittenGroup[][] {
+  const dispatches: WrittenGroup[][] = [];
+  const writtenBy = new Map<number, number>();
+  let lastSweeps = -1;
+  const fitsLastSweeps = (next: WrittenGroup): boolean => {
+    if (lastSweeps < 0 || dispatches[lastSweeps].length === MAX_SWEEPS_PER_DISPATCH) return false;
+    if ([...next.group.reads].some(slot => (writtenBy.get(slot) ?? -1) >= lastSweeps)) return false;
+    return new Set([...dispatches[lastSweeps], next].flatMap(({group, writes}) => [...group.reads, ...writes])).size <= maxBindings;
+  };
+  for (const next of groups) {
+    const isSweep = next.group.anchors.length === 0;
+    const index = isSweep && fitsLastSweeps(next) ? lastSweeps : dispatches.push([]) - 1;
+    dispatches[index].push(next);
+    if (isSweep) lastSweeps = index;
+    for (const slot of next.writes) writtenBy.set(slot, index);
+  }
+  return dispatches;
+}
+
+function assemble(programs: readonly WiredProgram[], nodes: readonly GraphNode[], profile: DeviceProfile): Plan {
+  const words: number[] = [];
+  const scalarPatches: ScalarPatch[] = [];
+  const lastUse = new Map<number, number>();
+  const kept = new Set<number>();
+  const releases = programs.map((): number[] => []);
+  const steps = programs.map(({program, wiring, kernels}, index): Step => {
+    const shader = preprocess(program, wiring, profile.maxWorkgroupsPerDimension);
+    const {code, workgroups, reads, writes} = shader;
+    const firstWord = words.length;
+    const uniformBytes = roundUp(shader.uniformWords.length * 4, profile.uniformAlignment);
+    for (let i = 0; i < uniformBytes / 4; i++) words.push(shader.uniformWords[i] ?? 0);
+    for (const {word, slot} of shader.scalarPatches) scalarPatches.push({word: firstWord + word, slot});
+    for (const slot of [...reads, ...writes]) lastUse.set(slot, index);
+    for (const slot of writes) {
+      if (nodes[slot].keep !== Keep.No) kept.add(slot);
+    }
+    return {
+      label: kernels.join('+'), code, workgroups, slots: [...reads, ...writes], readCount: reads.length,
+      updatesInPlace: program.atomic === true, releases: releases[index], uniformOffset: firstWord * 4, uniformBytes,
+    };
+  });
+  for (const [slot, index] of lastUse) {
+    if (!kept.has(slot)) releases[index].push(slot);
+  }
+  return {
+    steps,
+    slotBytes: nodes.map(node => node.size * 4),
+    inputs: [...lastUse.keys()].filter(slot => nodes[slot].operation === null),
+    outputs: [...kept],
+    uniformWords: Int32Array.from(words),
+    scalarPatches,
+  };
+}

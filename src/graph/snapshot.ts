@@ -1,0 +1,109 @@
+/** Lists the pending work behind some targets in a form that depends only on its structure. */
+import type {DeviceDType} from '../wgsl/syntax';
+import type {Operation} from './operation';
+import type {Value} from './value';
+
+/** What becomes of a computed value after the flush. */
+export const enum Keep {
+  No,
+  /** It is still wanted, but is cheap to compute again: keep it only if it is written anyway. */
+  IfWritten,
+  Yes,
+}
+
+/** The planner's view of a value. Its index in the list is its slot; leaves have no operation. */
+export interface GraphNode {
+  readonly operation: Operation|null;
+  readonly inputs: readonly number[];
+  readonly size: number;
+  readonly dtype: DeviceDType;
+  readonly isHostScalar: boolean;
+  readonly keep: Keep;
+  readonly kernel: string;
+}
+
+const DTYPE_CODES = {float32: 0, int32: 1, bool: 2, string: 3};
+
+let lastVisit = 0;
+
+export class Snapshot {
+  /** Pending values in the order of their creation, then the leaves in the order of their first use. */
+  readonly values: Value[] = [];
+  readonly pendingCount: number;
+  /** Equal for two snapshots exactly when one plan serves both. */
+  readonly signature: number[] = [];
+  private readonly keep: Keep[] = [];
+
+  /** With `onlyTargets`, nothing else is kept, whoever holds it. */
+  constructor(targets: readonly Value[], onlyTargets = false) {
+    const visit = ++lastVisit;
+    const {values} = this;
+    const enter = (value: Value): void => {
+      if (value.visit === visit || value.operation === null) return;
+      value.visit = visit;
+      values.push(value);
+    };
+    targets.forEach(enter);
+    for (let i = 0; i < values.length; i++) values[i].inputs.forEach(enter);
+    values.sort((a, b) => a.order - b.order);
+    this.pendingCount = values.length;
+
+    const usersWithin: number[] = [];
+    for (let slot = 0; slot < this.pendingCount; slot++) {
+      values[slot].slot = slot;
+      usersWithin.push(0);
+      for (const input of values[slot].inputs) {
+        if (input.operation !== null) {
+          usersWithin[input.slot]++;
+        } else if (input.visit !== visit) {
+          input.visit = visit;
+          input.slot = values.push(input) - 1;
+        }
+      }
+    }
+    this.decideWhatToKeep(targets, usersWithin, onlyTargets);
+    this.sign();
+  }
+
+  /** Valid until the next snapshot is taken. */
+  describe(): GraphNode[] {
+    return this.values.map((value, slot) => ({
+      operation: value.operation,
+      inputs: value.inputs.map(input => input.slot),
+      size: value.size,
+      dtype: value.dtype as DeviceDType,
+      isHostScalar: value.isHostScalar,
+      keep: this.keep[slot] ?? Keep.No,
+      kernel: value.kernel,
+    }));
+  }
+
+  // Inside tidy every intermediate looks alive. One may stay a recipe if that pins nothing dead.
+  private decideWhatToKeep(targets: readonly Value[], usersWithin: readonly number[], onlyTargets: boolean): void {
+    const {values, keep} = this;
+    const available: boolean[] = [];
+    const isAvailable = (input: Value): boolean =>
+        input.operation === null ? input.holders > 0 || input.isHostScalar : available[input.slot];
+    for (let slot = 0; slot < this.pendingCount; slot++) {
+      const value = values[slot];
+      const kind = value.operation?.kind;
+      const wanted = !onlyTargets && (value.holders > 0 || value.users > usersWithin[slot]);
+      const canRecompute = (wanted ? kind !== 'program' : kind === 'view') && value.inputs.every(isAvailable);
+      available.push(wanted || canRecompute);
+      keep.push(!wanted ? Keep.No : canRecompute ? Keep.IfWritten : Keep.Yes);
+    }
+    for (const target of targets) {
+      if (target.operation !== null) keep[target.slot] = Keep.Yes;
+    }
+  }
+
+  private sign(): void {
+    const {values, signature} = this;
+    for (let slot = 0; slot < values.length; slot++) {
+      const {operation, inputs, size, dtype, isHostScalar} = values[slot];
+      const role = operation === null ? Number(isHostScalar) : this.keep[slot];
+      signature.push(operation === null ? 0 : operation.id, size, DTYPE_CODES[dtype] + 4 * role + 16 * inputs.length);
+      for (const input of inputs) signature.push(input.slot);
+    }
+  }
+}

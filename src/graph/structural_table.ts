@@ -1,0 +1,77 @@
+/** A cache whose keys are compared by content, without building a string for each look-up. */
+
+const tokens: unknown[] = [];
+let tokenCount = 0;
+let hash = 0;
+
+function push(token: unknown, code: number): void {
+  tokens[tokenCount++] = token;
+  hash = (Math.imul(hash, 0x01000193) + code) | 0;
+}
+
+function flatten(value: unknown): void {
+  if (typeof value === 'number') {
+    push(value, Number.isInteger(value) ? value | 0 : (value * 0x3fffffff) | 0);
+  } else if (typeof value === 'string') {
+    push(value, value.length);
+  } else if (typeof value !== 'object' || value === null) {
+    push(value, value === true ? 1 : 0);
+  } else if (Array.isArray(value)) {
+    push(Array, value.length);
+    push(value.length, 0);
+    for (let i = 0; i < value.length; i++) flatten(value[i]);
+  } else {
+    push(value.constructor, 0);
+    for (const name in value) {
+      push(name, 0);
+      flatten((value as Record<string, unknown>)[name]);
+    }
+    push(Object, 0);
+  }
+}
+
+interface Entry<T> {
+  readonly tokens: readonly unknown[];
+  readonly value: T;
+  readonly next: Entry<T>|undefined;
+}
+
+function matches(stored: readonly unknown[]): boolean {
+  if (stored.length !== tokenCount) return false;
+  for (let i = 0; i < tokenCount; i++) {
+    if (!Object.is(stored[i], tokens[i])) return false;
+  }
+  return true;
+}
+
+/** Keys are primitives, arrays and objects of them; an object's class counts. A full table starts afresh. */
+export class StructuralTable<T> {
+  private readonly buckets = new Map<number, Entry<T>>();
+  private count = 0;
+
+  constructor(private readonly capacity: number) {}
+
+  getOrCreate(key: unknown, create: () => T): T {
+    tokenCount = hash = 0;
+    flatten(key);
+    // Thirty bits stay a small integer in the engine.
+    const bucket = hash >> 2;
+    for (let entry = this.buckets.get(bucket); entry !== undefined; entry = entry.next) {
+      if (matches(entry.tokens)) return entry.value;
+    }
+    const keyTokens = tokens.slice(0, tokenCount);
+    const value = create();
+    if (++this.count > this.capacity) {
+      this.buckets.clear();
+      this.count = 1;
+    }
+    this.buckets.set(bucket, {tokens: keyTokens, value, next: this.buckets.get(bucket)});
+    return value;
+  }
+}
+
+/** Remembers a pure function's results by the content of its arguments. */
+export function memoize<Args extends unknown[], T>(fn: (...args: Args) => T): (...args: Args) => T {
+  const table = new StructuralTable<T>(4096);
+  return (...args) => table.getOrCreate(args, () => fn(...args));
+}

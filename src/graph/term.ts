@@ -1,0 +1,38 @@
+/** Terms are expressions over a snapshot's values, with what fusion must know to decide where they go. */
+import type {IndexMap} from '../wgsl/index_map';
+import type {GraphNode} from './snapshot';
+
+/** A buffer or computed value that a term reads: at its own index, through one map, or through several. */
+export interface Read {
+  readonly slot: number;
+  readonly via: 'index'|IndexMap|'maps';
+}
+
+export interface Term {
+  readonly slot: number;
+  /** Null where the term refers to the value; otherwise it computes the value from these. */
+  readonly args: readonly Term[]|null;
+  readonly reads: readonly Read[];
+  /** Operations in the expression. */
+  readonly cost: number;
+  readonly hasArithmetic: boolean;
+}
+
+export function referenceTo(slot: number, node: GraphNode): Term {
+  return {slot, args: null, reads: node.isHostScalar ? [] : [{slot, via: 'index'}], cost: 0, hasArithmetic: false};
+}
+
+export function computing(slot: number, {operation}: GraphNode, args: readonly Term[]): Term {
+  const map = operation?.kind === 'view' ? operation.map : null;
+  const reads: Read[] = [];
+  for (const read of args.flatMap(arg => arg.reads)) {
+    const via = map === null ? read.via : read.via === 'index' ? map : 'maps';
+    if (!reads.some(other => other.slot === read.slot && other.via === via)) reads.push({slot: read.slot, via});
+  }
+  const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);
+  return {slot, args, reads, cost, hasArithmetic: map === null || args.some(arg => arg.hasArithmetic)};
+}
+
+export function slotsReadBy(terms: readonly Term[]): Set<number> {
+  return new Set(terms.flatMap(term => term.reads.map(read => read.slot)));
+}

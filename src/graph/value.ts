@@ -1,0 +1,44 @@
+/** The nodes of the graph. */
+import type {DataType} from '@tensorflow/tfjs-core';
+import type {DeviceBuffer} from '../runtime/buffer_pool';
+import type {Operation} from './operation';
+
+export type NumericArray = Float32Array|Int32Array|Uint8Array;
+export type HostArray = NumericArray|Uint8Array[];
+/** A complex tensor is two float32 values. */
+export type ValueDType = Exclude<DataType, 'complex64'>;
+
+export const NO_INPUTS: readonly Value[] = [];
+
+let lastOrder = 0;
+
+/** A flat, immutable array: on the host, on the device, on both, or pending. Shapes belong to those who read it. */
+export class Value {
+  /** Rises with creation, so inputs sort before their users. */
+  readonly order = ++lastOrder;
+  host: HostArray|null = null;
+  buffer: DeviceBuffer|null = null;
+  /** Set while the value is pending. */
+  operation: Operation|null = null;
+  inputs = NO_INPUTS;
+  /** The kernel that made it, for errors and profiles. */
+  kernel = '';
+  /** Tensors, reads and captures that hold it. */
+  holders = 0;
+  /** Pending values that read it. */
+  users = 0;
+  /** Its place in the snapshot that last visited it. */
+  visit = 0;
+  slot = 0;
+
+  constructor(readonly size: number, readonly dtype: ValueDType) {}
+
+  /** Such a value travels in the uniform block, and needs no buffer. */
+  get isHostScalar(): boolean {
+    return this.size === 1 && this.host !== null;
+  }
+}
+
+export function allocateHostArray(dtype: ValueDType, size: number): NumericArray {
+  return dtype === 'float32' ? new Float32Array(size) : dtype === 'int32' ? new Int32Array(size) : new Uint8Array(size);
+}

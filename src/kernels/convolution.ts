@@ -1,0 +1,85 @@
+/** Convolution in two and three dimensions, and its gradients. */
+import {
+  backend_util, Conv2D, type Conv2DAttrs, Conv2DBackpropFilter, type Conv2DBackpropFilterAttrs, Conv2DBackpropInput,
+  type Conv2DBackpropInputAttrs, Conv3D, type Conv3DAttrs, Conv3DBackpropFilterV2, type Conv3DBackpropFilterV2Attrs,
+  Conv3DBackpropInputV2, type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs,
+} from '@tensorflow/tfjs-core';
+import {product} from '../arithmetic';
+import type {Graph} from '../graph/graph';
+import type {Operand} from '../graph/operand';
+import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem} from '../programs/gemm/convolution';
+import {MatMulProblem} from '../programs/gemm/mat_mul';
+import {outputShapeOf, type SlidingWindow} from '../programs/window';
+import {kernel, STARTS_DISPATCH} from './kernel';
+import {addBiasAndActivate} from './ops/activation';
+import {gemm} from './ops/gemm';
+import {reshape, slice} from './ops/views';
+import {fromChannelsLast, isChannelsFirst, toChannelsLast, window2D, window3D} from './ops/windows';
+
+type Shape = readonly number[];
+type Shape4 = [number, number, number, number];
+type Shape5 = [number, number, number, number, number];
+
+function windowOf2D(input: Shape, filter: Shape, attrs: Omit<Conv2DAttrs, 'dilations'>, dilations: Conv2DAttrs['dilations']): SlidingWindow {
+  const format = backend_util.convertConv2DDataFormat(attrs.dataFormat ?? 'NHWC');
+  return window2D(backend_util.computeConv2DInfo(
+      input as Shape4, filter as Shape4, attrs.strides, dilations, attrs.pad, attrs.dimRoundingMode, false, format));
+}
+
+function windowOf3D(input: Shape, filter: Shape, {strides, pad}: Pick<Conv3DAttrs, 'strides'|'pad'>, dilations: Conv3DAttrs['dilations']): SlidingWindow {
+  return window3D(backend_util.computeConv3DInfo(input as Shape5, filter as Shape5, strides, dilations, pad));
+}
+
+function isPointwise({input, output, filter, strides, pads}: SlidingWindow): boolean {
+  return input.every((size, i) => filter[i] === 1 && strides[i] === 1 && pads[i] === 0 && output[i] === size);
+}
+
+function convolve(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow): Operand {
+  if (!isPointwise(window)) return gemm(graph, new ConvProblem(window), x, filter);
+  const problem = new MatMulProblem(
+      1, window.batch * product(window.input), window.outChannels, window.inChannels, {along: 'depth', isShared: true},
+      {along: 'outer', isShared: true});
+  return reshape(gemm(graph, problem, x, filter), outputShapeOf(window));
+}
+
+function conv2d(graph: Graph, x: Operand, filter: Operand, attrs: Conv2DAttrs): Operand {
+  const window = windowOf2D(x.shape, filter.shape, attrs, attrs.dilations);
+  return fromChannelsLast(graph, convolve(graph, toChannelsLast(graph, x, attrs.dataFormat), filter, window), attrs.dataFormat);
+}
+
+export const CONVOLUTION_KERNELS = [
+  kernel<Conv2DAttrs>(Conv2D, ({x, filter}, attrs, graph) => conv2d(graph, x, filter, attrs), STARTS_DISPATCH),
+  kernel<FusedConv2DAttrs>(FusedConv2D, ({x, filter, bias, preluActivationWeights}, attrs, graph) => {
+    // A vector is one value for each channel, wherever the channels are.
+    const perChannel = (values: Operand|undefined): Operand|undefined =>
+        values?.shape.length === 1 && isChannelsFirst(attrs.dataFormat) ? reshape(values, [values.shape[0], 1, 1]) : values;
+    return addBiasAndActivate(graph, conv2d(graph, x, filter, attrs), perChannel(bias), perChannel(preluActivationWeights), attrs);
+  }, STARTS_DISPATCH),
+  kernel<Conv2DBackpropFilterAttrs>(Conv2DBackpropFilter, ({x, dy}, attrs, graph) => {
+    const problem = new ConvFilterGradientProblem(windowOf2D(x.shape, attrs.filterShape, attrs, 1));
+    return gemm(graph, problem, toChannelsLast(graph, x, attrs.dataFormat), toChannelsLast(graph, dy, attrs.dataFormat));
+  }, STARTS_DISPATCH),
+  kernel<Conv2DBackpropInputAttrs>(Conv2DBackpropInput, ({dy, filter}, attrs, graph) => {
+    const window = windowOf2D(attrs.inputShape, filter.shape, attrs, 1);
+    const gradient = toChannelsLast(graph, dy, attrs.dataFormat);
+    return fromChannelsLast(graph, inputGradient(graph, gradient, filter, window), attrs.dataFormat);
+  }, STARTS_DISPATCH),
+  kernel<Conv3DAttrs>(Conv3D, ({x, filter}, attrs, graph) =>
+      convolve(graph, x, filter, windowOf3D(x.shape, filter.shape, attrs, attrs.dilations)), STARTS_DISPATCH),
+  kernel<Conv3DBackpropFilterV2Attrs>(Conv3DBackpropFilterV2, ({x, dy}, attrs, graph) =>
+      gemm(graph, new ConvFilterGradientProblem(windowOf3D(x.shape, attrs.filterShape, attrs, 1)), x, dy), STARTS_DISPATCH),
+  kernel<Conv3DBackpropInputV2Attrs>(Conv3DBackpropInputV2, ({dy, filter}, attrs, graph) =>
+      inputGradient(graph, dy, filter, windowOf3D(attrs.inputShape, filter.shape, attrs, 1)), STARTS_DISPATCH),
+];
+
+/**
+ * A transposed convolution's caller names the output shape, and core does not check it against the input.
+ * As on the cpu backend, input that the output shape has no use for is ignored.
+ */
+function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: SlidingWindow): Operand {
+  const expected = outputShapeOf(window);
+  if (expected.some((size, axis) => size > dy.shape[axis])) {
+    throw new Error(`This transposed convolution needs an input of shape [${expected.join()}], channels last, not [${dy.shape.join()}].`);
+  }
+  return gemm(graph, new ConvInputGradientProblem(window), slice(graph, dy, expected.map(() => 0), expected), filter);
+}

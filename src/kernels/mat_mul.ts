@@ -1,0 +1,13 @@
+/** Matrix multiplication. */
+import {_FusedMatMul, type _FusedMatMulAttrs, BatchMatMul, type BatchMatMulAttrs} from '@tensorflow/tfjs-core';
+import {kernel, STARTS_DISPATCH} from './kernel';
+import {addBiasAndActivate} from './ops/activation';
+import {matMul} from './ops/gemm';
+
+export const MAT_MUL_KERNELS = [
+  kernel<BatchMatMulAttrs>(
+      BatchMatMul, ({a, b}, {transposeA, transposeB}, graph) => matMul(graph, a, b, transposeA, transposeB), STARTS_DISPATCH),
+  kernel<_FusedMatMulAttrs>(_FusedMatMul, ({a, b, bias, preluActivationWeights}, attrs, graph) =>
+      addBiasAndActivate(graph, matMul(graph, a, b, attrs.transposeA, attrs.transposeB), bias, preluActivationWeights, attrs),
+      STARTS_DISPATCH),
+];

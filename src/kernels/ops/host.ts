@@ -1,0 +1,52 @@
+/** Runs the cpu backend's kernels on operands. */
+import {MathBackendCPU} from '@tensorflow/tfjs-backend-cpu/dist/backend_cpu';
+import type {KernelConfig, NamedAttrMap, NamedTensorInfoMap, TensorInfo} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../../backend';
+import {flag} from '../../flags';
+import {type Operand, operand} from '../../graph/operand';
+import {allocateHostArray, type HostArray, type NumericArray, type ValueDType} from '../../graph/value';
+
+/** Float tensors past this size are data, not shapes: on the GPU they fuse, and on the host they would be uploaded. */
+const MOST_HOST_FLOATS = 16;
+
+/** Whether a result of this size is better kept on the host, where the converter can read it at once. */
+export function belongsOnHost(size: number, dtype: Operand['dtype']): boolean {
+  if (dtype === 'string') return true;
+  if (dtype === 'complex64' || (dtype === 'float32' && size > MOST_HOST_FLOATS)) return false;
+  return flag('WEBGPU_CPU_FORWARD') && size < flag('WEBGPU_CPU_HANDOFF_SIZE_THRESHOLD');
+}
+
+/** Holds a cpu kernel's tensors for one call. The engine never sees it. */
+class ScratchBackend extends MathBackendCPU {
+  constructor() {
+    super();
+    // Otherwise its first write prints advice about tfjs-node.
+    Object.assign(this, {firstUse: false});
+  }
+}
+
+export type HostInputs = Readonly<Record<string, Operand|readonly Operand[]>>;
+
+/** Inputs that exist only on the GPU are read back, synchronously. */
+export function runOnHost(config: KernelConfig, inputs: HostInputs, attrs: unknown, backend: WebGPUCustomBackend): Operand|Operand[] {
+  const cpu = new ScratchBackend();
+  const write = ({value, shape, dtype}: Operand): TensorInfo => {
+    if (dtype === 'complex64') throw new Error(`${config.kernelName} does not support complex64 tensors.`);
+    return cpu.makeTensorInfo([...shape], dtype, backend.reader.readSync(value));
+  };
+  const read = ({dataId, shape, dtype}: TensorInfo): Operand => {
+    const values = cpu.data.get(dataId).values as HostArray;
+    return operand(backend.graph.fromHost(dtype === 'string' ? values : typed(values as NumericArray, dtype as ValueDType), dtype as ValueDType), shape);
+  };
+  const entries = Object.entries(inputs).map(([key, input]) => [key, 'value' in input ? write(input) : input.map(write)] as const);
+  const tensors = '0' in inputs ? entries.map(([, tensor]) => tensor) : Object.fromEntries(entries);
+  const result = config.kernelFunc({inputs: tensors as NamedTensorInfoMap, attrs: attrs as NamedAttrMap, backend: cpu});
+  return Array.isArray(result) ? result.map(read) : read(result);
+}
+
+/** Some cpu kernels hand back a plain array, or one of another type than their dtype. */
+function typed(values: ArrayLike<number>, dtype: ValueDType): NumericArray {
+  const result = allocateHostArray(dtype, values.length);
+  result.set(values);
+  return result;
+}

@@ -1,0 +1,130 @@
+/** Kernels that rearrange, repeat or join elements. They take every dtype. */
+import {
+  backend_util, BatchToSpaceND, type BatchToSpaceNDAttrs, Concat, type ConcatAttrs, DepthToSpace, type DepthToSpaceAttrs, ExpandDims,
+  type ExpandDimsAttrs, FlipLeftRight, Identity, MirrorPad, type MirrorPadAttrs, Pack, type PackAttrs, PadV2, type PadV2Attrs, Reshape,
+  type ReshapeAttrs, Reverse, type ReverseAttrs, Slice, slice_util, type SliceAttrs, SpaceToBatchND, type SpaceToBatchNDAttrs, SplitV,
+  type SplitVAttrs, StridedSlice, type StridedSliceAttrs, type TensorInfo, Tile, type TileAttrs, Transpose, type TransposeAttrs, Unpack,
+  type UnpackAttrs, util,
+} from '@tensorflow/tfjs-core';
+import {product, range, stridesOf} from '../arithmetic';
+import type {Graph} from '../graph/graph';
+import type {Operand} from '../graph/operand';
+import {indexMap, mapAxis} from '../wgsl/index_map';
+import {kernel, listOf} from './kernel';
+import {concat} from './ops/concat';
+import {pad, reshape, slice, sliceAxis, transpose, view} from './ops/views';
+
+/** Core's shape helpers ask for a tensor, and read only its shape. */
+function shapeHolder({shape, dtype}: Operand): TensorInfo {
+  return {dataId: {}, shape: shape as number[], dtype};
+}
+
+function expandDims(x: Operand, dim: number): Operand {
+  const rank = x.shape.length;
+  util.assert(dim >= -(rank + 1) && dim <= rank, () => `Axis must be in the interval [${-(rank + 1)}, ${rank}]`);
+  const axis = dim < 0 ? rank + dim + 1 : dim;
+  return reshape(x, [...x.shape.slice(0, axis), 1, ...x.shape.slice(axis)]);
+}
+
+function reverse(graph: Graph, x: Operand, axes: readonly number[]): Operand {
+  const begin = x.shape.map((size, axis) => axes.includes(axis) ? size - 1 : 0);
+  return slice(graph, x, begin, x.shape, x.shape.map((_, axis) => axes.includes(axis) ? -1 : 1));
+}
+
+function mirrorPad(graph: Graph, x: Operand, {paddings, mode}: MirrorPadAttrs): Operand {
+  const skip = mode === 'reflect' ? 1 : 0;
+  return paddings.reduce((padded, [before, after], axis) => {
+    const edge = (start: number, length: number): Operand => reverse(graph, sliceAxis(graph, padded, axis, start, length), [axis]);
+    return concat(graph, [edge(skip, before), padded, edge(x.shape[axis] - skip - after, after)], axis);
+  }, x);
+}
+
+function stridedSlice(graph: Graph, x: Operand, attrs: StridedSliceAttrs): Operand {
+  const {begin, strides, finalShape, finalShapeSparse, end} = slice_util.sliceInfo(
+      x.shape as number[], attrs.begin, attrs.end, attrs.strides, attrs.beginMask, attrs.endMask, attrs.ellipsisMask,
+      attrs.newAxisMask, attrs.shrinkAxisMask);
+  const sizes = product(finalShapeSparse) === 0 ? x.shape.map(() => 0) : slice_util.computeOutShape(begin, end, strides);
+  return reshape(slice(graph, x, begin, sizes, strides), finalShape);
+}
+
+export const SHAPE_KERNELS = [
+  kernel(Identity, ({x}) => x),
+  kernel<ReshapeAttrs>(Reshape, ({x}, {shape}) => {
+    const inferred = util.inferFromImplicitShape(shape, x.value.size);
+    util.assert(product(inferred) === x.value.size, () =>
+        `The new shape (${inferred.join()}) has ${product(inferred)} elements and the old shape (${x.shape.join()}) has ${x.value.size}.`);
+    return reshape(x, inferred);
+  }),
+  kernel<ExpandDimsAttrs>(ExpandDims, ({input}, {dim}) => expandDims(input, dim)),
+  kernel<TransposeAttrs>(Transpose, ({x}, {perm}, graph) => {
+    util.assert(new Set(perm).size === x.shape.length, () => `Error in transpose: [${perm.join()}] is not a permutation.`);
+    return transpose(graph, x, perm);
+  }),
+  kernel<SliceAttrs>(Slice, ({x}, attrs, graph) => {
+    const [begin, size] = slice_util.parseSliceParams(shapeHolder(x), attrs.begin, attrs.size);
+    slice_util.assertParamsValid(shapeHolder(x), begin, size);
+    return slice(graph, x, begin, size);
+  }),
+  kernel<StridedSliceAttrs>(StridedSlice, ({x}, attrs, graph) => stridedSlice(graph, x, attrs)),
+  kernel<ReverseAttrs>(Reverse, ({x}, {dims}, graph) => reverse(graph, x, util.parseAxisParam(dims, x.shape as number[]))),
+  kernel(FlipLeftRight, ({image}, _, graph) => reverse(graph, image, [2])),
+  kernel<TileAttrs>(Tile, ({x}, {reps}, graph) => {
+    const strides = stridesOf(x.shape);
+    const axes = x.shape.flatMap((size, axis) => [mapAxis(reps[axis], 0), mapAxis(size, strides[axis])]);
+    return view(graph, x, indexMap(axes), x.shape.map((size, axis) => size * reps[axis]));
+  }),
+  kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) => pad(graph, x, paddings, constantValue)),
+  kernel<MirrorPadAttrs>(MirrorPad, ({x}, attrs, graph) => mirrorPad(graph, x, attrs)),
+  kernel<SplitVAttrs>(SplitV, ({x}, attrs, graph) => {
+    const [axis] = util.parseAxisParam(attrs.axis, x.shape as number[]);
+    let end = 0;
+    return backend_util.prepareSplitSize(shapeHolder(x), attrs.numOrSizeSplits, axis)
+        .map(length => sliceAxis(graph, x, axis, (end += length) - length, length));
+  }),
+  kernel<UnpackAttrs>(Unpack, ({value}, attrs, graph) => {
+    const [axis] = util.parseAxisParam(attrs.axis, value.shape as number[]);
+    const shape = value.shape.filter((_, i) => i !== axis);
+    return range(value.shape[axis]).map(i => reshape(sliceAxis(graph, value, axis, i, 1), shape));
+  }),
+  kernel<ConcatAttrs>(Concat, (inputs, attrs, graph) => {
+    const parts = listOf(inputs);
+    const [axis] = util.parseAxisParam(attrs.axis, parts[0].shape as number[]);
+    backend_util.assertParamsConsistent(parts.map(part => part.shape as number[]), axis);
+    return concat(graph, parts, axis);
+  }),
+  kernel<PackAttrs>(Pack, (inputs, {axis}, graph) => {
+    const parts = listOf(inputs);
+    for (const {shape, dtype} of parts) {
+      util.assertShapesMatch(parts[0].shape as number[], shape as number[], 'All tensors passed to stack must have matching shapes');
+      util.assert(dtype === parts[0].dtype, () => 'All tensors passed to stack must have matching dtypes');
+    }
+    return concat(graph, parts.map(part => expandDims(part, axis)), axis < 0 ? axis + parts[0].shape.length + 1 : axis);
+  }),
+  kernel<SpaceToBatchNDAttrs>(SpaceToBatchND, ({x}, {blockShape, paddings}, graph) => {
+    const padded = pad(graph, x, x.shape.map((_, axis) => paddings[axis - 1] ?? [0, 0]));
+    const [shape, blocks] = [padded.shape as number[], product(blockShape)];
+    const split = backend_util.getReshaped(shape, blockShape, blocks, false);
+    const moved = transpose(graph, reshape(padded, split), backend_util.getPermuted(split.length, blockShape.length, false));
+    return reshape(moved, backend_util.getReshapedPermuted(shape, blockShape, blocks, false));
+  }),
+  kernel<BatchToSpaceNDAttrs>(BatchToSpaceND, ({x}, {blockShape, crops}, graph) => {
+    const [shape, blocks] = [x.shape as number[], product(blockShape)];
+    const split = backend_util.getReshaped(shape, blockShape, blocks);
+    const whole = backend_util.getReshapedPermuted(shape, blockShape, blocks);
+    const moved = reshape(transpose(graph, reshape(x, split), backend_util.getPermuted(split.length, blockShape.length)), whole);
+    const cropOf = (axis: number): number[] => crops[axis - 1] ?? [0, 0];
+    const cropped = whole.map((size, axis) => size - cropOf(axis)[0] - cropOf(axis)[1]);
+    util.assertNonNegativeIntegerDimensions(cropped);
+    return slice(graph, moved, whole.map((_, axis) => cropOf(axis)[0]), cropped);
+  }),
+  kernel<DepthToSpaceAttrs>(DepthToSpace, ({x}, {blockSize: block, dataFormat}, graph) => {
+    if (dataFormat === 'NCHW') {
+      const [batch, depth, height, width] = x.shape;
+      const split = reshape(x, [batch, block, block, depth / block ** 2, height, width]);
+      return reshape(transpose(graph, split, [0, 3, 4, 1, 5, 2]), [batch, depth / block ** 2, height * block, width * block]);
+    }
+    const [batch, height, width, depth] = x.shape;
+    const split = reshape(x, [batch, height, width, block, block, depth / block ** 2]);
+    return reshape(transpose(graph, split, [0, 1, 3, 2, 4, 5]), [batch, height * block, width * block, depth / block ** 2]);
+  }),
+];

@@ -1,0 +1,60 @@
+/** Loads Dawn and finds an adapter: a GPU if there is one, or else an installed Chromium's SwiftShader. */
+import {existsSync, realpathSync} from 'node:fs';
+import {delimiter, dirname, join} from 'node:path';
+import {backend_util} from '@tensorflow/tfjs-core';
+
+/** Dawn rounds timestamps to 0.1 ms against timing attacks from web pages, which a local script has no need of. */
+const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
+const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
+const BROWSER_COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
+const BROWSER_FOLDERS = ['/usr/lib/chromium', '/usr/lib64/chromium-browser', '/usr/lib/chromium-browser', '/opt/google/chrome'];
+
+/** Dawn crashes if an instance is collected while its devices live. */
+const instances: GPU[] = [];
+
+async function loadDawn(): Promise<(options: string[]) => GPU> {
+  const dawn = await import('webgpu').catch((cause: unknown) => {
+    throw new Error('In Node this backend needs Dawn. Install it with: npm install webgpu@0.6', {cause});
+  });
+  // Core tests `instanceof GPUBuffer`.
+  Object.assign(globalThis, dawn.globals);
+  return dawn.create;
+}
+
+function findSwiftShader(): string|undefined {
+  const searchPath = process.env.PATH?.split(delimiter) ?? [];
+  const browsers = [process.env.CHROME_BIN ?? '', ...searchPath.flatMap(folder => BROWSER_COMMANDS.map(name => join(folder, name)))];
+  const folders = [...browsers.filter(path => existsSync(path)).map(path => dirname(realpathSync(path))), ...BROWSER_FOLDERS];
+  return folders.map(folder => join(folder, SWIFTSHADER_MANIFEST)).find(path => existsSync(path));
+}
+
+/** Debian's Chromium brings a Vulkan loader of its own, and the system often has none. */
+function preloadVulkanLoader(folder: string): void {
+  const RTLD_NOW = 2;
+  const RTLD_NODELETE = 0x1000;
+  try {
+    process.dlopen({exports: {}}, join(folder, 'libvulkan.so.1'), RTLD_NOW | RTLD_NODELETE);
+  } catch {
+    // It is no Node addon, so this always throws; the library stays loaded, and Dawn finds it by name.
+  }
+}
+
+export async function requestDawnAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter> {
+  const create = await loadDawn();
+  if (instances.length === 0) instances.push(create(DAWN_OPTIONS));
+  let adapter = await instances[instances.length - 1].requestAdapter(options);
+  const swiftShader = adapter === null ? findSwiftShader() : undefined;
+  if (swiftShader !== undefined) {
+    process.env.VK_DRIVER_FILES = process.env.VK_ICD_FILENAMES = swiftShader;
+    preloadVulkanLoader(dirname(swiftShader));
+    instances.push(create(DAWN_OPTIONS));
+    adapter = await instances[instances.length - 1].requestAdapter(options);
+  }
+  if (adapter === null) {
+    throw new Error('Dawn found no GPU, and no Chromium whose software adapter it could use. Install a GPU driver, or Chromium.');
+  }
+  if (adapter.info.isFallbackAdapter) {
+    backend_util.warn(`webgpu-custom found no GPU and runs on a software adapter (${adapter.info.device}), which is slow.`);
+  }
+  return adapter;
+}

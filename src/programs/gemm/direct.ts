@@ -1,0 +1,128 @@
+/**
+ * The GEMM for small outputs, skinny shapes and many tiny batches. It loads straight from the cache with no
+ * barrier in its loop, and shares a long depth among the threads of a workgroup, so that batch 1 fills the GPU.
+ */
+import {ceilDiv, roundUp} from '../../arithmetic';
+import {unroll} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+import type {LoadFusion, Triple, WebGPUProgram} from '../program';
+import {blockElement, blockSlice, commonUniforms, type GemmProblem, quadCode, type Side, storeQuadCode} from './problem';
+
+export interface DirectConfig {
+  readonly kind: 'direct';
+  /** A thread sums this many rows of four columns. */
+  readonly rowsPerThread: 1|2|4;
+  readonly threads: number;
+  /** Threads that share one block's depth: a power of two. */
+  readonly depthLanes: number;
+  /** The depth is also shared among this many workgroups, each writing a partial result. */
+  readonly splits: number;
+  readonly loadFusion: LoadFusion;
+}
+
+export class DirectGemmProgram implements WebGPUProgram {
+  constructor(private readonly problem: GemmProblem, private readonly config: DirectConfig) {}
+
+  get variableNames(): string[] {
+    return ['a', 'b'];
+  }
+
+  get outputShape(): readonly number[] {
+    return this.config.splits > 1 ? [this.config.splits, ...this.problem.outputShape] : this.problem.outputShape;
+  }
+
+  get workgroupSize(): Triple {
+    return [this.config.threads, 1, 1];
+  }
+
+  get dispatch(): Triple {
+    const {threads, depthLanes, splits} = this.config;
+    return [ceilDiv(this.blocks * depthLanes, threads), splits, 1];
+  }
+
+  get loadFusion(): LoadFusion {
+    return this.config.loadFusion;
+  }
+
+  get storeFusion(): boolean {
+    return true;
+  }
+
+  private get blocks(): number {
+    const {batches, rows, columns} = this.problem;
+    return batches * ceilDiv(rows, this.config.rowsPerThread) * ceilDiv(columns, 4);
+  }
+
+  getUniforms(): Uniforms {
+    const {problem, config} = this;
+    return {
+      ...commonUniforms(problem, config.splits, roundUp(ceilDiv(problem.depth, config.splits), 4)),
+      blocks: int(this.blocks),
+      rowBlocks: int(ceilDiv(problem.rows, config.rowsPerThread)),
+      columnBlocks: int(ceilDiv(problem.columns, 4)),
+    };
+  }
+
+  getUserCode(): string {
+    const {problem, config} = this;
+    const {rowsPerThread, threads, depthLanes, splits} = config;
+    const blocksPerGroup = threads / depthLanes;
+    const alongA = rowsPerThread === 4 ? problem.a.along : 'depth';
+    const alongB = problem.b.along;
+    const hasTail = problem.depthVaries || problem.depth % 4 !== 0;
+    const eachRow = (code: (row: number) => string): string => unroll(rowsPerThread, code, ' ');
+    const setUp = (name: string, along: Side['along'], count: number, first: string): string =>
+        unroll(along === 'depth' ? count : 1, i => `let outers${name}${i} = outers${name}(batch, ${first} + ${i});`, ' ');
+    const fetch = (name: string, along: Side['along'], count: number): string => along === 'depth' ?
+        `let depths${name}0 = depths${name}(batch, k); ${
+            unroll(count, i => `let block${name}${i} = quad${name}(outers${name}${i}, depths${name}0, end - k);`, ' ')}` :
+        unroll(4, i => `let block${name}${i} = quad${name}(outers${name}0, depths${name}(batch, k + ${i}), end - k - ${i});`, ' ');
+    return `${problem.getCode()}
+${quadCode('A', problem.a, alongA, hasTail)}
+${quadCode('B', problem.b, alongB, hasTail)}
+${storeQuadCode(problem, splits)}
+${depthLanes > 1 ? `var<workgroup> partials: array<vec4<Out>, ${threads * rowsPerThread}>;` : ''}
+fn main(group: vec3<i32>, local: i32) {
+  let slot = i32(u32(local) % ${blocksPerGroup}u);
+  let lane = i32(u32(local) / ${blocksPerGroup}u);
+  let wanted = group.x * ${blocksPerGroup} + slot;
+  // Threads past the end repeat the last block, because all must reach the barrier.
+  let stripAndColumn = divMod(min(wanted, uniforms.blocks - 1), uniforms.columnBlocks);
+  let batchAndRow = ${problem.batches > 1 ? 'divMod(stripAndColumn.x, uniforms.rowBlocks)' : 'vec2(0, stripAndColumn.x)'};
+  let batch = batchAndRow.x;
+  let row = batchAndRow.y * ${rowsPerThread};
+  let column = stripAndColumn.y * 4;
+  let start = group.y * uniforms.splitDepth + lane * 4;
+  let end = min((group.y + 1) * uniforms.splitDepth, depthOf(batch));
+  let steps = (end - start + ${depthLanes * 4 - 1}) >> ${Math.log2(depthLanes * 4)}u;
+  ${setUp('A', alongA, rowsPerThread, 'row')}
+  ${setUp('B', alongB, 4, 'column')}
+  ${eachRow(row => `var sum${row}: vec4<Out>;`)}
+  for (var step = 0; step < steps; step++) {
+    let k = start + step * ${depthLanes * 4};
+    ${fetch('A', alongA, rowsPerThread)}
+    ${fetch('B', alongB, 4)}
+    ${unroll(4, k => eachRow(row => `sum${row} += ${blockElement('blockA', alongA, row, k)} * ${blockSlice('blockB', alongB, k)};`), '\n    ')}
+  }
+  ${depthLanes > 1 ? this.combineLanes() :
+                     `if (wanted < uniforms.blocks) { ${eachRow(row => `storeQuad(batch, group.y, row + ${row}, column, sum${row});`)} }`}
+}`;
+  }
+
+  /** Each of the first lanes adds up one row. */
+  private combineLanes(): string {
+    const {rowsPerThread, threads, depthLanes} = this.config;
+    const blocksPerGroup = threads / depthLanes;
+    const total = (i: number): string => `{
+      let own = lane + ${i * depthLanes};
+      var total = partials[own * ${threads} + slot];
+      for (var other = 1; other < ${depthLanes}; other++) { total += partials[own * ${threads} + other * ${blocksPerGroup} + slot]; }
+      storeQuad(batch, group.y, row + own, column, total);
+    }`;
+    return `${unroll(rowsPerThread, row => `partials[${row * threads} + local] = sum${row};`, ' ')}
+  workgroupBarrier();
+  if (wanted < uniforms.blocks && lane < ${rowsPerThread}) {
+    ${unroll(ceilDiv(rowsPerThread, depthLanes), total, ' ')}
+  }`;
+  }
+}

@@ -1,0 +1,109 @@
+/**
+ * A matrix product whose operands are found by index arithmetic, so that one GEMM serves matmul, convolution
+ * and both of its gradients: out[batch, row, column] = sum over k of A[batch, row, k] * B[batch, k, column].
+ */
+import {unroll} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+
+export type SideName = 'A'|'B';
+
+/** An operand. Its 'outer' axis is the row for A and the column for B; its 'depth' axis is k. */
+export interface Side {
+  /** The axis along which its elements are adjacent. */
+  readonly along: 'outer'|'depth';
+  /** Whether four such elements, from a multiple of four, can be one load. */
+  readonly vectorized: boolean;
+  /** A place is a flat index; with `padded` it is a vec4 whose x is the index. */
+  readonly padded: boolean;
+}
+
+export interface GemmProblem {
+  readonly batches: number;
+  readonly rows: number;
+  readonly columns: number;
+  /** The largest depth of any batch. */
+  readonly depth: number;
+  readonly depthVaries: boolean;
+  readonly outputShape: readonly number[];
+  readonly a: Side;
+  readonly b: Side;
+  getUniforms(): Uniforms;
+  /**
+   * For each side, `outerA(batch, i)` and `depthA(batch, k)`, which add up to an element's place, and with
+   * `padded`, `insideA(place)`. Also `depthOf(batch)`, and `outputRow(batch, row)`: a flat index, or -1 to skip.
+   */
+  getCode(): string;
+}
+
+/** For problems whose batches all have the same depth and follow each other in the output. */
+export const DENSE_OUTPUT = `fn depthOf(batch: i32) -> i32 { return uniforms.depth; }
+fn outputRow(batch: i32, row: i32) -> i32 { return (batch * uniforms.rows + row) * uniforms.columns; }`;
+
+/**
+ * Declares how a side is loaded in quads: four elements along `along`. `outersA` and `depthsA` work out the two
+ * halves of the places, so that a program can keep each for as long as it holds, and `quadA` loads from them.
+ */
+export function quadCode(name: SideName, side: Side, along: Side['along'], hasTail: boolean): string {
+  const place = side.padded ? 'vec4<i32>' : 'i32';
+  const isVector = side.vectorized && side.along === along;
+  const outers = along === 'outer' && !isVector ? 4 : 1;
+  const depths = along === 'depth' && !isVector ? 4 : 1;
+  const extent = name === 'A' ? 'uniforms.rows' : 'uniforms.columns';
+  // Past the edge, outer indices repeat ones whose results are dropped, and depth indices load zero.
+  const outer = (j: number): string => `outer${name}(batch, select(0, i + ${j}, i + ${j} < ${extent}))`;
+  const load = (j: number): string => {
+    const conditions = [...hasTail ? [`(${depths === 4 ? j : 0} < remaining)`] : [], ...side.padded ? [`inside${name}(at${j})`] : []];
+    const index = side.padded ? `at${j}.x` : `at${j}`;
+    const type = isVector ? 'vec4<Out>' : 'Out';
+    const from = (at: string): string => `${type}(load${name}${isVector ? '4' : ''}(${at}))`;
+    const value = conditions.length === 0 ? from(index) : `select(${type}(0), ${from(`select(0, ${index}, ok${j})`)}, ok${j})`;
+    return `let at${j} = outers[${j % outers}] + depths[${j % depths}];
+  ${conditions.length === 0 ? '' : `let ok${j} = ${conditions.join(' & ')};`}
+  let value${j} = ${value};`;
+  };
+  const loads = isVector ? 1 : 4;
+  return `fn outers${name}(batch: i32, i: i32) -> array<${place}, ${outers}> { return array(${unroll(outers, outer, ', ')}); }
+fn depths${name}(batch: i32, k: i32) -> array<${place}, ${depths}> {
+  return array(${unroll(depths, j => `depth${name}(batch, k + ${j})`, ', ')});
+}
+fn quad${name}(outers: array<${place}, ${outers}>, depths: array<${place}, ${depths}>, remaining: i32) -> vec4<Out> {
+  ${unroll(loads, load, '\n  ')}
+  return vec4(${unroll(loads, j => `value${j}`, ', ')});
+}`;
+}
+
+/** From a 4x4 block loaded as the quads `block0` to `block3`: the element at (outer, k). */
+export function blockElement(block: string, along: Side['along'], outer: number, k: number): string {
+  return along === 'depth' ? `${block}${outer}[${k}]` : `${block}${k}[${outer}]`;
+}
+
+/** From such a block: the four outer elements at depth k. */
+export function blockSlice(block: string, along: Side['along'], k: number): string {
+  return along === 'outer' ? `${block}${k}` : `vec4(${unroll(4, outer => blockElement(block, along, outer, k), ', ')})`;
+}
+
+/** Declares `storeQuad`, which writes four columns of a row of one split's partial result. */
+export function storeQuadCode({columns}: GemmProblem, splits: number): string {
+  const write = columns % 4 === 0 ?
+      'store4(index, value);' :
+      'for (var j = 0; j < 4; j++) { if (column + j < uniforms.columns) { store(index + j, value[j]); } }';
+  return `fn storeQuad(batch: i32, split: i32, row: i32, column: i32, value: vec4<Out>) {
+  let first = outputRow(batch, row);
+  if ((row < uniforms.rows) & (column < uniforms.columns) & (first >= 0)) {
+    let index = first + column${splits > 1 ? ' + split * uniforms.splitStride' : ''};
+    ${write}
+  }
+}`;
+}
+
+export function commonUniforms(problem: GemmProblem, splits: number, splitDepth: number): Uniforms {
+  return {
+    rows: int(problem.rows),
+    columns: int(problem.columns),
+    depth: int(problem.depth),
+    splits: int(splits),
+    splitDepth: int(splitDepth),
+    splitStride: int(problem.outputShape.reduce((a, b) => a * b, 1)),
+    ...problem.getUniforms(),
+  };
+}

@@ -1,0 +1,79 @@
+/** The contract between a program and the backend. docs/architecture.md lists the accessors that its WGSL may call. */
+import {ceilDiv, product} from '../arithmetic';
+import {type DispatchLayout, flatDispatchLayout} from '../wgsl/coordinates';
+import type {Width} from '../wgsl/syntax';
+import type {Uniforms} from '../wgsl/uniform_block';
+
+export type Triple = readonly [number, number, number];
+
+/**
+ * What may be computed inside a program's loads: 'any' cheap expression where it reads each element about once,
+ * only 'views' where it reads them many times, and 'none' where even an index map would cost more than a copy.
+ */
+export type LoadFusion = 'any'|'views'|'none';
+
+/**
+ * An immutable description of one dispatch. Its own fields are its cache key, so they are plain data or
+ * instances of classes that hold plain data, never closures.
+ */
+export interface WebGPUProgram {
+  readonly variableNames: readonly string[];
+  readonly outputShape: readonly number[];
+  readonly workgroupSize: Triple;
+  /** Workgroups along x, y and z. A count past the device's limit is folded. */
+  readonly dispatch: Triple;
+  /** Gives `getOutputCoords()` its meaning. */
+  readonly dispatchLayout?: DispatchLayout;
+  /** Defaults to 'none'. */
+  readonly loadFusion?: LoadFusion;
+  /** Promises that every output element goes through `store` or `store4` exactly once. */
+  readonly storeFusion?: boolean;
+  /**
+   * The output starts as a copy of one extra, last input, and the code updates it through
+   * `atomicOutput: array<atomic<i32>>`.
+   */
+  readonly atomic?: boolean;
+  getUniforms?(): Uniforms;
+  /** WGSL that defines `main()`, `main(index: i32)` or `main(group: vec3<i32>, local: i32)`. */
+  getUserCode(): string;
+}
+
+const THREADS = 128;
+
+/** A program in which each thread computes one output element, or four adjacent ones. */
+export abstract class PerElementProgram implements WebGPUProgram {
+  abstract readonly variableNames: readonly string[];
+
+  constructor(readonly outputShape: readonly number[], readonly width: Width = 1) {}
+
+  get workgroupSize(): Triple {
+    return [THREADS, 1, 1];
+  }
+
+  get dispatch(): Triple {
+    return [ceilDiv(product(this.outputShape), THREADS * this.width), 1, 1];
+  }
+
+  get dispatchLayout(): DispatchLayout {
+    return flatDispatchLayout(this.outputShape);
+  }
+
+  get loadFusion(): LoadFusion {
+    return 'views';
+  }
+
+  get storeFusion(): boolean {
+    return true;
+  }
+
+  /** WGSL that defines `fn element(index: i32)`, returning `Out`, or `vec4<Out>` at width 4. */
+  protected abstract getElementCode(): string;
+
+  getUserCode(): string {
+    return `${this.getElementCode()}
+fn main(thread: i32) {
+  let index = thread * ${this.width};
+  if (index < uniforms.size) { ${this.width === 4 ? 'store4' : 'store'}(index, element(index)); }
+}`;
+  }
+}

@@ -1,0 +1,110 @@
+/**
+ * Finds out whether submitted work ran. WebGPU drops a command buffer with an invalid part, which would leave
+ * stale data to be read, and it reports errors only asynchronously. So work that is not yet proven also clears a
+ * flag on the GPU, which a synchronous read can fetch.
+ */
+import {range} from '../arithmetic';
+
+const FLAGS = 1024;
+export const FLAG_BYTES = FLAGS * 4;
+const RAISED = new Uint32Array([1]);
+
+export class Check {
+  state: 'pending'|'passed'|'failed' = 'pending';
+  settled: Promise<void> = Promise.resolve();
+  private cause = 'the device rejected its shader or its buffers; an asynchronous read gives the details';
+
+  constructor(private readonly label: string) {}
+
+  static failure(label: string, cause: string): Check {
+    const check = new Check(label);
+    check.fail(cause);
+    return check;
+  }
+
+  get error(): Error {
+    return new Error(`WebGPU could not run ${this.label}: ${this.cause}`);
+  }
+
+  fail(cause = this.cause): void {
+    this.state = 'failed';
+    this.cause = cause;
+  }
+}
+
+export const NO_CHECKS: readonly Check[] = [];
+
+/** The checks of both lists that have not passed. */
+export function mergeChecks(a: readonly Check[], b: readonly Check[]): readonly Check[] {
+  if (b.length === 0 || (a === b && a.every(check => check.state !== 'passed'))) return a;
+  const open = [...new Set([...a, ...b])].filter(check => check.state !== 'passed');
+  return open.length > 0 ? open : NO_CHECKS;
+}
+
+export function throwIfFailed(checks: readonly Check[]): void {
+  const failed = checks.find(check => check.state === 'failed');
+  if (failed !== undefined) throw failed.error;
+}
+
+/** Runs `work` and resolves to the first GPU error that it causes. */
+export function catchGpuErrors(device: GPUDevice, work: () => void): Promise<GPUError|null> {
+  const filters: readonly GPUErrorFilter[] = ['validation', 'internal', 'out-of-memory'];
+  for (const filter of filters) device.pushErrorScope(filter);
+  let errors: Promise<GPUError|null>[];
+  try {
+    work();
+  } finally {
+    errors = filters.map(() => device.popErrorScope().catch(() => null));
+  }
+  return Promise.all(errors).then(found => found.find(error => error !== null) ?? null);
+}
+
+export class CheckBoard {
+  readonly flags: GPUBuffer;
+  private readonly freeFlags = range(FLAGS);
+  private readonly pending = new Map<Check, number>();
+
+  constructor(private readonly device: GPUDevice) {
+    this.flags = device.createBuffer({size: FLAG_BYTES, usage: GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST});
+  }
+
+  get hasPending(): boolean {
+    return this.pending.size > 0;
+  }
+
+  get isFull(): boolean {
+    return this.freeFlags.length === 0;
+  }
+
+  /** Submits what `encode` records in a command buffer of its own. `explain` may know a better cause. */
+  submit(check: Check, encode: (encoder: GPUCommandEncoder) => void, explain?: () => Promise<string|null>): void {
+    const {device, flags} = this;
+    const index = this.freeFlags.pop() as number;
+    this.pending.set(check, index);
+    device.queue.writeBuffer(flags, index * 4, RAISED);
+    check.settled = catchGpuErrors(device, () => {
+      const encoder = device.createCommandEncoder();
+      encode(encoder);
+      encoder.clearBuffer(flags, index * 4, 4);
+      device.queue.submit([encoder.finish()]);
+    }).then(async error => {
+      if (error !== null) check.fail(await explain?.() ?? error.message);
+      this.close(check);
+    });
+  }
+
+  /** Settles every pending check from a copy of the flags made after all of them were submitted. */
+  settle(flags: Uint32Array): void {
+    for (const [check, index] of this.pending) {
+      if (flags[index] !== 0) check.fail();
+      this.close(check);
+    }
+  }
+
+  private close(check: Check): void {
+    if (check.state === 'pending') check.state = 'passed';
+    const index = this.pending.get(check);
+    if (index !== undefined) this.freeFlags.push(index);
+    this.pending.delete(check);
+  }
+}

@@ -1,0 +1,39 @@
+/** Gets a device with the adapter's real limits, and describes it. */
+import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
+
+const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query'];
+const WANTED_LIMITS = [
+  'maxBufferSize',
+  'maxStorageBufferBindingSize',
+  'maxStorageBuffersPerShaderStage',
+  'maxComputeWorkgroupStorageSize',
+  'maxComputeInvocationsPerWorkgroup',
+  'maxComputeWorkgroupSizeX',
+  'maxComputeWorkgroupSizeY',
+  'maxComputeWorkgroupsPerDimension',
+  'maxTextureDimension2D',
+] as const;
+
+/** More would only make shaders slow to compile. */
+const MOST_BINDINGS = 32;
+
+export function requestDevice(adapter: GPUAdapter, defaultLimits: boolean): Promise<GPUDevice> {
+  if (defaultLimits) return adapter.requestDevice();
+  return adapter.requestDevice({
+    requiredFeatures: WANTED_FEATURES.filter(feature => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(WANTED_LIMITS.map(name => [name, adapter.limits[name]])),
+  });
+}
+
+export function profileOf({limits, adapterInfo}: GPUDevice): DeviceProfile {
+  return {
+    maxBindings: Math.min(limits.maxStorageBuffersPerShaderStage, MOST_BINDINGS),
+    // Buffers are padded to 16 bytes.
+    maxBindingBytes: Math.floor(Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize) / 16) * 16,
+    maxWorkgroupBytes: limits.maxComputeWorkgroupStorageSize,
+    maxWorkgroupsPerDimension: limits.maxComputeWorkgroupsPerDimension,
+    uniformAlignment: limits.minUniformBufferOffsetAlignment,
+    // WebGPU does not tell a device's size, and the vendor is the only hint.
+    threadsToFill: adapterInfo.vendor === 'nvidia' ? 65536 : BASELINE_PROFILE.threadsToFill,
+  };
+}

@@ -1,0 +1,29 @@
+/** What the planner hands the runtime: dispatches over numbered slots, with no buffer or scalar bound yet. */
+import type {ScalarPatch} from '../wgsl/uniform_block';
+
+export interface Step {
+  /** The kernels whose work it does, joined by '+'. */
+  readonly label: string;
+  readonly code: string;
+  readonly workgroups: readonly [number, number, number];
+  /** In binding order: `readCount` that it reads, then those that it writes. */
+  readonly slots: readonly number[];
+  readonly readCount: number;
+  /** What it writes also depends on what the buffer held. */
+  readonly updatesInPlace: boolean;
+  /** Slots that nothing needs after this step. */
+  readonly releases: readonly number[];
+  readonly uniformOffset: number;
+  readonly uniformBytes: number;
+}
+
+export interface Plan {
+  readonly steps: readonly Step[];
+  readonly slotBytes: readonly number[];
+  /** Slots that need a buffer beforehand, and those that have one afterwards. */
+  readonly inputs: readonly number[];
+  readonly outputs: readonly number[];
+  /** Every step's uniform block. */
+  readonly uniformWords: Int32Array<ArrayBuffer>;
+  readonly scalarPatches: readonly ScalarPatch[];
+}

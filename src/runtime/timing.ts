@@ -1,0 +1,57 @@
+/** Times each dispatch with timestamp queries. */
+
+export interface DispatchTiming {
+  /** The kernels whose work the dispatch does, joined by '+'. */
+  readonly label: string;
+  readonly code: string;
+  readonly ms: number;
+}
+
+/** A query set holds at most 4,096 timestamps. */
+const DISPATCHES_PER_SET = 256;
+
+export class Stopwatch {
+  private readonly dispatches: {label: string, code: string}[] = [];
+  private readonly sets: GPUQuerySet[] = [];
+  private readonly nested: Promise<DispatchTiming[]>[] = [];
+
+  constructor(private readonly device: GPUDevice) {}
+
+  /** The descriptor for a pass that holds only this dispatch. */
+  passFor(dispatch: {label: string, code: string}): GPUComputePassDescriptor {
+    const index = (this.dispatches.push(dispatch) - 1) % DISPATCHES_PER_SET;
+    if (index === 0) this.sets.push(this.device.createQuerySet({type: 'timestamp', count: DISPATCHES_PER_SET * 2}));
+    const querySet = this.sets[this.sets.length - 1];
+    return {timestampWrites: {querySet, beginningOfPassWriteIndex: index * 2, endOfPassWriteIndex: index * 2 + 1}};
+  }
+
+  /** Counts what a stopwatch that ran inside this one measures. */
+  include(results: Promise<DispatchTiming[]>): void {
+    this.nested.push(results);
+  }
+
+  /** Call it once, after the timed work is submitted. */
+  async results(): Promise<DispatchTiming[]> {
+    return (await Promise.all([...this.nested, this.ownResults()])).flat();
+  }
+
+  private async ownResults(): Promise<DispatchTiming[]> {
+    const {device, dispatches, sets} = this;
+    if (sets.length === 0) return [];
+    const setBytes = DISPATCHES_PER_SET * 16;
+    const size = sets.length * setBytes;
+    const resolved = device.createBuffer({size, usage: GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC});
+    const staging = device.createBuffer({size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST});
+    const encoder = device.createCommandEncoder();
+    sets.forEach((set, i) => encoder.resolveQuerySet(set, 0, set.count, resolved, i * setBytes));
+    encoder.copyBufferToBuffer(resolved, 0, staging, 0, size);
+    device.queue.submit([encoder.finish()]);
+    try {
+      await staging.mapAsync(GPUMapMode.READ);
+      const stamps = new BigInt64Array(staging.getMappedRange());
+      return dispatches.map(({label, code}, i) => ({label, code, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));
+    } finally {
+      for (const resource of [resolved, staging, ...sets]) resource.destroy();
+    }
+  }
+}

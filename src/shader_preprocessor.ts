@@ -1,0 +1,127 @@
+/**
+ * Completes a program's WGSL: bindings, the uniform struct, accessors, coordinates and the entry point.
+ * Only what the code names is generated, so a program that ignores shapes has one shader for every rank.
+ */
+import {product, range} from './arithmetic';
+import type {Triple, WebGPUProgram} from './programs/program';
+import {BufferBindings} from './wgsl/buffer_bindings';
+import {flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
+import {entryPoint} from './wgsl/entry_point';
+import type {Wiring} from './wgsl/expression';
+import {ExpressionWriter} from './wgsl/expression_writer';
+import {libraryFor} from './wgsl/scalar_library';
+import {identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
+import {int, type ScalarPatch, UniformBlock} from './wgsl/uniform_block';
+
+export interface PreprocessedShader {
+  /** Begins with the program's own code, so a compiler's line numbers are the program's. */
+  readonly code: string;
+  readonly workgroups: Triple;
+  /** Slots in binding order: the uniform block is binding 0, then come the reads, then the writes. */
+  readonly reads: readonly number[];
+  readonly writes: readonly number[];
+  readonly uniformWords: readonly number[];
+  readonly scalarPatches: readonly ScalarPatch[];
+}
+
+/** Declarations by the identifier that asks for them. A uniform's maker returns no code. */
+type Declarations = Map<string, () => string>;
+
+const WIDTHS: readonly Width[] = [1, 4];
+
+export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups: number): PreprocessedShader {
+  const block = new UniformBlock();
+  const buffers = new BufferBindings();
+  const writer = new ExpressionWriter(block, buffers);
+  for (const [name, uniform] of Object.entries(program.getUniforms?.() ?? {})) block.declare(name, uniform);
+  if (program.atomic) buffers.writeAtomically(wiring.stores[0].slot);
+
+  const declarations: Declarations = new Map();
+  offerInputs(declarations, program, wiring, block, writer);
+  offerOutputs(declarations, wiring, writer);
+  offerCoordinates(declarations, program, block);
+
+  const userCode = program.getUserCode();
+  const parts = [userCode];
+  const used = identifiersIn(userCode);
+  const ownFunctions = new Set(Array.from(userCode.matchAll(/\bfn\s+(\w+)/g), match => match[1]));
+  // A Set's iteration also visits what is added on the way.
+  for (const name of used) {
+    const code = ownFunctions.has(name) ? undefined : declarations.get(name)?.();
+    if (!code) continue;
+    parts.push(code);
+    for (const identifier of identifiersIn(code)) used.add(identifier);
+  }
+  const entry = entryPoint(userCode, used, program.workgroupSize, program.dispatch, maxWorkgroups, block);
+  parts.push(writer.getCode());
+  parts.push(libraryFor(parts.join('\n')), buffers.getCode(), block.getCode(), entry.code);
+  return {
+    code: parts.join('\n'),
+    workgroups: entry.workgroups,
+    reads: buffers.readSlots,
+    writes: buffers.writeSlots,
+    uniformWords: block.words,
+    scalarPatches: block.patches,
+  };
+}
+
+function offerUniform(declarations: Declarations, block: UniformBlock, name: string, values: readonly number[]): void {
+  declarations.set(name, () => {
+    block.declare(name, values.length > 0 ? int(...values) : int(1));
+    return '';
+  });
+}
+
+function offerInputs(
+    declarations: Declarations, program: WebGPUProgram, wiring: Wiring, block: UniformBlock,
+    writer: ExpressionWriter): void {
+  program.variableNames.forEach((variable, i) => {
+    const {shape, value} = wiring.inputs[i];
+    const name = variable[0].toUpperCase() + variable.slice(1);
+    const shapeName = `${variable[0].toLowerCase()}${variable.slice(1)}Shape`;
+    const type = scalarType(value.dtype);
+    const coords = range(shape.length).map(axis => `d${axis}`);
+    const parameters = coords.map(coord => `${coord}: i32`).join(', ');
+    offerUniform(declarations, block, shapeName, shape);
+    declarations.set(`${name}Type`, () => `alias ${name}Type = ${type};`);
+    for (const width of WIDTHS) {
+      const load = `load${name}${widthSuffix(width)}`;
+      const read = `read${name}${widthSuffix(width)}`;
+      const result = vectorType(type, width);
+      declarations.set(load, () => `fn ${load}(index: i32) -> ${result} { return ${writer.evaluate(value, width, 'index')}; }`);
+      declarations.set(
+          read, () => `fn ${read}(${parameters}) -> ${result} { return ${load}(${flatIndex(`uniforms.${shapeName}`, coords)}); }`);
+    }
+  });
+}
+
+function offerOutputs(declarations: Declarations, wiring: Wiring, writer: ExpressionWriter): void {
+  const type = scalarType(wiring.outputDType);
+  declarations.set('Out', () => `alias Out = ${type};`);
+  for (const width of WIDTHS) {
+    const store = `store${widthSuffix(width)}`;
+    declarations.set(
+        store,
+        () => `fn ${store}(index: i32, value: ${vectorType(type, width)}) {\n  ${writer.writeStores(wiring.stores, width)}\n}`);
+    wiring.sweeps.forEach((stores, i) => {
+      const sweep = `sweep${i}x${width}`;
+      declarations.set(sweep, () => `fn ${sweep}(index: i32) {\n  ${writer.writeStores(stores, width)}\n}`);
+    });
+  }
+}
+
+function offerCoordinates(declarations: Declarations, program: WebGPUProgram, block: UniformBlock): void {
+  const {outputShape} = program;
+  const rank = outputShape.length;
+  const split = (indices: [string, readonly number[]][]): string =>
+      `-> ${block.coordsType(rank)} {\n  ${splitIndices('uniforms.outShape', rank, new Map(indices))}\n}`;
+  offerUniform(declarations, block, 'outShape', outputShape);
+  offerUniform(declarations, block, 'size', [product(outputShape)]);
+  declarations.set('getCoordsFromIndex', () => `fn getCoordsFromIndex(index: i32) ${split([['index', range(rank)]])}`);
+  declarations.set('getOutputCoords', () => {
+    const {x, y = [], z = []} = program.dispatchLayout ?? flatDispatchLayout(outputShape);
+    const isFlat = y.length === 0 && z.length === 0;
+    return `fn getOutputCoords() ${
+        split(isFlat ? [['globalIndex', x]] : [['globalId.x', x], ['globalId.y', y], ['globalId.z', z]])}`;
+  });
+}

@@ -1,0 +1,73 @@
+/** Declares a shader's storage buffers, each with the widest element type that its accesses allow. */
+import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType, type Width} from './syntax';
+
+interface Binding {
+  readonly name: string;
+  readonly type: ScalarType;
+  readonly widths: Set<Width>;
+}
+
+export class BufferBindings {
+  private readonly inputs = new Map<number, Binding>();
+  private readonly outputs = new Map<number, Binding>();
+  private atomicSlot: number|null = null;
+
+  get readSlots(): number[] {
+    return [...this.inputs.keys()];
+  }
+
+  get writeSlots(): number[] {
+    return this.atomicSlot === null ? [...this.outputs.keys()] : [this.atomicSlot];
+  }
+
+  read(slot: number, dtype: DeviceDType, width: Width, index: string): string {
+    return `${access(this.inputs, 'input', slot, dtype, width)}(${index})`;
+  }
+
+  write(slot: number, dtype: DeviceDType, width: Width, index: string, value: string): string {
+    return `${access(this.outputs, 'output', slot, dtype, width)}(${index}, ${value});`;
+  }
+
+  /** Binds the only output as `atomicOutput`. */
+  writeAtomically(slot: number): void {
+    this.atomicSlot = slot;
+  }
+
+  getCode(): string {
+    const declarations = [...[...this.inputs.values()].map(inputCode), ...[...this.outputs.values()].map(outputCode)];
+    if (this.atomicSlot !== null) declarations.push('var<storage, read_write> atomicOutput: array<atomic<i32>>;');
+    return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');
+  }
+}
+
+function access(bindings: Map<number, Binding>, prefix: string, slot: number, dtype: DeviceDType, width: Width): string {
+  let binding = bindings.get(slot);
+  if (binding === undefined) {
+    binding = {name: `${prefix}Buffer${bindings.size}`, type: scalarType(dtype), widths: new Set()};
+    bindings.set(slot, binding);
+  }
+  binding.widths.add(width);
+  return `${binding.name}x${width}`;
+}
+
+function inputCode({name, type, widths}: Binding): string {
+  const wide = widths.has(4);
+  const lines = [`var<storage, read> ${name}: array<${vectorType(type, wide ? 4 : 1)}>;`];
+  if (wide) lines.push(`fn ${name}x4(i: i32) -> vec4<${type}> { return ${name}[u32(i) >> 2u]; }`);
+  if (widths.has(1)) {
+    lines.push(`fn ${name}x1(i: i32) -> ${type} { return ${name}${wide ? '[u32(i) >> 2u][i & 3]' : '[i]'}; }`);
+  }
+  return lines.join('\n');
+}
+
+// Writing one component of a vector may write all four, so any narrow write makes the whole buffer narrow.
+function outputCode({name, type, widths}: Binding): string {
+  const narrow = widths.has(1);
+  const lines = [`var<storage, read_write> ${name}: array<${vectorType(type, narrow ? 1 : 4)}>;`];
+  if (narrow) lines.push(`fn ${name}x1(i: i32, value: ${type}) { ${name}[i] = value; }`);
+  if (widths.has(4)) {
+    const body = narrow ? unroll(4, j => `${name}[i + ${j}] = value[${j}];`, ' ') : `${name}[u32(i) >> 2u] = value;`;
+    lines.push(`fn ${name}x4(i: i32, value: vec4<${type}>) { ${body} }`);
+  }
+  return lines.join('\n');
+}

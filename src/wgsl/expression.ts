@@ -1,0 +1,39 @@
+/** What fusion puts behind a program's accessors: expressions over buffers, host scalars and the program's result. */
+import type {IndexMap} from './index_map';
+import type {DeviceDType, ScalarType} from './syntax';
+
+/** One elementwise op for one set of operand types. */
+export interface ScalarFunction {
+  /** Unique among functions with different bodies. */
+  readonly name: string;
+  /** The types of the arguments `a`, `b`, `c`, ... An operand of another type is converted. */
+  readonly parameters: readonly ScalarType[];
+  readonly dtype: DeviceDType;
+  /** WGSL statements that return the result. */
+  readonly body: string;
+}
+
+export type Expression = {readonly dtype: DeviceDType}&(
+    {readonly kind: 'buffer', readonly slot: number}|
+    {readonly kind: 'scalar', readonly slot: number}|
+    /** The value that the program passes to `store`. */
+    {readonly kind: 'result'}|
+    /** A private variable that the program has set. */
+    {readonly kind: 'variable', readonly name: string}|
+    {readonly kind: 'apply', readonly fn: ScalarFunction, readonly args: readonly Expression[]}|
+    {readonly kind: 'view', readonly map: IndexMap, readonly source: Expression, readonly fill?: Expression});
+
+export interface Store {
+  readonly slot: number;
+  readonly value: Expression;
+}
+
+export interface Wiring {
+  /** One for each of the program's `variableNames`. */
+  readonly inputs: readonly {readonly shape: readonly number[], readonly value: Expression}[];
+  readonly outputDType: DeviceDType;
+  /** What `store(index, value)` writes. */
+  readonly stores: readonly Store[];
+  /** What `sweep0(index)`, `sweep1(index)`, ... write: values that need no result passed in. */
+  readonly sweeps: readonly (readonly Store[])[];
+}

@@ -1,0 +1,123 @@
+/** Turns expressions into WGSL functions of a flat index. */
+import type {BufferBindings} from './buffer_bindings';
+import type {Expression, ScalarFunction, Store} from './expression';
+import {indexMapCode, isPadded, quadAccess, sizeOfMap} from './index_map';
+import {scalarType, unroll, vectorType, type Width} from './syntax';
+import {int, type UniformBlock} from './uniform_block';
+
+type View = Extract<Expression, {kind: 'view'}>;
+
+/** The body of one function. Values at its `index` are computed once, however often they are used. */
+interface Scope {
+  readonly width: Width;
+  readonly lines: string[];
+  readonly names: Map<Expression, string>;
+}
+
+const ARGUMENT_NAMES = 'abcdefgh';
+
+export class ExpressionWriter {
+  private readonly functions: string[] = [];
+  private readonly scalarFunctions = new Set<string>();
+  private readonly evaluators = {1: new Map<Expression, string>(), 4: new Map<Expression, string>()};
+
+  constructor(private readonly block: UniformBlock, private readonly buffers: BufferBindings) {}
+
+  /** WGSL for the value at `index`, which must be a multiple of the width. */
+  evaluate(expression: Expression, width: Width, index: string): string {
+    switch (expression.kind) {
+      case 'buffer':
+        return this.buffers.read(expression.slot, expression.dtype, width, index);
+      case 'scalar':
+        return splat(this.block.scalar(expression.slot, scalarType(expression.dtype)), width);
+      case 'variable':
+        return splat(expression.name, width);
+      case 'result':
+        return 'value';
+      default:
+        return `${this.evaluator(expression, width)}(${index})`;
+    }
+  }
+
+  /** Statements that write every store at `index`. */
+  writeStores(stores: readonly Store[], width: Width): string {
+    const scope: Scope = {width, lines: [], names: new Map()};
+    const writes =
+        stores.map(({slot, value}) => this.buffers.write(slot, value.dtype, width, 'index', this.bind(value, scope)));
+    return [...scope.lines, ...writes].join('\n  ');
+  }
+
+  getCode(): string {
+    return this.functions.join('\n');
+  }
+
+  private evaluator(expression: Expression, width: Width): string {
+    let name = this.evaluators[width].get(expression);
+    if (name === undefined) {
+      const body = expression.kind === 'view' ? this.viewBody(expression, width) : this.applyBody(expression, width);
+      name = `fused${this.functions.length}`;
+      const type = vectorType(scalarType(expression.dtype), width);
+      this.functions.push(`fn ${name}(index: i32) -> ${type} {\n  ${body}\n}`);
+      this.evaluators[width].set(expression, name);
+    }
+    return name;
+  }
+
+  private applyBody(expression: Expression, width: Width): string {
+    const scope: Scope = {width, lines: [], names: new Map()};
+    const result = this.bind(expression, scope);
+    return [...scope.lines, `return ${result};`].join('\n  ');
+  }
+
+  private viewBody(view: View, width: Width): string {
+    const {map, source, fill} = view;
+    const access = width === 4 ? quadAccess(map) : 'vector';
+    if (access === 'scattered') {
+      const size = sizeOfMap(map);
+      const last = size % 4 === 0 ? null : this.block.add(int(size - 1));
+      const at = (lane: number): string => last === null ? `index + ${lane}` : `min(index + ${lane}, ${last})`;
+      return `return vec4(${unroll(4, lane => this.evaluate(view, 1, at(lane)), ', ')});`;
+    }
+    const locate = indexMapCode(map, this.block);
+    const value = access === 'repeated' ? splat(this.evaluate(source, 1, 'source'), width) :
+                                          this.evaluate(source, width, 'source');
+    if (fill === undefined || !isPadded(map)) return `${locate}\n  return ${value};`;
+    return `${locate}\n  return select(${splat(this.evaluate(fill, 1, '0'), width)}, ${value}, inside);`;
+  }
+
+  private bind(expression: Expression, scope: Scope): string {
+    let name = scope.names.get(expression);
+    if (name === undefined) {
+      const code = expression.kind === 'apply' ? this.call(expression.fn, expression.args, scope) :
+                                                 this.evaluate(expression, scope.width, 'index');
+      name = `v${scope.names.size}`;
+      scope.names.set(expression, name);
+      scope.lines.push(`let ${name} = ${code};`);
+    }
+    return name;
+  }
+
+  private call(fn: ScalarFunction, args: readonly Expression[], scope: Scope): string {
+    const values = args.map((arg, i) => {
+      const value = this.bind(arg, scope);
+      return scalarType(arg.dtype) === fn.parameters[i] ? value : `${vectorType(fn.parameters[i], scope.width)}(${value})`;
+    });
+    return `${this.define(fn, scope.width)}(${values.join(', ')})`;
+  }
+
+  private define(fn: ScalarFunction, width: Width): string {
+    const name = `${fn.name}_x${width}`;
+    if (this.scalarFunctions.has(name)) return name;
+    this.scalarFunctions.add(name);
+    const parameters = fn.parameters.map((type, i) => `${ARGUMENT_NAMES[i]}: ${vectorType(type, width)}`);
+    const lane = (j: number): string =>
+        `${this.define(fn, 1)}(${fn.parameters.map((_, i) => `${ARGUMENT_NAMES[i]}[${j}]`).join(', ')})`;
+    const body = width === 1 ? fn.body : `return vec4(${unroll(4, lane, ', ')});`;
+    this.functions.push(`fn ${name}(${parameters.join(', ')}) -> ${vectorType(scalarType(fn.dtype), width)} { ${body} }`);
+    return name;
+  }
+}
+
+function splat(value: string, width: Width): string {
+  return width === 1 ? value : `vec4(${value})`;
+}

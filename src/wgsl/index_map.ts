@@ -1,0 +1,114 @@
+/** Index maps say where each element of a view lies in its source: slices, transposes, broadcasts and pads. */
+import {int, uint, type UniformBlock} from './uniform_block';
+
+export interface MapAxis {
+  readonly size: number;
+  /** The step in the source for a step along this axis: 0 repeats, and a negative one reverses. */
+  readonly stride: number;
+  /** Coordinates outside [start, end) are padding. */
+  readonly start: number;
+  readonly end: number;
+}
+
+export interface IndexMap {
+  readonly axes: readonly MapAxis[];
+  /** The source index of coordinate 0 on every axis, which padding can make negative. */
+  readonly offset: number;
+}
+
+export function mapAxis(size: number, stride: number, start = 0, end = size): MapAxis {
+  return {size, stride, start, end};
+}
+
+function isPaddedAxis({size, start, end}: MapAxis): boolean {
+  return start > 0 || end < size;
+}
+
+/** Builds a map with as few axes as possible, so that views of different ranks share a shader. */
+export function indexMap(axes: readonly MapAxis[], offset = 0): IndexMap {
+  const merged: MapAxis[] = [];
+  for (const axis of axes) {
+    const padded = isPaddedAxis(axis);
+    if (axis.size === 1 && !padded) continue;
+    const outer = merged.length > 0 ? merged[merged.length - 1] : null;
+    if (outer !== null && !padded && outer.stride === axis.stride * axis.size) {
+      merged[merged.length - 1] =
+          mapAxis(outer.size * axis.size, axis.stride, outer.start * axis.size, outer.end * axis.size);
+    } else {
+      merged.push(axis);
+    }
+  }
+  return {axes: merged.length > 0 ? merged : [mapAxis(1, 1)], offset};
+}
+
+export function sizeOfMap({axes}: IndexMap): number {
+  return axes.reduce((size, axis) => size * axis.size, 1);
+}
+
+export function isPadded({axes}: IndexMap): boolean {
+  return axes.some(isPaddedAxis);
+}
+
+export function isIdentity(map: IndexMap, sourceSize: number): boolean {
+  const [axis] = map.axes;
+  return map.axes.length === 1 && map.offset === 0 && axis.stride === 1 && axis.size === sourceSize && !isPadded(map);
+}
+
+/** Whether the map repeats one value for each of `rows` along `length` elements. */
+export function isRowBroadcast(map: IndexMap, rows: number, length: number): boolean {
+  const {axes, offset} = map;
+  const last = axes[axes.length - 1];
+  if (offset !== 0 || isPadded(map) || last.size !== length || last.stride !== 0) return false;
+  return rows === 1 ? axes.length === 1 : axes.length === 2 && axes[0].size === rows && axes[0].stride === 1;
+}
+
+/** How four aligned elements of the view lie in the source. */
+export function quadAccess(map: IndexMap): 'vector'|'repeated'|'scattered' {
+  const {axes, offset} = map;
+  const {size, stride, start, end} = axes[axes.length - 1];
+  if (axes.length === 1 && stride === 0 && !isPadded(map)) return 'repeated';
+  if (size % 4 !== 0 || start % 4 !== 0 || end % 4 !== 0) return 'scattered';
+  if (stride === 0) return 'repeated';
+  const aligned = offset % 4 === 0 && axes.slice(0, -1).every(axis => axis.stride % 4 === 0);
+  return stride === 1 && aligned ? 'vector' : 'scattered';
+}
+
+/** Statements that turn `index` into `source` and, for a padded map, `inside`. */
+export function indexMapCode({axes, offset}: IndexMap, block: UniformBlock): string {
+  const lines: string[] = [];
+  const terms = offset === 0 ? [] : [block.add(int(offset))];
+  const bounds: string[] = [];
+  let rest = 'u32(index)';
+  for (let i = axes.length - 1; i >= 0; i--) {
+    const axis = axes[i];
+    let coord = rest;
+    if (i > 0) {
+      const size = block.add(uint(axis.size));
+      lines.push(`let rest${i} = ${rest} / ${size};`);
+      coord = `${rest} - rest${i} * ${size}`;
+      rest = `rest${i}`;
+    }
+    lines.push(`let d${i} = i32(${coord});`);
+    if (axis.stride !== 0) terms.push(axis.stride === 1 ? `d${i}` : `d${i} * ${block.add(int(axis.stride))}`);
+    if (isPaddedAxis(axis)) {
+      bounds.push(`(d${i} >= ${block.add(int(axis.start))}) & (d${i} < ${block.add(int(axis.end))})`);
+    }
+  }
+  const source = terms.join(' + ') || '0';
+  if (bounds.length === 0) lines.push(`let source = ${source};`);
+  else lines.push(`let inside = ${bounds.join(' & ')};`, `let source = select(0, ${source}, inside);`);
+  return lines.join('\n  ');
+}
+
+/** The source index of every element, or -1 for padding. For small views of host data. */
+export function sourceIndices({axes, offset}: IndexMap): number[] {
+  let indices = [offset];
+  for (const {size, stride, start, end} of axes) {
+    const next: number[] = [];
+    for (const index of indices) {
+      for (let i = 0; i < size; i++) next.push(i >= start && i < end ? index + i * stride : NaN);
+    }
+    indices = next;
+  }
+  return indices.map(index => Number.isNaN(index) ? -1 : index);
+}

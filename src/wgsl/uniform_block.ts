@@ -1,0 +1,95 @@
+/** Lays out all the metadata of one dispatch as a single uniform struct. */
+import {roundUp} from '../arithmetic';
+import {coordsStruct, coordsType} from './coordinates';
+import {type ScalarType, vectorType} from './syntax';
+
+/** A uniform's type and value together. Several values make a vector. */
+export interface Uniform {
+  readonly type: ScalarType|'u32';
+  readonly values: readonly number[];
+}
+
+export type Uniforms = Readonly<Record<string, Uniform>>;
+
+export function int(...values: readonly number[]): Uniform {
+  return {type: 'i32', values};
+}
+
+export function uint(...values: readonly number[]): Uniform {
+  return {type: 'u32', values};
+}
+
+export function float(...values: readonly number[]): Uniform {
+  return {type: 'f32', values};
+}
+
+const floatScratch = new Float32Array(1);
+const bitsScratch = new Int32Array(floatScratch.buffer);
+
+export function floatBits(value: number): number {
+  floatScratch[0] = value;
+  return bitsScratch[0];
+}
+
+/** A word of the block that takes the value of a host scalar each time the dispatch runs. */
+export interface ScalarPatch {
+  readonly word: number;
+  readonly slot: number;
+}
+
+export class UniformBlock {
+  readonly words: number[] = [];
+  readonly patches: ScalarPatch[] = [];
+  private readonly fields = new Map<string, string>();
+  private readonly structRanks = new Set<number>();
+  private readonly scalarFields = new Map<number, string>();
+
+  /** Adds a field unless it is there, and returns the expression that reads it. */
+  declare(name: string, {type, values}: Uniform): string {
+    if (!this.fields.has(name)) {
+      const count = values.length;
+      const isStruct = count > 4;
+      this.padTo(count > 2 ? 4 : count);
+      for (const value of values) this.words.push(type === 'f32' ? floatBits(value) : value | 0);
+      if (isStruct) this.padTo(4);
+      this.fields.set(
+          name,
+          isStruct ? `@align(16) @size(${roundUp(count, 4) * 4}) ${name}: ${this.coordsType(count)}` :
+                     `${name}: ${vectorType(type, count)}`);
+    }
+    return `uniforms.${name}`;
+  }
+
+  /** Adds a field for generated code, which needs no name of its own. */
+  add(uniform: Uniform): string {
+    return this.declare(`field${this.fields.size}`, uniform);
+  }
+
+  scalar(slot: number, type: ScalarType): string {
+    let field = this.scalarFields.get(slot);
+    if (field === undefined) {
+      this.patches.push({word: this.words.length, slot});
+      field = this.add({type, values: [0]});
+      this.scalarFields.set(slot, field);
+    }
+    return field;
+  }
+
+  /** The type of coordinates of a rank, declared with the block if it is a struct. */
+  coordsType(rank: number): string {
+    if (rank > 4) this.structRanks.add(rank);
+    return coordsType(rank);
+  }
+
+  getCode(): string {
+    // WGSL has no empty struct.
+    if (this.fields.size === 0) this.add(int(0));
+    return `${[...this.structRanks].map(coordsStruct).join('\n')}
+struct Uniforms { ${[...this.fields.values()].join(', ')} }
+@group(0) @binding(0) var<uniform> uniforms: Uniforms;`;
+  }
+
+  private padTo(words: number): void {
+    while (this.words.length % words !== 0) this.words.push(0);
+  }
+}

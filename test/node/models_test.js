@@ -1,0 +1,28 @@
+import * as tf from '@tensorflow/tfjs-core';
+import {BACKEND, countWork, describeOnGpu} from '../support/backends.js';
+import {inputMaker, loadModel, relativeError, runFrame} from '../support/models.js';
+
+const MODELS = ['blazeface', 'facemesh', 'movenet-lightning', 'mobilefacenet', 'selfie', 'handlandmark-lite'];
+
+describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
+  for (const name of MODELS) {
+    it(`${name} agrees with the cpu backend, and a steady frame builds nothing`, async () => {
+      await tf.setBackend('cpu');
+      const onCpu = loadModel(name);
+      const reference = await runFrame(input => onCpu.execute(input), inputMaker(onCpu));
+      onCpu.dispose();
+
+      await tf.setBackend(BACKEND);
+      const model = loadModel(name);
+      const frame = () => runFrame(input => model.execute(input), inputMaker(model));
+      expect(relativeError(await frame(), reference)).toBeLessThan(1e-3);
+      await frame();
+      await frame();
+      const work = await countWork(async () => expect(relativeError(await frame(), reference)).toBeLessThan(1e-3));
+      console.log(name, JSON.stringify(work));
+      expect(work).toEqual(jasmine.objectContaining(
+          {plansMade: 0, pipelinesCreated: 0, buffersCreated: 0, bindGroupsCreated: 0, readBacks: 1}));
+      model.dispose();
+    });
+  }
+});
