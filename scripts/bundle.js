@@ -1,4 +1,5 @@
 /** Bundles a test, benchmark or example against the source. */
+import {realpathSync} from 'node:fs';
 import {join} from 'node:path';
 import {fileURLToPath} from 'node:url';
 import {build} from 'esbuild';
@@ -11,7 +12,7 @@ const TFJS_PACKAGES = /^@tensorflow\/tfjs-[a-z-]+$/;
 const oneCopyOfTfjs = {
   name: 'one-copy-of-tfjs',
   setup(builder) {
-    builder.onResolve({filter: TFJS_PACKAGES}, ({path}) => ({path: join(ROOT, 'node_modules', path, 'dist/index.js')}));
+    builder.onResolve({filter: TFJS_PACKAGES}, ({path}) => ({path: realpathSync(join(ROOT, 'node_modules', path, 'dist/index.js'))}));
     builder.onResolve({filter: /^tfjs-backend-webgpu-custom(\/node)?$/}, ({path}) =>
       ({path: join(ROOT, path.endsWith('/node') ? 'src/node.ts' : 'src/index.ts')}));
   },

@@ -1,22 +1,46 @@
+import {COMPLEX_KERNELS} from './complex';
 import {CONVOLUTION_KERNELS} from './convolution';
 import {CREATION_KERNELS} from './creation';
 import {DEPTHWISE_KERNELS} from './depthwise';
+import {DILATION_KERNELS} from './dilation';
+import {EINSUM_KERNELS} from './einsum';
 import {ELEMENTWISE_KERNELS} from './elementwise';
+import {GATHER_KERNELS} from './gather';
+import {HOST_KERNELS} from './host';
 import {IMAGE_KERNELS} from './image';
 import type {Kernel} from './kernel';
 import {MAT_MUL_KERNELS} from './mat_mul';
+import {NORMALIZATION_KERNELS} from './normalization';
+import {PIXELS_KERNELS} from './pixels';
 import {POOLING_KERNELS} from './pooling';
+import {POOLING_GRADIENTS_KERNELS} from './pooling_gradients';
 import {REDUCTION_KERNELS} from './reduction';
+import {SCAN_KERNELS} from './scan';
+import {SCATTER_KERNELS} from './scatter';
 import {SHAPE_KERNELS} from './shape';
+import {SPECTRAL_KERNELS} from './spectral';
+import {TOP_K_KERNELS} from './top_k';
 
 export const ALL_KERNELS: readonly Kernel[] = [
+  ...COMPLEX_KERNELS,
   ...CONVOLUTION_KERNELS,
   ...CREATION_KERNELS,
   ...DEPTHWISE_KERNELS,
+  ...DILATION_KERNELS,
+  ...EINSUM_KERNELS,
   ...ELEMENTWISE_KERNELS,
+  ...GATHER_KERNELS,
+  ...HOST_KERNELS,
   ...IMAGE_KERNELS,
   ...MAT_MUL_KERNELS,
+  ...NORMALIZATION_KERNELS,
+  ...PIXELS_KERNELS,
   ...POOLING_KERNELS,
+  ...POOLING_GRADIENTS_KERNELS,
   ...REDUCTION_KERNELS,
+  ...SCAN_KERNELS,
+  ...SCATTER_KERNELS,
   ...SHAPE_KERNELS,
+  ...SPECTRAL_KERNELS,
+  ...TOP_K_KERNELS,
 ];
