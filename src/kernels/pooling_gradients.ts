@@ -1,3 +1,46 @@
-import type {Kernel} from './kernel';
+/** The gradients of max and average pooling. */
+import {
+  AvgPool3DGrad, type AvgPool3DGradAttrs, AvgPoolGrad, backend_util, MaxPool3DGrad, MaxPoolGrad, type MaxPoolGradAttrs,
+} from '@tensorflow/tfjs-core';
+import {deviceDType, type Operand, runProgram} from '../graph/operand';
+import {AveragePoolGradientProgram} from '../programs/pool_gradient';
+import type {SlidingWindow} from '../programs/window';
+import type {WindowSearch} from '../programs/window_search';
+import {type Kernel, kernel} from './kernel';
+import {assertGradientShape, maximumGradient} from './ops/pools';
+import {fill} from './ops/views';
+import {window2D, window3D} from './ops/windows';
 
-export const POOLING_GRADIENTS_KERNELS: Kernel[] = [];
+type WindowMaker<Attrs> = (input: Operand, attrs: Attrs) => SlidingWindow;
+
+const planarWindow: WindowMaker<MaxPoolGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) =>
+    window2D(backend_util.computePool2DInfo(shape as [number, number, number, number], filterSize, strides, 1, pad, dimRoundingMode));
+
+const volumeWindow: WindowMaker<AvgPool3DGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) => window3D(
+    backend_util.computePool3DInfo(shape as [number, number, number, number, number], filterSize, strides, 1, pad, dimRoundingMode));
+
+function maxGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>, ties: WindowSearch['ties']): Kernel {
+  return kernel<Attrs>(name, ({dy, input}, attrs, graph) => {
+    const window = windowOf(input, attrs);
+    assertGradientShape(name, dy, window);
+    return maximumGradient(graph, dy, [input], window, {kind: 'max', dtype: deviceDType(input), ties});
+  });
+}
+
+function averageGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>): Kernel {
+  return kernel<Attrs>(name, ({dy, input}, attrs, graph) => {
+    // Core drops the rounding mode on the way to AvgPoolGrad, so only dy knows the size of the output.
+    const window = {...windowOf(input, attrs), output: dy.shape.slice(1, -1)};
+    assertGradientShape(name, dy, window);
+    if (dy.value.size === 0) return fill(graph, input.shape, 0, 'float32');
+    return runProgram(graph, new AveragePoolGradientProgram(window), [dy], 'float32');
+  });
+}
+
+export const POOLING_GRADIENTS_KERNELS = [
+  // Core's specs give a tie to the first element in two dimensions, and to the last in three.
+  maxGradientKernel(MaxPoolGrad, planarWindow, 'first'),
+  maxGradientKernel(MaxPool3DGrad, volumeWindow, 'last'),
+  averageGradientKernel(AvgPoolGrad, planarWindow),
+  averageGradientKernel(AvgPool3DGrad, volumeWindow),
+];

@@ -1,18 +1,34 @@
-/** Max and average pooling over two or three spatial axes, four channels at a time where they allow. */
-import {product, range, stridesOf} from '../arithmetic';
-import {type DeviceDType, vectorType, widthFor, widthSuffix} from '../wgsl/syntax';
+/** Max and average pooling and greyscale dilation, four channels at a time where they allow. */
+import {type DeviceDType, scalarType, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import type {Uniforms} from '../wgsl/uniform_block';
 import {PerElementProgram} from './program';
-import {INT_MIN} from './reducers';
-import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
+import {INT_MAX, INT_MIN} from './reducers';
+import {outputShapeOf, type SlidingWindow, windowUniforms} from './window';
+import {eachTap, perOutputCode} from './window_loops';
 
-const MOST_UNROLLED_TAPS = 9;
+/** A dilation is a maximum with a filter `w` added to the window. */
+export type PoolKind = 'max'|'avg'|'dilation';
+
+/** Defines `fn tapValue(source: i32, tap: Point, channel: i32)`: what a window of this kind compares or adds. */
+export function tapValueCode(kind: PoolKind, dtype: DeviceDType, width: Width): string {
+  const type = vectorType(kind === 'avg' ? 'f32' : scalarType(dtype), width);
+  const suffix = widthSuffix(width);
+  // A sum that wrapped round would win or lose wrongly, so integers saturate.
+  const add = dtype === 'float32' ? 'x + w' : `clamp(x, ${INT_MIN} - min(w, ${type}(0)), ${INT_MAX} - max(w, ${type}(0))) + w`;
+  return `fn tapValue(source: i32, tap: Point, channel: i32) -> ${type} {
+  let x = ${type}(loadX${suffix}(source));
+  ${kind === 'dilation' ? `let w = ${type}(loadW${suffix}(flatten(0, tap, uniforms.filterSize) * uniforms.inChannels + channel));
+  return ${add};` : 'return x;'}
+}`;
+}
 
 export class PoolProgram extends PerElementProgram {
-  readonly variableNames = ['x'];
-
-  constructor(private readonly window: SlidingWindow, private readonly kind: 'max'|'avg', private readonly dtype: DeviceDType) {
+  constructor(private readonly window: SlidingWindow, private readonly kind: PoolKind, private readonly dtype: DeviceDType) {
     super(outputShapeOf(window), widthFor(window.inChannels));
+  }
+
+  get variableNames(): string[] {
+    return this.kind === 'dilation' ? ['x', 'w'] : ['x'];
   }
 
   getUniforms(): Uniforms {
@@ -20,36 +36,27 @@ export class PoolProgram extends PerElementProgram {
   }
 
   protected getElementCode(): string {
-    const {width, kind, window: {filter}} = this;
-    const type = vectorType(kind === 'avg' ? 'f32' : 'Out', width);
-    const isFloatMax = kind === 'max' && this.dtype === 'float32';
-    const identity = `${type}(${kind === 'avg' ? '0' : isFloatMax ? '-infinity()' : INT_MIN})`;
+    const {width, kind, dtype, window} = this;
+    const isAverage = kind === 'avg';
+    const isFloatMax = !isAverage && dtype === 'float32';
+    const result = vectorType('Out', width);
+    const bits = vectorType('u32', width);
+    const lowest = isFloatMax ? '-infinity()' : dtype === 'bool' ? '0' : INT_MIN;
     // As on the cpu backend, the maximum passes over NaN.
-    const isNan = `(bitcast<${vectorType('u32', width)}>(value) & ${vectorType('u32', width)}(0x7fffffff)) > ${
-        vectorType('u32', width)}(0x7f800000)`;
-    const take = (tap: string): string => `{
-    let point = corner + ${tap} * uniforms.dilations;
-    let inside = contains(uniforms.inSize, point);
-    let source = flatten(at.rest, point, uniforms.inSize) * uniforms.inChannels + pixelAndChannel.y;
-    let value = select(identity, ${type}(loadX${widthSuffix(width)}(select(0, source, inside))), inside);
-    ${kind === 'avg' ? 'acc += value; count += i32(inside);' : `acc = max(acc, ${isFloatMax ? `select(value, identity, ${isNan})` : 'value'});`}
-  }`;
-    const strides = stridesOf(filter);
-    const taps = product(filter) <= MOST_UNROLLED_TAPS ?
-        range(product(filter)).map(tap => take(`Point(${filter.map((size, i) => Math.floor(tap / strides[i]) % size).join(', ')})`)).join(' ') :
-        filter.reduceRight(
-            (body, _, i) => `for (var tap${i} = 0; tap${i} < uniforms.filterSize[${i}]; tap${i}++) { ${body} }`,
-            take(`Point(${filter.map((_, i) => `tap${i}`).join(', ')})`));
-    return `${pointCode(filter.length)}
-fn element(index: i32) -> ${vectorType('Out', width)} {
-  let pixelAndChannel = divMod(index, uniforms.inChannels);
-  let at = split(pixelAndChannel.x, uniforms.outSize);
-  let corner = at.point * uniforms.strides - uniforms.pads;
-  let identity = ${identity};
+    const number = isFloatMax ? `select(value, identity, (bitcast<${bits}>(value) & ${bits}(0x7fffffff)) > ${bits}(0x7f800000))` : 'value';
+    // A window that lies wholly in the padding has no average. The cpu backend gives NaN in two dimensions and 0 in three.
+    const average = dtype === 'float32' && window.filter.length === 2 ?
+        `select(acc / f32(max(count, 1)), ${result}(nan()), count == 0)` :
+        `${result}(acc / f32(max(count, 1)))`;
+    return `${perOutputCode(window, result, 'pool')}
+${tapValueCode(kind, dtype, width)}
+fn pool(batch: i32, outPoint: Point, channel: i32) -> ${result} {
+  let identity = ${isAverage ? `${vectorType('f32', width)}(0)` : `${result}(${lowest})`};
   var acc = identity;
   var count = 0;
-  ${taps}
-  return ${kind === 'avg' ? `${vectorType('Out', width)}(acc / f32(max(count, 1)))` : 'acc'};
+  ${eachTap(window, `let value = select(identity, tapValue(source, tap, channel), inside);
+    ${isAverage ? 'acc += value; count += i32(inside);' : `acc = max(acc, ${number});`}`)}
+  return ${isAverage ? average : 'acc'};
 }`;
   }
 }

@@ -1,0 +1,50 @@
+/** Pooling over a window, and the gradient of its maximum. */
+import {util} from '@tensorflow/tfjs-core';
+import {product, sameNumbers} from '../../arithmetic';
+import type {Graph} from '../../graph/graph';
+import {deviceDType, type Operand, runProgram} from '../../graph/operand';
+import {PoolProgram} from '../../programs/pool';
+import {MaximumGradientProgram} from '../../programs/pool_gradient';
+import {inputShapeOf, outputShapeOf, reachesPadding, type SlidingWindow} from '../../programs/window';
+import {candidateWindows} from '../../programs/window_loops';
+import {type WindowSearch, WinnerProgram, winnerReducer} from '../../programs/window_search';
+import {cast} from './elementwise';
+import {reduce} from './reduce';
+import {fill} from './views';
+
+/** Up to this many loads for each input, searching its windows again costs less than a dispatch that stores the winners. */
+const MOST_REPEATED_TAPS = 36;
+
+/** One thread for each output of such a window would leave the GPU idle, so it goes to the reducer. */
+function isGlobal(window: SlidingWindow): boolean {
+  return !reachesPadding(window) && window.filter.every((size, i) => size === window.input[i] && window.output[i] === 1);
+}
+
+function spatialAxes({input}: SlidingWindow): number[] {
+  return input.map((_, i) => i + 1);
+}
+
+export function pool(graph: Graph, x: Operand, window: SlidingWindow, kind: 'max'|'avg'): Operand {
+  const dtype = deviceDType(x);
+  if (!isGlobal(window)) return runProgram(graph, new PoolProgram(window, kind, dtype), [x], dtype);
+  return cast(graph, reduce(graph, x, kind === 'avg' ? 'mean' : 'maxOfNumbers', spatialAxes(window), true), dtype);
+}
+
+export function assertGradientShape(name: string, dy: Operand, window: SlidingWindow): void {
+  const shape = outputShapeOf(window);
+  util.assert(sameNumbers(dy.shape, shape), () => `Error in ${name}: dy has shape [${dy.shape.join()}], not [${shape.join()}].`);
+}
+
+/** `searched` is the input, and for a dilation also the filter. */
+export function winningTaps(graph: Graph, searched: readonly Operand[], window: SlidingWindow, search: WindowSearch): Operand {
+  if (search.kind === 'max' && isGlobal(window)) return reduce(graph, searched[0], winnerReducer(search), spatialAxes(window), true);
+  return runProgram(graph, new WinnerProgram(window, search, 'tap'), searched, 'int32');
+}
+
+export function maximumGradient(
+    graph: Graph, dy: Operand, searched: readonly Operand[], window: SlidingWindow, search: WindowSearch): Operand {
+  if (dy.value.size === 0) return fill(graph, inputShapeOf(window), 0, 'float32');
+  const repeats = product(candidateWindows(window)) * product(window.filter) <= MOST_REPEATED_TAPS;
+  const inputs = repeats ? searched : [winningTaps(graph, searched, window, search)];
+  return runProgram(graph, new MaximumGradientProgram(window, repeats ? search : null), [dy, ...inputs], 'float32');
+}
