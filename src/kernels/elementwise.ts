@@ -1,25 +1,55 @@
 /** A kernel for each row of the elementwise table, and those built from rows. */
-import {AddN, Cast, type CastAttrs} from '@tensorflow/tfjs-core';
+import {AddN, Cast, type CastAttrs, Pow, Select} from '@tensorflow/tfjs-core';
 import {clamp} from '../arithmetic';
+import type {Graph} from '../graph/graph';
+import {deviceDType, type Operand} from '../graph/operand';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
-import type {DeviceDType} from '../wgsl/syntax';
 import {type Kernel, kernel, listOf} from './kernel';
-import {apply, cast} from './ops/elementwise';
-import {scalar} from './ops/views';
+import {applyToParts, complex, imagPart, multiplyComplex, realPart} from './ops/complex';
+import {apply, cast, pow} from './ops/elementwise';
+import {reshape, scalar} from './ops/views';
 
-function tableKernel(name: ElementwiseName, {inputs: names = [], attrs: attrNames = [], int}: ElementwiseOp): Kernel {
+const COMPLEX_OPS: Partial<Record<ElementwiseName, (graph: Graph, ...operands: Operand[]) => Operand>> = {
+  Add: (graph, a, b) => applyToParts(graph, 'Add', a, b),
+  Sub: (graph, a, b) => applyToParts(graph, 'Sub', a, b),
+  Neg: (graph, x) => applyToParts(graph, 'Neg', x),
+  Multiply: multiplyComplex,
+};
+
+function isComplex(x: Operand): boolean {
+  return x.imag !== null;
+}
+
+function tableKernel(name: ElementwiseName, {inputs: names = [], attrs: attrNames = [], int, keepsDType}: ElementwiseOp): Kernel {
+  const complexOp = COMPLEX_OPS[name];
   return kernel<Record<string, number>>(name, (inputs, attrs, graph) => {
     const operands = names.map(input => inputs[input]);
+    if (complexOp !== undefined && operands.some(isComplex)) return complexOp(graph, ...operands);
     const isInt = int !== undefined && operands[0].dtype !== 'float32';
     for (const attr of attrNames) {
       operands.push(isInt ? scalar(graph, clamp(attrs[attr], -(2 ** 31), 2 ** 31 - 1), 'int32') : scalar(graph, attrs[attr]));
     }
-    return apply(graph, name, ...operands);
+    const result = apply(graph, name, ...operands);
+    return keepsDType ? cast(graph, result, deviceDType(operands[0])) : result;
   });
 }
 
 export const ELEMENTWISE_KERNELS = [
-  ...Object.entries<ElementwiseOp>(ELEMENTWISE_OPS).filter(([, op]) => op.inputs).map(([name, op]) => tableKernel(name as ElementwiseName, op)),
-  kernel(AddN, (inputs, _, graph) => listOf(inputs).reduce((sum, next) => apply(graph, 'Add', sum, next))),
-  kernel<CastAttrs>(Cast, ({x}, {dtype}, graph) => x.dtype === dtype ? x : cast(graph, x, dtype as DeviceDType)),
+  ...Object.entries<ElementwiseOp>(ELEMENTWISE_OPS)
+      .filter(([, op]) => op.inputs)
+      .map(([name, op]) => tableKernel(name as ElementwiseName, op)),
+  kernel(AddN, (inputs, _, graph) =>
+      listOf(inputs).reduce((sum, next) => isComplex(sum) ? applyToParts(graph, 'Add', sum, next) : apply(graph, 'Add', sum, next))),
+  kernel(Pow, ({a, b}, _, graph) => pow(graph, a, b)),
+  kernel(Select, ({condition, t, e}, _, graph) => {
+    // A vector of conditions chooses whole rows.
+    const choosesRows = condition.shape.length === 1 && t.shape.length > 1;
+    const chooser = choosesRows ? reshape(condition, t.shape.map((_, axis) => axis === 0 ? condition.shape[0] : 1)) : condition;
+    return apply(graph, 'Select', chooser, t, e);
+  }),
+  kernel<CastAttrs>(Cast, ({x}, {dtype}, graph) => {
+    if (x.dtype === dtype) return x;
+    if (dtype === 'string') throw new Error('Only strings can be cast to strings.');
+    return dtype === 'complex64' ? complex(graph, x, imagPart(graph, x)) : cast(graph, realPart(x), dtype);
+  }),
 ];

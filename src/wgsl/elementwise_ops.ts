@@ -10,38 +10,101 @@ export interface ElementwiseOp {
   readonly int?: string;
   /** Defaults to float32 for `float`, and to the operands' widest dtype for `int`. */
   readonly dtype?: DeviceDType;
+  /** As on the cpu backend, the kernel casts its result to the dtype of its first input. */
+  readonly keepsDType?: boolean;
 }
 
 const X = ['x'];
 const AB = ['a', 'b'];
+const SELU_SCALE = 1.0507009873554805;
+const SELU_SCALE_ALPHA = 1.7580993408473768;
 
 function both(inputs: readonly string[], code: string): ElementwiseOp {
   return {inputs, float: code, int: code};
 }
 
+function real(inputs: readonly string[], float: string): ElementwiseOp {
+  return {inputs, float, keepsDType: true};
+}
+
+function predicate(inputs: readonly string[], float: string, int = float): ElementwiseOp {
+  return {inputs, float, int, dtype: 'bool'};
+}
+
+function comparison(operator: string): ElementwiseOp {
+  return predicate(AB, `(a ${operator} b) & !(isNan(a) | isNan(b))`, `a ${operator} b`);
+}
+
 export const ELEMENTWISE_OPS = {
   Abs: both(X, 'abs(a)'),
+  Acos: real(X, 'preciseAtan2(otherLeg(a), a)'),
+  Acosh: real(X, 'preciseAcosh(a)'),
   Add: both(AB, 'a + b'),
-  Elu: {inputs: X, float: 'select(exp(a) - 1, a, isNan(a) | (a >= 0))'},
-  Exp: {inputs: X, float: 'exp(a)'},
-  FloorDiv: {inputs: AB, float: 'floor(a / b)', int: 'a / b - i32((a % b != 0) & ((a < 0) != (b < 0)))', dtype: 'int32'},
+  Asin: real(X, 'preciseAtan2(a, otherLeg(a))'),
+  Asinh: real(X, 'preciseAsinh(a)'),
+  Atan: real(X, 'preciseAtan2(a, 1)'),
+  Atan2: real(AB, 'preciseAtan2(a, b)'),
+  Atanh: real(X, 'preciseAtanh(a)'),
+  BitwiseAnd: {inputs: AB, int: 'a & b'},
+  Ceil: {inputs: X, float: 'ceil(a)', int: 'a'},
+  ClipByValue: {...real(X, 'select(min(max(a, b), c), a, isNan(a))'), attrs: ['clipValueMin', 'clipValueMax'], int: 'min(max(a, b), c)'},
+  Cos: real(X, 'preciseCos(a)'),
+  Cosh: real(X, 'preciseCosh(a)'),
+  Elu: real(X, 'select(a, expMinusOne(a), a < 0)'),
+  EluGrad: {inputs: ['dy', 'y'], float: 'select(a, a * (b + 1), (b < 0) | isNan(b))'},
+  Equal: comparison('=='),
+  Erf: real(X, 'preciseErf(a)'),
+  Exp: {inputs: X, float: 'expOrNan(a)', int: 'expOfInt(a)', dtype: 'float32'},
+  Expm1: real(X, 'expMinusOne(a)'),
+  Floor: {inputs: X, float: 'floor(a)', int: 'a'},
+  FloorDiv: {inputs: AB, float: 'floorDivOfFloats(a, b)', int: 'floorDivOfInts(a, b)', dtype: 'int32'},
+  Greater: comparison('>'),
+  GreaterEqual: comparison('>='),
+  IsFinite: predicate(X, 'isFinite(a)', 'true'),
+  IsInf: predicate(X, 'isInf(a)', 'false'),
+  IsNan: predicate(X, 'isNan(a)', 'false'),
   LeakyRelu: {inputs: X, attrs: ['alpha'], float: 'select(a, a * b, a < 0)'},
+  Less: comparison('<'),
+  LessEqual: comparison('<='),
+  Log: real(X, 'preciseLog(a)'),
+  Log1p: real(X, 'logOnePlus(a)'),
+  LogicalAnd: predicate(AB, '(a != 0) & (b != 0)'),
+  LogicalNot: predicate(X, 'a == 0'),
+  LogicalOr: predicate(AB, '(a != 0) | (b != 0)'),
   Maximum: {inputs: AB, float: 'maxOrNan(a, b)', int: 'max(a, b)'},
+  Minimum: {inputs: AB, float: 'minOrNan(a, b)', int: 'min(a, b)'},
+  Mod: {inputs: AB, float: 'floorModOfFloats(a, b)', int: 'floorModOfInts(a, b)'},
   Multiply: both(AB, 'a * b'),
+  Neg: both(X, '-a'),
+  NotEqual: predicate(AB, '(a != b) | isNan(a) | isNan(b)', 'a != b'),
   Prelu: {inputs: ['x', 'alpha'], float: 'select(a, a * b, a < 0)'},
   RealDiv: {inputs: AB, float: 'a / b'},
+  Reciprocal: real(X, '1 / a'),
   Relu: {inputs: X, float: 'select(max(a, 0), a, isNan(a))', int: 'max(a, 0)'},
   Relu6: {inputs: X, float: 'select(clamp(a, 0, 6), a, isNan(a))', int: 'clamp(a, 0, 6)'},
-  Rsqrt: {inputs: X, float: 'inverseSqrt(a)'},
-  Sigmoid: {inputs: X, float: '1 / (1 + exp(-a))'},
-  Sqrt: {inputs: X, float: 'sqrt(a)'},
+  Round: {inputs: X, float: 'round(a)', int: 'a'},
+  Rsqrt: real(X, 'inverseSqrt(a)'),
+  Selu: real(X, `select(${SELU_SCALE} * a, ${SELU_SCALE_ALPHA} * expMinusOne(a), a < 0)`),
+  Sigmoid: real(X, 'select(1 / (1 + exp(-a)), a, isNan(a))'),
+  Sign: {inputs: X, float: 'select(sign(orderedBits(a)), 0, isNan(a))', int: 'sign(a)'},
+  Sin: real(X, 'preciseSin(a)'),
+  Sinh: real(X, 'preciseSinh(a)'),
+  Softplus: real(X, 'select(max(a, 0) + logOnePlus(exp(-abs(a))), a, isNan(a))'),
+  Sqrt: real(X, 'sqrt(a)'),
   Square: both(X, 'a * a'),
   SquaredDifference: both(AB, '(a - b) * (a - b)'),
+  Step: {...real(X, 'select(select(b, 1, a > 0), a, isNan(a))'), attrs: ['alpha'], int: 'select(b, 1, a > 0)'},
   Sub: both(AB, 'a - b'),
+  Tan: real(X, 'preciseTan(a)'),
+  Tanh: real(X, 'preciseTanh(a)'),
 
-  ToBool: {float: '(bitcast<u32>(a) << 1u) != 0u', int: 'a != 0', dtype: 'bool'},
+  Cube: {float: 'a * a * a', int: 'a * a * a'},
+  Hypot: {float: 'preciseHypot(a, b)'},
+  Pow: {float: 'precisePow(a, b)', int: 'powOfInts(a, b)'},
+  Select: {float: 'select(c, b, a != 0)', int: 'select(c, b, a != 0)'},
+  ToBool: {float: 'magnitudeBits(a) != 0u', int: 'a != 0', dtype: 'bool'},
   ToFloat: {float: 'a'},
-  ToInt: {float: 'select(a, 0, isNan(a))', int: 'a', dtype: 'int32'},
+  ToInt: {float: 'wrapToInt(a)', int: 'a', dtype: 'int32'},
 } as const satisfies Record<string, ElementwiseOp>;
 
 export type ElementwiseName = keyof typeof ELEMENTWISE_OPS;

@@ -52,3 +52,11 @@ const CASTS = {float32: 'ToFloat', int32: 'ToInt', bool: 'ToBool'} as const;
 export function cast(graph: Graph, x: Operand, dtype: DeviceDType): Operand {
   return x.dtype === dtype ? x : apply(graph, CASTS[dtype], x);
 }
+
+/** A constant square or cube, as in a variance or a GELU, is only multiplications. */
+export function pow(graph: Graph, base: Operand, exponent: Operand): Operand {
+  const constant = exponent.shape.length === 0 && exponent.dtype === base.dtype ? exponent.value.host?.[0] : undefined;
+  if (constant === 2) return apply(graph, 'Square', base);
+  if (constant === 3) return apply(graph, 'Cube', base);
+  return apply(graph, 'Pow', base, exponent);
+}

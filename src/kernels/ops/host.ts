@@ -16,6 +16,11 @@ export function belongsOnHost(size: number, dtype: Operand['dtype']): boolean {
   return flag('WEBGPU_CPU_FORWARD') && size < flag('WEBGPU_CPU_HANDOFF_SIZE_THRESHOLD');
 }
 
+/** Whether float32 holds this number and every integer nearer zero, so that host and GPU round nothing. */
+export function isExactInteger(number: number): boolean {
+  return Number.isInteger(number) && Math.abs(number) <= 2 ** 24;
+}
+
 /** Holds a cpu kernel's tensors for one call. The engine never sees it. */
 class ScratchBackend extends MathBackendCPU {
   constructor() {
