@@ -31,7 +31,7 @@ export class WebGPUCustomBackend extends KernelBackend {
   /** @internal */
   readonly handles: HandleTable;
   /** @internal Called when a variable is created or assigned, which is all that the engine uses `incRef` for. */
-  onVariableChange: (() => void)|null = null;
+  readonly variableObservers = new Set<() => void>();
   private readonly runtime: Runtime;
 
   /** @internal */
@@ -120,7 +120,7 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   override incRef(dataId: object): void {
     this.handles.get(dataId).refCount++;
-    this.onVariableChange?.();
+    for (const observer of this.variableObservers) observer();
   }
 
   override refCount(dataId: object): number {

@@ -30,8 +30,8 @@ export interface Counters {
 export class Runtime {
   readonly profile: DeviceProfile;
   readonly pool: BufferPool;
-  /** While set, it receives the pipelines of every plan that is queued. */
-  onPipelines: ((pipelines: readonly Pipeline[]) => void)|null = null;
+  /** Each hears of every dispatch that is queued. */
+  readonly pipelineObservers = new Set<(pipeline: Pipeline, label: string) => void>();
   private readonly commands: Commands;
   private readonly board: CheckBoard;
   private readonly executor: Executor;
@@ -103,7 +103,7 @@ export class Runtime {
       pipelines = plan.steps.map(step => this.pipelineCache.pipelineFor(step));
       this.pipelinesOfPlan.set(plan, pipelines);
     }
-    this.onPipelines?.(pipelines);
+    for (const observer of this.pipelineObservers) pipelines.forEach((pipeline, i) => observer(pipeline, plan.steps[i].label));
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
     this.queue.push({pipelines, run: () => this.executor.execute(job)});
   }

@@ -1,0 +1,44 @@
+/** Pretrained models at batch 1. A frame makes the input from a typed array, executes, and reads every output. */
+import {capture} from 'tfjs-backend-webgpu-custom/node';
+import {inputMaker, loadModel, relativeError, runFrame} from '../../test/support/models.js';
+import {CUSTOM} from '../engines.js';
+import {elapsedMs, medianMs} from '../timing.js';
+
+const MODELS = ['blazeface', 'facemesh', 'movenet-lightning', 'mobilefacenet', 'selfie', 'handlandmark-lite'];
+const TOLERANCE = 1e-3;
+
+function modelRow(name) {
+  return {
+    group: 'models',
+    name,
+    needsOwnProcess: true,
+    async reference() {
+      const model = loadModel(name);
+      return (await runFrame(input => model.execute(input), inputMaker(model))).map(values => [...values]);
+    },
+    async measure(engine, {budgetMs, reference}) {
+      const model = loadModel(name);
+      const makeInput = inputMaker(model);
+      const execute = input => model.execute(input);
+      const check = outputs => {
+        const error = relativeError(outputs, reference);
+        if (!(error <= TOLERANCE)) throw new Error(`wrong result, off by ${error}`);
+        return error;
+      };
+      let outputs;
+      const firstMs = await elapsedMs(async () => outputs = await runFrame(execute, makeInput));
+      const result = {error: check(outputs), firstMs, ms: await medianMs(() => runFrame(execute, makeInput), budgetMs * 6)};
+      check(await runFrame(execute, makeInput));
+      result.peakBytes = engine.memory.peakBytes;
+      if (engine.name === CUSTOM) {
+        const step = capture(execute);
+        check(await runFrame(step, makeInput));
+        result.capturedMs = await medianMs(() => runFrame(step, makeInput), budgetMs * 2);
+        check(await runFrame(step, makeInput));
+      }
+      return result;
+    },
+  };
+}
+
+export const MODEL_ROWS = MODELS.map(modelRow);
