@@ -1,9 +1,18 @@
 /** Batch normalization and local response normalization. */
-import {FusedBatchNorm, type FusedBatchNormAttrs, util} from '@tensorflow/tfjs-core';
-import {deviceDType} from '../graph/operand';
-import {kernel} from './kernel';
+import {FusedBatchNorm, type FusedBatchNormAttrs, LRN, type LRNAttrs, LRNGrad, util} from '@tensorflow/tfjs-core';
+import type {Graph} from '../graph/graph';
+import {deviceDType, type Operand, runProgram} from '../graph/operand';
+import {ChannelWindowSumProgram} from '../programs/channel_window_sum';
+import {kernel, STARTS_DISPATCH} from './kernel';
 import {apply, cast} from './ops/elementwise';
 import {reshape, scalar} from './ops/views';
+
+/** What local response normalization raises to the power of -beta. */
+function localNorm(graph: Graph, x: Operand, {depthRadius, bias, alpha}: LRNAttrs): Operand {
+  util.assert(depthRadius >= 0, () => `Error in localResponseNormalization: depthRadius must not be negative, but is ${depthRadius}.`);
+  const squares = runProgram(graph, new ChannelWindowSumProgram(x.shape, depthRadius, 'squares'), [x], 'float32');
+  return apply(graph, 'Add', apply(graph, 'Multiply', squares, scalar(graph, alpha)), scalar(graph, bias));
+}
 
 export const NORMALIZATION_KERNELS = [
   kernel<FusedBatchNormAttrs>(FusedBatchNorm, ({x, mean, variance, scale, offset}, {varianceEpsilon}, graph) => {
@@ -15,4 +24,17 @@ export const NORMALIZATION_KERNELS = [
         `Error in batchNorm: mean, variance, scale and offset must broadcast to the shape of x, [${x.shape.join()}].`);
     return reshape(cast(graph, result, deviceDType(x)), x.shape);
   }),
+  kernel<LRNAttrs>(LRN, ({x}, attrs, graph) => {
+    const gain = apply(graph, 'Pow', localNorm(graph, x, attrs), scalar(graph, -attrs.beta));
+    return cast(graph, apply(graph, 'Multiply', x, gain), deviceDType(x));
+  }, STARTS_DISPATCH),
+  kernel<LRNAttrs>(LRNGrad, ({x, y, dy}, attrs, graph) => {
+    const {depthRadius, alpha, beta} = attrs;
+    const times = (a: Operand, b: Operand): Operand => apply(graph, 'Multiply', a, b);
+    const norm = localNorm(graph, x, attrs);
+    const shares = apply(graph, 'RealDiv', times(dy, y), norm);
+    const throughNorms = runProgram(graph, new ChannelWindowSumProgram(x.shape, depthRadius, 'values'), [shares], 'float32');
+    const direct = times(dy, apply(graph, 'Pow', norm, scalar(graph, -beta)));
+    return cast(graph, apply(graph, 'Sub', direct, times(times(throughNorms, x), scalar(graph, 2 * alpha * beta))), deviceDType(x));
+  }, STARTS_DISPATCH),
 ];

@@ -124,8 +124,9 @@ const HALF_PI_PARTS = ['0x1.922p+0f', '-0x1.2aep-18f', '-0x1.deap-31f', '0x1.184
 const TWO_OVER_PI = [0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab];
 
 const TRIGONOMETRY = {
-  // Payne and Hanek's reduction: the mantissa times the 96 digits of 2/pi that matter at its exponent.
-  reduceHugeAngle: `fn reduceHugeAngle(a: f32) -> vec2<f32> {
+  // Payne and Hanek's reduction: the mantissa times the 96 digits of 2/pi that matter at its exponent. Gives |a| as
+  // a signed 64-bit fraction of a quarter turn, in x and y, and the nearest count of quarter turns, in z.
+  quarterTurns: `fn quarterTurns(a: f32) -> vec3<u32> {
   var digits = array<u32, ${TWO_OVER_PI.length}>(${TWO_OVER_PI.map(word => `${word}u`).join(', ')});
   let first = (magnitudeBits(a) >> 23u) - 120u;
   let word = first >> 5u;
@@ -137,8 +138,11 @@ const TRIGONOMETRY = {
   let carried = highProduct(mantissa, window.z);
   let low = mantissa * window.y + carried;
   let high = mantissa * window.x + highProduct(mantissa, window.y) + u32(low < carried);
-  let fraction = f32(bitcast<i32>((high << 2u) | (low >> 30u))) + f32(low << 2u) * 0x1p-32f;
-  let reduced = vec2(fraction * ${PI / 2 ** 33}, f32((high + 0x20000000u) >> 30u));
+  return vec3((high << 2u) | (low >> 30u), low << 2u, (high + 0x20000000u) >> 30u);
+}`,
+  reduceHugeAngle: `fn reduceHugeAngle(a: f32) -> vec2<f32> {
+  let turns = quarterTurns(a);
+  let reduced = vec2((f32(bitcast<i32>(turns.x)) + f32(turns.y) * 0x1p-32f) * ${PI / 2 ** 33}, f32(turns.z));
   return select(vec2(nan(), 0), select(reduced, -reduced, bitcast<i32>(a) < 0), isFinite(a));
 }`,
   // An angle as (rest, quarter turns), with the rest within pi/4. Each `min` changes nothing, but keeps a
@@ -157,9 +161,31 @@ const TRIGONOMETRY = {
 }`,
   preciseSin: 'fn preciseSin(a: f32) -> f32 { let angle = reduceAngle(a); return sineOfReduced(angle.x, i32(angle.y)); }',
   preciseCos: 'fn preciseCos(a: f32) -> f32 { let angle = reduceAngle(a); return sineOfReduced(angle.x, i32(angle.y) + 1); }',
+  // -1 / tan(rest), for a tiny rest of a huge angle. Core's suite wants the nearest float, so this divides integers.
+  tanNearPole: `fn tanNearPole(a: f32, rest: f32) -> f32 {
+  let offset = quarterTurns(a).xy;
+  let fraction = select(offset, ~offset, bitcast<i32>(offset.x) < 0);
+  let zeros = countLeadingZeros(fraction.x);
+  let divisor = (fraction.x << (zeros - 1u)) | (fraction.y >> (33u - zeros));
+  var remainder = ${TWO_OVER_PI[1] >>> 1}u;
+  var quotient = 0u;
+  for (var digit = 0; digit < 31; digit++) {
+    let fits = u32(remainder >= divisor);
+    quotient = 2u * quotient + fits;
+    remainder = 2u * (remainder - fits * divisor);
+  }
+  return withSignOf(ldexp(f32(quotient - u32(f32(quotient) * rest * rest / 3)), i32(zeros) - 30), -rest);
+}`,
   preciseTan: `fn preciseTan(a: f32) -> f32 {
   let angle = reduceAngle(a);
+  if (!isSmallerThan(a, 4096) & isSmallerThan(angle.x, 0.001) & ((i32(angle.y) & 1) != 0)) { return tanNearPole(a, angle.x); }
   return sineOfReduced(angle.x, i32(angle.y)) / sineOfReduced(angle.x, i32(angle.y) + 1);
+}`,
+  // exp(-2 pi i k / n) for k from 0 to n. The angle is reduced in integers, where 4 * k may wrap harmlessly.
+  unitRoot: `fn unitRoot(k: i32, n: i32) -> vec2<f32> {
+  let turns = i32(4 * f32(k) / f32(n) + 0.5);
+  let rest = f32(4 * k - turns * n) * (${PI / 2} / f32(n));
+  return vec2(sineOfReduced(rest, turns + 1), -sineOfReduced(rest, turns));
 }`,
   // The coefficients are those of Cephes' atanf.
   preciseAtan2: `fn preciseAtan2(y: f32, x: f32) -> f32 {

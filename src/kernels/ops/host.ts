@@ -1,6 +1,6 @@
 /** Runs the cpu backend's kernels on operands. */
 import {MathBackendCPU} from '@tensorflow/tfjs-backend-cpu/dist/backend_cpu';
-import type {KernelConfig, NamedAttrMap, NamedTensorInfoMap, TensorInfo} from '@tensorflow/tfjs-core';
+import {type KernelConfig, type NamedAttrMap, type NamedTensorInfoMap, SparseFillEmptyRows, type TensorInfo} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend';
 import {flag} from '../../flags';
 import {type Operand, operand} from '../../graph/operand';
@@ -41,12 +41,37 @@ export function runOnHost(config: KernelConfig, inputs: HostInputs, attrs: unkno
   };
   const read = ({dataId, shape, dtype}: TensorInfo): Operand => {
     const values = cpu.data.get(dataId).values as HostArray;
-    return operand(backend.graph.fromHost(dtype === 'string' ? values : typed(values as NumericArray, dtype as ValueDType), dtype as ValueDType), shape);
+    const host = dtype === 'string' ? values : typed(values as NumericArray, dtype as ValueDType);
+    return operand(backend.graph.fromHost(host, dtype as ValueDType), shape);
   };
   const entries = Object.entries(inputs).map(([key, input]) => [key, 'value' in input ? write(input) : input.map(write)] as const);
   const tensors = '0' in inputs ? entries.map(([, tensor]) => tensor) : Object.fromEntries(entries);
   const result = config.kernelFunc({inputs: tensors as NamedTensorInfoMap, attrs: attrs as NamedAttrMap, backend: cpu});
   return Array.isArray(result) ? result.map(read) : read(result);
+}
+
+/**
+ * Runs a cpu kernel that only moves elements, with each string replaced by a number, and 0 for the empty string. The cpu
+ * backend refuses strings in some such kernels, and in others decodes them, which spoils bytes that are not UTF-8.
+ */
+export function moveOnHost(config: KernelConfig, inputs: HostInputs, attrs: unknown, backend: WebGPUCustomBackend): Operand|Operand[] {
+  const {graph} = backend;
+  const strings: Uint8Array[] = [new Uint8Array(0)];
+  let hasStrings = false;
+  const numbered = Object.entries(inputs).map(([key, input]) => {
+    if (!('value' in input) || input.dtype !== 'string') return [key, input] as const;
+    hasStrings = true;
+    const numbers = Int32Array.from(input.value.host as Uint8Array[], string => strings.push(string) - 1);
+    return [key, operand(graph.fromHost(numbers, 'int32'), input.shape)] as const;
+  });
+  const result = runOnHost(config, Object.fromEntries(numbered), attrs, backend);
+  if (!hasStrings) return result;
+  const restore = ({value, shape}: Operand): Operand =>
+      operand(graph.fromHost(Array.from(value.host as Int32Array, number => strings[number]), 'string'), shape);
+  if (!Array.isArray(result)) return restore(result);
+  // Of several outputs, RaggedGather's last and SparseFillEmptyRows' second hold the elements.
+  const moved = config.kernelName === SparseFillEmptyRows ? 1 : result.length - 1;
+  return result.map((output, i) => i === moved ? restore(output) : output);
 }
 
 /** Some cpu kernels hand back a plain array, or one of another type than their dtype. */
