@@ -1,3 +1,43 @@
-import type {Kernel} from './kernel';
+/** Greyscale dilation and its gradients. */
+import {
+  backend_util, Dilation2D, type Dilation2DAttrs, Dilation2DBackpropFilter, Dilation2DBackpropInput,
+} from '@tensorflow/tfjs-core';
+import {deviceDType, type Operand, runProgram} from '../graph/operand';
+import {DilationFilterGradientProgram} from '../programs/filter_gradient';
+import {PoolProgram} from '../programs/pool';
+import type {SlidingWindow} from '../programs/window';
+import type {WindowSearch} from '../programs/window_search';
+import {kernel} from './kernel';
+import {cast} from './ops/elementwise';
+import {filterGradient} from './ops/filter_gradient';
+import {productDType} from './ops/gemm';
+import {assertGradientShape, maximumGradient, winningTaps} from './ops/pools';
+import {window2D} from './ops/windows';
 
-export const DILATION_KERNELS: Kernel[] = [];
+function windowOf(x: Operand, filter: Operand, {strides, pad, dilations}: Dilation2DAttrs): SlidingWindow {
+  return window2D(backend_util.computeDilation2DInfo(
+      x.shape as [number, number, number, number], filter.shape as [number, number, number], strides, pad, 'NHWC', dilations));
+}
+
+function searchOf(x: Operand, filter: Operand): WindowSearch {
+  return {kind: 'dilation', dtype: productDType(x, filter), ties: 'first'};
+}
+
+export const DILATION_KERNELS = [
+  kernel<Dilation2DAttrs>(Dilation2D, ({x, filter}, attrs, graph) => {
+    const dtype = productDType(x, filter);
+    const program = new PoolProgram(windowOf(x, filter, attrs), 'dilation', dtype);
+    return cast(graph, runProgram(graph, program, [x, filter], dtype), deviceDType(x));
+  }),
+  kernel<Dilation2DAttrs>(Dilation2DBackpropInput, ({x, filter, dy}, attrs, graph) => {
+    const window = windowOf(x, filter, attrs);
+    assertGradientShape(Dilation2DBackpropInput, dy, window);
+    return cast(graph, maximumGradient(graph, dy, [x, filter], window, searchOf(x, filter)), deviceDType(x));
+  }),
+  kernel<Dilation2DAttrs>(Dilation2DBackpropFilter, ({x, filter, dy}, attrs, graph) => {
+    const window = windowOf(x, filter, attrs);
+    assertGradientShape(Dilation2DBackpropFilter, dy, window);
+    const winners = winningTaps(graph, [x, filter], window, searchOf(x, filter));
+    return cast(graph, filterGradient(graph, DilationFilterGradientProgram, [dy, winners], window, filter.shape), deviceDType(filter));
+  }),
+];

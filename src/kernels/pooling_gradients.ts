@@ -6,6 +6,7 @@ import {deviceDType, type Operand, runProgram} from '../graph/operand';
 import {AveragePoolGradientProgram} from '../programs/pool_gradient';
 import type {SlidingWindow} from '../programs/window';
 import type {WindowSearch} from '../programs/window_search';
+import {DEPTHWISE_GRADIENTS_KERNELS} from './depthwise_gradients';
 import {type Kernel, kernel} from './kernel';
 import {assertGradientShape, maximumGradient} from './ops/pools';
 import {fill} from './ops/views';
@@ -43,4 +44,5 @@ export const POOLING_GRADIENTS_KERNELS = [
   maxGradientKernel(MaxPool3DGrad, volumeWindow, 'last'),
   averageGradientKernel(AvgPoolGrad, planarWindow),
   averageGradientKernel(AvgPool3DGrad, volumeWindow),
+  ...DEPTHWISE_GRADIENTS_KERNELS,
 ];

@@ -1,0 +1,50 @@
+/** The gradients of depthwise convolution. */
+import {
+  backend_util, DepthwiseConv2dNativeBackpropFilter, type DepthwiseConv2dNativeBackpropFilterAttrs, DepthwiseConv2dNativeBackpropInput,
+  type DepthwiseConv2dNativeBackpropInputAttrs,
+} from '@tensorflow/tfjs-core';
+import type {Graph} from '../graph/graph';
+import {type Operand, runProgram} from '../graph/operand';
+import {DepthwiseProgram} from '../programs/depthwise';
+import {DepthwiseInputGradientProgram} from '../programs/depthwise_input_gradient';
+import {DepthwiseFilterGradientProgram} from '../programs/filter_gradient';
+import {inputShapeOf, type SlidingWindow} from '../programs/window';
+import {depthwiseBlock} from '../tuning/depthwise_defaults';
+import {kernel, STARTS_DISPATCH} from './kernel';
+import {filterGradient} from './ops/filter_gradient';
+import {assertGradientShape} from './ops/pools';
+import {fill, slice} from './ops/views';
+import {window2D} from './ops/windows';
+
+type Shape4 = [number, number, number, number];
+type Geometry = Omit<DepthwiseConv2dNativeBackpropInputAttrs, 'inputShape'>;
+
+function windowOf(input: readonly number[], filter: readonly number[], geometry: Geometry): SlidingWindow {
+  const {strides, dilations, pad, dimRoundingMode} = geometry;
+  return window2D(backend_util.computeConv2DInfo(input as Shape4, filter as Shape4, strides, dilations ?? 1, pad, dimRoundingMode, true));
+}
+
+function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: SlidingWindow): Operand {
+  if (dy.value.size === 0 || filter.value.size === 0) return fill(graph, inputShapeOf(window), 0, 'float32');
+  if (window.inChannels !== window.outChannels || window.strides.some(stride => stride > 1)) {
+    return runProgram(graph, new DepthwiseInputGradientProgram(window), [dy, filter], 'float32');
+  }
+  // This is the convolution of dy with the filter turned round, and the forward program shares loads between pixels.
+  const turned = slice(graph, filter, [window.filter[0] - 1, window.filter[1] - 1, 0, 0], filter.shape, [-1, -1, 1, 1]);
+  const pads = window.pads.map((pad, i) => (window.filter[i] - 1) * window.dilations[i] - pad);
+  const backwards = {...window, input: window.output, output: window.input, pads};
+  return runProgram(graph, new DepthwiseProgram(backwards, depthwiseBlock(backwards, graph.profile)), [dy, turned], 'float32');
+}
+
+export const DEPTHWISE_GRADIENTS_KERNELS = [
+  kernel<DepthwiseConv2dNativeBackpropInputAttrs>(DepthwiseConv2dNativeBackpropInput, ({dy, filter}, attrs, graph) => {
+    const window = windowOf(attrs.inputShape, filter.shape, attrs);
+    assertGradientShape(DepthwiseConv2dNativeBackpropInput, dy, window);
+    return inputGradient(graph, dy, filter, window);
+  }, STARTS_DISPATCH),
+  kernel<DepthwiseConv2dNativeBackpropFilterAttrs>(DepthwiseConv2dNativeBackpropFilter, ({x, dy}, attrs, graph) => {
+    const window = windowOf(x.shape, attrs.filterShape, attrs);
+    assertGradientShape(DepthwiseConv2dNativeBackpropFilter, dy, window);
+    return filterGradient(graph, DepthwiseFilterGradientProgram, [dy, x], window, attrs.filterShape);
+  }, STARTS_DISPATCH),
+];
