@@ -1,3 +1,44 @@
-import type {Kernel} from './kernel';
+/** Images into tensors, and tensors onto canvases. */
+import {Draw, type DrawAttrs, FromPixels, type FromPixelsAttrs, util} from '@tensorflow/tfjs-core';
+import {runProgram} from '../graph/operand';
+import {PackPixelsProgram, UnpackPixelsProgram} from '../programs/pixels';
+import {drawImage, pitchOf} from '../runtime/image_transfer';
+import {kernel} from './kernel';
+import {packedPixels, type PixelSource, sizeOfSource} from './ops/pixel_sources';
+import {fill} from './ops/views';
 
-export const PIXELS_KERNELS: Kernel[] = [];
+export const PIXELS_KERNELS = [
+  kernel<FromPixelsAttrs>(FromPixels, ({pixels}, {numChannels}, graph) => {
+    graph.recorder?.refuse('it calls fromPixels; make the tensor outside and pass it in');
+    const source = pixels as unknown as PixelSource;
+    const size = sizeOfSource(source);
+    const shape = [size.height, size.width, numChannels];
+    util.assertNonNegativeIntegerDimensions(shape);
+    if (numChannels === 0) return fill(graph, shape, 0, 'int32');
+    graph.assertFits(util.sizeFromShape(shape));
+    const words = packedPixels(graph, source, size);
+    return runProgram(graph, new UnpackPixelsProgram(size.height, size.width, numChannels, words.shape[1]), [words], 'int32');
+  }),
+  kernel<DrawAttrs>(Draw, ({image}, {canvas, options}, graph) => {
+    graph.recorder?.refuse('it calls draw; return the image and draw it outside');
+    const {contextType = 'webgpu', contextAttributes} = options?.contextOptions ?? {};
+    // Core's specs pass the backend's name.
+    util.assert(contextType === '2d' || contextType.startsWith('webgpu'), () =>
+        `Context type ${contextType} is not supported by this backend. Use 'webgpu' or '2d'.`);
+    const [height, width, channels = 1] = image.shape;
+    util.assert(image.value.size > 0, () => `Cannot draw an empty image, of shape [${image.shape.join()}].`);
+    // As on the cpu backend, an alpha of 0 counts as none given.
+    const alpha = options?.imageOptions?.alpha || 1;
+    const program = new PackPixelsProgram(height, width, channels, pitchOf(width), image.dtype === 'float32' ? 1 : 255, alpha);
+    const {value} = runProgram(graph, program, [image], 'int32');
+    graph.hold(value);
+    try {
+      graph.computeFrontier([value]);
+      drawImage(graph.runtime, graph.bufferOf(value), {width, height}, canvas, contextType === '2d', contextAttributes);
+    } finally {
+      graph.release(value);
+    }
+    // Core would never dispose a result.
+    return [];
+  }),
+];
