@@ -5,4 +5,4 @@ import {setPlatform} from './register';
 
 export * from './index';
 
-setPlatform({requestAdapter: requestDawnAdapter, createSyncReader: device => new DawnSyncReader(device)});
+setPlatform({requestAdapter: requestDawnAdapter, createSyncReader: device => DawnSyncReader.create(device)});

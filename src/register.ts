@@ -15,7 +15,7 @@ const PRIORITY = 4;
 /** What differs between a browser and Node. */
 export interface Platform {
   requestAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter>;
-  createSyncReader(device: GPUDevice): SyncReader;
+  createSyncReader(device: GPUDevice): SyncReader|Promise<SyncReader>;
 }
 
 const BROWSER: Platform = {
@@ -48,7 +48,7 @@ async function createBackend(): Promise<WebGPUCustomBackend> {
   if (opening === undefined) {
     opening = platform.requestAdapter({powerPreference}).then(async adapter => {
       const device = await requestDevice(adapter, defaultLimits);
-      return {device, syncReader: platform.createSyncReader(device)};
+      return {device, syncReader: await platform.createSyncReader(device)};
     });
     devices.set(key, opening);
     const forget = (): void => void devices.delete(key);

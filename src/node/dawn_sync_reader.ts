@@ -28,7 +28,13 @@ function watchPolls<T>(work: () => T): T {
 export class DawnSyncReader implements SyncReader {
   readonly usage = GPUBufferUsage.MAP_READ;
 
-  constructor(device: GPUDevice) {
+  static async create(device: GPUDevice): Promise<DawnSyncReader> {
+    // The poll that requesting the device scheduled must run first, or Dawn would schedule none to catch.
+    await new Promise(resolve => setImmediate(resolve));
+    return new DawnSyncReader(device);
+  }
+
+  private constructor(device: GPUDevice) {
     // Catches a first poll, for a read that starts while one is pending.
     void watchPolls(() => device.queue.onSubmittedWorkDone());
   }
