@@ -17,6 +17,7 @@ import {POOLING_GRADIENTS_KERNELS} from './pooling_gradients';
 import {REDUCTION_KERNELS} from './reduction';
 import {SCAN_KERNELS} from './scan';
 import {SCATTER_KERNELS} from './scatter';
+import {SEGMENT_KERNELS} from './segment';
 import {SHAPE_KERNELS} from './shape';
 import {SPECTRAL_KERNELS} from './spectral';
 import {TOP_K_KERNELS} from './top_k';
@@ -40,6 +41,7 @@ export const ALL_KERNELS: readonly Kernel[] = [
   ...REDUCTION_KERNELS,
   ...SCAN_KERNELS,
   ...SCATTER_KERNELS,
+  ...SEGMENT_KERNELS,
   ...SHAPE_KERNELS,
   ...SPECTRAL_KERNELS,
   ...TOP_K_KERNELS,

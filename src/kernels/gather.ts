@@ -1,12 +1,16 @@
-/** Kernels that pick slices by index. */
+/** Kernels that pick slices by index, and the search for indices. */
 import {gatherV2Config} from '@tensorflow/tfjs-backend-cpu/dist/kernels/GatherV2';
-import {backend_util, GatherNd, GatherV2, type GatherV2Attrs, type Tensor, util} from '@tensorflow/tfjs-core';
+import {
+  backend_util, GatherNd, GatherV2, type GatherV2Attrs, SearchSorted, type SearchSortedAttrs, type Tensor, util,
+} from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
-import type {Operand} from '../graph/operand';
+import {deviceDType, type Operand, runProgram} from '../graph/operand';
+import {SearchSortedProgram} from '../programs/search_sorted';
+import {scalarType} from '../wgsl/syntax';
 import {kernel} from './kernel';
 import {assertTuplesInRange, findBadTuple, gather} from './ops/gather';
 import {belongsOnHost, runOnHost} from './ops/host';
-import {reshape} from './ops/views';
+import {fill, reshape} from './ops/views';
 
 /** Core's shape helpers ask for a tensor, and read only its shape and dtype. */
 function asTensor(x: Operand): Tensor {
@@ -32,5 +36,11 @@ export const GATHER_KERNELS = [
     const [shape, count, slice, {length: depth}] = backend_util.prepareAndValidate(asTensor(params), asTensor(indices));
     assertTuplesInRange(indices, params.shape, depth);
     return reshape(gather(graph, params, indices, {batch: 1, outer: 1, limits: params.shape.slice(0, depth), count, slice}), shape);
+  }),
+  kernel<SearchSortedAttrs>(SearchSorted, ({sortedSequence, values}, {side}, graph) => {
+    if (sortedSequence.value.size === 0) return fill(graph, values.shape, 0, 'int32');
+    const [sequenceType, valueType] = [sortedSequence, values].map(each => scalarType(deviceDType(each)));
+    const program = new SearchSortedProgram(values.shape, sortedSequence.shape[1], side, sequenceType, valueType);
+    return runProgram(graph, program, [sortedSequence, values], 'int32');
   }),
 ];

@@ -1,3 +1,51 @@
-import type {Kernel} from './kernel';
+/** Kernels that write or add slices at given indices. */
+import {
+  backend_util, Bincount, type BincountAttrs, DenseBincount, type DenseBincountAttrs, ScatterNd, type ScatterNdAttrs, SparseToDense,
+  type SparseToDenseAttrs, type TensorInfo, TensorScatterUpdate, util,
+} from '@tensorflow/tfjs-core';
+import {product} from '../arithmetic';
+import type {Graph} from '../graph/graph';
+import {deviceDType, type Operand} from '../graph/operand';
+import type {NumericArray} from '../graph/value';
+import type {ScatterLayout} from '../programs/scatter_add';
+import {kernel} from './kernel';
+import {cast} from './ops/elementwise';
+import {assertTuplesInRange} from './ops/gather';
+import {countTuples, scatterAdd, scatterUpdate} from './ops/scatter';
+import {broadcastTo, reshape} from './ops/views';
 
-export const SCATTER_KERNELS: Kernel[] = [];
+function checkedLayout(updates: Operand, indices: Operand, shape: readonly number[]): ScatterLayout {
+  const {sliceRank, numUpdates, sliceSize, outputSize} =
+      backend_util.calculateShapes(updates as unknown as TensorInfo, indices as unknown as TensorInfo, shape as number[]);
+  if (outputSize > 0) assertTuplesInRange(indices, shape, sliceRank);
+  return {batch: 1, limits: shape.slice(0, sliceRank), count: numUpdates, slice: sliceSize};
+}
+
+/** Each position in the leading axes `batchShape` of x has bins of its own. */
+function bincount(graph: Graph, x: Operand, weights: Operand, batchShape: readonly number[], size: number, isBinary: boolean): Operand {
+  util.assert(!(x.value.host as NumericArray|null)?.some(value => value < 0), () => 'Input x must be non-negative!');
+  const layout = {batch: product(batchShape), limits: [size], count: product(x.shape.slice(batchShape.length)), slice: 1};
+  const sums = weights.value.size > 0 && !isBinary ? scatterAdd(graph, weights, x, layout) : countTuples(graph, x, layout);
+  return reshape(cast(graph, isBinary ? cast(graph, sums, 'bool') : sums, deviceDType(weights)), [...batchShape, size]);
+}
+
+export const SCATTER_KERNELS = [
+  kernel<ScatterNdAttrs>(ScatterNd, ({indices, updates}, {shape}, graph) => {
+    const sums = reshape(scatterAdd(graph, updates, indices, checkedLayout(updates, indices, shape)), shape);
+    return updates.dtype === 'bool' ? cast(graph, sums, 'bool') : sums;
+  }),
+  kernel(TensorScatterUpdate, ({tensor, indices, updates}, _, graph) =>
+      scatterUpdate(graph, tensor, updates, indices, checkedLayout(updates, indices, tensor.shape))),
+  kernel<SparseToDenseAttrs>(SparseToDense, ({sparseIndices, sparseValues, defaultValue}, {outputShape}, graph) => {
+    util.assert(defaultValue.value.size === 1, () => `defaultValue must be a scalar, but has shape [${defaultValue.shape.join()}].`);
+    const layout = checkedLayout(sparseValues, sparseIndices, outputShape);
+    const background = broadcastTo(graph, reshape(defaultValue, []), outputShape);
+    return scatterUpdate(graph, background, broadcastTo(graph, sparseValues, [layout.count]), sparseIndices, layout);
+  }),
+  kernel<BincountAttrs>(Bincount, ({x, weights}, {size}, graph) => bincount(graph, x, weights, [], size, false)),
+  kernel<DenseBincountAttrs>(DenseBincount, ({x, weights}, {size, binaryOutput = false}, graph) => {
+    const rank = x.shape.length;
+    util.assert(rank === 1 || rank === 2, () => `Error in denseBincount: input must have rank 1 or 2, but got rank ${rank}.`);
+    return bincount(graph, x, weights, x.shape.slice(0, -1), size, binaryOutput);
+  }),
+];

@@ -1,17 +1,16 @@
 /** Gathers slices by index tuples, and checks tuples that have a host copy. */
 import type {Graph} from '../../graph/graph';
-import {complexOperand, deviceDType, type Operand, operand, runProgram} from '../../graph/operand';
-import type {NumericArray, Value} from '../../graph/value';
+import {deviceDType, type Operand, runProgram} from '../../graph/operand';
+import type {NumericArray} from '../../graph/value';
 import {type GatherLayout, GatherProgram} from '../../programs/gather';
+import {byParts} from './parts';
 import {fill} from './views';
 
 /** The result has shape [batch, outer, count, slice]. */
 export function gather(graph: Graph, x: Operand, indices: Operand, layout: GatherLayout): Operand {
   const program = new GatherProgram(layout);
   if (x.value.size === 0) return fill(graph, program.outputShape, 0, x.dtype);
-  if (x.imag === null) return runProgram(graph, program, [x, indices], deviceDType(x));
-  const part = (value: Value): Value => gather(graph, operand(value, x.shape), indices, layout).value;
-  return complexOperand(part(x.value), part(x.imag), program.outputShape);
+  return byParts([x], ([part]) => runProgram(graph, program, [part, indices], deviceDType(part)));
 }
 
 /** The first tuple that is out of range, if the indices have a host copy. Others are never read back. */
