@@ -19,6 +19,12 @@ function shapeHolder({shape, dtype}: Operand): TensorInfo {
   return {dataId: {}, shape: shape as number[], dtype};
 }
 
+/** A view trusts its map, so whatever goes into one is checked here unless core has checked it. */
+function assertIntegers(what: string, numbers: readonly number[], least = -Infinity): void {
+  util.assert(numbers.every(number => Number.isInteger(number) && number >= least), () =>
+      `Error in ${what} must be integers${least === -Infinity ? '' : ` of at least ${least}`}, but got [${numbers.join()}].`);
+}
+
 function expandDims(x: Operand, dim: number): Operand {
   const rank = x.shape.length;
   util.assert(dim >= -(rank + 1) && dim <= rank, () => `Axis must be in the interval [${-(rank + 1)}, ${rank}]`);
@@ -32,6 +38,7 @@ function reverse(graph: Graph, x: Operand, axes: readonly number[]): Operand {
 }
 
 function mirrorPad(graph: Graph, x: Operand, {paddings, mode}: MirrorPadAttrs): Operand {
+  assertIntegers('mirrorPad: paddings', paddings.flat(), 0);
   const skip = mode === 'reflect' ? 1 : 0;
   return paddings.reduce((padded, [before, after], axis) => {
     const edge = (start: number, length: number): Operand => reverse(graph, sliceAxis(graph, padded, axis, start, length), [axis]);
@@ -40,10 +47,11 @@ function mirrorPad(graph: Graph, x: Operand, {paddings, mode}: MirrorPadAttrs): 
 }
 
 function stridedSlice(graph: Graph, x: Operand, attrs: StridedSliceAttrs): Operand {
-  const {begin, strides, finalShape, finalShapeSparse, end} = slice_util.sliceInfo(
+  const {begin, strides, finalShape, end} = slice_util.sliceInfo(
       x.shape as number[], attrs.begin, attrs.end, attrs.strides, attrs.beginMask, attrs.endMask, attrs.ellipsisMask,
       attrs.newAxisMask, attrs.shrinkAxisMask);
-  const sizes = product(finalShapeSparse) === 0 ? x.shape.map(() => 0) : slice_util.computeOutShape(begin, end, strides);
+  assertIntegers('stridedSlice: begin, end and strides', [...begin, ...end, ...strides]);
+  const sizes = product(finalShape) === 0 ? x.shape.map(() => 0) : slice_util.computeOutShape(begin, end, strides);
   return reshape(slice(graph, x, begin, sizes, strides), finalShape);
 }
 
@@ -58,28 +66,36 @@ export const SHAPE_KERNELS = [
   kernel<ExpandDimsAttrs>(ExpandDims, ({input}, {dim}) => expandDims(input, dim)),
   kernel<TransposeAttrs>(Transpose, ({x}, {perm}, graph) => {
     util.assert(new Set(perm).size === x.shape.length, () => `Error in transpose: [${perm.join()}] is not a permutation.`);
+    assertIntegers('transpose: perm', perm, 0);
     return transpose(graph, x, perm);
   }),
   kernel<SliceAttrs>(Slice, ({x}, attrs, graph) => {
     const [begin, size] = slice_util.parseSliceParams(shapeHolder(x), attrs.begin, attrs.size);
     slice_util.assertParamsValid(shapeHolder(x), begin, size);
+    assertIntegers('slice: begin and size', [...begin, ...size], 0);
     return slice(graph, x, begin, size);
   }),
   kernel<StridedSliceAttrs>(StridedSlice, ({x}, attrs, graph) => stridedSlice(graph, x, attrs)),
   kernel<ReverseAttrs>(Reverse, ({x}, {dims}, graph) => reverse(graph, x, util.parseAxisParam(dims, x.shape as number[]))),
   kernel(FlipLeftRight, ({image}, _, graph) => reverse(graph, image, [2])),
   kernel<TileAttrs>(Tile, ({x}, {reps}, graph) => {
+    assertIntegers('tile: reps', reps, 0);
     const strides = stridesOf(x.shape);
     const axes = x.shape.flatMap((size, axis) => [mapAxis(reps[axis], 0), mapAxis(size, strides[axis])]);
     return view(graph, x, indexMap(axes), x.shape.map((size, axis) => size * reps[axis]));
   }),
-  kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) => pad(graph, x, paddings, constantValue)),
+  kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) => {
+    util.assert(paddings.length === x.shape.length, () => `Error in pad: got ${paddings.length} paddings for rank ${x.shape.length}.`);
+    assertIntegers('pad: paddings', paddings.flat());
+    return pad(graph, x, paddings, constantValue);
+  }),
   kernel<MirrorPadAttrs>(MirrorPad, ({x}, attrs, graph) => mirrorPad(graph, x, attrs)),
   kernel<SplitVAttrs>(SplitV, ({x}, attrs, graph) => {
     const [axis] = util.parseAxisParam(attrs.axis, x.shape as number[]);
+    const lengths = backend_util.prepareSplitSize(shapeHolder(x), attrs.numOrSizeSplits, axis);
+    assertIntegers('split: sizes', lengths, 0);
     let end = 0;
-    return backend_util.prepareSplitSize(shapeHolder(x), attrs.numOrSizeSplits, axis)
-        .map(length => sliceAxis(graph, x, axis, (end += length) - length, length));
+    return lengths.map(length => sliceAxis(graph, x, axis, (end += length) - length, length));
   }),
   kernel<UnpackAttrs>(Unpack, ({value}, attrs, graph) => {
     const [axis] = util.parseAxisParam(attrs.axis, value.shape as number[]);
@@ -101,6 +117,8 @@ export const SHAPE_KERNELS = [
     return concat(graph, parts.map(part => expandDims(part, axis)), axis < 0 ? axis + parts[0].shape.length + 1 : axis);
   }),
   kernel<SpaceToBatchNDAttrs>(SpaceToBatchND, ({x}, {blockShape, paddings}, graph) => {
+    assertIntegers('spaceToBatchND: blockShape', blockShape, 1);
+    assertIntegers('spaceToBatchND: paddings', paddings.flat());
     const padded = pad(graph, x, x.shape.map((_, axis) => paddings[axis - 1] ?? [0, 0]));
     const [shape, blocks] = [padded.shape as number[], product(blockShape)];
     const split = backend_util.getReshaped(shape, blockShape, blocks, false);
@@ -108,6 +126,8 @@ export const SHAPE_KERNELS = [
     return reshape(moved, backend_util.getReshapedPermuted(shape, blockShape, blocks, false));
   }),
   kernel<BatchToSpaceNDAttrs>(BatchToSpaceND, ({x}, {blockShape, crops}, graph) => {
+    assertIntegers('batchToSpaceND: blockShape', blockShape, 1);
+    assertIntegers('batchToSpaceND: crops', crops.flat(), 0);
     const [shape, blocks] = [x.shape as number[], product(blockShape)];
     const split = backend_util.getReshaped(shape, blockShape, blocks);
     const whole = backend_util.getReshapedPermuted(shape, blockShape, blocks);
@@ -118,6 +138,7 @@ export const SHAPE_KERNELS = [
     return slice(graph, moved, whole.map((_, axis) => cropOf(axis)[0]), cropped);
   }),
   kernel<DepthToSpaceAttrs>(DepthToSpace, ({x}, {blockSize: block, dataFormat}, graph) => {
+    assertIntegers('depthToSpace: blockSize', [block], 1);
     if (dataFormat === 'NCHW') {
       const [batch, depth, height, width] = x.shape;
       const split = reshape(x, [batch, block, block, depth / block ** 2, height, width]);
