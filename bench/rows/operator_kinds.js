@@ -128,6 +128,8 @@ export function sumOverAxis([rows, columns], axis) {
 export function argMax(rows, length) {
   return {
     shapes: [rows === 1 ? [length] : [rows, length]],
+    // So many random floats tie, and stock does not take the first.
+    prepare: x => Array.from({length: rows}, (_, row) => x[row * length + (row + 1) * 7654321 % length] = 2),
     run: x => tf.argMax(x, -1),
     at: (i, x) => rowOf(x, i, length).reduce((best, value, j, row) => value > row[best] ? j : best, 0),
   };

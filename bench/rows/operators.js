@@ -52,11 +52,12 @@ function sampledError(output, at) {
   return difference / Math.max(...pairs.map(([, wanted]) => Math.abs(wanted)));
 }
 
-export function operatorRow(group, name, targetMs, {shapes, run, at, flops}) {
+export function operatorRow(group, name, targetMs, {shapes, prepare, run, at, flops}) {
   return {
     group, name, targetMs, flops,
     async measure(engine, {budgetMs}) {
       const arrays = shapes.map((shape, i) => randomArray(tf.util.sizeFromShape(shape), i));
+      prepare?.(...arrays);
       const inputs = shapes.map((shape, i) => tf.tensor(arrays[i], shape));
       try {
         const outputs = [tf.tidy(() => run(...inputs))].flat();

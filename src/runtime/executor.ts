@@ -24,6 +24,7 @@ interface Dispatch {
   readonly step: Step;
   readonly pipeline: Pipeline;
   readonly binding: Binding;
+  readonly uniformOffset: number;
 }
 
 const MOST_KERNELS_NAMED = 12;
@@ -38,15 +39,18 @@ export class Executor {
   constructor(
       device: GPUDevice, private readonly commands: Commands, private readonly board: CheckBoard,
       private readonly settleChecks: () => void) {
-    this.arena = new UniformArena(device);
+    this.arena = new UniformArena(device, () => commands.submit(), () => this.bindGroups.clear());
     this.bindGroups = new BindGroupCache(device, this.arena);
   }
 
   execute({plan, pipelines, buffers, scalars, stopwatch}: Job): void {
-    this.commands.submit();
-    if (this.arena.write(plan, scalars)) this.bindGroups.clear();
-    const dispatches = plan.steps.map(
-        (step, i): Dispatch => ({step, pipeline: pipelines[i], binding: this.bindGroups.find(pipelines[i].layout, step, buffers)}));
+    const base = this.arena.place(plan, scalars);
+    const dispatches = plan.steps.map((step, i): Dispatch => ({
+      step,
+      pipeline: pipelines[i],
+      binding: this.bindGroups.find(pipelines[i].layout, step, buffers),
+      uniformOffset: base + step.uniformOffset,
+    }));
     // A dispatch that may fail goes alone, so that it spoils nothing else.
     let start = 0;
     for (let i = 0; i < dispatches.length; i++) {
@@ -96,7 +100,7 @@ export class Executor {
       }
       if (pipeline !== current) pass.setPipeline(pipeline.compileNow());
       current = pipeline;
-      this.dynamicOffset[0] = step.uniformOffset;
+      this.dynamicOffset[0] = dispatch.uniformOffset;
       pass.setBindGroup(0, this.bindGroups.bindGroupOf(binding), this.dynamicOffset, 0, 1);
       pass.dispatchWorkgroups(step.workgroups[0], step.workgroups[1], step.workgroups[2]);
       this.dispatches++;

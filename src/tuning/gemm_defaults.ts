@@ -1,5 +1,5 @@
 /** Picks a GEMM variant from the shape and the device. */
-import {ceilDiv, ceilPowerOfTwo, clamp, floorPowerOfTwo} from '../arithmetic';
+import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
 import type {GemmProblem} from '../programs/gemm/problem';
@@ -8,45 +8,53 @@ import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 export type GemmConfig = TiledConfig|DirectConfig;
 
 /** Below this many multiplications for each thread that fills the device, latency matters more than reuse. */
-const TILED_WORK_PER_THREAD = 2048;
+const TILED_WORK_PER_THREAD = 1024;
+/** A split costs a second dispatch, and a write and a read of every partial result. */
+const SHORTEST_SPLIT = 128;
 
 export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile): GemmConfig {
-  const {batches, rows, columns, depth} = problem;
+  const {batches, rows, columns, depth, a} = problem;
   const isLarge = batches * rows * columns * depth >= TILED_WORK_PER_THREAD * profile.threadsToFill;
-  return isLarge && rows >= 24 && columns >= 24 && depth >= 16 ? tiledConfig(problem, profile) : directConfig(problem, profile, isLarge);
+  // A tile pays for the four loads of a scattered quad once, not once for each four columns.
+  const gathersOften = !a.vectorized && rows * columns >= profile.threadsToFill * 2;
+  const fitsTiles = rows >= 24 && columns >= 16 && depth >= 16;
+  const loadFusion = isLarge ? 'none' : 'views';
+  return {...fitsTiles && (isLarge || gathersOften) ? tiledConfig(problem, profile) : directConfig(problem, profile), loadFusion};
 }
 
-function tiledConfig({batches, rows, columns, depth}: GemmProblem, profile: DeviceProfile): TiledConfig {
-  const wanted = profile.threadsToFill / 2;
+function tiledConfig({batches, rows, columns, depth}: GemmProblem, profile: DeviceProfile): Omit<TiledConfig, 'loadFusion'> {
+  const {threadsToFill} = profile;
   const outputs = batches * rows * columns;
-  const side = (size: number): number => [128, 64].find(tile => ceilDiv(size, tile) * tile <= size * 1.15) ?? (size > 32 ? 64 : 32);
-  const [tileRows, tileColumns] = outputs / 64 >= wanted ? [side(rows), side(columns)] : [Math.min(side(rows), 64), Math.min(side(columns), 64)];
-  const quads = outputs / 64 >= wanted && tileRows * tileColumns >= 8192 ? 2 : 1;
+  const mostSplits = Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
+  // Blocks of 8x8 halve the shared loads of 4x4, where enough of them remain to fill the device.
+  const quads = Math.min(rows, columns) > 32 && (outputs * 4 >= 64 * threadsToFill || outputs * mostSplits >= 64 * threadsToFill) ? 2 : 1;
+  const side = (size: number, sides: readonly number[]): number =>
+      sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
+  const isHuge = outputs >= 128 * threadsToFill && depth >= 256;
+  const tileRows = side(rows, quads === 2 ? [128, 64] : [64, 32]);
+  const tileColumns = side(columns, quads === 1 ? [64, 32, 16] : isHuge ? [128, 64] : [64]);
   const threads = outputs / (16 * quads * quads);
-  const config: TiledConfig = {
+  const config = {
     kind: 'tiled',
     rowThreads: tileRows / 4 / quads,
     columnThreads: tileColumns / 4 / quads,
     rowQuads: quads,
     columnQuads: quads,
-    tileDepth: 16,
-    doubleBuffered: true,
-    splits: clamp(Math.floor(profile.threadsToFill * 2 / threads), 1, Math.max(1, Math.floor(depth / 256))),
-    loadFusion: 'none',
-  };
-  return [config, {...config, doubleBuffered: false}].find(c => tiledSharedBytes(c) <= profile.maxWorkgroupBytes) ??
-      {...config, doubleBuffered: false, tileDepth: 8};
+    // Shared memory limits how many workgroups run at once, so two pages go with half the depth.
+    ...quads === 2 && depth < 256 ? {tileDepth: 8, doubleBuffered: true} : {tileDepth: 16, doubleBuffered: false},
+    splits: threads * 4 >= threadsToFill ? 1 : clamp(Math.floor(threadsToFill / threads), 1, mostSplits),
+  } as const;
+  return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }
 
-function directConfig({batches, rows, columns, depth, a}: GemmProblem, profile: DeviceProfile, isLarge: boolean): DirectConfig {
-  const wanted = profile.threadsToFill;
-  const quads = batches * rows * ceilDiv(columns, 4);
+function directConfig({batches, rows, columns, depth}: GemmProblem, {threadsToFill}: DeviceProfile): Omit<DirectConfig, 'loadFusion'> {
+  const rowsPerThread = rows >= 3 ? 4 : 1;
+  const blocks = batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4);
   const depthQuads = ceilDiv(depth, 4);
-  const reuses = quads * Math.max(1, depthQuads / 4) >= wanted * 2 || a.along === 'outer';
-  const rowsPerThread = rows >= 3 && reuses ? 4 : 1;
-  const blocks = ceilDiv(quads, rowsPerThread);
-  const depthLanes = clamp(Math.min(floorPowerOfTwo(wanted / blocks), ceilPowerOfTwo(depthQuads / 2)), 1, 32);
+  // Few lane counts make few shaders, which a first frame must compile.
+  const fitting = Math.min(threadsToFill * 2 / blocks, ceilPowerOfTwo(depthQuads));
+  const depthLanes = [32, 8, 2].find(lanes => lanes <= fitting) ?? 1;
   const steps = depthQuads / depthLanes;
-  const splits = steps > 16 ? clamp(Math.floor(wanted * 2 / (blocks * depthLanes)), 1, Math.floor(steps / 4)) : 1;
-  return {kind: 'direct', rowsPerThread, threads: depthLanes > 16 ? 256 : 128, depthLanes, splits, loadFusion: isLarge ? 'none' : 'views'};
+  const splits = steps > 16 ? clamp(Math.floor(threadsToFill * 2 / (blocks * depthLanes)), 1, Math.floor(steps / 4)) : 1;
+  return {kind: 'direct', rowsPerThread, threads: depthLanes === 32 ? 256 : 64, depthLanes, splits};
 }

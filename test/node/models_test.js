@@ -2,7 +2,8 @@ import * as tf from '@tensorflow/tfjs-core';
 import {BACKEND, countWork, describeOnGpu} from '../support/backends.js';
 import {inputMaker, loadModel, relativeError, runFrame} from '../support/models.js';
 
-const MODELS = ['blazeface', 'facemesh', 'movenet-lightning', 'mobilefacenet', 'selfie', 'handlandmark-lite'];
+/** The quick ones. `npm run models` checks them all. */
+const MODELS = ['blazeface', 'facemesh', 'movenet-lightning', 'selfie', 'handlandmark-lite'];
 
 describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
   for (const name of MODELS) {
@@ -19,7 +20,6 @@ describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
       await frame();
       await frame();
       const work = await countWork(async () => expect(relativeError(await frame(), reference)).toBeLessThan(1e-3));
-      console.log(name, JSON.stringify(work));
       expect(work).toEqual(jasmine.objectContaining(
           {plansMade: 0, pipelinesCreated: 0, buffersCreated: 0, bindGroupsCreated: 0, readBacks: 1}));
       model.dispose();

@@ -80,7 +80,8 @@ class SharedTile {
   }
 }
 
-export function tiledSharedBytes({rowThreads, rowQuads, columnThreads, columnQuads, tileDepth, doubleBuffered}: TiledConfig): number {
+export function tiledSharedBytes(config: Omit<TiledConfig, 'loadFusion'>): number {
+  const {rowThreads, rowQuads, columnThreads, columnQuads, tileDepth, doubleBuffered} = config;
   return (rowThreads * rowQuads + columnThreads * columnQuads + 2) * tileDepth * 16 * (doubleBuffered ? 2 : 1);
 }
 

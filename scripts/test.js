@@ -1,0 +1,42 @@
+/** npm test: lint, the type check, the build, and every suite in Node and in Chromium. Several run at a time. */
+import {spawn} from 'node:child_process';
+import {availableParallelism} from 'node:os';
+import {ROOT} from './bundle.js';
+
+const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
+const DEFAULT_FLAGS = ['--flags', '{}'];
+
+/** Longest first. */
+const JOBS = {
+  'our specs in Node': suite('node', 'own'),
+  'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test'),
+  'core\'s suite in Chromium, shaders only': suite('browser', 'core'),
+  'core\'s suite in Node, shaders only': suite('node', 'core'),
+  'core\'s suite in Chromium, default flags': suite('browser', 'core', ...DEFAULT_FLAGS),
+  'core\'s suite in Node, default flags': suite('node', 'core', ...DEFAULT_FLAGS),
+  'lint': ['node_modules/eslint/bin/eslint.js', '.'],
+  'type check and build': ['scripts/build.js'],
+};
+
+function run(name, args) {
+  const start = Date.now();
+  console.log(`started: ${name}`);
+  const child = spawn(process.execPath, args, {cwd: ROOT});
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);
+  return new Promise(resolve => child.on('close', status => {
+    const summary = output.split('\n').filter(line => /\d+ passed|Executed \d+|^not run:/.test(line)).map(line => `\n    ${line}`).join('');
+    console.log(`${status === 0 ? 'passed' : `${output}\nFAILED`}: ${name} (${Math.round((Date.now() - start) / 1000)} s)${summary}`);
+    resolve(status === 0);
+  }));
+}
+
+const waiting = Object.entries(JOBS);
+const failed = [];
+await Promise.all(Array.from({length: Math.max(2, availableParallelism() >> 1)}, async () => {
+  for (let job = waiting.shift(); job !== undefined; job = waiting.shift()) {
+    if (!await run(...job)) failed.push(job[0]);
+  }
+}));
+console.log(failed.length === 0 ? 'Everything passed.' : `Failed: ${failed.join('; ')}`);
+process.exit(failed.length === 0 ? 0 : 1);

@@ -1,0 +1,148 @@
+import * as tf from '@tensorflow/tfjs-core';
+import {capture, warmUp} from 'tfjs-backend-webgpu-custom';
+import {assertValues, BACKEND, countWork, describeOnGpu} from '../support/backends.js';
+import {random} from '../support/inputs.js';
+
+const OPTIMIZERS = {
+  sgd: () => tf.train.sgd(0.1),
+  momentum: () => tf.train.momentum(0.05, 0.9, true),
+  adagrad: () => tf.train.adagrad(0.1),
+  adadelta: () => tf.train.adadelta(1, 0.9, 1e-3),
+  adam: () => tf.train.adam(0.02),
+  adamax: () => tf.train.adamax(0.02, 0.9, 0.999, 1e-7, 0.1),
+  rmsprop: () => tf.train.rmsprop(0.01, 0.9, 0.5, 1e-3, true),
+};
+
+function learner(optimizer) {
+  const variables = [[6, 8], [8], [8, 2]].map((shape, i) => tf.variable(random(shape, i)));
+  const [w1, bias, w2] = variables;
+  const step = (x, y) => optimizer.minimize(() => x.matMul(w1).add(bias).tanh().matMul(w2).sub(y).square().mean(), true, variables);
+  return {variables, step};
+}
+
+async function train({step, variables}, steps) {
+  const losses = Array.from({length: steps}, (_, i) => step(random([5, 6], i % 3), random([5, 2], 10 + i % 3)));
+  return (await Promise.all([...losses, ...variables].map(tensor => tensor.data()))).flatMap(values => [...values]);
+}
+
+const listOf = async tensor => [...await tensor.data()];
+
+describeOnGpu('capture', {WEBGPU_CPU_FORWARD: true}, () => {
+  for (const [name, makeOptimizer] of Object.entries(OPTIMIZERS)) {
+    it(`trains with ${name} as eager code does`, async () => {
+      const captured = learner(makeOptimizer());
+      assertValues(await train({...captured, step: capture(captured.step)}, 30), await train(learner(makeOptimizer()), 30), 1e-4);
+    });
+  }
+
+  it('runs no JavaScript after the first call of each shape, and leaves earlier outputs alone', async () => {
+    let calls = 0;
+    const step = capture(x => (calls++, x.mul(2).add(1)));
+    const first = step(tf.tensor1d([1, 2]));
+    const callsToRecord = calls;
+    const second = step(tf.tensor1d([3, 4]).neg());
+    expect(calls).toBe(callsToRecord);
+    const others = [step(tf.tensor1d([5, 6, 7])), step(tf.scalar(8)), step(tf.scalar(9)), step(tf.tensor1d([1, 2], 'int32'))];
+    expect(await Promise.all([first, second, ...others].map(listOf))).toEqual([[3, 5], [-5, -7], [11, 13, 15], [17], [19], [3, 5]]);
+  });
+
+  it('returns containers, inputs, constants, complex tensors and the same tensor twice', async () => {
+    const constant = tf.tensor1d([9]);
+    const step = capture((a, b) => {
+      const sum = a.add(b);
+      return {sum, list: [sum, a, constant], z: tf.complex(a, sum), label: 'kept'};
+    });
+    step(tf.tensor1d([0]), tf.tensor1d([0]));
+    const same = tf.tensor1d([2]);
+    const {sum, list, z, label} = step(same, same);
+    expect([await Promise.all([sum, ...list, z].map(listOf)), label]).toEqual([[[4], [4], [2], [9], [2, 4]], 'kept']);
+  });
+
+  it('sees variables assigned between calls, and swaps them', async () => {
+    const start = tf.scalar(1);
+    const [a, b] = [tf.variable(start), tf.variable(start)];
+    const step = capture(x => {
+      const old = a.clone();
+      a.assign(b);
+      b.assign(old);
+      return x.mul(a).add(start);
+    });
+    const results = [step(tf.tensor1d([2]))];
+    b.assign(tf.scalar(10));
+    results.push(step(tf.tensor1d([2])), step(tf.tensor1d([2])));
+    expect(await Promise.all([...results, a, b].map(listOf))).toEqual([[3], [21], [3], [1], [10]]);
+  });
+
+  let counter = 0;
+  let state = null;
+  const REFUSED = {
+    'reads a tensor': x => x.mul(x.sum().dataSync()[0]),
+    'random numbers': x => tf.dropout(x, 0.5),
+    'change from call to call': x => x.add(counter++),
+    'different ops': x => counter++ % 2 === 0 ? x.exp() : x.neg(),
+    'creates a variable': x => tf.variable(x).neg(),
+    'keeps a tensor': x => (state = tf.keep(x.add(state ?? 0))).clone(),
+    'asynchronous': async x => x.neg(),
+  };
+  for (const [cause, fn] of Object.entries(REFUSED)) {
+    it(`refuses a function that it cannot replay: ${cause}`, async () => {
+      const variable = tf.variable(tf.scalar(5));
+      const step = capture(x => (variable.assign(variable.add(1)), fn(x)));
+      expect(() => step(tf.tensor1d([1, 2]))).toThrowError(new RegExp(`capture.*${cause}`));
+      expect(await listOf(variable.mul(tf.ones([20])).mean())).toEqual([5]);
+    });
+  }
+
+  it('lets gradients, other captures and other backends see the ops themselves', async () => {
+    const square = capture(x => x.square());
+    square(tf.tensor1d([1]));
+    expect(await listOf(tf.grad(x => square(x).add(x))(tf.tensor1d([3])))).toEqual([7]);
+    expect(await listOf(capture(x => square(square(x)))(tf.tensor1d([2])))).toEqual([16]);
+    await tf.setBackend('cpu');
+    expect(await listOf(square(tf.tensor1d([4])))).toEqual([16]);
+    await tf.setBackend(BACKEND);
+  });
+
+  it('frees what it holds, and names bad calls', async () => {
+    const x = random([40, 40]);
+    await x.neg().data();
+    const {numBytesInGPU, numTensors} = tf.memory();
+    const step = capture(input => input.matMul(random([40, 40], 1)));
+    step(x).dispose();
+    expect(() => step(3)).toThrowError(/capture takes only tensors, but argument 0 is number/);
+    step.dispose();
+    expect(tf.memory()).toEqual(jasmine.objectContaining({numBytesInGPU, numTensors}));
+    expect(() => step(x)).toThrowError(/disposed/);
+  });
+});
+
+describeOnGpu('warmUp', {WEBGPU_CPU_FORWARD: true}, () => {
+  it('compiles all that training needs, and leaves variables and slots as they were', async () => {
+    const warmed = learner(tf.train.adam(0.03));
+    const progress = [];
+    await warmUp(() => warmed.step(random([5, 6]), random([5, 2])), {onProgress: share => progress.push(share)});
+    expect([progress[0], progress.at(-1), progress.length > 2]).toEqual([0, 1, true]);
+    assertValues(await train(warmed, 4), await train(learner(tf.train.adam(0.03)), 4), 1e-5);
+  });
+
+  it('leaves nothing to compile and no tensor behind, for a function that is asynchronous too', async () => {
+    const x = random([3, 11]);
+    const direct = () => x.sinh().atan().sum(1);
+    const awaiting = async () => {
+      const half = tf.tidy(() => x.cosh().asinh());
+      await half.data();
+      const result = tf.tidy(() => half.tan().max(0));
+      half.dispose();
+      return result;
+    };
+    const {numTensors} = tf.memory();
+    await warmUp(direct);
+    await warmUp(awaiting);
+    expect(tf.memory().numTensors).toBe(numTensors);
+    const work = await countWork(async () => {
+      await tf.tidy(direct).data();
+      await (await awaiting()).data();
+    });
+    expect(work.pipelinesCreated).toBe(0);
+  });
+});

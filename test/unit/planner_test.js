@@ -1,0 +1,81 @@
+import fc from 'fast-check';
+import {BASELINE_PROFILE} from '../../src/device_profile';
+import {Graph} from '../../src/graph/graph';
+import {operand} from '../../src/graph/operand';
+import {makePlan} from '../../src/graph/planner';
+import {Snapshot} from '../../src/graph/snapshot';
+import {memoize} from '../../src/graph/structural_table';
+import {Value} from '../../src/graph/value';
+import {concat} from '../../src/kernels/ops/concat';
+import {apply} from '../../src/kernels/ops/elementwise';
+import {matMul} from '../../src/kernels/ops/gemm';
+import {reduce} from '../../src/kernels/ops/reduce';
+import {scalar, transpose} from '../../src/kernels/ops/views';
+
+const SIDE = 8;
+const leaf = (shape = [SIDE, SIDE]) => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);
+
+/** Planning needs a device's description, and no device. */
+function planOf(build, fusion = true) {
+  const graph = new Graph({profile: BASELINE_PROFILE});
+  const snapshot = new Snapshot([build(graph)].flat().map(({value}) => value), true);
+  return {...makePlan(snapshot.describe(), BASELINE_PROFILE, fusion), snapshot};
+}
+
+describe('the planner', () => {
+  it('gives graphs that differ only in a scalar the same signature', () => {
+    const signatureOf = (number, shape) => planOf(graph => apply(graph, 'Multiply', leaf(shape), scalar(graph, number))).snapshot.signature;
+    expect(signatureOf(2)).toEqual(signatureOf(NaN));
+    expect(signatureOf(2)).not.toEqual(signatureOf(2, [3, 5]));
+  });
+
+  it('writes only what is wanted or read later', () => {
+    const {steps} = planOf(graph => apply(graph, 'Relu', apply(graph, 'Add', matMul(graph, leaf(), leaf()), leaf([SIDE]))));
+    expect(steps.map(({slots, readCount}) => [readCount, slots.length - readCount])).toEqual([[3, 1]]);
+  });
+
+  it('orders any graph so that each step reads what exists, within the bindings, and frees each buffer once', () => {
+    const ops = [
+      (graph, a, b) => apply(graph, 'Add', a, b),
+      (graph, a, b) => apply(graph, 'Multiply', a, b),
+      (graph, a) => apply(graph, 'Add', a, leaf()),
+      (graph, a) => apply(graph, 'Exp', a),
+      (graph, a) => transpose(graph, a, [1, 0]),
+      (graph, a, b) => matMul(graph, a, b),
+      (graph, a, b) => apply(graph, 'Sub', a, reduce(graph, b, 'mean', [1], true)),
+      (graph, a, b) => apply(graph, 'Sub', a, apply(graph, 'Exp', reduce(graph, b, 'sum', [0], true))),
+      (graph, a, b) => matMul(graph, concat(graph, [a, b], 1), leaf([2 * SIDE, SIDE])),
+    ];
+    const script = fc.array(fc.tuple(fc.nat(ops.length - 1), fc.nat(3), fc.nat(12), fc.nat(4)), {minLength: 1, maxLength: 60, size: 'max'});
+    fc.assert(fc.property(script, fc.boolean(), (lines, fusion) => {
+      let wanted;
+      const {steps, inputs, outputs} = planOf(graph => {
+        const made = [leaf()];
+        const recent = back => made.at(-1 - back % made.length);
+        for (const [op, a, b] of lines) made.push(ops[op](graph, recent(a), recent(b)));
+        return wanted = made.slice(1).filter((_, i) => lines[i][3] === 0 || i === lines.length - 1);
+      }, fusion);
+      const existing = new Set(inputs);
+      for (const {slots, readCount, releases} of steps) {
+        if (slots.length > BASELINE_PROFILE.maxBindings || slots.length === readCount) return false;
+        if (!slots.every((slot, i) => existing.has(slot) === i < readCount)) return false;
+        slots.forEach(slot => existing.add(slot));
+        if (!releases.every(slot => existing.delete(slot))) return false;
+      }
+      return existing.size === outputs.length && outputs.length === wanted.length && wanted.every(({value}) => existing.has(value.slot));
+    }), {seed: 1, numRuns: 400, endOnFailure: true});
+    expect().nothing();
+  });
+
+  it('tells keys apart by every number, class and nesting', () => {
+    class Other {
+      size = 1;
+    }
+    let made = 0;
+    const idOf = memoize(() => ++made);
+    const keys = () => [0, -0, NaN, Infinity, -Infinity, null, '0', [[1], 2], [[1, 2]], [1, [2]], {size: 1}, {rank: 1}, new Other()];
+    const ids = keys().map(key => idOf(key));
+    expect(new Set(ids).size).toBe(ids.length);
+    expect(keys().map(key => idOf(key))).toEqual(ids);
+  });
+});
