@@ -10,6 +10,7 @@ import {HOST_KERNELS} from './host';
 import {IMAGE_KERNELS} from './image';
 import type {Kernel} from './kernel';
 import {MAT_MUL_KERNELS} from './mat_mul';
+import {MULTINOMIAL_KERNELS} from './multinomial';
 import {NORMALIZATION_KERNELS} from './normalization';
 import {PIXELS_KERNELS} from './pixels';
 import {POOLING_KERNELS} from './pooling';
@@ -34,6 +35,7 @@ export const ALL_KERNELS: readonly Kernel[] = [
   ...HOST_KERNELS,
   ...IMAGE_KERNELS,
   ...MAT_MUL_KERNELS,
+  ...MULTINOMIAL_KERNELS,
   ...NORMALIZATION_KERNELS,
   ...PIXELS_KERNELS,
   ...POOLING_KERNELS,
