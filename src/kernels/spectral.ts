@@ -1,6 +1,6 @@
 /** The Fourier transform along the last axis, in O(n log n) for any length. */
 import {FFT, IFFT} from '@tensorflow/tfjs-core';
-import {ceilPowerOfTwo, product} from '../arithmetic';
+import {ceilPowerOfTwo, floorPowerOfTwo, product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {type Operand, runProgram} from '../graph/operand';
 import {ChirpProgram, FftPassProgram} from '../programs/fft';
@@ -22,7 +22,7 @@ function planPasses(length: number, workgroupBytes: number): number[][]|null {
     while (length / product(factors) % size === 0) factors.push(size);
   }
   if (product(factors) !== length) return null;
-  if (length <= Math.min(MOST_POINTS_IN_ONE_PASS, workgroupBytes / BYTES_PER_POINT)) return [factors];
+  if (length <= Math.min(MOST_POINTS_IN_ONE_PASS, floorPowerOfTwo(workgroupBytes / BYTES_PER_POINT))) return [factors];
   const passes: number[][] = [];
   for (const factor of factors) {
     const pass = passes.find(taken => product(taken) * factor <= MOST_POINTS_IN_STRIDED_PASS);

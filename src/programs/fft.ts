@@ -1,5 +1,5 @@
 /** The programs of the Fourier transform. Each writes all its real parts, then all its imaginary parts. */
-import {ceilDiv, product, range} from '../arithmetic';
+import {ceilDiv, ceilPowerOfTwo, product, range} from '../arithmetic';
 import {unroll} from '../wgsl/syntax';
 import {float, int, type Uniforms} from '../wgsl/uniform_block';
 import {PerElementProgram, type Triple, type WebGPUProgram} from './program';
@@ -38,41 +38,70 @@ export class FftPassProgram implements WebGPUProgram {
   }
 
   getUniforms(): Uniforms {
-    const {rows, length, done, radix, lines, scale} = this;
-    return {lines: int(lines), linesPerRow: int(length / radix), done: int(done), imagStart: int(rows * length), scale: float(scale)};
+    const {rows, length, done, radix, factors} = this;
+    return {
+      radix: int(radix),
+      // One octal digit for each stage.
+      firstFactors: int(factors.reduceRight((digits, factor) => digits * 8 + factor, 0)),
+      lastFactors: int(factors.reduce((digits, factor) => digits * 8 + factor, 0)),
+      lines: int(this.lines),
+      linesPerGroup: int(this.linesPerGroup),
+      linesPerRow: int(length / radix),
+      done: int(done),
+      imagStart: int(rows * length),
+      scale: float(this.scale),
+    };
   }
 
   getUserCode(): string {
-    const {radix, linesPerGroup, done, factors} = this;
-    const points = radix * linesPerGroup;
-    const forEachPoint = (linesAreAdjacent: boolean, body: string): string => `for (var i = local; i < ${points}; i += ${THREADS}) {
-    let place = ${linesAreAdjacent ? `divMod(i, ${linesPerGroup}).yx` : `divMod(i, ${radix})`};
-    let line = group.x * ${linesPerGroup} + place.x;
-    if (line < uniforms.lines) {
-      ${body}
-    }
+    const {isStrided, done} = this;
+    // With both 2 and 4 always there, all powers of two share a shader.
+    const butterflies = [...new Set([2, 4, ...this.factors])].sort();
+    const forEachPoint = (linesAreAdjacent: boolean, body: string): string => `for (var i = local; i < count; i += ${THREADS}) {
+    let place = ${linesAreAdjacent ? 'divMod(i, lines).yx' : 'divMod(i, radix)'};
+    let line = firstLine + place.x;
+    ${body}
   }`;
-    return `var<workgroup> points: array<vec2<f32>, ${points}>;
+    return `var<workgroup> points: array<vec2<f32>, ${this.pointsPerGroup}>;
 fn times(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return vec2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 fn reverseDigits(point: i32) -> i32 {
   var digit = vec2(point, 0);
   var reversed = 0;
-  ${[...factors].reverse().map(factor => `digit = divMod(digit.x, ${factor}); reversed = reversed * ${factor} + digit.y;`).join('\n  ')}
+  for (var factors = uniforms.lastFactors; factors != 0; factors >>= 3u) {
+    digit = divMod(digit.x, factors & 7);
+    reversed = reversed * (factors & 7) + digit.y;
+  }
   return reversed;
 }
+${butterflies.map(butterflyCode).join('\n')}
 fn main(group: vec3<i32>, local: i32) {
-  ${forEachPoint(this.isStrided, `let at = ${this.isStrided ? 'divMod(line, uniforms.linesPerRow)' : 'vec2(line, 0)'};
-      let index = (at.x * ${radix} + place.y) * uniforms.linesPerRow + at.y;
-      var value = vec2(f32(loadReal(index)), f32(loadImag(index)));
-      ${done > 1 ? `value = times(value, unitRoot(divMod(line, uniforms.done).y * place.y, uniforms.done * ${radix}));` : ''}
-      points[place.x * ${radix} + reverseDigits(place.y)] = value;`)}
-  workgroupBarrier();
-  ${factors.map((factor, i) => stageCode(points, product(factors.slice(0, i)), factor)).join('\n  ')}
+  let radix = uniforms.radix;
+  let firstLine = group.x * uniforms.linesPerGroup;
+  let lines = min(uniforms.linesPerGroup, uniforms.lines - firstLine);
+  let count = lines * radix;
+  ${forEachPoint(isStrided, `let at = ${isStrided ? 'divMod(line, uniforms.linesPerRow)' : 'vec2(line, 0)'};
+    let index = (at.x * radix + place.y) * uniforms.linesPerRow + at.y;
+    var value = vec2(f32(loadReal(index)), f32(loadImag(index)));
+    ${done > 1 ? 'value = times(value, unitRoot(divMod(line, uniforms.done).y * place.y, uniforms.done * radix));' : ''}
+    points[place.x * radix + reverseDigits(place.y)] = value;`)}
+  var span = 1;
+  for (var factors = uniforms.firstFactors; ; factors >>= 3u) {
+    workgroupBarrier();
+    if (factors == 0) { break; }
+    let factor = factors & 7;
+    for (var i = local; i * factor < count; i += ${THREADS}) {
+      let at = divMod(i, span);
+      let first = at.x * span * factor + at.y;
+      let twiddle = unitRoot(at.y, span * factor);
+      ${butterflies.map(size => `if (factor == ${size}) { butterfly${size}(first, span, twiddle); }`).join(' else ')}
+    }
+    span *= factor;
+  }
   ${forEachPoint(done > 1, `let at = ${done > 1 ? 'divMod(line, uniforms.done)' : 'vec2(line, 0)'};
-      let index = (at.x * ${radix} + place.y) * uniforms.done + at.y;
-      let value = points[place.x * ${radix} + place.y] * uniforms.scale;
-      store(index, value.x);
-      store(uniforms.imagStart + index, value.y);`)}
+    let index = (at.x * radix + place.y) * uniforms.done + at.y;
+    let value = points[place.x * radix + place.y] * uniforms.scale;
+    store(index, value.x);
+    store(uniforms.imagStart + index, value.y);`)}
 }`;
   }
 
@@ -88,24 +117,23 @@ fn main(group: vec3<i32>, local: i32) {
     return this.rows * this.length / this.radix;
   }
 
+  private get pointsPerGroup(): number {
+    return Math.max(ceilPowerOfTwo(this.radix), POINTS_PER_GROUP[this.isStrided ? 'strided' : 'contiguous']);
+  }
+
   private get linesPerGroup(): number {
-    return Math.max(1, Math.floor(POINTS_PER_GROUP[this.isStrided ? 'strided' : 'contiguous'] / this.radix));
+    return Math.floor(this.pointsPerGroup / this.radix);
   }
 }
 
-/** Joins transforms of `span` points, `factor` at a time. Each butterfly writes only the points that it read. */
-function stageCode(points: number, span: number, factor: number): string {
-  const powers = range(factor).slice(2).map(r => `let w${r} = times(w${r >> 1}, w${r - (r >> 1)});`);
-  const twiddles = span === 1 ? '' : `let w1 = unitRoot(at.y, ${span * factor}); ${powers.join(' ')}`;
-  const point = (r: number): string => `points[first + ${r * span}]`;
-  return `for (var i = local; i < ${points / factor}; i += ${THREADS}) {
-    let at = divMod(i, ${span});
-    let first = at.x * ${span * factor} + at.y;
-    ${twiddles}
-    ${unroll(factor, r => `let v${r} = ${span === 1 || r === 0 ? point(r) : `times(${point(r)}, w${r})`};`, ' ')}
-    ${unroll(factor, k => `${point(k)} = ${unroll(factor, r => rotated(`v${r}`, k * r, factor), ' + ')};`, '\n    ')}
-  }
-  workgroupBarrier();`;
+/** Joins one point from each of `size` transforms of `span` points. It writes only the points that it read. */
+function butterflyCode(size: number): string {
+  const point = (r: number): string => `points[first + ${r} * span]`;
+  return `fn butterfly${size}(first: i32, span: i32, w1: vec2<f32>) {
+  ${range(size).slice(2).map(r => `let w${r} = times(w${r >> 1}, w${r - (r >> 1)});`).join(' ')}
+  ${unroll(size, r => `let v${r} = ${r === 0 ? point(r) : `times(${point(r)}, w${r})`};`, ' ')}
+  ${unroll(size, k => `${point(k)} = ${unroll(size, r => rotated(`v${r}`, k * r, size), ' + ')};`, '\n  ')}
+}`;
 }
 
 /** Bluestein's exp(-pi i k^2 / length) for |k| < length, wrapped round `padded` points. The rest are zero. */

@@ -156,9 +156,10 @@ describeOnBothDevices('elementwise ops', () => {
   }));
 
   it('do complex arithmetic as the cpu backend does', () => forAll(shapePairs, ([large, small]) => expectSameAsCpu(() => {
-    const [a, b] = [large, small].map((shape, i) => tf.complex(random(shape, i), random(shape, i + 2)));
-    const real = random(small, 4);
-    return [a.add(b), b.sub(a), a.mul(b), a.mul(real), a.abs(), tf.imag(a), real.cast('complex64'), a.mul(9).cast('bool')];
+    // The cpu backend broadcasts complex tensors wrongly, so it gets them whole.
+    const part = seed => tf.getBackend() === 'cpu' ? random(small, seed).broadcastTo(large) : random(small, seed);
+    const [a, b, real] = [tf.complex(random(large, 0), random(large, 1)), tf.complex(part(2), part(3)), part(4)];
+    return [a.add(b), b.sub(a), a.mul(b), a.mul(real), a.abs(), tf.imag(a), random(large).cast('complex64'), a.cast('bool')];
   }), 4));
 
   it('negate and sum complex tensors', async () => {

@@ -4,6 +4,8 @@ import {assertSameResults, BACKEND, countWork, describeOnGpu, expectSameAsCpu, r
 import {forAll, random, randomIndices} from '../support/inputs.js';
 
 const ints = values => tf.tensor(values, undefined, 'int32');
+/** Many of core's ops refuse strings before they reach a kernel. */
+const runKernel = (...args) => tf.engine().runKernel(...args);
 
 describeOnGpu('host kernels', {WEBGPU_CPU_FORWARD: false}, () => {
   it('take inputs that exist only on the GPU', () => expectSameAsCpu(() => {
@@ -21,24 +23,27 @@ describeOnGpu('host kernels', {WEBGPU_CPU_FORWARD: false}, () => {
     const [a, b, none] = [Uint8Array.of(0xff, 0xfe), Uint8Array.of(98), new Uint8Array(0)];
     const x = tf.tensor([a, b], [2], 'string');
     const onGpu = values => ints(values).abs();
+    const splits = ints([0, 1, 2]);
+    const rows = {shape: ints([2, 2]), values: x, defaultValue: tf.scalar(''), rowPartitionTensors: [splits]};
+    const sparse = {indices: ints([[0, 0], [2, 0]]), values: x, denseShape: ints([3, 1]), defaultValue: tf.scalar('b')};
     const cases = [
-      [tf.gather(x, onGpu([1, 0, 0])), [b, a, a]],
+      [runKernel(tf.GatherV2, {x, indices: onGpu([1, 0, 0])}, {axis: 0}), [b, a, a]],
       [tf.gatherND(x, onGpu([[0]])), [a]],
       [tf.concat([x, x]), [a, b, a, b]],
-      [tf.where(onGpu([0, 1]).cast('bool'), x, x.reverse()), [b, b]],
-      [tf.scatterND(onGpu([[2], [0]]), x, [3]), [b, none, a]],
-      [tf.tensorScatterUpdate(x, onGpu([[1]]), x.slice(0, 1)), [a, a]],
+      [runKernel(tf.Select, {condition: onGpu([0, 1]).cast('bool'), t: x, e: tf.tensor(['b', 'c'])}), [b, b]],
+      [runKernel(tf.ScatterNd, {indices: onGpu([[2], [0]]), updates: x}, {shape: [3]}), [b, none, a]],
+      [runKernel(tf.TensorScatterUpdate, {tensor: x, indices: onGpu([[1]]), updates: x.slice(0, 1)}), [a, a]],
       [tf.sparseToDense(onGpu([2, 0]), x, [3], 'b'), [b, b, a]],
-      [tf.raggedGather([ints([0, 1, 2])], x, ints([1, 0]), 1).outputDenseValues, [b, a]],
-      [tf.raggedTensorToTensor(ints([2, 2]), x, tf.scalar(''), [ints([0, 1, 2])], ['ROW_SPLITS']), [a, none, b, none]],
-      [tf.sparse.sparseFillEmptyRows(ints([[0, 0], [2, 0]]), x, ints([3, 1]), 'b').outputValues, [a, b, b]],
+      [runKernel(tf.RaggedGather, {paramsNestedSplits: [splits], paramsDenseValues: x, indices: ints([1, 0])}, {})[1], [b, a]],
+      [runKernel(tf.RaggedTensorToTensor, rows, {rowPartitionTypes: ['ROW_SPLITS']}), [a, none, b, none]],
+      [runKernel(tf.SparseFillEmptyRows, sparse)[1], [a, b, b]],
     ];
     for (const [tensor, wanted] of cases) expect(await tensor.bytes()).toEqual(wanted);
   });
 
   it('refuse what strings cannot do', () => {
     const x = tf.tensor(['a', 'b']);
-    expect(() => tf.scatterND(ints([[0], [0]]), x, [2])).toThrowError(/cannot add strings/);
+    expect(() => runKernel(tf.ScatterNd, {indices: ints([[0], [0]]), updates: x}, {shape: [2]})).toThrowError(/cannot add strings/);
     expect(() => tf.concat([x, ints([1])])).toThrowError(/cannot mix string and int32/);
   });
 });
