@@ -3,8 +3,11 @@ import {existsSync, realpathSync} from 'node:fs';
 import {delimiter, dirname, join} from 'node:path';
 import {backend_util} from '@tensorflow/tfjs-core';
 
-/** Dawn rounds timestamps to 0.1 ms against timing attacks from web pages, which a local script has no need of. */
-const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
+/**
+ * Dawn rounds timestamps to 0.1 ms against timing attacks from web pages, which a local script has no need of. And it
+ * zeroes workgroup memory itself, because SwiftShader takes seconds to compile its own unrolled zeroing of a few KiB.
+ */
+const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization,use_vulkan_zero_initialize_workgroup_memory_extension'];
 const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
 const BROWSER_COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const BROWSER_FOLDERS = ['/usr/lib/chromium', '/usr/lib64/chromium-browser', '/usr/lib/chromium-browser', '/opt/google/chrome'];
