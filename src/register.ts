@@ -2,6 +2,7 @@
 import {findBackendFactory, registerBackend, registerKernel} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from './backend';
 import {flag, registerFlags} from './flags';
+import {replaceReductionGradients} from './gradients';
 import {ALL_KERNELS} from './kernels/all_kernels';
 import {kernelConfig} from './kernels/kernel';
 import {CanvasReader} from './runtime/canvas_reader';
@@ -55,6 +56,7 @@ async function createBackend(): Promise<WebGPUCustomBackend> {
     opening.then(({device}) => device.lost).then(forget, forget);
   }
   const {device, syncReader} = await opening;
+  replaceReductionGradients();
   return new WebGPUCustomBackend(device, syncReader);
 }
 

@@ -123,7 +123,7 @@ class Tracer {
     const targets = written.flatMap(({after}) => partsOf(after));
     mapLeaves(returned, isTensor, tensor => targets.push(...partsOf(backend.operandOf(tensor))));
     const snapshot = new Snapshot(targets, true);
-    const plan = backend.graph.plans.planFor(snapshot);
+    const plan = backend.graph.plans.planFor(snapshot, 'replayed');
 
     const slotOf = new Map(snapshot.values.map((value, slot) => [value, slot]));
     const slotFor = (value: Value): number => slotOf.get(value) ?? slotOf.set(value, slotOf.size).size - 1;

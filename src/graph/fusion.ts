@@ -5,6 +5,7 @@
  * is computed inside whatever reads it. A floating value is placed in a group when it must be in a buffer.
  */
 import type {WebGPUProgram} from '../programs/program';
+import {slotsComputedInLoads} from './formulas';
 import {chainableRows, Group} from './group';
 import {type GraphNode, Keep} from './snapshot';
 import {computing, referenceTo, slotsReadBy, type Term} from './term';
@@ -12,6 +13,7 @@ import {computing, referenceTo, slotsReadBy, type Term} from './term';
 export interface FusionOptions {
   readonly enabled: boolean;
   readonly maxBindings: number;
+  readonly maxFormulaReads: number;
 }
 
 // Operation counts. They bound compile time, and the work that is repeated when a term is used twice.
@@ -32,6 +34,7 @@ class Fusion {
   /** Uses of each value that are not yet known to be inside its own group. */
   private readonly outsideUses: number[];
   private readonly feedsOnlyLoads: boolean[] = [];
+  private readonly computedInLoads: Set<number>;
   private lastPosition = 0;
 
   constructor(private readonly nodes: readonly GraphNode[], private readonly options: FusionOptions) {
@@ -39,6 +42,7 @@ class Fusion {
     this.users = nodes.map(() => []);
     nodes.forEach((node, slot) => new Set(node.inputs).forEach(input => this.users[input].push(slot)));
     this.outsideUses = this.users.map(users => users.length);
+    this.computedInLoads = slotsComputedInLoads(nodes, this.users, options.maxFormulaReads);
     for (let slot = nodes.length - 1; slot >= 0; slot--) {
       this.feedsOnlyLoads[slot] = nodes[slot].keep !== Keep.Yes && this.users[slot].every(user => {
         const {operation} = nodes[user];
@@ -49,7 +53,8 @@ class Fusion {
 
   run(): Group[] {
     this.nodes.forEach(({operation}, slot) => {
-      if (operation?.kind === 'program') this.addProgram(slot, operation.program);
+      if (this.computedInLoads.has(slot)) this.addToLoad(slot);
+      else if (operation?.kind === 'program') this.addProgram(slot, operation.program);
       else if (operation !== null) this.addTerm(slot);
     });
     return this.groups.sort((a, b) => a.position - b.position);
@@ -72,11 +77,18 @@ class Fusion {
     }
   }
 
+  private addToLoad(slot: number): void {
+    const node = this.nodes[slot];
+    if (node.operation?.kind === 'program') node.inputs.filter(input => this.terms[input].hasArithmetic).forEach(input => this.place(input));
+    this.terms[slot] = computing(slot, node, this.fit(node.inputs, MAX_TERM_COST));
+  }
+
   private addProgram(slot: number, program: WebGPUProgram): void {
     const node = this.nodes[slot];
     const inputs = program.atomic ? node.inputs.slice(0, -1) : node.inputs;
     const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
     for (const input of inputs) {
+      if (this.computedInLoads.has(input)) continue;
       if (fusion === 'none' || (fusion === 'views' && this.terms[input].hasArithmetic)) this.place(input);
     }
     const loads = this.fit(inputs, MAX_GROUP_COST);

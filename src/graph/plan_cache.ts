@@ -3,7 +3,7 @@ import {sameNumbers} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
-import {makePlan} from './planner';
+import {type FusionLevel, makePlan} from './planner';
 import type {Snapshot} from './snapshot';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
@@ -11,7 +11,7 @@ const MAX_CACHED_STEPS = 16384;
 
 interface Entry {
   readonly signature: readonly number[];
-  readonly fusion: boolean;
+  readonly fusion: FusionLevel;
   readonly plan: Plan;
 }
 
@@ -23,9 +23,9 @@ export class PlanCache {
 
   constructor(private readonly profile: DeviceProfile) {}
 
-  planFor(snapshot: Snapshot): Plan {
+  planFor(snapshot: Snapshot, level: FusionLevel = 'eager'): Plan {
     const {signature} = snapshot;
-    const fusion = flag('WEBGPU_CUSTOM_FUSION');
+    const fusion = flag('WEBGPU_CUSTOM_FUSION') ? level : 'off';
     let hash = 0;
     for (let i = 0; i < signature.length; i++) hash = Math.imul(hash ^ signature[i] ^ (hash >>> 15), 0x2c1b3c6d);
     let entry = this.entries.get(hash);

@@ -26,7 +26,7 @@ export function computing(slot: number, {operation}: GraphNode, args: readonly T
   const map = operation?.kind === 'view' ? operation.map : null;
   const reads: Read[] = [];
   for (const read of args.flatMap(arg => arg.reads)) {
-    const via = map === null ? read.via : read.via === 'index' ? map : 'maps';
+    const via = operation?.kind === 'elementwise' ? read.via : read.via === 'index' && map !== null ? map : 'maps';
     if (!reads.some(other => other.slot === read.slot && other.via === via)) reads.push({slot: read.slot, via});
   }
   const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);

@@ -2,7 +2,7 @@
 import {ElementwiseProgram} from '../programs/elementwise';
 import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram} from '../programs/reduce_rows';
-import type {Expression, Store, Wiring} from '../wgsl/expression';
+import type {Expression, Formula, Store, Wiring} from '../wgsl/expression';
 import type {Group} from './group';
 import type {ProgramOperation} from './operation';
 import type {GraphNode} from './snapshot';
@@ -47,7 +47,7 @@ class GroupExpressions {
       const args = term.args.map(arg => this.term(arg));
       if (operation?.kind === 'view') expression = {kind: 'view', map: operation.map, source: args[0], fill: args[1], dtype};
       else if (operation?.kind === 'elementwise') expression = {kind: 'apply', fn: operation.fn, args, dtype};
-      else throw new Error('Only views and elementwise values can be computed inside another program.');
+      else expression = {kind: 'formula', formula: operation?.program.formula as Formula, args, dtype};
       this.slots.add(term.slot);
       this.ofTerm.set(term, expression);
     }

@@ -3,11 +3,10 @@ import {existsSync, realpathSync} from 'node:fs';
 import {delimiter, dirname, join} from 'node:path';
 import {backend_util} from '@tensorflow/tfjs-core';
 
-/**
- * Dawn rounds timestamps to 0.1 ms against timing attacks from web pages, which a local script has no need of. And it
- * zeroes workgroup memory itself, because SwiftShader takes seconds to compile its own unrolled zeroing of a few KiB.
- */
-const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization,use_vulkan_zero_initialize_workgroup_memory_extension'];
+/** Dawn rounds timestamps to 0.1 ms against timing attacks from web pages, which a local script has no need of. */
+const DISABLED = 'disable-dawn-features=timestamp_quantization';
+/** SwiftShader takes seconds to compile its own unrolled zeroing of a few KiB of workgroup memory. */
+const DISABLED_ON_SWIFTSHADER = `${DISABLED},use_vulkan_zero_initialize_workgroup_memory_extension`;
 const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
 const BROWSER_COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const BROWSER_FOLDERS = ['/usr/lib/chromium', '/usr/lib64/chromium-browser', '/usr/lib/chromium-browser', '/opt/google/chrome'];
@@ -44,13 +43,13 @@ function preloadVulkanLoader(folder: string): void {
 
 export async function requestDawnAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter> {
   const create = await loadDawn();
-  if (instances.length === 0) instances.push(create(DAWN_OPTIONS));
+  if (instances.length === 0) instances.push(create([DISABLED]));
   let adapter = await instances[instances.length - 1].requestAdapter(options);
   const swiftShader = adapter === null ? findSwiftShader() : undefined;
   if (swiftShader !== undefined) {
     process.env.VK_DRIVER_FILES = process.env.VK_ICD_FILENAMES = swiftShader;
     preloadVulkanLoader(dirname(swiftShader));
-    instances.push(create(DAWN_OPTIONS));
+    instances.push(create([DISABLED_ON_SWIFTSHADER]));
     adapter = await instances[instances.length - 1].requestAdapter(options);
   }
   if (adapter === null) {

@@ -1,12 +1,15 @@
 /** Depthwise convolution. A thread takes four channels of a small block of pixels, and loads each input once. */
 import {ceilDiv, range} from '../arithmetic';
+import type {Formula} from '../wgsl/expression';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
+import {DepthwiseFormula} from './depthwise_formula';
 import type {LoadFusion, Triple, WebGPUProgram} from './program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 const THREADS = 128;
 const MOST_UNROLLED_TAPS = 25;
+const MOST_FORMULA_TAPS = 9;
 
 export class DepthwiseProgram implements WebGPUProgram {
   /** `block` is the output rows and columns of one thread. */
@@ -39,6 +42,11 @@ export class DepthwiseProgram implements WebGPUProgram {
 
   get storeFusion(): boolean {
     return true;
+  }
+
+  get formula(): Formula|null {
+    const {filter} = this.window;
+    return this.width === 4 && filter[0] * filter[1] <= MOST_FORMULA_TAPS ? new DepthwiseFormula(this.window) : null;
   }
 
   private get multiplier(): number {

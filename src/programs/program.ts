@@ -1,6 +1,7 @@
 /** The contract between a program and the backend. docs/architecture.md lists the accessors that its WGSL may call. */
 import {ceilDiv, product} from '../arithmetic';
 import {type DispatchLayout, flatDispatchLayout} from '../wgsl/coordinates';
+import type {Formula} from '../wgsl/expression';
 import type {Width} from '../wgsl/syntax';
 import type {Uniforms} from '../wgsl/uniform_block';
 
@@ -33,6 +34,10 @@ export interface WebGPUProgram {
    * `atomicOutput: array<atomic<i32>>`.
    */
   readonly atomic?: boolean;
+  /** Set where the program is cheap enough to be computed inside the load of one that has `formulaReads`. */
+  readonly formula?: Formula|null;
+  /** How often it loads each element of its first input, if a formula may be computed there. */
+  readonly formulaReads?: number|null;
   getUniforms?(): Uniforms;
   /** WGSL that defines `main()`, `main(index: i32)` or `main(group: vec3<i32>, local: i32)`. */
   getUserCode(): string;

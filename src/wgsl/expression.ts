@@ -1,6 +1,7 @@
 /** What fusion puts behind a program's accessors: expressions over buffers, host scalars and the program's result. */
 import type {IndexMap} from './index_map';
-import type {DeviceDType, ScalarType} from './syntax';
+import type {DeviceDType, ScalarType, Width} from './syntax';
+import type {UniformBlock} from './uniform_block';
 
 /** One elementwise op for one set of operand types. */
 export interface ScalarFunction {
@@ -13,6 +14,12 @@ export interface ScalarFunction {
   readonly body: string;
 }
 
+/** A program's result at one index, in a form that can be computed inside another program's load. */
+export interface Formula {
+  /** The body of a function of `index` that returns `width` adjacent elements of this type. */
+  getBody(type: ScalarType, width: Width, load: (input: number, index: string) => string, block: UniformBlock): string;
+}
+
 export type Expression = {readonly dtype: DeviceDType}&(
     {readonly kind: 'buffer', readonly slot: number}|
     {readonly kind: 'scalar', readonly slot: number}|
@@ -21,6 +28,7 @@ export type Expression = {readonly dtype: DeviceDType}&(
     /** A private variable that the program has set. */
     {readonly kind: 'variable', readonly name: string}|
     {readonly kind: 'apply', readonly fn: ScalarFunction, readonly args: readonly Expression[]}|
+    {readonly kind: 'formula', readonly formula: Formula, readonly args: readonly Expression[]}|
     {readonly kind: 'view', readonly map: IndexMap, readonly source: Expression, readonly fill?: Expression});
 
 export interface Store {

@@ -54,7 +54,7 @@ export class ExpressionWriter {
   private evaluator(expression: Expression, width: Width): string {
     let name = this.evaluators[width].get(expression);
     if (name === undefined) {
-      const body = expression.kind === 'view' ? this.viewBody(expression, width) : this.applyBody(expression, width);
+      const body = this.body(expression, width);
       name = `fused${this.functions.length}`;
       const type = vectorType(scalarType(expression.dtype), width);
       this.functions.push(`fn ${name}(index: i32) -> ${type} {\n  ${body}\n}`);
@@ -63,7 +63,12 @@ export class ExpressionWriter {
     return name;
   }
 
-  private applyBody(expression: Expression, width: Width): string {
+  private body(expression: Expression, width: Width): string {
+    if (expression.kind === 'view') return this.viewBody(expression, width);
+    if (expression.kind === 'formula') {
+      const load = (input: number, index: string): string => this.evaluate(expression.args[input], width, index);
+      return expression.formula.getBody(scalarType(expression.dtype), width, load, this.block);
+    }
     const scope: Scope = {width, lines: [], names: new Map()};
     const result = this.bind(expression, scope);
     return [...scope.lines, `return ${result};`].join('\n  ');

@@ -24,6 +24,15 @@ describeOnBothDevices('a reduction', () => {
         return [tf.sum(x, 1), tf.argMax(x, 1), tf.mean(x, 1), tf.argMin(random(shape, 2), 1)];
       }), 5));
 
+  it('has the cpu backend\'s gradients for sum and mean, with no array of ones to upload', async () => {
+    const gradient = x => tf.grad(t => t.mean([0, 2], true).square().sum(1).exp().sum().add(t.sum(-1).square().mean()))(x);
+    await expectSameAsCpu(() => gradient(random([3, 4, 5])));
+    const x = random([30, 40, 50]);
+    const write = spyOn(tf.backend(), 'write').and.callThrough();
+    gradient(x);
+    expect(Math.max(...write.calls.allArgs().map(([values]) => values.length))).toBe(1);
+  });
+
   it('keeps int32 exact', async () => {
     const results = [
       tf.sum(ints(new Array(1025).fill(16385))), tf.prod(ints([4097, 4097])), tf.max(ints([16777217, 16777216])),

@@ -1,13 +1,14 @@
 import * as tf from '@tensorflow/tfjs-core';
+import {capture} from 'tfjs-backend-webgpu-custom';
 import {BACKEND, countWork, describeOnGpu} from '../support/backends.js';
 import {inputMaker, loadModel, relativeError, runFrame} from '../support/models.js';
 
 /** The quick ones. `npm run models` checks them all. */
-const MODELS = ['blazeface', 'facemesh', 'movenet-lightning', 'selfie', 'handlandmark-lite'];
+const MODELS = ['blazeface', 'facemesh', 'movenet-lightning'];
 
 describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
   for (const name of MODELS) {
-    it(`${name} agrees with the cpu backend, and a steady frame builds nothing`, async () => {
+    it(`${name} agrees with the cpu backend, eager and captured, and a steady frame builds nothing`, async () => {
       await tf.setBackend('cpu');
       const onCpu = loadModel(name);
       const reference = await runFrame(input => onCpu.execute(input), inputMaker(onCpu));
@@ -22,6 +23,9 @@ describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
       const work = await countWork(async () => expect(relativeError(await frame(), reference)).toBeLessThan(1e-3));
       expect(work).toEqual(jasmine.objectContaining(
           {plansMade: 0, pipelinesCreated: 0, buffersCreated: 0, bindGroupsCreated: 0, readBacks: 1}));
+      const step = capture(input => model.execute(input));
+      expect(relativeError(await runFrame(step, inputMaker(model)), reference)).toBeLessThan(1e-3);
+      step.dispose();
       model.dispose();
     });
   }

@@ -16,7 +16,7 @@ const SIDE = 8;
 const leaf = (shape = [SIDE, SIDE]) => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);
 
 /** Planning needs a device's description, and no device. */
-function planOf(build, fusion = true) {
+function planOf(build, fusion = 'eager') {
   const graph = new Graph({profile: BASELINE_PROFILE});
   const snapshot = new Snapshot([build(graph)].flat().map(({value}) => value), true);
   return {...makePlan(snapshot.describe(), BASELINE_PROFILE, fusion), snapshot};
@@ -47,7 +47,7 @@ describe('the planner', () => {
       (graph, a, b) => matMul(graph, concat(graph, [a, b], 1), leaf([2 * SIDE, SIDE])),
     ];
     const script = fc.array(fc.tuple(fc.nat(ops.length - 1), fc.nat(3), fc.nat(12), fc.nat(4)), {minLength: 1, maxLength: 60, size: 'max'});
-    fc.assert(fc.property(script, fc.boolean(), (lines, fusion) => {
+    fc.assert(fc.property(script, fc.constantFrom('off', 'eager'), (lines, fusion) => {
       let wanted;
       const {steps, inputs, outputs} = planOf(graph => {
         const made = [leaf()];

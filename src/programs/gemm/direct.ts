@@ -48,6 +48,10 @@ export class DirectGemmProgram implements WebGPUProgram {
     return true;
   }
 
+  get formulaReads(): number|null {
+    return this.problem.isPlain && this.problem.a.vectorized ? ceilDiv(this.problem.columns, 4) : null;
+  }
+
   private get blocks(): number {
     const {batches, rows, columns} = this.problem;
     return batches * ceilDiv(rows, this.config.rowsPerThread) * ceilDiv(columns, 4);

@@ -28,6 +28,10 @@ export class MatMulProblem implements GemmProblem {
     return false;
   }
 
+  get isPlain(): boolean {
+    return this.batches === 1;
+  }
+
   get outputShape(): number[] {
     return [this.batches, this.rows, this.columns];
   }

@@ -24,6 +24,8 @@ export interface GemmProblem {
   /** The largest depth of any batch. */
   readonly depth: number;
   readonly depthVaries: boolean;
+  /** Whether each element of A lies in one row only, as it does not in a convolution's patches. */
+  readonly isPlain?: boolean;
   readonly outputShape: readonly number[];
   readonly a: Side;
   readonly b: Side;
