@@ -7,6 +7,8 @@ const FLAGS = [
   '--headless=new', '--enable-unsafe-webgpu', '--use-webgpu-adapter=swiftshader',
   // Without the Vulkan flags a WebGPU canvas reads as zeros, and the device is lost.
   '--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader',
+  // SwiftShader takes seconds to compile its own zeroing of workgroup memory.
+  '--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension',
   '--autoplay-policy=no-user-gesture-required', '--disable-dev-shm-usage', '--disable-background-networking',
   '--disable-component-update', '--disable-sync', '--disable-quic',
 ];
