@@ -20,19 +20,22 @@ const planarWindow: WindowMaker<MaxPoolGradAttrs> = ({shape}, {filterSize, strid
 const volumeWindow: WindowMaker<AvgPool3DGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) => window3D(
     backend_util.computePool3DInfo(shape as [number, number, number, number, number], filterSize, strides, 1, pad, dimRoundingMode));
 
+/** In two dimensions core drops the rounding mode on the way to the gradient, so only dy knows the size of the output. */
+function fittedTo(name: string, dy: Operand, window: SlidingWindow): SlidingWindow {
+  const differsByRounding = window.output.every((size, i) => Math.abs(dy.shape[i + 1] - size) <= 1);
+  const fitted = differsByRounding ? {...window, output: dy.shape.slice(1, -1)} : window;
+  assertGradientShape(name, dy, fitted);
+  return fitted;
+}
+
 function maxGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>, ties: WindowSearch['ties']): Kernel {
-  return kernel<Attrs>(name, ({dy, input}, attrs, graph) => {
-    const window = windowOf(input, attrs);
-    assertGradientShape(name, dy, window);
-    return maximumGradient(graph, dy, [input], window, {kind: 'max', dtype: deviceDType(input), ties});
-  });
+  return kernel<Attrs>(name, ({dy, input}, attrs, graph) =>
+      maximumGradient(graph, dy, [input], fittedTo(name, dy, windowOf(input, attrs)), {kind: 'max', dtype: deviceDType(input), ties}));
 }
 
 function averageGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>): Kernel {
   return kernel<Attrs>(name, ({dy, input}, attrs, graph) => {
-    // Core drops the rounding mode on the way to AvgPoolGrad, so only dy knows the size of the output.
-    const window = {...windowOf(input, attrs), output: dy.shape.slice(1, -1)};
-    assertGradientShape(name, dy, window);
+    const window = fittedTo(name, dy, windowOf(input, attrs));
     if (dy.value.size === 0) return fill(graph, input.shape, 0, 'float32');
     return runProgram(graph, new AveragePoolGradientProgram(window), [dy], 'float32');
   });
