@@ -17,11 +17,12 @@ const TEN_MINUTES = 600000;
 export default async function configure(config) {
   process.env.CHROME_BIN = findChromium() ?? '';
   const specs = process.env.KARMA_BUNDLE ?? await bundleSuite('browser', 'core', {flags: {WEBGPU_CPU_FORWARD: false}, name: 'core'});
-  const worker = await bundle('import "./test/support/worker.js";', 'test/worker.js', 'browser');
+  const workers = await Promise.all(['worker.js', 'pixels_worker.js'].map(file =>
+    bundle(`import './test/support/${file}';`, `test/${file}`, 'browser')));
   const served = pattern => ({pattern, included: false, watched: false});
   config.set({
     frameworks: ['jasmine'],
-    files: [{pattern: specs, watched: false}, served(worker), served('node_modules/@tensorflow/tfjs-core/dist/tf-core.min.js'),
+    files: [{pattern: specs, watched: false}, ...workers.map(served), served('node_modules/@tensorflow/tfjs-core/dist/tf-core.min.js'),
       served('node_modules/@tensorflow/tfjs-backend-cpu/dist/tf-backend-cpu.min.js')],
     listenAddress: '127.0.0.1',
     hostname: '127.0.0.1',

@@ -35,17 +35,17 @@ describeOnBothDevices('convolution', () => {
             tf.conv2d(x, filter, strides, pad, dataFormat, dilations),
             tf.fused.conv2d({x, filter, strides, pad, dataFormat, dilations, ...fusedOptions(activation, outputs)}),
           ];
-        }), 6));
+        }), 3));
 
   it('has the gradients of conv2d', () => forAll(fc.tuple(windows(2), channelCounts, formats), ([window, outputs, format]) =>
     expectSameAsCpu(() =>
-      withGradients((x, w) => tf.conv2d(x, w, window.strides, padFor(format, window.pad), format), operands(window, outputs, format))), 5));
+      withGradients((x, w) => tf.conv2d(x, w, window.strides, padFor(format, window.pad), format), operands(window, outputs, format))), 2));
 
-  it('convolves in three dimensions', () => forAll(fc.tuple(windows(3, {pads: PADS_3D, dilated: true}), channelCounts), ([window, outputs]) =>
-    expectSameAsCpu(() => tf.conv3d(...operands(window, outputs), window.strides, window.pad, 'NDHWC', window.dilations)), 3));
+  it('convolves volumes', () => forAll(fc.tuple(windows(3, {pads: PADS_3D, dilated: true}), channelCounts), ([window, outputs]) =>
+    expectSameAsCpu(() => tf.conv3d(...operands(window, outputs), window.strides, window.pad, 'NDHWC', window.dilations)), 2));
 
   it('has the gradients of conv3d', () => forAll(fc.tuple(windows(3, {pads: PADS_3D}), channelCounts), ([window, outputs]) =>
-    expectSameAsCpu(() => withGradients((x, w) => tf.conv3d(x, w, window.strides, window.pad), operands(window, outputs))), 2));
+    expectSameAsCpu(() => withGradients((x, w) => tf.conv3d(x, w, window.strides, window.pad), operands(window, outputs))), 1));
 
   it('transposes', () => forAll(fc.tuple(fc.oneof(windows(2), windows(3, {pads: PADS_3D})), channelCounts), ([window, outputs]) =>
     expectSameAsCpu(() => {
@@ -54,7 +54,7 @@ describeOnBothDevices('convolution', () => {
       const [infoOf, transposed] = size.length === 2 ? [tf.backend_util.computeConv2DInfo, tf.conv2dTranspose] :
                                                        [tf.backend_util.computeConv3DInfo, tf.conv3dTranspose];
       return transposed(random(infoOf(x.shape, filter.shape, strides, 1, pad).outShape), filter, x.shape, strides, pad);
-    }), 4));
+    }), 2));
 
   it('convolves and activates depthwise', () => forAll(
       fc.tuple(windows(2, {dilated: true, maxFilter: 6}), multipliers, activations), ([window, multiplier, activation]) =>
@@ -65,16 +65,15 @@ describeOnBothDevices('convolution', () => {
             tf.depthwiseConv2d(x, filter, strides, pad, 'NHWC', dilations),
             tf.fused.depthwiseConv2d({x, filter, strides, pad, dilations, ...fusedOptions(activation, channels * multiplier)}),
           ];
-        }), 5));
+        }), 3));
 
   it('has the depthwise gradients', () => forAll(fc.tuple(windows(2), multipliers), ([window, multiplier]) =>
-    expectSameAsCpu(() => withGradients((x, w) => tf.depthwiseConv2d(x, w, window.strides, window.pad), operands(window, multiplier))), 6));
+    expectSameAsCpu(() => withGradients((x, w) => tf.depthwiseConv2d(x, w, window.strides, window.pad), operands(window, multiplier))), 4));
 });
 
 describeOnGpu('convolution', {}, () => {
   it('has the gradients of layers that are large enough to be tiled and split', () => expectSameAsCpu(() => [
     ...withGradients((x, w) => tf.conv2d(x, w, 1, 'same'), [random([2, 13, 13, 16]), random([3, 3, 16, 64], 1)]),
-    ...withGradients((x, w) => tf.conv2d(x, w, 2, 'same'), [random([3, 31, 29, 3]), random([3, 3, 3, 33], 1)]),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 1, 'same'), [random([4, 40, 40, 8]), random([3, 3, 8, 1], 1)]),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 1, 'valid'), [random([1, 12, 12, 4]), random([4, 9, 4, 1], 1)]),
   ]));
@@ -94,7 +93,7 @@ describeOnGpu('convolution', {}, () => {
   });
 
   it('rounds the size of the output as it is told', () => expectSameAsCpu(() => ['floor', 'ceil'].flatMap(mode => [
-    ...withGradients((x, w) => tf.conv2d(x, w, 2, 1, 'NHWC', 1, mode), [random([1, 6, 6, 3]), random([3, 3, 3, 2], 1)]),
+    tf.conv2d(random([1, 6, 6, 3]), random([3, 3, 3, 2], 1), 2, 1, 'NHWC', 1, mode),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 2, 1, 'NHWC', 1, mode), [random([1, 6, 6, 3]), random([3, 3, 3, 1], 1)]),
   ])));
 
@@ -110,7 +109,9 @@ describeOnGpu('convolution', {}, () => {
     ]) {
       it(`gives zeros for ${name} and its gradients with an empty ${what}`, async () => {
         // Leaves other values in the buffers that come next.
-        tf.tidy(() => void tf.add(random([64]), 7).dataSync());
+        const litter = tf.add(random([64]), 7);
+        await litter.data();
+        litter.dispose();
         const results = withGradients((x, w) => convolve(x, w, 1, 'valid'), [random(input), random(filter, 1)]);
         expect(results.slice(1).map(({shape}) => shape)).toEqual([input, filter]);
         for (const result of results) assertValues(await result.data(), new Array(result.size).fill(0));

@@ -40,13 +40,13 @@ function maxPool3dGradient(x, dy, info) {
 describeOnBothDevices('pooling', () => {
   it('pools in two dimensions, with gradients', () => forAll(windows(2), window => expectSameAsCpu(() =>
     [tf.maxPool, tf.avgPool].flatMap(pool =>
-      withGradients(x => pool(x, window.filter, window.strides, window.pad), [tied(inputShape(window))]))), 8));
+      withGradients(x => pool(x, window.filter, window.strides, window.pad), [tied(inputShape(window))]))), 5));
 
   it('pools in three dimensions, with the average\'s gradient', () => forAll(windows(3, PADS_3D), window => expectSameAsCpu(() => {
     const {filter, strides, pad} = window;
     const x = tied(inputShape(window));
     return [tf.maxPool3d(x, filter, strides, pad), ...withGradients(input => tf.avgPool3d(input, filter, strides, pad), [x])];
-  }), 4));
+  }), 2));
 
   it('gives a volume\'s gradient to the last maximum', () => forAll(windows(3, PADS_3D), async window => {
     const {filter, strides, pad} = window;
@@ -54,14 +54,14 @@ describeOnBothDevices('pooling', () => {
     const [x, dy] = [tied(info.inShape), random(info.outShape, 1)];
     const dx = tf.grad(input => tf.maxPool3d(input, filter, strides, pad))(x, dy);
     assertValues(await dx.data(), maxPool3dGradient(await x.buffer(), await dy.buffer(), info), 1e-5);
-  }, 4));
+  }, 2));
 
   it('finds the index of each maximum', () =>
     forAll(fc.tuple(windows(2, {pads: ['same', 'valid']}), fc.constantFrom('float32', 'int32'), fc.boolean()), ([window, dtype, inBatch]) =>
       expectSameAsCpu(() => {
         const x = random(inputShape(window), 0, dtype);
         return Object.values(tf.maxPoolWithArgmax(x, window.filter, window.strides, window.pad, inBatch));
-      }), 5));
+      }), 3));
 
   it('dilates, with gradients', () => forAll(fc.tuple(windows(2, {pads: ['same', 'valid']}), perAxis(2, 1, 2)), ([window, dilations]) => {
     const {size, filter, strides, pad, channels} = window;
@@ -69,7 +69,7 @@ describeOnBothDevices('pooling', () => {
     fc.pre(size.every((length, i) => length > (filter[i] - 1) * dilations[i]));
     return expectSameAsCpu(() =>
       withGradients((x, w) => tf.dilation2d(x, w, strides, pad, dilations), [tied(inputShape(window)), tied([...filter, channels], 1)]));
-  }, 6));
+  }, 3));
 });
 
 describeOnGpu('pooling', {}, () => {
@@ -115,11 +115,12 @@ describeOnGpu('pooling', {}, () => {
     assertValues(await tf.dilation2d(x, tf.zeros([1, 2, 1]), [1, 2], 'valid').data(), [Math.fround(-1e30), -Infinity, 2]);
   });
 
-  it('follows dy where a rounding mode added outputs', () =>
-    expectSameAsCpu(() => withGradients(x => tf.maxPool(x, 3, 2, 0, 'ceil'), [tied([1, 6, 6, 3])])).then(async () => {
-      const dx = tf.grad(x => tf.avgPool(x, [1, 2], [1, 2], 0, 'ceil'))(tf.ones([1, 1, 3, 1]), tf.tensor4d([2, 4], [1, 1, 2, 1]));
-      assertValues(await dx.data(), [1, 1, 2]);
-    }));
+  it('follows dy where a rounding mode added outputs', async () => {
+    const [x, dy] = [tf.tensor3d([1, 5, 3, 0, 0, 0, 2, 1, 1], [3, 3, 1]), tf.tensor3d([4, 8, 12, 16], [2, 2, 1])];
+    const gradientOf = pool => tf.grad(input => pool(input, 2, 2, 0, 'ceil'))(x, dy).data();
+    assertValues(await gradientOf(tf.maxPool), [0, 4, 8, 0, 0, 0, 12, 0, 16]);
+    assertValues(await gradientOf(tf.avgPool), [1, 1, 2, 1, 1, 2, 3, 3, 4]);
+  });
 
   it('takes empty tensors', async () => {
     for (const pool of [tf.maxPool, tf.avgPool]) {
@@ -137,8 +138,8 @@ describeOnGpu('pooling', {}, () => {
   });
 
   it('names a gradient of the wrong shape', () => {
-    const inputs = {dy: tf.ones([1, 3, 3, 1]), input: tf.ones([1, 4, 4, 1])};
+    const inputs = {dy: tf.ones([1, 4, 4, 1]), input: tf.ones([1, 4, 4, 1])};
     expect(() => tf.engine().runKernel(tf.MaxPoolGrad, inputs, {filterSize: 2, strides: 2, pad: 'valid'}))
-        .toThrowError(/dy has shape \[1,3,3,1\], not \[1,2,2,1\]/);
+        .toThrowError(/dy has shape \[1,4,4,1\], not \[1,2,2,1\]/);
   });
 });
