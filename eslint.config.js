@@ -3,7 +3,7 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** Each layer may import only from those after it. */
-const LAYERS = ['capture', 'kernels', 'backend', 'graph', 'shader_preprocessor', 'runtime', 'tuning', 'programs', 'wgsl'];
+const LAYERS = ['capture', 'reductions', 'kernels', 'backend', 'graph', 'shader_preprocessor', 'runtime', 'tuning', 'programs', 'wgsl'];
 
 const layerRules = LAYERS.map((layer, i) => ({
   files: [`src/${layer}.ts`, `src/${layer}/**/*.ts`],

@@ -12,7 +12,7 @@ import type {HostArray, NumericArray} from './graph/value';
 import {HandleTable} from './handles';
 import {CustomProgram} from './programs/custom';
 import type {WebGPUProgram} from './programs/program';
-import type {SyncReader} from './runtime/read_back';
+import type {DeviceContext} from './runtime/device';
 import {Runtime} from './runtime/runtime';
 
 export interface WebGPUMemoryInfo extends Partial<MemoryInfo> {
@@ -35,9 +35,9 @@ export class WebGPUCustomBackend extends KernelBackend {
   private readonly runtime: Runtime;
 
   /** @internal */
-  constructor(device: GPUDevice, syncReader: SyncReader) {
+  constructor(context: DeviceContext) {
     super();
-    this.runtime = new Runtime(device, syncReader);
+    this.runtime = new Runtime(context);
     this.graph = new Graph(this.runtime);
     this.reader = new Reader(this.graph);
     this.handles = new HandleTable(this, this.graph);

@@ -1,3 +1,9 @@
+/** The sizes that a device's subgroups can have. Which one a shader gets is known only as it runs. */
+export interface SubgroupSizes {
+  readonly min: number;
+  readonly max: number;
+}
+
 /** What planning and tuning know about a device. Plain data, so both run with no GPU. */
 export interface DeviceProfile {
   /** Storage buffers that one dispatch may bind. */
@@ -8,6 +14,8 @@ export interface DeviceProfile {
   readonly uniformAlignment: number;
   /** About how many threads it takes to keep the device busy. */
   readonly threadsToFill: number;
+  /** Null where subgroups are missing or turned off. */
+  readonly subgroups: SubgroupSizes|null;
 }
 
 /** WebGPU's default limits, which every adapter offers. */
@@ -18,4 +26,5 @@ export const BASELINE_PROFILE: DeviceProfile = {
   maxWorkgroupsPerDimension: 65535,
   uniformAlignment: 256,
   threadsToFill: 16384,
+  subgroups: null,
 };

@@ -1,8 +1,12 @@
 /** The same API as index.ts, over Dawn. This file and node/ are all that knows Node. */
 import {DawnSyncReader} from './node/dawn_sync_reader';
-import {requestDawnAdapter} from './node/dawn_adapter';
+import {dawnLanguageFeatures, requestDawnAdapter} from './node/dawn_adapter';
 import {setPlatform} from './register';
 
 export * from './index';
 
-setPlatform({requestAdapter: requestDawnAdapter, createSyncReader: device => DawnSyncReader.create(device)});
+setPlatform({
+  requestAdapter: requestDawnAdapter,
+  languageFeatures: dawnLanguageFeatures,
+  createSyncReader: device => DawnSyncReader.create(device),
+});

@@ -6,7 +6,7 @@ import {replaceReductionGradients} from './gradients';
 import {ALL_KERNELS} from './kernels/all_kernels';
 import {kernelConfig} from './kernels/kernel';
 import {CanvasReader} from './runtime/canvas_reader';
-import {requestDevice} from './runtime/device';
+import {type DeviceContext, requestDevice} from './runtime/device';
 import type {SyncReader} from './runtime/read_back';
 
 export const BACKEND_NAME = 'webgpu-custom';
@@ -16,6 +16,8 @@ const PRIORITY = 4;
 /** What differs between a browser and Node. */
 export interface Platform {
   requestAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter>;
+  /** Called after `requestAdapter`. */
+  languageFeatures(): ReadonlySet<string>;
   createSyncReader(device: GPUDevice): SyncReader|Promise<SyncReader>;
 }
 
@@ -30,12 +32,13 @@ const BROWSER: Platform = {
     if (adapter === null) throw new Error('WebGPU offers no adapter. Check that the browser\'s GPU acceleration is on.');
     return adapter;
   },
+  languageFeatures: () => navigator.gpu.wgslLanguageFeatures,
   createSyncReader: device => new CanvasReader(device),
 };
 
 let platform = BROWSER;
 /** By the flags they were made with. Backends share a device, and with it the compiled pipelines. */
-const devices = new Map<string, Promise<{device: GPUDevice, syncReader: SyncReader}>>();
+const devices = new Map<string, Promise<DeviceContext>>();
 
 export function setPlatform(replacement: Platform): void {
   platform = replacement;
@@ -49,15 +52,15 @@ async function createBackend(): Promise<WebGPUCustomBackend> {
   if (opening === undefined) {
     opening = platform.requestAdapter({powerPreference}).then(async adapter => {
       const device = await requestDevice(adapter, defaultLimits);
-      return {device, syncReader: await platform.createSyncReader(device)};
+      return {device, syncReader: await platform.createSyncReader(device), languageFeatures: platform.languageFeatures()};
     });
     devices.set(key, opening);
     const forget = (): void => void devices.delete(key);
     opening.then(({device}) => device.lost).then(forget, forget);
   }
-  const {device, syncReader} = await opening;
+  const context = await opening;
   replaceReductionGradients();
-  return new WebGPUCustomBackend(device, syncReader);
+  return new WebGPUCustomBackend(context);
 }
 
 export function register(): void {

@@ -60,3 +60,7 @@ export async function requestDawnAdapter(options: GPURequestAdapterOptions): Pro
   }
   return adapter;
 }
+
+export function dawnLanguageFeatures(): ReadonlySet<string> {
+  return instances[instances.length - 1].wgslLanguageFeatures;
+}

@@ -3,11 +3,11 @@ import type {DeviceProfile} from '../device_profile';
 import {BufferPool, DeviceBuffer} from './buffer_pool';
 import {Check, CheckBoard, FLAG_BYTES, mergeChecks, NO_CHECKS, throwIfFailed} from './checks';
 import {Commands} from './commands';
-import {profileOf} from './device';
+import {type DeviceContext, profileOf} from './device';
 import {Executor, type Job} from './executor';
 import {type Pipeline, PipelineCache} from './pipeline_cache';
 import type {Plan} from './plan';
-import {MAX_STAGED_BYTES, ReadBack, type Span, type SyncReader} from './read_back';
+import {MAX_STAGED_BYTES, ReadBack, type Span} from './read_back';
 import {type DispatchTiming, Stopwatch} from './timing';
 import {WorkQueue} from './work_queue';
 
@@ -28,6 +28,7 @@ export interface Counters {
 }
 
 export class Runtime {
+  readonly device: GPUDevice;
   readonly profile: DeviceProfile;
   readonly pool: BufferPool;
   /** Each hears of every dispatch that is queued. */
@@ -42,8 +43,9 @@ export class Runtime {
   private stopwatch: Stopwatch|null = null;
   private readBacks = 0;
 
-  constructor(readonly device: GPUDevice, syncReader: SyncReader) {
-    this.profile = profileOf(device);
+  constructor({device, syncReader, languageFeatures}: DeviceContext) {
+    this.device = device;
+    this.profile = profileOf(device, languageFeatures);
     this.pool = new BufferPool(device, this.profile.maxBindingBytes);
     this.commands = new Commands(device);
     this.board = new CheckBoard(device);

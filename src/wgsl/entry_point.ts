@@ -14,7 +14,12 @@ const THREAD_VARIABLES: Readonly<Record<string, readonly [type: string, value: s
   workgroupId: ['vec3<u32>', 'group'],
   numWorkgroups: ['vec3<u32>', 'groups'],
   globalIndex: ['i32', 'index'],
+  subgroupLanes: ['i32', 'i32(subgroupLength)'],
 };
+
+/** Code that names `subgroupLanes` gets a `local` under which each subgroup's threads are adjacent. */
+const SUBGROUP_BUILTINS = `@builtin(subgroup_id) subgroupIndex: u32, @builtin(subgroup_size) subgroupLength: u32,
+    @builtin(subgroup_invocation_id) subgroupLane: u32`;
 
 const MAIN_ARGUMENTS = ['', 'index', 'vec3<i32>(group), i32(lane)'];
 
@@ -37,6 +42,7 @@ export function entryPoint(
     userCode: string, used: ReadonlySet<string>, workgroupSize: Triple, dispatch: Triple, limit: number,
     block: UniformBlock): {code: string, workgroups: Triple} {
   const folded = dispatch.some(count => count > limit);
+  const usesSubgroups = used.has('subgroupLanes');
   const arity = mainArity(userCode) ?? 0;
   const variables = Object.entries(THREAD_VARIABLES).filter(([name]) => used.has(name));
   const locateGroup = folded ? `let groups = ${block.add(uint(...dispatch))};
@@ -48,7 +54,9 @@ export function entryPoint(
   const code = `${variables.map(([name, [type]]) => `var<private> ${name}: ${type};`).join('\n')}
 @compute @workgroup_size(${workgroupSize.join(', ')})
 fn ${ENTRY_POINT}(@builtin(workgroup_id) gridGroup: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>,
-    @builtin(local_invocation_index) lane: u32${needsGrid ? ', @builtin(num_workgroups) gridSize: vec3<u32>' : ''}) {
+    ${usesSubgroups ? SUBGROUP_BUILTINS : '@builtin(local_invocation_index) lane: u32'}
+    ${needsGrid ? ', @builtin(num_workgroups) gridSize: vec3<u32>' : ''}) {
+  ${usesSubgroups ? 'let lane = subgroupIndex * subgroupLength + subgroupLane;' : ''}
   const size = vec3<u32>(${workgroupSize.join(', ')});
   ${needsGrid ? `let flatGroup = (gridGroup.z * gridSize.y + gridGroup.y) * gridSize.x + gridGroup.x;
   ${locateGroup}` : 'let flatGroup = gridGroup.x;\n  let group = gridGroup;'}
