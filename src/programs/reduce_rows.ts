@@ -1,9 +1,9 @@
 /** Reduces contiguous rows. Fusion chains several reductions of the same rows, and a last sweep over them, in one. */
 import {ceilDiv, roundUp} from '../arithmetic';
-import {scalarType, unroll, type Width, widthFor} from '../wgsl/syntax';
+import {unroll, type Width, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import type {LoadFusion, Triple, WebGPUProgram} from './program';
-import {outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
+import {isChainable, outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
 export interface RowLayout {
   readonly rows: number;
@@ -53,8 +53,7 @@ export class ReduceRowsProgram implements WebGPUProgram {
 
   /** Whether a row's threads see all of it and end with its finished result. */
   get canChain(): boolean {
-    const [{readsPartials, writesPartials}] = this.passes;
-    return !readsPartials && !writesPartials && this.layout.length > 1;
+    return isChainable(this.passes[0]) && this.layout.length > 1;
   }
 
   private get width(): Width {
@@ -121,7 +120,7 @@ fn main(group: vec3<i32>, local: i32) {
   let value = combine${id}(combine${id}(${lift(0)}, ${lift(1)}), combine${id}(${lift(2)}, ${lift(3)}));` :
         `let value = fetch${id}(base + at, at);`;
     return `${reducerCode(pass, id)}
-var<private> ${result}: ${scalarType(pass.reducer.dtype)};
+var<private> ${result}: Result${id};
 ${this.layout.lanes > 1 ? `var<workgroup> shared${id}: array<Acc${id}, ${this.workgroupSize[0]}>;` : ''}
 fn take${id}(base: i32, position: i32, end: i32) -> Acc${id} {
   let at = select(0, position, position < end);

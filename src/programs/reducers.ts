@@ -13,6 +13,12 @@ export interface Reducer {
   /** The result from the accumulator `a` and the count `n`. */
   readonly finish: string;
   readonly dtype: DeviceDType;
+  /** The size of the vector that `finish` gives, if it gives one. Its components are stored adjacent. */
+  readonly results?: number;
+  /** WGSL functions that the expressions call. Their names end in `$`, which becomes the id of the pass. */
+  readonly functions?: string;
+  /** It holds a user's WGSL, which may not compile, so no other reduction shares its dispatch. */
+  readonly isolated?: boolean;
 }
 
 export const INT_MIN = 'i32(-2147483648)';
@@ -62,20 +68,27 @@ export interface ReducePass {
 }
 
 /**
- * Declares, each name ending in `id`: the type Acc and the functions identity, lift (an element to an
+ * Declares, each name ending in `id`: the types Acc and Result, and the functions identity, lift (an element to an
  * accumulator), combine, finish, and fetch (an index in the input `X<id>` to an accumulator).
  */
 export function reducerCode({reducer, readsPartials}: ReducePass, id: string): string {
-  const {accumulator, components, identity, map, combine, finish, dtype} = reducer;
+  const {accumulator, components, identity, map, combine, finish, dtype, results = 1, functions = ''} = reducer;
   const acc = `Acc${id}`;
   const fetch = readsPartials ? `${acc}(${unroll(components, i => `loadX${id}(index * ${components} + ${i})`, ', ')})` :
                                 `lift${id}(loadX${id}(index), position)`;
-  return `alias ${acc} = ${vectorType(accumulator, components)};
+  return `${functions}
+alias ${acc} = ${vectorType(accumulator, components)};
+alias Result${id} = ${vectorType(scalarType(dtype), results)};
 fn identity${id}() -> ${acc} { return ${acc}(${identity}); }
 fn lift${id}(x: X${id}Type, position: i32) -> ${acc} { return ${acc}(${readsPartials ? 'x' : map}); }
 fn combine${id}(a: ${acc}, b: ${acc}) -> ${acc} { return ${combine}; }
-fn finish${id}(a: ${acc}, n: i32) -> ${scalarType(dtype)} { return ${scalarType(dtype)}(${finish}); }
-fn fetch${id}(index: i32, position: i32) -> ${acc} { return ${fetch}; }`;
+fn finish${id}(a: ${acc}, n: i32) -> Result${id} { return Result${id}(${finish}); }
+fn fetch${id}(index: i32, position: i32) -> ${acc} { return ${fetch}; }`.replaceAll('$', id);
+}
+
+/** Whether the pass ends with one finished value, which other work in its dispatch may use. */
+export function isChainable({reducer, readsPartials, writesPartials}: ReducePass): boolean {
+  return !readsPartials && !writesPartials && (reducer.results ?? 1) === 1 && reducer.isolated !== true;
 }
 
 /** Whether the input can be loaded four accumulators at a time. */
@@ -85,13 +98,13 @@ export function readsScalars({reducer, readsPartials}: ReducePass): boolean {
 
 /** How many output elements one accumulator becomes. */
 export function outputComponents({reducer, writesPartials}: ReducePass): number {
-  return writesPartials ? reducer.components : 1;
+  return writesPartials ? reducer.components : reducer.results ?? 1;
 }
 
 /** Statements that store an accumulator, finished or as a partial. */
 export function storeAccumulator(pass: ReducePass, id: string, index: string, acc: string): string {
-  if (!pass.writesPartials) return `store(${index}, finish${id}(${acc}, uniforms.count${id}));`;
-  const {components} = pass.reducer;
-  if (components === 1) return `store(${index}, ${acc});`;
-  return unroll(components, i => `store((${index}) * ${components} + ${i}, ${acc}[${i}]);`, ' ');
+  const value = pass.writesPartials ? acc : `finish${id}(${acc}, uniforms.count${id})`;
+  const components = outputComponents(pass);
+  if (components === 1) return `store(${index}, ${value});`;
+  return `{ let stored = ${value}; ${unroll(components, i => `store((${index}) * ${components} + ${i}, stored[${i}]);`, ' ')} }`;
 }

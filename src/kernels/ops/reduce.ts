@@ -9,7 +9,7 @@ import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from 
 import {columnLayout, rowLayout} from '../../tuning/reduce_defaults';
 import {reshape, transpose} from './views';
 
-/** `axes` are distinct and not negative. */
+/** `axes` are distinct and not negative. A reducer that finishes to a vector adds a last axis. */
 export function reduce(graph: Graph, x: Operand, how: ReductionName|Reducer, axes: readonly number[], keepDims = false): Operand {
   const reducer = typeof how === 'string' ? builtInReducer(how, deviceDType(x)) : how;
   const sizeOf = (some: readonly number[]): number => product(some.map(axis => x.shape[axis]));
@@ -21,7 +21,13 @@ export function reduce(graph: Graph, x: Operand, how: ReductionName|Reducer, axe
   // Where kept axes lie between reduced ones this is a view, which the reducer's loads absorb.
   const grouped = transpose(graph, x, [...outer, ...reduced, ...inner]);
   const result = reduceMiddle(graph, grouped, reducer, sizeOf(outer), sizeOf(reduced), sizeOf(inner));
-  return reshape(result, keepDims ? x.shape.map((size, axis) => axes.includes(axis) ? 1 : size) : x.shape.filter((_, axis) => !axes.includes(axis)));
+  const shape = reducedShape(x.shape, axes, keepDims);
+  const {results = 1} = reducer;
+  return reshape(result, results > 1 ? [...shape, results] : shape);
+}
+
+export function reducedShape(shape: readonly number[], axes: readonly number[], keepDims: boolean): number[] {
+  return keepDims ? shape.map((size, axis) => axes.includes(axis) ? 1 : size) : shape.filter((_, axis) => !axes.includes(axis));
 }
 
 function reduceMiddle(graph: Graph, x: Operand, reducer: Reducer, outer: number, length: number, inner: number): Operand {
