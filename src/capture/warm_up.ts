@@ -1,13 +1,21 @@
 /** `warmUp`: compiles what a function needs before its first real call. */
 import {backend as activeBackend, engine, Variable} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
+import {type Trial, trialObservers} from '../kernels/ops/tuned';
 import type {Pipeline} from '../runtime/pipeline_cache';
 import {isTensor, mapLeaves} from './containers';
+import {tune} from './tune';
 import {VariableJournal} from './variables';
 
+type Progress = (fraction: number) => void;
+
+const TUNING_SHARE = 0.9;
+
 export interface WarmUpOptions {
-  /** Called with the share of the shaders that are compiled, from 0 to 1. */
+  /** Called with the share of the work that is done, from 0 to 1. */
   readonly onProgress?: (fraction: number) => void;
+  /** First time the variants of each matmul and convolution on this adapter, and keep the fastest. */
+  readonly tune?: boolean;
 }
 
 /** Runs `fn` as tf.tidy would, computes its results, and disposes them. Returns a promise only if `fn` does. */
@@ -38,38 +46,64 @@ function nextTensorId(): number {
   return probe.id;
 }
 
-/**
- * Runs `fn`, which may be asynchronous, and compiles its shaders in parallel. What it returns is disposed, and
- * variables end as they began. A function that changes variables runs twice, as its second step differs from its first.
- */
-export async function warmUp(fn: () => unknown, {onProgress}: WarmUpOptions = {}): Promise<void> {
-  if (typeof fn !== 'function') throw new Error('warmUp takes a function.');
-  const backend = activeBackend();
-  if (!(backend instanceof WebGPUCustomBackend)) {
-    onProgress?.(1);
-    return;
-  }
-  const {runtime} = backend.graph;
-  const needed = new Map<Pipeline, string>();
-  const observer = (pipeline: Pipeline, label: string): void => void needed.set(pipeline, label);
-  backend.graph.computeAll();
+/** A function that changes variables runs twice, because an optimizer's second step differs from its first. */
+async function runAndRestore(backend: WebGPUCustomBackend, fn: () => unknown): Promise<void> {
   const journal = new VariableJournal(backend);
-  runtime.pipelineObservers.add(observer);
   try {
     for (let run = 0; run === 0 || (run === 1 && journal.hasChanges); run++) {
       const running = runAndDiscard(backend, fn);
       if (running !== null) await running;
     }
   } finally {
-    runtime.pipelineObservers.delete(observer);
     journal.restore();
   }
+}
+
+async function observing<Observer>(observers: Set<Observer>, observer: Observer, work: () => Promise<void>): Promise<void> {
+  observers.add(observer);
+  try {
+    await work();
+  } finally {
+    observers.delete(observer);
+  }
+}
+
+async function tuneAll(backend: WebGPUCustomBackend, fn: () => unknown, onProgress: Progress): Promise<void> {
+  const trials = new Map<string, Trial>();
+  await observing(trialObservers, trial => void trials.set(trial.tunable.key(), trial), () => runAndRestore(backend, fn));
+  let done = 0;
+  for (const [key, trial] of trials) {
+    if (!backend.graph.runtime.choices.winners.has(key)) await tune(backend.graph, trial);
+    onProgress(++done / trials.size);
+  }
+}
+
+async function compileAll(backend: WebGPUCustomBackend, fn: () => unknown, onProgress: Progress): Promise<void> {
+  const {runtime} = backend.graph;
+  const needed = new Map<Pipeline, string>();
+  await observing(runtime.pipelineObservers, (pipeline, label) => void needed.set(pipeline, label), () => runAndRestore(backend, fn));
   let compiled = 0;
-  onProgress?.(needed.size === 0 ? 1 : 0);
   await Promise.all([...needed].map(async ([pipeline, label]) => {
     await pipeline.compile();
     if (pipeline.error !== null) throw new Error(`warmUp could not compile ${label}: ${pipeline.error}`);
-    onProgress?.(++compiled / needed.size);
+    if (++compiled < needed.size) onProgress(compiled / needed.size);
   }));
   await runtime.finished();
+}
+
+/**
+ * Runs `fn`, which may be asynchronous, and compiles its shaders in parallel. What it returns is disposed, and
+ * variables end as they began. On another backend it does nothing.
+ */
+export async function warmUp(fn: () => unknown, {onProgress, tune: tunes = false}: WarmUpOptions = {}): Promise<void> {
+  if (typeof fn !== 'function') throw new Error('warmUp takes a function.');
+  const backend = activeBackend();
+  onProgress?.(0);
+  if (backend instanceof WebGPUCustomBackend) {
+    const tuningShare = tunes ? TUNING_SHARE : 0;
+    backend.graph.computeAll();
+    if (tunes) await tuneAll(backend, fn, fraction => onProgress?.(fraction * tuningShare));
+    await compileAll(backend, fn, fraction => onProgress?.(tuningShare + fraction * (1 - tuningShare)));
+  }
+  onProgress?.(1);
 }

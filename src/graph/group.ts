@@ -1,6 +1,7 @@
 /** The values that one dispatch computes. */
 import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram, type RowLayout} from '../programs/reduce_rows';
+import {type TransposedShape, transposedShapeOf} from '../programs/transposing_sweep';
 import {isRowBroadcast} from '../wgsl/index_map';
 import type {GraphNode} from './snapshot';
 import type {Read, Term} from './term';
@@ -36,6 +37,13 @@ export class Group {
 
   get rows(): RowLayout|null {
     return this.anchors.length > 0 ? chainableRows(this.anchors[0].program) : null;
+  }
+
+  /** Set for plain elementwise work that reads a large value through a transpose. */
+  get transposedShape(): TransposedShape|null {
+    if (this.anchors.length > 0) return null;
+    const reads = [...this.members.values()].flatMap(term => term.reads);
+    return reads.map(({via}) => typeof via === 'string' ? null : transposedShapeOf(via)).find(shape => shape !== null) ?? null;
   }
 
   /** Whether its threads visit every index of a value of this size. */

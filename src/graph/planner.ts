@@ -48,7 +48,7 @@ function packSweeps(groups: readonly WrittenGroup[], maxBindings: number): Writt
     return new Set([...dispatches[lastSweeps], next].flatMap(({group, writes}) => [...group.reads, ...writes])).size <= maxBindings;
   };
   for (const next of groups) {
-    const isSweep = next.group.anchors.length === 0;
+    const isSweep = next.group.anchors.length === 0 && next.group.transposedShape === null;
     const index = isSweep && fitsLastSweeps(next) ? lastSweeps : dispatches.push([]) - 1;
     dispatches[index].push(next);
     if (isSweep) lastSweeps = index;

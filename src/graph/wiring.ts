@@ -2,6 +2,7 @@
 import {ElementwiseProgram} from '../programs/elementwise';
 import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram} from '../programs/reduce_rows';
+import {TransposingSweepProgram} from '../programs/transposing_sweep';
 import type {Expression, Formula, Store, Wiring} from '../wgsl/expression';
 import type {Group} from './group';
 import type {ProgramOperation} from './operation';
@@ -70,7 +71,7 @@ function kernelsOf(slots: readonly number[], nodes: readonly GraphNode[]): strin
   return [...new Set([...slots].sort((a, b) => a - b).map(slot => nodes[slot].kernel))];
 }
 
-/** One dispatch for independent elementwise groups. */
+/** One dispatch for independent elementwise groups, or for a single one that transposes. */
 export function wireSweeps(groups: readonly WrittenGroup[], nodes: readonly GraphNode[]): WiredProgram {
   const slots: number[] = [];
   const sweeps = groups.map(({group, writes}) => {
@@ -79,8 +80,9 @@ export function wireSweeps(groups: readonly WrittenGroup[], nodes: readonly Grap
     slots.push(...writes, ...expressions.slots);
     return stores;
   });
+  const transposed = groups[0].group.transposedShape;
   return {
-    program: new ElementwiseProgram(groups.map(({group}) => group.size)),
+    program: transposed === null ? new ElementwiseProgram(groups.map(({group}) => group.size)) : new TransposingSweepProgram(transposed),
     wiring: {inputs: [], outputDType: 'float32', stores: [], sweeps},
     kernels: kernelsOf(slots, nodes),
   };

@@ -2,6 +2,7 @@ import {COMPLEX_KERNELS} from './complex';
 import {CONVOLUTION_KERNELS} from './convolution';
 import {CREATION_KERNELS} from './creation';
 import {DEPTHWISE_KERNELS} from './depthwise';
+import {DEPTHWISE_GRADIENTS_KERNELS} from './depthwise_gradients';
 import {DILATION_KERNELS} from './dilation';
 import {EINSUM_KERNELS} from './einsum';
 import {ELEMENTWISE_KERNELS} from './elementwise';
@@ -28,6 +29,7 @@ export const ALL_KERNELS: readonly Kernel[] = [
   ...CONVOLUTION_KERNELS,
   ...CREATION_KERNELS,
   ...DEPTHWISE_KERNELS,
+  ...DEPTHWISE_GRADIENTS_KERNELS,
   ...DILATION_KERNELS,
   ...EINSUM_KERNELS,
   ...ELEMENTWISE_KERNELS,

@@ -13,6 +13,7 @@ import {outputShapeOf, type SlidingWindow} from '../programs/window';
 import {kernel, STARTS_DISPATCH} from './kernel';
 import {addBiasAndActivate} from './ops/activation';
 import {gemm} from './ops/gemm';
+import {assertGradientShape, fittedTo} from './ops/pools';
 import {reshape, slice} from './ops/views';
 import {fromChannelsLast, isChannelsFirst, toChannelsLast, window2D, window3D} from './ops/windows';
 
@@ -56,18 +57,24 @@ export const CONVOLUTION_KERNELS = [
     return addBiasAndActivate(graph, conv2d(graph, x, filter, attrs), perChannel(bias), perChannel(preluActivationWeights), attrs);
   }, STARTS_DISPATCH),
   kernel<Conv2DBackpropFilterAttrs>(Conv2DBackpropFilter, ({x, dy}, attrs, graph) => {
-    const problem = new ConvFilterGradientProblem(windowOf2D(x.shape, attrs.filterShape, attrs, 1));
-    return gemm(graph, problem, toChannelsLast(graph, x, attrs.dataFormat), toChannelsLast(graph, dy, attrs.dataFormat));
+    const gradient = toChannelsLast(graph, dy, attrs.dataFormat);
+    const window = fittedTo(Conv2DBackpropFilter, gradient, windowOf2D(x.shape, attrs.filterShape, attrs, 1));
+    return gemm(graph, new ConvFilterGradientProblem(window), toChannelsLast(graph, x, attrs.dataFormat), gradient);
   }, STARTS_DISPATCH),
   kernel<Conv2DBackpropInputAttrs>(Conv2DBackpropInput, ({dy, filter}, attrs, graph) => {
-    const window = windowOf2D(attrs.inputShape, filter.shape, attrs, 1);
     const gradient = toChannelsLast(graph, dy, attrs.dataFormat);
+    const computed = windowOf2D(attrs.inputShape, filter.shape, attrs, 1);
+    // Only numeric padding can have been rounded.
+    const window = typeof attrs.pad === 'string' ? computed : fittedTo(Conv2DBackpropInput, gradient, computed);
     return fromChannelsLast(graph, inputGradient(graph, gradient, filter, window), attrs.dataFormat);
   }, STARTS_DISPATCH),
   kernel<Conv3DAttrs>(Conv3D, ({x, filter}, attrs, graph) =>
       convolve(graph, x, filter, windowOf3D(x.shape, filter.shape, attrs, attrs.dilations)), STARTS_DISPATCH),
-  kernel<Conv3DBackpropFilterV2Attrs>(Conv3DBackpropFilterV2, ({x, dy}, attrs, graph) =>
-      gemm(graph, new ConvFilterGradientProblem(windowOf3D(x.shape, attrs.filterShape, attrs, 1)), x, dy), STARTS_DISPATCH),
+  kernel<Conv3DBackpropFilterV2Attrs>(Conv3DBackpropFilterV2, ({x, dy}, attrs, graph) => {
+    const window = windowOf3D(x.shape, attrs.filterShape, attrs, 1);
+    assertGradientShape(Conv3DBackpropFilterV2, dy, window);
+    return gemm(graph, new ConvFilterGradientProblem(window), x, dy);
+  }, STARTS_DISPATCH),
   kernel<Conv3DBackpropInputV2Attrs>(Conv3DBackpropInputV2, ({dy, filter}, attrs, graph) =>
       inputGradient(graph, dy, filter, windowOf3D(attrs.inputShape, filter.shape, attrs, 1)), STARTS_DISPATCH),
 ];

@@ -5,12 +5,12 @@ import {
 } from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import {type Operand, runProgram} from '../graph/operand';
-import {DepthwiseProgram} from '../programs/depthwise';
 import {DepthwiseInputGradientProgram} from '../programs/depthwise_input_gradient';
 import {DepthwiseFilterGradientProgram} from '../programs/filter_gradient';
 import {inputShapeOf, type SlidingWindow} from '../programs/window';
-import {depthwiseBlock} from '../tuning/depthwise_defaults';
 import {kernel, STARTS_DISPATCH} from './kernel';
+import {depthwise} from './ops/depthwise';
+import {cast} from './ops/elementwise';
 import {filterGradient} from './ops/filter_gradient';
 import {assertGradientShape} from './ops/pools';
 import {fill, slice} from './ops/views';
@@ -33,7 +33,7 @@ function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: Slidi
   const turned = slice(graph, filter, [window.filter[0] - 1, window.filter[1] - 1, 0, 0], filter.shape, [-1, -1, 1, 1]);
   const pads = window.pads.map((pad, i) => (window.filter[i] - 1) * window.dilations[i] - pad);
   const backwards = {...window, input: window.output, output: window.input, pads};
-  return runProgram(graph, new DepthwiseProgram(backwards, depthwiseBlock(backwards, graph.profile)), [dy, turned], 'float32');
+  return depthwise(graph, cast(graph, dy, 'float32'), turned, backwards);
 }
 
 export const DEPTHWISE_GRADIENTS_KERNELS = [

@@ -6,9 +6,8 @@ import {deviceDType, type Operand, runProgram} from '../graph/operand';
 import {AveragePoolGradientProgram} from '../programs/pool_gradient';
 import type {SlidingWindow} from '../programs/window';
 import type {WindowSearch} from '../programs/window_search';
-import {DEPTHWISE_GRADIENTS_KERNELS} from './depthwise_gradients';
 import {type Kernel, kernel} from './kernel';
-import {assertGradientShape, maximumGradient} from './ops/pools';
+import {fittedTo, maximumGradient} from './ops/pools';
 import {fill} from './ops/views';
 import {window2D, window3D} from './ops/windows';
 
@@ -19,14 +18,6 @@ const planarWindow: WindowMaker<MaxPoolGradAttrs> = ({shape}, {filterSize, strid
 
 const volumeWindow: WindowMaker<AvgPool3DGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) => window3D(
     backend_util.computePool3DInfo(shape as [number, number, number, number, number], filterSize, strides, 1, pad, dimRoundingMode));
-
-/** In two dimensions core drops the rounding mode on the way to the gradient, so only dy knows the size of the output. */
-function fittedTo(name: string, dy: Operand, window: SlidingWindow): SlidingWindow {
-  const differsByRounding = window.output.every((size, i) => Math.abs(dy.shape[i + 1] - size) <= 1);
-  const fitted = differsByRounding ? {...window, output: dy.shape.slice(1, -1)} : window;
-  assertGradientShape(name, dy, fitted);
-  return fitted;
-}
 
 function maxGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>, ties: WindowSearch['ties']): Kernel {
   return kernel<Attrs>(name, ({dy, input}, attrs, graph) =>
@@ -47,5 +38,4 @@ export const POOLING_GRADIENTS_KERNELS = [
   maxGradientKernel(MaxPool3DGrad, volumeWindow, 'last'),
   averageGradientKernel(AvgPoolGrad, planarWindow),
   averageGradientKernel(AvgPool3DGrad, volumeWindow),
-  ...DEPTHWISE_GRADIENTS_KERNELS,
 ];

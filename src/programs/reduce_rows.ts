@@ -1,7 +1,9 @@
 /** Reduces contiguous rows. Fusion chains several reductions of the same rows, and a last sweep over them, in one. */
 import {ceilDiv, roundUp} from '../arithmetic';
+import type {SubgroupSizes} from '../device_profile';
 import {unroll, type Width, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
+import {laneTree} from './lane_tree';
 import type {LoadFusion, Triple, WebGPUProgram} from './program';
 import {isChainable, outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
@@ -12,6 +14,7 @@ export interface RowLayout {
   readonly chunks: number;
   /** Threads that share a chunk: a power of two. With 1, a thread reduces it alone and needs no shared memory. */
   readonly lanes: number;
+  readonly subgroups: SubgroupSizes|null;
 }
 
 /** Loads in flight for each thread of a long row. */
@@ -84,7 +87,8 @@ export class ReduceRowsProgram implements WebGPUProgram {
   getUserCode(): string {
     const {lanes, chunks} = this.layout;
     const last = this.passes.length - 1;
-    return `${this.passes.map((pass, i) => this.passCode(pass, i)).join('\n')}
+    return `${this.layout.subgroups !== null && lanes > 1 ? 'enable subgroups;' : ''}
+${this.passes.map((pass, i) => this.passCode(pass, i)).join('\n')}
 fn main(group: vec3<i32>, local: i32) {
   let wanted = group.x * ${this.workgroupSize[0] / lanes} + local / ${lanes};
   // Threads past the end repeat the last item, because all must reach the barriers.
@@ -113,6 +117,7 @@ fn main(group: vec3<i32>, local: i32) {
   private passCode(pass: ReducePass, index: number): string {
     const id = `${index}_`;
     const result = ReduceRowsProgram.resultName(index);
+    const tree = laneTree(id, this.layout.lanes, this.workgroupSize[0], this.layout.subgroups);
     const lift = (j: number): string => `lift${id}(x[${j}], at + ${j})`;
     // Loading from a clamped position, and not behind a branch, lets the unrolled loads overlap.
     const take = this.width === 4 ?
@@ -121,7 +126,7 @@ fn main(group: vec3<i32>, local: i32) {
         `let value = fetch${id}(base + at, at);`;
     return `${reducerCode(pass, id)}
 var<private> ${result}: Result${id};
-${this.layout.lanes > 1 ? `var<workgroup> shared${id}: array<Acc${id}, ${this.workgroupSize[0]}>;` : ''}
+${tree.declarations}
 fn take${id}(base: i32, position: i32, end: i32) -> Acc${id} {
   let at = select(0, position, position < end);
   ${take}
@@ -130,25 +135,9 @@ fn take${id}(base: i32, position: i32, end: i32) -> Acc${id} {
 fn reduce${id}(base: i32, first: i32, end: i32, local: i32) -> Acc${id} {
   var acc = identity${id}();
   ${this.loop(at => `acc = combine${id}(acc, take${id}(base, ${at}, end));`)}
-  ${this.combineLanes(id)}
+  ${tree.statements}
   ${result} = finish${id}(acc, uniforms.count${id});
   return acc;
 }`;
-  }
-
-  /** A tree of radix 4, which has half the barriers of a binary one. Every lane ends with the total. */
-  private combineLanes(id: string): string {
-    const {lanes} = this.layout;
-    if (lanes === 1) return '';
-    const gather = (from: string, count: number, stride: number): string =>
-        unroll(count - 1, i => `acc = combine${id}(acc, shared${id}[${from} + ${(i + 1) * stride}]);`, ' ');
-    const lines = [`let lane = local % ${lanes};`, `shared${id}[local] = acc;`, 'workgroupBarrier();'];
-    let active = lanes;
-    while (active > 8) {
-      active /= 4;
-      lines.push(`if (lane < ${active}) { ${gather('local', 4, active)} shared${id}[local] = acc; }`, 'workgroupBarrier();');
-    }
-    lines.push(`acc = shared${id}[local - lane];`, gather('local - lane', active, 1));
-    return lines.join('\n  ');
   }
 }

@@ -3,9 +3,11 @@
  * of a row scan only the quads' totals in shared memory.
  */
 import {ceilDiv} from '../arithmetic';
+import type {SubgroupSizes} from '../device_profile';
 import {unroll} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {scanLanesCode} from './scan_lanes';
 import {outputComponents, readsCarries, scanCode, type ScanPass} from './scan_pass';
 
 export interface RowScanLayout {
@@ -17,11 +19,10 @@ export interface RowScanLayout {
   readonly quads: number;
   /** A whole number of tiles. */
   readonly chunkLength: number;
+  readonly subgroups: SubgroupSizes|null;
 }
 
 export const ROW_SCAN_THREADS = 256;
-/** Half the barriers of a binary scan. */
-const RADIX = 4;
 
 export class ScanRowsProgram implements WebGPUProgram {
   constructor(private readonly layout: RowScanLayout, private readonly pass: ScanPass) {}
@@ -67,11 +68,12 @@ export class ScanRowsProgram implements WebGPUProgram {
 
   getUserCode(): string {
     const {writesTotals} = this.pass;
-    return `${scanCode(this.pass, this.chunks, 1)}
+    return `${this.layout.subgroups === null ? '' : 'enable subgroups;'}
+${scanCode(this.pass, this.chunks, 1)}
 alias Quad = array<Acc, 4>;
 ${this.scanQuadCode()}
 ${writesTotals ? '' : this.putQuadCode()}
-${this.scanLanesCode(writesTotals ? 1 : this.layout.quads)}
+${scanLanesCode(writesTotals ? 1 : this.layout.quads, ROW_SCAN_THREADS, this.layout.subgroups)}
 fn main(group: vec3<i32>, local: i32) {
   let thread = divMod(group.x * ${ROW_SCAN_THREADS} + local, uniforms.lanes);
   let lane = thread.y;
@@ -122,23 +124,6 @@ fn main(group: vec3<i32>, local: i32) {
         `if (position < uniforms.length) { store4(${this.indexOf('position', 4)}, ${vector}); }` :
         unroll(4, j => `if (position + ${j} < uniforms.length) { put(${this.indexOf(`position + ${j}`, 1)}, ${result(j)}); }`, '\n  ');
     return `fn putQuad(base: i32, position: i32, before: Acc, quad: Quad) {\n  ${writes}\n}`;
-  }
-
-  /** `scanLanes` leaves in `totals0`, `totals1`, ... the inclusive scan of each of its arguments over a row's lanes. */
-  private scanLanesCode(count: number): string {
-    const each = (code: (i: number) => string): string => unroll(count, code, ' ');
-    const reach = (step: number): string =>
-        `if (lane >= ${step} * distance) { ${each(i => `acc${i} = combine(totals${i}[local - ${step} * distance], acc${i});`)} }`;
-    const publish = `workgroupBarrier(); ${each(i => `totals${i}[local] = acc${i};`)} workgroupBarrier();`;
-    return `${each(i => `var<workgroup> totals${i}: array<Acc, ${ROW_SCAN_THREADS}>;`)}
-fn scanLanes(local: i32, lane: i32, ${unroll(count, i => `own${i}: Acc`, ', ')}) {
-  ${each(i => `var acc${i} = own${i};`)}
-  ${publish}
-  for (var distance = 1; distance < uniforms.lanes; distance *= ${RADIX}) {
-    ${unroll(RADIX - 1, i => reach(i + 1), '\n    ')}
-    ${publish}
-  }
-}`;
   }
 
   private finishTileCode(): string {

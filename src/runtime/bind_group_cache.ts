@@ -9,7 +9,7 @@ const MAX_BIND_GROUPS = 16384;
 
 export class Binding {
   gpuBindGroup: GPUBindGroup|null = null;
-  /** The check on the last submit that used it unproven. */
+  /** The check on its first use, or on its first after a failure. */
   check: Check|null = null;
   private readonly hasForeignBuffer: boolean;
 

@@ -90,8 +90,9 @@ export class Executor {
       if (!passOnChecks(dispatch, own)) continue;
       const {step, pipeline, binding} = dispatch;
       if (own.length > 0) {
-        if (!binding.isProven) binding.check = own[0];
-        if (!pipeline.isProven) pipeline.firstUse = own[0];
+        // The oldest check settles first; in a busy loop the newest never would.
+        if (binding.check === null || binding.check.state === 'failed') binding.check = own[0];
+        if (pipeline.firstUse === null || pipeline.firstUse.state === 'failed') pipeline.firstUse = own[0];
       }
       if (pass === null || stopwatch !== null) {
         pass?.end();

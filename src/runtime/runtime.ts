@@ -1,5 +1,6 @@
 /** Everything that touches the device, behind one ordered queue of work. */
 import type {DeviceProfile} from '../device_profile';
+import {Choices} from '../tuning/choices';
 import {BufferPool, DeviceBuffer} from './buffer_pool';
 import {Check, CheckBoard, FLAG_BYTES, mergeChecks, NO_CHECKS, throwIfFailed} from './checks';
 import {Commands} from './commands';
@@ -31,6 +32,7 @@ export class Runtime {
   readonly device: GPUDevice;
   readonly profile: DeviceProfile;
   readonly pool: BufferPool;
+  readonly choices = new Choices();
   /** Each hears of every dispatch that is queued. */
   readonly pipelineObservers = new Set<(pipeline: Pipeline, label: string) => void>();
   private readonly commands: Commands;
@@ -143,6 +145,11 @@ export class Runtime {
         'dataToGPU', [source], [buffer], encoder => encoder.copyBufferToBuffer(source.gpuBuffer, 0, buffer.gpuBuffer, 0, bytes));
     throwIfFailed(buffer.checks);
     return buffer;
+  }
+
+  /** False once one of the plan's shaders is known not to compile. */
+  canRun({steps}: Plan): boolean {
+    return steps.every(step => this.pipelineCache.pipelineFor(step).error === null);
   }
 
   submitNow(): void {

@@ -10,7 +10,7 @@ export type GemmConfig = TiledConfig|DirectConfig;
 /** Below this many multiplications for each thread that fills the device, latency matters more than reuse. */
 const TILED_WORK_PER_THREAD = 1024;
 /** A split costs a second dispatch, and a write and a read of every partial result. */
-const SHORTEST_SPLIT = 128;
+export const SHORTEST_SPLIT = 128;
 
 export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile): GemmConfig {
   const {batches, rows, columns, depth, a} = problem;

@@ -13,13 +13,13 @@ const SHORTEST_COLUMN_CHUNK = 32;
 /** Many short workgroups leave less of the device idle at the end than a few long ones. */
 const ROW_CHUNKS_PER_RESIDENT_GROUP = 16;
 
-export function rowScanLayout(rows: number, length: number, {threadsToFill}: DeviceProfile): RowScanLayout {
+export function rowScanLayout(rows: number, length: number, {threadsToFill, subgroups}: DeviceProfile): RowScanLayout {
   const quads = length > ROW_SCAN_THREADS * 8 ? 4 : 1;
   const lanes = Math.min(ceilPowerOfTwo(length / (4 * quads)), ROW_SCAN_THREADS);
   const groupsToFill = threadsToFill / ROW_SCAN_THREADS;
   const splits = length > LONGEST_UNSPLIT_ROW && rows < groupsToFill;
   const chunks = splits ? ceilDiv(groupsToFill * ROW_CHUNKS_PER_RESIDENT_GROUP, rows) : 1;
-  return {rows, length, lanes, quads, chunkLength: roundUp(length / chunks, lanes * quads * 4)};
+  return {rows, length, lanes, quads, subgroups, chunkLength: roundUp(length / chunks, lanes * quads * 4)};
 }
 
 export function columnScanLayout(outer: number, length: number, inner: number, {threadsToFill}: DeviceProfile): ColumnScanLayout {

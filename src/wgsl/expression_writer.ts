@@ -84,10 +84,16 @@ export class ExpressionWriter {
       return `return vec4(${unroll(4, lane => this.evaluate(view, 1, at(lane)), ', ')});`;
     }
     const locate = indexMapCode(map, this.block);
-    const value = access === 'repeated' ? splat(this.evaluate(source, 1, 'source'), width) :
-                                          this.evaluate(source, width, 'source');
+    const value = access === 'strided' ? this.stridedQuad(view) :
+        access === 'repeated' ? splat(this.evaluate(source, 1, 'source'), width) : this.evaluate(source, width, 'source');
     if (fill === undefined || !isPadded(map)) return `${locate}\n  return ${value};`;
     return `${locate}\n  return select(${splat(this.evaluate(fill, 1, '0'), width)}, ${value}, inside);`;
+  }
+
+  private stridedQuad({map, source}: View): string {
+    const stride = this.block.add(int(map.axes[map.axes.length - 1].stride));
+    const step = isPadded(map) ? `select(0, ${stride}, inside)` : stride;
+    return `vec4(${unroll(4, lane => this.evaluate(source, 1, `source + ${lane} * ${step}`), ', ')})`;
   }
 
   private bind(expression: Expression, scope: Scope): string {

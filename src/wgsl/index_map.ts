@@ -63,14 +63,14 @@ export function isRowBroadcast(map: IndexMap, rows: number, length: number): boo
 }
 
 /** How four aligned elements of the view lie in the source. */
-export function quadAccess(map: IndexMap): 'vector'|'repeated'|'scattered' {
+export function quadAccess(map: IndexMap): 'vector'|'repeated'|'strided'|'scattered' {
   const {axes, offset} = map;
   const {size, stride, start, end} = axes[axes.length - 1];
   if (axes.length === 1 && stride === 0 && !isPadded(map)) return 'repeated';
   if (size % 4 !== 0 || start % 4 !== 0 || end % 4 !== 0) return 'scattered';
   if (stride === 0) return 'repeated';
   const aligned = offset % 4 === 0 && axes.slice(0, -1).every(axis => axis.stride % 4 === 0);
-  return stride === 1 && aligned ? 'vector' : 'scattered';
+  return stride === 1 && aligned ? 'vector' : 'strided';
 }
 
 /** Statements that turn `index` into `source` and, for a padded map, `inside`. */

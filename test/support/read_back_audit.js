@@ -7,7 +7,8 @@ import * as tf from '@tensorflow/tfjs-core';
 const MAY_USE_HOST = /^(String|StaticRegexReplace|Ragged|SparseReshape|SparseFillEmptyRows|Unique|NonMaxSuppression|BroadcastArgs)/;
 /** The last segment id is the output's first dimension, which a kernel must return at once. */
 const SHAPE_INPUTS = {SparseSegmentSum: 'segmentIds', SparseSegmentMean: 'segmentIds'};
-const NEED_A_BROWSER = ['Draw', 'FromPixels'];
+/** Core has specs for these only in a browser. */
+const NEED_A_BROWSER = ['Draw', 'FromPixels', 'RotateWithOffset'];
 const CALLS_PER_KERNEL = 25;
 
 function copyOnGpu(backend, tensor) {

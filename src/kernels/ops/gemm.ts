@@ -7,9 +7,11 @@ import {DirectGemmProgram} from '../../programs/gemm/direct';
 import {MatMulProblem} from '../../programs/gemm/mat_mul';
 import type {GemmProblem} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
-import {defaultGemmConfig, type GemmConfig} from '../../tuning/gemm_defaults';
+import {tunableGemm} from '../../tuning/gemm_candidates';
+import {defaultGemmConfig} from '../../tuning/gemm_defaults';
 import type {DeviceDType} from '../../wgsl/syntax';
 import {reduce} from './reduce';
+import {runTuned} from './tuned';
 import {broadcastTo, fill, reshape} from './views';
 
 /** The dtype of a sum of products. */
@@ -17,13 +19,14 @@ export function productDType(a: Operand, b: Operand): DeviceDType {
   return deviceDType(a) === 'float32' || deviceDType(b) === 'float32' ? 'float32' : 'int32';
 }
 
-export function gemm(graph: Graph, problem: GemmProblem, a: Operand, b: Operand, choice?: GemmConfig): Operand {
+export function gemm(graph: Graph, problem: GemmProblem, a: Operand, b: Operand): Operand {
   const dtype = productDType(a, b);
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, problem.outputShape, 0, dtype);
-  const config = choice ?? defaultGemmConfig(problem, graph.profile);
-  const program = config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config);
-  const result = runProgram(graph, program, [a, b], dtype);
-  return config.splits > 1 ? reduce(graph, result, 'sum', [0]) : result;
+  return runTuned(graph, tunableGemm(problem, graph.profile), defaultGemmConfig(problem, graph.profile), [a, b], (config, inputs) => {
+    const program = config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config);
+    const result = runProgram(graph, program, inputs, dtype);
+    return config.splits > 1 ? reduce(graph, result, 'sum', [0]) : result;
+  });
 }
 
 /** Leading axes are batches, and broadcast. */

@@ -48,3 +48,11 @@ export function maximumGradient(
   const inputs = repeats ? searched : [winningTaps(graph, searched, window, search)];
   return runProgram(graph, new MaximumGradientProgram(window, repeats ? search : null), [dy, ...inputs], 'float32');
 }
+
+/** In two dimensions core drops the rounding mode on the way to the gradient, so only dy knows the size of the output. */
+export function fittedTo(name: string, dy: Operand, window: SlidingWindow): SlidingWindow {
+  const differsByRounding = window.output.every((size, i) => Math.abs(dy.shape[i + 1] - size) <= 1);
+  const fitted = differsByRounding ? {...window, output: dy.shape.slice(1, -1)} : window;
+  assertGradientShape(name, dy, fitted);
+  return fitted;
+}

@@ -145,7 +145,8 @@ ${both(tile => `var<workgroup> tile${tile.name}: array<vec4<Out>, ${tile.length 
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local);
   let x = lane % ${columnThreads}u;
-  let y = lane / ${columnThreads}u;
+  // The remainder changes nothing, but lets the compiler drop the bounds checks of the shared tiles.
+  let y = lane / ${columnThreads}u % ${rowThreads}u;
   let batchAndSplit = ${splits > 1 ? 'divMod(group.z, uniforms.splits)' : 'vec2(group.z, 0)'};
   let batch = batchAndSplit.x;
   let start = batchAndSplit.y * uniforms.splitDepth;

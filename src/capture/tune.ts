@@ -1,0 +1,72 @@
+/** Times the variants of an op on this adapter. */
+import {util} from '@tensorflow/tfjs-core';
+import {clamp, product, range} from '../arithmetic';
+import type {Graph} from '../graph/graph';
+import {type Operand, operand} from '../graph/operand';
+import {Snapshot} from '../graph/snapshot';
+import type {Value} from '../graph/value';
+import type {Trial} from '../kernels/ops/tuned';
+import type {Plan} from '../runtime/plan';
+import {nameOf} from '../tuning/choices';
+
+/** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
+const BURST_MS = 4;
+const MOST_REPEATS = 256;
+const ROUNDS = 3;
+/** A smaller gain may be noise. */
+const WORTHWHILE = 0.97;
+
+interface Variant {
+  readonly plan: Plan;
+  readonly leaves: readonly Value[];
+}
+
+/** Zeros would run faster than real data. */
+function noise(graph: Graph, {shape, dtype}: Trial['inputs'][number]): Operand {
+  const values = new (dtype === 'float32' ? Float32Array : Int32Array)(product(shape));
+  for (let i = 0; i < values.length; i++) values[i] = (Math.imul(i + 1, 0x9e3779b1) >> 8) / 2 ** 21;
+  const value = graph.fromBuffer(graph.runtime.upload(values), values.length, dtype === 'float32' ? dtype : 'int32');
+  graph.hold(value);
+  return operand(value, shape);
+}
+
+function variantOf(graph: Graph, trial: Trial, config: unknown, inputs: readonly Operand[]): Variant {
+  graph.beginKernel('tuning', false);
+  const snapshot = new Snapshot([trial.build(config, inputs).value], true);
+  const variant = {plan: graph.plans.planFor(snapshot), leaves: snapshot.values};
+  graph.endKernel();
+  return variant;
+}
+
+/** Milliseconds for each run. Every run writes the same buffers, so none overlaps the next. */
+async function timeBurst(graph: Graph, {plan, leaves}: Variant, repeats: number): Promise<number> {
+  const again = plan.steps.map(step => ({...step, releases: []}));
+  const start = util.now();
+  const buffers = graph.run({...plan, steps: [...range(repeats - 1).flatMap(() => again), ...plan.steps]}, leaves);
+  for (const slot of plan.outputs) graph.runtime.pool.release(buffers[slot]);
+  await graph.runtime.finished();
+  return (util.now() - start) / repeats;
+}
+
+export async function tune(graph: Graph, trial: Trial): Promise<void> {
+  const candidates = trial.tunable.candidates();
+  if (candidates.length === 1) return;
+  const inputs = trial.inputs.map(input => noise(graph, input));
+  try {
+    const variants = candidates.map(config => variantOf(graph, trial, config, inputs));
+    // Queued together, they compile in parallel.
+    await Promise.all(variants.map(variant => timeBurst(graph, variant, 1)));
+    const repeats = clamp(Math.round(BURST_MS / await timeBurst(graph, variants[0], 4)), 1, MOST_REPEATS);
+    const times = variants.map(() => Infinity);
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const [i, variant] of variants.entries()) {
+        const isHopeless = round > 0 && times[i] > 1.5 * Math.min(...times);
+        if (!isHopeless && graph.runtime.canRun(variant.plan)) times[i] = Math.min(times[i], await timeBurst(graph, variant, repeats));
+      }
+    }
+    const best = times.indexOf(Math.min(...times));
+    graph.runtime.choices.set(trial.tunable.key(), nameOf(candidates[times[best] < times[0] * WORTHWHILE ? best : 0]));
+  } finally {
+    for (const {value} of inputs) graph.release(value);
+  }
+}

@@ -1,0 +1,59 @@
+/**
+ * Elementwise work that reads through a transpose. It visits the output in small tiles, so that neighbouring threads
+ * use whole cache sectors of the source as well as of the output. No shared memory is needed, and fusion still applies.
+ */
+import {ceilDiv} from '../arithmetic';
+import type {IndexMap} from '../wgsl/index_map';
+import {widthFor} from '../wgsl/syntax';
+import {int, type Uniforms} from '../wgsl/uniform_block';
+import type {Triple, WebGPUProgram} from './program';
+
+/** The output as [outer, lines, length], where the source is contiguous along `lines`. */
+export interface TransposedShape {
+  readonly outer: number;
+  readonly lines: number;
+  readonly length: number;
+}
+
+const TILE_LINES = 32;
+const TILE_COLUMNS = 8;
+/** A smaller source stays in the cache, whatever the order. */
+const SMALLEST_SIZE = 65536;
+
+/** Null if plain order suits the map as well. */
+export function transposedShapeOf({axes}: IndexMap): TransposedShape|null {
+  const axis = axes.findIndex(({stride}) => Math.abs(stride) === 1);
+  if (axis < 0 || Math.abs(axes[axes.length - 1].stride) < 8) return null;
+  const sizeOf = (some: IndexMap['axes']): number => some.reduce((size, each) => size * each.size, 1);
+  const shape = {outer: sizeOf(axes.slice(0, axis)), lines: axes[axis].size, length: sizeOf(axes.slice(axis + 1))};
+  return sizeOf(axes) >= SMALLEST_SIZE && shape.lines >= TILE_LINES / 2 && shape.length >= TILE_COLUMNS * 2 ? shape : null;
+}
+
+export class TransposingSweepProgram implements WebGPUProgram {
+  readonly variableNames = [];
+  readonly outputShape = [];
+  readonly workgroupSize: Triple = [TILE_LINES * TILE_COLUMNS, 1, 1];
+
+  constructor(private readonly shape: TransposedShape) {}
+
+  get dispatch(): Triple {
+    const {outer, lines, length} = this.shape;
+    return [ceilDiv(lines, TILE_LINES), ceilDiv(length, TILE_COLUMNS * widthFor(length)), outer];
+  }
+
+  getUniforms(): Uniforms {
+    return {lines: int(this.shape.lines), length: int(this.shape.length)};
+  }
+
+  getUserCode(): string {
+    const width = widthFor(this.shape.length);
+    // Each 32 threads take 8 lines of 4 columns.
+    return `fn main(group: vec3<i32>, local: i32) {
+  let line = group.x * ${TILE_LINES} + ((local >> 2u) & ${TILE_LINES - 1});
+  let position = (group.y * ${TILE_COLUMNS} + (local >> ${Math.log2(TILE_LINES * 4)}u) * 4 + (local & 3)) * ${width};
+  if (line < uniforms.lines && position < uniforms.length) {
+    sweep0x${width}((group.z * uniforms.lines + line) * uniforms.length + position);
+  }
+}`;
+  }
+}
