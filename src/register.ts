@@ -47,7 +47,7 @@ export function setPlatform(replacement: Platform): void {
 async function createBackend(): Promise<WebGPUCustomBackend> {
   const powerPreference = flag('WEBGPU_USE_LOW_POWER_GPU') ? 'low-power' : 'high-performance';
   const defaultLimits = flag('WEBGPU_CUSTOM_DEFAULT_LIMITS');
-  const key = `${powerPreference},${defaultLimits}`;
+  const key = `${powerPreference},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
   let opening = devices.get(key);
   if (opening === undefined) {
     opening = platform.requestAdapter({powerPreference}).then(async adapter => {
