@@ -11,9 +11,10 @@ import {CUSTOM, startEngine, STOCK} from './engines.js';
 import {formatReport} from './report.js';
 import {MODEL_ROWS} from './rows/models.js';
 import {OPERATOR_ROWS} from './rows/operators.js';
+import {SWEEP_ROWS} from './rows/sweep.js';
 import {TRAINING_ROWS} from './rows/training.js';
 
-const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS];
+const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...SWEEP_ROWS];
 const REFERENCES = 'build/references';
 const USAGE = `npm run bench -- [--filter REGEX] [--json FILE] [--budget MS] [--no-stock] [--references-only]
   --filter           only rows whose "group/name" matches

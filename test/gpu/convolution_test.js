@@ -92,6 +92,13 @@ describeOnGpu('convolution', {}, () => {
     }
   });
 
+  it('has the gradients of the windows that rounding up adds', async () => {
+    const gradients = tf.grads((x, w) => tf.conv2d(x, w, 2, 0, 'NHWC', 1, 'ceil'));
+    const [dx, dw] = gradients([tf.ones([1, 5, 5, 1]), tf.ones([2, 2, 1, 1])], tf.range(1, 10).reshape([1, 3, 3, 1]));
+    assertValues(await dw.data(), [45, 27, 21, 12]);
+    assertValues((await dx.data()).slice(15), [4, 4, 5, 5, 6, 7, 7, 8, 8, 9]);
+  });
+
   it('rounds the size of the output as it is told', () => expectSameAsCpu(() => ['floor', 'ceil'].flatMap(mode => [
     tf.conv2d(random([1, 6, 6, 3]), random([3, 3, 3, 2], 1), 2, 1, 'NHWC', 1, mode),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 2, 1, 'NHWC', 1, mode), [random([1, 6, 6, 3]), random([3, 3, 3, 1], 1)]),
