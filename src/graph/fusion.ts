@@ -26,6 +26,17 @@ export function fuse(nodes: readonly GraphNode[], options: FusionOptions): Group
   return new Fusion(nodes, options).run();
 }
 
+/** By slot, as in `Group.risks`. */
+function risksOf(nodes: readonly GraphNode[]): bigint[] {
+  const risks = nodes.map(() => 0n);
+  let userPrograms = 0n;
+  nodes.forEach(({operation, inputs}, slot) => {
+    const own = operation?.kind === 'program' && operation.program.holdsUserCode ? 1n << userPrograms++ : 0n;
+    risks[slot] = inputs.reduce((all, input) => all | risks[input], own);
+  });
+  return risks;
+}
+
 class Fusion {
   private readonly terms: Term[];
   private readonly groupOf: (Group|undefined)[] = [];
@@ -35,12 +46,14 @@ class Fusion {
   private readonly outsideUses: number[];
   private readonly feedsOnlyLoads: boolean[] = [];
   private readonly computedInLoads: Set<number>;
+  private readonly risks: bigint[];
   private lastPosition = 0;
 
   constructor(private readonly nodes: readonly GraphNode[], private readonly options: FusionOptions) {
     this.terms = nodes.map((node, slot) => referenceTo(slot, node));
     this.users = nodes.map(() => []);
     nodes.forEach((node, slot) => new Set(node.inputs).forEach(input => this.users[input].push(slot)));
+    this.risks = risksOf(nodes);
     this.outsideUses = this.users.map(users => users.length);
     this.computedInLoads = slotsComputedInLoads(nodes, this.users, options.maxFormulaReads);
     for (let slot = nodes.length - 1; slot >= 0; slot--) {
@@ -170,7 +183,7 @@ class Fusion {
 
   /** Whether the group can evaluate the terms over `size` indices, and so compute the value in `slot`. */
   private accepts(group: Group, slot: number, terms: readonly Term[], size: number): boolean {
-    if (!this.options.enabled || !group.covers(size)) return false;
+    if (!this.options.enabled || !group.covers(size) || group.risks !== this.risks[slot]) return false;
     if (terms.reduce((sum, term) => sum + term.cost, group.cost) > MAX_GROUP_COST) return false;
     const newReads = new Set<number>();
     for (const read of terms.flatMap(term => term.reads)) {
@@ -230,6 +243,7 @@ class Fusion {
       if (producer.position > group.position) group.position = ++this.lastPosition;
     }
     group.cost += terms.reduce((sum, term) => sum + term.cost, 0);
+    group.risks = this.risks[slot];
     group.open.add(slot);
     this.groupOf[slot] = group;
   }

@@ -32,6 +32,8 @@ export class Group {
   isRead = false;
   /** It fills the output of the atomic program that follows. */
   seedsAtomicOutput = false;
+  /** A bit for each program with a user's WGSL that its values depend on. They all fail together, so they all have the same. */
+  risks = 0n;
 
   constructor(readonly size: number, public position: number) {}
 

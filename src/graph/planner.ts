@@ -44,6 +44,7 @@ function packSweeps(groups: readonly WrittenGroup[], maxBindings: number): Writt
   let lastSweeps = -1;
   const fitsLastSweeps = (next: WrittenGroup): boolean => {
     if (lastSweeps < 0 || dispatches[lastSweeps].length === MAX_SWEEPS_PER_DISPATCH) return false;
+    if (next.group.risks !== dispatches[lastSweeps][0].group.risks) return false;
     if ([...next.group.reads].some(slot => (writtenBy.get(slot) ?? -1) >= lastSweeps)) return false;
     return new Set([...dispatches[lastSweeps], next].flatMap(({group, writes}) => [...group.reads, ...writes])).size <= maxBindings;
   };

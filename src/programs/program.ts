@@ -38,6 +38,8 @@ export interface WebGPUProgram {
   readonly formula?: Formula|null;
   /** How often it loads each element of its first input, if a formula may be computed there. */
   readonly formulaReads?: number|null;
+  /** It may not compile, so work that needs its result shares no dispatch with work that does not. */
+  readonly holdsUserCode?: boolean;
   getUniforms?(): Uniforms;
   /** WGSL that defines `main()`, `main(index: i32)` or `main(group: vec3<i32>, local: i32)`. */
   getUserCode(): string;

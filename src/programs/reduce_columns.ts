@@ -51,6 +51,10 @@ export class ReduceColumnsProgram implements WebGPUProgram {
     return true;
   }
 
+  get holdsUserCode(): boolean {
+    return this.pass.reducer.holdsUserCode === true;
+  }
+
   private get width(): Width {
     return columnWidth(this.pass, this.layout.inner);
   }

@@ -54,6 +54,10 @@ export class ReduceRowsProgram implements WebGPUProgram {
     return true;
   }
 
+  get holdsUserCode(): boolean {
+    return this.passes[0].reducer.holdsUserCode === true;
+  }
+
   /** Whether a row's threads see all of it and end with its finished result. */
   get canChain(): boolean {
     return isChainable(this.passes[0]) && this.layout.length > 1;

@@ -17,8 +17,7 @@ export interface Reducer {
   readonly results?: number;
   /** WGSL functions that the expressions call. Their names end in `$`, which becomes the id of the pass. */
   readonly functions?: string;
-  /** It holds a user's WGSL, which may not compile, so no other reduction shares its dispatch. */
-  readonly isolated?: boolean;
+  readonly holdsUserCode?: boolean;
 }
 
 export const INT_MIN = 'i32(-2147483648)';
@@ -88,7 +87,7 @@ fn fetch${id}(index: i32, position: i32) -> ${acc} { return ${fetch}; }`.replace
 
 /** Whether the pass ends with one finished value, which other work in its dispatch may use. */
 export function isChainable({reducer, readsPartials, writesPartials}: ReducePass): boolean {
-  return !readsPartials && !writesPartials && (reducer.results ?? 1) === 1 && reducer.isolated !== true;
+  return !readsPartials && !writesPartials && (reducer.results ?? 1) === 1;
 }
 
 /** Whether the input can be loaded four accumulators at a time. */
