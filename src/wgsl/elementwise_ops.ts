@@ -99,6 +99,8 @@ export const ELEMENTWISE_OPS = {
   Tanh: real(X, 'preciseTanh(a)'),
 
   Cube: {float: 'a * a * a', int: 'a * a * a'},
+  // Rounded once, and never wrapped.
+  Difference: {int: 'select(-f32(u32(b - a)), f32(u32(a - b)), a >= b)', dtype: 'float32'},
   Hypot: {float: 'preciseHypot(a, b)'},
   Pow: {float: 'precisePow(a, b)', int: 'powOfInts(a, b)'},
   Select: {float: 'select(c, b, a != 0)', int: 'select(c, b, a != 0)'},
