@@ -1,0 +1,53 @@
+/** Custom and NaN-skipping reductions of 16M values. Stock lacks them, so it runs the nearest ordinary ops. */
+import * as tf from '@tensorflow/tfjs-core';
+import {nanMax, nanMean, nanMin, nanProd, nanStd, nanSum, reduce, std} from 'tfjs-backend-webgpu-custom/node';
+import {CUSTOM} from '../engines.js';
+import {operatorRow} from './operators.js';
+
+/** In ms on an H100. The other targets are multiples of it. */
+const SUM_TARGET = 0.04;
+const ONE_READ = 1.3;
+const TWO_READS = 2.2;
+
+const sumOf = (values, map = value => value) => values.reduce((sum, value) => sum + map(value), 0);
+const leastOf = values => values.reduce((a, b) => Math.min(a, b));
+const greatestOf = values => values.reduce((a, b) => Math.max(a, b));
+
+function deviationOf(values) {
+  const mean = sumOf(values) / values.length;
+  return Math.sqrt(sumOf(values, value => (value - mean) ** 2) / values.length);
+}
+
+const asTheyAre = () => {};
+const withNaN = values => values.forEach((value, i) => values[i] = i % 97 === 5 ? NaN : value + 2);
+/** Mostly ones, because so many other factors would overflow or drown the result in rounding. */
+const factors = values => values.forEach((value, i) => values[i] = i % 97 === 5 ? NaN : i % 65537 === 0 ? 1 + value / 8 : 1);
+
+const replaceNaN = (x, value) => tf.where(tf.isNaN(x), tf.fill(x.shape, value), x);
+const composedNanMean = x => tf.div(tf.sum(replaceNaN(x, 0)), tf.sum(tf.cast(tf.logicalNot(tf.isNaN(x)), 'float32')));
+
+const L2_NORM = {identity: 0, map: 'x * x', combine: 'a + b', finish: 'sqrt(a)'};
+const BOUNDS = {identity: [Infinity, -Infinity], combine: 'vec2(min(a.x, b.x), max(a.y, b.y))'};
+
+/** Name, target as a multiple of the sum's, input, our function, stock's, and the result from the values that are not NaN. */
+const REDUCTIONS = [
+  ['tf.sum', 1, asTheyAre, x => tf.sum(x), x => tf.sum(x), values => sumOf(values)],
+  ['reduce, L2 norm', ONE_READ, asTheyAre, x => reduce(x, L2_NORM), x => tf.norm(x), values => Math.sqrt(sumOf(values, x => x * x))],
+  ['reduce, min and max', ONE_READ, asTheyAre, x => reduce(x, BOUNDS), x => tf.stack([tf.min(x), tf.max(x)]),
+    (values, i) => [leastOf, greatestOf][i](values)],
+  ['nanSum', ONE_READ, withNaN, nanSum, x => tf.sum(replaceNaN(x, 0)), values => sumOf(values)],
+  ['nanProd', ONE_READ, factors, nanProd, x => tf.prod(replaceNaN(x, 1)), values => values.reduce((a, b) => a * b)],
+  ['nanMin', ONE_READ, withNaN, nanMin, x => tf.min(replaceNaN(x, Infinity)), leastOf],
+  ['nanMax', ONE_READ, withNaN, nanMax, x => tf.max(replaceNaN(x, -Infinity)), greatestOf],
+  ['nanMean', ONE_READ, withNaN, nanMean, composedNanMean, values => sumOf(values) / values.length],
+  ['nanStd', TWO_READS, withNaN, nanStd, x => tf.sqrt(composedNanMean(tf.squaredDifference(x, composedNanMean(x)))), deviationOf],
+  ['std', TWO_READS, asTheyAre, std, x => tf.sqrt(tf.moments(x).variance), deviationOf],
+];
+
+export const REDUCTION_ROWS = REDUCTIONS.map(([name, factor, prepare, ours, stocks, reference]) =>
+  operatorRow('reductions', `${name}, 16M`, Number((SUM_TARGET * factor).toFixed(3)), {
+    shapes: [[2 ** 24]],
+    prepare,
+    run: x => tf.getBackend() === CUSTOM ? ours(x) : stocks(x),
+    at: (i, x) => reference(x.filter(value => !Number.isNaN(value)), i),
+  }));

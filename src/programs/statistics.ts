@@ -1,0 +1,42 @@
+/** The reducers behind the NaN-skipping functions and the standard deviation. All take float32. */
+import {customReducer, literal} from './custom_reducer';
+import {builtInReducer, INT_MAX, INT_MIN, type Reducer} from './reducers';
+
+/** The key orders floats as integers, and is its own inverse. Both identities are keys of NaN, so a slice with no number gives NaN. */
+function extremeOfNumbers(extreme: 'min'|'max'): Reducer {
+  const identity = extreme === 'min' ? INT_MAX : INT_MIN;
+  return {
+    accumulator: 'i32',
+    components: 1,
+    functions: 'fn orderKey$(bits: i32) -> i32 { return bits ^ ((bits >> 31u) & 0x7fffffff); }',
+    identity,
+    map: `select(orderKey$(bitcast<i32>(x)), ${identity}, isNan(x))`,
+    combine: `${extreme}(a, b)`,
+    finish: 'bitcast<f32>(orderKey$(a))',
+    dtype: 'float32',
+  };
+}
+
+export const NAN_SKIPPING_REDUCERS = {
+  sum: {...builtInReducer('sum', 'float32'), map: 'select(x, 0, isNan(x))'},
+  prod: {...builtInReducer('prod', 'float32'), map: 'select(x, 1, isNan(x))'},
+  min: extremeOfNumbers('min'),
+  max: extremeOfNumbers('max'),
+  mean: customReducer({dtype: 'float32', identity: [0], map: 'x', combine: 'a + b', finish: 'select(a / n, nan(), n == 0)', skipNaN: true}),
+} as const satisfies Record<string, Reducer>;
+
+export const VALID_COUNT_REDUCER: Reducer = {...builtInReducer('sum', 'int32'), map: 'i32(!isNan(x))'};
+
+/**
+ * The standard deviation from the distances to an estimate of the mean. Their sum, zero if the estimate is exact,
+ * corrects for its error. An infinite element makes that sum NaN or infinite, or leaves nothing to count.
+ */
+export function deviationReducer(ddof: number, skipNaN: boolean): Reducer {
+  const freedom = `(n - ${literal(ddof, 'f32')})`;
+  const squares = 'select(max(a.y - a.x * (a.x / n), 0), a.y, isInf(a.y))';
+  // With no degree of freedom, NumPy's std divides by zero and its nanstd gives NaN.
+  const unfree = skipNaN ? 'nan()' : `select(nan(), infinity(), ${squares} > 0)`;
+  const deviation = `select(${unfree}, sqrt(${squares} / ${freedom}), ${freedom} > 0)`;
+  const finish = `select(nan(), ${deviation}, isFinite(a.x) & (n > 0))`;
+  return customReducer({dtype: 'float32', identity: [0, 0], map: 'vec2(x, x * x)', combine: 'a + b', finish, skipNaN});
+}

@@ -1,0 +1,37 @@
+/** `reduce`: a reduction given as WGSL expressions. */
+import type {Tensor, TensorLike} from '@tensorflow/tfjs-core';
+import type {Graph} from '../graph/graph';
+import {type Operand, runProgram} from '../graph/operand';
+import {memoize} from '../graph/structural_table';
+import {reduce as reduceOperand} from '../kernels/ops/reduce';
+import {reshape} from '../kernels/ops/views';
+import {countsValues, customReducer, type CustomReduction, FinishWithCountsProgram, MAX_COMPONENTS} from '../programs/custom_reducer';
+import type {Reducer} from '../programs/reducers';
+import {VALID_COUNT_REDUCER} from '../programs/statistics';
+import {checkOptionNames, parseReduction, type ReduceOptions} from './reduce_options';
+import {runReduction} from './run_reduction';
+
+const reducerFor = memoize((reduction: CustomReduction): Reducer => ({...customReducer(reduction), holdsUserCode: true}));
+
+function reduceCustom(graph: Graph, x: Operand, reduction: CustomReduction, axes: readonly number[], keepDims: boolean): Operand {
+  if (!countsValues(reduction) || reduction.identity.length < MAX_COMPONENTS) {
+    return reduceOperand(graph, x, reducerFor(reduction), axes, keepDims);
+  }
+  // The accumulator has no room for the count.
+  const totals = reduceOperand(graph, x, reducerFor({...reduction, finish: 'a'}), axes, keepDims);
+  const counts = reduceOperand(graph, x, VALID_COUNT_REDUCER, axes, keepDims);
+  return runProgram(graph, new FinishWithCountsProgram(counts.shape, reduction), [totals, counts], 'float32');
+}
+
+/** Reduces `x` with WGSL expressions. The L2 norm is `{identity: 0, map: 'x * x', combine: 'a + b', finish: 'sqrt(a)'}`. */
+export function reduce(x: Tensor|TensorLike, options: ReduceOptions): Tensor {
+  checkOptionNames(options);
+  const run = (graph: Graph, input: Operand, axes: readonly number[], keepDims: boolean): Operand => {
+    const reduction = parseReduction(options, input.dtype === 'float32' ? 'float32' : 'int32');
+    const result = reduceCustom(graph, input, reduction, axes, keepDims);
+    // WGSL has no vector of one, but a list of one gets its axis like any other.
+    const isListOfOne = Array.isArray(options.identity) && options.identity.length === 1 && options.finish == null;
+    return isListOfOne ? reshape(result, [...result.shape, 1]) : result;
+  };
+  return runReduction({name: 'reduce', run, gradient: null}, x, options.axis, options.keepDims);
+}
