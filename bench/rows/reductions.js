@@ -18,7 +18,8 @@ function deviationOf(values) {
   return Math.sqrt(sumOf(values, value => (value - mean) ** 2) / values.length);
 }
 
-const asTheyAre = () => {};
+/** A sum near zero would be mostly rounding. */
+const positive = values => values.forEach((value, i) => values[i] = value + 2);
 const withNaN = values => values.forEach((value, i) => values[i] = i % 97 === 5 ? NaN : value + 2);
 /** Mostly ones, because so many other factors would overflow or drown the result in rounding. */
 const factors = values => values.forEach((value, i) => values[i] = i % 97 === 5 ? NaN : i % 65537 === 0 ? 1 + value / 8 : 1);
@@ -31,9 +32,9 @@ const BOUNDS = {identity: [Infinity, -Infinity], combine: 'vec2(min(a.x, b.x), m
 
 /** Name, target as a multiple of the sum's, input, our function, stock's, and the result from the values that are not NaN. */
 const REDUCTIONS = [
-  ['tf.sum', 1, asTheyAre, x => tf.sum(x), x => tf.sum(x), values => sumOf(values)],
-  ['reduce, L2 norm', ONE_READ, asTheyAre, x => reduce(x, L2_NORM), x => tf.norm(x), values => Math.sqrt(sumOf(values, x => x * x))],
-  ['reduce, min and max', ONE_READ, asTheyAre, x => reduce(x, BOUNDS), x => tf.stack([tf.min(x), tf.max(x)]),
+  ['tf.sum', 1, positive, x => tf.sum(x), x => tf.sum(x), values => sumOf(values)],
+  ['reduce, L2 norm', ONE_READ, positive, x => reduce(x, L2_NORM), x => tf.norm(x), values => Math.sqrt(sumOf(values, x => x * x))],
+  ['reduce, min and max', ONE_READ, positive, x => reduce(x, BOUNDS), x => tf.stack([tf.min(x), tf.max(x)]),
     (values, i) => [leastOf, greatestOf][i](values)],
   ['nanSum', ONE_READ, withNaN, nanSum, x => tf.sum(replaceNaN(x, 0)), values => sumOf(values)],
   ['nanProd', ONE_READ, factors, nanProd, x => tf.prod(replaceNaN(x, 1)), values => values.reduce((a, b) => a * b)],
@@ -41,7 +42,7 @@ const REDUCTIONS = [
   ['nanMax', ONE_READ, withNaN, nanMax, x => tf.max(replaceNaN(x, -Infinity)), greatestOf],
   ['nanMean', ONE_READ, withNaN, nanMean, composedNanMean, values => sumOf(values) / values.length],
   ['nanStd', TWO_READS, withNaN, nanStd, x => tf.sqrt(composedNanMean(tf.squaredDifference(x, composedNanMean(x)))), deviationOf],
-  ['std', TWO_READS, asTheyAre, std, x => tf.sqrt(tf.moments(x).variance), deviationOf],
+  ['std', TWO_READS, positive, std, x => tf.sqrt(tf.moments(x).variance), deviationOf],
 ];
 
 export const REDUCTION_ROWS = REDUCTIONS.map(([name, factor, prepare, ours, stocks, reference]) =>
