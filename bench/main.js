@@ -11,15 +11,16 @@ import {CUSTOM, startEngine, STOCK} from './engines.js';
 import {formatReport} from './report.js';
 import {MODEL_ROWS} from './rows/models.js';
 import {OPERATOR_ROWS} from './rows/operators.js';
+import {REDUCTION_ROWS} from './rows/reductions.js';
 import {SWEEP_ROWS} from './rows/sweep.js';
 import {TRAINING_ROWS} from './rows/training.js';
 
-const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...SWEEP_ROWS];
+const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...REDUCTION_ROWS, ...SWEEP_ROWS];
 const REFERENCES = 'build/references';
 const USAGE = `npm run bench -- [--filter REGEX] [--json FILE] [--budget MS] [--no-stock] [--references-only]
   --filter           only rows whose "group/name" matches
   --json             also write the results to this file
-  --budget           about how long an operator row is timed (default 300); models and training take several times that
+  --budget           about how long an operator row is timed (default 1000), half of it to warm up; models take twice that
   --no-stock         time only this backend
   --references-only  only compute the cpu backend's results, which are kept in ${REFERENCES}`;
 
@@ -84,7 +85,7 @@ async function main() {
   if (values.worker !== undefined) return work(JSON.parse(values.worker));
   const rows = ROWS.filter(row => new RegExp(values.filter ?? '', 'i').test(idOf(row)));
   if (rows.length === 0) throw new Error(`No row matches ${values.filter}. The rows are:\n${ROWS.map(idOf).join('\n')}`);
-  const budgetMs = Number(values.budget ?? 300);
+  const budgetMs = Number(values.budget ?? 1000);
   if (!(budgetMs > 0)) throw new Error(`--budget takes milliseconds, not ${values.budget}.`);
   await computeReferences(rows);
   if (values['references-only']) return;

@@ -15,7 +15,7 @@ export async function elapsedMs(work) {
   return performance.now() - start;
 }
 
-/** The median time of `work`: the first half of `budgetMs` warms it up, and the second half counts. */
+/** The median time of `work`: the first half of `budgetMs` warms up the JIT and the GPU's clocks, and the second counts. */
 export async function medianMs(work, budgetMs) {
   const runFor = async fewest => {
     const times = [];

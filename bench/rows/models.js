@@ -27,13 +27,13 @@ function modelRow(name) {
       };
       let outputs;
       const firstMs = await elapsedMs(async () => outputs = await runFrame(execute, makeInput));
-      const result = {error: check(outputs), firstMs, ms: await medianMs(() => runFrame(execute, makeInput), budgetMs * 6)};
+      const result = {error: check(outputs), firstMs, ms: await medianMs(() => runFrame(execute, makeInput), budgetMs * 2)};
       check(await runFrame(execute, makeInput));
       result.peakBytes = engine.memory.peakBytes;
       if (engine.name === CUSTOM) {
         const step = capture(execute);
         check(await runFrame(step, makeInput));
-        result.capturedMs = await medianMs(() => runFrame(step, makeInput), budgetMs * 2);
+        result.capturedMs = await medianMs(() => runFrame(step, makeInput), budgetMs);
         check(await runFrame(step, makeInput));
       }
       return result;

@@ -80,11 +80,11 @@ function trainingRow(name, steps) {
         return error;
       };
       const step = steps.eager();
-      const result = {error: await checked(step), ms: await medianMs(step, budgetMs * 10), peakBytes: engine.memory.peakBytes};
+      const result = {error: await checked(step), ms: await medianMs(step, budgetMs * 3), peakBytes: engine.memory.peakBytes};
       if (engine.name === CUSTOM) {
         const captured = steps.captured();
         await checked(captured);
-        result.capturedMs = await medianMs(captured, budgetMs * 2);
+        result.capturedMs = await medianMs(captured, budgetMs);
       }
       return result;
     },

@@ -8,7 +8,7 @@ import type {LoadFusion, Triple, WebGPUProgram} from './program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 const THREADS = 128;
-const MOST_UNROLLED_TAPS = 25;
+const MOST_UNROLLED_TAPS = 49;
 const MOST_FORMULA_TAPS = 9;
 
 export class DepthwiseProgram implements WebGPUProgram {

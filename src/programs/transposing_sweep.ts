@@ -4,7 +4,7 @@
  */
 import {ceilDiv} from '../arithmetic';
 import type {IndexMap} from '../wgsl/index_map';
-import {widthFor} from '../wgsl/syntax';
+import {unroll, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import type {Triple, WebGPUProgram} from './program';
 
@@ -15,8 +15,9 @@ export interface TransposedShape {
   readonly length: number;
 }
 
-const TILE_LINES = 32;
-const TILE_COLUMNS = 8;
+const THREADS = 256;
+const TILE = 32;
+const RUN = 16;
 /** A smaller source stays in the cache, whatever the order. */
 const SMALLEST_SIZE = 65536;
 
@@ -26,19 +27,19 @@ export function transposedShapeOf({axes}: IndexMap): TransposedShape|null {
   if (axis < 0 || Math.abs(axes[axes.length - 1].stride) < 8) return null;
   const sizeOf = (some: IndexMap['axes']): number => some.reduce((size, each) => size * each.size, 1);
   const shape = {outer: sizeOf(axes.slice(0, axis)), lines: axes[axis].size, length: sizeOf(axes.slice(axis + 1))};
-  return sizeOf(axes) >= SMALLEST_SIZE && shape.lines >= TILE_LINES / 2 && shape.length >= TILE_COLUMNS * 2 ? shape : null;
+  return sizeOf(axes) >= SMALLEST_SIZE && shape.lines >= RUN && shape.length >= RUN ? shape : null;
 }
 
 export class TransposingSweepProgram implements WebGPUProgram {
   readonly variableNames = [];
   readonly outputShape = [];
-  readonly workgroupSize: Triple = [TILE_LINES * TILE_COLUMNS, 1, 1];
+  readonly workgroupSize: Triple = [THREADS, 1, 1];
 
   constructor(private readonly shape: TransposedShape) {}
 
   get dispatch(): Triple {
     const {outer, lines, length} = this.shape;
-    return [ceilDiv(lines, TILE_LINES), ceilDiv(length, TILE_COLUMNS * widthFor(length)), outer];
+    return [ceilDiv(lines, TILE), ceilDiv(length, TILE), outer];
   }
 
   getUniforms(): Uniforms {
@@ -47,13 +48,16 @@ export class TransposingSweepProgram implements WebGPUProgram {
 
   getUserCode(): string {
     const width = widthFor(this.shape.length);
-    // Each 32 threads take 8 lines of 4 columns.
+    // Thirty-two adjacent threads write runs of 16 elements, from 8 lines as vectors or 2 as scalars.
+    const across = RUN / width;
+    const down = THREADS / across / (TILE / RUN);
     return `fn main(group: vec3<i32>, local: i32) {
-  let line = group.x * ${TILE_LINES} + ((local >> 2u) & ${TILE_LINES - 1});
-  let position = (group.y * ${TILE_COLUMNS} + (local >> ${Math.log2(TILE_LINES * 4)}u) * 4 + (local & 3)) * ${width};
-  if (line < uniforms.lines && position < uniforms.length) {
-    sweep0x${width}((group.z * uniforms.lines + line) * uniforms.length + position);
-  }
+  let position = group.y * ${TILE} + local / ${across * down} * ${RUN} + local % ${across} * ${width};
+  if (position >= uniforms.length) { return; }
+  ${unroll(TILE / down, i => `{
+    let line = group.x * ${TILE} + local / ${across} % ${down} + ${i * down};
+    if (line < uniforms.lines) { sweep0x${width}((group.z * uniforms.lines + line) * uniforms.length + position); }
+  }`, ' ')}
 }`;
   }
 }

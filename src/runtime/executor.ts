@@ -33,7 +33,7 @@ export class Executor {
   dispatches = 0;
   readonly bindGroups: BindGroupCache;
   private readonly arena: UniformArena;
-  private readonly dynamicOffset = new Uint32Array(1);
+  private readonly dynamicOffset = [0];
 
   /** `settleChecks` waits for the GPU, and so frees the board's flags. */
   constructor(
@@ -102,7 +102,7 @@ export class Executor {
       if (pipeline !== current) pass.setPipeline(pipeline.compileNow());
       current = pipeline;
       this.dynamicOffset[0] = dispatch.uniformOffset;
-      pass.setBindGroup(0, this.bindGroups.bindGroupOf(binding), this.dynamicOffset, 0, 1);
+      pass.setBindGroup(0, this.bindGroups.bindGroupOf(binding), this.dynamicOffset);
       pass.dispatchWorkgroups(step.workgroups[0], step.workgroups[1], step.workgroups[2]);
       this.dispatches++;
     }

@@ -3,6 +3,7 @@ import {product} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {DepthwiseProgram} from '../programs/depthwise';
 import {outputShapeOf, type SlidingWindow} from '../programs/window';
+import {widthFor} from '../wgsl/syntax';
 import type {Tunable} from './choices';
 
 export type DepthwiseBlock = readonly [rows: number, columns: number];
@@ -14,8 +15,8 @@ function sharesInputs(window: SlidingWindow): boolean {
 }
 
 export function depthwiseBlock(window: SlidingWindow, profile: DeviceProfile): DepthwiseBlock {
-  const fills = product(outputShapeOf(window)) / 4 / profile.threadsToFill;
-  return sharesInputs(window) && fills >= 8 ? [2, 2] : [1, 1];
+  const fills = product(outputShapeOf(window)) / widthFor(window.outChannels) / profile.threadsToFill;
+  return sharesInputs(window) && fills >= 4 ? [2, 2] : [1, 1];
 }
 
 export function tunableDepthwise(window: SlidingWindow, profile: DeviceProfile): Tunable<DepthwiseBlock> {

@@ -7,7 +7,7 @@ import {nameOf, type Tunable} from './choices';
 import {defaultGemmConfig, type GemmConfig, SHORTEST_SPLIT} from './gemm_defaults';
 
 /** Threads down and across, then each one's quads down and across. */
-const TILES = [[16, 8, 2, 4], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [16, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
+const TILES = [[8, 16, 4, 2], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [16, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
 const STAGING = [{tileDepth: 16, doubleBuffered: false}, {tileDepth: 8, doubleBuffered: true}];
 
 export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<GemmConfig> {

@@ -1,6 +1,6 @@
 /** Picks a GEMM variant from the shape and the device. */
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
-import type {DeviceProfile} from '../device_profile';
+import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
 import type {GemmProblem} from '../programs/gemm/problem';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
@@ -22,27 +22,30 @@ export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile):
   return {...fitsTiles && (isLarge || gathersOften) ? tiledConfig(problem, profile) : directConfig(problem, profile), loadFusion};
 }
 
-function tiledConfig({batches, rows, columns, depth}: GemmProblem, profile: DeviceProfile): Omit<TiledConfig, 'loadFusion'> {
+function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: DeviceProfile): Omit<TiledConfig, 'loadFusion'> {
   const {threadsToFill} = profile;
   const outputs = batches * rows * columns;
   const mostSplits = Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
   // Blocks of 8x8 halve the shared loads of 4x4, where enough of them remain to fill the device.
-  const quads = Math.min(rows, columns) > 32 && (outputs * 4 >= 64 * threadsToFill || outputs * mostSplits >= 64 * threadsToFill) ? 2 : 1;
+  const quads = Math.min(rows, columns) > 32 && outputs * Math.max(5, mostSplits) >= 64 * threadsToFill ? 2 : 1;
   const side = (size: number, sides: readonly number[]): number =>
       sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
+  const isShallow = quads === 2 && depth <= 64 && a.vectorized;
+  const tileRows = side(rows, quads === 1 ? [64, 32] : isShallow ? [64] : [128, 64]);
   const isHuge = outputs >= 128 * threadsToFill && depth >= 256;
-  const tileRows = side(rows, quads === 2 ? [128, 64] : [64, 32]);
   const tileColumns = side(columns, quads === 1 ? [64, 32, 16] : isHuge ? [128, 64] : [64]);
-  const threads = outputs / (16 * quads * quads);
+  // Blocks of 16x8 need about 200 registers a thread, which only a large device is known to have.
+  const rowQuads = tileRows * tileColumns === 128 * 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill ? 4 : quads;
+  const threads = outputs / (16 * rowQuads * quads);
   const config = {
     kind: 'tiled',
-    rowThreads: tileRows / 4 / quads,
+    rowThreads: tileRows / 4 / rowQuads,
     columnThreads: tileColumns / 4 / quads,
-    rowQuads: quads,
+    rowQuads,
     columnQuads: quads,
     // Shared memory limits how many workgroups run at once, so two pages go with half the depth.
-    ...quads === 2 && depth < 256 ? {tileDepth: 8, doubleBuffered: true} : {tileDepth: 16, doubleBuffered: false},
-    splits: threads * 4 >= threadsToFill ? 1 : clamp(Math.floor(threadsToFill / threads), 1, mostSplits),
+    ...quads === 2 && depth < 256 && !isShallow ? {tileDepth: 8, doubleBuffered: true} : {tileDepth: 16, doubleBuffered: false},
+    splits: threads * 5 >= threadsToFill ? 1 : clamp(Math.floor(threadsToFill / threads), 1, mostSplits),
   } as const;
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }

@@ -12,7 +12,7 @@ export function rowLayout(rows: number, length: number, maySplit: boolean, profi
   const threads = profile.threadsToFill * 4;
   const splits = maySplit && length > LONGEST_UNSPLIT_ROW && rows * 256 * 2 <= threads;
   const chunks = splits ? Math.min(ceilDiv(threads, rows * 256), ceilDiv(length, 4096)) : 1;
-  const elementsPerLane = rows * length > threads * 16 ? 16 : 4;
+  const elementsPerLane = rows * length > threads * 16 ? (length > 512 ? 8 : 16) : 4;
   const lanes = length <= 16 ? 1 : clamp(ceilPowerOfTwo(length / chunks / elementsPerLane), 1, 256);
   return {rows, length, chunks, lanes, subgroups: profile.subgroups};
 }

@@ -11,13 +11,14 @@ import {apply} from '../../src/kernels/ops/elementwise';
 import {matMul} from '../../src/kernels/ops/gemm';
 import {reduce} from '../../src/kernels/ops/reduce';
 import {scalar, transpose} from '../../src/kernels/ops/views';
+import {Choices} from '../../src/tuning/choices';
 
 const SIDE = 8;
 const leaf = (shape = [SIDE, SIDE]) => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);
 
 /** Planning needs a device's description, and no device. */
 function planOf(build, fusion = 'eager') {
-  const graph = new Graph({profile: BASELINE_PROFILE});
+  const graph = new Graph({profile: BASELINE_PROFILE, choices: new Choices()});
   const snapshot = new Snapshot([build(graph)].flat().map(({value}) => value), true);
   return {...makePlan(snapshot.describe(), BASELINE_PROFILE, fusion), snapshot};
 }

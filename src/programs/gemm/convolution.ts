@@ -13,11 +13,15 @@ fn placeOf(index: i32, point: Point) -> Place { return vec4(index, point${rank =
 fn insideA(place: Place) -> bool { return contains(${size}, place.${rank === 2 ? 'yz' : 'yzw'}); }`;
 }
 
+/** A few channels that make no vector are found by a division for every element, and a constant divisor is far cheaper. */
+function channelsOf(window: SlidingWindow, name: 'inChannels'|'outChannels'): string {
+  return window[name] < 8 && window[name] !== 4 ? String(window[name]) : `uniforms.${name}`;
+}
+
 /** Side A as the input's patches: one axis counts windows, and the other a window's taps and channels. */
 function patchCode(window: SlidingWindow, windowAxis: string, tapAxis: string): string {
-  const {filter, inChannels} = window;
-  // A constant divisor is far cheaper, and an image's few channels are as much its structure as the filter size.
-  const channels = inChannels < 4 ? inChannels : 'uniforms.inChannels';
+  const {filter} = window;
+  const channels = channelsOf(window, 'inChannels');
   return `${pointCode(filter.length)}
 ${placeCode(filter.length, reachesPadding(window), 'uniforms.inSize')}
 fn ${windowAxis}A(batch: i32, i: i32) -> Place {
@@ -192,13 +196,13 @@ fn outerA(batch: i32, i: i32) -> Place {
   return placeOf(flatten(at.rest, point, uniforms.outSize) * uniforms.outChannels, point);
 }
 fn depthA(batch: i32, k: i32) -> Place {
-  let tapAndChannel = divMod(k, uniforms.outChannels);
+  let tapAndChannel = divMod(k, ${channelsOf(this.window, 'outChannels')});
   let back = -split(tapAndChannel.x, tapsOf(batch)).point;
   return placeOf(flatten(0, back, uniforms.outSize) * uniforms.outChannels + tapAndChannel.y, back);
 }
 fn outerB(batch: i32, i: i32) -> i32 { return i * uniforms.outChannels; }
 fn depthB(batch: i32, k: i32) -> i32 {
-  let tapAndChannel = divMod(k, uniforms.outChannels);
+  let tapAndChannel = divMod(k, ${channelsOf(this.window, 'outChannels')});
   let tap = phaseOf(batch) + split(tapAndChannel.x, tapsOf(batch)).point * STRIDES;
   return flatten(0, tap, FILTER) * uniforms.inChannels * uniforms.outChannels + tapAndChannel.y;
 }

@@ -72,7 +72,9 @@ export class DirectGemmProgram implements WebGPUProgram {
     const {rowsPerThread, threads, depthLanes, splits} = config;
     const blocksPerGroup = threads / depthLanes;
     const alongA = rowsPerThread === 4 ? problem.a.along : 'depth';
-    const alongB = problem.b.along;
+    // Fewer than four columns are loaded one by one, along the depth.
+    const columns = Math.min(problem.columns, 4);
+    const alongB = columns === 4 ? problem.b.along : 'depth';
     const hasTail = problem.depthVaries || problem.depth % 4 !== 0;
     const eachRow = (code: (row: number) => string): string => unroll(rowsPerThread, code, ' ');
     const setUp = (name: string, along: Side['along'], count: number, first: string): string =>
@@ -100,12 +102,13 @@ fn main(group: vec3<i32>, local: i32) {
   let end = min((group.y + 1) * uniforms.splitDepth, depthOf(batch));
   let steps = (end - start + ${depthLanes * 4 - 1}) >> ${Math.log2(depthLanes * 4)}u;
   ${setUp('A', alongA, rowsPerThread, 'row')}
-  ${setUp('B', alongB, 4, 'column')}
+  ${setUp('B', alongB, columns, 'column')}
   ${eachRow(row => `var sum${row}: vec4<Out>;`)}
   for (var step = 0; step < steps; step++) {
     let k = start + step * ${depthLanes * 4};
     ${fetch('A', alongA, rowsPerThread)}
-    ${fetch('B', alongB, 4)}
+    ${fetch('B', alongB, columns)}
+    ${unroll(4 - columns, i => `let blockB${columns + i} = vec4<Out>();`, ' ')}
     ${unroll(4, k => eachRow(row => `sum${row} += ${blockElement('blockA', alongA, row, k)} * ${blockSlice('blockB', alongB, k)};`), '\n    ')}
   }
   ${depthLanes > 1 ? this.combineLanes() :
