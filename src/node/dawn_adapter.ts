@@ -61,6 +61,9 @@ export async function requestDawnAdapter(options: GPURequestAdapterOptions): Pro
   return adapter;
 }
 
-export function dawnLanguageFeatures(): ReadonlySet<string> {
+/** A device of the application's comes from its own instance, and may be the first that is seen here. */
+export async function dawnLanguageFeatures(): Promise<ReadonlySet<string>> {
+  const create = await loadDawn();
+  if (instances.length === 0) instances.push(create([DISABLED]));
   return instances[instances.length - 1].wgslLanguageFeatures;
 }

@@ -7,45 +7,78 @@ import type {SyncReader} from '../runtime/read_back';
 
 const TIMEOUT_MS = 10 * 60 * 1000;
 
-/** Dawn schedules no new poll while one is pending, so the last one seen is kept. */
-let poll: (() => void)|null = null;
+/** A poll that is pending at this many turns of the event loop is scheduling itself again. */
+const TURNS = 3;
 
-/** Runs `work` while holding back the polls that Dawn schedules, then schedules one if any is owed. */
-function watchPolls<T>(work: () => T): T {
-  const {setImmediate} = globalThis;
-  let owed = null as (() => void)|null;
-  globalThis.setImmediate = ((callback: () => void): void => {
-    poll = owed = callback;
-  }) as typeof setImmediate;
-  try {
-    return work();
-  } finally {
-    globalThis.setImmediate = setImmediate;
-    if (owed !== null) setImmediate(owed);
+type Poll = () => void;
+
+/** Of native functions, bound ones have a name and a promise's resolvers have a parameter. */
+function isPoll(callback: Poll): boolean {
+  return callback.name === '' && callback.length === 0 && Function.prototype.toString.call(callback).includes('[native code]');
+}
+
+/** Until the result is called, `onPoll` sees each poll that Dawn schedules, and returns whether to hold it back. */
+function watchPolls(onPoll: (poll: Poll) => boolean): () => void {
+  const original = globalThis.setImmediate;
+  let isWatching = true;
+  const watcher = (callback: Poll, ...args: []): unknown =>
+      isWatching && isPoll(callback) && onPoll(callback) ? null : original(callback, ...args);
+  globalThis.setImmediate = watcher as typeof setImmediate;
+  return () => {
+    isWatching = false;
+    if (globalThis.setImmediate === watcher) globalThis.setImmediate = original;
+  };
+}
+
+/** Polls that include one of the device's Dawn instance. Each instance has its own, and any of them serves for ever. */
+async function findPolls(device: GPUDevice): Promise<Poll[]> {
+  let seen: Poll[] = [];
+  for (let turn = 0; turn < TURNS; turn++) {
+    seen = [];
+    const stop = watchPolls(poll => {
+      seen.push(poll);
+      return false;
+    });
+    void device.queue.onSubmittedWorkDone().catch(() => undefined);
+    // Dawn schedules no poll while one is pending. Then that one is due in this turn, and may schedule the next.
+    const isExact = seen.length > 0;
+    if (!isExact) await new Promise(resolve => setImmediate(resolve));
+    stop();
+    if (isExact) break;
   }
+  return seen;
 }
 
 export class DawnSyncReader implements SyncReader {
   readonly usage = GPUBufferUsage.MAP_READ;
 
   static async create(device: GPUDevice): Promise<DawnSyncReader> {
-    // The poll that requesting the device scheduled must run first, or Dawn would schedule none to catch.
-    await new Promise(resolve => setImmediate(resolve));
-    return new DawnSyncReader(device);
+    return new DawnSyncReader(await findPolls(device));
   }
 
-  private constructor(device: GPUDevice) {
-    // Catches a first poll, for a read that starts while one is pending.
-    void watchPolls(() => device.queue.onSubmittedWorkDone());
-  }
+  private constructor(private readonly polls: readonly Poll[]) {}
 
   read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void {
-    watchPolls(() => {
+    // Each poll schedules its successor, and only the last of each line is owed to Dawn.
+    const owed = new Map<Poll|null, Poll>();
+    let running: Poll|null = null;
+    const stop = watchPolls(poll => {
+      owed.set(running, poll);
+      return true;
+    });
+    try {
       // A failure shows in mapState below.
       staging.mapAsync(GPUMapMode.READ, 0, bytes).catch(() => undefined);
+      const polls = owed.size > 0 ? [...owed.values()] : this.polls;
+      owed.clear();
       const deadline = Date.now() + TIMEOUT_MS;
-      while (poll !== null && staging.mapState === 'pending' && Date.now() < deadline) poll();
-    });
+      do {
+        for (running of polls) running();
+      } while (polls.length > 0 && staging.mapState === 'pending' && Date.now() < deadline);
+    } finally {
+      stop();
+      for (const poll of owed.values()) setImmediate(poll);
+    }
     if (staging.mapState !== 'mapped') {
       throw new Error(`A synchronous read failed, with the buffer ${staging.mapState}: the device is lost or does not answer.`);
     }
