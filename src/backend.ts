@@ -4,14 +4,16 @@ import {
   type TensorInfo, util, type WebGPUData,
 } from '@tensorflow/tfjs-core';
 import {product} from './arithmetic';
+import {flag} from './flags';
+import {nameOfProgram, runCustomProgram} from './graph/custom_programs';
 import {Graph} from './graph/graph';
-import {complexOperand, type Operand, operand, runProgram} from './graph/operand';
+import {complexOperand, type Operand, operand} from './graph/operand';
 import {Reader} from './graph/reader';
 import {copyForApplication, valueFromBuffer} from './graph/shared_buffers';
 import type {HostArray, NumericArray} from './graph/value';
 import {HandleTable} from './handles';
-import {CustomProgram} from './programs/custom';
-import type {WebGPUProgram} from './programs/program';
+import {refuseProgram} from './programs/custom/custom_program';
+import type {ProgramUniforms, WebGPUProgram} from './programs/custom/user_program';
 import type {DeviceContext} from './runtime/device';
 import {Runtime} from './runtime/runtime';
 
@@ -47,6 +49,10 @@ export class WebGPUCustomBackend extends KernelBackend {
     return this.runtime.device;
   }
 
+  get queue(): GPUQueue {
+    return this.device.queue;
+  }
+
   /** Computes and submits every live pending tensor, without waiting for the GPU. */
   flush(): void {
     this.graph.recorder?.refuse('it calls flush');
@@ -54,15 +60,45 @@ export class WebGPUCustomBackend extends KernelBackend {
     this.runtime.submitNow();
   }
 
-  /** Adds a program to the pending work. The result's dtype defaults to that of the first input. */
-  runWebGPUProgram(program: WebGPUProgram, inputs: readonly TensorInfo[], dtype?: DataType): TensorInfo {
-    const outputDType = dtype ?? inputs[0]?.dtype ?? 'float32';
-    const custom = new CustomProgram(program, inputs, outputDType, this.graph.profile);
+  /** Resolves once the shaders of all work so far are compiled, and the work is done. It goes with WEBGPU_ENGINE_COMPILE_ONLY. */
+  async checkCompileCompletionAsync(): Promise<void> {
+    this.graph.recorder?.refuse('it calls checkCompileCompletionAsync');
+    this.graph.computeAll();
+    await Promise.all([this.runtime.shaderLog.checkPrecompiled(), this.runtime.finished()]);
+  }
+
+  /**
+   * Adds a program to the pending work. The result's dtype defaults to that of the first input. Given an `output`, the
+   * program starts from its values and replaces them, and the result is that tensor.
+   */
+  runWebGPUProgram(
+      program: WebGPUProgram, inputs: readonly TensorInfo[], dtype?: DataType|null, uniforms?: ProgramUniforms|null,
+      output?: TensorInfo|null): TensorInfo {
+    const name = nameOfProgram(program);
+    if (!Array.isArray(inputs) || inputs.some(input => input?.dataId == null)) refuseProgram(name, 'its inputs must be a list of tensors');
     const operands = inputs.map(input => this.operandOf(input));
-    this.graph.beginKernel(custom.name, true);
-    const result = this.tensorInfoOf(runProgram(this.graph, custom, operands, custom.dtype));
-    this.graph.endKernel();
-    return result;
+    const initial = output == null ? null : this.outputToUpdate(name, output);
+    this.graph.beginKernel(name, true);
+    try {
+      const result = runCustomProgram(
+          this.graph, name, {program, inputs: operands, dtype: dtype ?? inputs[0]?.dtype ?? 'float32', uniforms: uniforms ?? [], initial});
+      if (output == null) return this.tensorInfoOf({...result, shape: [...result.shape]});
+      this.handles.overwrite(output.dataId, result.value);
+      return output;
+    } finally {
+      this.graph.endKernel();
+    }
+  }
+
+  /** Data for a custom kernel's own use, zeros by default. The kernel returns it, or frees it with `disposeData`. */
+  makeTensorInfo(shape: number[], dtype: DataType, values?: backend_util.BackendValues|string[]): TensorInfo {
+    util.assertNonNegativeIntegerDimensions(shape);
+    const length = product(shape) * (dtype === 'complex64' ? 2 : 1);
+    const given = values ?? (dtype === 'string' ? new Array<string>(length).fill('') : util.makeZerosTypedArray(length, dtype));
+    util.assert(given.length === length, () =>
+        `makeTensorInfo needs ${length} values for the shape [${shape.join()}], and got ${given.length}.`);
+    const data = Array.isArray(given) ? given.map(item => typeof item === 'string' ? util.encodeString(item) : item) : given;
+    return {dataId: this.write(data, shape, dtype), shape, dtype};
   }
 
   /** @internal */
@@ -97,15 +133,15 @@ export class WebGPUCustomBackend extends KernelBackend {
   }
 
   override readToGPU(dataId: object): GPUData {
-    const {value, dtype} = this.handles.get(dataId);
-    if (dtype === 'complex64' || dtype === 'string') throw new Error(`dataToGPU does not support ${dtype} tensors.`);
-    const {copy, gpuBuffer} = copyForApplication(this.graph, value);
+    const {value, imag, dtype} = this.handles.get(dataId);
     const shape = engine().state.tensorInfo.get(dataId)?.shape ?? [value.size];
-    return {tensorRef: engine().makeTensorFromTensorInfo(this.tensorInfoOf(operand(copy, shape)), this), buffer: gpuBuffer};
+    const {copy, gpuBuffer} = copyForApplication(this.graph, {value, imag, shape, dtype});
+    return {tensorRef: engine().makeTensorFromTensorInfo(this.tensorInfoOf(copy), this), buffer: gpuBuffer};
   }
 
   override createTensorFromGPUData({buffer, zeroCopy}: WebGPUData, shape: number[], dtype: DataType): Tensor {
     if (dtype !== 'float32' && dtype !== 'int32') throw new Error(`A GPUBuffer cannot hold a ${dtype} tensor.`);
+    util.assertNonNegativeIntegerDimensions(shape);
     const value = valueFromBuffer(this.graph, buffer, product(shape), dtype, zeroCopy === true);
     return engine().makeTensorFromTensorInfo(this.tensorInfoOf(operand(value, shape)), this);
   }
@@ -114,6 +150,8 @@ export class WebGPUCustomBackend extends KernelBackend {
     const handle = this.handles.find(dataId);
     if (handle === undefined) return true;
     if (--handle.refCount > 0 && !force) return false;
+    // A result that nobody reads is normally never computed, and so never compiled.
+    if (handle.value.users === 0 && handle.value.operation !== null) this.compileIfAsked();
     this.handles.remove(dataId, handle);
     return true;
   }
@@ -167,6 +205,20 @@ export class WebGPUCustomBackend extends KernelBackend {
     this.reader.sendRequests();
     this.graph.dispose();
     this.runtime.dispose();
+  }
+
+  private compileIfAsked(): void {
+    if (!flag('WEBGPU_ENGINE_COMPILE_ONLY') || this.graph.recorder !== null) return;
+    this.graph.computeAll();
+    this.runtime.submitWhenCompiled();
+  }
+
+  private outputToUpdate(name: string, output: TensorInfo): Operand {
+    const initial = this.operandOf(output);
+    const {buffer, host, operation} = initial.value;
+    if (buffer?.isForeign) refuseProgram(name, 'its output cannot be a GPUBuffer of the application\'s; use dataToGPU on the result');
+    if (buffer === null && host === null && operation === null) this.graph.recorder?.refuse(`${name} overwrites an input or a variable`);
+    return initial;
   }
 
   private copyFromHost(values: backend_util.BackendValues, shape: number[], dtype: DataType): Operand {

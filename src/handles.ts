@@ -6,7 +6,7 @@ import type {Value} from './graph/value';
 
 export class Handle {
   constructor(
-      public table: HandleTable|null, readonly value: Value, readonly imag: Value|null, readonly dtype: DataType,
+      public table: HandleTable|null, public value: Value, readonly imag: Value|null, readonly dtype: DataType,
       public refCount: number) {}
 }
 
@@ -26,6 +26,14 @@ export class HandleTable {
 
   adopt(dataId: object, data: Operand, refCount: number): void {
     this.moved.set(dataId, this.create(data, refCount));
+  }
+
+  /** Every tensor with this id gets the new value. Pending work that read the old one still does. */
+  overwrite(dataId: object, value: Value): void {
+    const handle = this.get(dataId);
+    this.graph.hold(value);
+    this.graph.release(handle.value);
+    handle.value = value;
   }
 
   find(dataId: object): Handle|undefined {

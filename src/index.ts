@@ -1,11 +1,13 @@
 /** Importing this module registers 'webgpu-custom'. It is the whole public API. */
 import {register} from './register';
 
-export {WebGPUCustomBackend, type WebGPUMemoryInfo} from './backend';
+export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend, type WebGPUMemoryInfo} from './backend';
 export {capture, type Captured} from './capture/capture';
 export {exportTuning, importTuning} from './capture/tuning_file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';
 export * from './reductions/index';
-export type {WebGPUProgram} from './programs/program';
+export {getMainHeaderString, type ProgramUniforms, type WebGPUProgram} from './programs/custom/user_program';
+export {type BackendOptions, registerBackend} from './register';
+export * as webgpu_util from './webgpu_util';
 
 register();

@@ -1,10 +1,9 @@
 /** Registers the backend and its kernels with TF.js. */
-import {findBackendFactory, registerBackend, registerKernel} from '@tensorflow/tfjs-core';
+import {engine, findBackendFactory, removeBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from './backend';
 import {flag, registerFlags} from './flags';
 import {replaceReductionGradients} from './gradients';
-import {ALL_KERNELS} from './kernels/all_kernels';
-import {kernelConfig} from './kernels/kernel';
+import {afterStockLoads, registerKernels} from './kernel_registry';
 import {CanvasReader} from './runtime/canvas_reader';
 import {type DeviceContext, requestDevice} from './runtime/device';
 import type {SyncReader} from './runtime/read_back';
@@ -12,12 +11,26 @@ import type {SyncReader} from './runtime/read_back';
 export const BACKEND_NAME = 'webgpu-custom';
 /** Above the stock WebGPU backend's 3, so that `tf.ready()` picks this one. */
 const PRIORITY = 4;
+const STOCK_NAME = 'webgpu';
+/** WebGPU's defaults, which the programs rely on. Only a device in compatibility mode has less. */
+const LEAST_LIMITS = {maxComputeInvocationsPerWorkgroup: 256, maxComputeWorkgroupSizeX: 256, maxStorageBuffersPerShaderStage: 8} as const;
+
+export interface BackendOptions {
+  /** Defaults to 'webgpu-custom'. A backend that already has the name is replaced. */
+  readonly name?: string;
+  /** The application's own device. The backend keeps to its limits and features, and never destroys it. */
+  readonly device?: GPUDevice;
+  /** For `requestAdapter`, where no `device` is given. */
+  readonly adapterOptions?: GPURequestAdapterOptions;
+  /** `tf.ready()` picks the highest. Defaults to 5, above the 4 of the backend that the import registers. */
+  readonly priority?: number;
+}
 
 /** What differs between a browser and Node. */
 export interface Platform {
   requestAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter>;
-  /** Called after `requestAdapter`. */
-  languageFeatures(): ReadonlySet<string>;
+  /** Called once there is a device, and before anything uses it. */
+  languageFeatures(): ReadonlySet<string>|Promise<ReadonlySet<string>>;
   createSyncReader(device: GPUDevice): SyncReader|Promise<SyncReader>;
 }
 
@@ -32,40 +45,85 @@ const BROWSER: Platform = {
     if (adapter === null) throw new Error('WebGPU offers no adapter. Check that the browser\'s GPU acceleration is on.');
     return adapter;
   },
-  languageFeatures: () => navigator.gpu.wgslLanguageFeatures,
+  languageFeatures: () => navigator.gpu.wgslLanguageFeatures ?? new Set(),
   createSyncReader: device => new CanvasReader(device),
 };
 
 let platform = BROWSER;
-/** By the flags they were made with. Backends share a device, and with it the compiled pipelines. */
+/** By the options and flags they were made with. Backends share a device, and with it the compiled pipelines. */
 const devices = new Map<string, Promise<DeviceContext>>();
 
 export function setPlatform(replacement: Platform): void {
   platform = replacement;
 }
 
-async function createBackend(): Promise<WebGPUCustomBackend> {
+async function contextOf(device: GPUDevice): Promise<DeviceContext> {
+  return {device, languageFeatures: await platform.languageFeatures(), syncReader: await platform.createSyncReader(device)};
+}
+
+function openDevice(adapterOptions: GPURequestAdapterOptions): Promise<DeviceContext> {
   const powerPreference = flag('WEBGPU_USE_LOW_POWER_GPU') ? 'low-power' : 'high-performance';
+  const options: GPURequestAdapterOptions = {powerPreference, ...adapterOptions};
   const defaultLimits = flag('WEBGPU_CUSTOM_DEFAULT_LIMITS');
-  const key = `${powerPreference},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
+  const key = `${JSON.stringify(options)},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
   let opening = devices.get(key);
   if (opening === undefined) {
-    opening = platform.requestAdapter({powerPreference}).then(async adapter => {
-      const device = await requestDevice(adapter, defaultLimits);
-      return {device, syncReader: await platform.createSyncReader(device), languageFeatures: platform.languageFeatures()};
-    });
+    opening = platform.requestAdapter(options).then(adapter => requestDevice(adapter, defaultLimits)).then(contextOf);
     devices.set(key, opening);
     const forget = (): void => void devices.delete(key);
     opening.then(({device}) => device.lost).then(forget, forget);
   }
-  const context = await opening;
-  replaceReductionGradients();
-  return new WebGPUCustomBackend(context);
+  return opening;
+}
+
+function checkOptions(name: string, priority: number, {device, adapterOptions}: BackendOptions): void {
+  const fail = (cause: string): never => {
+    throw new Error(`registerBackend: ${cause}.`);
+  };
+  if (typeof name !== 'string' || name === '') fail(`name must be a string that is not empty, not ${JSON.stringify(name)}`);
+  if (!Number.isFinite(priority)) fail(`priority must be a number, not ${priority}`);
+  const inUse = engine().registry[name]?.numDataIds() ?? 0;
+  if (inUse > 0) fail(`the backend '${name}' holds ${inUse} tensors. Register before using it, or dispose them, or pick another name`);
+  if (device === undefined) return;
+  if (typeof device?.createBuffer !== 'function') fail('device must be a GPUDevice');
+  if (adapterOptions !== undefined) fail('give device or adapterOptions, not both');
+  for (const [limit, least] of Object.entries(LEAST_LIMITS)) {
+    const actual = device.limits[limit as keyof typeof LEAST_LIMITS];
+    if (actual < least) fail(`the device's ${limit} is ${actual}, and the backend needs ${least}`);
+  }
+}
+
+/** The factory that this package last registered under the stock backend's name. */
+let stockNameFactory: unknown = null;
+
+function keepStockName(factory: unknown): void {
+  if (stockNameFactory === null) {
+    afterStockLoads(() => {
+      if (findBackendFactory(STOCK_NAME) === stockNameFactory) registerKernels(STOCK_NAME);
+    });
+  }
+  stockNameFactory = factory;
+}
+
+/** Registers the backend under a name, or on a device, of the application's choice. Start it with `tf.setBackend(name)`. */
+export function registerBackend(options: BackendOptions = {}): void {
+  if (typeof options !== 'object' || options === null) throw new Error('registerBackend takes an object, such as {name, device}.');
+  const {name = BACKEND_NAME, device, priority = PRIORITY + 1} = options;
+  checkOptions(name, priority, options);
+  const adapterOptions = {...options.adapterOptions};
+  const factory = async(): Promise<WebGPUCustomBackend> => {
+    const context = await (device === undefined ? openDevice(adapterOptions) : contextOf(device));
+    replaceReductionGradients();
+    return new WebGPUCustomBackend(context);
+  };
+  if (findBackendFactory(name) !== null) removeBackend(name);
+  engine().registerBackend(name, factory, priority);
+  registerKernels(name);
+  if (name === STOCK_NAME) keepStockName(factory);
 }
 
 export function register(): void {
   if (findBackendFactory(BACKEND_NAME) !== null) return;
   registerFlags();
-  registerBackend(BACKEND_NAME, createBackend, PRIORITY);
-  for (const kernel of ALL_KERNELS) registerKernel(kernelConfig(kernel, BACKEND_NAME));
+  registerBackend({priority: PRIORITY});
 }

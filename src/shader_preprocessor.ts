@@ -33,13 +33,14 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups
   const block = new UniformBlock();
   const buffers = new BufferBindings();
   const writer = new ExpressionWriter(block, buffers);
+  declarePatchedFields(program, wiring, block);
   for (const [name, uniform] of Object.entries(program.getUniforms?.() ?? {})) block.declare(name, uniform);
-  if (program.atomic) buffers.writeAtomically(wiring.stores[0].slot);
+  bindArrays(program, wiring, buffers);
 
   const declarations: Declarations = new Map();
   offerInputs(declarations, program, wiring, block, writer);
   offerOutputs(declarations, wiring, writer);
-  offerCoordinates(declarations, program, block);
+  offerCoordinates(declarations, program, wiring, block);
 
   const userCode = program.getUserCode();
   const parts = [userCode];
@@ -63,6 +64,25 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups
     uniformWords: block.words,
     scalarPatches: block.patches,
   };
+}
+
+/** The slot of an input that no fusion has reached. */
+function slotOf({value}: Wiring['inputs'][number]): number {
+  if (value.kind !== 'buffer' && value.kind !== 'scalar') throw new Error(`A fused ${value.kind} has no buffer to bind.`);
+  return value.slot;
+}
+
+function declarePatchedFields({patchedFields = [], variableNames}: WebGPUProgram, wiring: Wiring, block: UniformBlock): void {
+  let next = variableNames.length;
+  for (const field of patchedFields) block.declarePatched(field, wiring.inputs.slice(next, next += field.offsets.length).map(slotOf));
+}
+
+function bindArrays({arrays, atomic}: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
+  if (atomic && arrays === undefined) buffers.writeAsArray(wiring.stores[0].slot, 'atomicOutput', 'atomic<i32>');
+  for (const {name, element, input} of arrays ?? []) {
+    if (input === null) buffers.writeAsArray(wiring.stores[0].slot, name, element);
+    else buffers.readAsArray(slotOf(wiring.inputs[input]), name, element);
+  }
 }
 
 function offerUniform(declarations: Declarations, block: UniformBlock, name: string, values: readonly number[]): void {
@@ -110,11 +130,18 @@ function offerOutputs(declarations: Declarations, wiring: Wiring, writer: Expres
   }
 }
 
-function offerCoordinates(declarations: Declarations, program: WebGPUProgram, block: UniformBlock): void {
+function offerCoordinates(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, block: UniformBlock): void {
   const {outputShape} = program;
   const rank = outputShape.length;
+  const ranks = [rank, ...wiring.inputs.map(input => input.shape.length)];
   const split = (indices: [string, readonly number[]][]): string =>
       `-> ${block.coordsType(rank)} {\n  ${splitIndices('uniforms.outShape', rank, new Map(indices))}\n}`;
+  for (const structRank of new Set([5, 6, ...ranks.filter(each => each > 4)])) {
+    declarations.set(`vec${structRank}`, () => {
+      block.coordsType(structRank);
+      return '';
+    });
+  }
   offerUniform(declarations, block, 'outShape', outputShape);
   offerUniform(declarations, block, 'size', [product(outputShape)]);
   declarations.set('getCoordsFromIndex', () => `fn getCoordsFromIndex(index: i32) ${split([['index', range(rank)]])}`);

@@ -1,8 +1,9 @@
 /** Moves tensors between the graph and GPUBuffers that the application owns. */
-import {roundUp} from '../arithmetic';
+import {InterleaveProgram} from '../programs/interleave';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
-import type {Value} from './value';
+import {type Operand, operand, runProgram} from './operand';
+import {allocateHostArray, type Value} from './value';
 
 export function valueFromBuffer(graph: Graph, source: GPUBuffer, size: number, dtype: DeviceDType, zeroCopy: boolean): Value {
   graph.recorder?.refuse('it makes a tensor from a GPUBuffer; make the tensor outside and pass it in');
@@ -12,18 +13,30 @@ export function valueFromBuffer(graph: Graph, source: GPUBuffer, size: number, d
   if ((source.usage & needed) !== needed) {
     throw new Error('GPUBuffer.usage should include GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC!');
   }
+  if (!zeroCopy && source.mapState === 'mapped') throw new Error('A tensor cannot be copied from a mapped GPUBuffer. Unmap it first.');
   graph.assertFits(size);
-  // Shaders load four elements at a time, so a buffer that ends sooner has to be copied.
-  const paddedBytes = roundUp(Math.max(bytes, 1), 16);
-  const buffer = zeroCopy && source.size >= paddedBytes ? graph.runtime.borrow(source, paddedBytes) :
-                                                          graph.runtime.copyIn(source, bytes);
-  return graph.fromBuffer(buffer, size, dtype);
+  if (size === 0) return graph.fromHost(allocateHostArray(dtype, 0), dtype);
+  const borrowed = graph.runtime.borrow(source, bytes);
+  return graph.fromBuffer(zeroCopy ? borrowed : graph.runtime.copyIn(borrowed, bytes), size, dtype);
 }
 
-/** A copy of the value in a buffer of its own, whose contents are submitted. It must be held at once. */
-export function copyForApplication(graph: Graph, value: Value): {copy: Value, gpuBuffer: GPUBuffer} {
+/** A copy in a buffer of its own, whose contents are submitted. It must be held at once. Complex numbers become pairs of floats. */
+export function copyForApplication(graph: Graph, source: Operand): {copy: Operand, gpuBuffer: GPUBuffer} {
   graph.recorder?.refuse('it calls dataToGPU');
-  if (value.operation !== null) graph.computeFrontier([value]);
-  const buffer = graph.runtime.copyOut(graph.bufferOf(value), value.size * 4);
-  return {copy: graph.fromBuffer(buffer, value.size, value.dtype), gpuBuffer: buffer.gpuBuffer};
+  if (source.dtype === 'string') throw new Error('dataToGPU does not support string tensors.');
+  graph.beginKernel('dataToGPU', false);
+  const {value, shape} = source.imag === null ? source : runProgram(
+      graph, new InterleaveProgram(source.shape), [source.value, source.imag].map(part => operand(part, source.shape)), 'float32');
+  graph.assertFits(value.size);
+  graph.hold(value);
+  try {
+    if (value.operation !== null) graph.computeFrontier([value]);
+    const buffer = graph.runtime.copyOut(graph.bufferOf(value), value.size * 4);
+    const copy = graph.fromBuffer(buffer, value.size, value.dtype);
+    // Kernels expect an empty tensor to be on the host.
+    if (value.size === 0) copy.host = allocateHostArray(value.dtype, 0);
+    return {copy: operand(copy, shape), gpuBuffer: buffer.gpuBuffer};
+  } finally {
+    graph.release(value);
+  }
 }

@@ -3,7 +3,7 @@ import {ceilDiv, product} from '../arithmetic';
 import {type DispatchLayout, flatDispatchLayout} from '../wgsl/coordinates';
 import type {Formula} from '../wgsl/expression';
 import type {Width} from '../wgsl/syntax';
-import type {Uniforms} from '../wgsl/uniform_block';
+import type {PatchedField, Uniforms} from '../wgsl/uniform_block';
 
 export type Triple = readonly [number, number, number];
 
@@ -12,6 +12,14 @@ export type Triple = readonly [number, number, number];
  * only 'views' where it reads them many times, and 'none' where even an index map would cost more than a copy.
  */
 export type LoadFusion = 'any'|'views'|'none';
+
+/** A buffer that a custom program indexes itself. */
+export interface NamedArray {
+  readonly name: string;
+  readonly element: string;
+  /** Null for the output. */
+  readonly input: number|null;
+}
 
 /**
  * An immutable description of one dispatch. Its own fields are its cache key, so they are plain data or
@@ -40,6 +48,10 @@ export interface WebGPUProgram {
   readonly formulaReads?: number|null;
   /** It may not compile, so work that needs its result shares no dispatch with work that does not. */
   readonly holdsUserCode?: boolean;
+  /** Set only on an application's program, which never has `atomicOutput`. */
+  readonly arrays?: readonly NamedArray[];
+  /** Uniforms whose numbers are the bits of host scalars: the inputs after those in `variableNames`. */
+  readonly patchedFields?: readonly PatchedField[];
   getUniforms?(): Uniforms;
   /** WGSL that defines `main()`, `main(index: i32)` or `main(group: vec3<i32>, local: i32)`. */
   getUserCode(): string;

@@ -62,8 +62,9 @@ export class BufferPool {
     return this.create(size, 'pooled');
   }
 
+  /** Unpadded, so that the application can go by its size. An empty buffer could not be bound. */
   lend(bytes: number): DeviceBuffer {
-    const size = roundUp(Math.max(bytes, 1), 16);
+    const size = Math.max(bytes, 4);
     this.bytesInUse += size;
     return this.create(size, 'lent');
   }

@@ -1,6 +1,7 @@
 /** Compute pipelines by their WGSL text. One cache serves every backend on a device. */
 import {range} from '../arithmetic';
 import {ENTRY_POINT} from '../wgsl/entry_point';
+import {withoutSuffixes} from '../wgsl/user_names';
 import {catchGpuErrors, type Check} from './checks';
 import type {Step} from './plan';
 
@@ -54,7 +55,7 @@ export class Pipeline {
     const info = await this.module?.getCompilationInfo();
     const error = info?.messages.find(message => message.type === 'error');
     if (error === undefined) return null;
-    return `WGSL error at line ${error.lineNum}: ${error.message}\n${this.code.split('\n')[error.lineNum - 1] ?? ''}`;
+    return withoutSuffixes(`WGSL error at line ${error.lineNum}: ${error.message}\n${this.code.split('\n')[error.lineNum - 1] ?? ''}`);
   }
 
   private descriptor(): GPUComputePipelineDescriptor {

@@ -1,4 +1,5 @@
 /** Everything that touches the device, behind one ordered queue of work. */
+import {roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {Choices} from '../tuning/choices';
 import {BufferPool, DeviceBuffer} from './buffer_pool';
@@ -9,6 +10,7 @@ import {Executor, type Job} from './executor';
 import {type Pipeline, PipelineCache} from './pipeline_cache';
 import type {Plan} from './plan';
 import {MAX_STAGED_BYTES, ReadBack, type Span} from './read_back';
+import {ShaderLog} from './shader_log';
 import {type DispatchTiming, Stopwatch} from './timing';
 import {WorkQueue} from './work_queue';
 
@@ -35,6 +37,7 @@ export class Runtime {
   readonly choices = new Choices();
   /** Each hears of every dispatch that is queued. */
   readonly pipelineObservers = new Set<(pipeline: Pipeline, label: string) => void>();
+  readonly shaderLog = new ShaderLog();
   private readonly commands: Commands;
   private readonly board: CheckBoard;
   private readonly executor: Executor;
@@ -44,6 +47,7 @@ export class Runtime {
   private readonly queue: WorkQueue;
   private stopwatch: Stopwatch|null = null;
   private readBacks = 0;
+  private sharesBuffers = false;
 
   constructor({device, syncReader, languageFeatures}: DeviceContext) {
     this.device = device;
@@ -98,6 +102,7 @@ export class Runtime {
    */
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[]): void {
     const {pool} = this;
+    const readsForeign = this.sharesBuffers && this.padForeignInputs(plan, buffers);
     for (const {slots, readCount, releases} of plan.steps) {
       for (let i = readCount; i < slots.length; i++) buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]]);
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
@@ -106,10 +111,13 @@ export class Runtime {
     if (pipelines === undefined) {
       pipelines = plan.steps.map(step => this.pipelineCache.pipelineFor(step));
       this.pipelinesOfPlan.set(plan, pipelines);
+      pipelines.forEach((pipeline, i) => this.shaderLog.add(pipeline, plan.steps[i]));
     }
     for (const observer of this.pipelineObservers) pipelines.forEach((pipeline, i) => observer(pipeline, plan.steps[i].label));
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
     this.queue.push({pipelines, run: () => this.executor.execute(job)});
+    // The owner may write to its buffer as soon as the call returns.
+    if (readsForeign) this.submitNow();
   }
 
   /**
@@ -127,24 +135,24 @@ export class Runtime {
     this.board.submit(check, encode);
   }
 
-  /** Reads the application's buffer in place. */
+  /** Reads the first `bytes` of the application's buffer in place. */
   borrow(source: GPUBuffer, bytes: number): DeviceBuffer {
-    return new DeviceBuffer(source, bytes, 'borrowed');
+    const padded = roundUp(bytes, 16);
+    this.sharesBuffers = true;
+    return new DeviceBuffer(source, source.size >= padded ? padded : bytes, 'borrowed');
   }
 
-  copyIn(source: GPUBuffer, bytes: number): DeviceBuffer {
-    const buffer = this.pool.acquire(bytes);
-    this.submitForeign('the copy of a GPUBuffer', [], [buffer], encoder => encoder.copyBufferToBuffer(source, 0, buffer.gpuBuffer, 0, bytes));
-    return buffer;
+  /** A pooled copy of what the application's buffer holds now. */
+  copyIn(source: DeviceBuffer, bytes: number): DeviceBuffer {
+    return this.copy('the copy of a GPUBuffer', source, this.pool.acquire(bytes), bytes);
   }
 
   /** A copy for the application to use, which is destroyed, not pooled, when it is released. */
   copyOut(source: DeviceBuffer, bytes: number): DeviceBuffer {
-    const buffer = this.pool.lend(bytes);
-    this.submitForeign(
-        'dataToGPU', [source], [buffer], encoder => encoder.copyBufferToBuffer(source.gpuBuffer, 0, buffer.gpuBuffer, 0, bytes));
-    throwIfFailed(buffer.checks);
-    return buffer;
+    this.submitNow();
+    throwIfFailed(source.checks);
+    this.sharesBuffers = true;
+    return this.copy('dataToGPU', source, this.pool.lend(bytes), bytes);
   }
 
   /** False once one of the plan's shaders is known not to compile. */
@@ -214,6 +222,22 @@ export class Runtime {
     this.executor.dispose();
     this.readBack.dispose();
     this.board.flags.destroy();
+  }
+
+  private copy(label: string, source: DeviceBuffer, target: DeviceBuffer, bytes: number): DeviceBuffer {
+    this.submitForeign(label, [source], [target], encoder => encoder.copyBufferToBuffer(source.gpuBuffer, 0, target.gpuBuffer, 0, bytes));
+    return target;
+  }
+
+  /** Shaders load four elements at a time, so they read a copy of a buffer that ends sooner. Returns whether any is read in place. */
+  private padForeignInputs(plan: Plan, buffers: DeviceBuffer[]): boolean {
+    for (const slot of plan.inputs) {
+      const source = buffers[slot];
+      if (source.bytes % 16 === 0) continue;
+      buffers[slot] = this.copyIn(source, source.bytes);
+      this.pool.release(source);
+    }
+    return plan.inputs.some(slot => buffers[slot].isForeign);
   }
 
   private afterQueuedWork<T>(work: () => T|Promise<T>): Promise<T> {

@@ -7,17 +7,25 @@ interface Binding {
   readonly widths: Set<Width>;
 }
 
+/** A buffer that a program indexes itself. */
+interface ArrayBinding {
+  readonly slot: number;
+  readonly name: string;
+  readonly element: string;
+}
+
 export class BufferBindings {
   private readonly inputs = new Map<number, Binding>();
   private readonly outputs = new Map<number, Binding>();
-  private atomicSlot: number|null = null;
+  private readonly inputArrays: ArrayBinding[] = [];
+  private outputArray: ArrayBinding|null = null;
 
   get readSlots(): number[] {
-    return [...this.inputs.keys()];
+    return [...this.inputs.keys(), ...this.inputArrays.map(array => array.slot)];
   }
 
   get writeSlots(): number[] {
-    return this.atomicSlot === null ? [...this.outputs.keys()] : [this.atomicSlot];
+    return this.outputArray === null ? [...this.outputs.keys()] : [this.outputArray.slot];
   }
 
   read(slot: number, dtype: DeviceDType, width: Width, index: string): string {
@@ -28,14 +36,23 @@ export class BufferBindings {
     return `${access(this.outputs, 'output', slot, dtype, width)}(${index}, ${value});`;
   }
 
-  /** Binds the only output as `atomicOutput`. */
-  writeAtomically(slot: number): void {
-    this.atomicSlot = slot;
+  readAsArray(slot: number, name: string, element: string): void {
+    this.inputArrays.push({slot, name, element});
+  }
+
+  /** Binds the only output. */
+  writeAsArray(slot: number, name: string, element: string): void {
+    this.outputArray = {slot, name, element};
   }
 
   getCode(): string {
-    const declarations = [...[...this.inputs.values()].map(inputCode), ...[...this.outputs.values()].map(outputCode)];
-    if (this.atomicSlot !== null) declarations.push('var<storage, read_write> atomicOutput: array<atomic<i32>>;');
+    const {outputArray} = this;
+    const declarations = [
+      ...[...this.inputs.values()].map(inputCode),
+      ...this.inputArrays.map(({name, element}) => `var<storage, read> ${name}: array<${element}>;`),
+      ...outputArray === null ? [...this.outputs.values()].map(outputCode) :
+                                [`var<storage, read_write> ${outputArray.name}: array<${outputArray.element}>;`],
+    ];
     return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');
   }
 }

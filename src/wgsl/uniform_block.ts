@@ -37,6 +37,15 @@ export interface ScalarPatch {
   readonly slot: number;
 }
 
+/** A field that takes all its numbers from host scalars. Sizes and offsets count words. */
+export interface PatchedField {
+  readonly name: string;
+  readonly type: string;
+  readonly alignment: number;
+  readonly words: number;
+  readonly offsets: readonly number[];
+}
+
 export class UniformBlock {
   readonly words: number[] = [];
   readonly patches: ScalarPatch[] = [];
@@ -60,9 +69,21 @@ export class UniformBlock {
     return `uniforms.${name}`;
   }
 
+  /** `slots` has a host scalar for each of the field's offsets. */
+  declarePatched({name, type, alignment, words, offsets}: PatchedField, slots: readonly number[]): void {
+    this.padTo(alignment);
+    const start = this.words.length;
+    offsets.forEach((offset, i) => this.patches.push({word: start + offset, slot: slots[i]}));
+    for (let i = 0; i < words; i++) this.words.push(0);
+    if (/^vec[56]$/.test(type)) this.coordsType(offsets.length);
+    this.fields.set(name, `@align(${alignment * 4}) @size(${words * 4}) ${name}: ${type}`);
+  }
+
   /** Adds a field for generated code, which needs no name of its own. */
   add(uniform: Uniform): string {
-    return this.declare(`field${this.fields.size}`, uniform);
+    let number = this.fields.size;
+    while (this.fields.has(`field${number}`)) number++;
+    return this.declare(`field${number}`, uniform);
   }
 
   scalar(slot: number, type: ScalarType): string {
