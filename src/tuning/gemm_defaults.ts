@@ -45,7 +45,7 @@ function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: D
     columnQuads: quads,
     // Shared memory limits how many workgroups run at once, so two pages go with half the depth.
     ...quads === 2 && depth < 256 && !isShallow ? {tileDepth: 8, doubleBuffered: true} : {tileDepth: 16, doubleBuffered: false},
-    splits: threads * 5 >= threadsToFill ? 1 : clamp(Math.floor(threadsToFill / threads), 1, mostSplits),
+    splits: clamp(Math.floor(threadsToFill / (2 * threads)), 1, mostSplits),
   } as const;
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }
