@@ -10,7 +10,8 @@ const layerRules = LAYERS.map((layer, i) => ({
   rules: {
     'no-restricted-imports': ['error', {
       patterns: [
-        {regex: `^(\\./|(\\.\\./)+)(${['index', 'node', 'register', ...LAYERS.slice(0, i)].join('|')})(/|$)`, message: 'Imports never go up a layer.'},
+        {regex: `^(\\./|(\\.\\./)+)(${['index', 'node', 'register', ...LAYERS.slice(0, i)].join('|')})(/|$)`,
+            message: 'Imports never go up a layer.'},
         {regex: '^node:', message: 'Only src/node.ts and src/node/ know Node.'},
         {regex: '^@tensorflow/tfjs-backend-webgpu', message: 'The stock backend is only raced, never used.'},
       ],
@@ -22,7 +23,8 @@ export default ts.config(
     {ignores: ['build/', 'dist/']},
     js.configs.recommended,
     {rules: {'eqeqeq': ['error', 'always', {null: 'ignore'}], 'prefer-const': 'error', 'max-len': ['error', {code: 140}]}},
-    {files: ['**/*.js'], languageOptions: {globals: {...globals.node, ...globals.browser, GPUBufferUsage: 'readonly', GPUMapMode: 'readonly'}}},
+    {files: ['**/*.js'],
+        languageOptions: {globals: {...globals.node, ...globals.browser, GPUBufferUsage: 'readonly', GPUMapMode: 'readonly'}}},
     {files: ['test/**/*.js'], languageOptions: {globals: globals.jasmine}},
     {
       files: ['src/**/*.ts'],

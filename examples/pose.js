@@ -5,7 +5,8 @@ import {elapsedMs, medianMs} from '../bench/timing.js';
 import {loadModel} from '../test/support/models.js';
 import {loadPicture} from '../test/support/picture.js';
 
-const JOINTS = ['nose', ...['eye', 'ear', 'shoulder', 'elbow', 'wrist', 'hip', 'knee', 'ankle'].flatMap(part => [`left ${part}`, `right ${part}`])];
+const JOINTS = ['nose',
+    ...['eye', 'ear', 'shoulder', 'elbow', 'wrist', 'hip', 'knee', 'ankle'].flatMap(part => [`left ${part}`, `right ${part}`])];
 const INPUT_SIDE = 192;
 
 async function findPose(model, image) {
@@ -37,7 +38,7 @@ async function main() {
     const joints = await findPose(model, image);
     if (backend === CUSTOM) {
       console.log(`Adapter: ${adapter.name}`);
-      if (adapter.isSoftware) console.log('There is no GPU here. This is a software adapter: it is slow, and its times say nothing about a GPU.');
+      if (adapter.isSoftware) console.log('No GPU: this software adapter is slow, and its times say nothing about a GPU.');
       console.log(`\nMoveNet Lightning on a ${picture.width}x${picture.height} picture:`);
       joints.forEach(([y, x, score], i) => console.log(
           `  ${JOINTS[i].padEnd(15)} x ${(x * picture.width).toFixed(0).padStart(4)}  y ${(y * picture.height).toFixed(0).padStart(4)}` +

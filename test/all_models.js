@@ -22,7 +22,8 @@ function pictureTensor(declared, dtype, nudge) {
   const [height, width, channels] = channelsFirst ? [shape[2], shape[3], shape[1]] : shape.slice(1);
   const values = new Float32Array(height * width * channels);
   for (let i = 0; i < values.length; i++) {
-    const [pixel, channel] = channelsFirst ? [i % (height * width), Math.floor(i / (height * width))] : [Math.floor(i / channels), i % channels];
+    const [pixel, channel] =
+        channelsFirst ? [i % (height * width), Math.floor(i / (height * width))] : [Math.floor(i / channels), i % channels];
     const [y, x] = [Math.floor(Math.floor(pixel / width) * picture.height / height), Math.floor(pixel % width * picture.width / width)];
     values[i] = picture.data[(y * picture.width + x) * 4 + channel] / (dtype === 'float32' ? 255 : 1) * (1 + (i % 3 - 1) * nudge);
   }
@@ -56,7 +57,8 @@ async function noiseOf(name, reference) {
 async function main() {
   const args = process.argv.slice(2);
   const filter = new RegExp(args.find(arg => !arg.startsWith('--')) ?? '');
-  const names = readdirSync(MODELS_FOLDER).filter(file => file.endsWith('.json')).map(file => file.slice(0, -5)).filter(name => filter.test(name));
+  const names = readdirSync(MODELS_FOLDER).filter(file => file.endsWith('.json')).map(file => file.slice(0, -5)).filter(name =>
+      filter.test(name));
   mkdirSync(REFERENCES, {recursive: true});
   let agreeing = 0;
   for (const [i, name] of names.entries()) {

@@ -45,7 +45,8 @@ function randomArray(size, seed) {
 
 /** The largest error of the first, the last and some other elements, as a share of the largest of them. */
 function sampledError(output, at) {
-  const indices = new Set(Array.from({length: SAMPLES}, (_, i) => i === 1 ? output.length - 1 : Math.floor(output.length * (i * 0.618034 % 1))));
+  const indices =
+      new Set(Array.from({length: SAMPLES}, (_, i) => i === 1 ? output.length - 1 : Math.floor(output.length * (i * 0.618034 % 1))));
   const pairs = [...indices].map(i => [output[i], at(i)]);
   const difference = Math.max(...pairs.map(([got, wanted]) => Math.abs(got - wanted)));
   if (output instanceof Int32Array) return difference;

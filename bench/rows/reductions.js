@@ -9,6 +9,15 @@ const SUM_TARGET = 0.04;
 const ONE_READ = 1.3;
 const TWO_READS = 2.2;
 
+function numbersIn(values) {
+  const numbers = new Float32Array(values.length);
+  let count = 0;
+  for (let i = 0; i < values.length; i++) {
+    if (!Number.isNaN(values[i])) numbers[count++] = values[i];
+  }
+  return numbers.subarray(0, count);
+}
+
 const sumOf = (values, map = value => value) => values.reduce((sum, value) => sum + map(value), 0);
 const leastOf = values => values.reduce((a, b) => Math.min(a, b));
 const greatestOf = values => values.reduce((a, b) => Math.max(a, b));
@@ -50,5 +59,5 @@ export const REDUCTION_ROWS = REDUCTIONS.map(([name, factor, prepare, ours, stoc
     shapes: [[2 ** 24]],
     prepare,
     run: x => tf.getBackend() === CUSTOM ? ours(x) : stocks(x),
-    at: (i, x) => reference(x.filter(value => !Number.isNaN(value)), i),
+    at: (i, x) => reference(numbersIn(x), i),
   }));

@@ -14,7 +14,8 @@ const CONVOLUTIONS = [
   [[1, 224, 224, 3], 3, 32, 2], [[16, 97, 97, 1], 5, 6, 1], [[8, 61, 61, 5], 3, 7, 1], [[8, 28, 28, 130], 3, 67, 2],
   [[1, 7, 7, 512], 3, 512, 1], [[32, 14, 14, 1024], 1, 256, 1], [[4, 256, 256, 16], 3, 3, 1],
 ];
-const DEPTHWISE = [[[16, 57, 57, 30], 3, 30, 1], [[16, 56, 56, 144], 5, 144, 2], [[8, 28, 28, 192], 7, 192, 1], [[32, 112, 112, 32], 3, 32, 1]];
+const DEPTHWISE =
+    [[[16, 57, 57, 30], 3, 30, 1], [[16, 56, 56, 144], 5, 144, 2], [[8, 28, 28, 192], 7, 192, 1], [[32, 112, 112, 32], 3, 32, 1]];
 
 const ROW_SHAPES = [[1000003, 3], [65537, 77], [7, 1000003]];
 
@@ -25,7 +26,8 @@ function matMulRow([rows, depth, columns, options = {}]) {
 
 function windowRows(label, parts) {
   return ([shape, size, filters, stride]) => Object.entries(parts).map(([part, suffix]) =>
-    [`${label} ${size}x${size}/${stride}, ${shape.join('x')} to ${filters}${suffix}`, kinds.convolution(shape, size, filters, stride)[part]]);
+    [`${label} ${size}x${size}/${stride}, ${shape.join('x')} to ${filters}${suffix}`,
+        kinds.convolution(shape, size, filters, stride)[part]]);
 }
 
 export const SWEEP_ROWS = [

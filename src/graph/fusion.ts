@@ -92,7 +92,8 @@ class Fusion {
 
   private addToLoad(slot: number): void {
     const node = this.nodes[slot];
-    if (node.operation?.kind === 'program') node.inputs.filter(input => this.terms[input].hasArithmetic).forEach(input => this.place(input));
+    if (node.operation?.kind === 'program') node.inputs.filter(input => this.terms[input].hasArithmetic).forEach(input =>
+        this.place(input));
     this.terms[slot] = computing(slot, node, this.fit(node.inputs, MAX_TERM_COST));
   }
 

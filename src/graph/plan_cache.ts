@@ -13,12 +13,13 @@ interface Entry {
   readonly signature: readonly number[];
   readonly fusion: FusionLevel;
   readonly plan: Plan;
+  lastUse: number;
 }
 
 export class PlanCache {
-  /** In order of last use. */
   private readonly entries = new Map<number, Entry>();
   private steps = 0;
+  private clock = 0;
   plansMade = 0;
 
   constructor(private readonly profile: DeviceProfile) {}
@@ -28,19 +29,25 @@ export class PlanCache {
     const fusion = flag('WEBGPU_CUSTOM_FUSION') ? level : 'off';
     let hash = 0;
     for (let i = 0; i < signature.length; i++) hash = Math.imul(hash ^ signature[i] ^ (hash >>> 15), 0x2c1b3c6d);
-    let entry = this.entries.get(hash);
-    this.remove(hash);
-    if (entry === undefined || entry.fusion !== fusion || !sameNumbers(entry.signature, signature)) {
-      entry = {signature, fusion, plan: makePlan(snapshot.describe(), this.profile, fusion)};
-      this.plansMade++;
-      for (const oldest of this.entries.keys()) {
-        if (this.steps + entry.plan.steps.length <= MAX_CACHED_STEPS) break;
-        this.remove(oldest);
-      }
+    const entry = this.entries.get(hash);
+    if (entry?.fusion === fusion && sameNumbers(entry.signature, signature)) {
+      entry.lastUse = ++this.clock;
+      return entry.plan;
     }
-    this.entries.set(hash, entry);
-    this.steps += entry.plan.steps.length;
-    return entry.plan;
+    const plan = makePlan(snapshot.describe(), this.profile, fusion);
+    this.plansMade++;
+    this.remove(hash);
+    if (this.steps + plan.steps.length > MAX_CACHED_STEPS) this.dropOlderHalf();
+    this.entries.set(hash, {signature, fusion, plan, lastUse: ++this.clock});
+    this.steps += plan.steps.length;
+    return plan;
+  }
+
+  private dropOlderHalf(): void {
+    for (const [hash] of [...this.entries].sort(([, a], [, b]) => a.lastUse - b.lastUse)) {
+      if (this.steps <= MAX_CACHED_STEPS / 2) break;
+      this.remove(hash);
+    }
   }
 
   private remove(hash: number): void {

@@ -26,6 +26,10 @@ const DTYPE_CODES = {float32: 0, int32: 1, bool: 2, string: 3};
 
 let lastVisit = 0;
 
+function byOrder(a: Value, b: Value): number {
+  return a.order - b.order;
+}
+
 export class Snapshot {
   /** Pending values in the order of their creation, then the leaves in the order of their first use. */
   readonly values: Value[] = [];
@@ -45,7 +49,7 @@ export class Snapshot {
     };
     targets.forEach(enter);
     for (let i = 0; i < values.length; i++) values[i].inputs.forEach(enter);
-    values.sort((a, b) => a.order - b.order);
+    values.sort(byOrder);
     this.pendingCount = values.length;
 
     const usersWithin: number[] = [];

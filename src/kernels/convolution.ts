@@ -21,13 +21,15 @@ type Shape = readonly number[];
 type Shape4 = [number, number, number, number];
 type Shape5 = [number, number, number, number, number];
 
-function windowOf2D(input: Shape, filter: Shape, attrs: Omit<Conv2DAttrs, 'dilations'>, dilations: Conv2DAttrs['dilations']): SlidingWindow {
+function windowOf2D(input: Shape, filter: Shape, attrs: Omit<Conv2DAttrs, 'dilations'>,
+    dilations: Conv2DAttrs['dilations']): SlidingWindow {
   const format = backend_util.convertConv2DDataFormat(attrs.dataFormat ?? 'NHWC');
   return window2D(backend_util.computeConv2DInfo(
       input as Shape4, filter as Shape4, attrs.strides, dilations, attrs.pad, attrs.dimRoundingMode, false, format));
 }
 
-function windowOf3D(input: Shape, filter: Shape, {strides, pad}: Pick<Conv3DAttrs, 'strides'|'pad'>, dilations: Conv3DAttrs['dilations']): SlidingWindow {
+function windowOf3D(input: Shape, filter: Shape, {strides, pad}: Pick<Conv3DAttrs, 'strides'|'pad'>,
+    dilations: Conv3DAttrs['dilations']): SlidingWindow {
   return window3D(backend_util.computeConv3DInfo(input as Shape5, filter as Shape5, strides, dilations, pad));
 }
 

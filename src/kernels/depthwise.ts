@@ -15,7 +15,7 @@ function depthwise2d(graph: Graph, x: Operand, filter: Operand, attrs: Depthwise
   const {strides, pad, dimRoundingMode, dataFormat} = attrs;
   const dilations = attrs.dilations ?? 1;
   util.assert(backend_util.eitherStridesOrDilationsAreOne(strides, dilations), () =>
-      `Error in depthwiseConv2d: Either strides or dilations must be 1. Got strides ${String(strides)} and dilations '${String(dilations)}'`);
+      `Error in depthwiseConv2d: strides or dilations must be 1, but they are ${String(strides)} and ${String(dilations)}.`);
   const format = backend_util.convertConv2DDataFormat(dataFormat ?? 'NHWC');
   const window = window2D(
       backend_util.computeConv2DInfo(x.shape as Shape4, filter.shape as Shape4, strides, dilations, pad, dimRoundingMode, true, format));

@@ -118,7 +118,8 @@ fn main(thread: i32) {
       }
     }
     return `${unroll(filter[0] * filter[1], tap => `let weight${tap} = weightAt(${tap}, channel);`, ' ')}
-  ${[...productsByOffset].map(([offset, products]) => `{ let value = inputAt(base, corner + ${offset}); ${products.join(' ')} }`).join('\n  ')}`;
+  ${[...productsByOffset].map(([offset, products]) =>
+      `{ let value = inputAt(base, corner + ${offset}); ${products.join(' ')} }`).join('\n  ')}`;
   }
 }
 

@@ -4,6 +4,7 @@ import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
 import type {GemmProblem} from '../programs/gemm/problem';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
+import type {LoadFusion} from '../programs/program';
 
 export type GemmConfig = TiledConfig|DirectConfig;
 
@@ -19,10 +20,10 @@ export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile):
   const gathersOften = !a.vectorized && rows * columns >= profile.threadsToFill * 2;
   const fitsTiles = rows >= 24 && columns >= 16 && depth >= 16;
   const loadFusion = isLarge ? 'none' : 'views';
-  return {...fitsTiles && (isLarge || gathersOften) ? tiledConfig(problem, profile) : directConfig(problem, profile), loadFusion};
+  return (fitsTiles && (isLarge || gathersOften) ? tiledConfig : directConfig)(problem, profile, loadFusion);
 }
 
-function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: DeviceProfile): Omit<TiledConfig, 'loadFusion'> {
+function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
   const {threadsToFill} = profile;
   const outputs = batches * rows * columns;
   const mostSplits = Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
@@ -35,7 +36,8 @@ function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: D
   const isHuge = outputs >= 128 * threadsToFill && depth >= 256;
   const tileColumns = side(columns, quads === 1 ? [64, 32, 16] : isHuge ? [128, 64] : [64]);
   // Blocks of 16x8 need about 200 registers a thread, which only a large device is known to have.
-  const rowQuads = tileRows * tileColumns === 128 * 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill ? 4 : quads;
+  const rowQuads =
+      tileRows * tileColumns === 128 * 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill ? 4 : quads;
   const threads = outputs / (16 * rowQuads * quads);
   const config = {
     kind: 'tiled',
@@ -46,11 +48,12 @@ function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: D
     // Shared memory limits how many workgroups run at once, so two pages go with half the depth.
     ...quads === 2 && depth < 256 && !isShallow ? {tileDepth: 8, doubleBuffered: true} : {tileDepth: 16, doubleBuffered: false},
     splits: clamp(Math.floor(threadsToFill / (2 * threads)), 1, mostSplits),
+    loadFusion,
   } as const;
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }
 
-function directConfig({batches, rows, columns, depth}: GemmProblem, {threadsToFill}: DeviceProfile): Omit<DirectConfig, 'loadFusion'> {
+function directConfig({batches, rows, columns, depth}: GemmProblem, {threadsToFill}: DeviceProfile, loadFusion: LoadFusion): DirectConfig {
   const rowsPerThread = rows >= 3 ? 4 : 1;
   const blocks = batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4);
   const depthQuads = ceilDiv(depth, 4);
@@ -59,5 +62,5 @@ function directConfig({batches, rows, columns, depth}: GemmProblem, {threadsToFi
   const depthLanes = [32, 8, 2].find(lanes => lanes <= fitting) ?? 1;
   const steps = depthQuads / depthLanes;
   const splits = steps > 16 ? clamp(Math.floor(threadsToFill * 2 / (blocks * depthLanes)), 1, Math.floor(steps / 4)) : 1;
-  return {kind: 'direct', rowsPerThread, threads: depthLanes === 32 ? 256 : 64, depthLanes, splits};
+  return {kind: 'direct', rowsPerThread, threads: depthLanes === 32 ? 256 : 64, depthLanes, splits, loadFusion};
 }

@@ -86,7 +86,8 @@ describeOnBothDevices('the backend', () => {
         getUserCode: () => `fn main() { let at = getOutputCoords(); let index = readX(${coords}); store(index, -index); }`,
       };
       const size = tf.util.sizeFromShape(outputShape);
-      assertValues(await run(program, [tf.range(0, size, 1, 'int32').reshape(outputShape)]).data(), Array.from({length: size}, (_, i) => -i));
+      assertValues(await run(program, [tf.range(0, size, 1, 'int32').reshape(outputShape)]).data(),
+          Array.from({length: size}, (_, i) => -i));
     });
   }
 });

@@ -25,15 +25,18 @@ const ONE_DISPATCH = {
     const sum = a.add(b.exp()).mul(c);
     return [sum, sum.relu(), a.sub(c)];
   }],
-  'a matmul with bias, activation and residual': [[[5, 8], [8, 12], [12], [5, 12]], (a, b, bias, rest) => a.matMul(b).add(bias).relu().add(rest)],
+  'a matmul with bias, activation and residual': [[[5, 8], [8, 12], [12], [5, 12]], (a, b, bias, rest) =>
+      a.matMul(b).add(bias).relu().add(rest)],
   'a convolution with batch norm and a residual': [[IMAGE, [3, 3, 8, 8], [8]], (x, w, mean) =>
     tf.batchNorm(tf.conv2d(x, w, 1, 'same'), mean, mean.square()).relu6().add(x)],
   'a depthwise convolution of a padded input, with prelu': [[IMAGE, [3, 3, 8, 1], [8]], (x, w, alpha) =>
     tf.depthwiseConv2d(x.pad([[0, 0], [1, 1], [0, 2], [0, 0]]), w, 2, 'valid').prelu(alpha)],
   'a pool and what follows it': [[IMAGE, [1, 3, 3, 8]], (x, rest) => tf.maxPool(x, 2, 2, 'valid').add(rest).sigmoid()],
   'a reduction with work before and after': [[ROWS, ROWS], (a, b) => a.sub(b).square().sum(0).sqrt()],
-  'views before a matmul': [[[8, 10], [3, 16]], (a, b) => a.transpose().slice([1, 0], [6, 8]).matMul(b.reshape([8, 6]).pad([[0, 0], [1, 1]]))],
-  'views before elementwise work': [[[3, 4, 5], [4]], (a, b) => a.transpose([2, 0, 1]).reverse(0).add(b.reshape([1, 1, 4]).tile([1, 3, 1]))],
+  'views before a matmul': [[[8, 10], [3, 16]], (a, b) =>
+      a.transpose().slice([1, 0], [6, 8]).matMul(b.reshape([8, 6]).pad([[0, 0], [1, 1]]))],
+  'views before elementwise work': [[[3, 4, 5], [4]], (a, b) =>
+      a.transpose([2, 0, 1]).reverse(0).add(b.reshape([1, 1, 4]).tile([1, 3, 1]))],
   'layer norm': [[ROWS, [40], [40]], layerNorm],
   'RMS norm': [[ROWS, [40]], (x, scale) => x.mul(x.square().mean(-1, true).add(1e-6).rsqrt()).mul(scale)],
   'softmax': [[ROWS], x => x.softmax()],

@@ -7,12 +7,14 @@ const side = fc.oneof(fc.integer({min: 1, max: 70}), fc.constantFrom(1, 4, 16, 6
 
 describeOnBothDevices('matMul', () => {
   it('agrees with the cpu backend for any sizes, transposes, batches and dtypes', () => forAll(
-      fc.tuple(side, side, side, fc.boolean(), fc.boolean(), fc.constantFrom([1, 1], [3, 3], [1, 2], [2, 1]), fc.constantFrom('float32', 'int32')),
+      fc.tuple(side, side, side, fc.boolean(), fc.boolean(), fc.constantFrom([1, 1], [3, 3], [1, 2], [2, 1]),
+          fc.constantFrom('float32', 'int32')),
       ([m, n, k, ta, tb, [batchA, batchB], dtype]) => expectSameAsCpu(() =>
         tf.matMul(random([batchA, ...ta ? [k, m] : [m, k]], 1, dtype), random([batchB, ...tb ? [n, k] : [k, n]], 2, dtype), ta, tb))));
 
   it('is right for large, skinny and deep products', () => expectSameAsCpu(
-      () => [[260, 270, 257], [1, 300, 2100], [3, 5, 20001], [2500, 3, 5]].map(([m, n, k]) => tf.matMul(random([m, k], 1), random([k, n], 2))), 1e-3));
+      () => [[260, 270, 257], [1, 300, 2100], [3, 5, 20001], [2500, 3, 5]].map(([m, n, k]) =>
+          tf.matMul(random([m, k], 1), random([k, n], 2))), 1e-3));
 
   it('broadcasts batches both ways', async () => {
     const [a, b] = [random([2, 1, 3, 5], 1), random([1, 3, 5, 2], 2)];
@@ -38,7 +40,8 @@ describeOnBothDevices('matMul', () => {
   it('multiplies 1.5 million batches of 3x3', async () => {
     const batches = 1500000;
     const tiled = seed => tf.tile(random([7, 3, 3], seed), [Math.ceil(batches / 7), 1, 1]).slice(0, batches);
-    const [got, wanted] = await Promise.all([tf.matMul(tiled(1), tiled(2)).data(), tf.matMul(random([7, 3, 3], 1), random([7, 3, 3], 2)).data()]);
+    const [got, wanted] =
+        await Promise.all([tf.matMul(tiled(1), tiled(2)).data(), tf.matMul(random([7, 3, 3], 1), random([7, 3, 3], 2)).data()]);
     expect(got.length).toBe(batches * 9);
     expect(got.findIndex((value, i) => Math.abs(value - wanted[i % 63]) > 1e-6)).toBe(-1);
   });

@@ -3,7 +3,8 @@ import fc from 'fast-check';
 import {assertValues, describeOnBothDevices, expectSameAsCpu} from '../support/backends.js';
 import {dtypes, forAll, random, shapes} from '../support/inputs.js';
 
-const withAxes = shapes({minRank: 1, maxRank: 8}).chain(shape => fc.tuple(fc.constant(shape), fc.subarray(shape.map((_, i) => i), {minLength: 1})));
+const withAxes = shapes({minRank: 1, maxRank: 8}).chain(shape =>
+    fc.tuple(fc.constant(shape), fc.subarray(shape.map((_, i) => i), {minLength: 1})));
 const ints = values => tf.tensor(values, undefined, 'int32');
 
 describeOnBothDevices('a reduction', () => {
@@ -13,7 +14,8 @@ describeOnBothDevices('a reduction', () => {
 
   it('agrees with the cpu backend for prod, all, any and the arg reductions', () => forAll(
       fc.tuple(withAxes, dtypes), ([[shape, axes], dtype]) => expectSameAsCpu(() => [
-        tf.prod(tf.add(tf.mul(random(shape), 0.01), 1), axes), tf.all(random(shape, 2, 'bool'), axes[0]), tf.any(random(shape, 3, 'bool'), axes),
+        tf.prod(tf.add(tf.mul(random(shape), 0.01), 1), axes), tf.all(random(shape, 2, 'bool'), axes[0]),
+            tf.any(random(shape, 3, 'bool'), axes),
         tf.argMax(random(shape, 4, dtype), axes[0]), tf.argMin(random(shape, 5, dtype), axes.at(-1)),
       ], 1e-3), 5));
 
@@ -49,7 +51,8 @@ describeOnBothDevices('a reduction', () => {
 
   it('gives the identity for an empty axis, whatever the buffer held', async () => {
     await tf.add(random([64, 4]), 7).data();
-    assertValues(await tf.concat([tf.sum(tf.zeros([2, 0]), 1), tf.prod(tf.zeros([0, 2]), 0), tf.mean(tf.zeros([1, 0]), 1)]).data(), [0, 0, 1, 1, NaN]);
+    assertValues(await tf.concat([tf.sum(tf.zeros([2, 0]), 1), tf.prod(tf.zeros([0, 2]), 0), tf.mean(tf.zeros([1, 0]), 1)]).data(),
+        [0, 0, 1, 1, NaN]);
   });
 
   it('gives softmax and log-softmax of masked, large, short and long rows', () => expectSameAsCpu(() => [

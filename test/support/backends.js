@@ -40,7 +40,8 @@ export async function resultsOn(backend, build) {
   await tf.setBackend(backend);
   try {
     const tensors = [tf.tidy(build)].flat();
-    const results = await Promise.all(tensors.map(async tensor => ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+    const results =
+        await Promise.all(tensors.map(async tensor => ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
     tf.dispose(tensors);
     return results;
   } finally {

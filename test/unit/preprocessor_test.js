@@ -17,7 +17,8 @@ function shaderOf(fields, inputShape = [4]) {
 function outputCoords(outputShape, dispatchLayout, [x, y, z]) {
   const {code} = shaderOf({outputShape, dispatchLayout, code: 'fn main() { let at = getOutputCoords(); }'});
   const body = /fn getOutputCoords\(\)[^{]*\{([^}]*)\}/.exec(code)[1]
-      .replace(/= (\S+) \/ (\w+);/g, '= Math.floor($1 / $2);').replace(/return (vec\d+(<i32>)?|i32)/, 'return Array.of').replace(/[ui]32/g, '');
+      .replace(/= (\S+) \/ (\w+);/g, '= Math.floor($1 / $2);').replace(/return (vec\d+(<i32>)?|i32)/,
+          'return Array.of').replace(/[ui]32/g, '');
   const fields = Object.fromEntries(outputShape.map((size, axis) => ['xyzwuv'[axis] ?? `d${axis}`, size]));
   return new Function('uniforms', 'globalId', 'globalIndex', body)({outShape: fields}, {x, y, z}, x);
 }

@@ -23,7 +23,8 @@ export function scalar(graph: Graph, number: number, dtype: ValueDType = 'float3
 }
 
 export function fill(graph: Graph, shape: Shape, number: number, dtype: Operand['dtype']): Operand {
-  if (dtype === 'complex64') return complexOperand(fill(graph, shape, number, 'float32').value, fill(graph, shape, 0, 'float32').value, shape);
+  if (dtype === 'complex64') return complexOperand(fill(graph, shape, number, 'float32').value, fill(graph, shape, 0, 'float32').value,
+      shape);
   return view(graph, scalar(graph, number, dtype), indexMap([mapAxis(product(shape), 0)]), shape);
 }
 

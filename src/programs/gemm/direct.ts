@@ -109,7 +109,8 @@ fn main(group: vec3<i32>, local: i32) {
     ${fetch('A', alongA, rowsPerThread)}
     ${fetch('B', alongB, columns)}
     ${unroll(4 - columns, i => `let blockB${columns + i} = vec4<Out>();`, ' ')}
-    ${unroll(4, k => eachRow(row => `sum${row} += ${blockElement('blockA', alongA, row, k)} * ${blockSlice('blockB', alongB, k)};`), '\n    ')}
+    ${unroll(4, k =>
+        eachRow(row => `sum${row} += ${blockElement('blockA', alongA, row, k)} * ${blockSlice('blockB', alongB, k)};`), '\n    ')}
   }
   ${depthLanes > 1 ? this.combineLanes() :
                      `if (wanted < uniforms.blocks) { ${eachRow(row => `storeQuad(batch, group.y, row + ${row}, column, sum${row});`)} }`}

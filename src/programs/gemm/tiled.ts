@@ -76,11 +76,12 @@ class SharedTile {
 
   private eachLoad(code: (i: number) => string): string {
     const quads = this.outerQuads * this.depthQuads * 4;
-    return unroll(this.loads, i => (i + 1) * this.threads <= quads ? code(i) : `if (lane < ${quads - i * this.threads}u) { ${code(i)} }`, '\n    ');
+    return unroll(this.loads, i => (i + 1) * this.threads <= quads ?
+        code(i) : `if (lane < ${quads - i * this.threads}u) { ${code(i)} }`, '\n    ');
   }
 }
 
-export function tiledSharedBytes(config: Omit<TiledConfig, 'loadFusion'>): number {
+export function tiledSharedBytes(config: TiledConfig): number {
   const {rowThreads, rowQuads, columnThreads, columnQuads, tileDepth, doubleBuffered} = config;
   return (rowThreads * rowQuads + columnThreads * columnQuads + 2) * tileDepth * 16 * (doubleBuffered ? 2 : 1);
 }
