@@ -4,6 +4,27 @@ export interface SubgroupSizes {
   readonly max: number;
 }
 
+/** The sizes of the product that one subgroup-matrix instruction computes. */
+export interface MatrixShape {
+  readonly rows: number;
+  readonly columns: number;
+  readonly depth: number;
+}
+
+/** Subgroup matrices with f16 operands and f32 sums. */
+export interface MatrixUnits {
+  readonly shape: MatrixShape;
+  readonly lanes: SubgroupSizes;
+}
+
+export interface MixedPrecision {
+  /** Null where they are missing or turned off, which leaves plain f16. */
+  readonly matrixUnits: MatrixUnits|null;
+  /** A product stays float32 unless it has this many multiplications in all, and this many for each element to convert. */
+  readonly leastWork: number;
+  readonly leastReuse: number;
+}
+
 /** What planning and tuning know about a device. Plain data, so both run with no GPU. */
 export interface DeviceProfile {
   /** Storage buffers that one dispatch may bind. */
@@ -16,6 +37,8 @@ export interface DeviceProfile {
   readonly threadsToFill: number;
   /** Null where subgroups are missing or turned off. */
   readonly subgroups: SubgroupSizes|null;
+  /** Null unless it was asked for and the device has f16. */
+  readonly mixedPrecision: MixedPrecision|null;
 }
 
 /** WebGPU's default limits, which every adapter offers. */
@@ -27,4 +50,5 @@ export const BASELINE_PROFILE: DeviceProfile = {
   uniformAlignment: 256,
   threadsToFill: 16384,
   subgroups: null,
+  mixedPrecision: null,
 };

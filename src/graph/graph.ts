@@ -104,6 +104,24 @@ export class Graph {
     if (--value.holders > 0) return;
     if (value.users === 0) this.discard(value);
     else if (value.operation === null) this.pinnedBytes += value.size * 4;
+    // Not left to discard: a pending copy uses its source, so each would keep the other.
+    this.forgetHalfCopy(value);
+  }
+
+  /** Keeps `copy` for the next product that reads `source`, where that is safe. */
+  rememberHalfCopy(source: Value, copy: Value): void {
+    // A foreign buffer's owner may rewrite it, and a trace must leave real data as it was for the next trace.
+    const hasData = source.buffer !== null || source.host !== null;
+    if (source.holders === 0 || source.buffer?.isForeign || (this.recorder !== null && hasData)) return;
+    source.halfCopy = copy;
+    this.hold(copy);
+  }
+
+  forgetHalfCopy(source: Value): void {
+    const {halfCopy} = source;
+    if (halfCopy === null) return;
+    source.halfCopy = null;
+    this.release(halfCopy);
   }
 
   /** A batch is best cut before a kernel that would start a dispatch of its own anyway. */

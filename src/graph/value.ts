@@ -27,6 +27,8 @@ export class Value {
   holders = 0;
   /** Pending values that read it. */
   users = 0;
+  /** Its f16 copy for mixed precision, which it holds for as long as it is held itself. */
+  halfCopy: Value|null = null;
   /** Its place in the snapshot that last visited it. */
   visit = 0;
   slot = 0;

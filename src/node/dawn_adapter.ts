@@ -2,17 +2,21 @@
 import {existsSync, realpathSync} from 'node:fs';
 import {delimiter, dirname, join} from 'node:path';
 import {backend_util} from '@tensorflow/tfjs-core';
+import {flag} from '../flags';
 
 /** Dawn rounds timestamps to 0.1 ms against timing attacks from web pages, which a local script has no need of. */
 const DISABLED = 'disable-dawn-features=timestamp_quantization';
 /** SwiftShader takes seconds to compile its own unrolled zeroing of a few KiB of workgroup memory. */
 const DISABLED_ON_SWIFTSHADER = `${DISABLED},use_vulkan_zero_initialize_workgroup_memory_extension`;
+/** Dawn counts subgroup matrices as an unsafe API, and by default hides f16 on NVIDIA's Vulkan driver. */
+const ENABLED_FOR_MIXED_PRECISION = 'enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia';
 const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
 const BROWSER_COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const BROWSER_FOLDERS = ['/usr/lib/chromium', '/usr/lib64/chromium-browser', '/usr/lib/chromium-browser', '/opt/google/chrome'];
 
-/** Dawn crashes if an instance is collected while its devices live. */
-const instances: GPU[] = [];
+/** By their toggles. Dawn crashes if an instance is collected while its devices live. */
+const instances = new Map<string, GPU>();
+let usesSwiftShader = false;
 
 async function loadDawn(): Promise<(options: string[]) => GPU> {
   const dawn = await import('webgpu').catch((cause: unknown) => {
@@ -41,16 +45,24 @@ function preloadVulkanLoader(folder: string): void {
   }
 }
 
-export async function requestDawnAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter> {
+async function instanceForFlags(): Promise<GPU> {
+  const toggles = [usesSwiftShader ? DISABLED_ON_SWIFTSHADER : DISABLED];
+  if (flag('WEBGPU_CUSTOM_MIXED_PRECISION')) toggles.push(ENABLED_FOR_MIXED_PRECISION);
   const create = await loadDawn();
-  if (instances.length === 0) instances.push(create([DISABLED]));
-  let adapter = await instances[instances.length - 1].requestAdapter(options);
+  const instance = instances.get(toggles.join()) ?? create(toggles);
+  instances.set(toggles.join(), instance);
+  return instance;
+}
+
+export async function requestDawnAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter> {
+  const request = async (): Promise<GPUAdapter|null> => (await instanceForFlags()).requestAdapter(options);
+  let adapter = await request();
   const swiftShader = adapter === null ? findSwiftShader() : undefined;
   if (swiftShader !== undefined) {
     process.env.VK_DRIVER_FILES = process.env.VK_ICD_FILENAMES = swiftShader;
     preloadVulkanLoader(dirname(swiftShader));
-    instances.push(create([DISABLED_ON_SWIFTSHADER]));
-    adapter = await instances[instances.length - 1].requestAdapter(options);
+    usesSwiftShader = true;
+    adapter = await request();
   }
   if (adapter === null) {
     throw new Error('Dawn found no GPU, and no Chromium whose software adapter it could use. Install a GPU driver, or Chromium.');
@@ -63,7 +75,5 @@ export async function requestDawnAdapter(options: GPURequestAdapterOptions): Pro
 
 /** A device of the application's comes from its own instance, and may be the first that is seen here. */
 export async function dawnLanguageFeatures(): Promise<ReadonlySet<string>> {
-  const create = await loadDawn();
-  if (instances.length === 0) instances.push(create([DISABLED]));
-  return instances[instances.length - 1].wgslLanguageFeatures;
+  return (await instanceForFlags()).wgslLanguageFeatures;
 }

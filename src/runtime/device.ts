@@ -1,9 +1,11 @@
 /** Gets a device with the adapter's real limits, and describes it. */
-import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
+import {BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MixedPrecision, type SubgroupSizes} from '../device_profile';
 import {flag} from '../flags';
 import type {SyncReader} from './read_back';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
+const SUBGROUP_MATRIX = 'chromium-experimental-subgroup-matrix' as GPUFeatureName;
+const MIXED_PRECISION_FEATURES: readonly GPUFeatureName[] = ['shader-f16', SUBGROUP_MATRIX];
 const WANTED_LIMITS = [
   'maxBufferSize',
   'maxStorageBufferBindingSize',
@@ -26,17 +28,55 @@ export interface DeviceContext {
   readonly languageFeatures: ReadonlySet<string>;
 }
 
-export function requestDevice(adapter: GPUAdapter, defaultLimits: boolean): Promise<GPUDevice> {
-  if (defaultLimits) return adapter.requestDevice();
-  return adapter.requestDevice({
-    requiredFeatures: WANTED_FEATURES.filter(feature => adapter.features.has(feature)),
-    requiredLimits: Object.fromEntries(WANTED_LIMITS.map(name => [name, adapter.limits[name]])),
-  });
+/** Dawn's description of a kind of subgroup matrix, which WebGPU's types do not have yet. */
+interface SubgroupMatrixConfig {
+  readonly componentType: string;
+  readonly resultComponentType: string;
+  readonly M: number;
+  readonly N: number;
+  readonly K: number;
 }
 
-export function profileOf({limits, features, adapterInfo}: GPUDevice, language: ReadonlySet<string>): DeviceProfile {
+/** Only the adapter lists its subgroup matrices: a device's own `adapterInfo` does not. */
+const matrixShapes = new WeakMap<GPUDevice, MatrixShape>();
+
+/** The largest subgroup matrix with f16 operands and f32 sums that the tiles can be cut into. */
+function matrixShapeOf(info: GPUAdapterInfo & {subgroupMatrixConfigs?: Iterable<SubgroupMatrixConfig>}): MatrixShape|undefined {
+  return [...info.subgroupMatrixConfigs ?? []]
+      .filter(config => config.componentType === 'f16' && config.resultComponentType === 'f32')
+      .filter(({M, N, K}) => [M, N, K].every(size => size === 8 || size === 16))
+      .sort((a, b) => b.M * b.N * b.K - a.M * a.N * a.K)
+      .map(({M, N, K}) => ({rows: M, columns: N, depth: K}))[0];
+}
+
+export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean): Promise<GPUDevice> {
+  if (defaultLimits) return adapter.requestDevice();
+  const wanted = [...WANTED_FEATURES, ...flag('WEBGPU_CUSTOM_MIXED_PRECISION') ? MIXED_PRECISION_FEATURES : []];
+  const device = await adapter.requestDevice({
+    requiredFeatures: wanted.filter(feature => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(WANTED_LIMITS.map(name => [name, adapter.limits[name]])),
+  });
+  const shape = device.features.has(SUBGROUP_MATRIX) ? matrixShapeOf(adapter.info) : undefined;
+  if (shape !== undefined) matrixShapes.set(device, shape);
+  return device;
+}
+
+function mixedPrecisionOf(device: GPUDevice, lanes: SubgroupSizes|null, threadsToFill: number): MixedPrecision|null {
+  if (!flag('WEBGPU_CUSTOM_MIXED_PRECISION') || !device.features.has('shader-f16')) return null;
+  const shape = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') ? matrixShapes.get(device) : undefined;
+  // The smallest tile takes four subgroups, and a workgroup may be limited to 256 threads.
+  const matrixUnits = shape === undefined || lanes === null || lanes.max > 64 ? null : {shape, lanes};
+  // On an H100, converting both operands pays for itself between 512³ and 1024³.
+  return {matrixUnits, leastWork: 8192 * threadsToFill, leastReuse: 128};
+}
+
+export function profileOf(device: GPUDevice, language: ReadonlySet<string>): DeviceProfile {
+  const {limits, features, adapterInfo} = device;
   // Without subgroup_id, WGSL does not say which threads share a subgroup.
   const hasSubgroups = features.has('subgroups') && language.has('subgroup_id') && flag('WEBGPU_CUSTOM_SUBGROUPS');
+  const subgroups = hasSubgroups ? {min: adapterInfo.subgroupMinSize ?? 4, max: adapterInfo.subgroupMaxSize ?? 128} : null;
+  // WebGPU does not tell a device's size, and the vendor is the only hint.
+  const threadsToFill = adapterInfo.vendor === 'nvidia' ? 65536 : BASELINE_PROFILE.threadsToFill;
   return {
     maxBindings: Math.min(limits.maxStorageBuffersPerShaderStage, MOST_BINDINGS),
     // Buffers are padded to 16 bytes.
@@ -44,8 +84,8 @@ export function profileOf({limits, features, adapterInfo}: GPUDevice, language: 
     maxWorkgroupBytes: limits.maxComputeWorkgroupStorageSize,
     maxWorkgroupsPerDimension: limits.maxComputeWorkgroupsPerDimension,
     uniformAlignment: limits.minUniformBufferOffsetAlignment,
-    // WebGPU does not tell a device's size, and the vendor is the only hint.
-    threadsToFill: adapterInfo.vendor === 'nvidia' ? 65536 : BASELINE_PROFILE.threadsToFill,
-    subgroups: hasSubgroups ? {min: adapterInfo.subgroupMinSize ?? 4, max: adapterInfo.subgroupMaxSize ?? 128} : null,
+    threadsToFill,
+    subgroups,
+    mixedPrecision: mixedPrecisionOf(device, subgroups, threadsToFill),
   };
 }

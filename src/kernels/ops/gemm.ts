@@ -10,6 +10,7 @@ import {TiledGemmProgram} from '../../programs/gemm/tiled';
 import {tunableGemm} from '../../tuning/gemm_candidates';
 import {defaultGemmConfig} from '../../tuning/gemm_defaults';
 import type {DeviceDType} from '../../wgsl/syntax';
+import {halfGemm} from './half_gemm';
 import {reduce} from './reduce';
 import {runTuned} from './tuned';
 import {broadcastTo, fill, reshape} from './views';
@@ -22,6 +23,8 @@ export function productDType(a: Operand, b: Operand): DeviceDType {
 export function gemm(graph: Graph, problem: GemmProblem, a: Operand, b: Operand): Operand {
   const dtype = productDType(a, b);
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, problem.outputShape, 0, dtype);
+  const mixed = dtype === 'float32' ? halfGemm(graph, problem, a, b) : null;
+  if (mixed !== null) return mixed;
   return runTuned(graph, tunableGemm(problem, graph.profile), defaultGemmConfig(problem, graph.profile), [a, b], (config, inputs) => {
     const program = config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config);
     const result = runProgram(graph, program, inputs, dtype);
