@@ -12,7 +12,9 @@ import {nameOf} from '../tuning/choices';
 /** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
 const BURST_MS = 4;
 const MOST_REPEATS = 256;
-const ROUNDS = 3;
+/** A GPU lowers its clocks while it waits for the compiler. */
+const WAKE_UP_MS = 100;
+const ROUNDS = 4;
 /** A smaller gain may be noise. */
 const WORTHWHILE = 0.97;
 
@@ -56,11 +58,14 @@ export async function tune(graph: Graph, trial: Trial): Promise<void> {
     const variants = candidates.map(config => variantOf(graph, trial, config, inputs));
     // Queued together, they compile in parallel.
     await Promise.all(variants.map(variant => timeBurst(graph, variant, 1)));
-    const repeats = clamp(Math.round(BURST_MS / await timeBurst(graph, variants[0], 4)), 1, MOST_REPEATS);
+    let repeats = 1;
+    for (const end = util.now() + WAKE_UP_MS; util.now() < end;) {
+      repeats = clamp(Math.round(BURST_MS / await timeBurst(graph, variants[0], repeats)), 1, MOST_REPEATS);
+    }
     const times = variants.map(() => Infinity);
     for (let round = 0; round < ROUNDS; round++) {
       for (const [i, variant] of variants.entries()) {
-        const isHopeless = round > 0 && times[i] > 1.5 * Math.min(...times);
+        const isHopeless = i > 0 && round > 1 && times[i] > 1.5 * Math.min(...times);
         if (!isHopeless && graph.runtime.canRun(variant.plan)) times[i] = Math.min(times[i], await timeBurst(graph, variant, repeats));
       }
     }

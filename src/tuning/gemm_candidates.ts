@@ -4,10 +4,10 @@ import type {DeviceProfile} from '../device_profile';
 import type {GemmProblem, Side} from '../programs/gemm/problem';
 import {tiledSharedBytes} from '../programs/gemm/tiled';
 import {nameOf, type Tunable} from './choices';
-import {defaultGemmConfig, type GemmConfig, SHORTEST_SPLIT} from './gemm_defaults';
+import {defaultGemmConfig, type GemmConfig, mostSplits} from './gemm_defaults';
 
 /** Threads down and across, then each one's quads down and across. */
-const TILES = [[8, 16, 4, 2], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [16, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
+const TILES = [[8, 16, 4, 2], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [8, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
 const STAGING = [{tileDepth: 16, doubleBuffered: false}, {tileDepth: 8, doubleBuffered: true}];
 
 export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<GemmConfig> {
@@ -24,7 +24,7 @@ function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig
   const preset = defaultGemmConfig(problem, profile);
   const {loadFusion} = preset;
   const splitsFor = (threads: number): number[] =>
-      [1, clamp(Math.floor(profile.threadsToFill / threads), 1, Math.max(1, Math.floor(depth / SHORTEST_SPLIT)))];
+      [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
   const configs = [preset];
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
     if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;

@@ -11,7 +11,12 @@ export type GemmConfig = TiledConfig|DirectConfig;
 /** Below this many multiplications for each thread that fills the device, latency matters more than reuse. */
 const TILED_WORK_PER_THREAD = 1024;
 /** A split costs a second dispatch, and a write and a read of every partial result. */
-export const SHORTEST_SPLIT = 128;
+const SHORTEST_SPLIT = 128;
+const SHALLOW = 64;
+
+export function mostSplits(depth: number): number {
+  return Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
+}
 
 export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile): GemmConfig {
   const {batches, rows, columns, depth, a} = problem;
@@ -23,33 +28,43 @@ export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile):
   return (fitsTiles && (isLarge || gathersOften) ? tiledConfig : directConfig)(problem, profile, loadFusion);
 }
 
-function tiledConfig({batches, rows, columns, depth, a}: GemmProblem, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
-  const {threadsToFill} = profile;
+/** A tile's rows and columns, then those of one thread's block. */
+type Tile = readonly [number, number, number, number];
+
+function tileFor({batches, rows, columns, depth, a}: GemmProblem, {threadsToFill}: DeviceProfile): Tile {
   const outputs = batches * rows * columns;
-  const mostSplits = Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
-  // Blocks of 8x8 halve the shared loads of 4x4, where enough of them remain to fill the device.
-  const quads = Math.min(rows, columns) > 32 && outputs * Math.max(5, mostSplits) >= 64 * threadsToFill ? 2 : 1;
   const side = (size: number, sides: readonly number[]): number =>
       sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
-  const isShallow = quads === 2 && depth <= 64 && a.vectorized;
-  const tileRows = side(rows, quads === 1 ? [64, 32] : isShallow ? [64] : [128, 64]);
-  const isHuge = outputs >= 128 * threadsToFill && depth >= 256;
-  const tileColumns = side(columns, quads === 1 ? [64, 32, 16] : isHuge ? [128, 64] : [64]);
-  // Blocks of 16x8 need about 200 registers a thread, which only a large device is known to have.
-  const rowQuads =
-      tileRows * tileColumns === 128 * 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill ? 4 : quads;
-  const threads = outputs / (16 * rowQuads * quads);
-  const config = {
+  // Blocks of 8x8 halve the shared loads of 4x4, where enough of them remain to fill the device.
+  if (Math.min(rows, columns) <= 32 || outputs * Math.max(5, mostSplits(depth)) < 64 * threadsToFill) {
+    return [side(rows, [64, 32]), side(columns, [64, 32, 16]), 4, 4];
+  }
+  // Most of a shallow product's time is its stores, which more and lighter threads overlap better.
+  if (depth <= SHALLOW && a.vectorized) return [64, 64, 8, 4];
+  const tileRows = side(rows, [128, 64]);
+  if (outputs < 128 * threadsToFill || depth < 256 || side(columns, [128, 64]) === 64) return [tileRows, 64, 8, 8];
+  // Blocks of 16x8 need so many registers that only a device known to be large gets them.
+  const isRoomy = tileRows === 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill;
+  return [tileRows, 128, isRoomy ? 16 : 8, 8];
+}
+
+function tiledConfig(problem: GemmProblem, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
+  const {batches, rows, columns, depth} = problem;
+  const [tileRows, tileColumns, blockRows, blockColumns] = tileFor(problem, profile);
+  const threads = batches * rows * columns / (blockRows * blockColumns);
+  const takesShortSteps = blockRows === 8 && depth < 256;
+  const config: TiledConfig = {
     kind: 'tiled',
-    rowThreads: tileRows / 4 / rowQuads,
-    columnThreads: tileColumns / 4 / quads,
-    rowQuads,
-    columnQuads: quads,
-    // Shared memory limits how many workgroups run at once, so two pages go with half the depth.
-    ...quads === 2 && depth < 256 && !isShallow ? {tileDepth: 8, doubleBuffered: true} : {tileDepth: 16, doubleBuffered: false},
-    splits: clamp(Math.floor(threadsToFill / (2 * threads)), 1, mostSplits),
+    rowThreads: tileRows / blockRows,
+    columnThreads: tileColumns / blockColumns,
+    rowQuads: blockRows / 4,
+    columnQuads: blockColumns / 4,
+    tileDepth: takesShortSteps ? 8 : 16,
+    // Shared memory limits how many workgroups run at once, so two pages go only with short steps.
+    doubleBuffered: takesShortSteps && blockColumns === 8,
+    splits: clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth)),
     loadFusion,
-  } as const;
+  };
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }
 
