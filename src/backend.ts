@@ -180,6 +180,11 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   /** GPU time from timestamp queries; on a device without them, the time until the GPU is done. */
   override time(f: () => void): Promise<BackendTimingInfo> {
+    if (this.graph.recorder !== null) {
+      // A profile or debug mode times every kernel, and a trace runs none.
+      f();
+      return Promise.resolve({kernelMs: 0});
+    }
     this.flush();
     const run = (): void => {
       f();

@@ -1,6 +1,7 @@
 /** `capture`: replays a function's GPU work without running its JavaScript. */
 import {backend as activeBackend, engine, Tensor, type TensorContainer, tidy} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
+import {withoutEviction} from '../graph/structural_table';
 import type {Recording} from './recording';
 import {refuse, rehearse, trace, type Traceable} from './trace';
 
@@ -56,8 +57,9 @@ export function capture<Inputs extends Tensor[], Result extends TensorContainer|
     if (!(backend instanceof WebGPUCustomBackend) || backend.graph.recorder !== null || engine().isTapeOn()) {
       return tidy(() => fn(...inputs) as TensorContainer) as Result;
     }
-    if (recordings.get(key)?.backend !== backend) forget(key);
-    const recording = recordings.get(key) ?? record(backend, fn as unknown as Traceable, inputs);
+    const known = recordings.get(key);
+    if (known !== undefined && (known.backend !== backend || known.mayBeStale)) forget(key);
+    const recording = recordings.get(key) ?? withoutEviction(() => record(backend, fn as unknown as Traceable, inputs));
     recordings.delete(key);
     recordings.set(key, recording);
     if (recordings.size > MAX_RECORDINGS) forget(recordings.keys().next().value as string);

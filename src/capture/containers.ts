@@ -1,4 +1,4 @@
-/** Walks what a function returns: a tensor, or arrays and plain objects of them. */
+/** Walks what a function returns: a tensor, or arrays, objects and maps of them. */
 import {Tensor} from '@tensorflow/tfjs-core';
 
 /** A copy of `container` in which `replace` has had every leaf for which `isLeaf` holds. */
@@ -7,6 +7,8 @@ export function mapLeaves<Leaf>(
   if (isLeaf(container)) return replace(container);
   if (Array.isArray(container)) return container.map(item => mapLeaves(item, isLeaf, replace));
   if (typeof container !== 'object' || container === null) return container;
+  if (container instanceof Map) return new Map([...container].map(([key, item]) => [key, mapLeaves(item, isLeaf, replace)]));
+  if (ArrayBuffer.isView(container)) return container;
   return Object.fromEntries(Object.entries(container).map(([key, item]) => [key, mapLeaves(item, isLeaf, replace)]));
 }
 

@@ -1,12 +1,13 @@
 /** A function's GPU work as one plan, and its replay on new inputs. */
-import {engine, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../arithmetic';
 import type {WebGPUCustomBackend} from '../backend';
 import type {Operand} from '../graph/operand';
 import type {NumericArray, Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {mapLeaves} from './containers';
-import {assign} from './variables';
+import {countSteps} from './optimizer_steps';
+import {assign, newestVariableId} from './variables';
 
 /** An operand as the slots of its parts. */
 export class Slots {
@@ -24,6 +25,7 @@ export interface RecordedWork {
   readonly inputs: readonly Slots[];
   readonly variablesRead: ReadonlyMap<Variable, Slots>;
   readonly variablesWritten: ReadonlyMap<Variable, Slots>;
+  readonly optimizerSteps: readonly Optimizer[];
   /** What the function returned, with Slots in place of tensors. */
   readonly result: unknown;
 }
@@ -39,15 +41,28 @@ function sameConstant(a: Value, b: Value|undefined): boolean {
 }
 
 export class Recording {
+  private readonly newestVariable = newestVariableId();
+
   constructor(readonly backend: WebGPUCustomBackend, private readonly work: RecordedWork) {
     for (const value of work.constants.values()) backend.graph.hold(value);
+  }
+
+  /** An optimizer's setWeights makes new variables for its slots and leaves the old ones, which a replay would go on with. */
+  get mayBeStale(): boolean {
+    const {variablesRead, variablesWritten} = this.work;
+    if (variablesWritten.size > 0 && newestVariableId() > this.newestVariable) return true;
+    for (const variable of variablesRead.keys()) {
+      if (variable.isDisposed) return true;
+    }
+    return false;
   }
 
   /** Why a replay of this would not do what `other` did, or null. */
   differenceFrom({work: other}: Recording): string|null {
     const {work} = this;
     const outline = ({inputs, variablesRead, variablesWritten, result}: RecordedWork): string => JSON.stringify(
-        [inputs, result, ...[variablesRead, variablesWritten].map(map => [...map].map(([variable, slots]) => [variable.id, slots]))]);
+        [inputs, result, ...[variablesRead, variablesWritten].map(map => [...map].map(([variable, slots]) => [variable.id, slots]))],
+        (_, item: unknown) => item instanceof Map ? [...item] : item);
     if (!sameNumbers(work.signature, other.signature) || outline(work) !== outline(other)) {
       return 'two calls with the same inputs ran different ops or returned different things';
     }
@@ -63,7 +78,7 @@ export class Recording {
     const values = new Array<Value>(work.slots.length);
     const pending: Value[] = [];
     const bind = (tensor: Tensor, {real, imag}: Slots): void => {
-      if (tensor.isDisposed) throw new Error('capture cannot replay this function: one of its inputs or variables is disposed.');
+      if (tensor.isDisposed) throw new Error('capture cannot replay this function: one of its inputs is disposed.');
       const data = backend.operandOf(tensor);
       values[real] = data.value;
       if (data.value.operation !== null) pending.push(data.value);
@@ -87,6 +102,7 @@ export class Recording {
       if (!variable.isDisposed) assign(backend, variable, data);
     }
     for (const handle of held) backend.disposeData(handle);
+    countSteps(work.optimizerSteps, 1);
     return result;
   }
 

@@ -1,5 +1,5 @@
 /** Runs a function on placeholders, which have no data, to learn what it would compute. Variables end as they began. */
-import {engine, type Tensor, tidy, type Variable} from '@tensorflow/tfjs-core';
+import {clone, engine, type Optimizer, type Tensor, tidy, type Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
@@ -19,7 +19,8 @@ export function rehearse(backend: WebGPUCustomBackend, fn: Traceable, inputs: re
   const journal = new VariableJournal(backend);
   try {
     tidy(() => {
-      const result = fn(...inputs);
+      // Clones, because it may dispose its inputs.
+      const result = fn(...inputs.map(input => clone(input)));
       if (!(result instanceof Promise)) return;
       // It goes on with tensors that are about to be disposed, and the refusal is the error to show.
       result.catch(() => undefined);
@@ -80,11 +81,12 @@ class Tracer {
     const inputs = operands.map(data => this.placeholderFor(data));
     const variables = new Map(journal.variables.map(variable => [variable, this.placeholderFor(backend.operandOf(variable))]));
     for (const [variable, data] of variables) assign(backend, variable, data);
+    const known = journal.size;
     let recording!: Recording;
     tidy(() => {
       const result = refusingRandomness(() => fn(...inputs.map(data => engine().makeTensorFromTensorInfo(backend.tensorInfoOf(data)))));
-      if (journal.variables.length > variables.size) refuse('it creates a variable on every call');
-      recording = this.plan(result, inputs, variables);
+      if (journal.size > known) refuse('it creates a variable on every call');
+      recording = this.plan(result, inputs, variables, [...journal.optimizerSteps]);
     });
     return recording;
   }
@@ -115,7 +117,9 @@ class Tracer {
     return {...data, value: stand(data.value), imag: data.imag === null ? null : stand(data.imag)};
   }
 
-  private plan(returned: unknown, inputs: readonly Operand[], variables: ReadonlyMap<Variable, Operand>): Recording {
+  private plan(
+      returned: unknown, inputs: readonly Operand[], variables: ReadonlyMap<Variable, Operand>,
+      optimizerSteps: readonly Optimizer[]): Recording {
     const {backend} = this;
     const written = [...variables].filter(([variable]) => !variable.isDisposed)
         .map(([variable, before]) => ({variable, before, after: backend.operandOf(variable)}))
@@ -137,7 +141,8 @@ class Tracer {
     const values = [...slotOf.keys()];
     const constants = new Map([...values.entries()].filter(([, value]) => value.operation === null && !this.placeholders.has(value)));
     const slots = values.map(({size, dtype}) => ({size, dtype}));
+    const {signature} = snapshot;
     return new Recording(
-        backend, {plan, signature: snapshot.signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, result});
+        backend, {plan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, optimizerSteps, result});
   }
 }

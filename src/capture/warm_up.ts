@@ -1,9 +1,8 @@
 /** `warmUp`: compiles what a function needs before its first real call. */
-import {backend as activeBackend, engine, Variable} from '@tensorflow/tfjs-core';
+import {backend as activeBackend, engine, tensor_util, type TensorContainer, Variable} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
 import {type Trial, trialObservers} from '../kernels/ops/tuned';
 import type {Pipeline} from '../runtime/pipeline_cache';
-import {isTensor, mapLeaves} from './containers';
 import {tune} from './tune';
 import {VariableJournal} from './variables';
 
@@ -24,7 +23,9 @@ function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): Promise
   const discard = (result: unknown): void => {
     backend.graph.computeAll();
     backend.graph.runtime.submitWhenCompiled();
-    mapLeaves(result, isTensor, tensor => tensor.id > firstId && !tensor.kept && !(tensor instanceof Variable) && tensor.dispose());
+    for (const tensor of tensor_util.getTensorsInContainer(result as TensorContainer)) {
+      if (tensor.id > firstId && !tensor.kept && !(tensor instanceof Variable)) tensor.dispose();
+    }
   };
   let result: unknown;
   engine().startScope('warmUp');
@@ -33,7 +34,7 @@ function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): Promise
     result = fn();
   } finally {
     // An asynchronous function still needs what it has made so far.
-    engine().endScope((result instanceof Promise ? [...scope.track] : result) as never);
+    engine().endScope((result instanceof Promise ? [...scope.track] : result) as TensorContainer);
   }
   if (result instanceof Promise) return result.then(discard);
   discard(result);

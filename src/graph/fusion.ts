@@ -92,8 +92,9 @@ class Fusion {
 
   private addToLoad(slot: number): void {
     const node = this.nodes[slot];
-    if (node.operation?.kind === 'program') node.inputs.filter(input => this.terms[input].hasArithmetic).forEach(input =>
-        this.place(input));
+    if (node.operation?.kind === 'program') {
+      node.inputs.filter(input => this.terms[input].arithmetic > 0).forEach(input => this.place(input));
+    }
     this.terms[slot] = computing(slot, node, this.fit(node.inputs, MAX_TERM_COST));
   }
 
@@ -103,7 +104,10 @@ class Fusion {
     const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
     for (const input of inputs) {
       if (this.computedInLoads.has(input)) continue;
-      if (fusion === 'none' || (fusion === 'views' && this.terms[input].hasArithmetic)) this.place(input);
+      const {arithmetic} = this.terms[input];
+      // Two copies of a * b + c may round differently, and the gradient of a maximum looks for it by equality.
+      const mustMatch = program.picksElements && arithmetic > 1 && (this.users[input].length > 1 || this.nodes[input].keep !== Keep.No);
+      if (fusion === 'none' || (fusion === 'views' && arithmetic > 0) || mustMatch) this.place(input);
     }
     const loads = this.fit(inputs, MAX_GROUP_COST);
     if (program.atomic) {

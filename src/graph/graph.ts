@@ -98,12 +98,13 @@ export class Graph {
 
   hold(value: Value): void {
     value.holders++;
+    if (value.isPinned) this.setPinned(value, false);
   }
 
   release(value: Value): void {
     if (--value.holders > 0) return;
     if (value.users === 0) this.discard(value);
-    else if (value.operation === null) this.pinnedBytes += value.size * 4;
+    else if (value.operation === null) this.setPinned(value, true);
     // Not left to discard: a pending copy uses its source, so each would keep the other.
     this.forgetHalfCopy(value);
   }
@@ -131,6 +132,7 @@ export class Graph {
     if ((startsDispatch && this.freshPrograms >= PROGRAMS_PER_BATCH) || this.fresh.length >= MAX_PENDING_VALUES ||
         this.pinnedBytes > MAX_PINNED_BYTES) {
       this.computeFrontier([]);
+      if (this.pinnedBytes > MAX_PINNED_BYTES) this.computeAll();
       this.runtime.submitWhenCompiled();
     }
   }
@@ -169,7 +171,7 @@ export class Graph {
       leftovers.push(value);
       if (value.users > 0) continue;
       let source = value;
-      while (source.operation?.kind === 'view' && this.pinnedBytes <= MAX_PINNED_BYTES) source = source.inputs[0];
+      while (source.operation?.kind === 'view') source = source.inputs[0];
       if (source.operation !== null) targets.push(source);
     }
     this.compute(targets);
@@ -207,6 +209,11 @@ export class Graph {
     this.recipes.clear();
   }
 
+  private setPinned(value: Value, isPinned: boolean): void {
+    if (value.isPinned !== isPinned) this.pinnedBytes += value.size * (isPinned ? 4 : -4);
+    value.isPinned = isPinned;
+  }
+
   private flushAtEndOfTask(): void {
     this.endOfTask = null;
     try {
@@ -231,7 +238,7 @@ export class Graph {
       for (const slot of plan.outputs) this.release(values[slot]);
     }
     this.fresh = [];
-    this.freshBeforeKernel = this.freshPrograms = this.pinnedBytes = 0;
+    this.freshBeforeKernel = this.freshPrograms = 0;
     this.readsForeignBuffer = false;
   }
 
@@ -253,6 +260,7 @@ export class Graph {
     for (let value: Value|undefined = first; value !== undefined; value = unneeded.pop()) {
       if (value.buffer !== null) this.runtime.pool.release(value.buffer);
       value.buffer = null;
+      this.setPinned(value, false);
       this.detach(value, unneeded);
     }
   }

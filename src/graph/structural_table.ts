@@ -3,6 +3,7 @@
 const tokens: unknown[] = [];
 let tokenCount = 0;
 let hash = 0;
+let evictionPauses = 0;
 
 function push(token: unknown, code: number): void {
   tokens[tokenCount++] = token;
@@ -61,7 +62,7 @@ export class StructuralTable<T> {
     }
     const keyTokens = tokens.slice(0, tokenCount);
     const value = create();
-    if (++this.count > this.capacity) {
+    if (++this.count > this.capacity && evictionPauses === 0) {
       this.buckets.clear();
       this.count = 1;
     }
@@ -70,8 +71,18 @@ export class StructuralTable<T> {
   }
 }
 
+/** Within `work`, equal keys are sure to find the same value, however many there are. */
+export function withoutEviction<T>(work: () => T): T {
+  evictionPauses++;
+  try {
+    return work();
+  } finally {
+    evictionPauses--;
+  }
+}
+
 /** Remembers a pure function's results by the content of its arguments. */
 export function memoize<Args extends unknown[], T>(fn: (...args: Args) => T): (...args: Args) => T {
-  const table = new StructuralTable<T>(4096);
+  const table = new StructuralTable<T>(16384);
   return (...args) => table.getOrCreate(args, () => fn(...args));
 }

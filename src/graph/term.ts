@@ -15,11 +15,12 @@ export interface Term {
   readonly reads: readonly Read[];
   /** Operations in the expression. */
   readonly cost: number;
-  readonly hasArithmetic: boolean;
+  /** How many of them are not views. */
+  readonly arithmetic: number;
 }
 
 export function referenceTo(slot: number, node: GraphNode): Term {
-  return {slot, args: null, reads: node.isHostScalar ? [] : [{slot, via: 'index'}], cost: 0, hasArithmetic: false};
+  return {slot, args: null, reads: node.isHostScalar ? [] : [{slot, via: 'index'}], cost: 0, arithmetic: 0};
 }
 
 export function computing(slot: number, {operation}: GraphNode, args: readonly Term[]): Term {
@@ -30,7 +31,7 @@ export function computing(slot: number, {operation}: GraphNode, args: readonly T
     if (!reads.some(other => other.slot === read.slot && other.via === via)) reads.push({slot: read.slot, via});
   }
   const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);
-  return {slot, args, reads, cost, hasArithmetic: map === null || args.some(arg => arg.hasArithmetic)};
+  return {slot, args, reads, cost, arithmetic: args.reduce((sum, arg) => sum + arg.arithmetic, map === null ? 1 : 0)};
 }
 
 export function slotsReadBy(terms: readonly Term[]): Set<number> {

@@ -29,6 +29,8 @@ export class Value {
   users = 0;
   /** Its f16 copy for mixed precision, which it holds for as long as it is held itself. */
   halfCopy: Value|null = null;
+  /** Whether its data is kept only for pending values, and is counted as such. */
+  isPinned = false;
   /** Its place in the snapshot that last visited it. */
   visit = 0;
   slot = 0;

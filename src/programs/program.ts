@@ -52,6 +52,8 @@ export interface WebGPUProgram {
   readonly arrays?: readonly NamedArray[];
   /** Uniforms whose numbers are the bits of host scalars: the inputs after those in `variableNames`. */
   readonly patchedFields?: readonly PatchedField[];
+  /** Its results are elements of its input, as a maximum is. */
+  readonly picksElements?: boolean;
   getUniforms?(): Uniforms;
   /** WGSL that defines `main()`, `main(index: i32)` or `main(group: vec3<i32>, local: i32)`. */
   getUserCode(): string;

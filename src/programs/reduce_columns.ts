@@ -51,6 +51,10 @@ export class ReduceColumnsProgram implements WebGPUProgram {
     return true;
   }
 
+  get picksElements(): boolean {
+    return this.pass.reducer.picksElements === true;
+  }
+
   get holdsUserCode(): boolean {
     return this.pass.reducer.holdsUserCode === true;
   }

@@ -54,6 +54,10 @@ export class ReduceRowsProgram implements WebGPUProgram {
     return true;
   }
 
+  get picksElements(): boolean {
+    return this.passes[0].reducer.picksElements === true;
+  }
+
   get holdsUserCode(): boolean {
     return this.passes[0].reducer.holdsUserCode === true;
   }

@@ -18,6 +18,7 @@ export interface Reducer {
   /** WGSL functions that the expressions call. Their names end in `$`, which becomes the id of the pass. */
   readonly functions?: string;
   readonly holdsUserCode?: boolean;
+  readonly picksElements?: boolean;
 }
 
 export const INT_MIN = 'i32(-2147483648)';
@@ -39,10 +40,10 @@ export function builtInReducer(name: ReductionName, input: DeviceDType): Reducer
     case 'prod':
       return simple(counted, '1', 'a * b');
     case 'max':
-      return isFloat ? simple(input, '-infinity()', 'maxOrNan(a, b)') :
+      return isFloat ? {...simple(input, '-infinity()', 'maxOrNan(a, b)'), picksElements: true} :
                        simple(input, input === 'bool' ? '0' : INT_MIN, 'max(a, b)');
     case 'min':
-      return isFloat ? simple(input, 'infinity()', 'minOrNan(a, b)') :
+      return isFloat ? {...simple(input, 'infinity()', 'minOrNan(a, b)'), picksElements: true} :
                        simple(input, input === 'bool' ? '1' : INT_MAX, 'min(a, b)');
     case 'maxOfNumbers':
       return isFloat ? {...simple(input, '-infinity()', 'max(a, b)'), map: 'select(x, -infinity(), isNan(x))'} :

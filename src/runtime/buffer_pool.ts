@@ -1,6 +1,7 @@
 /** Storage buffers, reused whole and by size class. */
 import {floorPowerOfTwo, roundUp} from '../arithmetic';
 import {catchGpuErrors, type Check, NO_CHECKS} from './checks';
+import {OldestFirst} from './oldest_first';
 
 type Ownership = 'pooled'|'borrowed'|'lent';
 
@@ -43,8 +44,8 @@ export class BufferPool {
   private clock = 0;
   private readonly all = new Set<DeviceBuffer>();
   private readonly returned: DeviceBuffer[] = [];
-  /** By size, oldest buffer last. Taking the oldest gives a repeated frame the same buffers, and so its bind groups. */
-  private readonly free = new Map<number, DeviceBuffer[]>();
+  /** By size. Taking the oldest gives a repeated frame the same buffers, and so its bind groups. */
+  private readonly free = new Map<number, OldestFirst<DeviceBuffer>>();
 
   constructor(private readonly device: GPUDevice, private readonly maxBytes: number) {}
 
@@ -79,10 +80,8 @@ export class BufferPool {
     this.bytesPooled += buffer.bytes;
     buffer.lastUse = ++this.clock;
     let free = this.free.get(buffer.bytes);
-    if (free === undefined) this.free.set(buffer.bytes, free = []);
-    let index = free.length;
-    for (; index > 0 && free[index - 1].id < buffer.id; index--) free[index] = free[index - 1];
-    free[index] = buffer;
+    if (free === undefined) this.free.set(buffer.bytes, free = new OldestFirst());
+    free.push(buffer);
   }
 
   /** Destroys the buffers that have been free longest. No unsubmitted work may use one. */
@@ -90,12 +89,16 @@ export class BufferPool {
     while (this.returned.length > 0) this.destroy(this.returned.pop() as DeviceBuffer);
     const allowed = Math.max(ALWAYS_POOLED_BYTES, POOLED_PER_PEAK * this.peakBytesInUse);
     if (this.bytesPooled <= allowed) return;
-    for (const buffer of [...this.free.values()].flat().sort((a, b) => a.lastUse - b.lastUse)) {
+    for (const buffer of [...this.free.values()].flatMap(free => free.items).sort((a, b) => a.lastUse - b.lastUse)) {
       if (this.bytesPooled <= allowed * 0.75) break;
       this.bytesPooled -= buffer.bytes;
       this.destroy(buffer);
     }
-    for (const [size, free] of this.free) this.free.set(size, free.filter(buffer => this.all.has(buffer)));
+    for (const free of this.free.values()) {
+      for (const buffer of free.items.splice(0)) {
+        if (this.all.has(buffer)) free.push(buffer);
+      }
+    }
   }
 
   dispose(): void {

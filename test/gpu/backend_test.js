@@ -61,6 +61,13 @@ describeOnBothDevices('the backend', () => {
     assertValues(await onCpu.add(onGpu).data(), [-3, -6]);
   });
 
+  it('does not let small kept slices pin their large sources without bound', () => {
+    const before = tf.memory().numBytesInGPU;
+    const kept = Array.from({length: 40}, () => tf.tidy(() => tf.tensor1d(new Float32Array(2 ** 20)).slice(5, 4)));
+    expect(tf.memory().numBytesInGPU - before).toBeLessThan(80 * 2 ** 20);
+    assertValues(tf.concat(kept).dataSync(), new Float32Array(160));
+  });
+
   it('adds a thousand tensors', async () => {
     assertValues(await tf.addN(Array.from({length: 1000}, (_, i) => tf.tensor1d([i, 1], 'int32'))).data(), [499500, 1000]);
   });

@@ -73,6 +73,44 @@ describeOnGpu('capture', {WEBGPU_CPU_FORWARD: true}, () => {
     expect(await Promise.all([...results, a, b].map(listOf))).toEqual([[3], [21], [3], [1], [10]]);
   });
 
+  it('steps once a variable that another backend still holds', async () => {
+    await tf.setBackend('cpu');
+    const [stepped, warmed] = [0, 0].map(value => tf.variable(tf.scalar(value)));
+    await tf.setBackend(BACKEND);
+    capture(x => void stepped.assign(stepped.add(x)))(tf.scalar(1));
+    await warmUp(() => void warmed.assign(warmed.add(1)));
+    expect(await Promise.all([stepped, warmed].map(listOf))).toEqual([[1], [0]]);
+  });
+
+  it('counts an optimizer\'s steps, and goes on from a restored checkpoint', async () => {
+    const resumed = async wrap => {
+      const optimizer = tf.train.adam(0.02);
+      const {variables, step} = learner(optimizer);
+      const model = {variables, step: wrap(step)};
+      await train(model, 2);
+      const checkpoint = (await optimizer.getWeights()).map(({name, tensor}) => ({name, tensor: tensor.clone()}));
+      await train(model, 2);
+      await optimizer.setWeights(checkpoint);
+      return [...await train(model, 2), optimizer.iterations];
+    };
+    assertValues(await resumed(capture), await resumed(step => step), 1e-5);
+  });
+
+  it('records under a profile, with any number of ops, and when the function disposes its input', async () => {
+    const step = capture(x => {
+      const result = new Map([['y', x.slice(3, 2).add(1)]]);
+      x.dispose();
+      return result;
+    });
+    const {result} = await tf.profile(() => step(tf.range(0, 40)));
+    expect(await listOf(result.get('y'))).toEqual([4, 5]);
+    const manyViews = capture(x => {
+      for (let i = 0; i < 17000; i++) x.slice(i, 2).dispose();
+      return x.slice(3, 2).add(1);
+    });
+    expect(await listOf(manyViews(tf.range(0, 17001)))).toEqual([4, 5]);
+  });
+
   let counter = 0;
   let state = null;
   const REFUSED = {

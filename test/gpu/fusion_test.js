@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture} from 'tfjs-backend-webgpu-custom';
-import {assertSameResults, BACKEND, countWork, describeOnBothDevices, describeOnGpu, resultsOn} from '../support/backends.js';
+import {assertSameResults, assertValues, BACKEND, countWork, describeOnBothDevices, describeOnGpu, resultsOn} from '../support/backends.js';
 import {random} from '../support/inputs.js';
 
 /** Checks the values too, because a dispatch count alone would pass with work left out. */
@@ -62,6 +62,14 @@ describeOnBothDevices('fusion', () => {
       tf.conv2d(tf.depthwiseConv2d(x, depthwise, 2, 'same').add(bias).relu6(), pointwise, 1, 'same').relu());
     expect(await dispatchesOf([[2, 7, 6, 8], [3, 3, 8, 1], [8], [1, 1, 8, 12]], step)).toBe(1);
     step.dispose();
+  });
+
+  it('computes once what a maximum is compared with, so that its gradient finds it', async () => {
+    const shifted = (x, scale, offset) => x.mul(scale).add(offset);
+    const isLargest = t => t.equal(t.max(0, true));
+    expect(await dispatchesOf([[40, 8], [8], [8]], (...inputs) => isLargest(shifted(...inputs)))).toBe(3);
+    const found = tf.tidy(() => tf.grad(x => shifted(x, random([512], 1), random([512], 2)).max(0).sum())(random([9, 512])).abs().max(0));
+    assertValues(await found.data(), await random([512], 1).abs().data());
   });
 
   it('never computes a dead value', async () => {
