@@ -1,0 +1,40 @@
+/** Specs for the shader paths that only some adapters can run. With REQUIRE_EVERY_PATH set, a missing one is a failure. */
+import * as tf from '@tensorflow/tfjs-core';
+
+/** Whether a device's profile leads to each path, and what the path's shaders contain. */
+export const PATHS = {
+  subgroups: {name: 'subgroups', isOffered: profile => profile.subgroups !== null, marker: /subgroupShuffle\w*\(/},
+  f16: {name: 'f16', isOffered: profile => profile.mixedPrecision !== null, marker: /vec4<f16>/},
+  subgroupMatrix: {
+    name: 'subgroup matrices',
+    isOffered: profile => Boolean(profile.mixedPrecision?.matrixUnits),
+    marker: /subgroupMatrixMultiplyAccumulate/,
+  },
+};
+
+const reported = new Set();
+
+/** Whether the active backend can run a path. If not, it says so once. */
+function isOffered(path) {
+  if (path.isOffered(tf.backend().graph.profile)) return true;
+  if (globalThis.process?.env.REQUIRE_EVERY_PATH) throw new Error(`This adapter does not offer ${path.name}.`);
+  if (!reported.has(path.name)) console.log(`not run: the specs for ${path.name}, which this adapter does not offer`);
+  reported.add(path.name);
+  expect().nothing();
+  return false;
+}
+
+/** Like `it`, where the adapter offers the path. */
+export function itWhereOffered(path, name, body) {
+  it(name, () => isOffered(path) ? body() : undefined);
+}
+
+/** Like `itWhereOffered`, and fails unless a shader of the path ran. */
+export function itOnPath(path, name, body) {
+  itWhereOffered(path, name, async () => {
+    const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
+    await body();
+    const didRun = run.calls.allArgs().some(([plan]) => plan.steps.some(step => path.marker.test(step.code)));
+    expect(didRun).withContext(`a shader with ${path.name} ran`).toBeTrue();
+  });
+}
