@@ -1,4 +1,4 @@
-/** Starts either backend over Dawn, with the same toggles and each one's default flags. */
+/** Starts either backend over Dawn, with the same toggles and each one's default flags, unless a row asks for others. */
 import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-backend-cpu';
 import 'tfjs-backend-webgpu-custom/node';
@@ -26,7 +26,8 @@ function trackMemory(device) {
   return memory;
 }
 
-export async function startEngine(name) {
+export async function startEngine(name, customFlags = {}) {
+  if (name === CUSTOM) for (const [flag, value] of Object.entries(customFlags)) tf.env().set(flag, value);
   if (name === STOCK) {
     Object.defineProperty(globalThis, 'navigator', {value: {gpu: {requestAdapter: requestDawnAdapter}}, configurable: true});
     require('@tensorflow/tfjs-backend-webgpu');

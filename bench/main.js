@@ -9,13 +9,14 @@ import {parseArgs} from 'node:util';
 import * as tf from '@tensorflow/tfjs-core';
 import {CUSTOM, startEngine, STOCK} from './engines.js';
 import {formatReport} from './report.js';
+import {MIXED_PRECISION_ROWS} from './rows/mixed_precision.js';
 import {MODEL_ROWS} from './rows/models.js';
 import {OPERATOR_ROWS} from './rows/operators.js';
 import {REDUCTION_ROWS} from './rows/reductions.js';
 import {SWEEP_ROWS} from './rows/sweep.js';
 import {TRAINING_ROWS} from './rows/training.js';
 
-const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...REDUCTION_ROWS, ...SWEEP_ROWS];
+const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...REDUCTION_ROWS, ...SWEEP_ROWS, ...MIXED_PRECISION_ROWS];
 const REFERENCES = 'build/references';
 const USAGE = `npm run bench -- [--filter REGEX] [--json FILE] [--budget MS] [--no-stock] [--references-only]
   --filter           only rows whose "group/name" matches
@@ -25,7 +26,7 @@ const USAGE = `npm run bench -- [--filter REGEX] [--json FILE] [--budget MS] [--
   --references-only  only compute the cpu backend's results, which are kept in ${REFERENCES}`;
 
 const idOf = row => `${row.group}/${row.name}`;
-const referencePath = row => `${REFERENCES}/${createHash('sha1').update(idOf(row)).digest('hex').slice(0, 12)}.json`;
+const referencePath = row => `${REFERENCES}/${createHash('sha1').update(row.referenceId ?? idOf(row)).digest('hex').slice(0, 12)}.json`;
 
 function progress(text) {
   process.stderr.write(process.stderr.isTTY ? `\r\x1b[K${text}` : text && `${text}\n`);
@@ -40,8 +41,8 @@ async function computeReferences(rows) {
   }
 }
 
-async function work({backend, ids, budgetMs}) {
-  const engine = await startEngine(backend);
+async function work({backend, ids, budgetMs, flags}) {
+  const engine = await startEngine(backend, flags);
   for (const row of ROWS.filter(each => ids.includes(idOf(each)))) {
     const reference = row.reference && JSON.parse(readFileSync(referencePath(row), 'utf8'));
     const result = await row.measure(engine, {budgetMs, reference}).catch(error => ({failure: error.message.split('\n')[0]}));
@@ -59,13 +60,13 @@ function runWorker(job, onResult) {
 
 async function race(rows, backends, budgetMs) {
   const ended = {failure: 'the process ended early'};
-  const report = {adapter: null, rows: rows.map(({group, name, targetMs, flops}) =>
-    ({group, name, targetMs, flops, custom: ended, stock: backends.includes(STOCK) ? ended : {}}))};
+  const report = {adapter: null, rows: rows.map(({group, name, targetMs, flops, showsError}) =>
+    ({group, name, targetMs, flops, showsError, custom: ended, stock: backends.includes(STOCK) ? ended : {}}))};
   const batches = [rows.filter(row => !row.needsOwnProcess), ...rows.filter(row => row.needsOwnProcess).map(row => [row])];
   let done = 0;
   for (const batch of batches.filter(each => each.length > 0)) {
     for (const backend of backends) {
-      await runWorker({backend, ids: batch.map(idOf), budgetMs}, ({id, result, adapter}) => {
+      await runWorker({backend, ids: batch.map(idOf), budgetMs, flags: batch[0].flags}, ({id, result, adapter}) => {
         report.adapter = adapter;
         report.rows.find(row => idOf(row) === id)[backend === STOCK ? 'stock' : 'custom'] = result;
         progress(`[${++done}/${rows.length * backends.length}] ${backend}: ${id}`);

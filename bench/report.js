@@ -11,6 +11,7 @@ const COLUMNS = {
   'faster': ({stock, custom}) => times(stock.ms, custom.ms),
   'H100 target': ({targetMs}) => figure(targetMs),
   'TFLOP/s': ({flops, custom}) => flops && custom.ms ? figure(flops / custom.ms / 1e9) : '',
+  'error': ({showsError, custom}) => showsError ? custom.error?.toExponential(1) ?? '' : '',
   'captured ms': ({custom}) => figure(custom.capturedMs),
   'captured': ({stock, custom}) => times(stock.ms, custom.capturedMs),
   'stock first ms': ({stock}) => figure(stock.firstMs),

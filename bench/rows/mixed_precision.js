@@ -1,0 +1,48 @@
+/** Rows with WEBGPU_CUSTOM_MIXED_PRECISION set. Stock has no such mode, and runs them in float32. */
+import * as tf from '@tensorflow/tfjs-core';
+import {convertEveryProduct} from '../../test/support/mixed_precision.js';
+import {inputMaker, loadModel, relativeError, runFrame} from '../../test/support/models.js';
+import {CUSTOM} from '../engines.js';
+import {medianMs} from '../timing.js';
+import {MODEL_ROWS} from './models.js';
+import * as kinds from './operator_kinds.js';
+import {operatorRow} from './operators.js';
+
+const OWN_PROCESS = {needsOwnProcess: true, flags: {WEBGPU_CUSTOM_MIXED_PRECISION: true}, showsError: true};
+/** Far above rounding, which a deep model amplifies, and far below what a wrong product gives. */
+const MODEL_TOLERANCE = 0.1;
+
+/** The first operand is converted in every step, as a layer's input is; the second only once, as weights are. */
+function withNewInput(kind) {
+  const run = (a, b) => {
+    if (tf.getBackend() === CUSTOM) tf.backend().graph.forgetHalfCopy(tf.backend().operandOf(a).value);
+    return kind.run(a, b);
+  };
+  return {...kind, run};
+}
+
+const OPERATORS = [
+  ['matmul 4096³', 2 * 4096 ** 3 / 150e9, kinds.matMul(4096, 4096, 4096)],
+  ['conv 3x3, 32x56x56x64 to 64', undefined, kinds.convolution([32, 56, 56, 64], 3, 64).forward],
+];
+
+/** At batch 1 the models' products are too small to be converted, so these rows convert them all, to show the most error. */
+function modelRow({group, name, reference}) {
+  return {
+    group: 'mixed precision in every product', name, reference, referenceId: `${group}/${name}`,
+    async measure(engine, {budgetMs, reference}) {
+      if (engine.name === CUSTOM) convertEveryProduct();
+      const model = loadModel(name);
+      const makeInput = inputMaker(model);
+      const frame = () => runFrame(input => model.execute(input), makeInput);
+      const error = relativeError(await frame(), reference);
+      if (!(error <= MODEL_TOLERANCE)) throw new Error(`wrong result, off by ${error}`);
+      return {error, ms: await medianMs(frame, budgetMs)};
+    },
+  };
+}
+
+export const MIXED_PRECISION_ROWS = [
+  ...OPERATORS.map(([name, targetMs, kind]) => operatorRow('mixed precision', name, targetMs, withNewInput(kind))),
+  ...MODEL_ROWS.map(modelRow),
+].map(row => ({...row, ...OWN_PROCESS}));
