@@ -2,9 +2,15 @@
 import {spawn} from 'node:child_process';
 import {availableParallelism} from 'node:os';
 import {ROOT} from './bundle.js';
+import {lavapipeEnvironment} from './lavapipe.js';
 
 const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
 const DEFAULT_FLAGS = ['--flags', '{}'];
+
+const lavapipe = lavapipeEnvironment();
+const ON_LAVAPIPE = 'f16, subgroups and subgroup matrices on lavapipe';
+const OPTIONAL_PATHS =
+    suite('node', 'own', '--files', 'gpu/(mixed_precision|subgroup|reduction|scan)_test', '--grep', '^(?!.*default limits)');
 
 /** Longest first. */
 const JOBS = {
@@ -14,6 +20,7 @@ const JOBS = {
   'core\'s suite in Node, shaders only': suite('node', 'core'),
   'core\'s suite in Chromium, default flags': suite('browser', 'core', ...DEFAULT_FLAGS),
   'core\'s suite in Node, default flags': suite('node', 'core', ...DEFAULT_FLAGS),
+  ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
   'type check and build': ['scripts/build.js'],
 };
@@ -21,11 +28,14 @@ const JOBS = {
 function run(name, args) {
   const start = Date.now();
   console.log(`started: ${name}`);
-  const child = spawn(process.execPath, args, {cwd: ROOT});
+  const env = {...process.env, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'}};
+  const child = spawn(process.execPath, args, {cwd: ROOT, env});
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);
   return new Promise(resolve => child.on('close', status => {
-    const summary = output.split('\n').filter(line => /\d+ passed|Executed \d+|^not run:/.test(line)).map(line => `\n    ${line}`).join('');
+    // What another adapter lacks, lavapipe runs.
+    const isNews = line => /\d+ passed|Executed \d+/.test(line) || (lavapipe === undefined && line.startsWith('not run:'));
+    const summary = output.split('\n').filter(isNews).map(line => `\n    ${line}`).join('');
     console.log(`${status === 0 ? 'passed' : `${output}\nFAILED`}: ${name} (${Math.round((Date.now() - start) / 1000)} s)${summary}`);
     resolve(status === 0);
   }));
@@ -38,5 +48,6 @@ await Promise.all(Array.from({length: Math.max(2, availableParallelism() >> 1)},
     if (!await run(...job)) failed.push(job[0]);
   }
 }));
+if (lavapipe === undefined) console.log(`not run: ${ON_LAVAPIPE}, which is not installed; see docs/mixed-precision.md`);
 console.log(failed.length === 0 ? 'Everything passed.' : `Failed: ${failed.join('; ')}`);
 process.exit(failed.length === 0 ? 0 : 1);
