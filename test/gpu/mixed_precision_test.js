@@ -50,7 +50,9 @@ function productSpecs(path) {
     trialObservers.delete(observer);
     const configs = trial.tunable.candidates();
     const [{matrixUnits}] = configs;
-    if (matrixUnits !== null) configs.push({...configs.at(-1), matrixUnits: {...matrixUnits, lanes: {min: 4, max: matrixUnits.lanes.max * 2}}});
+    if (matrixUnits !== null) {
+      configs.push({...configs.at(-1), matrixUnits: {...matrixUnits, lanes: {min: 4, max: matrixUnits.lanes.max * 2}}});
+    }
     for (const config of configs) {
       const product = backend.tensorInfoOf(trial.build(config, operands().map(x => backend.operandOf(x))));
       assertValues(await tf.engine().makeTensorFromTensorInfo(product).data(), wanted.values, 0, JSON.stringify(config));
