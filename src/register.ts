@@ -8,7 +8,7 @@ import {CanvasReader} from './runtime/canvas_reader';
 import {type DeviceContext, requestDevice} from './runtime/device';
 import type {SyncReader} from './runtime/read_back';
 
-export const BACKEND_NAME = 'webgpu-custom';
+const BACKEND_NAME = 'webgpu-custom';
 /** Above the stock WebGPU backend's 3, so that `tf.ready()` picks this one. */
 const PRIORITY = 4;
 const STOCK_NAME = 'webgpu';

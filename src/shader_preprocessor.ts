@@ -10,7 +10,7 @@ import {entryPoint} from './wgsl/entry_point';
 import type {Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
-import {identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
+import {functionsDefinedIn, identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
 import {int, type ScalarPatch, UniformBlock} from './wgsl/uniform_block';
 
 export interface PreprocessedShader {
@@ -45,7 +45,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups
   const userCode = program.getUserCode();
   const parts = [userCode];
   const used = identifiersIn(userCode);
-  const ownFunctions = new Set(Array.from(userCode.matchAll(/\bfn\s+(\w+)/g), match => match[1]));
+  const ownFunctions = functionsDefinedIn(userCode);
   // A Set's iteration also visits what is added on the way.
   for (const name of used) {
     const code = ownFunctions.has(name) ? undefined : declarations.get(name)?.();

@@ -2,6 +2,8 @@
 import {type Graph, MAX_HOST_COPY_SIZE} from './graph';
 import type {HostArray, NumericArray, Value} from './value';
 
+const READS_A_TENSOR = 'it reads a tensor that depends on an input, a variable or GPU work';
+
 interface Request {
   readonly value: Value;
   readonly resolve: (values: HostArray) => void;
@@ -17,14 +19,14 @@ export class Reader {
   readSync(value: Value): HostArray {
     if (value.host !== null) return value.host.slice();
     const {graph} = this;
-    graph.recorder?.refuse('it reads a tensor that depends on an input, a variable or GPU work');
+    graph.recorder?.refuse(READS_A_TENSOR);
     if (value.operation !== null) graph.computeFrontier([value]);
     return decode(value, graph.runtime.readSync({buffer: graph.bufferOf(value), bytes: value.size * 4}));
   }
 
   read(value: Value): Promise<HostArray> {
     if (value.host !== null) return Promise.resolve(value.host.slice());
-    this.graph.recorder?.refuse('it reads a tensor that depends on an input, a variable or GPU work');
+    this.graph.recorder?.refuse(READS_A_TENSOR);
     // A buffer that the application owns may change before the next microtask.
     if (value.buffer?.isForeign) return new Promise((resolve, reject) => this.send([this.request(value, resolve, reject)]));
     if (this.requests.length === 0) void Promise.resolve().then(() => this.sendRequests());

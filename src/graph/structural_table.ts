@@ -46,7 +46,7 @@ function matches(stored: readonly unknown[]): boolean {
 }
 
 /** Keys are primitives, arrays and objects of them; an object's class counts. A full table starts afresh. */
-export class StructuralTable<T> {
+class StructuralTable<T> {
   private readonly buckets = new Map<number, Entry<T>>();
   private count = 0;
 

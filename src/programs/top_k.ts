@@ -19,7 +19,7 @@ export interface TopKRound {
 export const LONGEST_SPAN = 2048;
 const THREADS = 256;
 
-export function survivorsOf({candidates, span, keep}: TopKRound): number {
+function survivorsOf({candidates, span, keep}: TopKRound): number {
   return Math.floor(candidates / span) * keep + Math.min(candidates % span, keep);
 }
 

@@ -3,7 +3,7 @@
  * use whole cache sectors of the source as well as of the output. No shared memory is needed, and fusion still applies.
  */
 import {ceilDiv} from '../arithmetic';
-import type {IndexMap} from '../wgsl/index_map';
+import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
 import {unroll, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import type {Triple, WebGPUProgram} from './program';
@@ -25,9 +25,8 @@ const SMALLEST_SIZE = 65536;
 export function transposedShapeOf({axes}: IndexMap): TransposedShape|null {
   const axis = axes.findIndex(({stride}) => Math.abs(stride) === 1);
   if (axis < 0 || Math.abs(axes[axes.length - 1].stride) < 8) return null;
-  const sizeOf = (some: IndexMap['axes']): number => some.reduce((size, each) => size * each.size, 1);
-  const shape = {outer: sizeOf(axes.slice(0, axis)), lines: axes[axis].size, length: sizeOf(axes.slice(axis + 1))};
-  return sizeOf(axes) >= SMALLEST_SIZE && shape.lines >= RUN && shape.length >= RUN ? shape : null;
+  const shape = {outer: sizeOfMap({axes: axes.slice(0, axis)}), lines: axes[axis].size, length: sizeOfMap({axes: axes.slice(axis + 1)})};
+  return sizeOfMap({axes}) >= SMALLEST_SIZE && shape.lines >= RUN && shape.length >= RUN ? shape : null;
 }
 
 export class TransposingSweepProgram implements WebGPUProgram {

@@ -31,7 +31,7 @@ const CLASSES_PER_DOUBLING = 8;
 const ALWAYS_POOLED_BYTES = 16 * 2 ** 20;
 const POOLED_PER_PEAK = 3;
 
-export function sizeClass(bytes: number): number {
+function sizeClass(bytes: number): number {
   return bytes <= SMALLEST_CLASS ? SMALLEST_CLASS :
                                    roundUp(bytes, Math.max(floorPowerOfTwo(bytes) / CLASSES_PER_DOUBLING, SMALLEST_CLASS));
 }

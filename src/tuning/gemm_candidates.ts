@@ -4,7 +4,7 @@ import type {DeviceProfile} from '../device_profile';
 import type {GemmProblem, Side} from '../programs/gemm/problem';
 import {tiledSharedBytes} from '../programs/gemm/tiled';
 import {nameOf, type Tunable} from './choices';
-import {defaultGemmConfig, type GemmConfig, mostSplits} from './gemm_defaults';
+import {defaultGemmConfig, directThreads, type GemmConfig, mostSplits} from './gemm_defaults';
 
 /** Threads down and across, then each one's quads down and across. */
 const TILES = [[8, 16, 4, 2], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [8, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
@@ -38,7 +38,7 @@ function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig
   for (const rowsPerThread of rows > 1 ? [1, 4] as const : [1] as const) {
     for (const depthLanes of [1, 2, 8, 32].filter(lanes => lanes <= ceilPowerOfTwo(depth / 4))) {
       for (const splits of splitsFor(batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4) * depthLanes)) {
-        configs.push({kind: 'direct', rowsPerThread, threads: depthLanes === 32 ? 256 : 64, depthLanes, splits, loadFusion});
+        configs.push({kind: 'direct', rowsPerThread, threads: directThreads(depthLanes), depthLanes, splits, loadFusion});
       }
     }
   }

@@ -18,6 +18,10 @@ export function mostSplits(depth: number): number {
   return Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
 }
 
+export function directThreads(depthLanes: number): number {
+  return depthLanes === 32 ? 256 : 64;
+}
+
 export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile): GemmConfig {
   const {batches, rows, columns, depth, a} = problem;
   const isLarge = batches * rows * columns * depth >= TILED_WORK_PER_THREAD * profile.threadsToFill;
@@ -77,5 +81,5 @@ function directConfig({batches, rows, columns, depth}: GemmProblem, {threadsToFi
   const depthLanes = [32, 8, 2].find(lanes => lanes <= fitting) ?? 1;
   const steps = depthQuads / depthLanes;
   const splits = steps > 16 ? clamp(Math.floor(threadsToFill * 2 / (blocks * depthLanes)), 1, Math.floor(steps / 4)) : 1;
-  return {kind: 'direct', rowsPerThread, threads: depthLanes === 32 ? 256 : 64, depthLanes, splits, loadFusion};
+  return {kind: 'direct', rowsPerThread, threads: directThreads(depthLanes), depthLanes, splits, loadFusion};
 }

@@ -41,7 +41,7 @@ export function indexMap(axes: readonly MapAxis[], offset = 0): IndexMap {
   return {axes: merged.length > 0 ? merged : [mapAxis(1, 1)], offset};
 }
 
-export function sizeOfMap({axes}: IndexMap): number {
+export function sizeOfMap({axes}: Pick<IndexMap, 'axes'>): number {
   return axes.reduce((size, axis) => size * axis.size, 1);
 }
 

@@ -1,6 +1,6 @@
 /** WGSL functions that any shader may call by name. The preprocessor adds those that are used. */
 import {EXACT_ARITHMETIC} from './exact_arithmetic';
-import {identifiersIn} from './syntax';
+import {functionsDefinedIn, identifiersIn} from './syntax';
 import {TRANSCENDENTALS} from './transcendentals';
 
 // A shader may assume that no NaN or infinity occurs, so these test and make them by their bits.
@@ -32,7 +32,7 @@ const LIBRARY: Readonly<Record<string, string>> = {
 
 /** The definitions that `code` needs and does not have itself. */
 export function libraryFor(code: string): string {
-  const defined = new Set(Array.from(code.matchAll(/\bfn\s+(\w+)/g), match => match[1]));
+  const defined = functionsDefinedIn(code);
   const needed = identifiersIn(code);
   const definitions: string[] = [];
   // A Set's iteration also visits what is added on the way.

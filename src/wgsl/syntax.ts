@@ -33,3 +33,7 @@ export function unroll(count: number, code: (i: number) => string, separator = '
 export function identifiersIn(code: string): Set<string> {
   return new Set(code.match(/[A-Za-z_]\w*/g));
 }
+
+export function functionsDefinedIn(code: string): Set<string> {
+  return new Set(Array.from(code.matchAll(/\bfn\s+(\w+)/g), match => match[1]));
+}

@@ -2,7 +2,7 @@
 import {readFileSync} from 'node:fs';
 import {decode} from 'jpeg-js';
 
-export const SAMPLE_SHEET = 'node_modules/@vladmandic/human/assets/samples.jpg';
+const SAMPLE_SHEET = 'node_modules/@vladmandic/human/assets/samples.jpg';
 /** The standing figure in the corner of the sheet. */
 const FIGURE_SIDE = 158;
 

@@ -2,6 +2,7 @@
  * A matrix product whose operands are found by index arithmetic, so that one GEMM serves matmul, convolution
  * and both of its gradients: out[batch, row, column] = sum over k of A[batch, row, k] * B[batch, k, column].
  */
+import {product} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 
@@ -105,7 +106,7 @@ export function commonUniforms(problem: GemmProblem, splits: number, splitDepth:
     depth: int(problem.depth),
     splits: int(splits),
     splitDepth: int(splitDepth),
-    splitStride: int(problem.outputShape.reduce((a, b) => a * b, 1)),
+    splitStride: int(product(problem.outputShape)),
     ...problem.getUniforms(),
   };
 }
