@@ -14,11 +14,12 @@ function specFiles(platform, only) {
 
 /**
  * `suite` is 'core' for tfjs-core's specs or 'own' for the project's. Options: `flags` for TF.js, `grep` for spec
- * names, `files` for the project's spec files, and `name` for the bundle.
+ * names, `files` for the project's spec files, and `name` for the bundle. Core's suite also takes a list of `flags`, and
+ * runs once with each.
  */
 export function bundleSuite(platform, suite, {flags = {}, grep, files, name = `${suite}_${process.pid}`} = {}) {
   const isWhole = grep === undefined && files === undefined;
-  const options = {flags, grep, fewestSpecs: suite === 'core' && isWhole ? CORE_SPECS[platform] : 1};
+  const options = {flags, grep, fewestSpecs: suite === 'core' && isWhole ? CORE_SPECS[platform] * [flags].flat().length : 1};
   const specs = suite === 'core' ? ['./test/support/core_suite.js'] : specFiles(platform, files);
   const source = [
     `globalThis.testOptions = ${JSON.stringify(options)};`,

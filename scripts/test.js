@@ -5,7 +5,7 @@ import {ROOT} from './bundle.js';
 import {lavapipeEnvironment} from './lavapipe.js';
 
 const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
-const DEFAULT_FLAGS = ['--flags', '{}'];
+const BOTH_FLAG_SETS = ['--flags', JSON.stringify([{WEBGPU_CPU_FORWARD: false}, {}])];
 
 const lavapipe = lavapipeEnvironment();
 const ON_LAVAPIPE = 'f16, subgroups and subgroup matrices on lavapipe';
@@ -15,11 +15,9 @@ const OPTIONAL_PATHS =
 /** Longest first. */
 const JOBS = {
   'our specs in Node': suite('node', 'own'),
+  'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
+  'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test'),
-  'core\'s suite in Chromium, shaders only': suite('browser', 'core'),
-  'core\'s suite in Node, shaders only': suite('node', 'core'),
-  'core\'s suite in Chromium, default flags': suite('browser', 'core', ...DEFAULT_FLAGS),
-  'core\'s suite in Node, default flags': suite('node', 'core', ...DEFAULT_FLAGS),
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
   'type check and build': ['scripts/build.js'],
@@ -43,7 +41,8 @@ function run(name, args) {
 
 const waiting = Object.entries(JOBS);
 const failed = [];
-await Promise.all(Array.from({length: Math.max(2, availableParallelism() >> 1)}, async () => {
+// A job often waits on another thread or process, so two cores have room for three.
+await Promise.all(Array.from({length: Math.max(3, availableParallelism() >> 1)}, async () => {
   for (let job = waiting.shift(); job !== undefined; job = waiting.shift()) {
     if (!await run(...job)) failed.push(job[0]);
   }

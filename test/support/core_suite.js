@@ -7,13 +7,36 @@ import {setTestEnvs} from '@tensorflow/tfjs-core/dist/jasmine_util';
 import {auditReadBacks} from './read_back_audit.js';
 import {watchDevice} from './run_checks.js';
 
-setTestEnvs([{name: 'webgpu-custom', backendName: 'webgpu-custom', flags: globalThis.testOptions.flags, isDataSync: true}]);
-
-if (globalThis.testOptions.grep === undefined) auditReadBacks();
+const {grep} = globalThis.testOptions;
+const flagSets = [globalThis.testOptions.flags].flat();
+const testEnv = {name: 'webgpu-custom', backendName: 'webgpu-custom', flags: {}, isDataSync: true};
+setTestEnvs([testEnv]);
 
 beforeEach(() => {
   const backend = tf.engine().registry['webgpu-custom'];
   if (backend !== undefined) watchDevice(backend.device);
 });
 
-require('@tensorflow/tfjs-core/dist/tests');
+/** Core declares its suites as it loads, which happens once. Returns a function that declares them. */
+function loadSuites() {
+  const {describe} = globalThis;
+  const suites = [];
+  globalThis.describe = (...suite) => suites.push(suite);
+  require('@tensorflow/tfjs-core/dist/tests');
+  globalThis.describe = describe;
+  return () => suites.forEach(suite => describe(...suite));
+}
+
+const declareSuites = loadSuites();
+
+// The sets of flags share a process, so that a shader is compiled once.
+for (const flags of flagSets) {
+  describe(flagSets.length === 1 ? '' : `with flags ${JSON.stringify(flags)}:`, () => {
+    beforeAll(() => {
+      testEnv.flags = flags;
+      tf.env().setFlags({...flags, IS_TEST: true});
+    });
+    if (grep === undefined) auditReadBacks();
+    declareSuites();
+  });
+}

@@ -1,4 +1,5 @@
 /** Runs the specs of a bundle under jasmine, over Dawn. */
+import './calm_polling.js';
 import 'tfjs-backend-webgpu-custom/node';
 import jasmineRequire from 'jasmine-core/lib/jasmine-core/jasmine.js';
 import {installRunChecks} from './run_checks.js';

@@ -33,11 +33,13 @@ function readsBack({kernelName, kernelFunc}, {inputs, attrs, backend}) {
   return backend.graph.runtime.counters.readBacks > before;
 }
 
+/** Audits the specs of the suite that is being declared. */
 export function auditReadBacks() {
   const calls = new Map();
   const readers = new Set();
-  for (const config of tf.getKernelsForBackend('webgpu-custom')) {
-    const {kernelName, kernelFunc} = config;
+  const kernels = tf.getKernelsForBackend('webgpu-custom').map(config => [config, config.kernelFunc]);
+  beforeAll(() => kernels.forEach(([config, kernelFunc]) => {
+    const {kernelName} = config;
     calls.set(kernelName, 0);
     config.kernelFunc = params => {
       const result = kernelFunc(params);
@@ -48,8 +50,9 @@ export function auditReadBacks() {
       }
       return result;
     };
-  }
+  }));
   afterAll(() => {
+    for (const [config, kernelFunc] of kernels) config.kernelFunc = kernelFunc;
     const isExcused = name => MAY_USE_HOST.test(name) || (tf.env().platformName === 'node' && NEED_A_BROWSER.includes(name));
     expect([...calls].filter(([name, count]) => count === 0 && !isExcused(name))).withContext('kernels never audited').toEqual([]);
     expect([...readers].filter(name => !MAY_USE_HOST.test(name))).withContext('kernels that read back').toEqual([]);

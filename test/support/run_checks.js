@@ -37,7 +37,7 @@ export function installRunChecks({grep, fewestSpecs}) {
     report(this.error.message);
   };
   const env = jasmine.getEnv();
-  if (grep !== undefined) env.configure({specFilter: spec => new RegExp(grep).test(spec.getFullName())});
+  if (grep !== undefined) env.configure({specFilter: spec => new RegExp(grep).test(spec.getFullName().trimStart())});
   jasmine.DEFAULT_TIMEOUT_INTERVAL = 300000;
   let specsRun = 0;
   afterEach(() => {
