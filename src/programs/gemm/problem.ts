@@ -65,11 +65,13 @@ export function quadCode(name: SideName, side: Side, along: Side['along'], hasTa
   let value${j} = ${value};`;
   };
   const loads = isVector ? 1 : 4;
-  return `fn outers${name}(batch: i32, i: i32) -> array<${place}, ${outers}> { return array(${unroll(outers, outer, ', ')}); }
-fn depths${name}(batch: i32, k: i32) -> array<${place}, ${depths}> {
-  return array(${unroll(depths, j => `depth${name}(batch, k + ${j})`, ', ')});
+  // With an alias of i32 about, naga infers a type for `array(...)` that it then refuses to return.
+  const places = (count: number): string => `array<${place}, ${count}>`;
+  return `fn outers${name}(batch: i32, i: i32) -> ${places(outers)} { return ${places(outers)}(${unroll(outers, outer, ', ')}); }
+fn depths${name}(batch: i32, k: i32) -> ${places(depths)} {
+  return ${places(depths)}(${unroll(depths, j => `depth${name}(batch, k + ${j})`, ', ')});
 }
-fn quad${name}(outers: array<${place}, ${outers}>, depths: array<${place}, ${depths}>, remaining: i32) -> vec4<Out> {
+fn quad${name}(outers: ${places(outers)}, depths: ${places(depths)}, remaining: i32) -> vec4<Out> {
   ${unroll(loads, load, '\n  ')}
   return vec4(${unroll(loads, j => `value${j}`, ', ')});
 }`;

@@ -75,8 +75,9 @@ export class ThreadMultiplier implements Multiplier {
     const read = (tile: HalfTile, first: string): string => unroll(8, line => {
       const name = `line${tile.name}${line}`;
       const slot = tile.alongDepth ? tile.slotOf(`${first} + ${line}u`, 'k') : tile.slotOf(first, `k + ${line}u`);
-      return `let ${name} = tiles[${slot}]; let ${name}_0 = bitcast<vec4<f16>>(${name}.xy); ` +
-          `let ${name}_1 = bitcast<vec4<f16>>(${name}.zw);`;
+      // naga has no bitcast from words to halves.
+      const quad = (i: number): string => `vec4<f16>(vec4(unpack2x16float(${name}[${2 * i}]), unpack2x16float(${name}[${2 * i + 1}])))`;
+      return `let ${name} = tiles[${slot}]; let ${name}_0 = ${quad(0)}; let ${name}_1 = ${quad(1)};`;
     }, '\n    ');
     const element = (tile: HalfTile, outer: number, k: number): string => {
       const [line, position] = tile.alongDepth ? [outer, k] : [k, outer];

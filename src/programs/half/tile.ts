@@ -57,7 +57,7 @@ export class HalfTile {
     const octet = run === 8 ? `loadHalf${name}4(index0 >> 1u)` :
         `vec4(${unroll(4, j => run === 2 ? word(j) : `${half(j * 2)} | (${half(j * 2 + 1)} << 16u)`, ', ')})`;
     const lastWords = `uniforms.trailer${name} / 2 + 4`;
-    return `fn outers${name}(batch: i32, i: i32) -> ${outers} { return array(${unroll(alongDepth ? 1 : loads, outer, ', ')}); }
+    return `fn outers${name}(batch: i32, i: i32) -> ${outers} { return ${outers}(${unroll(alongDepth ? 1 : loads, outer, ', ')}); }
 fn octet${name}(outers: ${outers}, batch: i32, k: i32, end: i32) -> vec4<u32> {
   ${unroll(loads, index, '\n  ')}
   return bitcast<vec4<u32>>(${octet});
