@@ -33,10 +33,12 @@ class Surface {
   private readonly pipeline: GPURenderPipeline;
 
   constructor(private readonly device: GPUDevice, readonly side: number) {
+    const pixelContext = globalThis.OffscreenCanvas && new OffscreenCanvas(side, side).getContext('2d', {willReadFrequently: true});
+    if (!pixelContext) throw new Error('A synchronous read needs a 2D OffscreenCanvas, and there is none here. Use await tensor.data().');
+    this.pixelContext = pixelContext;
     this.canvas = new OffscreenCanvas(side, side);
     this.gpuContext = this.canvas.getContext('webgpu') as GPUCanvasContext;
     this.gpuContext.configure({device, format: FORMAT, alphaMode: 'opaque'});
-    this.pixelContext = new OffscreenCanvas(side, side).getContext('2d', {willReadFrequently: true}) as OffscreenCanvasRenderingContext2D;
     const module = device.createShaderModule({code: PAINT_BYTES});
     this.pipeline = device.createRenderPipeline(
         {layout: 'auto', vertex: {module}, fragment: {module, constants: {side}, targets: [{format: FORMAT}]}});

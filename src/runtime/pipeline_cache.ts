@@ -36,7 +36,7 @@ export class Pipeline {
   /** Never rejects: a failure sets `error`. */
   compile(): Promise<void> {
     if (this.isCompiled) return Promise.resolve();
-    return this.compiling ??= this.device.createComputePipelineAsync(this.descriptor()).then(
+    return this.compiling ??= this.createAsynchronously().then(
         pipeline => {
           this.gpuPipeline = pipeline;
           this.compiledAsynchronously = true;
@@ -56,6 +56,15 @@ export class Pipeline {
     const error = info?.messages.find(message => message.type === 'error');
     if (error === undefined) return null;
     return withoutSuffixes(`WGSL error at line ${error.lineNum}: ${error.message}\n${this.code.split('\n')[error.lineNum - 1] ?? ''}`);
+  }
+
+  /** Deno resolves with an invalid pipeline, and gives the error to the scope. */
+  private async createAsynchronously(): Promise<GPUComputePipeline> {
+    let creating!: Promise<GPUComputePipeline>;
+    const caught = catchGpuErrors(this.device, () => creating = this.device.createComputePipelineAsync(this.descriptor()));
+    const [pipeline, error] = await Promise.all([creating, caught]);
+    if (error !== null) throw new Error(error.message);
+    return pipeline;
   }
 
   private descriptor(): GPUComputePipelineDescriptor {
