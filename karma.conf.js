@@ -1,6 +1,7 @@
 /** Runs a bundled suite in headless Chromium on its software adapter. scripts/run_suite.js names the bundle. */
 import {findChromium} from './scripts/chromium.js';
 import {bundle} from './scripts/bundle.js';
+import {saveShader, SHADER_FOLDER} from './scripts/shader_folder.js';
 import {bundleSuite} from './scripts/suites.js';
 
 const FLAGS = [
@@ -13,6 +14,10 @@ const FLAGS = [
   '--disable-component-update', '--disable-sync', '--disable-quic',
 ];
 const TEN_MINUTES = 600000;
+
+function ShaderReporter() {
+  this.onBrowserInfo = (browser, {shader}) => shader === undefined || saveShader(shader);
+}
 
 export default async function configure(config) {
   process.env.CHROME_BIN = findChromium() ?? '';
@@ -28,8 +33,9 @@ export default async function configure(config) {
     hostname: '127.0.0.1',
     browsers: ['SoftwareWebGPU'],
     customLaunchers: {SoftwareWebGPU: {base: 'Chrome', flags: process.getuid?.() === 0 ? [...FLAGS, '--no-sandbox'] : FLAGS}},
-    client: {jasmine: {random: false}},
-    reporters: ['dots'],
+    client: {jasmine: {random: false}, collectsShaders: SHADER_FOLDER !== undefined},
+    plugins: ['karma-jasmine', 'karma-chrome-launcher', {'reporter:shaders': ['type', ShaderReporter]}],
+    reporters: ['dots', 'shaders'],
     singleRun: true,
     browserNoActivityTimeout: TEN_MINUTES,
     browserDisconnectTimeout: TEN_MINUTES,

@@ -1,7 +1,10 @@
 /** npm test: lint, the type check, the build, and every suite in Node and in Chromium. Several run at a time. */
 import {spawn} from 'node:child_process';
+import {rmSync} from 'node:fs';
 import {availableParallelism} from 'node:os';
+import {join} from 'node:path';
 import {ROOT} from './bundle.js';
+import {expectsDeno} from './deno.js';
 import {lavapipeEnvironment} from './lavapipe.js';
 
 const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
@@ -11,6 +14,9 @@ const lavapipe = lavapipeEnvironment();
 const ON_LAVAPIPE = 'f16, subgroups and subgroup matrices on lavapipe';
 const OPTIONAL_PATHS =
     suite('node', 'own', '--files', 'gpu/(mixed_precision|subgroup|reduction|scan)_test', '--grep', '^(?!.*default limits)');
+
+const SHADERS = join(ROOT, 'build/shaders');
+const WITH_NAGA = 'every shader of those runs with naga';
 
 /** Longest first. */
 const JOBS = {
@@ -26,7 +32,7 @@ const JOBS = {
 function run(name, args) {
   const start = Date.now();
   console.log(`started: ${name}`);
-  const env = {...process.env, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'}};
+  const env = {...process.env, SHADER_FOLDER: SHADERS, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'}};
   const child = spawn(process.execPath, args, {cwd: ROOT, env});
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);
@@ -39,6 +45,7 @@ function run(name, args) {
   }));
 }
 
+rmSync(SHADERS, {recursive: true, force: true});
 const waiting = Object.entries(JOBS);
 const failed = [];
 // A job often waits on another thread or process, so two cores have room for three.
@@ -47,6 +54,8 @@ await Promise.all(Array.from({length: Math.max(3, availableParallelism() >> 1)},
     if (!await run(...job)) failed.push(job[0]);
   }
 }));
+if (!expectsDeno()) console.log(`not run: ${WITH_NAGA}, which needs Deno and lavapipe; see docs/development.md`);
+else if (!await run(WITH_NAGA, ['scripts/naga.js', SHADERS])) failed.push(WITH_NAGA);
 if (lavapipe === undefined) console.log(`not run: ${ON_LAVAPIPE}, which is not installed; see docs/mixed-precision.md`);
 console.log(failed.length === 0 ? 'Everything passed.' : `Failed: ${failed.join('; ')}`);
 process.exit(failed.length === 0 ? 0 : 1);

@@ -2,13 +2,16 @@
 import './calm_polling.js';
 import 'tfjs-backend-webgpu-custom/node';
 import jasmineRequire from 'jasmine-core/lib/jasmine-core/jasmine.js';
+import {saveShader, SHADER_FOLDER} from '../../scripts/shader_folder.js';
 import {installRunChecks} from './run_checks.js';
+import {collectShaders} from './shader_collection.js';
 
 const core = jasmineRequire.core(jasmineRequire);
 const env = core.getEnv();
 Object.assign(globalThis, jasmineRequire.interface(core, env));
 env.configure({random: false});
 installRunChecks(globalThis.testOptions);
+if (SHADER_FOLDER !== undefined) collectShaders(async () => (await import('webgpu')).globals.GPUDevice, saveShader);
 
 const SLOW_SPEC_MS = 10000;
 const counts = {passed: 0, failed: 0, pending: 0, excluded: 0};

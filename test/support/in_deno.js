@@ -1,0 +1,49 @@
+/** Run by Deno: asks for every optional path, does work that would take each, and compares with the cpu backend. */
+import assert from 'node:assert';
+import * as tf from '@tensorflow/tfjs-core';
+import '@tensorflow/tfjs-backend-cpu';
+import {getMainHeaderString} from 'tfjs-backend-webgpu-custom';
+import {random} from './inputs.js';
+import {convertEveryProduct} from './mixed_precision.js';
+import {relativeError} from './models.js';
+
+const F16_TOLERANCE = 2e-3;
+
+function results() {
+  const rows = random([64, 1024]);
+  const integers = random([8, 8], 1, 'int32');
+  const tensors = [tf.softmax(rows), tf.cumsum(rows, 1), tf.matMul(rows, rows, false, true), tf.matMul(integers, integers)];
+  return Promise.all(tensors.map(tensor => tensor.data()));
+}
+
+/** The second run has the first's bind group, so only the pipeline can tell that it fails. */
+async function checkBadShader() {
+  const x = random([4]);
+  const run = async value => {
+    const program = {
+      variableNames: ['x'], outputShape: [4], workgroupSize: [4, 1, 1], dispatchLayout: {x: [0]}, dispatch: [1, 1, 1],
+      getUserCode: () => `${getMainHeaderString('index')} { setOutputAtIndex(index, getXByOutputIndex(index) + ${value}); }`,
+    };
+    const result = tf.engine().makeTensorFromTensorInfo(tf.backend().runWebGPUProgram(program, [x]));
+    await result.data().finally(() => result.dispose());
+  };
+  await run('1');
+  await assert.rejects(run('undeclared'), /undeclared/);
+}
+
+async function main() {
+  await tf.setBackend('cpu');
+  const references = await results();
+  for (const name of ['SUBGROUPS', 'SUBGROUP_MATRIX', 'MIXED_PRECISION']) tf.env().set(`WEBGPU_CUSTOM_${name}`, true);
+  tf.env().set('WEBGPU_CPU_FORWARD', false);
+  if (!await tf.setBackend('webgpu-custom')) throw new Error('The backend did not start.');
+  if (tf.backend().graph.profile.mixedPrecision === null) throw new Error('The backend did not take f16.');
+  convertEveryProduct();
+  const error = relativeError(await results(), references);
+  if (!(error < F16_TOLERANCE)) throw new Error(`The results are off by ${error}.`);
+  await checkBadShader();
+  assert.throws(() => tf.neg(random([4])).dataSync(), /await tensor\.data\(\)/);
+  console.log('3 passed in Deno: results, a bad shader and a synchronous read');
+}
+
+main();
