@@ -90,10 +90,10 @@ export class PipelineCache {
     return cache;
   }
 
-  pipelineFor({code, slots, readCount}: Step): Pipeline {
+  pipelineFor({code, slots, readCount, uniformBytes}: Step): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
-      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount));
+      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes));
       this.pipelinesCreated++;
     }
     this.pipelines.delete(code);
@@ -102,12 +102,13 @@ export class PipelineCache {
     return pipeline;
   }
 
-  private layoutFor(count: number, readCount: number): Layout {
-    const key = `${count},${readCount}`;
+  private layoutFor(count: number, readCount: number, uniformBytes: number): Layout {
+    const key = `${count},${readCount},${uniformBytes}`;
     let layout = this.layouts.get(key);
     if (layout === undefined) {
       const buffers: GPUBufferBindingLayout[] = [
-        {type: 'uniform', hasDynamicOffset: true},
+        // Without a size, Deno holds a dispatch to what the previous pipeline of the same layout needed.
+        {type: 'uniform', hasDynamicOffset: true, minBindingSize: uniformBytes},
         ...range(count).map((i): GPUBufferBindingLayout => ({type: i < readCount ? 'read-only-storage' : 'storage'})),
       ];
       const bindGroup = this.device.createBindGroupLayout(

@@ -13,6 +13,8 @@ function results() {
   const rows = random([64, 1024]);
   const integers = random([8, 8], 1, 'int32');
   const tensors = [tf.softmax(rows), tf.cumsum(rows, 1), tf.matMul(rows, rows, false, true), tf.matMul(integers, integers)];
+  // Its dispatches have the same bindings and uniforms of different sizes.
+  tensors.push(tf.concat(Array.from({length: 100}, (_, i) => tf.tensor([i]))));
   return Promise.all(tensors.map(tensor => tensor.data()));
 }
 
