@@ -10,7 +10,7 @@ const layerRules = LAYERS.map((layer, i) => ({
   rules: {
     'no-restricted-imports': ['error', {
       patterns: [
-        {regex: `^(\\./|(\\.\\./)+)(${['index', 'node', 'register', ...LAYERS.slice(0, i)].join('|')})(/|$)`,
+        {regex: `^(\\./|(\\.\\./)+)(${['index', 'node', 'onnx', 'register', ...LAYERS.slice(0, i)].join('|')})(/|$)`,
             message: 'Imports never go up a layer.'},
         {regex: '^node:', message: 'Only src/node.ts and src/node/ know Node.'},
         {regex: '^@tensorflow/tfjs-backend-webgpu', message: 'The stock backend is only raced, never used.'},
@@ -32,4 +32,7 @@ export default ts.config(
       rules: {'@typescript-eslint/explicit-function-return-type': ['error', {allowExpressions: true}]},
     },
     ...layerRules,
+    ...['src/onnx/*.ts', 'src/onnx/*/*.ts'].map((files, depth) => ({files: [files], rules: {'no-restricted-imports': ['error', {patterns: [
+      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!index$|arithmetic$))`, message: 'onnx/ uses the public API only.'},
+    ]}]}})),
 );

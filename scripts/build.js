@@ -8,13 +8,13 @@ import {ROOT} from './bundle.js';
 rmSync(join(ROOT, 'dist'), {recursive: true, force: true});
 await build({
   absWorkingDir: ROOT,
-  entryPoints: ['src/index.ts', 'src/node.ts'],
+  entryPoints: {'index': 'src/index.ts', 'node': 'src/node.ts', 'onnx': 'src/onnx/index.ts', 'onnx-node': 'src/node/onnx.ts'},
   outdir: 'dist',
   bundle: true,
   splitting: true,
   format: 'esm',
   target: 'es2022',
-  external: ['@tensorflow/tfjs-core', 'webgpu', 'node:*'],
+  external: ['@tensorflow/tfjs-core', '@bufbuild/protobuf', 'onnx-buf', 'webgpu', 'node:*'],
   sourcemap: true,
   logLevel: 'warning',
 });

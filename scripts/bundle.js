@@ -13,8 +13,10 @@ const oneCopyOfTfjs = {
   name: 'one-copy-of-tfjs',
   setup(builder) {
     builder.onResolve({filter: TFJS_PACKAGES}, ({path}) => ({path: realpathSync(join(ROOT, 'node_modules', path, 'dist/index.js'))}));
-    builder.onResolve({filter: /^tfjs-backend-webgpu-custom(\/node)?$/}, ({path}) =>
-      ({path: join(ROOT, path.endsWith('/node') ? 'src/node.ts' : 'src/index.ts')}));
+    builder.onResolve({filter: /^tfjs-backend-webgpu-custom(\/node|\/onnx)?$/}, ({path}) => {
+      const onnx = builder.initialOptions.platform === 'node' ? 'src/node/onnx.ts' : 'src/onnx/index.ts';
+      return {path: join(ROOT, {node: 'src/node.ts', onnx}[path.split('/')[1]] ?? 'src/index.ts')};
+    });
   },
 };
 

@@ -7,7 +7,7 @@ import {bundle, ROOT} from './bundle.js';
 const CORE_SPECS = {node: 4225, browser: 4370};
 
 function specFiles(platform, only) {
-  const folders = platform === 'node' ? ['unit', 'gpu', 'node'] : ['gpu', 'browser'];
+  const folders = platform === 'node' ? ['unit', 'gpu', 'node', 'onnx'] : ['gpu', 'browser'];
   return folders.flatMap(folder => readdirSync(join(ROOT, 'test', folder)).map(file => `./test/${folder}/${file}`))
       .filter(file => file.endsWith('_test.js') && (only === undefined || new RegExp(only).test(file)));
 }

@@ -20,7 +20,8 @@ const WITH_NAGA = 'every shader of those runs with naga';
 
 /** Longest first. */
 const JOBS = {
-  'our specs in Node': suite('node', 'own'),
+  'our specs in Node': suite('node', 'own', '--files', 'test/(?!onnx/)'),
+  'ONNX': suite('node', 'own', '--files', 'test/onnx/'),
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test'),

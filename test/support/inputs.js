@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 
-function hash(i, seed) {
+export function hash(i, seed) {
   let h = Math.imul(i + 1, 0x9e3779b1) ^ Math.imul(seed + 1, 0x7feb352d);
   h = Math.imul(h ^ (h >>> 15), 0x2c1b3c6d);
   return (h ^ (h >>> 13)) >>> 0;

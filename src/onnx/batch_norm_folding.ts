@@ -1,0 +1,28 @@
+/** Merges each BatchNormalization into the convolution before it, whose weights then absorb it. */
+import type {NodeProto} from 'onnx-buf';
+
+/** No file can name it: an operator is refused before this if its name is not in the table of standard ones. */
+export const NORMALIZED_CONV = 'Conv + BatchNormalization';
+
+function isPlainInference({attribute, input, output}: NodeProto): boolean {
+  const isHarmless = ({name, i}: NodeProto['attribute'][number]): boolean =>
+      name === 'spatial' ? i !== 0n : name === 'training_mode' ? i === 0n : true;
+  return input.length === 5 && output.length === 1 && attribute.every(isHarmless);
+}
+
+/** The merged node has the convolution's three inputs, then the normalization's four parameters. */
+export function foldBatchNorms(nodes: readonly NodeProto[], graphOutputs: readonly string[]): NodeProto[] {
+  const readers = new Map<string, number>();
+  for (const name of [...graphOutputs, ...nodes.flatMap(({input}) => input)]) readers.set(name, (readers.get(name) ?? 0) + 1);
+  const convolutions = new Map(nodes.filter(({opType}) => opType === 'Conv').map(node => [node.output[0], node]));
+  const absorbed = new Set<NodeProto>();
+  return nodes.map(node => {
+    const [source, ...parameters] = node.input;
+    const conv = node.opType === 'BatchNormalization' && readers.get(source) === 1 ? convolutions.get(source) : undefined;
+    if (conv === undefined || !isPlainInference(node)) return node;
+    absorbed.add(conv);
+    const [x = '', filter = '', bias = ''] = conv.input;
+    const attribute = [...conv.attribute, ...node.attribute];
+    return {...conv, opType: NORMALIZED_CONV, input: [x, filter, bias, ...parameters], output: node.output, attribute};
+  }).filter(node => !absorbed.has(node));
+}

@@ -1,0 +1,27 @@
+/** Errors that say where in a model they arose. */
+
+export function check(condition: boolean, cause: () => string): asserts condition {
+  if (!condition) throw new Error(cause());
+}
+
+export function inContext(context: string, error: unknown): Error {
+  return new Error(`${context}: ${error instanceof Error ? error.message : String(error)}`, {cause: error});
+}
+
+export function within<T>(context: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw inContext(context, error);
+  }
+}
+
+export function shapeText(shape: readonly number[]): string {
+  return `[${shape.join(', ')}]`;
+}
+
+const MOST_LISTED = 5;
+
+export function someOf(names: readonly string[]): string {
+  return names.slice(0, MOST_LISTED).join(', ') + (names.length > MOST_LISTED ? ` and ${names.length - MOST_LISTED} more` : '');
+}

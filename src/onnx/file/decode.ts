@@ -1,0 +1,51 @@
+/** Parses a model file, and says what it is when it is not one. */
+import {fromBinary} from '@bufbuild/protobuf';
+import {type GraphProto, ModelProtoSchema} from 'onnx-buf';
+import {check, within} from '../errors';
+
+export interface ModelFile {
+  readonly graph: GraphProto;
+  readonly opset: number;
+}
+
+export const SNIFFED_BYTES = 256;
+
+/** What a failed download leaves in a file's place. No weights start like these. */
+const STAND_INS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*<(!doctype|html|head|body|\?xml|!--)/i, 'an HTML page, such as a server\'s error page. Check the address'],
+  [/^version https:\/\/git-lfs/, 'a Git LFS pointer. Fetch the real file with `git lfs pull`'],
+];
+
+const OTHER_FORMATS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*\{\s*"/, 'JSON'],
+  [/^PK/, 'a zip archive, such as a PyTorch checkpoint'],
+  [/^.{1,4}ORTM/s, 'in ONNX Runtime\'s own .ort format'],
+  [/^.{1,4}TFL3/s, 'a TensorFlow Lite model'],
+];
+
+function refuseAnyOf(kinds: typeof STAND_INS, bytes: Uint8Array): void {
+  const start = new TextDecoder().decode(bytes.subarray(0, SNIFFED_BYTES));
+  for (const [pattern, kind] of kinds) check(!pattern.test(start), () => `the file is ${kind}`);
+}
+
+export function refuseStandIn(bytes: Uint8Array): void {
+  refuseAnyOf(STAND_INS, bytes);
+}
+
+export function isDefaultDomain(domain: string): boolean {
+  return domain === '' || domain === 'ai.onnx';
+}
+
+export function decodeModel(bytes: Uint8Array): ModelFile {
+  check(bytes.length > 0, () => 'the file is empty');
+  refuseAnyOf([...STAND_INS, ...OTHER_FORMATS], bytes);
+  check(bytes[0] !== 0x1f || bytes[1] !== 0x8b, () => 'the file is compressed with gzip');
+  const damaged = `the file of ${bytes.length} bytes is truncated, damaged or not ONNX`;
+  const {graph, opsetImport} = within(damaged, () => fromBinary(ModelProtoSchema, bytes, {readUnknownFields: false}));
+  check(graph !== undefined, () => `${damaged}: it has no graph`);
+  check(opsetImport.length > 0, () => `${damaged}: it names no opset`);
+  check(graph.sparseInitializer.length === 0, () => 'sparse initializers are not supported');
+  const standard = opsetImport.find(({domain}) => isDefaultDomain(domain));
+  check(standard !== undefined || !graph.node.some(({domain}) => isDefaultDomain(domain)), () => `${damaged}: it names no standard opset`);
+  return {graph, opset: Number(standard?.version ?? 0)};
+}

@@ -1,0 +1,50 @@
+/** From a tensor in the file to a value. */
+import {tensor, util} from '@tensorflow/tfjs-core';
+import type {TensorProto} from 'onnx-buf';
+import {product, range} from '../../arithmetic';
+import {check, shapeText, within} from '../errors';
+import {assertFitsInt32, MOST_HOST_ELEMENTS, Value} from '../value';
+import {elementType} from './element_types';
+
+function declaredShape({dims}: TensorProto): number[] {
+  const shape = dims.map(Number);
+  check(shape.every(size => size >= 0), () => `its declared shape ${shapeText(shape)} has a negative size`);
+  return shape;
+}
+
+export function declaredBytes(proto: TensorProto): number {
+  return product(declaredShape(proto)) * elementType(proto.dataType).raw.BYTES_PER_ELEMENT;
+}
+
+function elementsOf(proto: TensorProto, shape: readonly number[]): ArrayLike<number>|ArrayLike<bigint> {
+  const {raw, field} = elementType(proto.dataType);
+  const {rawData} = proto;
+  const size = product(shape);
+  const mismatch = (needed: number, found: number, unit: string): string =>
+      `its declared shape ${shapeText(shape)} needs ${needed} ${unit}, but its data has ${found}`;
+  if (rawData.length === 0) {
+    check(proto[field].length === size, () => mismatch(size, proto[field].length, 'elements'));
+    return proto[field];
+  }
+  check(rawData.length === declaredBytes(proto), () => mismatch(declaredBytes(proto), rawData.length, 'bytes'));
+  const aligned = rawData.byteOffset % raw.BYTES_PER_ELEMENT === 0 ? rawData : new Uint8Array(rawData);
+  return new raw(aligned.buffer, aligned.byteOffset, size);
+}
+
+export function valueOf(proto: TensorProto): Value {
+  return within(`tensor '${proto.name}'`, () => {
+    const {dtype, widen = Number} = elementType(proto.dataType);
+    const shape = declaredShape(proto);
+    const elements = elementsOf(proto, shape);
+    const numberAt = (i: number): number => widen(elements[i] as number);
+    if (elements.length <= MOST_HOST_ELEMENTS) return Value.onHost(range(elements.length).map(numberAt), shape, dtype);
+    // A copy, because a backend may keep the array, and with it the whole file.
+    if (elements instanceof Float32Array) return Value.of(tensor(elements.slice(), shape));
+    const numbers = util.getTypedArrayFromDType(dtype, elements.length);
+    for (let i = 0; i < numbers.length; i++) {
+      const number = numbers[i] = numberAt(i);
+      if (dtype === 'int32') assertFitsInt32(number);
+    }
+    return Value.of(tensor(numbers, shape, dtype));
+  });
+}

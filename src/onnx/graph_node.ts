@@ -1,0 +1,147 @@
+/** A node as its operator sees it, and what an operator makes of it. */
+import type {Tensor} from '@tensorflow/tfjs-core';
+import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto} from 'onnx-buf';
+import {check} from './errors';
+import type {ElementType} from './file/element_types';
+import {isNamed, nameOfNode} from './node_order';
+import type {Value} from './value';
+
+/** An optional input that the node leaves out is undefined. */
+export type Run = (...inputs: Value[]) => Value|Value[];
+
+/** Keeps a tensor for as long as the `Run` that is being made. */
+export type Hold = (tensor: Tensor) => Tensor;
+
+/** An operator that first rearranges its weights: once at load if they are constant, and otherwise in every run. */
+export interface WithWeights {
+  /** Their positions among the inputs. `Run` gets the other inputs, in their order. */
+  readonly weights: readonly number[];
+  prepare(hold: Hold, ...weights: Value[]): Run;
+}
+
+export type Operator = (node: GraphNode) => Run|WithWeights;
+export type Operators = Readonly<Record<string, Operator>>;
+
+interface AttributeTypes {
+  [Kind.FLOAT]: number;
+  [Kind.INT]: number;
+  [Kind.STRING]: string;
+  [Kind.TENSOR]: TensorProto;
+  [Kind.FLOATS]: number[];
+  [Kind.INTS]: number[];
+  [Kind.STRINGS]: string[];
+}
+
+/** Strings are decoded at once, because as bytes they would keep the whole file in memory. */
+function contentOf({type, f, i, s, t, floats, ints, strings}: AttributeProto): unknown {
+  const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes.slice());
+  const contents: Partial<Record<Kind, () => unknown>> = {
+    [Kind.FLOAT]: () => f,
+    [Kind.INT]: () => Number(i),
+    [Kind.STRING]: () => text(s),
+    [Kind.TENSOR]: () => t,
+    [Kind.FLOATS]: () => floats,
+    [Kind.INTS]: () => ints.map(Number),
+    [Kind.STRINGS]: () => strings.map(text),
+  };
+  return contents[type]?.();
+}
+
+export class GraphNode {
+  readonly opType: string;
+  readonly label: string;
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+  /** The element type of the first output, where it matters. It is the first input's unless the operator sets it. */
+  resultType: ElementType|undefined;
+  private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
+
+  constructor(proto: NodeProto, readonly opset: number, readonly inputTypes: readonly (ElementType|undefined)[]) {
+    this.opType = proto.opType;
+    this.label = `node ${nameOfNode(proto)} (${proto.opType})`;
+    this.inputs = proto.input;
+    this.outputs = proto.output;
+    this.resultType = inputTypes[0];
+    this.unread = new Map(proto.attribute.map(attribute => [attribute.name, {kind: attribute.type, content: contentOf(attribute)}]));
+  }
+
+  hasInput(position: number): boolean {
+    return isNamed(this.inputs[position] ?? '');
+  }
+
+  hasOutput(position: number): boolean {
+    return isNamed(this.outputs[position] ?? '');
+  }
+
+  needsInputs(count: number): void {
+    for (let position = 0; position < count; position++) check(this.hasInput(position), () => `its input ${position} is missing`);
+  }
+
+  int(name: string): number|undefined {
+    return this.take(name, Kind.INT);
+  }
+
+  flag(name: string, fallback = false): boolean {
+    return (this.int(name) ?? Number(fallback)) !== 0;
+  }
+
+  float(name: string): number|undefined {
+    return this.take(name, Kind.FLOAT);
+  }
+
+  ints(name: string): number[]|undefined {
+    return this.take(name, Kind.INTS);
+  }
+
+  floats(name: string): number[]|undefined {
+    return this.take(name, Kind.FLOATS);
+  }
+
+  string(name: string): string|undefined {
+    return this.take(name, Kind.STRING);
+  }
+
+  strings(name: string): string[]|undefined {
+    return this.take(name, Kind.STRINGS);
+  }
+
+  tensor(name: string): TensorProto|undefined {
+    return this.take(name, Kind.TENSOR);
+  }
+
+  /** The first choice is the default. */
+  choice<Choice extends string>(name: string, choices: readonly Choice[]): Choice {
+    const chosen = (this.string(name) || choices[0]) as Choice;
+    check(choices.includes(chosen), () => `its ${name} is '${chosen}', which is not one of ${choices.join(', ')}`);
+    return chosen;
+  }
+
+  /** Integers that were an attribute, and are an input from the opset `since` on. */
+  intsOrInput(name: string, since: number): (input?: Value) => readonly number[]|undefined {
+    const attribute = this.opset < since ? this.ints(name) : undefined;
+    return input => input?.numbers() ?? attribute;
+  }
+
+  /** Attributes that change nothing in inference at float32. */
+  ignore(...names: string[]): void {
+    for (const name of names) this.unread.delete(name);
+  }
+
+  /** An attribute that no operator asked for could change the result. */
+  assertAllRead(): void {
+    const name = [...this.unread.keys()].find(key => key !== 'consumed_inputs' && !key.startsWith('__'));
+    check(name === undefined, () => `its attribute '${name}' is not supported at opset ${this.opset}`);
+  }
+
+  private take<K extends keyof AttributeTypes>(name: string, kind: K): AttributeTypes[K]|undefined {
+    const attribute = this.unread.get(name);
+    this.unread.delete(name);
+    check(attribute === undefined || attribute.kind === kind, () => `its attribute '${name}' must be of type ${Kind[kind]}`);
+    return attribute?.content as AttributeTypes[K]|undefined;
+  }
+}
+
+export function required<T>(value: T|undefined, name: string): T {
+  check(value !== undefined, () => `its '${name}' is missing`);
+  return value;
+}

@@ -1,0 +1,106 @@
+/** From a model's address or bytes to a model that runs. */
+import {backend as activeBackend, ready} from '@tensorflow/tfjs-core';
+import {WebGPUCustomBackend} from '../index';
+import {check, inContext} from './errors';
+import {decodeModel} from './file/decode';
+import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
+import type {OnBytes} from './file/fetch_blob';
+import {lower} from './lower';
+import {OnnxModel} from './model';
+import {nodesToRun} from './node_order';
+import {assertSupported} from './operators/index';
+import {signatureOf} from './signature';
+
+type Bytes = ArrayBufferLike|ArrayBufferView|Blob;
+export type OnnxSource = string|URL|Bytes;
+
+export interface OnnxLoadOptions {
+  /** Called with the share of the work that is done, from 0 to 1. */
+  readonly onProgress?: (fraction: number) => void;
+  /** The contents of the model's external files, by the paths that it names. Others are read from beside the model. */
+  readonly externalData?: Readonly<Record<string, Bytes>>;
+}
+
+/** What differs between a browser and Node. */
+export interface FileAccess {
+  locate(address: string): URL;
+  /** `model` is given for its external files. */
+  open(url: URL, onBytes: OnBytes, model?: URL): Promise<Blob>;
+}
+
+const DOWNLOAD_SHARE = 0.95;
+/** A smaller file may be only the graph, so it leaves some of the progress bar to external weights. */
+const LEAST_BYTES_OF_WHOLE_MODEL = 8 * 2 ** 20;
+
+function viewOf(bytes: Exclude<Bytes, Blob>): Uint8Array<ArrayBuffer> {
+  if (ArrayBuffer.isView(bytes)) return new Uint8Array(bytes.buffer as ArrayBuffer, bytes.byteOffset, bytes.byteLength);
+  check(typeof bytes?.byteLength === 'number', () => 'give a URL, an ArrayBuffer, a typed array or a Blob');
+  return new Uint8Array(bytes as ArrayBuffer);
+}
+
+class Loader {
+  private progress = 0;
+
+  constructor(private readonly access: FileAccess, private readonly url: URL|null, private readonly options: OnnxLoadOptions) {}
+
+  async load(source: Bytes|URL): Promise<OnnxModel> {
+    this.options.onProgress?.(0);
+    const contents = source instanceof URL ? await this.download(source) : source;
+    const file = decodeModel(viewOf(contents instanceof Blob ? await contents.arrayBuffer() : contents));
+    assertSupported(file);
+    const signature = signatureOf(file.graph);
+    const nodes = nodesToRun(file.graph);
+    await this.readExternalData(externalFilesOf(file.graph));
+    await ready();
+    const model = new OnnxModel(signature, lower(file, nodes, signature));
+    try {
+      // Weights that were still pending would be fused into the first run, and the second would compile anew.
+      const backend = activeBackend();
+      if (backend instanceof WebGPUCustomBackend) await backend.checkCompileCompletionAsync();
+      this.report(1);
+    } catch (error) {
+      model.dispose();
+      throw error;
+    }
+    return model;
+  }
+
+  private report(fraction: number): void {
+    if (fraction > this.progress) this.options.onProgress?.(this.progress = fraction);
+  }
+
+  private download(url: URL): Promise<Blob> {
+    return this.access.open(url, (loaded, total) => {
+      const expected = total >= loaded ? Math.max(total, LEAST_BYTES_OF_WHOLE_MODEL) : loaded + LEAST_BYTES_OF_WHOLE_MODEL;
+      this.report(DOWNLOAD_SHARE * loaded / expected);
+    });
+  }
+
+  private readExternalData(files: ReturnType<typeof externalFilesOf>): Promise<void> {
+    const {url, progress: start} = this;
+    const given = new Map(Object.entries(this.options.externalData ?? {}).map(([path, bytes]) => [path.replace(/^\.\//, ''), bytes]));
+    const total = totalBytes([...files.values()].flat());
+    let done = 0;
+    return readExternalFiles(files, async (path, wanted) => {
+      const bytes = given.get(path);
+      if (bytes !== undefined) return bytes instanceof Blob ? bytes : new Blob([viewOf(bytes)]);
+      check(url !== null && !/^(blob|data):/.test(url.protocol), () => 'the model has no folder, so give this file in externalData');
+      let counted = 0;
+      return this.access.open(new URL(path.split('/').map(encodeURIComponent).join('/'), url), loaded => {
+        done += Math.min(loaded, wanted) - counted;
+        counted = Math.min(loaded, wanted);
+        this.report(start + (DOWNLOAD_SHARE - start) * done / total);
+      }, url);
+    });
+  }
+}
+
+export async function load(access: FileAccess, source: OnnxSource, options: OnnxLoadOptions = {}): Promise<OnnxModel> {
+  const isAddress = typeof source === 'string' || source instanceof URL;
+  try {
+    const located = isAddress ? access.locate(String(source)) : source;
+    return await new Loader(access, located instanceof URL ? located : null, options).load(located);
+  } catch (error) {
+    throw inContext(`Cannot load the ONNX model${isAddress ? ` at ${String(source).slice(0, 200)}` : ''}`, error);
+  }
+}

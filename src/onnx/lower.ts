@@ -1,0 +1,138 @@
+/** Turns a graph into a list of steps. Whatever depends only on constants is computed here, once. */
+import {dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import type {NodeProto, TensorProto} from 'onnx-buf';
+import {foldBatchNorms} from './batch_norm_folding';
+import {within} from './errors';
+import type {ModelFile} from './file/decode';
+import {elementType} from './file/element_types';
+import {valueOf} from './file/tensor_data';
+import {GraphNode, type Hold, type Run, type WithWeights} from './graph_node';
+import {isNamed} from './node_order';
+import {operatorFor} from './operators/index';
+import type {Signature} from './signature';
+import {lastUses, NO_SLOT, Slots, type Step} from './slots';
+import type {Value} from './value';
+
+export interface LoweredGraph {
+  readonly steps: readonly Step[];
+  /** For each step, the slots that are dead after it. */
+  readonly releases: readonly (readonly number[])[];
+  /** By slot. */
+  readonly constants: readonly (Value|undefined)[];
+  readonly inputs: readonly number[];
+  readonly outputs: readonly number[];
+  /** The tensors that the model owns. */
+  readonly tensors: readonly Tensor[];
+}
+
+interface ParsedNode extends Omit<Step, 'run'> {
+  readonly operation: Run|WithWeights;
+}
+
+/** Outside `Lowering`, so that the closure does not keep it, and with it the file. */
+function preparingEachTime({weights, prepare}: WithWeights): Run {
+  return (...inputs) => prepare(tensor => tensor, ...inputs.slice(0, weights.length))(...inputs.slice(weights.length));
+}
+
+class Lowering {
+  readonly tensors = new Set<Tensor>();
+  private readonly slotsByName = new Map<string, number>();
+  private readonly unreadInitializers = new Map<number, TensorProto>();
+  /** The constants that nodes still to be lowered read. */
+  private readonly known = new Slots();
+  /** The constants that steps read. */
+  private readonly constants: (Value|undefined)[] = [];
+
+  constructor(private readonly file: ModelFile, private readonly signature: Signature) {
+    for (const proto of file.graph.initializer) this.unreadInitializers.set(this.slotOf(proto.name), proto);
+  }
+
+  lower(protos: readonly NodeProto[]): LoweredGraph {
+    const [inputs, outputs] = [this.signature.inputs, this.signature.outputs].map(infos => infos.map(({name}) => this.slotOf(name)));
+    const nodes = this.parse(foldBatchNorms(protos, this.signature.outputs.map(({name}) => name)));
+    const dead = lastUses(nodes, outputs);
+    const steps = nodes.flatMap((node, i) => {
+      const step = this.lowerNode(node);
+      for (const slot of dead[i]) this.known.clear(slot);
+      return step ?? [];
+    });
+    for (const slot of outputs) this.keepIfConstant(slot);
+    return {steps, releases: lastUses(steps, outputs), constants: this.constants, inputs, outputs, tensors: [...this.tensors]};
+  }
+
+  private slotOf(name: string): number {
+    if (!isNamed(name)) return NO_SLOT;
+    return this.slotsByName.get(name) ?? this.slotsByName.set(name, this.slotsByName.size).size - 1;
+  }
+
+  private parse(protos: readonly NodeProto[]): ParsedNode[] {
+    const types = new Map(this.signature.types);
+    const typeOf = (name: string): GraphNode['resultType'] => {
+      const initializer = this.unreadInitializers.get(this.slotOf(name));
+      return initializer === undefined ? types.get(name) : within(`tensor '${name}'`, () => elementType(initializer.dataType));
+    };
+    return protos.map(proto => {
+      const node = new GraphNode(proto, this.file.opset, proto.input.map(typeOf));
+      const operation = within(node.label, () => operatorFor(node));
+      const {resultType} = node;
+      for (const name of node.opType === 'Split' ? node.outputs : node.outputs.slice(0, 1)) {
+        if (resultType !== undefined) types.set(name, resultType);
+      }
+      const [inputs, outputs] = [node.inputs, node.outputs].map(names => names.map(name => this.slotOf(name)));
+      return {label: node.label, operation, inputs, outputs};
+    });
+  }
+
+  /** Uploads an initializer only now, so that its unprepared form is gone before the next one comes. */
+  private isConstant(slot: number): boolean {
+    const initializer = this.unreadInitializers.get(slot);
+    if (initializer !== undefined) this.known.set(slot, valueOf(initializer));
+    this.unreadInitializers.delete(slot);
+    return slot === NO_SLOT || this.known.values[slot] !== undefined;
+  }
+
+  private keepIfConstant(slot: number): void {
+    if (slot === NO_SLOT || this.constants[slot] !== undefined || !this.isConstant(slot)) return;
+    const value = this.constants[slot] = this.known.read([slot])[0].withTensor();
+    if (value.stored !== null) this.hold(value.stored);
+  }
+
+  private readonly hold: Hold = tensor => {
+    this.tensors.add(tensor);
+    return keep(tensor);
+  };
+
+  private lowerNode(node: ParsedNode): Step|null {
+    const step = this.withWeightsPrepared(node);
+    if (step.inputs.every(slot => this.isConstant(slot))) {
+      this.known.run(step);
+      return null;
+    }
+    for (const slot of step.inputs) this.keepIfConstant(slot);
+    return step;
+  }
+
+  private withWeightsPrepared({label, operation, inputs, outputs}: ParsedNode): Step {
+    if (typeof operation === 'function') return {label, run: operation, inputs, outputs};
+    const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
+    const others = inputs.filter((_, position) => !operation.weights.includes(position));
+    if (!weights.every(slot => this.isConstant(slot))) {
+      return {label, run: preparingEachTime(operation), inputs: [...weights, ...others], outputs};
+    }
+    let run!: Run;
+    within(label, () => tidy(() => void (run = operation.prepare(this.hold, ...this.known.read(weights)))));
+    return {label, run, inputs: others, outputs};
+  }
+}
+
+export function lower(file: ModelFile, nodes: readonly NodeProto[], signature: Signature): LoweredGraph {
+  const lowering = new Lowering(file, signature);
+  let lowered!: LoweredGraph;
+  try {
+    tidy(() => void (lowered = lowering.lower(nodes)));
+  } catch (error) {
+    dispose([...lowering.tensors]);
+    throw error;
+  }
+  return lowered;
+}

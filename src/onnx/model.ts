@@ -1,0 +1,48 @@
+/** A loaded model. */
+import {clone, dispose, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {check, within} from './errors';
+import type {LoweredGraph} from './lower';
+import {checkedInputs, type OnnxTensorInfo, type Signature} from './signature';
+import {Slots} from './slots';
+import {Value} from './value';
+
+function run(graph: LoweredGraph, inputs: readonly Tensor[]): Value[] {
+  const slots = new Slots([...graph.constants]);
+  inputs.forEach((tensor, i) => slots.borrow(graph.inputs[i], Value.of(tensor)));
+  graph.steps.forEach((step, i) => {
+    slots.run(step);
+    for (const slot of graph.releases[i]) slots.clear(slot);
+  });
+  return slots.read(graph.outputs);
+}
+
+export class OnnxModel {
+  readonly inputs: readonly OnnxTensorInfo[];
+  readonly outputs: readonly OnnxTensorInfo[];
+  private graph: LoweredGraph|null;
+
+  /** @internal */
+  constructor({inputs, outputs}: Signature, graph: LoweredGraph) {
+    this.inputs = inputs;
+    this.outputs = outputs;
+    this.graph = graph;
+  }
+
+  /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. */
+  execute(inputs: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
+    const {graph, outputs} = this;
+    const results = within('Cannot execute the ONNX model', () => {
+      check(graph !== null, () => 'it is disposed');
+      const tensors = checkedInputs(this.inputs, inputs);
+      // Clones, because an output may be an input, a weight or another output.
+      return tidy(() => run(graph, tensors).map((value, i) => within(`output '${outputs[i].name}'`, () => clone(value.tensor()))));
+    });
+    return Object.fromEntries(results.map((tensor, i) => [outputs[i].name, tensor]));
+  }
+
+  /** Frees the weights. */
+  dispose(): void {
+    dispose([...this.graph?.tensors ?? []]);
+    this.graph = null;
+  }
+}

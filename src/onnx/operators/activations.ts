@@ -1,0 +1,92 @@
+/** Activation functions, as nodes and inside recurrent cells. */
+import * as tf from '@tensorflow/tfjs-core';
+import {check} from '../errors';
+import type {Operator, Operators} from '../graph_node';
+import {withRank} from '../rearrange';
+import type {Value} from '../value';
+import {elementwise, scalarLike} from './elementwise';
+
+export interface Activation {
+  /** Its parameters with their defaults, in the order that `apply` takes them. */
+  readonly parameters?: Readonly<Record<string, number>>;
+  readonly apply: (x: tf.Tensor, ...parameters: number[]) => tf.Tensor;
+}
+
+function elu(x: tf.Tensor, alpha: number): tf.Tensor {
+  return alpha === 1 ? tf.elu(x) : tf.where(tf.less(x, 0), tf.mul(tf.expm1(x), alpha), x);
+}
+
+function affine(x: tf.Tensor, alpha: number, beta: number): tf.Tensor {
+  return tf.add(tf.mul(x, alpha), beta);
+}
+
+function hardSigmoid(x: tf.Tensor, alpha: number, beta: number): tf.Tensor {
+  return tf.clipByValue(affine(x, alpha, beta), 0, 1);
+}
+
+const FUNCTIONS: Readonly<Record<string, Activation>> = {
+  Celu: {parameters: {alpha: 1}, apply: (x, alpha) => tf.add(tf.relu(x), tf.minimum(tf.mul(tf.expm1(tf.div(x, alpha)), alpha), 0))},
+  Elu: {parameters: {alpha: 1}, apply: elu},
+  HardSigmoid: {parameters: {alpha: 0.2, beta: 0.5}, apply: hardSigmoid},
+  HardSwish: {apply: x => tf.mul(x, hardSigmoid(x, 1 / 6, 0.5))},
+  LeakyRelu: {parameters: {alpha: 0.01}, apply: tf.leakyRelu},
+  Mish: {apply: x => tf.mul(x, tf.tanh(tf.softplus(x)))},
+  Relu: {apply: tf.relu},
+  Selu: {parameters: {alpha: 1.6732631921768188, gamma: 1.0507010221481323}, apply: (x, alpha, gamma) => tf.mul(elu(x, alpha), gamma)},
+  Sigmoid: {apply: tf.sigmoid},
+  Softplus: {apply: tf.softplus},
+  Softsign: {apply: x => tf.div(x, tf.add(tf.abs(x), 1))},
+  Tanh: {apply: tf.tanh},
+  ThresholdedRelu: {parameters: {alpha: 1}, apply: (x, alpha) => tf.where(tf.greater(x, alpha), x, 0)},
+};
+
+const CELL_FUNCTIONS = new Map(Object.entries<Activation>({
+  ...FUNCTIONS,
+  Affine: {parameters: {alpha: 1, beta: 0}, apply: affine},
+  ScaledTanh: {parameters: {alpha: 1, beta: 1}, apply: (x, alpha, beta) => tf.mul(tf.tanh(tf.mul(x, beta)), alpha)},
+}).map(([name, activation]) => [name.toLowerCase(), activation]));
+
+export function cellActivation(name: string): Activation {
+  const activation = CELL_FUNCTIONS.get(name.toLowerCase());
+  check(activation !== undefined, () => `the activation '${name}' is not supported`);
+  return activation;
+}
+
+function operatorOf({parameters = {}, apply}: Activation): Operator {
+  return node => {
+    const numbers = Object.entries(parameters).map(([name, fallback]) => node.float(name) ?? fallback);
+    return x => x.map(stored => apply(stored, ...numbers));
+  };
+}
+
+const GELU_CURVES = {
+  none: (x: tf.Tensor) => tf.erf(tf.mul(x, Math.SQRT1_2)),
+  tanh: (x: tf.Tensor) => tf.tanh(tf.mul(tf.add(x, tf.mul(tf.mul(tf.square(x), x), 0.044715)), Math.sqrt(2 / Math.PI))),
+};
+
+function prelu(x: tf.Tensor, slope: tf.Tensor): tf.Tensor {
+  return x.dtype === 'float32' ? tf.prelu(x, slope) : tf.where(tf.less(x, scalarLike(x, 0)), tf.mul(x, slope), x);
+}
+
+export const ACTIVATIONS: Operators = {
+  ...Object.fromEntries(Object.entries(FUNCTIONS).map(([name, activation]) => [name, operatorOf(activation)])),
+  Gelu: node => {
+    const curve = GELU_CURVES[node.choice('approximate', ['none', 'tanh'])];
+    return x => x.map(stored => tf.mul(tf.mul(stored, 0.5), tf.add(curve(stored), 1)));
+  },
+  PRelu: node => {
+    node.needsInputs(2);
+    // Before opset 7, a vector had a slope for each channel.
+    const isByChannel = node.opset < 7;
+    return (x, slope) => elementwise({tensors: prelu}, x, isByChannel && slope.rank === 1 ? withRank(slope, x.rank - 1, 'after') : slope);
+  },
+  Dropout: node => {
+    node.ignore('is_test', 'ratio', 'seed');
+    const hasMask = node.hasOutput(1);
+    const maskIsBool = node.opset >= 10;
+    return (x, ratio?: Value, training?: Value) => {
+      check(!training?.number() || ratio?.number() === 0, () => 'training mode is not supported');
+      return hasMask ? [x, x.map(({shape, dtype}) => tf.fill(shape, 1, maskIsBool ? 'bool' : dtype))] : x;
+    };
+  },
+};

@@ -1,0 +1,88 @@
+/** Einsum of any number of operands, with ellipses, diagonals and implicit outputs, which TF.js's own lacks. */
+import * as tf from '@tensorflow/tfjs-core';
+import {product, range} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import {type Operator, required} from '../graph_node';
+import {reshape, sliceAxis, transpose, withoutAxes} from '../rearrange';
+import type {Value} from '../value';
+import {elementwise} from './elementwise';
+import {matMul} from './matrix';
+
+/** A value with a label for each axis. The axes under an ellipsis are numbered from its end. */
+interface Term {
+  readonly x: Value;
+  readonly labels: readonly string[];
+}
+
+const ELLIPSIS = '...';
+
+function expanded(subscript: string, hidden: number): string[] {
+  const [head, tail] = subscript.split(ELLIPSIS);
+  return tail === undefined ? [...head] : [...head, ...range(hidden).reverse().map(String), ...tail];
+}
+
+function sizeOf({x, labels}: Term, label: string): number {
+  return x.shape[labels.indexOf(label)] ?? 1;
+}
+
+/** With one axis for each group of labels. */
+function arranged(term: Term, groups: readonly (readonly string[])[]): Value {
+  const perm = groups.flat().map(label => term.labels.indexOf(label)).filter(axis => axis >= 0);
+  return reshape(transpose(term.x, perm), groups.map(group => product(group.map(label => sizeOf(term, label)))));
+}
+
+function withoutRepeats(term: Term): Term {
+  const {x, labels} = term;
+  const second = labels.findIndex((label, axis) => labels.indexOf(label) < axis);
+  if (second < 0) return term;
+  const first = labels.indexOf(labels[second]);
+  const size = x.shape[first];
+  check(x.shape[second] === size, () => `the shape ${shapeText(x.shape)} has no diagonal along '${labels[first]}'`);
+  const others = range(x.rank).filter(axis => axis !== first && axis !== second);
+  const squares = reshape(transpose(x, [...others, first, second]), [...others.map(axis => x.shape[axis]), size * size]);
+  return withoutRepeats({x: sliceAxis(squares, others.length, 0, size, size + 1), labels: [...others, first].map(axis => labels[axis])});
+}
+
+/** Axes of size 1 go too, which makes them broadcast. */
+function summedTo({x, labels}: Term, kept: readonly string[]): Term {
+  const axes = range(x.rank).filter(axis => x.shape[axis] === 1 || !kept.includes(labels[axis]));
+  const positions = axes.filter(axis => x.shape[axis] !== 1).map(axis => x.positionOf(axis));
+  const sums = positions.length > 0 ? x.map(stored => tf.sum(stored, positions, true)) : x;
+  return {x: withoutAxes(sums, axes), labels: labels.filter((_, axis) => !axes.includes(axis))};
+}
+
+function contracted(left: Term, right: Term, kept: readonly string[]): Term {
+  const [a, b] = [summedTo(left, [...kept, ...right.labels]), summedTo(right, [...kept, ...left.labels])];
+  const shared = a.labels.filter(label => b.labels.includes(label));
+  for (const label of shared) check(sizeOf(a, label) === sizeOf(b, label), () => `its operands disagree on the size of '${label}'`);
+  const [batch, depth] = [true, false].map(isKept => shared.filter(label => kept.includes(label) === isKept));
+  const [rows, columns] = [a, b].map(({labels}) => labels.filter(label => !shared.includes(label)));
+  const labels = [...batch, ...rows, ...columns];
+  const aligned = (term: Term): Value => arranged(term, labels.map(label => [label]));
+  if (depth.length === 0) return {x: elementwise({tensors: tf.mul}, aligned(a), aligned(b)), labels};
+  const products = matMul(arranged(a, [batch, rows, depth]), arranged(b, [batch, depth, columns]));
+  return {x: reshape(products, labels.map(label => sizeOf(columns.includes(label) ? b : a, label))), labels};
+}
+
+export const Einsum: Operator = node => {
+  node.needsInputs(node.inputs.length);
+  const equation = required(node.string('equation'), 'equation').replaceAll(' ', '');
+  const [left, explicit, ...extra] = equation.split('->');
+  const subscripts = left.split(',');
+  const letters = [...left.replace(/[.,]/g, '')];
+  const result = explicit ?? ELLIPSIS + letters.filter(letter => letters.indexOf(letter) === letters.lastIndexOf(letter)).sort().join('');
+  const isValid = extra.length === 0 && [...subscripts, result].every(subscript => /^[a-z]*(\.{3}[a-z]*)?$/i.test(subscript)) &&
+      expanded(result, 0).every((letter, i, all) => letters.includes(letter) && all.indexOf(letter) === i);
+  check(isValid && subscripts.length === node.inputs.length, () => `'${equation}' is not an equation for ${node.inputs.length} operands`);
+  return (...operands) => {
+    const hidden = operands.map((x, i) => x.rank - expanded(subscripts[i], 0).length);
+    const terms = operands.map((x, i) => {
+      const labels = expanded(subscripts[i], hidden[i]);
+      check(labels.length === x.rank, () => `'${subscripts[i]}' does not suit the shape ${shapeText(x.shape)}`);
+      return withoutRepeats({x, labels});
+    });
+    const output = expanded(result, Math.max(...hidden));
+    const whole = terms.reduce((a, b, i) => contracted(a, b, [...output, ...terms.slice(i + 1).flatMap(({labels}) => labels)]));
+    return arranged(summedTo(whole, output), output.map(label => [label]));
+  };
+};

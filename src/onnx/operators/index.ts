@@ -1,0 +1,52 @@
+/** The table of operators, and the check that a model needs no others. */
+import {NORMALIZED_CONV} from '../batch_norm_folding';
+import {check, someOf} from '../errors';
+import {isDefaultDomain, type ModelFile} from '../file/decode';
+import type {GraphNode, Operator, Run, WithWeights} from '../graph_node';
+import {nameOfNode} from '../node_order';
+import {ACTIVATIONS} from './activations';
+import {ARITHMETIC} from './arithmetic';
+import {CONVOLUTIONS, normalizedConv} from './convolution';
+import {CREATION} from './creation';
+import {Einsum} from './einsum';
+import {INDEXING} from './indexing';
+import {MATRIX_PRODUCTS} from './matrix';
+import {NORMALIZATIONS} from './normalization';
+import {Pad} from './pad';
+import {POOLS} from './pooling';
+import {RECURRENT} from './recurrent';
+import {REDUCTIONS} from './reduction';
+import {RESIZES} from './resize';
+import {ScatterND} from './scatter';
+import {SHAPES} from './shape';
+
+const OPERATORS = new Map<string, Operator>(Object.entries({
+  ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
+  ...REDUCTIONS, ...RESIZES, ...SHAPES, Einsum, Pad, ScatterND,
+}));
+
+/** Opsets 22 and 23 gave these operators only more element types. */
+const NEWEST_OPSET = 23;
+/** Before these opsets they had other inputs or attributes. */
+const OLDEST_OPSETS = new Map(Object.entries({Cast: 6, Concat: 4, GRU: 3, Pad: 2, Reshape: 5, Split: 2, Tile: 6, Upsample: 7}));
+
+export function assertSupported({graph, opset}: ModelFile): void {
+  const nodesByOperator = new Map<string, string[]>();
+  for (const node of graph.node) {
+    const {opType, domain} = node;
+    if (isDefaultDomain(domain) && OPERATORS.has(opType) && opset >= (OLDEST_OPSETS.get(opType) ?? 1)) continue;
+    const operator = isDefaultDomain(domain) ? opType : `${domain}.${opType}`;
+    if (!nodesByOperator.has(operator)) nodesByOperator.set(operator, []);
+    nodesByOperator.get(operator)?.push(nameOfNode(node));
+  }
+  const lines = [...nodesByOperator].map(([operator, nodes]) => `\n  ${operator}, in ${someOf(nodes)}`);
+  check(lines.length === 0, () => `it uses operators that are not supported at opset ${opset}:${lines.join('')}`);
+  check(opset <= NEWEST_OPSET, () => `it has opset ${opset}, and the newest that is supported is ${NEWEST_OPSET}`);
+}
+
+export function operatorFor(node: GraphNode): Run|WithWeights {
+  if (node.opType !== 'Constant') node.needsInputs(1);
+  const operation = (node.opType === NORMALIZED_CONV ? normalizedConv : OPERATORS.get(node.opType) as Operator)(node);
+  node.assertAllRead();
+  return operation;
+}

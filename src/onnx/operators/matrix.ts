@@ -1,0 +1,54 @@
+/** Matrix products. */
+import * as tf from '@tensorflow/tfjs-core';
+import {product, range, sameNumbers} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import type {Operators} from '../graph_node';
+import {broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
+import {type Shape, Value} from '../value';
+import {elementwise, fromFloats} from './elementwise';
+
+/** The matrices, or their transposes if that is how they are stored. */
+function matricesOf(x: Value, batchShape: Shape): [tf.Tensor, boolean] {
+  const own = x.shape.slice(0, -2);
+  // Other backends broadcast rightly only one matrix against many.
+  const batched = product(own) === 1 || sameNumbers(own, batchShape) ? x : broadcastTo(x, [...batchShape, ...x.shape.slice(-2)]);
+  const {rank} = batched;
+  const isTransposed = batched.order.filter(axis => batched.shape[axis] !== 1).at(-1) === rank - 2 && batched.shape[rank - 1] !== 1;
+  return [batched.tensor(isTransposed ? [...range(rank - 2), rank - 1, rank - 2] : range(rank)), isTransposed];
+}
+
+/** Both have rank 2 or more. */
+export function matMul(a: Value, b: Value): Value {
+  check(a.shape[a.rank - 1] === b.shape[b.rank - 2], () => `the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)} do not multiply`);
+  const batchShape = broadcastShape([a.shape.slice(0, -2), b.shape.slice(0, -2)]);
+  const [[left, transposeLeft], [right, transposeRight]] = [matricesOf(a, batchShape), matricesOf(b, batchShape)];
+  return Value.of(tf.matMul(left, right, transposeLeft, transposeRight));
+}
+
+function scaled(x: Value, factor: number): Value {
+  if (factor === 1) return x;
+  return x.map(stored => x.dtype === 'int32' && Number.isInteger(factor) ?
+      tf.mul(stored, tf.scalar(factor, 'int32')) : fromFloats(tf.mul(stored, factor), x.dtype));
+}
+
+export const MATRIX_PRODUCTS: Operators = {
+  Gemm: node => {
+    node.needsInputs(2);
+    node.ignore('broadcast');
+    const [alpha, beta] = [node.float('alpha') ?? 1, node.float('beta') ?? 1];
+    const [transposesA, transposesB] = [node.flag('transA'), node.flag('transB')];
+    return (a, b, c?: Value) => {
+      check(a.rank === 2 && b.rank === 2, () => `it needs matrices, not the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)}`);
+      const result = scaled(matMul(transposesA ? transpose(a, [1, 0]) : a, transposesB ? transpose(b, [1, 0]) : b), alpha);
+      return c === undefined || beta === 0 ? result : elementwise({tensors: tf.add}, result, scaled(c, beta));
+    };
+  },
+  MatMul: node => {
+    node.needsInputs(2);
+    return (a, b) => {
+      check(a.rank > 0 && b.rank > 0, () => 'it cannot multiply a scalar');
+      const result = matMul(a.rank === 1 ? reshape(a, [1, a.size]) : a, b.rank === 1 ? reshape(b, [b.size, 1]) : b);
+      return withoutAxes(result, [a, b].flatMap(({rank}, i) => rank === 1 ? result.rank - 2 + i : []));
+    };
+  },
+};

@@ -1,0 +1,85 @@
+/** Batch, instance, layer and local response normalization. */
+import * as tf from '@tensorflow/tfjs-core';
+import {range} from '../../arithmetic';
+import {check} from '../errors';
+import {type GraphNode, type Operators, required} from '../graph_node';
+import {padOrCrop, sliceAxis, withRank} from '../rearrange';
+import {Value} from '../value';
+import {elementwise} from './elementwise';
+import {mean} from './reduction';
+
+type Affine = readonly [gain: tf.Tensor, shift: tf.Tensor];
+
+/** Batch normalization as one product and one sum, from its scale, offset, mean and variance. */
+export function batchNormAffine(node: GraphNode): (...parameters: Value[]) => Affine {
+  node.ignore('is_test', 'momentum', 'spatial');
+  check(!node.flag('training_mode') && !node.hasOutput(1), () => 'training mode is not supported');
+  const epsilon = node.float('epsilon') ?? 1e-5;
+  return (...parameters) => {
+    const [scale, offset, average, variance] = parameters.map(parameter => parameter.tensor());
+    const gain = tf.div(scale, tf.sqrt(tf.add(variance, epsilon)));
+    return [gain, tf.sub(offset, tf.mul(average, gain))];
+  };
+}
+
+function scaledAndShifted(x: Value, gain: Value, shift?: Value): Value {
+  const scaled = elementwise({tensors: tf.mul}, x, gain);
+  return shift === undefined ? scaled : elementwise({tensors: tf.add}, scaled, shift);
+}
+
+function byChannel(x: Value, gain: Value, shift: Value): Value {
+  const channels = x.shape[1] ?? 1;
+  check(gain.shape[0] === channels, () => `it has parameters for ${gain.shape[0]} channels, and its input has ${channels}`);
+  return scaledAndShifted(x, withRank(gain, x.rank - 1, 'after'), withRank(shift, x.rank - 1, 'after'));
+}
+
+/** Over every axis from `first` on. Returns the result, the mean and the inverse of the deviation. */
+function standardized(x: Value, first: number, epsilon: number): Value[] {
+  const positions = range(x.rank).slice(first).map(axis => x.positionOf(axis));
+  const stored = x.tensor(x.order);
+  const average = mean(stored, positions);
+  const centred = tf.sub(stored, average);
+  const inverseDeviation = tf.rsqrt(tf.add(mean(tf.square(centred), positions), epsilon));
+  return [tf.mul(centred, inverseDeviation), average, inverseDeviation].map(tensor => Value.of(tensor, x.order));
+}
+
+export const NORMALIZATIONS: Operators = {
+  BatchNormalization: node => {
+    node.needsInputs(5);
+    const affineOf = batchNormAffine(node);
+    return {
+      weights: [1, 2, 3, 4],
+      prepare(hold, ...parameters) {
+        const [gain, shift] = affineOf(...parameters).map(tensor => Value.of(hold(tensor)));
+        return x => byChannel(x, gain, shift);
+      },
+    };
+  },
+  InstanceNormalization: node => {
+    node.needsInputs(3);
+    const epsilon = node.float('epsilon') ?? 1e-5;
+    return (x, gain, shift) => byChannel(standardized(x, 2, epsilon)[0], gain, shift);
+  },
+  LayerNormalization: node => {
+    node.needsInputs(2);
+    node.ignore('stash_type');
+    const [axis, epsilon] = [node.int('axis') ?? -1, node.float('epsilon') ?? 1e-5];
+    return (x, gain, shift?: Value) => {
+      const [result, ...statistics] = standardized(x, x.axis(axis), epsilon);
+      return [scaledAndShifted(result, gain, shift), ...statistics];
+    };
+  },
+  LRN: node => {
+    const [alpha, beta, bias] = [node.float('alpha') ?? 1e-4, node.float('beta') ?? 0.75, node.float('bias') ?? 1];
+    const size = required(node.int('size'), 'size');
+    check(size > 0, () => `its size is ${size}`);
+    return x => {
+      const channels = x.shape[x.axis(1)];
+      const [before, after] = [Math.floor, Math.ceil].map(round => Math.min(round((size - 1) / 2), channels));
+      const onChannels = (amount: number): number[] => x.shape.map((_, axis) => axis === 1 ? amount : 0);
+      const padded = padOrCrop(x, onChannels(before), onChannels(after));
+      const squares = tf.addN(range(before + 1 + after).map(start => tf.square(sliceAxis(padded, 1, start, channels).tensor(x.order))));
+      return x.map(stored => tf.mul(stored, tf.pow(tf.add(tf.mul(squares, alpha / size), bias), -beta)));
+    };
+  },
+};

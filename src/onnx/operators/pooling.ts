@@ -1,0 +1,105 @@
+/** Max and average pooling. */
+import * as tf from '@tensorflow/tfjs-core';
+import {product, range, stridesOf} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import {type GraphNode, type Operator, type Operators, required} from '../graph_node';
+import {INT32_MIN, type Shape, Value} from '../value';
+import {scalarLike} from './elementwise';
+import {allOnes, channelsLast, covered, tapsOf, type Window, WindowAttributes} from './windows';
+
+type Triple = [number, number, number];
+
+interface Pool {
+  readonly planar: typeof tf.avgPool;
+  readonly solid: typeof tf.avgPool3d;
+  readonly ofTaps: (taps: tf.Tensor[]) => tf.Tensor;
+}
+
+const MAX: Pool = {planar: tf.maxPool, solid: tf.maxPool3d, ofTaps: taps => taps.reduce((a, b) => tf.maximum(a, b))};
+const AVERAGE: Pool = {planar: tf.avgPool, solid: tf.avgPool3d, ofTaps: taps => tf.div(tf.addN(taps), taps.length)};
+
+function pooledAlong(x: tf.Tensor, window: Window, axis: number, {ofTaps}: Pool): tf.Tensor {
+  const only = (list: Shape, others = list.map(() => 1)): Shape => others.map((other, i) => i === axis ? list[i] : other);
+  const line = {...window, sizes: only(window.sizes), strides: only(window.strides), output: only(window.output, x.shape.slice(1, -1))};
+  return tf.tidy(() => ofTaps(tapsOf(x, line)));
+}
+
+/** `x` is from `covered`. */
+function pooled(x: tf.Tensor, window: Window, pool: Pool): tf.Tensor {
+  const {sizes, strides, dilations} = window;
+  const {planar, solid} = pool;
+  if (!allOnes(dilations) || allOnes(sizes) || sizes.length > 3) return sizes.reduce((y, _, axis) => pooledAlong(y, window, axis, pool), x);
+  if (sizes.length === 3) return solid(x as tf.Tensor5D, sizes as Triple, strides as Triple, 'valid');
+  if (sizes.length === 2) return planar(x as tf.Tensor4D, sizes as [number, number], strides as [number, number], 'valid');
+  return tf.squeeze(planar(tf.expandDims<tf.Tensor4D>(x, 1), [1, sizes[0]], [1, strides[0]], 'valid'), [1]);
+}
+
+function windowReader(node: GraphNode): (x: Value) => Window {
+  const attributes = new WindowAttributes(node);
+  const kernel = attributes.kernel(required(attributes.kernelShape, 'kernel_shape'));
+  const roundsUp = node.flag('ceil_mode');
+  return x => attributes.window(x, kernel, roundsUp);
+}
+
+/** Each element's index in the whole input, with the spatial axes in row-major or column-major order. */
+function indicesIn(shape: Shape, isColumnMajor: boolean): Value {
+  const spatial = shape.slice(2);
+  const strides = [...stridesOf(shape).slice(0, 2), ...isColumnMajor ? stridesOf([...spatial].reverse()).reverse() : stridesOf(spatial)];
+  const terms = shape.map((size, axis) =>
+      tf.reshape(tf.range(0, size * strides[axis], strides[axis], 'int32'), shape.map((_, i) => i === axis ? size : 1)));
+  return Value.of(terms.reduce((a, b) => tf.add(a, b)));
+}
+
+/** The first index in each window that holds its maximum. */
+function winners(values: tf.Tensor[], indices: tf.Tensor[], maxima: tf.Tensor): tf.Tensor {
+  return values.reduceRight((later, value, tap) => {
+    const isInside = tf.greaterEqual(indices[tap], scalarLike(later, 0));
+    return tf.where(tf.logicalAnd(isInside, tf.equal(value, maxima)), indices[tap], later);
+  }, indices[0]);
+}
+
+const MaxPool: Operator = node => {
+  const windowOf = windowReader(node);
+  const [hasIndices, isColumnMajor] = [node.hasOutput(1), node.flag('storage_order')];
+  return x => {
+    const [window, order] = [windowOf(x), channelsLast(x.rank)];
+    const padded = covered(x.tensor(order), window, x.dtype === 'float32' ? -Infinity : INT32_MIN);
+    const maxima = pooled(padded, window, MAX);
+    if (!hasIndices) return Value.of(maxima, order);
+    const indices = covered(indicesIn(x.shape, isColumnMajor).tensor(order), window, -1);
+    return [maxima, winners(tapsOf(padded, window), tapsOf(indices, window), maxima)].map(tensor => Value.of(tensor, order));
+  };
+};
+
+/** For each window along an axis, the kernel's size over the number of its places that count. */
+function corrections(window: Window, axis: number, size: number, countsPads: boolean): number[] {
+  const {sizes, strides, dilations, before, after, output} = window;
+  const [first, end] = countsPads ? [-before[axis], size + after[axis]] : [0, size];
+  return range(output[axis]).map(step => {
+    const start = step * strides[axis] - before[axis];
+    const placesBelow = (limit: number): number => Math.max(0, Math.min(sizes[axis], Math.ceil((limit - start) / dilations[axis])));
+    return sizes[axis] / Math.max(placesBelow(end) - placesBelow(first), 1);
+  });
+}
+
+const AveragePool: Operator = node => {
+  const windowOf = windowReader(node);
+  const countsPads = node.flag('count_include_pad');
+  return x => {
+    const [window, order] = [windowOf(x), channelsLast(x.rank)];
+    const averages = window.output.reduce((result, count, axis) => {
+      const factors = corrections(window, axis, x.shape[axis + 2], countsPads);
+      return allOnes(factors) ? result : tf.mul(result, tf.tensor(factors, [count, ...range(x.rank - axis - 2).fill(1)]));
+    }, pooled(covered(x.tensor(order), window), window, AVERAGE));
+    return Value.of(averages, order);
+  };
+};
+
+function globalPool(reduce: typeof tf.mean): Operator {
+  return () => x => {
+    check(x.rank >= 3 && product(x.shape.slice(2)) > 0, () => `the shape ${shapeText(x.shape)} has nothing to pool`);
+    return x.map(stored => reduce(stored, range(x.rank).slice(2).map(axis => x.positionOf(axis)), true));
+  };
+}
+
+export const POOLS: Operators = {AveragePool, GlobalAveragePool: globalPool(tf.mean), GlobalMaxPool: globalPool(tf.max), MaxPool};

@@ -1,0 +1,135 @@
+/** Resize and its forerunner Upsample, one axis at a time, or on a faster path where one gives the same. */
+import * as tf from '@tensorflow/tfjs-core';
+import {range} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import {type GraphNode, type Operators, required, type Run} from '../graph_node';
+import {gather, withoutAxes, withRank} from '../rearrange';
+import {checkedAxes, type Shape, Value} from '../value';
+import {listOf, sizesIn} from './creation';
+import {cast, elementwise, fromFloats, scalarLike} from './elementwise';
+import {interpolationTaps, nearestIndices, positionsOf, type ResizedAxis, ROUNDINGS, type Sampling, TRANSFORMS} from './resize_taps';
+import {channelsLast} from './windows';
+
+/** Whole repeats are a view, which the next kernel reads through. */
+function nearestAlong(x: Value, axis: number, indices: readonly number[]): Value {
+  const repeats = indices.length / x.shape[axis];
+  if (!Number.isInteger(repeats) || indices.some((source, i) => source !== Math.floor(i / repeats))) {
+    return gather(x, listOf(indices, 'int32'), axis);
+  }
+  const position = x.positionOf(axis);
+  return x.map(stored => {
+    const repeated = tf.tile(tf.expandDims(stored, position + 1), range(x.rank + 1).map(i => i === position + 1 ? repeats : 1));
+    return tf.reshape(repeated, stored.shape.map((size, i) => i === position ? indices.length : size));
+  });
+}
+
+function interpolatedAlong(x: Value, axis: number, resized: ResizedAxis, sampling: Sampling): Value {
+  const {indices, weights} = interpolationTaps(resized, sampling);
+  const shape = [indices.length, resized.to];
+  const taps = gather(x, Value.of(tf.tensor(indices, shape, 'int32')), axis);
+  const weighted = elementwise({tensors: tf.mul}, taps, withRank(Value.of(tf.tensor(weights, shape)), taps.rank - axis, 'after'));
+  return withoutAxes(weighted.map(stored => tf.sum(stored, weighted.positionOf(axis), true)), [axis]);
+}
+
+function isUnchanged({from, to, exactTo, start, end}: ResizedAxis): boolean {
+  return from === to && from === exactTo && start === 0 && end === 1;
+}
+
+/** Null where TF.js's own bilinear resize would give something else. */
+function bilinear(x: Value, axes: readonly ResizedAxis[], {mode, transform, antialias}: Sampling): Value|null {
+  const halfPixel = transform.includes('half_pixel') && transform !== 'tf_half_pixel_for_nn';
+  if (mode !== 'linear' || x.rank !== 4 || !(halfPixel || transform === 'asymmetric' || transform === 'align_corners')) return null;
+  const order = [channelsLast(4), range(4)].find(([batch, , , channels]) => isUnchanged(axes[batch]) && isUnchanged(axes[channels]));
+  const planar = order?.slice(1, 3).map(axis => axes[axis]);
+  if (!planar?.every(({from, to, exactTo}) => to > 1 && to === exactTo && (!antialias || to >= from))) return null;
+  const image = x.tensor(order) as tf.Tensor4D;
+  return Value.of(tf.image.resizeBilinear(image, [planar[0].to, planar[1].to], transform === 'align_corners', halfPixel), order);
+}
+
+function resized(x: Value, axes: readonly ResizedAxis[], sampling: Sampling): Value {
+  const shape = axes.map(({to}) => to);
+  if (shape.includes(0)) return Value.of(tf.zeros(shape, x.dtype));
+  check(x.size > 0, () => `the empty shape ${shapeText(x.shape)} cannot be resized`);
+  // Shrinking first keeps every step small.
+  const changed = range(x.rank).filter(axis => !isUnchanged(axes[axis])).sort((a, b) => shape[a] / x.shape[a] - shape[b] / x.shape[b]);
+  if (sampling.mode === 'nearest') return changed.reduce((y, axis) => nearestAlong(y, axis, nearestIndices(axes[axis], sampling)), x);
+  if (changed.length === 0) return x;
+  const floats = cast(x, 'float32');
+  const result = bilinear(floats, axes, sampling) ?? changed.reduce((y, axis) => interpolatedAlong(y, axis, axes[axis], sampling), floats);
+  return result.map(stored => fromFloats(stored, x.dtype));
+}
+
+/** Outputs whose region of interest lies outside the input get `outside`. */
+function extrapolated(x: Value, axes: readonly ResizedAxis[], sampling: Sampling, outside: number): Value {
+  return axes.reduce((y, resizedAxis, axis) => {
+    const inside = positionsOf(resizedAxis, sampling).map(position => Number(position >= 0 && position <= resizedAxis.from - 1));
+    if (!inside.includes(0)) return y;
+    const mask = withRank(listOf(inside, 'bool'), x.rank - axis, 'after');
+    return elementwise({tensors: (isInside, a) => tf.where(isInside, a, scalarLike(a, outside))}, mask, y);
+  }, x);
+}
+
+type Lengths = Pick<ResizedAxis, 'to'|'exactTo'>;
+
+/** The product is rounded to float32 first, so that 10 * 0.7 is 7. */
+function scaledLength(from: number, scale: number): Lengths {
+  check(scale > 0 && Number.isFinite(scale), () => `a scale is ${scale}`);
+  const to = Math.floor(Math.fround(from * scale));
+  return {to, exactTo: Math.fround(from * scale) === to ? to : from * scale};
+}
+
+function fittedLengths(from: Shape, sizes: Shape, policy: 'stretch'|'not_larger'|'not_smaller'): Lengths[] {
+  if (policy === 'stretch') return sizes.map(to => ({to, exactTo: to}));
+  const scale = (policy === 'not_larger' ? Math.min : Math.max)(...sizes.map((size, i) => size / from[i]));
+  return from.map(size => ({to: Math.round(size * scale), exactTo: size * scale}));
+}
+
+function axesOf(x: Value, named: Shape, lengths: readonly Lengths[], region: Shape = []): ResizedAxis[] {
+  check(lengths.length === named.length, () => `it has ${lengths.length} scales or sizes for ${named.length} axes`);
+  return x.shape.map((from, axis) => {
+    const i = named.indexOf(axis);
+    if (i < 0) return {from, to: from, exactTo: from, start: 0, end: 1};
+    return {from, ...lengths[i], start: region[i] ?? 0, end: region[i + named.length] ?? 1};
+  });
+}
+
+function keysOf<Key extends string>(table: Readonly<Record<Key, unknown>>): Key[] {
+  return Object.keys(table) as Key[];
+}
+
+function upsample(node: GraphNode): Run {
+  const mode = node.choice('mode', ['nearest', 'linear', 'bilinear']) === 'nearest' ? 'nearest' : 'linear';
+  const sampling = {mode, transform: 'asymmetric', rounding: null, cubicCoefficient: 0, excludesOutside: false, antialias: false} as const;
+  const fixedScales = node.floats('scales');
+  return (x, scalesInput?: Value) => {
+    const scales = required(scalesInput?.numbers() ?? fixedScales, 'scales');
+    return resized(x, axesOf(x, range(x.rank), scales.map((scale, axis) => scaledLength(x.shape[axis], scale))), sampling);
+  };
+}
+
+function resize(node: GraphNode): Run {
+  const sampling: Sampling = {
+    mode: node.choice('mode', ['nearest', 'linear', 'cubic']),
+    transform: node.choice('coordinate_transformation_mode', keysOf(TRANSFORMS)),
+    rounding: node.choice('nearest_mode', keysOf(ROUNDINGS)),
+    cubicCoefficient: node.float('cubic_coeff_a') ?? -0.75,
+    excludesOutside: node.flag('exclude_outside'),
+    antialias: node.flag('antialias'),
+  };
+  const [givenAxes, outside] = [node.ints('axes'), node.float('extrapolation_value') ?? 0];
+  const policy = node.choice('keep_aspect_ratio_policy', ['stretch', 'not_larger', 'not_smaller']);
+  const crops = sampling.transform === 'tf_crop_and_resize';
+  return (x, roi?: Value, scales?: Value, sizes?: Value) => {
+    const named = checkedAxes(givenAxes ?? range(x.rank), x.rank);
+    const from = named.map(axis => x.shape[axis]);
+    const lengths = sizes !== undefined && sizes.size > 0 ?
+        fittedLengths(from, sizesIn(sizes), policy) :
+        required(scales, 'scales').numbers().map((scale, i) => scaledLength(from[i], scale));
+    const region = crops ? required(roi, 'roi').numbers() : undefined;
+    check(region === undefined || region.length === 2 * named.length, () => `its roi does not suit ${named.length} axes`);
+    const axes = axesOf(x, named, lengths, region);
+    return crops ? extrapolated(resized(x, axes, sampling), axes, sampling, outside) : resized(x, axes, sampling);
+  };
+}
+
+export const RESIZES: Operators = {Resize: node => (node.opset < 11 ? upsample : resize)(node), Upsample: upsample};

@@ -1,0 +1,61 @@
+/** A model's inputs and outputs, and the check of the tensors that it is given. */
+import {Tensor} from '@tensorflow/tfjs-core';
+import type {GraphProto, ValueInfoProto} from 'onnx-buf';
+import {check, shapeText, someOf, within} from './errors';
+import {type ElementType, elementType} from './file/element_types';
+
+export interface OnnxTensorInfo {
+  readonly name: string;
+  /** -1 stands for a dynamic size. Null if the model does not give the rank. */
+  readonly shape: readonly number[]|null;
+  readonly dtype: 'float32'|'int32'|'bool';
+}
+
+export interface Signature {
+  readonly inputs: readonly OnnxTensorInfo[];
+  readonly outputs: readonly OnnxTensorInfo[];
+  /** Of the inputs, by name. */
+  readonly types: ReadonlyMap<string, ElementType>;
+}
+
+function describe({name, type}: ValueInfoProto): {info: OnnxTensorInfo, type: ElementType} {
+  return within(`'${name}'`, () => {
+    check(type?.value.case === 'tensorType', () => `inputs and outputs must be tensors, not ${type?.value.case ?? 'untyped'}`);
+    const {elemType, shape} = type.value.value;
+    const sizes = shape?.dim.map(({value}) => value.case === 'dimValue' && value.value >= 0n ? Number(value.value) : -1) ?? null;
+    return {info: {name, shape: sizes, dtype: elementType(elemType).dtype}, type: elementType(elemType)};
+  });
+}
+
+export function signatureOf(graph: GraphProto): Signature {
+  check(graph.output.length > 0, () => 'its graph has no outputs');
+  // Older exporters list every weight as an input too.
+  const weights = new Set(graph.initializer.map(({name}) => name));
+  const inputs = graph.input.filter(({name}) => !weights.has(name)).map(describe);
+  return {
+    inputs: inputs.map(({info}) => info),
+    outputs: graph.output.map(output => describe(output).info),
+    types: new Map(inputs.map(({info, type}) => [info.name, type])),
+  };
+}
+
+/** The given tensors in the order of `inputs`. */
+export function checkedInputs(inputs: readonly OnnxTensorInfo[], given: Readonly<Record<string, Tensor>>): Tensor[] {
+  const names = (): string => someOf(inputs.map(({name}) => `'${name}'`));
+  check(typeof given === 'object' && given !== null && !(given instanceof Tensor) && !Array.isArray(given), () =>
+      `it takes an object of tensors, by the names ${names()}`);
+  const tensors = inputs.map(({name, shape, dtype}) => {
+    check(Object.hasOwn(given, name), () =>
+        `the input '${name}' is missing; it was given ${someOf(Object.keys(given).map(key => `'${key}'`)) || 'nothing'}`);
+    const tensor = given[name];
+    check(tensor instanceof Tensor, () => `the input '${name}' is not a tensor`);
+    check(!tensor.isDisposed, () => `the input '${name}' is disposed`);
+    check(tensor.dtype === dtype, () => `the input '${name}' must be ${dtype}, not ${tensor.dtype}`);
+    check(shape === null || (shape.length === tensor.rank && shape.every((size, axis) => size < 0 || size === tensor.shape[axis])), () =>
+        `the input '${name}' must have the shape ${shapeText(shape ?? [])}, not ${shapeText(tensor.shape)}`);
+    return tensor;
+  });
+  const unknown = Object.keys(given).find(key => !inputs.some(({name}) => name === key));
+  check(unknown === undefined, () => `it has no input '${unknown}', only ${names()}`);
+  return tensors;
+}

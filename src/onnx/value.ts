@@ -1,0 +1,127 @@
+/**
+ * What flows along a graph's edges. A value has ONNX's shape, but its tensor may hold the axes in another order, so a
+ * run of convolutions stays channels last and a Transpose costs nothing. Small values that depend on no input's
+ * data are JavaScript numbers, which hold an int64 to 2^53.
+ */
+import {reshape, type Tensor, tensor, transpose} from '@tensorflow/tfjs-core';
+import {product, range, sameNumbers} from '../arithmetic';
+import {check} from './errors';
+
+export type DType = 'float32'|'int32'|'bool';
+export type Shape = readonly number[];
+/** For each axis of a tensor, the ONNX axis that it is. */
+export type Order = readonly number[];
+
+/** Enough for any shape or list of pads. Anything larger is data. */
+export const MOST_HOST_ELEMENTS = 64;
+export const [INT32_MIN, INT32_MAX] = [-(2 ** 31), 2 ** 31 - 1];
+
+function fitsInt32(number: number): boolean {
+  return number >= INT32_MIN && number <= INT32_MAX;
+}
+
+export function assertFitsInt32(number: number): void {
+  if (!fitsInt32(number)) throw new Error(`the integer ${number} does not fit int32, in which int64 and uint32 tensors are computed`);
+}
+
+const TO_DTYPE = {float32: Math.fround, int32: (number: number) => Math.trunc(number) || 0, bool: (number: number) => Number(number !== 0)};
+
+export class Value {
+  private readBack: readonly number[]|null = null;
+
+  private constructor(
+      readonly shape: Shape, readonly dtype: DType, readonly host: readonly number[]|null, readonly stored: Tensor|null,
+      readonly order: Order) {}
+
+  static of(stored: Tensor, order: Order = range(stored.rank)): Value {
+    const shape = new Array<number>(order.length);
+    order.forEach((axis, position) => shape[axis] = stored.shape[position]);
+    return new Value(shape, stored.dtype as DType, null, stored, order);
+  }
+
+  static onHost(numbers: readonly number[], shape: Shape, dtype: DType): Value {
+    return new Value(shape, dtype, numbers.map(TO_DTYPE[dtype]), null, range(shape.length));
+  }
+
+  get rank(): number {
+    return this.shape.length;
+  }
+
+  get size(): number {
+    return product(this.shape);
+  }
+
+  /** The same value, with a tensor if it can have one. */
+  withTensor(): Value {
+    if (this.host === null || (this.dtype === 'int32' && !this.host.every(fitsInt32))) return this;
+    return new Value(this.shape, this.dtype, this.host, this.tensor(), this.order);
+  }
+
+  /** Its tensor, with the axes in this order. A longer order adds leading axes, as broadcasting does. */
+  tensor(order: Order = range(this.rank)): Tensor {
+    const moved = this.broadcastable(order);
+    return moved.rank === order.length ? moved : reshape(moved, this.shapeIn(order));
+  }
+
+  /** Like `tensor`, but it may leave out leading axes of size 1. */
+  broadcastable(order: Order): Tensor {
+    const stored = this.stored ?? this.upload();
+    if (this.rank === 0 || sameNumbers(order, this.order)) return stored;
+    const added = order.length - this.rank;
+    const positions = order.filter(axis => axis >= added).map(axis => this.order.indexOf(axis - added));
+    const staysInPlace = positions.filter(position => stored.shape[position] !== 1).every((position, i, all) => !(position < all[i - 1]));
+    const moved = staysInPlace ? stored : transpose(stored, positions);
+    const shape = this.shapeIn(order);
+    return moved.size > 0 && sameNumbers(shape.slice(added), moved.shape) ? moved : reshape(moved, shape);
+  }
+
+  /** Reads the tensor if it must, which waits for the GPU where the value was computed there. */
+  numbers(): readonly number[] {
+    return this.host ?? (this.readBack ??= Array.from(this.tensor().dataSync()));
+  }
+
+  number(): number {
+    check(this.size === 1, () => `a scalar is needed, not ${this.size} values`);
+    return this.numbers()[0];
+  }
+
+  /** An axis that may count from the end, as one that does not. */
+  axis(axis: number): number {
+    return checkedAxis(axis, this.rank);
+  }
+
+  /** Where an ONNX axis is in the stored tensor. */
+  positionOf(axis: number): number {
+    return this.order.indexOf(this.axis(axis));
+  }
+
+  /** A list with an entry for each ONNX axis, in the stored order. */
+  inStoredOrder<T>(byAxis: readonly T[]): T[] {
+    return this.order.map(axis => byAxis[axis]);
+  }
+
+  /** Applies a function that leaves the axes in their order to the stored tensor. */
+  map(apply: (stored: Tensor) => Tensor): Value {
+    return Value.of(apply(this.tensor(this.order)), this.order);
+  }
+
+  private shapeIn(order: Order): number[] {
+    return order.map(axis => this.shape[axis - order.length + this.rank] ?? 1);
+  }
+
+  private upload(): Tensor {
+    if (this.dtype === 'int32') this.host?.forEach(assertFitsInt32);
+    return tensor(this.host as number[], this.shape as number[], this.dtype);
+  }
+}
+
+export function checkedAxis(axis: number, rank: number): number {
+  check(axis >= -rank && axis < rank, () => `the axis ${axis} is out of range for rank ${rank}`);
+  return axis < 0 ? axis + rank : axis;
+}
+
+export function checkedAxes(axes: readonly number[], rank: number): number[] {
+  const checked = axes.map(axis => checkedAxis(axis, rank));
+  check(new Set(checked).size === axes.length, () => `the axes [${axes.join(', ')}] name one twice`);
+  return checked;
+}
