@@ -60,7 +60,8 @@ async function main(models) {
   for (const model of models) rows.push(await measureOurs(model));
   const ort = await startOnnxRuntime();
   console.log(`Adapter: ${adapter.name}. onnxruntime-web ${ort.env.versions.web}. Times in ms.\n`);
-  console.log('| Model | onnxruntime | Here | Captured | First frame there | First frame here | Difference |\n|---|---|---|---|---|---|---|');
+  console.log('| Model | onnxruntime | Here | Captured | First frame there | First frame here | Difference |');
+  console.log(`|${'---|'.repeat(7)}`);
   let agrees = true;
   for (const row of rows) {
     const {plain, captured} = row;

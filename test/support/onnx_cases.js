@@ -47,8 +47,8 @@ export const ONNX_CASES = {
     const [{kernel, sides, attributes}, group, from, to] =
         [windowOf(r, r.pick([1, 2, 2, 3])), r.pick([1, 2, 5]), r.pick([1, 4]), r.int(1, 2)];
     return {op: 'Conv', attributes: {...attributes, group},
-      inputs: [r.noise([r.int(1, 2), group * from, ...sides]), r.noise([group * to, from, ...kernel]), r.bit() ?
-          r.noise([group * to]) : null]};
+      inputs: [r.noise([r.int(1, 2), group * from, ...sides]), r.noise([group * to, from, ...kernel]),
+        r.bit() ? r.noise([group * to]) : null]};
   },
   ConvTranspose(r) {
     const [{kernel, attributes}, group, from, to] = [windowOf(r, r.pick([1, 2, 2, 3])), r.pick([1, 1, 3]), r.int(1, 2), r.int(1, 2)];
@@ -76,8 +76,8 @@ export const ONNX_CASES = {
     const antialias = mode !== 'nearest' && transform.includes('half_pixel') ? r.bit() : 0;
     return {op: 'Resize',
       attributes: {mode, coordinate_transformation_mode: transform, antialias, cubic_coeff_a: r.pick([-0.75, -0.5]), extrapolation_value: 7,
-        exclude_outside: mode === 'cubic' ?
-            r.bit() : 0, nearest_mode: r.pick(['round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil'])},
+        exclude_outside: mode === 'cubic' ? r.bit() : 0,
+        nearest_mode: r.pick(['round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil'])},
       inputs: [r.noise(shape), transform === 'tf_crop_and_resize' ? data('float32', [0, 0, -0.23, 0.13, 1, 1, 0.81, 1.19]) : null,
         bySize ? null : data('float32', [1, 1, ...times(2, () => r.pick([0.5, 0.75, 1.5, 2, 3]))]),
         bySize ? int64(...shape.slice(0, 2), ...shape.slice(2).map(size => r.pick([2, 4, 8, 16].filter(to => to !== size)))) : null]};
