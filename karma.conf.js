@@ -29,6 +29,8 @@ export default async function configure(config) {
     frameworks: ['jasmine'],
     files: [{pattern: specs, watched: false}, ...workers.map(served), served('node_modules/@tensorflow/tfjs-core/dist/tf-core.min.js'),
       served('node_modules/@tensorflow/tfjs-backend-cpu/dist/tf-backend-cpu.min.js')],
+    // A worker takes its policy from its own script's response.
+    customHeaders: [{match: '/worker\\.js', name: 'Content-Security-Policy', value: 'default-src \'none\''}],
     listenAddress: '127.0.0.1',
     hostname: '127.0.0.1',
     browsers: ['SoftwareWebGPU'],

@@ -1,14 +1,16 @@
 /** The KernelBackend contract. It owns a graph and a runtime, and delegates to them. */
 import {
-  backend_util, type BackendTimingInfo, type DataType, engine, type GPUData, KernelBackend, type MemoryInfo, type Tensor,
+  backend_util, type BackendTimingInfo, type DataType, engine, type GPUData, KernelBackend, type Tensor,
   type TensorInfo, util, type WebGPUData,
 } from '@tensorflow/tfjs-core';
 import {product} from './arithmetic';
 import {flag} from './flags';
 import {nameOfProgram, runCustomProgram} from './graph/custom_programs';
 import {Graph} from './graph/graph';
+import {memoryOf, timeOf, type WebGPUMemoryInfo} from './graph/measurements';
 import {complexOperand, type Operand, operand} from './graph/operand';
 import {Reader} from './graph/reader';
+import {type DeviceLostCallback, type DeviceOpener, Recovery} from './graph/recovery';
 import {copyForApplication, valueFromBuffer} from './graph/shared_buffers';
 import type {HostArray, NumericArray} from './graph/value';
 import {HandleTable} from './handles';
@@ -16,14 +18,6 @@ import {refuseProgram} from './programs/custom/custom_program';
 import type {ProgramUniforms, WebGPUProgram} from './programs/custom/user_program';
 import type {DeviceContext} from './runtime/device';
 import {Runtime} from './runtime/runtime';
-
-export interface WebGPUMemoryInfo extends Partial<MemoryInfo> {
-  unreliable: boolean;
-  /** Bytes of the buffers that hold tensors. */
-  numBytesInGPU: number;
-  /** Those and the free buffers in the pool. */
-  numBytesAllocatedInGPU: number;
-}
 
 export class WebGPUCustomBackend extends KernelBackend {
   /** @internal */
@@ -34,13 +28,13 @@ export class WebGPUCustomBackend extends KernelBackend {
   readonly handles: HandleTable;
   /** @internal Called when a variable is created or assigned, which is all that the engine uses `incRef` for. */
   readonly variableObservers = new Set<() => void>();
-  private readonly runtime: Runtime;
+  private readonly recovery: Recovery;
 
   /** @internal */
-  constructor(context: DeviceContext) {
+  constructor(context: DeviceContext, open: DeviceOpener) {
     super();
-    this.runtime = new Runtime(context);
-    this.graph = new Graph(this.runtime);
+    this.graph = new Graph(new Runtime(context));
+    this.recovery = new Recovery(this.graph, open);
     this.reader = new Reader(this.graph);
     this.handles = new HandleTable(this, this.graph);
   }
@@ -51,6 +45,20 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   get queue(): GPUQueue {
     return this.device.queue;
+  }
+
+  private get runtime(): Runtime {
+    return this.graph.runtime;
+  }
+
+  /** Calls back each time the device is lost, and soon if it is lost now. The result stops that. */
+  onDeviceLost(callback: DeviceLostCallback): () => void {
+    return this.recovery.subscribe(callback);
+  }
+
+  /** Goes on with a new device if this one is lost. A backend on the application's own device needs its successor. */
+  recover(device?: GPUDevice): Promise<void> {
+    return this.recovery.recover(device);
   }
 
   /** Computes and submits every live pending tensor, without waiting for the GPU. */
@@ -113,6 +121,7 @@ export class WebGPUCustomBackend extends KernelBackend {
   }
 
   override write(values: backend_util.BackendValues, shape: number[], dtype: DataType): object {
+    if (dtype !== 'string') this.graph.assertFits(dtype === 'complex64' ? values.length / 2 : values.length, 'tensor');
     return this.handles.create(this.copyFromHost(values, shape, dtype));
   }
 
@@ -153,6 +162,7 @@ export class WebGPUCustomBackend extends KernelBackend {
     // A result that nobody reads is normally never computed, and so never compiled.
     if (handle.value.users === 0 && handle.value.operation !== null) this.compileIfAsked();
     this.handles.remove(dataId, handle);
+    this.runtime.pool.trimAfterDisposal();
     return true;
   }
 
@@ -170,15 +180,13 @@ export class WebGPUCustomBackend extends KernelBackend {
   }
 
   override memory(): WebGPUMemoryInfo {
-    const {bytesInUse, bytesPooled} = this.runtime.pool;
-    return {unreliable: false, numBytesInGPU: bytesInUse, numBytesAllocatedInGPU: bytesInUse + bytesPooled};
+    return memoryOf(this.graph);
   }
 
   override timerAvailable(): boolean {
     return true;
   }
 
-  /** GPU time from timestamp queries; on a device without them, the time until the GPU is done. */
   override time(f: () => void): Promise<BackendTimingInfo> {
     if (this.graph.recorder !== null) {
       // A profile or debug mode times every kernel, and a trace runs none.
@@ -186,19 +194,10 @@ export class WebGPUCustomBackend extends KernelBackend {
       return Promise.resolve({kernelMs: 0});
     }
     this.flush();
-    const run = (): void => {
+    return timeOf(this.runtime, () => {
       f();
       this.flush();
-    };
-    if (!this.runtime.hasTimestamps) {
-      const start = util.now();
-      run();
-      return this.runtime.finished().then(() => ({kernelMs: util.now() - start}));
-    }
-    return this.runtime.time(run).then(dispatches => ({
-      kernelMs: dispatches.reduce((sum, {ms}) => sum + ms, 0),
-      getExtraProfileInfo: () => dispatches.map(({label, ms}) => `${label}: ${ms}`).join(', '),
-    }));
+    });
   }
 
   override floatPrecision(): 32 {
@@ -207,6 +206,7 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   /** The device stays, because other backends share it. */
   override dispose(): void {
+    this.recovery.dispose();
     this.reader.sendRequests();
     this.graph.dispose();
     this.runtime.dispose();

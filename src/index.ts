@@ -1,10 +1,11 @@
 /** Importing this module registers 'webgpu-custom'. It is the whole public API. */
 import {register} from './register';
 
-export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend, type WebGPUMemoryInfo} from './backend';
+export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend';
 export {capture, type Captured} from './capture/capture';
 export {exportTuning, importTuning} from './capture/tuning_file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';
+export type {WebGPUMemoryInfo} from './graph/measurements';
 export * from './reductions/index';
 export {getMainHeaderString, type ProgramUniforms, type WebGPUProgram} from './programs/custom/user_program';
 export {type BackendOptions, registerBackend} from './register';

@@ -3,9 +3,11 @@ import {engine, findBackendFactory, removeBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from './backend';
 import {flag, registerFlags} from './flags';
 import {replaceReductionGradients} from './gradients';
+import type {DeviceOpener} from './graph/recovery';
 import {afterStockLoads, registerKernels} from './kernel_registry';
 import {CanvasReader} from './runtime/canvas_reader';
 import {type DeviceContext, requestDevice} from './runtime/device';
+import {describeLoss, LossWatch} from './runtime/device_loss';
 import type {SyncReader} from './runtime/read_back';
 
 const BACKEND_NAME = 'webgpu-custom';
@@ -32,18 +34,21 @@ export interface Platform {
   /** Called once there is a device, and before anything uses it. */
   languageFeatures(): ReadonlySet<string>|Promise<ReadonlySet<string>>;
   createSyncReader(device: GPUDevice): SyncReader|Promise<SyncReader>;
+  onOpen?(context: DeviceContext, isApplications: boolean): void;
 }
 
 const BROWSER: Platform = {
-  async requestAdapter(options) {
-    if (typeof navigator === 'undefined' || navigator.gpu === undefined) {
+  // With no WebGPU it throws rather than rejects, so that code that never awaits tf.ready() still finds the next backend.
+  requestAdapter(options) {
+    if (typeof navigator === 'undefined' || navigator.gpu == null) {
       throw new Error(
           'WebGPU is not available: navigator.gpu is missing. Use a browser with WebGPU on an https or localhost page. ' +
           'In Node, import \'tfjs-backend-webgpu-custom/node\'.');
     }
-    const adapter = await navigator.gpu.requestAdapter(options);
-    if (adapter === null) throw new Error('WebGPU offers no adapter. Check that the browser\'s GPU acceleration is on.');
-    return adapter;
+    return navigator.gpu.requestAdapter(options).then(adapter => {
+      if (adapter === null) throw new Error('WebGPU offers no adapter. Check that the browser\'s GPU acceleration is on.');
+      return adapter;
+    });
   },
   languageFeatures: () => navigator.gpu.wgslLanguageFeatures ?? new Set(),
   createSyncReader: device => new CanvasReader(device),
@@ -57,8 +62,13 @@ export function setPlatform(replacement: Platform): void {
   platform = replacement;
 }
 
-async function contextOf(device: GPUDevice): Promise<DeviceContext> {
-  return {device, languageFeatures: await platform.languageFeatures(), syncReader: await platform.createSyncReader(device)};
+async function contextOf(device: GPUDevice, isApplications: boolean): Promise<DeviceContext> {
+  const watch = LossWatch.of(device);
+  const context = {device, languageFeatures: await platform.languageFeatures(), syncReader: await platform.createSyncReader(device)};
+  // This is how WebGPU refuses a device when the fault is not the request's.
+  if (watch.info !== null) throw new Error(`WebGPU gave no working device: ${describeLoss(watch.info)} Try again, or restart the browser.`);
+  platform.onOpen?.(context, isApplications);
+  return context;
 }
 
 function openDevice(adapterOptions: GPURequestAdapterOptions): Promise<DeviceContext> {
@@ -68,10 +78,11 @@ function openDevice(adapterOptions: GPURequestAdapterOptions): Promise<DeviceCon
   const key = `${JSON.stringify(options)},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
   let opening = devices.get(key);
   if (opening === undefined) {
-    opening = platform.requestAdapter(options).then(adapter => requestDevice(adapter, defaultLimits)).then(contextOf);
+    opening = platform.requestAdapter(options).then(adapter => requestDevice(adapter, defaultLimits))
+        .then(device => contextOf(device, false));
     devices.set(key, opening);
     const forget = (): void => void devices.delete(key);
-    opening.then(({device}) => device.lost).then(forget, forget);
+    opening.then(({device}) => LossWatch.of(device).listeners.add(forget), forget);
   }
   return opening;
 }
@@ -85,12 +96,26 @@ function checkOptions(name: string, priority: number, {device, adapterOptions}: 
   const inUse = engine().registry[name]?.numDataIds() ?? 0;
   if (inUse > 0) fail(`the backend '${name}' holds ${inUse} tensors. Register before using it, or dispose them, or pick another name`);
   if (device === undefined) return;
-  if (typeof device?.createBuffer !== 'function') fail('device must be a GPUDevice');
+  checkDevice(device, fail);
   if (adapterOptions !== undefined) fail('give device or adapterOptions, not both');
+}
+
+function checkDevice(device: GPUDevice, fail: (cause: string) => never): void {
+  if (typeof device?.createBuffer !== 'function') fail('device must be a GPUDevice');
   for (const [limit, least] of Object.entries(LEAST_LIMITS)) {
     const actual = device.limits[limit as keyof typeof LEAST_LIMITS];
     if (actual < least) fail(`the device's ${limit} is ${actual}, and the backend needs ${least}`);
   }
+}
+
+function refuseRecovery(cause: string): never {
+  throw new Error(`recover: ${cause}.`);
+}
+
+/** TF.js warns with an error's stack, which in Firefox and Safari lacks the message. */
+function failToStart(error: Error): never {
+  if (!error.stack?.includes(error.message)) error.stack = `${error.message}\n${error.stack}`;
+  throw error;
 }
 
 /** The factory that this package last registered under the stock backend's name. */
@@ -111,10 +136,22 @@ export function registerBackend(options: BackendOptions = {}): void {
   const {name = BACKEND_NAME, device, priority = PRIORITY + 1} = options;
   checkOptions(name, priority, options);
   const adapterOptions = {...options.adapterOptions};
-  const factory = async(): Promise<WebGPUCustomBackend> => {
-    const context = await (device === undefined ? openDevice(adapterOptions) : contextOf(device));
-    replaceReductionGradients();
-    return new WebGPUCustomBackend(context);
+  const reopen: DeviceOpener = successor => {
+    if (successor === undefined) {
+      return device === undefined ? openDevice(adapterOptions) : refuseRecovery('this backend ran on your own device, so pass a new one');
+    }
+    checkDevice(successor, refuseRecovery);
+    return contextOf(successor, true);
+  };
+  const factory = (): Promise<WebGPUCustomBackend> => {
+    try {
+      return reopen(device).then(context => {
+        replaceReductionGradients();
+        return new WebGPUCustomBackend(context, reopen);
+      }, failToStart);
+    } catch (error) {
+      return failToStart(error as Error);
+    }
   };
   if (findBackendFactory(name) !== null) removeBackend(name);
   engine().registerBackend(name, factory, priority);

@@ -5,6 +5,7 @@ import type {WebGPUCustomBackend} from '../backend';
 import type {Operand} from '../graph/operand';
 import type {NumericArray, Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
+import type {Runtime} from '../runtime/runtime';
 import {mapLeaves} from './containers';
 import {countSteps} from './optimizer_steps';
 import {assign, newestVariableId} from './variables';
@@ -42,9 +43,12 @@ function sameConstant(a: Value, b: Value|undefined): boolean {
 
 export class Recording {
   private readonly newestVariable = newestVariableId();
+  /** The plan is made for its device. */
+  readonly runtime: Runtime;
 
-  constructor(readonly backend: WebGPUCustomBackend, private readonly work: RecordedWork) {
-    for (const value of work.constants.values()) backend.graph.hold(value);
+  constructor(private readonly backend: WebGPUCustomBackend, private readonly work: RecordedWork) {
+    this.runtime = backend.graph.runtime;
+    for (const value of work.constants.values()) backend.graph.holdForCapture(value);
   }
 
   /** An optimizer's setWeights makes new variables for its slots and leaves the old ones, which a replay would go on with. */
@@ -107,6 +111,6 @@ export class Recording {
   }
 
   dispose(): void {
-    for (const value of this.work.constants.values()) this.backend.graph.release(value);
+    for (const value of this.work.constants.values()) this.backend.graph.releaseFromCapture(value);
   }
 }

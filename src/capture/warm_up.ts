@@ -85,7 +85,7 @@ async function compileAll(backend: WebGPUCustomBackend, fn: () => unknown, onPro
   await observing(runtime.pipelineObservers, (pipeline, label) => void needed.set(pipeline, label), () => runAndRestore(backend, fn));
   let compiled = 0;
   await Promise.all([...needed].map(async ([pipeline, label]) => {
-    await pipeline.compile();
+    await runtime.lifetime.guard(pipeline.compile());
     if (pipeline.error !== null) throw new Error(`warmUp could not compile ${label}: ${pipeline.error}`);
     if (++compiled < needed.size) onProgress(compiled / needed.size);
   }));

@@ -9,6 +9,7 @@ import {slotsComputedInLoads} from './formulas';
 import {chainableRows, Group} from './group';
 import {type GraphNode, Keep} from './snapshot';
 import {computing, referenceTo, slotsReadBy, type Term} from './term';
+import {feedsOnlyLoads, risksOf, usersOf} from './uses';
 
 export interface FusionOptions {
   readonly enabled: boolean;
@@ -26,17 +27,6 @@ export function fuse(nodes: readonly GraphNode[], options: FusionOptions): Group
   return new Fusion(nodes, options).run();
 }
 
-/** By slot, as in `Group.risks`. */
-function risksOf(nodes: readonly GraphNode[]): bigint[] {
-  const risks = nodes.map(() => 0n);
-  let userPrograms = 0n;
-  nodes.forEach(({operation, inputs}, slot) => {
-    const own = operation?.kind === 'program' && operation.program.holdsUserCode ? 1n << userPrograms++ : 0n;
-    risks[slot] = inputs.reduce((all, input) => all | risks[input], own);
-  });
-  return risks;
-}
-
 class Fusion {
   private readonly terms: Term[];
   private readonly groupOf: (Group|undefined)[] = [];
@@ -44,24 +34,18 @@ class Fusion {
   private readonly users: number[][];
   /** Uses of each value that are not yet known to be inside its own group. */
   private readonly outsideUses: number[];
-  private readonly feedsOnlyLoads: boolean[] = [];
+  private readonly feedsOnlyLoads: boolean[];
   private readonly computedInLoads: Set<number>;
   private readonly risks: bigint[];
   private lastPosition = 0;
 
   constructor(private readonly nodes: readonly GraphNode[], private readonly options: FusionOptions) {
     this.terms = nodes.map((node, slot) => referenceTo(slot, node));
-    this.users = nodes.map(() => []);
-    nodes.forEach((node, slot) => new Set(node.inputs).forEach(input => this.users[input].push(slot)));
+    this.users = usersOf(nodes);
     this.risks = risksOf(nodes);
     this.outsideUses = this.users.map(users => users.length);
     this.computedInLoads = slotsComputedInLoads(nodes, this.users, options.maxFormulaReads);
-    for (let slot = nodes.length - 1; slot >= 0; slot--) {
-      this.feedsOnlyLoads[slot] = nodes[slot].keep !== Keep.Yes && this.users[slot].every(user => {
-        const {operation} = nodes[user];
-        return operation?.kind === 'program' ? operation.program.loadFusion === 'any' : this.feedsOnlyLoads[user];
-      });
-    }
+    this.feedsOnlyLoads = feedsOnlyLoads(nodes, this.users);
   }
 
   run(): Group[] {

@@ -1,46 +1,45 @@
-/** Holds the pending values, counts who needs each, and decides when to compute them. */
+/** Holds the pending values, and decides when to compute them. */
 import type {DeviceProfile} from '../device_profile';
-import type {DeviceBuffer} from '../runtime/buffer_pool';
+import {DeviceBuffer} from '../runtime/device_buffer';
 import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
 import {floatBits} from '../wgsl/uniform_block';
+import {Liveness} from './liveness';
 import type {Operation} from './operation';
 import {PlanCache} from './plan_cache';
 import {Snapshot} from './snapshot';
-import {allocateHostArray, type HostArray, NO_INPUTS, type NumericArray, Value, type ValueDType} from './value';
+import {allocateHostArray, type HostArray, type NumericArray, Value, type ValueDType} from './value';
 
 /** Larger arrays go to the device as they are written, which is also their snapshot. */
 export const MAX_HOST_COPY_SIZE = 16384;
 /** After this many programs the GPU starts, while the host goes on issuing. */
 const PROGRAMS_PER_BATCH = 32;
 const MAX_PENDING_VALUES = 4096;
-/** Disposed data that only pending values still read. */
+/** A longer chain of views is computed like any other result, or it could grow for ever. */
+const MAX_PENDING_VIEWS = 64;
 const MAX_PINNED_BYTES = 64 * 2 ** 20;
 const MAX_ELEMENTS = 2 ** 31 - 1;
 
-/** Watches what a function does while `capture` records it. */
-export interface Recorder {
-  /** Throws: the function did something that a replay cannot repeat. */
-  refuse(cause: string): never;
-}
-
-export class Graph {
-  readonly profile: DeviceProfile;
-  readonly plans: PlanCache;
-  /** While set, nothing is computed. */
-  recorder: Recorder|null = null;
+export class Graph extends Liveness {
+  profile: DeviceProfile;
+  plans: PlanCache;
   private kernel = '';
   /** Values added since the last flush, and how many of them earlier kernels added. */
   private fresh: Value[] = [];
   private freshBeforeKernel = 0;
-  /** Held values that a flush left pending. */
-  private readonly recipes = new Set<Value>();
   private freshPrograms = 0;
-  private pinnedBytes = 0;
   private readsForeignBuffer = false;
   private endOfTask: ReturnType<typeof setTimeout>|null = null;
 
-  constructor(readonly runtime: Runtime) {
+  constructor(runtime: Runtime) {
+    super(runtime);
+    this.profile = runtime.profile;
+    this.plans = new PlanCache(this.profile);
+  }
+
+  /** The old runtime's buffers have all failed, so values go on from their host copies or their pending work. */
+  moveTo(runtime: Runtime): void {
+    this.runtime = runtime;
     this.profile = runtime.profile;
     this.plans = new PlanCache(this.profile);
   }
@@ -56,7 +55,7 @@ export class Graph {
   copyFromHost(values: HostArray, dtype: ValueDType): Value {
     if (dtype === 'string') return this.fromHost(values.slice(), dtype);
     const numbers = values as NumericArray;
-    // An array that the device cannot hold is refused only when a kernel needs it there.
+    // An array that the device cannot hold may be moved here from another backend, and is refused when a kernel needs it.
     if (numbers.length > MAX_HOST_COPY_SIZE && this.recorder === null && numbers.length * 4 <= this.profile.maxBindingBytes) {
       return this.fromBuffer(this.runtime.upload(deviceArray(numbers, dtype)), numbers.length, dtype);
     }
@@ -89,40 +88,11 @@ export class Graph {
     return value;
   }
 
-  assertFits(size: number): void {
+  assertFits(size: number, caller = this.kernel): void {
     const {maxBindingBytes} = this.profile;
     if (size * 4 <= maxBindingBytes && size <= MAX_ELEMENTS) return;
     const limit = size > MAX_ELEMENTS ? `${MAX_ELEMENTS} elements` : `maxStorageBufferBindingSize, ${maxBindingBytes} bytes`;
-    throw new Error(`${this.kernel}: a tensor of ${size} elements (${size * 4} bytes) passes this device's limit: ${limit}.`);
-  }
-
-  hold(value: Value): void {
-    value.holders++;
-    if (value.isPinned) this.setPinned(value, false);
-  }
-
-  release(value: Value): void {
-    if (--value.holders > 0) return;
-    if (value.users === 0) this.discard(value);
-    else if (value.operation === null) this.setPinned(value, true);
-    // Not left to discard: a pending copy uses its source, so each would keep the other.
-    this.forgetHalfCopy(value);
-  }
-
-  /** Keeps `copy` for the next product that reads `source`, where that is safe. */
-  rememberHalfCopy(source: Value, copy: Value): void {
-    // A foreign buffer's owner may rewrite it, and a trace must leave real data as it was for the next trace.
-    const hasData = source.buffer !== null || source.host !== null;
-    if (source.holders === 0 || source.buffer?.isForeign || (this.recorder !== null && hasData)) return;
-    source.halfCopy = copy;
-    this.hold(copy);
-  }
-
-  forgetHalfCopy(source: Value): void {
-    const {halfCopy} = source;
-    if (halfCopy === null) return;
-    source.halfCopy = null;
-    this.release(halfCopy);
+    throw new Error(`${caller}: a tensor of ${size} elements (${size * 4} bytes) passes this device's limit: ${limit}.`);
   }
 
   /** A batch is best cut before a kernel that would start a dispatch of its own anyway. */
@@ -171,8 +141,8 @@ export class Graph {
       leftovers.push(value);
       if (value.users > 0) continue;
       let source = value;
-      while (source.operation?.kind === 'view') source = source.inputs[0];
-      if (source.operation !== null) targets.push(source);
+      for (let depth = 0; depth < MAX_PENDING_VIEWS && source.operation?.kind === 'view'; depth++) source = source.inputs[0];
+      if (source.operation !== null) targets.push(source.operation.kind === 'view' ? value : source);
     }
     this.compute(targets);
     for (const value of leftovers) {
@@ -182,10 +152,9 @@ export class Graph {
 
   /** The buffer of a value that is not pending, uploaded if need be. */
   bufferOf(value: Value): DeviceBuffer {
-    if (value.buffer !== null) return value.buffer;
-    if (value.host === null) {
-      throw new Error('This tensor was made inside a function given to capture, and has no data. Return it from the function.');
-    }
+    const {buffer} = value;
+    if (buffer !== null && (buffer.failure === null || value.host === null)) return buffer;
+    if (value.host === null) return DeviceBuffer.failed('it was made inside a function given to capture. Return it from the function.');
     return value.buffer = this.runtime.upload(deviceArray(value.host as NumericArray, value.dtype));
   }
 
@@ -206,63 +175,51 @@ export class Graph {
   dispose(): void {
     if (this.endOfTask !== null) clearTimeout(this.endOfTask);
     this.fresh = [];
+    this.plans = new PlanCache(this.profile);
     this.recipes.clear();
-  }
-
-  private setPinned(value: Value, isPinned: boolean): void {
-    if (value.isPinned !== isPinned) this.pinnedBytes += value.size * (isPinned ? 4 : -4);
-    value.isPinned = isPinned;
   }
 
   private flushAtEndOfTask(): void {
     this.endOfTask = null;
-    try {
-      this.computeAll();
-      this.runtime.submitWhenCompiled();
-    } catch {
-      // The values stay pending, so the read that wants them meets the same error and reports it.
-    }
+    this.computeAll();
+    this.runtime.submitWhenCompiled();
   }
 
   private compute(targets: readonly Value[]): void {
     if (targets.length > 0) {
       const snapshot = new Snapshot(targets);
-      const plan = this.plans.planFor(snapshot);
-      const {values} = snapshot;
-      // Letting go of the inputs first frees each dead leaf at its last use, for the steps after it.
-      const buffers = this.run(plan, values, () => {
-        for (const slot of plan.outputs) values[slot].holders++;
-        for (const slot of plan.outputs) this.detach(values[slot]).forEach(input => this.discard(input));
-      });
-      for (const slot of plan.outputs) values[slot].buffer = buffers[slot];
-      for (const slot of plan.outputs) this.release(values[slot]);
+      // Planned one by one, only what is at fault fails, along with what depends on it.
+      if (this.tryToQueue(snapshot) !== null) snapshot.values.forEach(value => this.computeAlone(value));
     }
     this.fresh = [];
     this.freshBeforeKernel = this.freshPrograms = 0;
     this.readsForeignBuffer = false;
   }
 
-  /** Ends a value's pending state, and adds the inputs that nothing needs any more to `unneeded`. */
-  private detach(value: Value, unneeded: Value[] = []): Value[] {
-    if (value.operation === null) return unneeded;
-    for (const input of value.inputs) {
-      if (--input.users === 0 && input.holders === 0) unneeded.push(input);
-    }
-    value.operation = null;
-    value.inputs = NO_INPUTS;
-    if (this.recipes.size > 0) this.recipes.delete(value);
-    return unneeded;
+  private computeAlone(value: Value): void {
+    const error = value.operation === null ? null : this.tryToQueue(new Snapshot([value]));
+    if (error === null) return;
+    value.buffer = DeviceBuffer.failed(`${value.kernel} could not be planned: ${error.message}`);
+    this.detach(value).forEach(input => this.discard(input));
   }
 
-  // A loop, because a chain of pending values can be longer than the stack is deep.
-  private discard(first: Value): void {
-    const unneeded: Value[] = [];
-    for (let value: Value|undefined = first; value !== undefined; value = unneeded.pop()) {
-      if (value.buffer !== null) this.runtime.pool.release(value.buffer);
-      value.buffer = null;
-      this.setPinned(value, false);
-      this.detach(value, unneeded);
+  /** Returns why there is no plan, if there is none. */
+  private tryToQueue(snapshot: Snapshot): Error|null {
+    let plan: Plan;
+    try {
+      plan = this.plans.planFor(snapshot);
+    } catch (error) {
+      return error as Error;
     }
+    const {values} = snapshot;
+    // Letting go of the inputs first frees each dead leaf at its last use, for the steps after it.
+    const buffers = this.run(plan, values, () => {
+      for (const slot of plan.outputs) values[slot].holders++;
+      for (const slot of plan.outputs) this.detach(values[slot]).forEach(input => this.discard(input));
+    });
+    for (const slot of plan.outputs) values[slot].buffer = buffers[slot];
+    for (const slot of plan.outputs) this.release(values[slot]);
+    return null;
   }
 }
 

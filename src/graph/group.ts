@@ -32,7 +32,7 @@ export class Group {
   isRead = false;
   /** It fills the output of the atomic program that follows. */
   seedsAtomicOutput = false;
-  /** A bit for each program with a user's WGSL that its values depend on. They all fail together, so they all have the same. */
+  /** A bit for each user's WGSL or GPUBuffer that its values depend on. They all fail together, so they all have the same. */
   risks = 0n;
 
   constructor(readonly size: number, public position: number) {}
@@ -46,6 +46,19 @@ export class Group {
     if (this.anchors.length > 0) return null;
     const reads = [...this.members.values()].flatMap(term => term.reads);
     return reads.map(({via}) => typeof via === 'string' ? null : transposedShapeOf(via)).find(shape => shape !== null) ?? null;
+  }
+
+  /** The slots that it reads from buffers to compute the value in `slot`. */
+  sourcesOf(slot: number): Set<number> {
+    const sources = new Set<number>();
+    const seen = new Set([slot]);
+    for (const next of seen) {
+      const member = this.members.get(next);
+      const terms = member === undefined ? this.anchors.find(anchor => anchor.slot === next)?.loads : [member];
+      if (terms === undefined) sources.add(next);
+      else for (const term of terms) term.reads.forEach(read => seen.add(read.slot));
+    }
+    return sources;
   }
 
   /** Whether its threads visit every index of a value of this size. */

@@ -1,5 +1,5 @@
 /** Makes a plan from a snapshot: a pure function that needs no GPU. */
-import {roundUp} from '../arithmetic';
+import {range, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Plan, Step} from '../runtime/plan';
 import {preprocess} from '../shader_preprocessor';
@@ -26,7 +26,7 @@ export function makePlan(nodes: readonly GraphNode[], profile: DeviceProfile, le
   const dispatches = enabled ? packSweeps(groups, profile.maxBindings) : groups.map(group => [group]);
   const programs =
       dispatches.map(packed => packed[0].group.anchors.length > 0 ? wireProgram(packed[0], nodes) : wireSweeps(packed, nodes));
-  return assemble(programs, nodes, profile);
+  return assemble(programs, dispatches, nodes, profile);
 }
 
 function decideWrites(groups: readonly Group[], nodes: readonly GraphNode[]): WrittenGroup[] {
@@ -58,7 +58,16 @@ function packSweeps(groups: readonly WrittenGroup[], maxBindings: number): Writt
   return dispatches;
 }
 
-function assemble(programs: readonly WiredProgram[], nodes: readonly GraphNode[], profile: DeviceProfile): Plan {
+function sourcesOf(groups: readonly WrittenGroup[], reads: readonly number[], writes: readonly number[]): Step['sources'] {
+  if (writes.length === 1) return null;
+  return writes.map(slot => {
+    const sources = (groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot);
+    return range(reads.length).filter(i => sources.has(reads[i]));
+  });
+}
+
+function assemble(
+    programs: readonly WiredProgram[], dispatches: readonly WrittenGroup[][], nodes: readonly GraphNode[], profile: DeviceProfile): Plan {
   const words: number[] = [];
   const scalarPatches: ScalarPatch[] = [];
   const lastUse = new Map<number, number>();
@@ -77,7 +86,8 @@ function assemble(programs: readonly WiredProgram[], nodes: readonly GraphNode[]
     }
     return {
       label: kernels.join('+'), code, workgroups, slots: [...reads, ...writes], readCount: reads.length,
-      updatesInPlace: program.atomic === true, releases: releases[index], uniformOffset: firstWord * 4, uniformBytes,
+      sources: sourcesOf(dispatches[index], reads, writes), updatesInPlace: program.atomic === true,
+      releases: releases[index], uniformOffset: firstWord * 4, uniformBytes,
     };
   });
   for (const [slot, index] of lastUse) {

@@ -1,5 +1,6 @@
 /** Moves tensors between the graph and GPUBuffers that the application owns. */
 import {InterleaveProgram} from '../programs/interleave';
+import {borrow, copyIn, copyOut} from '../runtime/foreign_buffers';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
 import {type Operand, operand, runProgram} from './operand';
@@ -16,8 +17,8 @@ export function valueFromBuffer(graph: Graph, source: GPUBuffer, size: number, d
   if (!zeroCopy && source.mapState === 'mapped') throw new Error('A tensor cannot be copied from a mapped GPUBuffer. Unmap it first.');
   graph.assertFits(size);
   if (size === 0) return graph.fromHost(allocateHostArray(dtype, 0), dtype);
-  const borrowed = graph.runtime.borrow(source, bytes);
-  return graph.fromBuffer(zeroCopy ? borrowed : graph.runtime.copyIn(borrowed, bytes), size, dtype);
+  const borrowed = borrow(graph.runtime, source, bytes);
+  return graph.fromBuffer(zeroCopy ? borrowed : copyIn(graph.runtime, borrowed, bytes), size, dtype);
 }
 
 /** A copy in a buffer of its own, whose contents are submitted. It must be held at once. Complex numbers become pairs of floats. */
@@ -31,7 +32,7 @@ export function copyForApplication(graph: Graph, source: Operand): {copy: Operan
   graph.hold(value);
   try {
     if (value.operation !== null) graph.computeFrontier([value]);
-    const buffer = graph.runtime.copyOut(graph.bufferOf(value), value.size * 4);
+    const buffer = copyOut(graph.runtime, graph.bufferOf(value), value.size * 4);
     const copy = graph.fromBuffer(buffer, value.size, value.dtype);
     // Kernels expect an empty tensor to be on the host.
     if (value.size === 0) copy.host = allocateHostArray(value.dtype, 0);

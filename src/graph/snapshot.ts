@@ -18,6 +18,8 @@ export interface GraphNode {
   readonly size: number;
   readonly dtype: DeviceDType;
   readonly isHostScalar: boolean;
+  /** Its buffer is one that the application can destroy. */
+  readonly isForeign: boolean;
   readonly keep: Keep;
   readonly kernel: string;
 }
@@ -77,6 +79,7 @@ export class Snapshot {
       size: value.size,
       dtype: value.dtype as DeviceDType,
       isHostScalar: value.isHostScalar,
+      isForeign: value.buffer?.isForeign === true,
       keep: this.keep[slot] ?? Keep.No,
       kernel: value.kernel,
     }));
@@ -104,8 +107,8 @@ export class Snapshot {
   private sign(): void {
     const {values, signature} = this;
     for (let slot = 0; slot < values.length; slot++) {
-      const {operation, inputs, size, dtype, isHostScalar} = values[slot];
-      const role = operation === null ? Number(isHostScalar) : this.keep[slot];
+      const {operation, inputs, size, dtype, isHostScalar, buffer} = values[slot];
+      const role = operation !== null ? this.keep[slot] : isHostScalar ? 1 : buffer?.isForeign ? 2 : 0;
       signature.push(operation === null ? 0 : operation.id, size, DTYPE_CODES[dtype] + 4 * role + 16 * inputs.length);
       for (const input of inputs) signature.push(input.slot);
     }

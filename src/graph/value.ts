@@ -1,6 +1,6 @@
 /** The nodes of the graph. */
 import type {DataType} from '@tensorflow/tfjs-core';
-import type {DeviceBuffer} from '../runtime/buffer_pool';
+import type {DeviceBuffer} from '../runtime/device_buffer';
 import type {Operation} from './operation';
 
 export type NumericArray = Float32Array|Int32Array|Uint8Array;

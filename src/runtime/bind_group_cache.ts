@@ -1,11 +1,12 @@
 /** Bind groups by layout and buffers. Making one costs four times as much as encoding a dispatch. */
-import type {DeviceBuffer} from './buffer_pool';
 import type {Check} from './checks';
+import type {DeviceBuffer} from './device_buffer';
 import type {Layout} from './pipeline_cache';
 import type {Step} from './plan';
 import type {UniformArena} from './uniform_arena';
 
 const MAX_BIND_GROUPS = 16384;
+const STAND_IN_BYTES = 256;
 
 export class Binding {
   gpuBindGroup: GPUBindGroup|null = null;
@@ -29,6 +30,8 @@ export class BindGroupCache {
   bindGroupsCreated = 0;
   private readonly buckets = new Map<number, Binding>();
   private count = 0;
+  /** By binding. With these in place of buffers that have no memory, a dispatch still computes its other outputs. */
+  private readonly standIns: GPUBuffer[] = [];
 
   constructor(private readonly device: GPUDevice, private readonly arena: UniformArena) {}
 
@@ -41,7 +44,8 @@ export class BindGroupCache {
       for (let i = 0; same && i < slots.length; i++) same = binding.buffers[i] === buffers[slots[i]];
       if (same) return binding;
     }
-    if (this.count++ === MAX_BIND_GROUPS) this.clear();
+    if (this.count === MAX_BIND_GROUPS) this.clear();
+    this.count++;
     const binding = new Binding(layout, uniformBytes, slots.map(slot => buffers[slot]), this.buckets.get(hash));
     this.buckets.set(hash, binding);
     return binding;
@@ -52,8 +56,9 @@ export class BindGroupCache {
     if (binding.gpuBindGroup === null) {
       const resources: GPUBufferBinding[] = [
         {buffer: this.arena.buffer, size: binding.uniformBytes},
-        ...binding.buffers.map(({gpuBuffer, bytes}) => ({buffer: gpuBuffer, size: bytes})),
+        ...binding.buffers.map(({gpuBuffer, bytes, failure}, i) => failure === null ? {buffer: gpuBuffer, size: bytes} : this.standIn(i)),
       ];
+      for (const buffer of binding.buffers) buffer.isTouched = true;
       binding.gpuBindGroup = this.device.createBindGroup(
           {layout: binding.layout.bindGroup, entries: resources.map((resource, index) => ({binding: index, resource}))});
       this.bindGroupsCreated++;
@@ -64,5 +69,14 @@ export class BindGroupCache {
   clear(): void {
     this.buckets.clear();
     this.count = 0;
+  }
+
+  dispose(): void {
+    this.clear();
+    this.standIns.forEach(buffer => buffer.destroy());
+  }
+
+  private standIn(index: number): GPUBufferBinding {
+    return {buffer: this.standIns[index] ??= this.device.createBuffer({size: STAND_IN_BYTES, usage: GPUBufferUsage.STORAGE})};
   }
 }

@@ -4,9 +4,11 @@
  * flag on the GPU, which a synchronous read can fetch.
  */
 import {range} from '../arithmetic';
+import type {DeviceBuffer} from './device_buffer';
+import type {Span} from './read_back';
 
 const FLAGS = 1024;
-export const FLAG_BYTES = FLAGS * 4;
+const FLAG_BYTES = FLAGS * 4;
 const RAISED = new Uint32Array([1]);
 
 export class Check {
@@ -14,7 +16,8 @@ export class Check {
   settled: Promise<void> = Promise.resolve();
   private cause = 'the device rejected its shader or its buffers; an asynchronous read gives the details';
 
-  constructor(private readonly label: string) {}
+  /** If one of `buffers` turns out to have no memory, that is the cause of a failure. */
+  constructor(private readonly label: string, readonly buffers: readonly DeviceBuffer[] = []) {}
 
   static failure(label: string, cause: string): Check {
     const check = new Check(label);
@@ -23,7 +26,8 @@ export class Check {
   }
 
   get error(): Error {
-    return new Error(`WebGPU could not run ${this.label}: ${this.cause}`);
+    const cause = this.buffers.find(buffer => buffer.failure !== null)?.failure ?? this.cause;
+    return new Error(`WebGPU could not run ${this.label}: ${cause}`);
   }
 
   fail(cause = this.cause): void {
@@ -34,11 +38,12 @@ export class Check {
 
 export const NO_CHECKS: readonly Check[] = [];
 
-/** The checks of both lists that have not passed. */
+/** The checks of both lists that have not passed. One that has failed stands for all, so that a list cannot grow for ever. */
 export function mergeChecks(a: readonly Check[], b: readonly Check[]): readonly Check[] {
   if (b.length === 0 || (a === b && a.every(check => check.state !== 'passed'))) return a;
   const open = [...new Set([...a, ...b])].filter(check => check.state !== 'passed');
-  return open.length > 0 ? open : NO_CHECKS;
+  const failed = open.find(check => check.state === 'failed');
+  return failed !== undefined ? [failed] : open.length > 0 ? open : NO_CHECKS;
 }
 
 export function throwIfFailed(checks: readonly Check[]): void {
@@ -46,9 +51,10 @@ export function throwIfFailed(checks: readonly Check[]): void {
   if (failed !== undefined) throw failed.error;
 }
 
+const ALL_ERRORS: readonly GPUErrorFilter[] = ['validation', 'internal', 'out-of-memory'];
+
 /** Runs `work` and resolves to the first GPU error that it causes. */
-export function catchGpuErrors(device: GPUDevice, work: () => void): Promise<GPUError|null> {
-  const filters: readonly GPUErrorFilter[] = ['validation', 'internal', 'out-of-memory'];
+export function catchGpuErrors(device: GPUDevice, work: () => void, filters = ALL_ERRORS): Promise<GPUError|null> {
   for (const filter of filters) device.pushErrorScope(filter);
   let errors: Promise<GPUError|null>[];
   try {
@@ -60,11 +66,12 @@ export function catchGpuErrors(device: GPUDevice, work: () => void): Promise<GPU
 }
 
 export class CheckBoard {
-  readonly flags: GPUBuffer;
+  private readonly flags: GPUBuffer;
   private readonly freeFlags = range(FLAGS);
   private readonly pending = new Map<Check, number>();
 
-  constructor(private readonly device: GPUDevice) {
+  /** `settleNow` waits for the GPU, and calls `settle` if it answers. */
+  constructor(private readonly device: GPUDevice, private readonly settleNow: () => void) {
     this.flags = device.createBuffer({size: FLAG_BYTES, usage: GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST});
   }
 
@@ -72,13 +79,16 @@ export class CheckBoard {
     return this.pending.size > 0;
   }
 
-  get isFull(): boolean {
-    return this.freeFlags.length === 0;
+  get span(): Span {
+    return {source: this.flags, offset: 0, bytes: FLAG_BYTES};
   }
 
   /** Submits what `encode` records in a command buffer of its own. `explain` may know a better cause. */
   submit(check: Check, encode: (encoder: GPUCommandEncoder) => void, explain?: () => Promise<string|null>): void {
     const {device, flags} = this;
+    if (this.freeFlags.length === 0) this.settleNow();
+    // The GPU did not answer, so nothing is known to have run.
+    if (this.freeFlags.length === 0) this.settle(new Uint32Array(FLAGS).fill(1).buffer);
     const index = this.freeFlags.pop() as number;
     this.pending.set(check, index);
     device.queue.writeBuffer(flags, index * 4, RAISED);
@@ -88,17 +98,25 @@ export class CheckBoard {
       encoder.clearBuffer(flags, index * 4, 4);
       device.queue.submit([encoder.finish()]);
     }).then(async error => {
-      if (error !== null) check.fail(await explain?.() ?? error.message);
+      if (error !== null) {
+        await Promise.all(check.buffers.map(buffer => buffer.allocating));
+        check.fail(await explain?.() ?? error.message);
+      }
       this.close(check);
     });
   }
 
   /** Settles every pending check from a copy of the flags made after all of them were submitted. */
-  settle(flags: Uint32Array): void {
+  settle(copy: ArrayBuffer): void {
+    const flags = new Uint32Array(copy);
     for (const [check, index] of this.pending) {
       if (flags[index] !== 0) check.fail();
       this.close(check);
     }
+  }
+
+  dispose(): void {
+    this.flags.destroy();
   }
 
   private close(check: Check): void {

@@ -50,12 +50,16 @@ function matrixShapeOf(info: GPUAdapterInfo & {subgroupMatrixConfigs?: Iterable<
 }
 
 export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean): Promise<GPUDevice> {
-  if (defaultLimits) return adapter.requestDevice();
+  const refused = (cause: Error): never => {
+    const advice = defaultLimits ? '' : ', or set the flag WEBGPU_CUSTOM_DEFAULT_LIMITS to ask for less';
+    throw new Error(`WebGPU refused a device (${cause.message}). Close other users of the GPU or update its driver${advice}.`, {cause});
+  };
+  if (defaultLimits) return adapter.requestDevice().catch(refused);
   const wanted = [...WANTED_FEATURES, ...flag('WEBGPU_CUSTOM_MIXED_PRECISION') ? MIXED_PRECISION_FEATURES : []];
   const device = await adapter.requestDevice({
     requiredFeatures: wanted.filter(feature => adapter.features.has(feature)),
     requiredLimits: Object.fromEntries(WANTED_LIMITS.map(name => [name, adapter.limits[name]])),
-  });
+  }).catch(refused);
   const shape = device.features.has(SUBGROUP_MATRIX) ? matrixShapeOf(adapter.info) : undefined;
   if (shape !== undefined) matrixShapes.set(device, shape);
   return device;

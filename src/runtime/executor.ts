@@ -1,8 +1,10 @@
 /** Encodes a plan's dispatches. Work that has run before goes out unchecked; anything new is checked. */
+import type {Backlog} from './backlog';
 import {BindGroupCache, type Binding} from './bind_group_cache';
-import type {DeviceBuffer} from './buffer_pool';
-import {Check, type CheckBoard, mergeChecks, NO_CHECKS} from './checks';
+import {Check, type CheckBoard, NO_CHECKS} from './checks';
 import type {Commands} from './commands';
+import type {DeviceBuffer} from './device_buffer';
+import {passOnChecks} from './failure_flow';
 import type {Pipeline} from './pipeline_cache';
 import type {Plan, Step} from './plan';
 import type {Stopwatch} from './timing';
@@ -35,10 +37,8 @@ export class Executor {
   private readonly arena: UniformArena;
   private readonly dynamicOffset = [0];
 
-  /** `settleChecks` waits for the GPU, and so frees the board's flags. */
   constructor(
-      device: GPUDevice, private readonly commands: Commands, private readonly board: CheckBoard,
-      private readonly settleChecks: () => void) {
+      device: GPUDevice, private readonly commands: Commands, private readonly board: CheckBoard, private readonly backlog: Backlog) {
     this.arena = new UniformArena(device, () => commands.submit(), () => this.bindGroups.clear());
     this.bindGroups = new BindGroupCache(device, this.arena);
   }
@@ -53,32 +53,39 @@ export class Executor {
     }));
     // A dispatch that may fail goes alone, so that it spoils nothing else.
     let start = 0;
+    let isProven = stopwatch === null;
     for (let i = 0; i < dispatches.length; i++) {
-      if (dispatches[i].pipeline.isProven) continue;
-      this.submitRun(dispatches.slice(start, i), stopwatch);
-      this.submitRun([dispatches[i]], stopwatch);
+      const {pipeline, binding} = dispatches[i];
+      if (pipeline.isProven && binding.isProven) continue;
+      if (pipeline.isProven && binding.buffers.every(buffer => buffer.isSound)) {
+        isProven = false;
+        continue;
+      }
+      this.submitRun(dispatches.slice(start, i), isProven, stopwatch);
+      this.submitRun([dispatches[i]], false, stopwatch);
       start = i + 1;
+      isProven = stopwatch === null;
     }
-    this.submitRun(start === 0 ? dispatches : dispatches.slice(start), stopwatch);
+    this.submitRun(start === 0 ? dispatches : dispatches.slice(start), isProven, stopwatch);
+    this.backlog.addDispatches(dispatches.length);
   }
 
   dispose(): void {
     this.arena.buffer.destroy();
+    this.bindGroups.dispose();
   }
 
-  private submitRun(run: readonly Dispatch[], stopwatch: Stopwatch|null): void {
+  private submitRun(run: readonly Dispatch[], isProven: boolean, stopwatch: Stopwatch|null): void {
     if (run.length === 0) return;
-    if (run.every(({pipeline, binding}) => pipeline.isProven && binding.isProven)) {
+    if (isProven) {
       this.encode(this.commands.encoder, run, NO_CHECKS, stopwatch);
       return;
     }
     this.commands.submit();
-    if (this.board.isFull) this.settleChecks();
     const labels = [...new Set(run.map(({step}) => step.label))];
-    const check = new Check(labels.slice(0, MOST_KERNELS_NAMED).join(', ') + (labels.length > MOST_KERNELS_NAMED ? ', ...' : ''));
-    const explain = async(): Promise<string|null> =>
-        run.flatMap(({binding}) => binding.buffers).find(buffer => buffer.allocationError !== null)?.allocationError ??
-        run[0].pipeline.compilerMessage();
+    const label = labels.slice(0, MOST_KERNELS_NAMED).join(', ') + (labels.length > MOST_KERNELS_NAMED ? ', ...' : '');
+    const check = new Check(label, run[0].binding.buffers.filter(buffer => buffer.allocating !== null));
+    const explain = (): Promise<string|null> => run[0].pipeline.compilerMessage();
     this.board.submit(check, encoder => this.encode(encoder, run, [check], stopwatch), explain);
     this.commands.submits++;
   }
@@ -87,9 +94,11 @@ export class Executor {
     let pass: GPUComputePassEncoder|null = null;
     let current: Pipeline|null = null;
     for (const dispatch of run) {
-      if (!passOnChecks(dispatch, own)) continue;
       const {step, pipeline, binding} = dispatch;
+      if (!passOnChecks(step, binding.buffers, pipeline.error === null ? own : [Check.failure(step.label, pipeline.error)])) continue;
       if (own.length > 0) {
+        // It may have been made of a buffer that proved to be invalid.
+        if (binding.check?.state === 'failed' || binding.buffers.some(buffer => buffer.failure !== null)) binding.gpuBindGroup = null;
         // The oldest check settles first; in a busy loop the newest never would.
         if (binding.check === null || binding.check.state === 'failed') binding.check = own[0];
         if (pipeline.firstUse === null || pipeline.firstUse.state === 'failed') pipeline.firstUse = own[0];
@@ -108,18 +117,4 @@ export class Executor {
     }
     pass?.end();
   }
-}
-
-/** Makes a dispatch's outputs depend on what its inputs depend on. Returns false if it is known to fail. */
-function passOnChecks({step, pipeline, binding: {buffers}}: Dispatch, own: readonly Check[]): boolean {
-  let checks = pipeline.error === null ? own : [Check.failure(step.label, pipeline.error)];
-  const dependencies = step.updatesInPlace ? buffers.length : step.readCount;
-  for (let i = 0; i < dependencies; i++) {
-    const buffer = buffers[i];
-    if (buffer.checks.length === 0) continue;
-    if (buffer.checks.every(check => check.state === 'passed')) buffer.checks = NO_CHECKS;
-    checks = mergeChecks(checks, buffer.checks);
-  }
-  for (let i = step.readCount; i < buffers.length; i++) buffers[i].checks = checks;
-  return checks.length === 0 || checks.every(check => check.state !== 'failed');
 }

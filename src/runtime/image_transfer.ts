@@ -1,6 +1,6 @@
 /** Copies RGBA pixels, a word each, from the browser's images to buffers, and from buffers to its canvases. */
 import {roundUp} from '../arithmetic';
-import type {DeviceBuffer} from './buffer_pool';
+import type {DeviceBuffer} from './device_buffer';
 import type {Runtime} from './runtime';
 
 export type Canvas = HTMLCanvasElement|OffscreenCanvas;
@@ -37,6 +37,12 @@ function importTexture(device: GPUDevice, {width, height}: ImageSize): GPUTextur
   return texture;
 }
 
+/** The next import makes another. */
+export function freeImportTexture(device: GPUDevice): void {
+  importTextures.get(device)?.destroy();
+  importTextures.delete(device);
+}
+
 /** A buffer with what the source shows now, or null if WebGPU will not take it: some browsers refuse video, for one. */
 export function importImage(runtime: Runtime, source: GPUCopyExternalImageSource, size: ImageSize): DeviceBuffer|null {
   const {device, pool} = runtime;
@@ -44,7 +50,7 @@ export function importImage(runtime: Runtime, source: GPUCopyExternalImageSource
   if (!fitsTexture(device, size) || bytesPerRow * size.height > runtime.profile.maxBindingBytes) return null;
   const buffer = pool.acquire(bytesPerRow * size.height);
   let isCopied = false;
-  runtime.submitForeign('fromPixels', [], [buffer], encoder => {
+  const check = runtime.submitForeign('fromPixels', [], [buffer], encoder => {
     const texture = importTexture(device, size);
     try {
       device.queue.copyExternalImageToTexture({source}, {texture}, size);
@@ -54,7 +60,9 @@ export function importImage(runtime: Runtime, source: GPUCopyExternalImageSource
     encoder.copyTextureToBuffer({texture}, {buffer: buffer.gpuBuffer, bytesPerRow}, size);
     isCopied = true;
   });
-  if (isCopied) return buffer;
+  // The texture itself may be what the device had no memory for.
+  void check.settled.then(() => check.state === 'failed' && freeImportTexture(device));
+  if (isCopied || buffer.failure !== null) return buffer;
   pool.release(buffer);
   return null;
 }
@@ -91,6 +99,8 @@ export function drawImage(
     throw new Error(`Cannot draw ${size.width} by ${size.height} pixels: this device's maxTextureDimension2D is ${
         device.limits.maxTextureDimension2D}.`);
   }
+  runtime.submitNow();
+  pixels.throwIfFailed();
   const gpuContext = prefers2D ? null : gpuContextOf(canvas);
   if (gpuContext !== null) return paint(runtime, pixels, size, gpuContext);
   if (typeof OffscreenCanvas === 'undefined') throw new Error('draw needs a browser\'s canvas. Use tf.browser.toPixels here.');

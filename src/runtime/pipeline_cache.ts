@@ -23,7 +23,9 @@ export class Pipeline {
   private compiling: Promise<void>|null = null;
   private module: GPUShaderModule|null = null;
 
-  constructor(private readonly device: GPUDevice, private readonly code: string, readonly layout: Layout) {}
+  constructor(
+      private readonly device: GPUDevice, private readonly code: string, readonly layout: Layout,
+      private readonly cache: {compilesPending: number}) {}
 
   get isCompiled(): boolean {
     return this.gpuPipeline !== null || this.error !== null;
@@ -36,14 +38,16 @@ export class Pipeline {
   /** Never rejects: a failure sets `error`. */
   compile(): Promise<void> {
     if (this.isCompiled) return Promise.resolve();
-    return this.compiling ??= this.createAsynchronously().then(
+    if (this.compiling !== null) return this.compiling;
+    this.cache.compilesPending++;
+    return this.compiling = this.createAsynchronously().then(
         pipeline => {
           this.gpuPipeline = pipeline;
           this.compiledAsynchronously = true;
         },
         async (error: Error) => {
           this.error = await this.compilerMessage() ?? error.message;
-        });
+        }).finally(() => this.cache.compilesPending--);
   }
 
   /** Errors go to the caller's error scope. */
@@ -78,6 +82,7 @@ const caches = new WeakMap<GPUDevice, PipelineCache>();
 
 export class PipelineCache {
   pipelinesCreated = 0;
+  compilesPending = 0;
   /** In order of last use by a new plan. Plans keep their own pipelines alive. */
   private readonly pipelines = new Map<string, Pipeline>();
   private readonly layouts = new Map<string, Layout>();
@@ -93,7 +98,7 @@ export class PipelineCache {
   pipelineFor({code, slots, readCount, uniformBytes}: Step): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
-      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes));
+      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes), this);
       this.pipelinesCreated++;
     }
     this.pipelines.delete(code);

@@ -11,6 +11,8 @@ export interface Step {
   readonly readCount: number;
   /** What it writes also depends on what the buffer held. */
   readonly updatesInPlace: boolean;
+  /** For each slot that it writes, the indices in `slots` of those it is computed from. Null where there is one, which needs them all. */
+  readonly sources: readonly (readonly number[])[]|null;
   /** Slots that nothing needs after this step. */
   readonly releases: readonly number[];
   readonly uniformOffset: number;

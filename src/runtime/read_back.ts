@@ -1,12 +1,15 @@
 /** Copies buffers to the host through staging buffers, and proves that each copy happened. */
 import {ceilPowerOfTwo, range} from '../arithmetic';
+import {outOfMemory} from './allocator';
+import {catchGpuErrors} from './checks';
 import type {Commands} from './commands';
+import {LossWatch} from './device_loss';
 
 /** How a platform gets a buffer's bytes without returning to the event loop. */
 export interface SyncReader {
   /** The usage that the staging buffer needs beside COPY_DST. */
   readonly usage: GPUBufferUsageFlags;
-  /** Calls `use` with the first `bytes` of the buffer, which are valid only during the call. */
+  /** Calls `use` with the first `bytes` of the buffer, which are valid only during the call, unless it cannot get them. */
   read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void;
 }
 
@@ -22,81 +25,147 @@ interface Staging {
   readonly usage: GPUBufferUsageFlags;
   /** The first word after the last copy that happened. */
   stamp: number;
+  /** The outcome of its allocation, until a read has worked. */
+  allocation: Promise<GPUError|null>|null;
 }
 
-/** Larger reads go in pieces, which bounds staging memory and keeps below maxBufferSize. */
+/** Larger reads go in pieces, which keeps below maxBufferSize. */
 export const MAX_STAGED_BYTES = 32 * 2 ** 20;
 const MAX_POOLED_BYTES = 40 * 2 ** 20;
 const STAMPS = 64;
 const STAMP_BYTES = 4;
+const UNREADABLE = 'WebGPU could not read a tensor';
 
 export class ReadBack {
   private readonly stamps: GPUBuffer;
-  private free: Staging[] = [];
+  private readonly free: Staging[] = [];
+  private bytesPooled = 0;
+  private lastStamp = 0;
   private isDisposed = false;
 
-  constructor(private readonly device: GPUDevice, private readonly commands: Commands, private readonly syncReader: SyncReader) {
+  constructor(
+      private readonly device: GPUDevice, private readonly commands: Commands, private readonly syncReader: SyncReader,
+      private readonly onShortage: () => void) {
     this.stamps = device.createBuffer({size: STAMPS * 4, usage: GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST});
     device.queue.writeBuffer(this.stamps, 0, Uint32Array.from(range(STAMPS)));
   }
 
-  async read(spans: readonly Span[]): Promise<ArrayBuffer[]> {
-    const {staging, bytes} = this.stage(spans, GPUBufferUsage.MAP_READ);
-    await staging.buffer.mapAsync(GPUMapMode.READ, 0, bytes);
-    const parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging);
-    staging.buffer.unmap();
-    return this.finish(staging, parts);
+  /** `areSound` says that the sources are known to be valid. */
+  async read(spans: readonly Span[], areSound: boolean): Promise<ArrayBuffer[]> {
+    const bytes = sizeOf(spans);
+    const staging = this.acquire(bytes, GPUBufferUsage.MAP_READ);
+    let parts: ArrayBuffer[]|null = null;
+    try {
+      await this.isolating(areSound, staging, () => {
+        this.stage(spans, staging, false);
+        return staging.buffer.mapAsync(GPUMapMode.READ, 0, bytes);
+      });
+      parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging);
+      staging.buffer.unmap();
+    } catch {
+      await LossWatch.of(this.device).catchUp();
+    }
+    this.recycle(staging, parts !== null);
+    if (parts !== null) return parts;
+    const error = await staging.allocation;
+    if (error === null) throw new Error(`${UNREADABLE}: its buffer is invalid or destroyed, or the device is lost.`);
+    this.onShortage();
+    throw new Error(`${UNREADABLE}: ${outOfMemory(staging.size, error)}`);
   }
 
-  readSync(spans: readonly Span[]): ArrayBuffer[] {
-    const {staging, bytes} = this.stage(spans, this.syncReader.usage);
+  readSync(spans: readonly Span[], areSound: boolean): ArrayBuffer[] {
+    const parts = this.tryReadSync(spans, areSound);
+    if (parts !== null) return parts;
+    this.onShortage();
+    throw new Error(`${UNREADABLE}: the device is lost, the tensor's buffer is destroyed, or the GPU has no memory left for a copy of ${
+      sizeOf(spans) - STAMP_BYTES} bytes. An asynchronous read gives the details.`);
+  }
+
+  /** Waits for all that was submitted. Null if the copy did not happen. */
+  tryReadSync(spans: readonly Span[], areSound: boolean): ArrayBuffer[]|null {
+    // A canvas is read page by page, and the device may be lost on the way, so the stamp is also the last word.
+    const bytes = sizeOf(spans) + STAMP_BYTES;
+    const staging = this.acquire(bytes, this.syncReader.usage);
     let parts: ArrayBuffer[]|null = null;
-    this.syncReader.read(staging.buffer, bytes, data => parts = split(data, spans, staging));
-    return this.finish(staging, parts);
+    try {
+      this.isolating(areSound, staging, () => {
+        this.stage(spans, staging, true);
+        this.syncReader.read(staging.buffer, bytes, data => {
+          if (new Uint32Array(data, bytes - STAMP_BYTES, 1)[0] === staging.stamp) parts = split(data, spans, staging);
+        });
+      });
+    } finally {
+      this.recycle(staging, parts !== null);
+    }
+    return parts;
+  }
+
+  freeStaging(): void {
+    this.shrinkTo(0);
   }
 
   dispose(): void {
     this.isDisposed = true;
     this.stamps.destroy();
-    for (const {buffer} of this.free.splice(0)) buffer.destroy();
+    this.freeStaging();
   }
 
-  private stage(spans: readonly Span[], usage: GPUBufferUsageFlags): {staging: Staging, bytes: number} {
-    const bytes = spans.reduce((sum, span) => sum + span.bytes, STAMP_BYTES);
-    const staging = this.acquire(bytes, usage);
+  /** A copy that may be invalid gets a command buffer of its own, or it would take the work before it along. */
+  private isolating<T>(areSound: boolean, staging: Staging, copy: () => T): T {
+    if (areSound && staging.allocation === null) return copy();
+    this.commands.submit();
+    let result!: T;
+    void catchGpuErrors(this.device, () => result = copy());
+    return result;
+  }
+
+  private stage(spans: readonly Span[], staging: Staging, stampsEnd: boolean): void {
     const {encoder} = this.commands;
-    // A dropped command buffer leaves the previous stamp, and so cannot pass for data.
-    staging.stamp = staging.stamp % (STAMPS - 1) + 1;
+    // A dropped command buffer leaves the buffer's previous stamp, and a stale canvas the previous read's.
+    do this.lastStamp = this.lastStamp % (STAMPS - 1) + 1; while (this.lastStamp === staging.stamp);
+    staging.stamp = this.lastStamp;
     encoder.copyBufferToBuffer(this.stamps, staging.stamp * 4, staging.buffer, 0, STAMP_BYTES);
     let offset = STAMP_BYTES;
     for (const span of spans) {
       encoder.copyBufferToBuffer(span.source, span.offset, staging.buffer, offset, span.bytes);
       offset += span.bytes;
     }
+    if (stampsEnd) encoder.copyBufferToBuffer(this.stamps, staging.stamp * 4, staging.buffer, offset, STAMP_BYTES);
     this.commands.submit();
-    return {staging, bytes};
   }
 
   private acquire(bytes: number, usage: GPUBufferUsageFlags): Staging {
     const slack = 8192;
     const size = ceilPowerOfTwo(Math.max(bytes - slack, 1024)) + slack;
     const index = this.free.findIndex(staging => staging.size === size && staging.usage === usage);
-    if (index >= 0) return this.free.splice(index, 1)[0];
-    return {buffer: this.device.createBuffer({size, usage: usage | GPUBufferUsage.COPY_DST}), size, usage, stamp: 0};
+    if (index >= 0) {
+      this.bytesPooled -= size;
+      return this.free.splice(index, 1)[0];
+    }
+    let buffer!: GPUBuffer;
+    const allocation = catchGpuErrors(this.device, () => buffer = this.device.createBuffer({size, usage: usage | GPUBufferUsage.COPY_DST}));
+    return {buffer, size, usage, stamp: 0, allocation};
   }
 
-  private finish(staging: Staging, parts: ArrayBuffer[]|null): ArrayBuffer[] {
-    if (parts === null || this.isDisposed) staging.buffer.destroy();
-    else this.free.push(staging);
-    let pooled = this.free.reduce((sum, {size}) => sum + size, 0);
-    while (pooled > MAX_POOLED_BYTES) {
+  private recycle(staging: Staging, hasWorked: boolean): void {
+    if (!hasWorked || this.isDisposed) return staging.buffer.destroy();
+    staging.allocation = null;
+    this.free.push(staging);
+    this.bytesPooled += staging.size;
+    this.shrinkTo(MAX_POOLED_BYTES);
+  }
+
+  private shrinkTo(bytes: number): void {
+    while (this.bytesPooled > bytes) {
       const oldest = this.free.shift() as Staging;
       oldest.buffer.destroy();
-      pooled -= oldest.size;
+      this.bytesPooled -= oldest.size;
     }
-    if (parts === null) throw new Error('WebGPU could not read a tensor: its buffer is invalid or destroyed, or the device is lost.');
-    return parts;
   }
+}
+
+function sizeOf(spans: readonly Span[]): number {
+  return spans.reduce((sum, span) => sum + span.bytes, STAMP_BYTES);
 }
 
 function split(data: ArrayBuffer, spans: readonly Span[], {stamp}: Staging): ArrayBuffer[]|null {

@@ -1,43 +1,40 @@
 /** Everything that touches the device, behind one ordered queue of work. */
-import {roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {Choices} from '../tuning/choices';
-import {BufferPool, DeviceBuffer} from './buffer_pool';
-import {Check, CheckBoard, FLAG_BYTES, mergeChecks, NO_CHECKS, throwIfFailed} from './checks';
+import {Backlog} from './backlog';
+import {settleAllocations, settleChecks, waitForGpu} from './blocking_waits';
+import {BufferPool} from './buffer_pool';
+import {Check, CheckBoard, mergeChecks} from './checks';
 import {Commands} from './commands';
 import {type DeviceContext, profileOf} from './device';
+import type {DeviceBuffer} from './device_buffer';
 import {Executor, type Job} from './executor';
+import {padForeignInputs} from './foreign_buffers';
+import {freeImportTexture} from './image_transfer';
+import {Lifetime} from './lifetime';
 import {type Pipeline, PipelineCache} from './pipeline_cache';
 import type {Plan} from './plan';
-import {MAX_STAGED_BYTES, ReadBack, type Span} from './read_back';
+import {ReadBack} from './read_back';
+import {readRegions, readRegionSync, type Region} from './region_reads';
 import {ShaderLog} from './shader_log';
 import {type DispatchTiming, Stopwatch} from './timing';
+import {writeToBuffer} from './upload';
 import {WorkQueue} from './work_queue';
 
-/** The first `bytes` of a buffer. */
-export interface Region {
-  readonly buffer: DeviceBuffer;
-  readonly bytes: number;
-}
-
 /** Running totals of the work done, which tests and benchmarks take differences of. */
-export interface Counters {
-  readonly dispatches: number;
-  readonly submits: number;
-  readonly readBacks: number;
-  readonly buffersCreated: number;
-  readonly bindGroupsCreated: number;
-  readonly pipelinesCreated: number;
-}
+export type Counters = Readonly<Record<'dispatches'|'submits'|'readBacks'|`${'buffers'|'bindGroups'|'pipelines'}Created`, number>>;
 
 export class Runtime {
   readonly device: GPUDevice;
   readonly profile: DeviceProfile;
   readonly pool: BufferPool;
+  readonly lifetime: Lifetime;
   readonly choices = new Choices();
   /** Each hears of every dispatch that is queued. */
   readonly pipelineObservers = new Set<(pipeline: Pipeline, label: string) => void>();
   readonly shaderLog = new ShaderLog();
+  /** Set once the application can see a buffer. */
+  sharesBuffers = false;
   private readonly commands: Commands;
   private readonly board: CheckBoard;
   private readonly executor: Executor;
@@ -45,23 +42,27 @@ export class Runtime {
   private readonly pipelineCache: PipelineCache;
   private readonly pipelinesOfPlan = new WeakMap<Plan, Pipeline[]>();
   private readonly queue: WorkQueue;
+  private readonly backlog: Backlog;
   private stopwatch: Stopwatch|null = null;
   private readBacks = 0;
-  private sharesBuffers = false;
 
   constructor({device, syncReader, languageFeatures}: DeviceContext) {
     this.device = device;
     this.profile = profileOf(device, languageFeatures);
-    this.pool = new BufferPool(device, this.profile.maxBindingBytes);
-    this.commands = new Commands(device);
-    this.board = new CheckBoard(device);
-    this.executor = new Executor(device, this.commands, this.board, () => this.settleChecks());
-    this.readBack = new ReadBack(device, this.commands, syncReader);
-    this.pipelineCache = PipelineCache.of(device);
-    this.queue = new WorkQueue(isEmpty => {
-      this.commands.submit();
-      if (isEmpty) this.pool.trim();
+    this.pool = new BufferPool(device, this.profile.maxBindingBytes, {
+      isSubmitted: () => this.queue.isEmpty,
+      isAwaitingGpu: () => this.lifetime.isAwaited,
+      onShortage: () => this.readBack.freeStaging(),
     });
+    this.commands = new Commands(device);
+    this.readBack = new ReadBack(device, this.commands, syncReader, () => this.pool.makeRoom());
+    const wait = (): void => waitForGpu(this.pool.allocator, this.board, this.readBack);
+    this.board = new CheckBoard(device, wait);
+    this.backlog = new Backlog(device.queue, wait);
+    this.executor = new Executor(device, this.commands, this.board, this.backlog);
+    this.pipelineCache = PipelineCache.of(device);
+    this.queue = new WorkQueue(() => this.afterWork());
+    this.lifetime = new Lifetime(device, cause => this.free(cause));
   }
 
   get counters(): Counters {
@@ -69,7 +70,7 @@ export class Runtime {
       dispatches: this.executor.dispatches,
       submits: this.commands.submits,
       readBacks: this.readBacks,
-      buffersCreated: this.pool.buffersCreated,
+      buffersCreated: this.pool.allocator.buffersCreated,
       bindGroupsCreated: this.executor.bindGroups.bindGroupsCreated,
       pipelinesCreated: this.pipelineCache.pipelinesCreated,
     };
@@ -82,16 +83,19 @@ export class Runtime {
   /** The buffer holds what `data` holds now. */
   upload(data: Float32Array|Int32Array): DeviceBuffer {
     const buffer = this.pool.acquire(data.byteLength);
+    if (buffer.failure !== null) return buffer;
     const write = (values: Float32Array|Int32Array): void => {
       this.commands.submit();
-      buffer.checks = NO_CHECKS;
-      this.device.queue.writeBuffer(buffer.gpuBuffer, 0, values as Float32Array<ArrayBuffer>);
+      writeToBuffer(this.device, buffer, values);
+      this.backlog.addTransfer(values.byteLength);
     };
     if (this.queue.isEmpty) {
       write(data);
+      this.afterWork();
     } else {
       const copy = data.slice();
-      this.queue.push({run: () => write(copy)});
+      this.queue.push({newBuffers: [buffer], bytes: Math.max(copy.byteLength, 4096), run: () => write(copy)});
+      if (this.queue.holdsTooMuch) this.submitNow();
     }
     return buffer;
   }
@@ -102,11 +106,13 @@ export class Runtime {
    */
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[]): void {
     const {pool} = this;
-    const readsForeign = this.sharesBuffers && this.padForeignInputs(plan, buffers);
+    const readsForeign = this.sharesBuffers && padForeignInputs(this, plan, buffers);
+    pool.noteWhatIsSubmitted();
     for (const {slots, readCount, releases} of plan.steps) {
       for (let i = readCount; i < slots.length; i++) buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]]);
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
+    if (this.lifetime.hasEnded) return;
     let pipelines = this.pipelinesOfPlan.get(plan);
     if (pipelines === undefined) {
       pipelines = plan.steps.map(step => this.pipelineCache.pipelineFor(step));
@@ -115,7 +121,8 @@ export class Runtime {
     }
     for (const observer of this.pipelineObservers) pipelines.forEach((pipeline, i) => observer(pipeline, plan.steps[i].label));
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
-    this.queue.push({pipelines, run: () => this.executor.execute(job)});
+    const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
+    this.queue.push({pipelines, newBuffers, run: () => this.executor.execute(job)});
     // The owner may write to its buffer as soon as the call returns.
     if (readsForeign) this.submitNow();
   }
@@ -126,33 +133,17 @@ export class Runtime {
    */
   submitForeign(
       label: string, reads: readonly DeviceBuffer[], writes: readonly DeviceBuffer[],
-      encode: (encoder: GPUCommandEncoder) => void): void {
+      encode: (encoder: GPUCommandEncoder) => void): Check {
     this.submitNow();
-    if (this.board.isFull) this.settleChecks();
-    const check = new Check(label);
+    const buffers = [...reads, ...writes];
+    const check = new Check(label, buffers);
     const checks = reads.reduce<readonly Check[]>((merged, buffer) => mergeChecks(merged, buffer.checks), [check]);
     for (const buffer of writes) buffer.checks = checks;
-    this.board.submit(check, encode);
-  }
-
-  /** Reads the first `bytes` of the application's buffer in place. */
-  borrow(source: GPUBuffer, bytes: number): DeviceBuffer {
-    const padded = roundUp(bytes, 16);
-    this.sharesBuffers = true;
-    return new DeviceBuffer(source, source.size >= padded ? padded : bytes, 'borrowed');
-  }
-
-  /** A pooled copy of what the application's buffer holds now. */
-  copyIn(source: DeviceBuffer, bytes: number): DeviceBuffer {
-    return this.copy('the copy of a GPUBuffer', source, this.pool.acquire(bytes), bytes);
-  }
-
-  /** A copy for the application to use, which is destroyed, not pooled, when it is released. */
-  copyOut(source: DeviceBuffer, bytes: number): DeviceBuffer {
-    this.submitNow();
-    throwIfFailed(source.checks);
-    this.sharesBuffers = true;
-    return this.copy('dataToGPU', source, this.pool.lend(bytes), bytes);
+    for (const buffer of buffers) buffer.isTouched = true;
+    if (buffers.some(buffer => buffer.failure !== null)) check.fail();
+    else this.board.submit(check, encode);
+    this.backlog.addTransfer(buffers[0].bytes);
+    return check;
   }
 
   /** False once one of the plan's shaders is known not to compile. */
@@ -170,32 +161,30 @@ export class Runtime {
 
   /** Resolves once the GPU has finished all the work queued so far. */
   finished(): Promise<void> {
-    return this.afterQueuedWork(() => {
+    return this.lifetime.guard(this.afterQueuedWork(() => {
       this.commands.submit();
       return this.device.queue.onSubmittedWorkDone();
-    });
+    }));
   }
 
   /** Each result rejects only for failures that its own region depends on. */
   read(regions: readonly Region[]): Promise<ArrayBuffer>[] {
     this.readBacks++;
-    const started = this.afterQueuedWork(() => {
-      const isSound = ({buffer}: Region): boolean => !buffer.isForeign && buffer.checks.every(check => check.state === 'passed');
-      const total = regions.reduce((sum, region) => sum + region.bytes, 0);
-      if (total > MAX_STAGED_BYTES || !regions.every(isSound)) return regions.map(region => this.readAlone(region));
-      const together = this.readBack.read(regions.flatMap(spansOf));
-      return regions.map((_, i) => together.then(parts => parts[i]));
-    });
-    return regions.map((_, i) => started.then(results => results[i]));
+    // The owner may write to its buffer as soon as the call returns.
+    if (this.sharesBuffers && regions.some(({buffer}) => buffer.isForeign)) this.submitNow();
+    const started = this.afterQueuedWork(() => readRegions(this.readBack, regions));
+    return regions.map((_, i) => this.lifetime.guard(started.then(results => results[i])));
   }
 
   readSync(region: Region): ArrayBuffer {
     this.readBacks++;
+    this.lifetime.throwIfEnded();
+    settleAllocations(this.pool.allocator, this.readBack);
     this.submitNow();
-    const {checks} = region.buffer;
-    if (this.board.hasPending) this.settleChecks();
-    throwIfFailed(checks);
-    return joined(spansOf(region).flatMap(span => this.readBack.readSync([span])));
+    if (this.board.hasPending) settleChecks(this.board, this.readBack);
+    const bytes = readRegionSync(this.readBack, region);
+    this.backlog.clear();
+    return bytes;
   }
 
   /** Times the dispatches of the plans that `queueWork` queues. It needs `hasTimestamps`. */
@@ -207,10 +196,10 @@ export class Runtime {
     } finally {
       this.stopwatch = outer;
     }
-    const results = this.afterQueuedWork(() => {
+    const results = this.lifetime.guard(this.afterQueuedWork(() => {
       this.commands.submit();
       return stopwatch.results();
-    });
+    }));
     outer?.include(results);
     return results;
   }
@@ -218,70 +207,38 @@ export class Runtime {
   /** Work that is queued, reads included, is submitted first. */
   dispose(): void {
     this.submitNow();
-    this.pool.dispose();
+    this.lifetime.end('its backend was removed.');
+  }
+
+  private free(cause: string): void {
+    this.queue.clear();
+    this.backlog.clear();
+    this.pool.close(cause);
     this.executor.dispose();
     this.readBack.dispose();
-    this.board.flags.destroy();
+    this.board.dispose();
+    freeImportTexture(this.device);
   }
 
-  private copy(label: string, source: DeviceBuffer, target: DeviceBuffer, bytes: number): DeviceBuffer {
-    this.submitForeign(label, [source], [target], encoder => encoder.copyBufferToBuffer(source.gpuBuffer, 0, target.gpuBuffer, 0, bytes));
-    return target;
-  }
-
-  /** Shaders load four elements at a time, so they read a copy of a buffer that ends sooner. Returns whether any is read in place. */
-  private padForeignInputs(plan: Plan, buffers: DeviceBuffer[]): boolean {
-    for (const slot of plan.inputs) {
-      const source = buffers[slot];
-      if (source.bytes % 16 === 0) continue;
-      buffers[slot] = this.copyIn(source, source.bytes);
-      this.pool.release(source);
-    }
-    return plan.inputs.some(slot => buffers[slot].isForeign);
+  private afterWork(): void {
+    this.commands.submit();
+    this.backlog.limit();
+    this.pool.trim();
   }
 
   private afterQueuedWork<T>(work: () => T|Promise<T>): Promise<T> {
-    const result = new Promise<T>((resolve, reject) => this.queue.push({
-      run: () => {
-        try {
-          resolve(work());
-        } catch (error) {
-          reject(error as Error);
-        }
-      },
-    }));
-    this.submitWhenCompiled();
-    return result;
+    return new Promise<T>((resolve, reject) => {
+      this.lifetime.throwIfEnded();
+      this.queue.push({
+        run: () => {
+          try {
+            resolve(work());
+          } catch (error) {
+            reject(error as Error);
+          }
+        },
+      });
+      this.submitWhenCompiled();
+    });
   }
-
-  private async readAlone(region: Region): Promise<ArrayBuffer> {
-    const {checks} = region.buffer;
-    // A buffer that is not proven could spoil the command buffer that it is copied in.
-    this.commands.submit();
-    const reading = Promise.all(spansOf(region).map(span => this.readBack.read([span])));
-    await Promise.allSettled([reading, ...checks.map(check => check.settled)]);
-    throwIfFailed(checks);
-    if (region.buffer.allocationError !== null) throw new Error(`WebGPU could not hold a tensor: ${region.buffer.allocationError}`);
-    return joined((await reading).flat());
-  }
-
-  private settleChecks(): void {
-    const [flags] = this.readBack.readSync([{source: this.board.flags, offset: 0, bytes: FLAG_BYTES}]);
-    this.board.settle(new Uint32Array(flags));
-  }
-}
-
-function spansOf({buffer, bytes}: Region): Span[] {
-  const spans: Span[] = [];
-  for (let offset = 0; offset < bytes; offset += MAX_STAGED_BYTES) {
-    spans.push({source: buffer.gpuBuffer, offset, bytes: Math.min(MAX_STAGED_BYTES, bytes - offset)});
-  }
-  return spans;
-}
-
-function joined(parts: readonly ArrayBuffer[]): ArrayBuffer {
-  if (parts.length === 1) return parts[0];
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.byteLength, 0));
-  parts.forEach((part, i) => whole.set(new Uint8Array(part), i * MAX_STAGED_BYTES));
-  return whole.buffer;
 }

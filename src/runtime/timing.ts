@@ -1,4 +1,5 @@
 /** Times each dispatch with timestamp queries. */
+import {LossWatch} from './device_loss';
 
 export interface DispatchTiming {
   /** The kernels whose work the dispatch does, joined by '+'. */
@@ -50,6 +51,9 @@ export class Stopwatch {
       await staging.mapAsync(GPUMapMode.READ);
       const stamps = new BigInt64Array(staging.getMappedRange());
       return dispatches.map(({label, code}, i) => ({label, code, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));
+    } catch (error) {
+      await LossWatch.of(device).catchUp();
+      throw error;
     } finally {
       for (const resource of [resolved, staging, ...sets]) resource.destroy();
     }

@@ -1,5 +1,6 @@
 /** The one buffer that holds every uniform block. A plan's blocks are written again only when its scalars change. */
 import {ceilPowerOfTwo, sameNumbers} from '../arithmetic';
+import {catchGpuErrors} from './checks';
 import type {Plan} from './plan';
 
 const INITIAL_BYTES = 256 * 1024;
@@ -43,7 +44,7 @@ export class UniformArena {
     if (byteLength > this.bytes) {
       this.beforeWrite();
       this.buffer.destroy();
-      this.bytes = ceilPowerOfTwo(byteLength);
+      this.bytes = Math.max(ceilPowerOfTwo(byteLength), INITIAL_BYTES);
       this.buffer = this.create();
       this.onReplaced();
     }
@@ -54,6 +55,14 @@ export class UniformArena {
   }
 
   private create(): GPUBuffer {
-    return this.device.createBuffer({size: this.bytes, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST});
+    let buffer!: GPUBuffer;
+    const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
+    void catchGpuErrors(this.device, () => buffer = this.device.createBuffer({size: this.bytes, usage})).then(error => {
+      if (error === null || buffer !== this.buffer) return;
+      // The work that used it fails its checks, and the next plan gets a new one.
+      this.bytes = 0;
+      this.placements = new WeakMap();
+    });
+    return buffer;
   }
 }

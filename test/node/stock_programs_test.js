@@ -131,6 +131,6 @@ describeOnGpu('a program written for the stock backend', {WEBGPU_CPU_FORWARD: fa
   it('finds stock\'s fields in tf.memory()', async () => {
     const fields = Object.keys(tf.memory());
     await tf.setBackend(STOCK);
-    expect(fields.sort()).toEqual(Object.keys(tf.memory()).sort());
+    expect(fields.sort()).toEqual([...Object.keys(tf.memory()), 'numBytesPinnedInGPU', 'numBytesPooledInGPU'].sort());
   });
 });

@@ -9,6 +9,7 @@ import {reduce} from './reduce';
 import {runTuned} from './tuned';
 
 function halfCopyOf(graph: Graph, {value}: Operand): Operand {
+  if (value.halfCopy?.buffer?.hasFailed) graph.forgetHalfCopy(value);
   if (value.halfCopy !== null) return operand(value.halfCopy, [value.halfCopy.size]);
   const flat = operand(value, [value.size]);
   const maxima = runProgram(graph, new LargestMagnitudesProgram(value.size), [flat], 'int32');

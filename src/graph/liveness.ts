@@ -1,0 +1,102 @@
+/** Counts who needs each value, and frees it when nobody does. */
+import type {Runtime} from '../runtime/runtime';
+import {NO_INPUTS, type Value} from './value';
+
+/** Watches what a function does while `capture` records it. */
+export interface Recorder {
+  /** Throws: the function did something that a replay cannot repeat. */
+  refuse(cause: string): never;
+}
+
+export class Liveness {
+  /** While set, nothing is computed. */
+  recorder: Recorder|null = null;
+  /** Held values that a flush left pending. */
+  protected readonly recipes = new Set<Value>();
+  /** Disposed data that only pending values still read. */
+  protected pinnedBytes = 0;
+  /** How many recordings hold each value. */
+  private readonly captured = new Map<Value, number>();
+
+  /** The runtime is replaced after its device is lost. */
+  constructor(public runtime: Runtime) {}
+
+  /** Of the buffers that nothing but recordings hold. */
+  get bytesPinnedByCaptures(): number {
+    const bytesOf = (value: Value|null): number => value?.buffer?.failure === null && !value.buffer.isForeign ? value.buffer.bytes : 0;
+    let bytes = 0;
+    for (const [value, count] of this.captured) {
+      if (value.holders === count) bytes += bytesOf(value) + bytesOf(value.halfCopy);
+    }
+    return bytes;
+  }
+
+  hold(value: Value): void {
+    value.holders++;
+    if (value.isPinned) this.setPinned(value, false);
+  }
+
+  release(value: Value): void {
+    if (--value.holders > 0) return;
+    if (value.users === 0) this.discard(value);
+    else if (value.operation === null) this.setPinned(value, true);
+    // Not left to discard: a pending copy uses its source, so each would keep the other.
+    this.forgetHalfCopy(value);
+  }
+
+  holdForCapture(value: Value): void {
+    this.captured.set(value, (this.captured.get(value) ?? 0) + 1);
+    this.hold(value);
+  }
+
+  releaseFromCapture(value: Value): void {
+    const count = this.captured.get(value) as number;
+    if (count > 1) this.captured.set(value, count - 1);
+    else this.captured.delete(value);
+    this.release(value);
+  }
+
+  /** Keeps `copy` for the next product that reads `source`, where that is safe. */
+  rememberHalfCopy(source: Value, copy: Value): void {
+    // A foreign buffer's owner may rewrite it, and a trace must leave real data as it was for the next trace.
+    const hasData = source.buffer !== null || source.host !== null;
+    if (source.holders === 0 || source.buffer?.isForeign || (this.recorder !== null && hasData)) return;
+    source.halfCopy = copy;
+    this.hold(copy);
+  }
+
+  forgetHalfCopy(source: Value): void {
+    const {halfCopy} = source;
+    if (halfCopy === null) return;
+    source.halfCopy = null;
+    this.release(halfCopy);
+  }
+
+  /** Ends a value's pending state, and adds the inputs that nothing needs any more to `unneeded`. */
+  protected detach(value: Value, unneeded: Value[] = []): Value[] {
+    if (value.operation === null) return unneeded;
+    for (const input of value.inputs) {
+      if (--input.users === 0 && input.holders === 0) unneeded.push(input);
+    }
+    value.operation = null;
+    value.inputs = NO_INPUTS;
+    if (this.recipes.size > 0) this.recipes.delete(value);
+    return unneeded;
+  }
+
+  // A loop, because a chain of pending values can be longer than the stack is deep.
+  protected discard(first: Value): void {
+    const unneeded: Value[] = [];
+    for (let value: Value|undefined = first; value !== undefined; value = unneeded.pop()) {
+      if (value.buffer !== null) this.runtime.pool.release(value.buffer);
+      value.buffer = null;
+      this.setPinned(value, false);
+      this.detach(value, unneeded);
+    }
+  }
+
+  private setPinned(value: Value, isPinned: boolean): void {
+    if (value.isPinned !== isPinned) this.pinnedBytes += value.size * (isPinned ? 4 : -4);
+    value.isPinned = isPinned;
+  }
+}

@@ -1,0 +1,60 @@
+/** A runtime lives until its device is lost or its backend is removed. Nothing may wait for it after that. */
+import {describeLoss, LossWatch} from './device_loss';
+
+export class Lifetime {
+  /** Called after the device is lost, unless the end came before. */
+  onLoss: ((info: GPUDeviceLostInfo) => void)|null = null;
+  private readonly watch: LossWatch;
+  private cause: string|null = null;
+  private readonly rejections = new Set<(error: Error) => void>();
+
+  constructor(device: GPUDevice, private readonly onEnd: (cause: string) => void) {
+    this.watch = LossWatch.of(device);
+    this.watch.listeners.add(this.lose);
+  }
+
+  get hasEnded(): boolean {
+    return this.cause !== null;
+  }
+
+  get isAwaited(): boolean {
+    return this.rejections.size > 0;
+  }
+
+  throwIfEnded(): void {
+    if (this.cause !== null) throw this.error();
+  }
+
+  /** The result rejects when the device is lost, whatever becomes of `work`. A race with `device.lost` would leak. */
+  guard<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.rejections.add(reject);
+      work.then(result => {
+        this.rejections.delete(reject);
+        resolve(result);
+      }, (error: Error) => {
+        this.rejections.delete(reject);
+        reject(error);
+      });
+    });
+  }
+
+  /** Reads that are under way still finish. */
+  end(cause: string): void {
+    if (this.cause !== null) return;
+    this.cause = cause;
+    this.watch.listeners.delete(this.lose);
+    this.onEnd(cause);
+  }
+
+  private error(): Error {
+    return new Error(`WebGPU cannot compute or read this: ${this.cause}`);
+  }
+
+  private readonly lose = (info: GPUDeviceLostInfo): void => {
+    this.end(describeLoss(info));
+    for (const reject of this.rejections) reject(this.error());
+    this.rejections.clear();
+    this.onLoss?.(info);
+  };
+}

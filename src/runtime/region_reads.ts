@@ -1,0 +1,63 @@
+/** Reads tensors' buffers once the work that fills them is encoded. Each read fails only for what it depends on. */
+import {throwIfFailed} from './checks';
+import type {DeviceBuffer} from './device_buffer';
+import {MAX_STAGED_BYTES, type ReadBack, type Span} from './read_back';
+
+/** The first `bytes` of a buffer. */
+export interface Region {
+  readonly buffer: DeviceBuffer;
+  readonly bytes: number;
+}
+
+/** Regions share one staging buffer where none can spoil it for the others. */
+export function readRegions(readBack: ReadBack, regions: readonly Region[]): Promise<ArrayBuffer>[] {
+  const total = regions.reduce((sum, region) => sum + region.bytes, 0);
+  if (total > MAX_STAGED_BYTES || !regions.every(({buffer}) => buffer.isSound)) {
+    return regions.map(region => checked(region.buffer, readAlone(readBack, region)));
+  }
+  const together = readBack.read(regions.map(({buffer, bytes}) => ({source: buffer.gpuBuffer, offset: 0, bytes})), true);
+  return regions.map(({buffer}, i) => checked(buffer, together.then(parts => parts[i])));
+}
+
+/** Its buffer's checks must be settled. */
+export function readRegionSync(readBack: ReadBack, region: Region): ArrayBuffer {
+  region.buffer.throwIfFailed();
+  return joined(spansOf(region).flatMap(span => readBack.readSync([span], region.buffer.isSound)));
+}
+
+async function readAlone(readBack: ReadBack, region: Region): Promise<ArrayBuffer> {
+  const {buffer} = region;
+  buffer.throwIfFailed();
+  buffer.isTouched = true;
+  try {
+    return joined((await Promise.all(spansOf(region).map(span => readBack.read([span], buffer.isSound)))).flat());
+  } catch (error) {
+    await buffer.allocating;
+    buffer.throwIfFailed([]);
+    throw error;
+  }
+}
+
+/** The buffer may be reused while the read is under way, so its checks are taken now. */
+function checked({checks}: DeviceBuffer, reading: Promise<ArrayBuffer>): Promise<ArrayBuffer> {
+  if (checks.length === 0) return reading;
+  return Promise.allSettled([reading, ...checks.map(check => check.settled)]).then(() => {
+    throwIfFailed(checks);
+    return reading;
+  });
+}
+
+function spansOf({buffer, bytes}: Region): Span[] {
+  const spans: Span[] = [];
+  for (let offset = 0; offset < bytes; offset += MAX_STAGED_BYTES) {
+    spans.push({source: buffer.gpuBuffer, offset, bytes: Math.min(MAX_STAGED_BYTES, bytes - offset)});
+  }
+  return spans;
+}
+
+function joined(parts: readonly ArrayBuffer[]): ArrayBuffer {
+  if (parts.length === 1) return parts[0];
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.byteLength, 0));
+  parts.forEach((part, i) => whole.set(new Uint8Array(part), i * MAX_STAGED_BYTES));
+  return whole.buffer;
+}

@@ -1,0 +1,83 @@
+import * as tf from '@tensorflow/tfjs-core';
+import {capture, registerBackend, warmUp} from 'tfjs-backend-webgpu-custom';
+import {assertValues} from '../support/backends.js';
+import {describeOnFreshBackends, FRESH, MIB, uploaded} from '../support/fresh_backend.js';
+import {expectingGpuErrors} from '../support/run_checks.js';
+
+const LOST = /device was lost \(destroyed\)/;
+
+function lose() {
+  const told = new Promise(resolve => tf.backend().onDeviceLost(resolve));
+  tf.backend().device.destroy();
+  return told;
+}
+
+// The options give these specs a device that no others share.
+describeOnFreshBackends('device loss', {adapterOptions: {powerPreference: 'low-power', forceFallbackAdapter: false}}, () => {
+  it('rejects pending and later reads with the reason, and dataSync throws', () => expectingGpuErrors(async () => {
+    const x = uploaded(MIB, 1);
+    x.dataSync();
+    const waits = [x.data()];
+    await Promise.resolve();
+    waits.push(x.neg().data(), warmUp(() => x.sum()), tf.time(() => x.abs()), tf.backend().checkCompileCompletionAsync());
+    const rejections = waits.map(wait => expectAsync(wait).toBeRejectedWithError(LOST));
+    const told = lose();
+    expect(() => x.dataSync()).toThrowError(/device is lost/);
+    expect((await told).reason).toBe('destroyed');
+    await Promise.all(rejections);
+    await expectAsync(x.add(1).data()).toBeRejectedWithError(LOST);
+    expect(() => x.add(1).dataSync()).toThrowError(LOST);
+    expect(() => x.dataToGPU()).toThrowError(LOST);
+    expect(tf.memory().numBytesAllocatedInGPU).toBe(0);
+  }));
+
+  it('is recovered from, again and again, with the tensors that have a host copy', () => expectingGpuErrors(async () => {
+    const backend = tf.backend();
+    const small = tf.tensor1d([1, 2]);
+    const [seen, unseen] = [tf.variable(small.neg()), tf.variable(small.neg())];
+    const step = capture(x => x.add(seen).add(unseen).add(small));
+    await seen.data();
+    const told = [];
+    backend.onDeviceLost(info => told.push(info.reason));
+    backend.onDeviceLost(() => told.push('after leaving'))();
+    for (let round = 0; round < 2; round++) {
+      unseen.assign(small.neg());
+      assertValues(await step(small).data(), [0, 0]);
+      const large = uploaded(MIB);
+      const {device} = backend;
+      await lose();
+      await Promise.all([backend.recover(), backend.recover()]);
+      expect(backend.device).not.toBe(device);
+      assertValues(seen.add(small).dataSync(), [0, 0]);
+      await expectAsync(large.data()).toBeRejectedWithError(LOST);
+      expect(() => large.neg().dataSync()).toThrowError(LOST);
+      await expectAsync(step(small).data()).toBeRejectedWithError(LOST);
+      unseen.assign(tf.tensor1d([10, 20]));
+      assertValues(await step(small).data(), [11, 22]);
+      const {numBytesInGPU} = tf.memory();
+      large.dispose();
+      expect(tf.memory().numBytesInGPU).toBe(numBytesInGPU);
+    }
+    expect(told).toEqual(['destroyed', 'destroyed']);
+    step.dispose();
+  }));
+
+  it('of the application\'s own device needs its successor, and recover otherwise does nothing', async () => {
+    const first = tf.backend();
+    const {device} = first;
+    await first.recover();
+    expect(first.device).toBe(device);
+    registerBackend({name: 'own', device, priority: 0});
+    await tf.setBackend('own');
+    const x = tf.tensor1d([1, 2]);
+    await lose();
+    await expectAsync(tf.backend().recover()).toBeRejectedWithError(/your own device, so pass a new one/);
+    await expectAsync(tf.backend().recover({})).toBeRejectedWithError(/must be a GPUDevice/);
+    await expectAsync(tf.backend().recover(device)).toBeRejectedWithError(LOST);
+    await first.recover();
+    await tf.backend().recover(first.device);
+    assertValues(await x.neg().data(), [-1, -2]);
+    tf.removeBackend('own');
+    await tf.setBackend(FRESH);
+  });
+});

@@ -1,0 +1,50 @@
+import {BASELINE_PROFILE} from '../../src/device_profile';
+import {Graph} from '../../src/graph/graph';
+import {operand} from '../../src/graph/operand';
+import {Snapshot} from '../../src/graph/snapshot';
+import {memoize} from '../../src/graph/structural_table';
+import {Value} from '../../src/graph/value';
+import {apply} from '../../src/kernels/ops/elementwise';
+import {BindGroupCache} from '../../src/runtime/bind_group_cache';
+import {PipelineCache} from '../../src/runtime/pipeline_cache';
+
+/** `find(key)` must keep `cap` results, and forget the first once there are more. */
+function expectCap(cap, find) {
+  const first = find(0);
+  const second = find(1);
+  for (let key = 2; key < cap; key++) find(key);
+  expect(find(1)).toBe(second);
+  const newest = find(cap);
+  expect(find(cap)).toBe(newest);
+  expect(find(0)).not.toBe(first);
+}
+
+describe('the cap', () => {
+  it('on pipelines is 4,096', () => {
+    const cache = PipelineCache.of({});
+    cache.layoutFor = () => ({});
+    expectCap(4096, key => cache.pipelineFor({code: `${key}`, slots: [0], readCount: 0}));
+  });
+
+  it('on bind groups is 16,384', () => {
+    const cache = new BindGroupCache({}, {});
+    const [layout, step] = [{id: 0}, {slots: [0], uniformBytes: 256}];
+    const buffers = Array.from({length: 16385}, (_, id) => [{id}]);
+    expectCap(16384, key => cache.find(layout, step, buffers[key]));
+  });
+
+  it('on a table of shapes is 16,384', () => expectCap(16384, memoize(key => ({key}))));
+
+  it('on plans is 16,384 dispatches', () => {
+    const graph = new Graph({profile: BASELINE_PROFILE});
+    const {plans} = graph;
+    expectCap(16, key => {
+      const {plansMade} = plans;
+      const input = operand(new Value(key + 2, 'float32'), [key + 2]);
+      const plan = plans.planFor(new Snapshot([apply(graph, 'Neg', input).value], true));
+      // Planning so many for real would take seconds.
+      if (plans.plansMade > plansMade) plans.steps += (plan.steps.length = 1024) - 1;
+      return plan;
+    });
+  });
+});
