@@ -1,18 +1,9 @@
 /** Runs a bundled suite in headless Chromium on its software adapter. scripts/run_suite.js names the bundle. */
-import {findChromium} from './scripts/chromium.js';
+import {CHROMIUM_FLAGS, findChromium} from './scripts/chromium.js';
 import {bundle} from './scripts/bundle.js';
 import {saveShader, SHADER_FOLDER} from './scripts/shader_folder.js';
 import {bundleSuite} from './scripts/suites.js';
 
-const FLAGS = [
-  '--headless=new', '--enable-unsafe-webgpu', '--use-webgpu-adapter=swiftshader',
-  // Without the Vulkan flags a WebGPU canvas reads as zeros, and the device is lost.
-  '--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader',
-  // SwiftShader takes seconds to compile its own zeroing of workgroup memory.
-  '--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension',
-  '--autoplay-policy=no-user-gesture-required', '--disable-dev-shm-usage', '--disable-background-networking',
-  '--disable-component-update', '--disable-sync', '--disable-quic',
-];
 const TEN_MINUTES = 600000;
 
 function ShaderReporter() {
@@ -34,7 +25,7 @@ export default async function configure(config) {
     listenAddress: '127.0.0.1',
     hostname: '127.0.0.1',
     browsers: ['SoftwareWebGPU'],
-    customLaunchers: {SoftwareWebGPU: {base: 'Chrome', flags: process.getuid?.() === 0 ? [...FLAGS, '--no-sandbox'] : FLAGS}},
+    customLaunchers: {SoftwareWebGPU: {base: 'Chrome', flags: CHROMIUM_FLAGS}},
     client: {jasmine: {random: false}, collectsShaders: SHADER_FOLDER !== undefined},
     plugins: ['karma-jasmine', 'karma-chrome-launcher', {'reporter:shaders': ['type', ShaderReporter]}],
     reporters: ['dots', 'shaders'],
