@@ -5,7 +5,7 @@
 import {product, range} from './arithmetic';
 import type {Triple, WebGPUProgram} from './programs/program';
 import {BufferBindings} from './wgsl/buffer_bindings';
-import {flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
+import {type DispatchLayout, flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
 import {entryPoint} from './wgsl/entry_point';
 import type {Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
@@ -146,7 +146,7 @@ function offerCoordinates(declarations: Declarations, program: WebGPUProgram, wi
   offerUniform(declarations, block, 'size', [product(outputShape)]);
   declarations.set('getCoordsFromIndex', () => `fn getCoordsFromIndex(index: i32) ${split([['index', range(rank)]])}`);
   declarations.set('getOutputCoords', () => {
-    const {x, y = [], z = []} = program.dispatchLayout ?? flatDispatchLayout(outputShape);
+    const {x, y = [], z = []}: DispatchLayout = program.dispatchLayout ?? flatDispatchLayout(outputShape);
     const isFlat = y.length === 0 && z.length === 0;
     return `fn getOutputCoords() ${
         split(isFlat ? [['globalIndex', x]] : [['globalId.x', x], ['globalId.y', y], ['globalId.z', z]])}`;

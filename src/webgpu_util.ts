@@ -1,13 +1,10 @@
 /** Helpers for writing a custom program, exported as `webgpu_util`. */
 import {type DataType, type TensorInfo, util} from '@tensorflow/tfjs-core';
-import {ceilDiv, product, range} from './arithmetic';
+import {ceilDiv, product} from './arithmetic';
+
+export {flatDispatchLayout} from './wgsl/coordinates';
 
 type Triple = [number, number, number];
-
-/** A layout with every axis along x. */
-export function flatDispatchLayout(shape: readonly number[]): {x: number[]} {
-  return {x: range(shape.length)};
-}
 
 /** The workgroups that cover an output. */
 export function computeDispatch(

@@ -15,11 +15,9 @@ import {addBiasAndActivate} from './ops/activation';
 import {gemm} from './ops/gemm';
 import {assertGradientShape, fittedTo} from './ops/pools';
 import {reshape, slice} from './ops/views';
-import {fromChannelsLast, isChannelsFirst, toChannelsLast, window2D, window3D} from './ops/windows';
+import {fromChannelsLast, isChannelsFirst, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from './ops/windows';
 
 type Shape = readonly number[];
-type Shape4 = [number, number, number, number];
-type Shape5 = [number, number, number, number, number];
 
 function windowOf2D(input: Shape, filter: Shape, attrs: Omit<Conv2DAttrs, 'dilations'>,
     dilations: Conv2DAttrs['dilations']): SlidingWindow {

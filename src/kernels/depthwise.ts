@@ -7,9 +7,7 @@ import type {Operand} from '../graph/operand';
 import {kernel, STARTS_DISPATCH} from './kernel';
 import {addBiasAndActivate} from './ops/activation';
 import {depthwise} from './ops/depthwise';
-import {fromChannelsLast, toChannelsLast, window2D} from './ops/windows';
-
-type Shape4 = [number, number, number, number];
+import {fromChannelsLast, type Shape4, toChannelsLast, window2D} from './ops/windows';
 
 function depthwise2d(graph: Graph, x: Operand, filter: Operand, attrs: DepthwiseConv2dNativeAttrs): Operand {
   const {strides, pad, dimRoundingMode, dataFormat} = attrs;

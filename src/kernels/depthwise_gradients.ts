@@ -14,9 +14,8 @@ import {cast} from './ops/elementwise';
 import {filterGradient} from './ops/filter_gradient';
 import {assertGradientShape} from './ops/pools';
 import {fill, slice} from './ops/views';
-import {window2D} from './ops/windows';
+import {type Shape4, window2D} from './ops/windows';
 
-type Shape4 = [number, number, number, number];
 type Geometry = Omit<DepthwiseConv2dNativeBackpropInputAttrs, 'inputShape'>;
 
 function windowOf(input: readonly number[], filter: readonly number[], geometry: Geometry): SlidingWindow {

@@ -12,11 +12,11 @@ import {cast} from './ops/elementwise';
 import {filterGradient} from './ops/filter_gradient';
 import {productDType} from './ops/gemm';
 import {assertGradientShape, maximumGradient, winningTaps} from './ops/pools';
-import {window2D} from './ops/windows';
+import {type Shape4, window2D} from './ops/windows';
 
 function windowOf(x: Operand, filter: Operand, {strides, pad, dilations}: Dilation2DAttrs): SlidingWindow {
   return window2D(backend_util.computeDilation2DInfo(
-      x.shape as [number, number, number, number], filter.shape as [number, number, number], strides, pad, 'NHWC', dilations));
+      x.shape as Shape4, filter.shape as [number, number, number], strides, pad, 'NHWC', dilations));
 }
 
 function searchOf(x: Operand, filter: Operand): WindowSearch {

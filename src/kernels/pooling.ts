@@ -7,9 +7,7 @@ import {deviceDType, runProgram} from '../graph/operand';
 import {WinnerProgram} from '../programs/window_search';
 import {type Kernel, kernel} from './kernel';
 import {pool} from './ops/pools';
-import {fromChannelsLast, toChannelsLast, window2D, window3D} from './ops/windows';
-
-type Shape4 = [number, number, number, number];
+import {fromChannelsLast, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from './ops/windows';
 
 function pool2DKernel(name: string, kind: 'max'|'avg'): Kernel {
   return kernel<AvgPoolAttrs>(name, ({x}, {filterSize, strides, pad, dimRoundingMode}, graph) => {
@@ -22,7 +20,7 @@ function pool2DKernel(name: string, kind: 'max'|'avg'): Kernel {
 
 function pool3DKernel(name: string, kind: 'max'|'avg'): Kernel {
   return kernel<AvgPool3DAttrs>(name, ({x}, {filterSize, strides, pad, dimRoundingMode, dataFormat}, graph) => {
-    const shape = x.shape as [number, number, number, number, number];
+    const shape = x.shape as Shape5;
     const info = backend_util.computePool3DInfo(shape, filterSize, strides, 1, pad, dimRoundingMode, dataFormat);
     return fromChannelsLast(graph, pool(graph, toChannelsLast(graph, x, dataFormat), window3D(info), kind), dataFormat);
   });

@@ -9,15 +9,15 @@ import type {WindowSearch} from '../programs/window_search';
 import {type Kernel, kernel} from './kernel';
 import {fittedTo, maximumGradient} from './ops/pools';
 import {fill} from './ops/views';
-import {window2D, window3D} from './ops/windows';
+import {type Shape4, type Shape5, window2D, window3D} from './ops/windows';
 
 type WindowMaker<Attrs> = (input: Operand, attrs: Attrs) => SlidingWindow;
 
 const planarWindow: WindowMaker<MaxPoolGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) =>
-    window2D(backend_util.computePool2DInfo(shape as [number, number, number, number], filterSize, strides, 1, pad, dimRoundingMode));
+    window2D(backend_util.computePool2DInfo(shape as Shape4, filterSize, strides, 1, pad, dimRoundingMode));
 
 const volumeWindow: WindowMaker<AvgPool3DGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) => window3D(
-    backend_util.computePool3DInfo(shape as [number, number, number, number, number], filterSize, strides, 1, pad, dimRoundingMode));
+    backend_util.computePool3DInfo(shape as Shape5, filterSize, strides, 1, pad, dimRoundingMode));
 
 function maxGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>, ties: WindowSearch['ties']): Kernel {
   return kernel<Attrs>(name, ({dy, input}, attrs, graph) =>

@@ -4,16 +4,17 @@ import type {Formula} from '../wgsl/expression';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import {DepthwiseFormula} from './depthwise_formula';
-import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {FusingProgram, type Triple} from './program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
-const THREADS = 128;
 const MOST_UNROLLED_TAPS = 49;
 const MOST_FORMULA_TAPS = 9;
 
-export class DepthwiseProgram implements WebGPUProgram {
+export class DepthwiseProgram extends FusingProgram {
   /** `block` is the output rows and columns of one thread. */
-  constructor(private readonly window: SlidingWindow, private readonly block: readonly [number, number]) {}
+  constructor(private readonly window: SlidingWindow, private readonly block: readonly [number, number]) {
+    super();
+  }
 
   /** Only such a filter is unrolled, and only an unrolled one can share its loads within a block. */
   static unrolls({filter}: SlidingWindow): boolean {
@@ -28,20 +29,8 @@ export class DepthwiseProgram implements WebGPUProgram {
     return outputShapeOf(this.window);
   }
 
-  get workgroupSize(): Triple {
-    return [THREADS, 1, 1];
-  }
-
   get dispatch(): Triple {
-    return [ceilDiv(this.threads, THREADS), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'views';
-  }
-
-  get storeFusion(): boolean {
-    return true;
+    return this.groupsFor(this.threads);
   }
 
   get formula(): Formula|null {

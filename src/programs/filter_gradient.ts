@@ -2,13 +2,12 @@
  * The gradients of filters that keep channels apart. A filter is far too small to fill a GPU, so the batch's pixels
  * are dealt out to chunks, and the output holds a partial gradient for each.
  */
-import {ceilDiv, product} from '../arithmetic';
+import {product} from '../arithmetic';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {FusingProgram, type Triple} from './program';
 import {pointCode, type SlidingWindow, windowUniforms} from './window';
 
-const THREADS = 128;
 const LONGEST_SHARED_ROW = 7;
 
 /** A thread takes a row of the filter, so that one load of dy serves several taps. */
@@ -20,29 +19,17 @@ export function threadsPerChunk(window: SlidingWindow): number {
   return product(window.filter) / tapsPerThread(window) * window.outChannels / widthFor(window.outChannels);
 }
 
-export abstract class FilterGradientProgram implements WebGPUProgram {
-  abstract readonly variableNames: readonly string[];
-
-  constructor(protected readonly window: SlidingWindow, private readonly chunks: number) {}
+export abstract class FilterGradientProgram extends FusingProgram {
+  constructor(protected readonly window: SlidingWindow, private readonly chunks: number) {
+    super();
+  }
 
   get outputShape(): number[] {
     return [this.chunks, ...this.window.filter, this.window.outChannels];
   }
 
-  get workgroupSize(): Triple {
-    return [THREADS, 1, 1];
-  }
-
   get dispatch(): Triple {
-    return [ceilDiv(this.chunks * threadsPerChunk(this.window), THREADS), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'views';
-  }
-
-  get storeFusion(): boolean {
-    return true;
+    return this.groupsFor(this.chunks * threadsPerChunk(this.window));
   }
 
   protected get width(): Width {

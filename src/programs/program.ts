@@ -1,4 +1,4 @@
-/** The contract between a program and the backend. docs/architecture.md lists the accessors that its WGSL may call. */
+/** The contract between a program and the backend. docs/custom-programs.md lists the accessors that its WGSL may call. */
 import {ceilDiv, product} from '../arithmetic';
 import {type DispatchLayout, flatDispatchLayout} from '../wgsl/coordinates';
 import type {Formula} from '../wgsl/expression';
@@ -59,24 +59,14 @@ export interface WebGPUProgram {
   getUserCode(): string;
 }
 
-const THREADS = 128;
-
-/** A program in which each thread computes one output element, or four adjacent ones. */
-export abstract class PerElementProgram implements WebGPUProgram {
+/** A program that stores each output once. What its class fixes is a getter, because a field would lengthen every cache look-up. */
+export abstract class FusingProgram implements WebGPUProgram {
   abstract readonly variableNames: readonly string[];
-
-  constructor(readonly outputShape: readonly number[], readonly width: Width = 1) {}
+  abstract readonly outputShape: readonly number[];
+  abstract readonly dispatch: Triple;
 
   get workgroupSize(): Triple {
-    return [THREADS, 1, 1];
-  }
-
-  get dispatch(): Triple {
-    return [ceilDiv(product(this.outputShape), THREADS * this.width), 1, 1];
-  }
-
-  get dispatchLayout(): DispatchLayout {
-    return flatDispatchLayout(this.outputShape);
+    return [128, 1, 1];
   }
 
   get loadFusion(): LoadFusion {
@@ -85,6 +75,35 @@ export abstract class PerElementProgram implements WebGPUProgram {
 
   get storeFusion(): boolean {
     return true;
+  }
+
+  abstract getUserCode(): string;
+
+  /** The dispatch that has at least this many threads. */
+  protected groupsFor(threads: number): Triple {
+    return [ceilDiv(threads, this.workgroupSize[0]), 1, 1];
+  }
+}
+
+/** One that also loads each input about once, so that cheap work before it can go into its loads. */
+export abstract class StreamingProgram extends FusingProgram {
+  override get loadFusion(): LoadFusion {
+    return 'any';
+  }
+}
+
+/** One in which each thread computes one output element, or four adjacent ones. */
+export abstract class PerElementProgram extends FusingProgram {
+  constructor(readonly outputShape: readonly number[], readonly width: Width = 1) {
+    super();
+  }
+
+  get dispatch(): Triple {
+    return this.groupsFor(product(this.outputShape) / this.width);
+  }
+
+  get dispatchLayout(): DispatchLayout {
+    return flatDispatchLayout(this.outputShape);
   }
 
   /** WGSL that defines `fn element(index: i32)`, returning `Out`, or `vec4<Out>` at width 4. */

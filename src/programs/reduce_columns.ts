@@ -2,7 +2,7 @@
 import {ceilDiv, roundUp} from '../arithmetic';
 import {unroll, type Width, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {StreamingProgram, type Triple} from './program';
 import {outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
 export interface ColumnLayout {
@@ -23,8 +23,10 @@ export function columnWidth(pass: ReducePass, inner: number): Width {
   return readsScalars(pass) && pass.reducer.components <= 2 ? widthFor(inner) : 1;
 }
 
-export class ReduceColumnsProgram implements WebGPUProgram {
-  constructor(private readonly layout: ColumnLayout, private readonly pass: ReducePass) {}
+export class ReduceColumnsProgram extends StreamingProgram {
+  constructor(private readonly layout: ColumnLayout, private readonly pass: ReducePass) {
+    super();
+  }
 
   get variableNames(): string[] {
     return ['x'];
@@ -35,20 +37,12 @@ export class ReduceColumnsProgram implements WebGPUProgram {
     return [outer, chunks, inner * outputComponents(this.pass)];
   }
 
-  get workgroupSize(): Triple {
+  override get workgroupSize(): Triple {
     return [COLUMN_THREADS, 1, 1];
   }
 
   get dispatch(): Triple {
-    return [ceilDiv(this.items * this.layout.lanes, COLUMN_THREADS), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'any';
-  }
-
-  get storeFusion(): boolean {
-    return true;
+    return this.groupsFor(this.items * this.layout.lanes);
   }
 
   get picksElements(): boolean {

@@ -4,7 +4,7 @@ import type {SubgroupSizes} from '../device_profile';
 import {unroll, type Width, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import {laneTree} from './lane_tree';
-import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {StreamingProgram, type Triple} from './program';
 import {isChainable, outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
 export interface RowLayout {
@@ -20,9 +20,11 @@ export interface RowLayout {
 /** Loads in flight for each thread of a long row. */
 const UNROLL = 4;
 
-export class ReduceRowsProgram implements WebGPUProgram {
+export class ReduceRowsProgram extends StreamingProgram {
   /** With `sweeps`, `sweep0` runs on every element of the row once all results are known. */
-  constructor(readonly layout: RowLayout, readonly passes: readonly ReducePass[], private readonly sweeps = false) {}
+  constructor(readonly layout: RowLayout, readonly passes: readonly ReducePass[], private readonly sweeps = false) {
+    super();
+  }
 
   /** The private variable that holds a pass's result in every thread of the row. */
   static resultName(pass: number): string {
@@ -37,21 +39,13 @@ export class ReduceRowsProgram implements WebGPUProgram {
     return [this.layout.rows, this.layout.chunks * outputComponents(this.passes[0])];
   }
 
-  get workgroupSize(): Triple {
+  override get workgroupSize(): Triple {
     return [Math.max(this.layout.lanes, 128), 1, 1];
   }
 
   get dispatch(): Triple {
     const {rows, chunks, lanes} = this.layout;
-    return [ceilDiv(rows * chunks * lanes, this.workgroupSize[0]), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'any';
-  }
-
-  get storeFusion(): boolean {
-    return true;
+    return this.groupsFor(rows * chunks * lanes);
   }
 
   get picksElements(): boolean {

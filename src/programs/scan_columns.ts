@@ -2,7 +2,7 @@
 import {ceilDiv} from '../arithmetic';
 import {unroll, type Width, widthFor} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {StreamingProgram, type Triple} from './program';
 import {componentsOf, outputComponents, readsCarries, scanCode, type ScanPass} from './scan_pass';
 
 export interface ColumnScanLayout {
@@ -12,12 +12,13 @@ export interface ColumnScanLayout {
   readonly chunkLength: number;
 }
 
-const THREADS = 128;
 /** Loads in flight for each thread. */
 const UNROLL = 4;
 
-export class ScanColumnsProgram implements WebGPUProgram {
-  constructor(private readonly layout: ColumnScanLayout, private readonly pass: ScanPass) {}
+export class ScanColumnsProgram extends StreamingProgram {
+  constructor(private readonly layout: ColumnScanLayout, private readonly pass: ScanPass) {
+    super();
+  }
 
   get variableNames(): string[] {
     return readsCarries(this.pass, this.chunks) ? ['x', 'carries'] : ['x'];
@@ -28,20 +29,8 @@ export class ScanColumnsProgram implements WebGPUProgram {
     return [outer, this.pass.writesTotals ? this.chunks : length, inner * outputComponents(this.pass)];
   }
 
-  get workgroupSize(): Triple {
-    return [THREADS, 1, 1];
-  }
-
   get dispatch(): Triple {
-    return [ceilDiv(this.items, THREADS * this.width), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'any';
-  }
-
-  get storeFusion(): boolean {
-    return true;
+    return this.groupsFor(this.items / this.width);
   }
 
   private get chunks(): number {

@@ -6,7 +6,7 @@ import {ceilDiv} from '../arithmetic';
 import type {SubgroupSizes} from '../device_profile';
 import {unroll} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import type {LoadFusion, Triple, WebGPUProgram} from './program';
+import {StreamingProgram, type Triple} from './program';
 import {scanLanesCode} from './scan_lanes';
 import {outputComponents, readsCarries, scanCode, type ScanPass} from './scan_pass';
 
@@ -24,8 +24,10 @@ export interface RowScanLayout {
 
 export const ROW_SCAN_THREADS = 256;
 
-export class ScanRowsProgram implements WebGPUProgram {
-  constructor(private readonly layout: RowScanLayout, private readonly pass: ScanPass) {}
+export class ScanRowsProgram extends StreamingProgram {
+  constructor(private readonly layout: RowScanLayout, private readonly pass: ScanPass) {
+    super();
+  }
 
   get variableNames(): string[] {
     return readsCarries(this.pass, this.chunks) ? ['x', 'carries'] : ['x'];
@@ -36,20 +38,12 @@ export class ScanRowsProgram implements WebGPUProgram {
     return [rows, (this.pass.writesTotals ? this.chunks : length) * outputComponents(this.pass)];
   }
 
-  get workgroupSize(): Triple {
+  override get workgroupSize(): Triple {
     return [ROW_SCAN_THREADS, 1, 1];
   }
 
   get dispatch(): Triple {
-    return [ceilDiv(this.layout.rows * this.chunks * this.layout.lanes, ROW_SCAN_THREADS), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'any';
-  }
-
-  get storeFusion(): boolean {
-    return true;
+    return this.groupsFor(this.layout.rows * this.chunks * this.layout.lanes);
   }
 
   private get chunks(): number {

@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo} from '../arithmetic';
 import type {ScalarType} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import {type LoadFusion, PerElementProgram, type Triple, type WebGPUProgram} from './program';
+import {FusingProgram, PerElementProgram, type Triple} from './program';
 
 /** Each `span` of a row's candidates, or fewer at its end, yields its best `keep` in order. */
 export interface TopKRound {
@@ -41,9 +41,11 @@ fn beats(a: vec2<i32>, b: vec2<i32>) -> bool { return (a.x > b.x) | ((a.x == b.x
  * Bitonic selection in workgroup memory, in O(span log^2 keep): it sorts runs just long enough to hold `keep`, then
  * folds the span in half until one run is left, each time dropping the half that loses. `span` is a power of two.
  */
-export class TopKSelectProgram implements WebGPUProgram {
+export class TopKSelectProgram extends FusingProgram {
   /** The first round has no input `candidates`: they are all of the row. */
-  constructor(private readonly round: TopKRound, private readonly isFirst: boolean) {}
+  constructor(private readonly round: TopKRound, private readonly isFirst: boolean) {
+    super();
+  }
 
   get variableNames(): string[] {
     return this.isFirst ? ['x'] : ['x', 'candidates'];
@@ -53,20 +55,12 @@ export class TopKSelectProgram implements WebGPUProgram {
     return [this.round.rows, survivorsOf(this.round)];
   }
 
-  get workgroupSize(): Triple {
+  override get workgroupSize(): Triple {
     return [THREADS, 1, 1];
   }
 
   get dispatch(): Triple {
     return [ceilDiv(this.round.rows * this.spansPerRow * this.round.span, this.tile), 1, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return 'views';
-  }
-
-  get storeFusion(): boolean {
-    return true;
   }
 
   private get spansPerRow(): number {

@@ -9,7 +9,8 @@ export interface DispatchLayout {
   readonly z?: readonly number[];
 }
 
-export function flatDispatchLayout(shape: readonly number[]): DispatchLayout {
+/** A layout with every axis along x. */
+export function flatDispatchLayout(shape: readonly number[]): {x: number[]} {
   return {x: range(shape.length)};
 }
 

@@ -5,6 +5,10 @@ import type {Operand} from '../../graph/operand';
 import type {SlidingWindow} from '../../programs/window';
 import {transpose} from './views';
 
+/** As core's helpers take shapes. */
+export type Shape4 = [number, number, number, number];
+export type Shape5 = [number, number, number, number, number];
+
 export function window2D(info: backend_util.Conv2DInfo): SlidingWindow {
   return {
     batch: info.batchSize,

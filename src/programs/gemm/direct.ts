@@ -5,47 +5,27 @@
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import type {LoadFusion, Triple, WebGPUProgram} from '../program';
-import {blockElement, blockSlice, commonUniforms, type GemmProblem, quadCode, type Side, storeQuadCode} from './problem';
+import type {Triple} from '../program';
+import {GemmProgram, type SharedConfig} from './gemm_program';
+import {blockElement, blockSlice, commonUniforms, quadCode, type Side, storeQuadCode} from './problem';
 
-export interface DirectConfig {
+export interface DirectConfig extends SharedConfig {
   readonly kind: 'direct';
   /** A thread sums this many rows of four columns. */
   readonly rowsPerThread: 1|2|4;
   readonly threads: number;
   /** Threads that share one block's depth: a power of two. */
   readonly depthLanes: number;
-  /** The depth is also shared among this many workgroups, each writing a partial result. */
-  readonly splits: number;
-  readonly loadFusion: LoadFusion;
 }
 
-export class DirectGemmProgram implements WebGPUProgram {
-  constructor(private readonly problem: GemmProblem, private readonly config: DirectConfig) {}
-
-  get variableNames(): string[] {
-    return ['a', 'b'];
-  }
-
-  get outputShape(): readonly number[] {
-    return this.config.splits > 1 ? [this.config.splits, ...this.problem.outputShape] : this.problem.outputShape;
-  }
-
-  get workgroupSize(): Triple {
+export class DirectGemmProgram extends GemmProgram<DirectConfig> {
+  override get workgroupSize(): Triple {
     return [this.config.threads, 1, 1];
   }
 
   get dispatch(): Triple {
     const {threads, depthLanes, splits} = this.config;
     return [ceilDiv(this.blocks * depthLanes, threads), splits, 1];
-  }
-
-  get loadFusion(): LoadFusion {
-    return this.config.loadFusion;
-  }
-
-  get storeFusion(): boolean {
-    return true;
   }
 
   get formulaReads(): number|null {

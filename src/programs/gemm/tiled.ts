@@ -2,10 +2,11 @@
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
-import type {LoadFusion, Triple, WebGPUProgram} from '../program';
-import {blockElement, blockSlice, commonUniforms, type GemmProblem, quadCode, type Side, type SideName, storeQuadCode} from './problem';
+import type {Triple} from '../program';
+import {GemmProgram, type SharedConfig} from './gemm_program';
+import {blockElement, blockSlice, commonUniforms, quadCode, type Side, type SideName, storeQuadCode} from './problem';
 
-export interface TiledConfig {
+export interface TiledConfig extends SharedConfig {
   readonly kind: 'tiled';
   readonly rowThreads: number;
   readonly columnThreads: number;
@@ -15,9 +16,6 @@ export interface TiledConfig {
   readonly tileDepth: number;
   /** Two sets of shared tiles need one barrier a step, not two. */
   readonly doubleBuffered: boolean;
-  /** The depth is shared among this many workgroups, each writing a partial result. */
-  readonly splits: number;
-  readonly loadFusion: LoadFusion;
 }
 
 /**
@@ -86,18 +84,8 @@ export function tiledSharedBytes(config: TiledConfig): number {
   return (rowThreads * rowQuads + columnThreads * columnQuads + 2) * tileDepth * 16 * (doubleBuffered ? 2 : 1);
 }
 
-export class TiledGemmProgram implements WebGPUProgram {
-  constructor(private readonly problem: GemmProblem, private readonly config: TiledConfig) {}
-
-  get variableNames(): string[] {
-    return ['a', 'b'];
-  }
-
-  get outputShape(): readonly number[] {
-    return this.config.splits > 1 ? [this.config.splits, ...this.problem.outputShape] : this.problem.outputShape;
-  }
-
-  get workgroupSize(): Triple {
+export class TiledGemmProgram extends GemmProgram<TiledConfig> {
+  override get workgroupSize(): Triple {
     return [this.config.rowThreads * this.config.columnThreads, 1, 1];
   }
 
@@ -108,14 +96,6 @@ export class TiledGemmProgram implements WebGPUProgram {
       ceilDiv(problem.rows, config.rowThreads * config.rowQuads * 4),
       problem.batches * config.splits,
     ];
-  }
-
-  get loadFusion(): LoadFusion {
-    return this.config.loadFusion;
-  }
-
-  get storeFusion(): boolean {
-    return true;
   }
 
   getUniforms(): Uniforms {

@@ -1,0 +1,27 @@
+/** What the variants of the GEMM share. */
+import {FusingProgram, type LoadFusion} from '../program';
+import type {GemmProblem} from './problem';
+
+export interface SharedConfig {
+  /** The depth is shared among this many workgroups, each writing a partial result. */
+  readonly splits: number;
+  readonly loadFusion: LoadFusion;
+}
+
+export abstract class GemmProgram<Config extends SharedConfig> extends FusingProgram {
+  constructor(protected readonly problem: GemmProblem, protected readonly config: Config) {
+    super();
+  }
+
+  get variableNames(): string[] {
+    return ['a', 'b'];
+  }
+
+  get outputShape(): readonly number[] {
+    return this.config.splits > 1 ? [this.config.splits, ...this.problem.outputShape] : this.problem.outputShape;
+  }
+
+  override get loadFusion(): LoadFusion {
+    return this.config.loadFusion;
+  }
+}
