@@ -45,7 +45,9 @@ export class BufferPool {
   }
 
   acquire(bytes: number): DeviceBuffer {
-    const size = Math.min(sizeClass(bytes), this.maxBytes);
+    let size = sizeClass(bytes);
+    // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
+    if (size >= this.maxBytes) size = roundUp(bytes, 16);
     const buffer = this.free.get(size)?.pop();
     if (buffer === undefined) return this.create(size, 'pooled');
     this.bytesPooled -= size;

@@ -109,4 +109,11 @@ describeOnGpu('a tensor past a limit', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () 
     expect(() => tf.tidy(() => tf.ones([2 ** 16, 1]).add(tf.ones([2 ** 15])))).toThrowError(/2147483647 elements/);
     expect(tf.memory().numTensors).toBe(numTensors);
   });
+
+  it('is not what a slightly smaller one is rounded up to, as a driver may refuse that', () => {
+    const {pool} = tf.backend().graph.runtime;
+    const buffer = pool.acquire(127 * MIB + 4);
+    expect(buffer.bytes).toBe(127 * MIB + 16);
+    pool.release(buffer);
+  });
 });

@@ -3,14 +3,14 @@ import {assertValues, describeOnGpu} from '../support/backends.js';
 
 const COLUMNS = 4096;
 
-/** Just past WebGPU's default limit. With LARGEST_TENSORS=1 they are at the adapter's, and more ops run. */
+/** Just past WebGPU's default limit. With LARGEST_TENSORS=1 they are a row short of the adapter's, and more ops run. */
 describeOnGpu('a tensor past 128 MiB', {}, () => {
   const isLargest = process.env.LARGEST_TENSORS === '1';
   const at = (row, column) => (row * 3 + column) % 1000;
   let x, rows;
   beforeAll(() => {
     const {maxBindingBytes} = tf.backend().graph.profile;
-    rows = Math.floor(Math.min(maxBindingBytes, isLargest ? Infinity : 129 * 2 ** 20) / 4 / COLUMNS);
+    rows = Math.floor(Math.min(maxBindingBytes, isLargest ? Infinity : 129 * 2 ** 20) / 4 / COLUMNS) - 1;
     const values = new Float32Array(rows * COLUMNS);
     for (let i = 0; i < values.length; i++) values[i] = at(i >>> 12, i & 4095);
     x = tf.tensor2d(values, [rows, COLUMNS]);
