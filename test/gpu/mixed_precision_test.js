@@ -94,6 +94,13 @@ describeOnGpu('f16 copies', PLAIN, () => {
     assertValues(await layer(), await onCpu(() => tf.relu(tf.add(tf.matMul(whole([32, 32], 3), whole([32, 32], 1)), whole([32], 2)))));
   });
 
+  spec('are made again if they lost their memory', async () => {
+    const x = whole([32, 32], 1);
+    const wanted = await tf.matMul(x, x).data();
+    tf.backend().graph.runtime.pool.fail(tf.backend().operandOf(x).value.halfCopy.buffer, 'the GPU is out of memory');
+    assertValues(await tf.matMul(x, x).data(), wanted);
+  });
+
   spec('are freed with their tensors, and never computed if nothing wants the product', async () => {
     const before = bytesInUse();
     const x = whole([32, 32], 1);
