@@ -3,6 +3,7 @@ import {register} from './register';
 
 export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend';
 export {capture, type Captured} from './capture/capture';
+export {type Dispatch, listDispatches} from './capture/list_dispatches';
 export {exportTuning, importTuning} from './capture/tuning_file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';
 export type {WebGPUMemoryInfo} from './graph/measurements';

@@ -1,8 +1,9 @@
 /** `warmUp`: compiles what a function needs before its first real call. */
-import {backend as activeBackend, engine, tensor_util, type TensorContainer, Variable} from '@tensorflow/tfjs-core';
+import {backend as activeBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
 import {type Trial, trialObservers} from '../kernels/ops/tuned';
 import type {Pipeline} from '../runtime/pipeline_cache';
+import {runAndDiscard} from './run_and_discard';
 import {tune} from './tune';
 import {VariableJournal} from './variables';
 
@@ -15,36 +16,6 @@ export interface WarmUpOptions {
   readonly onProgress?: (fraction: number) => void;
   /** First time the variants of each matmul and convolution on this adapter, and keep the fastest. */
   readonly tune?: boolean;
-}
-
-/** Runs `fn` as tf.tidy would, computes its results, and disposes them. Returns a promise only if `fn` does. */
-function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): Promise<void>|null {
-  const firstId = nextTensorId();
-  const discard = (result: unknown): void => {
-    backend.graph.computeAll();
-    backend.graph.runtime.submitWhenCompiled();
-    for (const tensor of tensor_util.getTensorsInContainer(result as TensorContainer)) {
-      if (tensor.id > firstId && !tensor.kept && !(tensor instanceof Variable)) tensor.dispose();
-    }
-  };
-  let result: unknown;
-  engine().startScope('warmUp');
-  const scope = engine().state.activeScope;
-  try {
-    result = fn();
-  } finally {
-    // An asynchronous function still needs what it has made so far.
-    engine().endScope((result instanceof Promise ? [...scope.track] : result) as TensorContainer);
-  }
-  if (result instanceof Promise) return result.then(discard);
-  discard(result);
-  return null;
-}
-
-function nextTensorId(): number {
-  const probe = engine().makeTensor(new Float32Array(0), [0], 'float32');
-  probe.dispose();
-  return probe.id;
 }
 
 /** A function that changes variables runs twice, because an optimizer's second step differs from its first. */

@@ -35,6 +35,6 @@ export function timeOf(runtime: Runtime, submitWork: () => void): Promise<Backen
   }
   return runtime.time(submitWork).then(dispatches => ({
     kernelMs: dispatches.reduce((sum, {ms}) => sum + ms, 0),
-    getExtraProfileInfo: () => dispatches.map(({label, ms}) => `${label}: ${ms}`).join(', '),
+    getExtraProfileInfo: () => dispatches.map(({step, ms}) => `${step.label}: ${ms}`).join(', '),
   }));
 }

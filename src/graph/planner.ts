@@ -85,7 +85,7 @@ function assemble(
       if (nodes[slot].keep !== Keep.No) kept.add(slot);
     }
     return {
-      label: kernels.join('+'), code, workgroups, slots: [...reads, ...writes], readCount: reads.length,
+      kernels, label: kernels.join('+'), code, workgroups, slots: [...reads, ...writes], readCount: reads.length,
       sources: sourcesOf(dispatches[index], reads, writes), updatesInPlace: program.atomic === true,
       releases: releases[index], uniformOffset: firstWord * 4, uniformBytes,
     };

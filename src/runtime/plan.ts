@@ -2,7 +2,8 @@
 import type {ScalarPatch} from '../wgsl/uniform_block';
 
 export interface Step {
-  /** The kernels whose work it does, joined by '+'. */
+  /** The kernels whose work it does, and their names joined by '+'. */
+  readonly kernels: readonly string[];
   readonly label: string;
   readonly code: string;
   readonly workgroups: readonly [number, number, number];

@@ -187,19 +187,29 @@ export class Runtime {
     return bytes;
   }
 
-  /** Times the dispatches of the plans that `queueWork` queues. It needs `hasTimestamps`. */
-  time(queueWork: () => void): Promise<DispatchTiming[]> {
+  /** Times the dispatches of the plans that `queueWork` queues, until the promise that it may return settles. */
+  time(queueWork: () => unknown): Promise<DispatchTiming[]> {
     const outer = this.stopwatch;
     const stopwatch = this.stopwatch = new Stopwatch(this.device);
-    try {
-      queueWork();
-    } finally {
+    const stop = (): Promise<DispatchTiming[]> => {
       this.stopwatch = outer;
+      return this.lifetime.guard(this.afterQueuedWork(() => {
+        this.commands.submit();
+        return stopwatch.results();
+      }));
+    };
+    const abandon = (error: unknown): never => {
+      // Fetching the results frees their query sets.
+      stop().catch(() => undefined);
+      throw error;
+    };
+    let queueing: unknown;
+    try {
+      queueing = queueWork();
+    } catch (error) {
+      abandon(error);
     }
-    const results = this.lifetime.guard(this.afterQueuedWork(() => {
-      this.commands.submit();
-      return stopwatch.results();
-    }));
+    const results = queueing instanceof Promise ? queueing.then(stop, abandon) : stop();
     outer?.include(results);
     return results;
   }

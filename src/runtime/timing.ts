@@ -1,10 +1,10 @@
 /** Times each dispatch with timestamp queries. */
 import {LossWatch} from './device_loss';
+import type {Step} from './plan';
 
 export interface DispatchTiming {
-  /** The kernels whose work the dispatch does, joined by '+'. */
-  readonly label: string;
-  readonly code: string;
+  readonly step: Step;
+  /** NaN on a device with no timestamps. */
   readonly ms: number;
 }
 
@@ -12,15 +12,16 @@ export interface DispatchTiming {
 const DISPATCHES_PER_SET = 256;
 
 export class Stopwatch {
-  private readonly dispatches: {label: string, code: string}[] = [];
+  private readonly dispatches: Step[] = [];
   private readonly sets: GPUQuerySet[] = [];
   private readonly nested: Promise<DispatchTiming[]>[] = [];
 
   constructor(private readonly device: GPUDevice) {}
 
   /** The descriptor for a pass that holds only this dispatch. */
-  passFor(dispatch: {label: string, code: string}): GPUComputePassDescriptor {
+  passFor(dispatch: Step): GPUComputePassDescriptor {
     const index = (this.dispatches.push(dispatch) - 1) % DISPATCHES_PER_SET;
+    if (!this.device.features.has('timestamp-query')) return {};
     if (index === 0) this.sets.push(this.device.createQuerySet({type: 'timestamp', count: DISPATCHES_PER_SET * 2}));
     const querySet = this.sets[this.sets.length - 1];
     return {timestampWrites: {querySet, beginningOfPassWriteIndex: index * 2, endOfPassWriteIndex: index * 2 + 1}};
@@ -38,7 +39,7 @@ export class Stopwatch {
 
   private async ownResults(): Promise<DispatchTiming[]> {
     const {device, dispatches, sets} = this;
-    if (sets.length === 0) return [];
+    if (sets.length === 0) return dispatches.map(step => ({step, ms: NaN}));
     const setBytes = DISPATCHES_PER_SET * 16;
     const size = sets.length * setBytes;
     const resolved = device.createBuffer({size, usage: GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC});
@@ -50,7 +51,7 @@ export class Stopwatch {
     try {
       await staging.mapAsync(GPUMapMode.READ);
       const stamps = new BigInt64Array(staging.getMappedRange());
-      return dispatches.map(({label, code}, i) => ({label, code, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));
+      return dispatches.map((step, i) => ({step, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));
     } catch (error) {
       await LossWatch.of(device).catchUp();
       throw error;
