@@ -24,7 +24,7 @@ const JOBS = {
   'ONNX': suite('node', 'own', '--files', 'test/onnx/'),
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
-  'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test'),
+  'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test|device_loss'),
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
   'type check and build': ['scripts/build.js'],

@@ -7,11 +7,15 @@ import type {ScalarPatch} from '../wgsl/uniform_block';
 import {fuse} from './fusion';
 import type {Group} from './group';
 import {type GraphNode, Keep} from './snapshot';
+import {memoize} from './structural_table';
 import {type WiredProgram, wireProgram, wireSweeps, type WrittenGroup} from './wiring';
 
 const MAX_SWEEPS_PER_DISPATCH = 8;
 /** For each thread that fills the device. Past this, computing an element again costs more than a dispatch. */
 const FORMULA_READS_PER_THREAD = 64;
+
+/** Plans for different sizes have the same shaders, and a copy for each step would fill 120 MB in a full cache. */
+const interned = memoize((code: string) => code);
 
 /**
  * 'replayed' also computes a depthwise convolution inside the 1x1 after it. On an H100 that takes up to 20% off a
@@ -85,7 +89,7 @@ function assemble(
       if (nodes[slot].keep !== Keep.No) kept.add(slot);
     }
     return {
-      kernels, label: kernels.join('+'), code, workgroups, slots: [...reads, ...writes], readCount: reads.length,
+      kernels, label: kernels.join('+'), code: interned(code), workgroups, slots: [...reads, ...writes], readCount: reads.length,
       sources: sourcesOf(dispatches[index], reads, writes), updatesInPlace: program.atomic === true,
       releases: releases[index], uniformOffset: firstWord * 4, uniformBytes,
     };
