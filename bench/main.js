@@ -7,16 +7,11 @@ import {createHash} from 'node:crypto';
 import {existsSync, mkdirSync, readFileSync, writeFileSync} from 'node:fs';
 import {parseArgs} from 'node:util';
 import * as tf from '@tensorflow/tfjs-core';
+import {loadModel} from '../test/support/models.js';
 import {CUSTOM, startEngine, STOCK} from './engines.js';
 import {formatReport} from './report.js';
-import {MIXED_PRECISION_ROWS} from './rows/mixed_precision.js';
-import {MODEL_ROWS} from './rows/models.js';
-import {OPERATOR_ROWS} from './rows/operators.js';
-import {REDUCTION_ROWS} from './rows/reductions.js';
-import {SWEEP_ROWS} from './rows/sweep.js';
-import {TRAINING_ROWS} from './rows/training.js';
+import {idOf, ROWS} from './rows/index.js';
 
-const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...REDUCTION_ROWS, ...SWEEP_ROWS, ...MIXED_PRECISION_ROWS];
 const REFERENCES = 'build/references';
 const USAGE = `npm run bench -- [--filter REGEX] [--json FILE] [--budget MS] [--no-stock] [--references-only]
   --filter           only rows whose "group/name" matches
@@ -25,7 +20,6 @@ const USAGE = `npm run bench -- [--filter REGEX] [--json FILE] [--budget MS] [--
   --no-stock         time only this backend
   --references-only  only compute the cpu backend's results, which are kept in ${REFERENCES}`;
 
-const idOf = row => `${row.group}/${row.name}`;
 const referencePath = row => `${REFERENCES}/${createHash('sha1').update(row.referenceId ?? idOf(row)).digest('hex').slice(0, 12)}.json`;
 
 function progress(text) {
@@ -37,7 +31,7 @@ async function computeReferences(rows) {
   for (const row of rows.filter(each => each.reference !== undefined && !existsSync(referencePath(each)))) {
     progress(`computing the right answer on the cpu backend, once: ${row.name}`);
     await tf.setBackend('cpu');
-    writeFileSync(referencePath(row), JSON.stringify(await row.reference()));
+    writeFileSync(referencePath(row), JSON.stringify(await row.reference({loadModel})));
   }
 }
 
@@ -45,7 +39,8 @@ async function work({backend, ids, budgetMs, flags}) {
   const engine = await startEngine(backend, flags);
   for (const row of ROWS.filter(each => ids.includes(idOf(each)))) {
     const reference = row.reference && JSON.parse(readFileSync(referencePath(row), 'utf8'));
-    const result = await row.measure(engine, {budgetMs, reference}).catch(error => ({failure: error.message.split('\n')[0]}));
+    const result = await row.measure(engine, {budgetMs, reference, loadModel})
+        .catch(error => ({failure: error.message.split('\n')[0]}));
     await new Promise(resolve => process.send({id: idOf(row), result, adapter: engine.adapter}, resolve));
   }
   process.exit(0);

@@ -1,8 +1,8 @@
 /** Rows with WEBGPU_CUSTOM_MIXED_PRECISION set. Stock has no such mode, and runs them in float32. */
 import * as tf from '@tensorflow/tfjs-core';
 import {convertEveryProduct} from '../../test/support/mixed_precision.js';
-import {inputMaker, loadModel, relativeError, runFrame} from '../../test/support/models.js';
-import {CUSTOM} from '../engines.js';
+import {inputMaker, relativeError, runFrame} from '../../test/support/frames.js';
+import {CUSTOM} from '../backend_names.js';
 import {medianMs} from '../timing.js';
 import {MODEL_ROWS} from './models.js';
 import * as kinds from './operator_kinds.js';
@@ -30,9 +30,9 @@ const OPERATORS = [
 function modelRow({group, name, reference}) {
   return {
     group: 'mixed precision in every product', name, reference, referenceId: `${group}/${name}`,
-    async measure(engine, {budgetMs, reference}) {
+    async measure(engine, {budgetMs, reference, loadModel}) {
       if (engine.name === CUSTOM) convertEveryProduct();
-      const model = loadModel(name);
+      const model = await loadModel(name);
       const makeInput = inputMaker(model);
       const frame = () => runFrame(input => model.execute(input), makeInput);
       const error = relativeError(await frame(), reference);

@@ -1,10 +1,10 @@
 /** Pretrained models at batch 1. A frame makes the input from a typed array, executes, and reads every output. */
-import {capture} from 'tfjs-backend-webgpu-custom/node';
-import {inputMaker, loadModel, relativeError, runFrame} from '../../test/support/models.js';
-import {CUSTOM} from '../engines.js';
+import {capture} from 'tfjs-backend-webgpu-custom';
+import {inputMaker, relativeError, runFrame} from '../../test/support/frames.js';
+import {CUSTOM} from '../backend_names.js';
+import {MODEL_NAMES} from '../model_names.js';
 import {elapsedMs, medianMs} from '../timing.js';
 
-const MODELS = ['blazeface', 'facemesh', 'movenet-lightning', 'mobilefacenet', 'selfie', 'handlandmark-lite'];
 const TOLERANCE = 1e-3;
 
 function modelRow(name) {
@@ -12,12 +12,12 @@ function modelRow(name) {
     group: 'models',
     name,
     needsOwnProcess: true,
-    async reference() {
-      const model = loadModel(name);
+    async reference({loadModel}) {
+      const model = await loadModel(name);
       return (await runFrame(input => model.execute(input), inputMaker(model))).map(values => [...values]);
     },
-    async measure(engine, {budgetMs, reference}) {
-      const model = loadModel(name);
+    async measure(engine, {budgetMs, reference, loadModel}) {
+      const model = await loadModel(name);
       const makeInput = inputMaker(model);
       const execute = input => model.execute(input);
       const check = outputs => {
@@ -41,4 +41,4 @@ function modelRow(name) {
   };
 }
 
-export const MODEL_ROWS = MODELS.map(modelRow);
+export const MODEL_ROWS = MODEL_NAMES.map(modelRow);

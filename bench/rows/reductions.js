@@ -1,7 +1,7 @@
 /** Custom and NaN-skipping reductions of 16M values. Stock lacks them, so it runs the nearest ordinary ops. */
 import * as tf from '@tensorflow/tfjs-core';
-import {nanMax, nanMean, nanMin, nanProd, nanStd, nanSum, reduce, std} from 'tfjs-backend-webgpu-custom/node';
-import {CUSTOM} from '../engines.js';
+import {nanMax, nanMean, nanMin, nanProd, nanStd, nanSum, reduce, std} from 'tfjs-backend-webgpu-custom';
+import {CUSTOM} from '../backend_names.js';
 import {operatorRow} from './operators.js';
 
 /** In ms on an H100. The other targets are multiples of it. */

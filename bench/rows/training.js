@@ -3,9 +3,9 @@ import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-core/dist/public/chained_ops/register_all_chained_ops';
 import '@tensorflow/tfjs-core/dist/register_all_gradients';
 import {layers, metrics, sequential} from '@tensorflow/tfjs-layers';
-import {capture} from 'tfjs-backend-webgpu-custom/node';
+import {capture} from 'tfjs-backend-webgpu-custom';
 import {random, randomIndices} from '../../test/support/inputs.js';
-import {CUSTOM} from '../engines.js';
+import {CUSTOM} from '../backend_names.js';
 import {medianMs} from '../timing.js';
 
 /** The losses after the first depend on the gradients and the updates. */

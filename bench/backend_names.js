@@ -1,0 +1,3 @@
+export const CUSTOM = 'webgpu-custom';
+export const STOCK = 'webgpu';
+export const WEBGL = 'webgl';

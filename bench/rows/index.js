@@ -1,0 +1,14 @@
+/**
+ * Every row of `npm run bench` and of the benchmark page. A row knows no platform: it is given an engine and `loadModel`.
+ * `measure` throws on a wrong result, and `reference`, where a row has one, gives the right one on the cpu backend.
+ */
+import {MIXED_PRECISION_ROWS} from './mixed_precision.js';
+import {MODEL_ROWS} from './models.js';
+import {OPERATOR_ROWS} from './operators.js';
+import {REDUCTION_ROWS} from './reductions.js';
+import {SWEEP_ROWS} from './sweep.js';
+import {TRAINING_ROWS} from './training.js';
+
+export const ROWS = [...OPERATOR_ROWS, ...MODEL_ROWS, ...TRAINING_ROWS, ...REDUCTION_ROWS, ...SWEEP_ROWS, ...MIXED_PRECISION_ROWS];
+
+export const idOf = row => `${row.group}/${row.name}`;
