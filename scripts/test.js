@@ -25,6 +25,7 @@ const JOBS = {
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test|device_loss'),
+  'the benchmark page in Chromium': ['test/demo/main.js'],
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
   'type check and build': ['scripts/build.js'],

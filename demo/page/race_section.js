@@ -1,0 +1,32 @@
+/** The race of the benchmark's own rows. */
+import {byId} from './dom.js';
+import {showRace} from './race_view.js';
+import {showRowPicker} from './row_picker.js';
+import {inNewWorker} from './workers.js';
+
+const references = new Map();
+
+function entryOf({id, referenceId, ...row}) {
+  return {
+    row,
+    async reference(signal) {
+      if (referenceId !== undefined && !references.has(referenceId)) {
+        references.set(referenceId, await inNewWorker('rowReference', {id}, signal));
+      }
+      return references.get(referenceId);
+    },
+    measure: (options, signal) => inNewWorker('measureRow', {id, ...options}, signal),
+  };
+}
+
+export async function setUpRace(adapter) {
+  const rows = await inNewWorker('listRows');
+  // Models are what most people run, so they come first.
+  rows.sort((a, b) => Number(b.group === 'models') - Number(a.group === 'models'));
+  const chosenRows = showRowPicker(rows, count => byId('race-start').disabled = count === 0);
+  byId('race-form').onsubmit = event => {
+    event.preventDefault();
+    byId('race-form').querySelector('details').open = false;
+    showRace(byId('race-results'), chosenRows().map(entryOf), adapter);
+  };
+}

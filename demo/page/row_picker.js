@@ -1,0 +1,44 @@
+/** Lets the user choose rows, by set, by group or one by one. */
+import {byId, element} from './dom.js';
+import {counted} from './format.js';
+
+const QUICK = /^models\/(blazeface|facemesh|movenet|selfie)|^operators\/(matmul 1024|conv 3x3, 32x|layer norm|softmax)/;
+const PRESETS = {
+  Quick: ({id}) => QUICK.test(id),
+  Models: ({group}) => group === 'models',
+  Operators: ({group}) => group === 'operators',
+  All: () => true,
+  None: () => false,
+};
+
+/** Gives a function that lists the chosen rows. */
+export function showRowPicker(rows, onChange) {
+  const boxes = new Map(rows.map(row => [row, element('input', {type: 'checkbox', value: row.id, onchange: refresh})]));
+  const isChosen = row => boxes.get(row).checked;
+  const choose = (some, test) => {
+    for (const row of some) boxes.get(row).checked = test(row);
+    refresh();
+  };
+  const groups = [...Map.groupBy(rows, row => row.group)].map(([name, members]) =>
+    ({name, members, box: element('input', {type: 'checkbox', onchange: ({target}) => choose(members, () => target.checked)})}));
+  const presets = Object.entries(PRESETS).map(([name, test]) =>
+    ({test, button: element('button', {type: 'button', onclick: () => choose(rows, test)}, name)}));
+
+  function refresh() {
+    for (const {test, button} of presets) button.ariaPressed = rows.every(row => test(row) === isChosen(row));
+    for (const {members, box} of groups) {
+      box.checked = members.every(isChosen);
+      box.indeterminate = !box.checked && members.some(isChosen);
+    }
+    const count = rows.filter(isChosen).length;
+    byId('picked').textContent = `${count} of ${counted(rows.length, 'row')} chosen`;
+    onChange(count);
+  }
+
+  byId('presets').append(...presets.map(({button}) => button));
+  byId('picker').append(...groups.map(({name, members, box}) => element('fieldset', {},
+      element('legend', {}, element('label', {}, box, name)),
+      members.map(row => element('label', {}, boxes.get(row), row.name)))));
+  choose(rows, PRESETS.Quick);
+  return () => rows.filter(isChosen);
+}

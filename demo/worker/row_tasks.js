@@ -1,0 +1,33 @@
+/** Runs the rows of `npm run bench`. */
+import {idOf, ROWS} from '../../bench/rows/index.js';
+import {makeShadersCold} from './cold_shaders.js';
+import {startCpu, startEngine} from './engines.js';
+import {RECORDED_REFERENCES} from './recorded_references.js';
+import {loadModel} from './site_models.js';
+
+const rowOf = id => ROWS.find(row => idOf(row) === id);
+
+function checkOf(row) {
+  if (row.reference === undefined) return 'sampled elements, worked out in float64';
+  return idOf(row) in RECORDED_REFERENCES ? 'the cpu backend’s first three losses, recorded earlier' : 'every output of the cpu backend';
+}
+
+export function listRows() {
+  return ROWS.map(row => ({
+    id: idOf(row), group: row.group, name: row.name, checkedAgainst: checkOf(row),
+    referenceId: row.reference && (row.referenceId ?? idOf(row)),
+  }));
+}
+
+export async function rowReference({id}) {
+  await startCpu();
+  return RECORDED_REFERENCES[id] ?? rowOf(id).reference({loadModel});
+}
+
+/** A row throws on a wrong result, so one that returns has passed its check. */
+export async function measureRow({id, backend, budgetMs, reference}) {
+  const row = rowOf(id);
+  makeShadersCold();
+  const engine = await startEngine(backend, row.flags);
+  return {...await engine.guard(row.measure(engine, {budgetMs, reference, loadModel})), check: 'passed'};
+}

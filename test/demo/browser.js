@@ -1,0 +1,59 @@
+/** Builds the page under a sub-path, serves it, and opens it in headless Chromium. */
+import assert from 'node:assert/strict';
+import {readFileSync} from 'node:fs';
+import {join} from 'node:path';
+import {after, before} from 'node:test';
+import {chromium} from 'playwright-core';
+import {ROOT} from '../../scripts/bundle.js';
+import {CHROMIUM_FLAGS, findChromium} from '../../scripts/chromium.js';
+import {buildSite, serveFolder} from '../../scripts/demo_site.js';
+
+const FOLDER = join(ROOT, 'build/test/site');
+const SUB_PATH = 'some/where/';
+const FIVE_MINUTES = 300000;
+
+let server;
+let browser;
+
+before(async () => {
+  await buildSite(join(FOLDER, SUB_PATH));
+  server = await serveFolder(FOLDER);
+  browser = await chromium.launch({
+    executablePath: findChromium(), args: [...CHROMIUM_FLAGS, '--use-fake-device-for-media-stream', '--deny-permission-prompts'],
+  });
+});
+
+after(() => Promise.all([browser?.close(), server?.close()]));
+
+/** Runs `body` on a new page, and fails on any uncaught error or request outside the site. `prepare` gets the page before it loads. */
+export async function onPage(body, {prepare, permissions} = {}) {
+  const site = server.url + SUB_PATH;
+  const context = await browser.newContext({permissions, viewport: {width: 360, height: 640}});
+  context.setDefaultTimeout(FIVE_MINUTES);
+  const faults = [];
+  context.on('request', request => request.url().startsWith(site) || faults.push(`a request for ${request.url()}`));
+  context.on('weberror', error => faults.push(error.error().message));
+  try {
+    const page = await context.newPage();
+    await prepare?.(page);
+    await page.goto(site);
+    await page.getByText('rows chosen').waitFor();
+    await page.selectOption('#budget', 'Brief');
+    await body(page);
+    assert.deepEqual(faults, []);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), 0, 'the page is wider than a phone');
+  } finally {
+    await context.close();
+  }
+}
+
+/** Waits for the race in a section to end, and gives the JSON that it offers. */
+export async function reportOf(page, section) {
+  const [download] = await Promise.all([page.waitForEvent('download'), page.locator(section).getByText('Download JSON').click()]);
+  return JSON.parse(readFileSync(await download.path(), 'utf8'));
+}
+
+/** Waits until an element has some text, and gives it. */
+export function textOf(page, selector) {
+  return page.locator(`${selector}:not(:empty)`).textContent();
+}
