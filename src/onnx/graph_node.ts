@@ -2,6 +2,7 @@
 import type {Tensor} from '@tensorflow/tfjs-core';
 import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto} from 'onnx-buf';
 import {check} from './errors';
+import type {ModelFile} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {isNamed, nameOfNode} from './node_order';
 import type {Value} from './value';
@@ -52,11 +53,18 @@ export class GraphNode {
   readonly label: string;
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];
-  /** The element type of the first output, where it matters. It is the first input's unless the operator sets it. */
-  resultType: ElementType|undefined;
+  readonly opset: number;
+  readonly producer: string;
+  /** The element type of the outputs. It is the first input's unless the operator sets it. */
+  resultType: ElementType;
+  /** For an operator whose later outputs have another type than its first. */
+  laterResultType: ElementType|undefined;
   private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
 
-  constructor(proto: NodeProto, readonly opset: number, readonly inputTypes: readonly (ElementType|undefined)[]) {
+  /** The type of an input that the node leaves out is undefined. */
+  constructor(proto: NodeProto, {opset, producer}: ModelFile, readonly inputTypes: readonly ElementType[]) {
+    this.opset = opset;
+    this.producer = producer;
     this.opType = proto.opType;
     this.label = `node ${nameOfNode(proto)} (${proto.opType})`;
     this.inputs = proto.input;

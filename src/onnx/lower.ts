@@ -4,14 +4,14 @@ import type {NodeProto, TensorProto} from 'onnx-buf';
 import {foldBatchNorms} from './batch_norm_folding';
 import {within} from './errors';
 import type {ModelFile} from './file/decode';
-import {elementType} from './file/element_types';
+import {type ElementType, elementType} from './file/element_types';
 import {valueOf} from './file/tensor_data';
 import {GraphNode, type Hold, type Run, type WithWeights} from './graph_node';
 import {isNamed} from './node_order';
 import {operatorFor} from './operators/index';
 import type {Signature} from './signature';
 import {lastUses, NO_SLOT, Slots, type Step} from './slots';
-import type {Value} from './value';
+import type {DType, Value} from './value';
 
 export interface LoweredGraph {
   readonly steps: readonly Step[];
@@ -21,6 +21,7 @@ export interface LoweredGraph {
   readonly constants: readonly (Value|undefined)[];
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
+  readonly outputDTypes: readonly DType[];
   /** The tensors that the model owns. */
   readonly tensors: readonly Tensor[];
 }
@@ -37,6 +38,7 @@ function preparingEachTime({weights, prepare}: WithWeights): Run {
 class Lowering {
   readonly tensors = new Set<Tensor>();
   private readonly slotsByName = new Map<string, number>();
+  private readonly types: Map<string, ElementType>;
   private readonly unreadInitializers = new Map<number, TensorProto>();
   /** The constants that nodes still to be lowered read. */
   private readonly known = new Slots();
@@ -44,12 +46,14 @@ class Lowering {
   private readonly constants: (Value|undefined)[] = [];
 
   constructor(private readonly file: ModelFile, private readonly signature: Signature) {
+    this.types = new Map(signature.types);
     for (const proto of file.graph.initializer) this.unreadInitializers.set(this.slotOf(proto.name), proto);
   }
 
   lower(protos: readonly NodeProto[]): LoweredGraph {
     const [inputs, outputs] = [this.signature.inputs, this.signature.outputs].map(infos => infos.map(({name}) => this.slotOf(name)));
     const nodes = this.parse(foldBatchNorms(protos, this.signature.outputs.map(({name}) => name)));
+    const outputDTypes = this.signature.outputs.map(({name}) => this.typeOf(name).dtype);
     const dead = lastUses(nodes, outputs);
     const steps = nodes.flatMap((node, i) => {
       const step = this.lowerNode(node);
@@ -57,7 +61,8 @@ class Lowering {
       return step ?? [];
     });
     for (const slot of outputs) this.keepIfConstant(slot);
-    return {steps, releases: lastUses(steps, outputs), constants: this.constants, inputs, outputs, tensors: [...this.tensors]};
+    const releases = lastUses(steps, outputs);
+    return {steps, releases, constants: this.constants, inputs, outputs, outputDTypes, tensors: [...this.tensors]};
   }
 
   private slotOf(name: string): number {
@@ -65,18 +70,19 @@ class Lowering {
     return this.slotsByName.get(name) ?? this.slotsByName.set(name, this.slotsByName.size).size - 1;
   }
 
+  private typeOf(name: string): ElementType {
+    const initializer = this.unreadInitializers.get(this.slotOf(name));
+    if (initializer === undefined) return this.types.get(name) as ElementType;
+    return within(`tensor '${name}'`, () => elementType(initializer.dataType));
+  }
+
   private parse(protos: readonly NodeProto[]): ParsedNode[] {
-    const types = new Map(this.signature.types);
-    const typeOf = (name: string): GraphNode['resultType'] => {
-      const initializer = this.unreadInitializers.get(this.slotOf(name));
-      return initializer === undefined ? types.get(name) : within(`tensor '${name}'`, () => elementType(initializer.dataType));
-    };
     return protos.map(proto => {
-      const node = new GraphNode(proto, this.file.opset, proto.input.map(typeOf));
+      const node = new GraphNode(proto, this.file, proto.input.map(name => this.typeOf(name)));
       const operation = within(node.label, () => operatorFor(node));
-      const {resultType} = node;
-      for (const name of node.opType === 'Split' ? node.outputs : node.outputs.slice(0, 1)) {
-        if (resultType !== undefined) types.set(name, resultType);
+      const {resultType, laterResultType = resultType} = node;
+      for (const [i, name] of node.outputs.entries()) {
+        if (isNamed(name)) this.types.set(name, i === 0 ? resultType : laterResultType);
       }
       const [inputs, outputs] = [node.inputs, node.outputs].map(names => names.map(name => this.slotOf(name)));
       return {label: node.label, operation, inputs, outputs};

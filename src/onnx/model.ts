@@ -24,7 +24,7 @@ export class OnnxModel {
   /** @internal */
   constructor({inputs, outputs}: Signature, graph: LoweredGraph) {
     this.inputs = inputs;
-    this.outputs = outputs;
+    this.outputs = outputs.map((output, i) => ({...output, dtype: graph.outputDTypes[i]}));
     this.graph = graph;
   }
 

@@ -1,6 +1,6 @@
 /** A model's inputs and outputs, and the check of the tensors that it is given. */
 import {Tensor} from '@tensorflow/tfjs-core';
-import type {GraphProto, ValueInfoProto} from 'onnx-buf';
+import type {GraphProto, TypeProto_Tensor, ValueInfoProto} from 'onnx-buf';
 import {check, shapeText, someOf, within} from './errors';
 import {type ElementType, elementType} from './file/element_types';
 
@@ -13,18 +13,28 @@ export interface OnnxTensorInfo {
 
 export interface Signature {
   readonly inputs: readonly OnnxTensorInfo[];
-  readonly outputs: readonly OnnxTensorInfo[];
+  /** Their dtypes follow from the nodes. Tools that add an output to a model often declare only its name. */
+  readonly outputs: readonly Omit<OnnxTensorInfo, 'dtype'>[];
   /** Of the inputs, by name. */
   readonly types: ReadonlyMap<string, ElementType>;
 }
 
-function describe({name, type}: ValueInfoProto): {info: OnnxTensorInfo, type: ElementType} {
-  return within(`'${name}'`, () => {
-    check(type?.value.case === 'tensorType', () => `inputs and outputs must be tensors, not ${type?.value.case ?? 'untyped'}`);
-    const {elemType, shape} = type.value.value;
-    const sizes = shape?.dim.map(({value}) => value.case === 'dimValue' && value.value >= 0n ? Number(value.value) : -1) ?? null;
-    return {info: {name, shape: sizes, dtype: elementType(elemType).dtype}, type: elementType(elemType)};
-  });
+function tensorTypeOf({name, type}: ValueInfoProto): TypeProto_Tensor|undefined {
+  const kind = type?.value;
+  if (kind?.case === undefined) return undefined;
+  check(kind.case === 'tensorType', () => `'${name}': inputs and outputs must be tensors, not ${kind.case}`);
+  return kind.value;
+}
+
+function shapeOf(info: ValueInfoProto): number[]|null {
+  return tensorTypeOf(info)?.shape?.dim.map(({value}) => value.case === 'dimValue' && value.value >= 0n ? Number(value.value) : -1) ?? null;
+}
+
+function describe(input: ValueInfoProto): {info: OnnxTensorInfo, type: ElementType} {
+  const code = tensorTypeOf(input)?.elemType;
+  check(code !== undefined, () => `the input '${input.name}' has no type`);
+  const type = within(`'${input.name}'`, () => elementType(code));
+  return {info: {name: input.name, shape: shapeOf(input), dtype: type.dtype}, type};
 }
 
 export function signatureOf(graph: GraphProto): Signature {
@@ -34,7 +44,7 @@ export function signatureOf(graph: GraphProto): Signature {
   const inputs = graph.input.filter(({name}) => !weights.has(name)).map(describe);
   return {
     inputs: inputs.map(({info}) => info),
-    outputs: graph.output.map(output => describe(output).info),
+    outputs: graph.output.map(output => ({name: output.name, shape: shapeOf(output)})),
     types: new Map(inputs.map(({info, type}) => [info.name, type])),
   };
 }

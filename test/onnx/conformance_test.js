@@ -13,7 +13,7 @@ const FOLDER = process.env.ONNX_TEST_DATA ?? '/usr/share/libonnx-testdata/data';
 const OPERATORS = new Set(/## Operators\n\n(.*?)\n\n/s.exec(readFileSync('docs/onnx.md', 'utf8'))[1].split(/\s+/));
 
 /** How many cases of ONNX 1.12 apply. */
-const FEWEST_CASES = {'node': 658, 'pytorch-converted': 82, 'pytorch-operator': 35};
+const FEWEST_CASES = {'node': 660, 'pytorch-converted': 82, 'pytorch-operator': 35};
 
 const TYPES = {
   [Code.FLOAT]: ['float32', Float32Array], [Code.DOUBLE]: ['float64', Float64Array], [Code.BOOL]: ['bool', Uint8Array],

@@ -53,15 +53,17 @@ export function node(opType, input, output, attributes = {}, fields = {}) {
 }
 
 function valueInfo(name, {type, shape}) {
+  if (type === null) return {name};
   const dim = shape?.map(size =>
     ({value: typeof size === 'string' ? {case: 'dimParam', value: size} : {case: 'dimValue', value: BigInt(size)}}));
   return {name, type: {value: {case: 'tensorType', value: {elemType: typeCode(type), shape: dim && {dim}}}}};
 }
 
-/** `inputs` and `weights` are tensors by name, and `outputs` types by name. */
-export function modelBytes({opset = 21, nodes, inputs = {}, weights = {}, outputs = {y: 'float32'}}) {
+/** `inputs` and `weights` are tensors by name, and `outputs` types by name. A null type is not declared. */
+export function modelBytes({opset = 21, producerName, nodes, inputs = {}, weights = {}, outputs = {y: 'float32'}}) {
   return toBinary(ModelProtoSchema, create(ModelProtoSchema, {
     irVersion: 10n,
+    producerName,
     opsetImport: [{domain: '', version: BigInt(opset)}],
     graph: {
       name: 'test',

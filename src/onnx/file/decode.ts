@@ -6,6 +6,8 @@ import {check, within} from '../errors';
 export interface ModelFile {
   readonly graph: GraphProto;
   readonly opset: number;
+  /** The name of the program that wrote it. */
+  readonly producer: string;
 }
 
 export const SNIFFED_BYTES = 256;
@@ -41,11 +43,11 @@ export function decodeModel(bytes: Uint8Array): ModelFile {
   refuseAnyOf([...STAND_INS, ...OTHER_FORMATS], bytes);
   check(bytes[0] !== 0x1f || bytes[1] !== 0x8b, () => 'the file is compressed with gzip');
   const damaged = `the file of ${bytes.length} bytes is truncated, damaged or not ONNX`;
-  const {graph, opsetImport} = within(damaged, () => fromBinary(ModelProtoSchema, bytes, {readUnknownFields: false}));
+  const {graph, opsetImport, producerName} = within(damaged, () => fromBinary(ModelProtoSchema, bytes, {readUnknownFields: false}));
   check(graph !== undefined, () => `${damaged}: it has no graph`);
   check(opsetImport.length > 0, () => `${damaged}: it names no opset`);
   check(graph.sparseInitializer.length === 0, () => 'sparse initializers are not supported');
   const standard = opsetImport.find(({domain}) => isDefaultDomain(domain));
   check(standard !== undefined || !graph.node.some(({domain}) => isDefaultDomain(domain)), () => `${damaged}: it names no standard opset`);
-  return {graph, opset: Number(standard?.version ?? 0)};
+  return {graph, opset: Number(standard?.version ?? 0), producer: producerName};
 }

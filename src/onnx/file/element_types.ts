@@ -50,6 +50,15 @@ const TYPES = new Map<number, ElementType>([
   [Code.UINT64, {dtype: 'int32', raw: BigUint64Array, field: 'uint64Data'}],
 ]);
 
+export const [BOOL, FLOAT, INT64] = [Code.BOOL, Code.FLOAT, Code.INT64].map(elementType);
+
+/** The least and the greatest value of a type, as it is held here. */
+export function limitsOf({dtype, wraps = {bits: 32, isSigned: true}}: ElementType): [number, number] {
+  if (dtype !== 'int32') return dtype === 'bool' ? [0, 1] : [-Infinity, Infinity];
+  const least = wraps.isSigned ? -(2 ** (wraps.bits - 1)) : 0;
+  return [least, least + 2 ** wraps.bits - 1];
+}
+
 export function elementType(code: number): ElementType {
   const type = TYPES.get(code);
   check(type !== undefined, () => `the element type ${Code[code] ?? code} is not supported`);

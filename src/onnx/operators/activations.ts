@@ -1,6 +1,7 @@
 /** Activation functions, as nodes and inside recurrent cells. */
 import * as tf from '@tensorflow/tfjs-core';
 import {check} from '../errors';
+import {BOOL} from '../file/element_types';
 import type {Operator, Operators} from '../graph_node';
 import {withRank} from '../rearrange';
 import type {Value} from '../value';
@@ -31,7 +32,6 @@ const FUNCTIONS: Readonly<Record<string, Activation>> = {
   HardSwish: {apply: x => tf.mul(x, hardSigmoid(x, 1 / 6, 0.5))},
   LeakyRelu: {parameters: {alpha: 0.01}, apply: tf.leakyRelu},
   Mish: {apply: x => tf.mul(x, tf.tanh(tf.softplus(x)))},
-  Relu: {apply: tf.relu},
   Selu: {parameters: {alpha: 1.6732631921768188, gamma: 1.0507010221481323}, apply: (x, alpha, gamma) => tf.mul(elu(x, alpha), gamma)},
   Sigmoid: {apply: tf.sigmoid},
   Softplus: {apply: tf.softplus},
@@ -43,6 +43,7 @@ const FUNCTIONS: Readonly<Record<string, Activation>> = {
 const CELL_FUNCTIONS = new Map(Object.entries<Activation>({
   ...FUNCTIONS,
   Affine: {parameters: {alpha: 1, beta: 0}, apply: affine},
+  Relu: {apply: tf.relu},
   ScaledTanh: {parameters: {alpha: 1, beta: 1}, apply: (x, alpha, beta) => tf.mul(tf.tanh(tf.mul(x, beta)), alpha)},
 }).map(([name, activation]) => [name.toLowerCase(), activation]));
 
@@ -70,6 +71,8 @@ function prelu(x: tf.Tensor, slope: tf.Tensor): tf.Tensor {
 
 export const ACTIVATIONS: Operators = {
   ...Object.fromEntries(Object.entries(FUNCTIONS).map(([name, activation]) => [name, operatorOf(activation)])),
+  // Sizes are clamped with it.
+  Relu: () => x => elementwise({tensors: tf.relu, numbers: a => Math.max(a, 0)}, x),
   Gelu: node => {
     const curve = GELU_CURVES[node.choice('approximate', ['none', 'tanh'])];
     return x => x.map(stored => tf.mul(tf.mul(stored, 0.5), tf.add(curve(stored), 1)));
@@ -83,10 +86,10 @@ export const ACTIVATIONS: Operators = {
   Dropout: node => {
     node.ignore('is_test', 'ratio', 'seed');
     const hasMask = node.hasOutput(1);
-    const maskIsBool = node.opset >= 10;
+    const {dtype} = node.laterResultType = node.opset >= 10 ? BOOL : node.resultType;
     return (x, ratio?: Value, training?: Value) => {
       check(!training?.number() || ratio?.number() === 0, () => 'training mode is not supported');
-      return hasMask ? [x, x.map(({shape, dtype}) => tf.fill(shape, 1, maskIsBool ? 'bool' : dtype))] : x;
+      return hasMask ? [x, x.map(({shape}) => tf.fill(shape, 1, dtype))] : x;
     };
   },
 };

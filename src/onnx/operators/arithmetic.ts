@@ -2,16 +2,19 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
 import {check} from '../errors';
-import {elementType} from '../file/element_types';
+import {BOOL, type ElementType, elementType} from '../file/element_types';
 import {type GraphNode, type Operator, type Operators, required, type Run} from '../graph_node';
 import {reshape} from '../rearrange';
 import {INT32_MAX, INT32_MIN, Value} from '../value';
-import {cast, divide, type Elementwise, elementwise, exactly, scalarLike, throughFloats, wrapped} from './elementwise';
+import {absolute, cast, divide, type Elementwise, elementwise, exactly, scalarLike, throughFloats, wrapped} from './elementwise';
 
 type Binary = (a: Value, b: Value) => Value;
 
-function unary(tensors: Elementwise['tensors'], numbers?: Elementwise['numbers'], dtype?: 'bool'): Operator {
-  return () => x => elementwise({tensors, numbers, dtype}, x);
+function unary(tensors: Elementwise['tensors'], numbers?: Elementwise['numbers'], type?: ElementType): Operator {
+  return node => {
+    const {dtype} = node.resultType = type ?? node.resultType;
+    return x => elementwise({tensors, numbers, dtype}, x);
+  };
 }
 
 function signChange(tensors: Elementwise['tensors'], numbers: Elementwise['numbers']): Operator {
@@ -41,7 +44,10 @@ function arithmetic(tensors: Elementwise['tensors'], numbers: (a: number, b: num
 }
 
 function predicate(tensors: Elementwise['tensors'], numbers: (a: number, b: number) => boolean): Operator {
-  return node => binary(node, (a, b) => ofOneDType({tensors, numbers, dtype: 'bool'}, a, b));
+  return node => {
+    node.resultType = BOOL;
+    return binary(node, (a, b) => ofOneDType({tensors, numbers, dtype: 'bool'}, a, b));
+  };
 }
 
 /** Exporters write "no limit" as the end of int64's range, and the end of int32's means the same. */
@@ -87,8 +93,15 @@ function roundHalfToEven(number: number): number {
   return Math.abs(number % 1) === 0.5 ? 2 * Math.round(number / 2) : Math.round(number);
 }
 
+function castTo(node: GraphNode, type: ElementType): Run {
+  // Both are for 8-bit floats.
+  node.ignore('saturate', 'round_mode');
+  node.resultType = type;
+  return x => wrapped(cast(x, type.dtype), type);
+}
+
 export const ARITHMETIC: Operators = {
-  Abs: signChange(tf.abs, Math.abs),
+  Abs: signChange(absolute, Math.abs),
   Acos: unary(tf.acos),
   Acosh: unary(tf.acosh),
   Asin: unary(tf.asin),
@@ -101,13 +114,13 @@ export const ARITHMETIC: Operators = {
   Erf: unary(x => throughFloats(x, tf.erf)),
   Exp: unary(tf.exp, Math.exp),
   Floor: unary(tf.floor, Math.floor),
-  IsNaN: unary(tf.isNaN),
+  IsNaN: unary(tf.isNaN, Number.isNaN, BOOL),
   Log: unary(tf.log, Math.log),
   Neg: signChange(tf.neg, a => -a),
-  Not: unary(tf.logicalNot, a => a === 0, 'bool'),
+  Not: unary(tf.logicalNot, a => a === 0),
   Reciprocal: unary(tf.reciprocal, a => 1 / a),
   Round: unary(tf.round, roundHalfToEven),
-  Sign: unary(tf.sign, a => Math.sign(a) || 0),
+  Sign: unary(x => x.dtype === 'float32' ? tf.where(tf.isNaN(x), x, tf.sign(x)) : tf.sign(x), Math.sign),
   Sin: unary(tf.sin),
   Sinh: unary(tf.sinh),
   Sqrt: unary(tf.sqrt, Math.sqrt),
@@ -134,10 +147,10 @@ export const ARITHMETIC: Operators = {
   Min: variadic(minimum),
   Sum: variadic(add),
 
-  Cast: node => {
-    node.ignore('saturate');
-    const type = node.resultType = elementType(required(node.int('to'), 'to'));
-    return x => wrapped(cast(x, type.dtype), type);
+  Cast: node => castTo(node, elementType(required(node.int('to'), 'to'))),
+  CastLike: node => {
+    node.needsInputs(2);
+    return castTo(node, node.inputTypes[1]);
   },
   Clip: node => {
     if (node.opset >= 11) return clip;
@@ -146,6 +159,7 @@ export const ARITHMETIC: Operators = {
     return x => clip(x, low, high);
   },
   IsInf: node => {
+    node.resultType = BOOL;
     const [negative, positive] = [node.flag('detect_negative', true), node.flag('detect_positive', true)];
     return x => x.map(a => tf.logicalAnd(tf.isInf(a), tf.where(tf.greater(a, 0), tf.scalar(positive), tf.scalar(negative))));
   },

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {elementType} from '../file/element_types';
+import {elementType, FLOAT, INT64} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
 import type {GraphNode, Operators, Run} from '../graph_node';
 import {integers, staysOnHost, tabulate} from '../host';
@@ -29,6 +29,7 @@ function constant(node: GraphNode): Run {
     node.resultType = elementType(proto.dataType);
     return () => valueOf(proto);
   }
+  node.resultType = (float ?? floats) === undefined ? INT64 : FLOAT;
   if (float !== undefined) return () => Value.onHost([float], [], 'float32');
   if (floats !== undefined) return () => listOf(floats, 'float32');
   if (int !== undefined) return () => integers([int], []);
@@ -61,7 +62,7 @@ export const CREATION: Operators = {
   Constant: constant,
   ConstantOfShape: node => {
     const proto = node.tensor('value');
-    node.resultType = proto && elementType(proto.dataType);
+    node.resultType = proto === undefined ? FLOAT : elementType(proto.dataType);
     check(proto === undefined || product(proto.dims.map(Number)) === 1, () => 'its value must have one element');
     return filledWith(proto === undefined ? Value.onHost([0], [], 'float32') : valueOf(proto));
   },
@@ -70,12 +71,12 @@ export const CREATION: Operators = {
     return sequence;
   },
   Shape: node => {
-    node.resultType = undefined;
+    node.resultType = INT64;
     const [start, end] = [node.int('start'), node.int('end')];
     return x => integers(x.shape.slice(start, end));
   },
   Size: node => {
-    node.resultType = undefined;
+    node.resultType = INT64;
     return x => integers([x.size], []);
   },
 };

@@ -20,7 +20,11 @@ export function elementwise({tensors, numbers, dtype}: Elementwise, ...operands:
     return tabulate(shape, dtype ?? operands[0].dtype, coords => Number(numbers(...operands.map(operand => elementAt(operand, coords)))));
   }
   const order = commonOrder(operands, shape.length);
-  const inputs = operands.map(operand => operand.rank === shape.length ? operand.tensor(order) : operand.broadcastable(order));
+  const inputs = operands.map(operand => {
+    // tf.where does not broadcast a size of 1 to 0.
+    if (shape.includes(0)) return tf.zeros(order.map(axis => shape[axis]), operand.dtype);
+    return operand.rank === shape.length ? operand.tensor(order) : operand.broadcastable(order);
+  });
   return Value.of(tensors(...inputs), order);
 }
 
@@ -41,8 +45,8 @@ export function exactly(numbers: (...operands: number[]) => number): (...operand
 }
 
 /** Integers of 8 and 16 bits are held as int32, and wrap as their own type does. */
-export function wrapped(x: Value, type: ElementType|undefined): Value {
-  if (type?.wraps === undefined || x.dtype !== 'int32' || (type.wraps.bits === 32 && x.host === null)) return x;
+export function wrapped(x: Value, type: ElementType): Value {
+  if (type.wraps === undefined || x.dtype !== 'int32' || (type.wraps.bits === 32 && x.host === null)) return x;
   const span = 2 ** type.wraps.bits;
   const offset = type.wraps.isSigned ? span / 2 : 0;
   return elementwise({
@@ -53,6 +57,11 @@ export function wrapped(x: Value, type: ElementType|undefined): Value {
 
 export function cast(x: Value, dtype: DType): Value {
   return x.dtype === dtype ? x : elementwise({tensors: a => tf.cast(a, dtype), numbers: a => a, dtype}, x);
+}
+
+/** The cpu backend's own rounds integers to float32. */
+export function absolute(x: tf.Tensor): tf.Tensor {
+  return x.dtype === 'float32' ? tf.abs(x) : tf.maximum(x, tf.neg(x));
 }
 
 /** ONNX rounds a quotient of integers towards zero, and TF.js down. */

@@ -25,8 +25,8 @@ const OPERATORS = new Map<string, Operator>(Object.entries({
   ...REDUCTIONS, ...RESIZES, ...SHAPES, Einsum, Pad, ScatterND,
 }));
 
-/** Opsets 22 and 23 gave these operators only more element types. */
-const NEWEST_OPSET = 23;
+/** Opsets 22 to 26 gave these operators only more element types. */
+const NEWEST_OPSET = 26;
 /** Before these opsets they had other inputs or attributes. */
 const OLDEST_OPSETS = new Map(Object.entries({Cast: 6, Concat: 4, GRU: 3, Pad: 2, Reshape: 5, Split: 2, Tile: 6, Upsample: 7}));
 

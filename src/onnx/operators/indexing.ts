@@ -2,8 +2,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
+import {INT64} from '../file/element_types';
 import {type GraphNode, type Operator, type Operators, required, type Run} from '../graph_node';
-import {integers} from '../host';
+import {elementAt, integers, staysOnHost, tabulate} from '../host';
 import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../rearrange';
 import {checkedAxis, type Order, type Shape, Value} from '../value';
 import {cast, elementwise, scalarLike} from './elementwise';
@@ -49,14 +50,21 @@ function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
   const places = indices.shape.slice(0, -1);
   const shape = [...places, ...x.shape.slice(batchRank + depth)];
   if (product(shape) === 0) return Value.of(tf.zeros(shape, x.dtype));
+  const given = fromStart(indices, x.shape.slice(batchRank, batchRank + depth));
+  if (staysOnHost([x, given], shape)) {
+    return tabulate(shape, x.dtype, coords => {
+      const tuple = range(depth).map(i => elementAt(given, [...coords.slice(0, places.length), i]));
+      return elementAt(x, [...coords.slice(0, batchRank), ...tuple, ...coords.slice(places.length)]);
+    });
+  }
   const batchIndices = batchShape.map((size, axis) => broadcastTo(positionsAlong(axis, size, indices.rank), [...places, 1]));
-  const tuples = concat([...batchIndices, fromStart(indices, x.shape.slice(batchRank, batchRank + depth))], indices.rank - 1);
+  const tuples = concat([...batchIndices, given], indices.rank - 1);
   return Value.of(tf.reshape(tf.gatherND(x.tensor(), tuples.tensor()), shape));
 }
 
 function extremeIndex(find: typeof tf.argMax): Operator {
   return node => {
-    node.resultType = undefined;
+    node.resultType = INT64;
     const [givenAxis, keepsAxis, takesLast] = [node.int('axis') ?? 0, node.flag('keepdims', true), node.flag('select_last_index')];
     return x => {
       const axis = x.axis(givenAxis);
@@ -75,6 +83,7 @@ function extremeIndex(find: typeof tf.argMax): Operator {
 
 function topK(node: GraphNode): Run {
   node.ignore('sorted');
+  node.laterResultType = INT64;
   const [givenAxis, largest, fixedCount] = [node.int('axis') ?? -1, node.flag('largest', true), node.int('k')];
   // Unlike -x, -1 - x reverses the order of all integers.
   const ranked = (x: tf.Tensor): tf.Tensor => largest ? x : x.dtype === 'float32' ? tf.neg(x) : tf.sub(scalarLike(x, -1), x);

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
+import {INT64} from '../file/element_types';
 import {type GraphNode, type Operator, type Operators, required} from '../graph_node';
 import {INT32_MIN, type Shape, Value} from '../value';
 import {scalarLike} from './elementwise';
@@ -60,6 +61,7 @@ function winners(values: tf.Tensor[], indices: tf.Tensor[], maxima: tf.Tensor): 
 
 const MaxPool: Operator = node => {
   const windowOf = windowReader(node);
+  node.laterResultType = INT64;
   const [hasIndices, isColumnMajor] = [node.hasOutput(1), node.flag('storage_order')];
   return x => {
     const [window, order] = [windowOf(x), channelsLast(x.rank)];

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
+import {type ElementType, limitsOf} from '../file/element_types';
 import {type GraphNode, type Operators, required, type Run} from '../graph_node';
 import {gather, withoutAxes, withRank} from '../rearrange';
 import {checkedAxes, type Shape, Value} from '../value';
@@ -46,7 +47,7 @@ function bilinear(x: Value, axes: readonly ResizedAxis[], {mode, transform, anti
   return Value.of(tf.image.resizeBilinear(image, [planar[0].to, planar[1].to], transform === 'align_corners', halfPixel), order);
 }
 
-function resized(x: Value, axes: readonly ResizedAxis[], sampling: Sampling): Value {
+function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], sampling: Sampling): Value {
   const shape = axes.map(({to}) => to);
   if (shape.includes(0)) return Value.of(tf.zeros(shape, x.dtype));
   check(x.size > 0, () => `the empty shape ${shapeText(x.shape)} cannot be resized`);
@@ -56,7 +57,8 @@ function resized(x: Value, axes: readonly ResizedAxis[], sampling: Sampling): Va
   if (changed.length === 0) return x;
   const floats = cast(x, 'float32');
   const result = bilinear(floats, axes, sampling) ?? changed.reduce((y, axis) => interpolatedAlong(y, axis, axes[axis], sampling), floats);
-  return result.map(stored => fromFloats(stored, x.dtype));
+  // A cubic overshoots.
+  return x.dtype === 'float32' ? result : result.map(stored => fromFloats(tf.clipByValue(stored, ...limitsOf(type)), x.dtype));
 }
 
 /** Outputs whose region of interest lies outside the input get `outside`. */
@@ -100,10 +102,10 @@ function keysOf<Key extends string>(table: Readonly<Record<Key, unknown>>): Key[
 function upsample(node: GraphNode): Run {
   const mode = node.choice('mode', ['nearest', 'linear', 'bilinear']) === 'nearest' ? 'nearest' : 'linear';
   const sampling = {mode, transform: 'asymmetric', rounding: null, cubicCoefficient: 0, excludesOutside: false, antialias: false} as const;
-  const fixedScales = node.floats('scales');
+  const [fixedScales, type] = [node.floats('scales'), node.resultType];
   return (x, scalesInput?: Value) => {
     const scales = required(scalesInput?.numbers() ?? fixedScales, 'scales');
-    return resized(x, axesOf(x, range(x.rank), scales.map((scale, axis) => scaledLength(x.shape[axis], scale))), sampling);
+    return resized(x, type, axesOf(x, range(x.rank), scales.map((scale, axis) => scaledLength(x.shape[axis], scale))), sampling);
   };
 }
 
@@ -118,7 +120,12 @@ function resize(node: GraphNode): Run {
   };
   const [givenAxes, outside] = [node.ints('axes'), node.float('extrapolation_value') ?? 0];
   const policy = node.choice('keep_aspect_ratio_policy', ['stretch', 'not_larger', 'not_smaller']);
-  const crops = sampling.transform === 'tf_crop_and_resize';
+  const [crops, isFromPyTorch] = [sampling.transform === 'tf_crop_and_resize', node.producer === 'pytorch'];
+  const type = node.resultType;
+  // A span from corner to corner has the output's whole size, as in PyTorch and onnxruntime. Yet ONNX's own tests
+  // shrink with align_corners over the size before rounding.
+  const spansWholeSize = ({from, to}: ResizedAxis): boolean =>
+      crops || (sampling.transform === 'align_corners' && (to >= from || isFromPyTorch));
   return (x, roi?: Value, scales?: Value, sizes?: Value) => {
     const named = checkedAxes(givenAxes ?? range(x.rank), x.rank);
     const from = named.map(axis => x.shape[axis]);
@@ -127,8 +134,9 @@ function resize(node: GraphNode): Run {
         required(scales, 'scales').numbers().map((scale, i) => scaledLength(from[i], scale));
     const region = crops ? required(roi, 'roi').numbers() : undefined;
     check(region === undefined || region.length === 2 * named.length, () => `its roi does not suit ${named.length} axes`);
-    const axes = axesOf(x, named, lengths, region);
-    return crops ? extrapolated(resized(x, axes, sampling), axes, sampling, outside) : resized(x, axes, sampling);
+    const axes = axesOf(x, named, lengths, region).map(axis => spansWholeSize(axis) ? {...axis, exactTo: axis.to} : axis);
+    const result = resized(x, type, axes, sampling);
+    return crops ? extrapolated(result, axes, sampling, outside) : result;
   };
 }
 

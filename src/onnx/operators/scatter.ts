@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, sameNumbers, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import type {Operator} from '../graph_node';
+import {staysOnHost} from '../host';
 import {type Shape, Value} from '../value';
 import {fromStart} from './indexing';
 
@@ -45,19 +46,38 @@ const SCATTERS = {
   min: combining(tf.minimum),
 } satisfies Record<string, Scatter>;
 
+type CombineNumbers = (old: number, update: number) => number;
+
+const ON_HOST: Record<keyof typeof SCATTERS, CombineNumbers> =
+    {none: (_, update) => update, add: (a, b) => a + b, mul: (a, b) => a * b, max: Math.max, min: Math.min};
+
+/** Exporters assign to an element of a shape with it. */
+function scatteredOnHost(x: Value, tuples: Value, updates: Value, combine: CombineNumbers): Value {
+  const [numbers, depth] = [[...x.numbers()], tuples.shape[tuples.rank - 1]];
+  const strides = stridesOf(x.shape).slice(0, depth);
+  const slice = strides[depth - 1];
+  updates.numbers().forEach((update, i) => {
+    const first = Math.floor(i / slice) * depth;
+    const place = strides.reduce((sum, stride, axis) => sum + stride * tuples.numbers()[first + axis], i % slice);
+    numbers[place] = combine(numbers[place], update);
+  });
+  return Value.onHost(numbers, x.shape, x.dtype);
+}
+
 export const ScatterND: Operator = node => {
   node.needsInputs(3);
-  const scatter = SCATTERS[node.choice('reduction', ['none', 'add', 'mul', 'max', 'min'])];
+  const reduction = node.choice('reduction', ['none', 'add', 'mul', 'max', 'min']);
   return (x, indices, updates) => {
     const [places, depth] = [indices.shape.slice(0, -1), indices.shape[indices.rank - 1]];
     const [limits, sliceShape] = [x.shape.slice(0, depth), x.shape.slice(depth)];
     check(depth >= 1 && depth <= x.rank && sameNumbers(updates.shape, [...places, ...sliceShape]), () =>
         `indices ${shapeText(indices.shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
     if (updates.size === 0) return x;
+    const tuples = fromStart(indices, limits);
+    if (staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, ON_HOST[reduction]);
     const shaped = (value: Value, shape: Shape): tf.Tensor => tf.reshape(value.tensor(), shape as number[]);
     const [count, slice] = [product(places), product(sliceShape)];
-    const tuples = shaped(fromStart(indices, limits), [count, depth]);
-    const result = scatter(shaped(x, [...limits, slice]), tuples, shaped(updates, [count, slice]));
+    const result = SCATTERS[reduction](shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
     return Value.of(tf.reshape(result, x.shape as number[]));
   };
 };
