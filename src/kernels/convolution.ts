@@ -2,12 +2,12 @@
 import {
   backend_util, Conv2D, type Conv2DAttrs, Conv2DBackpropFilter, type Conv2DBackpropFilterAttrs, Conv2DBackpropInput,
   type Conv2DBackpropInputAttrs, Conv3D, type Conv3DAttrs, Conv3DBackpropFilterV2, type Conv3DBackpropFilterV2Attrs,
-  Conv3DBackpropInputV2, type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs,
+  Conv3DBackpropInputV2, type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs, util,
 } from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
-import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem} from '../programs/gemm/convolution';
+import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../programs/gemm/convolution';
 import {MatMulProblem} from '../programs/gemm/mat_mul';
 import {outputShapeOf, type SlidingWindow} from '../programs/window';
 import {kernel, STARTS_DISPATCH} from './kernel';
@@ -35,7 +35,20 @@ function isPointwise({input, output, filter, strides, pads}: SlidingWindow): boo
   return input.every((size, i) => filter[i] === 1 && strides[i] === 1 && pads[i] === 0 && output[i] === size);
 }
 
+/** As in TensorFlow, a filter with a fraction of the input's channels makes groups. Core's functions let none through. */
+function convolveGroups(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow, groupChannels: number): Operand {
+  const {inChannels, outChannels} = window;
+  const groups = inChannels / groupChannels;
+  util.assert(Number.isInteger(groups) && outChannels % groups === 0, () =>
+      `A filter of shape [${filter.shape.join()}] does not suit an input with ${inChannels} channels.`);
+  // Mixed precision learns from the last axes how many elements are adjacent.
+  const runsOf = (whole: Operand, length: number): Operand => reshape(whole, [whole.value.size / length, length]);
+  return gemm(graph, new GroupedConvProblem(window, groups), runsOf(x, groupChannels), runsOf(filter, outChannels / groups));
+}
+
 function convolve(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow): Operand {
+  const groupChannels = filter.shape[filter.shape.length - 2];
+  if (groupChannels !== window.inChannels) return convolveGroups(graph, x, filter, window, groupChannels);
   if (!isPointwise(window)) return gemm(graph, new ConvProblem(window), x, filter);
   const problem = new MatMulProblem(
       1, window.batch * product(window.input), window.outChannels, window.inChannels, {along: 'depth', isShared: true},

@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {assertValues, describeOnBothDevices, describeOnGpu, expectSameAsCpu} from '../support/backends.js';
 import {withGradients} from '../support/gradients.js';
+import {groupedConv} from '../support/grouped_conv.js';
 import {forAll, random} from '../support/inputs.js';
 import {channelCounts, inputShape, windows} from '../support/windows.js';
 
@@ -103,6 +104,16 @@ describeOnGpu('convolution', {}, () => {
     tf.conv2d(random([1, 6, 6, 3]), random([3, 3, 3, 2], 1), 2, 1, 'NHWC', 1, mode),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 2, 1, 'NHWC', 1, mode), [random([1, 6, 6, 3]), random([3, 3, 3, 1], 1)]),
   ])));
+
+  it('convolves groups, small and large enough for tiles and splits', async () => {
+    await expectSameAsCpu(() => [
+      groupedConv(random([2, 7, 6, 9]), random([3, 2, 3, 6], 1), 2),
+      groupedConv(random([1, 5, 5, 16]), random([1, 1, 4, 32], 1)),
+      groupedConv(random([1, 26, 26, 80]), random([3, 3, 40, 72], 1)),
+      groupedConv(random([1, 2, 2, 1024]), random([3, 3, 512, 8], 1)),
+    ]);
+    expect(() => groupedConv(random([1, 2, 2, 5]), random([1, 1, 2, 4]))).toThrowError(/does not suit an input with 5 channels/);
+  });
 
   it('spreads a NaN or an infinity in the input only over its own windows', () => expectSameAsCpu(() => {
     const x = tf.tensor4d(Array.from({length: 9 * 9 * 4}, (_, i) => ({0: NaN, 322: Infinity})[i] ?? 1), [1, 9, 9, 4]);

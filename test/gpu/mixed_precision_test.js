@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {capture} from '../../src/capture/capture';
 import {trialObservers} from '../../src/kernels/ops/tuned';
 import {assertValues, countWork, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
+import {groupedConv} from '../support/grouped_conv.js';
 import {random, randomValues} from '../support/inputs.js';
 import {convertEveryProduct} from '../support/mixed_precision.js';
 import {itOnPath, itWhereOffered, PATHS} from '../support/optional_paths.js';
@@ -38,6 +39,9 @@ function productSpecs(path) {
         [whole([2, 13, 12, 8], 1), whole([3, 3, 8, 16], 2)], whole([2, 7, 6, 16], 3));
     return [value, ...grads];
   }, 0));
+
+  spec('is right for groups of fewer channels than one load takes', () =>
+    expectSameAsCpu(() => groupedConv(whole([1, 9, 9, 16], 1), whole([3, 3, 4, 24], 2)), 0));
 
   spec('is right with every tile, whatever size the subgroups turn out to have', async () => {
     const backend = tf.backend();

@@ -21,6 +21,7 @@ function convolutionOf(node: GraphNode): Convolution {
 
 function kernelOf({attributes, groups}: Convolution, {shape}: Value): Kernel {
   check(groups > 0 && shape[0] % groups === 0, () => `weights of shape ${shapeText(shape)} do not make ${groups} groups`);
+  check(shape.length <= 5, () => `it has ${shape.length - 2} spatial axes, and the most that are supported is 3`);
   return attributes.kernel(shape.slice(2));
 }
 
@@ -122,7 +123,7 @@ const ConvTranspose: Operator = node => {
     weights: [1, 2],
     prepare(hold, weights, bias?: Value) {
       const kernel = kernelOf(convolution, weights);
-      const hasGradient = groups === 1 && allOnes(kernel.dilations) && kernel.sizes.length <= 3;
+      const hasGradient = groups === 1 && allOnes(kernel.dilations);
       const spread = hasGradient ? byGradient(weights, kernel, hold) : byInsertingZeros(weights, groups, kernel, hold);
       return run([weights.shape[0], weights.shape[1] * groups], bias && hold(bias.tensor()), kernel, spread);
     },

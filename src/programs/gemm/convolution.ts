@@ -1,4 +1,4 @@
-/** Convolution and its two gradients as GEMM problems, in two or three dimensions. No patch is ever copied. */
+/** Convolution, with or without groups, and its two gradients as GEMM problems, in two or three dimensions. No patch is ever copied. */
 import {ceilDiv, product} from '../../arithmetic';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {inputShapeOf, outputShapeOf, pointCode, reachesPadding, type SlidingWindow, windowUniforms} from '../window';
@@ -18,8 +18,14 @@ function channelsOf(window: SlidingWindow, name: 'inChannels'|'outChannels'): st
   return window[name] < 8 && window[name] !== 4 ? String(window[name]) : `uniforms.${name}`;
 }
 
-/** Side A as the input's patches: one axis counts windows, and the other a window's taps and channels. */
-function patchCode(window: SlidingWindow, windowAxis: string, tapAxis: string): string {
+/** Each group has a range of the output channels. */
+const GROUPED_FILTER_AND_OUTPUT = `fn outerB(batch: i32, i: i32) -> i32 { return batch * uniforms.columns + i; }
+fn depthB(batch: i32, k: i32) -> i32 { return k * uniforms.outChannels; }
+fn depthOf(batch: i32) -> i32 { return uniforms.depth; }
+fn outputRow(batch: i32, row: i32) -> i32 { return row * uniforms.outChannels + batch * uniforms.columns; }`;
+
+/** Side A as the input's patches: one axis counts windows, and the other a window's taps and channels. A group is a batch. */
+function patchCode(window: SlidingWindow, windowAxis: string, tapAxis: string, isGrouped = false): string {
   const {filter} = window;
   const channels = channelsOf(window, 'inChannels');
   return `${pointCode(filter.length)}
@@ -27,15 +33,14 @@ ${placeCode(filter.length, reachesPadding(window), 'uniforms.inSize')}
 fn ${windowAxis}A(batch: i32, i: i32) -> Place {
   let at = split(i, uniforms.outSize);
   let corner = at.point * uniforms.strides - uniforms.pads;
-  return placeOf(flatten(at.rest, corner, uniforms.inSize) * ${channels}, corner);
+  return placeOf(flatten(at.rest, corner, uniforms.inSize) * ${channels}${isGrouped ? ' + batch * uniforms.groupChannels' : ''}, corner);
 }
 fn ${tapAxis}A(batch: i32, i: i32) -> Place {
-  let tapAndChannel = divMod(i, ${channels});
+  let tapAndChannel = divMod(i, ${isGrouped ? 'uniforms.groupChannels' : channels});
   let offset = split(tapAndChannel.x, Point(${filter.join(', ')})).point * uniforms.dilations;
   return placeOf(flatten(0, offset, uniforms.inSize) * ${channels} + tapAndChannel.y, offset);
 }
-${matrixCode('B', 'outer')}
-${DENSE_OUTPUT}`;
+${isGrouped ? GROUPED_FILTER_AND_OUTPUT : `${matrixCode('B', 'outer')}\n${DENSE_OUTPUT}`}`;
 }
 
 abstract class PatchProblem {
@@ -96,6 +101,37 @@ export class ConvProblem extends PatchProblem implements GemmProblem {
 
   getCode(): string {
     return patchCode(this.window, 'outer', 'depth');
+  }
+}
+
+/** Each group of output channels sees only its own group of input channels. */
+export class GroupedConvProblem extends ConvProblem {
+  constructor(window: SlidingWindow, private readonly groups: number) {
+    super(window);
+  }
+
+  override get batches(): number {
+    return this.groups;
+  }
+
+  override get columns(): number {
+    return this.window.outChannels / this.groups;
+  }
+
+  override get depth(): number {
+    return this.patchSize / this.groups;
+  }
+
+  override get a(): Side {
+    return {...super.a, vectorized: this.window.inChannels / this.groups % 4 === 0};
+  }
+
+  override getUniforms(): Uniforms {
+    return {...super.getUniforms(), groupChannels: int(this.window.inChannels / this.groups)};
+  }
+
+  override getCode(): string {
+    return patchCode(this.window, 'outer', 'depth', true);
   }
 }
 
