@@ -11,30 +11,36 @@ import {buildSite, serveFolder} from '../../scripts/demo_site.js';
 const FOLDER = join(ROOT, 'build/test/site');
 const SUB_PATH = 'some/where/';
 const FIVE_MINUTES = 300000;
+const FLAGS = [
+  '--use-fake-device-for-media-stream', '--deny-permission-prompts',
+  // Painting the page through a software adapter is slow.
+  '--disable-gpu-compositing', '--disable-gpu-rasterization', '--disable-accelerated-2d-canvas',
+];
 
 let server;
 let browser;
+let context;
 
 before(async () => {
   await buildSite(join(FOLDER, SUB_PATH));
   server = await serveFolder(FOLDER);
-  browser = await chromium.launch({
-    executablePath: findChromium(), args: [...CHROMIUM_FLAGS, '--use-fake-device-for-media-stream', '--deny-permission-prompts'],
-  });
+  browser = await chromium.launch({executablePath: findChromium(), args: [...CHROMIUM_FLAGS, ...FLAGS]});
+  context = await browser.newContext({viewport: {width: 360, height: 640}});
+  context.setDefaultTimeout(FIVE_MINUTES);
+  // This keeps the window open: a new one for each spec costs seconds.
+  await context.newPage();
 });
 
 after(() => Promise.all([browser?.close(), server?.close()]));
 
 /** Runs `body` on a new page, and fails on any uncaught error or request outside the site. `prepare` gets the page before it loads. */
-export async function onPage(body, {prepare, permissions} = {}) {
+export async function onPage(body, prepare) {
   const site = server.url + SUB_PATH;
-  const context = await browser.newContext({permissions, viewport: {width: 360, height: 640}});
-  context.setDefaultTimeout(FIVE_MINUTES);
+  const page = await context.newPage();
   const faults = [];
-  context.on('request', request => request.url().startsWith(site) || faults.push(`a request for ${request.url()}`));
-  context.on('weberror', error => faults.push(error.error().message));
+  page.on('request', request => request.url().startsWith(site) || faults.push(`a request for ${request.url()}`));
+  page.on('pageerror', error => faults.push(error.message));
   try {
-    const page = await context.newPage();
     await prepare?.(page);
     await page.goto(site);
     await page.getByText('rows chosen').waitFor();
@@ -43,7 +49,8 @@ export async function onPage(body, {prepare, permissions} = {}) {
     assert.deepEqual(faults, []);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), 0, 'the page is wider than a phone');
   } finally {
-    await context.close();
+    await page.close();
+    await Promise.all([context.unrouteAll(), context.clearPermissions()]);
   }
 }
 

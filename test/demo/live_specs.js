@@ -26,6 +26,7 @@ describe('the live view', () => {
     await page.click('#live-toggle');
     await page.getByText(/^1[5-7] of 17 joints/).waitFor();
     assert.ok(await page.evaluate(bonePixels) > 2000);
+    await page.context().grantPermissions(['camera']);
     await page.click('#use-camera');
     // The fake camera shows no person.
     await page.getByText(/^\d of 17 joints/).waitFor();
@@ -35,7 +36,7 @@ describe('the live view', () => {
     assert.equal(await page.evaluate(() => globalThis.tracks[0].readyState), 'live');
     await page.click('#live-toggle');
     assert.equal(await page.evaluate(() => globalThis.tracks[0].readyState), 'ended');
-  }, {permissions: ['camera'], prepare: page => page.addInitScript(noteTracks)}));
+  }, page => page.addInitScript(noteTracks)));
 
   it('says that the camera was refused, or that a file is no picture', () => onPage(async page => {
     await page.click('#use-camera');

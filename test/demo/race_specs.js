@@ -94,9 +94,9 @@ describe('the race', () => {
     const [{custom, stock, webgl}] = (await reportOf(page, '#race')).rows;
     assert.deepEqual([custom.failure, stock.failure, webgl.check], ['no WebGPU', 'no WebGPU', 'passed']);
     assert.ok(await page.getByRole('radio', {name: 'WebGL'}).isChecked());
-  }, {prepare: page => page.addInitScript(() => delete Navigator.prototype.gpu)}));
+  }, page => page.addInitScript(() => delete Navigator.prototype.gpu)));
 
   it('tells a missing adapter from a missing API', () => onPage(async page => {
     assert.match(await textOf(page, '#notice'), /offers no adapter/);
-  }, {prepare: page => page.addInitScript(() => navigator.gpu.requestAdapter = async () => null)}));
+  }, page => page.addInitScript(() => navigator.gpu.requestAdapter = async () => null)));
 });
