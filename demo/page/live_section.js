@@ -26,12 +26,12 @@ function showSource(next) {
 
 async function runFrames({backend, isCaptured, showTime}, signal) {
   const call = openWorker(signal);
-  await call('startPose', {backend, isCaptured});
+  await call('pose.startPose', {backend, isCaptured});
   let firstMs;
   for (let times = []; ; await new Promise(requestAnimationFrame)) {
     signal.throwIfAborted();
     const watched = source;
-    const {joints, ms} = await call('findPose', {pixels: holdFrame(watched)});
+    const {joints, ms} = await call('pose.findPose', {pixels: holdFrame(watched)});
     if (firstMs !== undefined) showTime(median(times = [...times, ms].slice(-FRAMES_IN_MEDIAN)));
     firstMs ??= ms;
     if (watched === source) byId('live-status').textContent = `${showFrame(joints)} of 17 joints. First frame ${formatMs(firstMs)}.`;

@@ -10,8 +10,8 @@ function entryOf({name, format}, files, inputs, isChecked) {
   return {
     row: {group: `${format} model`, name, inputs, checkedAgainst: isChecked ? 'every output of the cpu backend' : undefined},
     runsUnchecked: true,
-    reference: async signal => isChecked ? inNewWorker('ownModelReference', {files, inputs}, signal) : undefined,
-    measure: (options, signal) => inNewWorker('measureOwnModel', {files, inputs, ...options}, signal),
+    reference: async signal => isChecked ? inNewWorker('own.ownModelReference', {files, inputs}, signal) : undefined,
+    measure: (options, signal) => inNewWorker('own.measureOwnModel', {files, inputs, ...options}, signal),
   };
 }
 
@@ -40,7 +40,7 @@ export function setUpOwnModel(adapter) {
     const reading = document.createTextNode('Reading the model…');
     byId('own-status').replaceChildren(reading);
     try {
-      offerRace(await inNewWorker('inspectOwnModel', {files}, signal), files, adapter);
+      offerRace(await inNewWorker('own.inspectOwnModel', {files}, signal), files, adapter);
     } catch (error) {
       reading.remove();
       if (!signal.aborted) byId('own-error').textContent = error.message;

@@ -11,16 +11,16 @@ function entryOf({id, referenceId, ...row}) {
     row,
     async reference(signal) {
       if (referenceId !== undefined && !references.has(referenceId)) {
-        references.set(referenceId, await inNewWorker('rowReference', {id}, signal));
+        references.set(referenceId, await inNewWorker('rows.rowReference', {id}, signal));
       }
       return references.get(referenceId);
     },
-    measure: (options, signal) => inNewWorker('measureRow', {id, ...options}, signal),
+    measure: (options, signal) => inNewWorker('rows.measureRow', {id, ...options}, signal),
   };
 }
 
 export async function setUpRace(adapter) {
-  const rows = await inNewWorker('listRows');
+  const rows = await inNewWorker('rows.listRows');
   // Models are what most people run, so they come first.
   rows.sort((a, b) => Number(b.group === 'models') - Number(a.group === 'models'));
   const chosenRows = showRowPicker(rows, count => byId('race-start').disabled = count === 0);

@@ -1,15 +1,18 @@
 /** All TF.js work happens in a worker, which answers one message at a time. The page starts a new one for each measurement. */
-import {inspectOwnModel, measureOwnModel, ownModelReference} from './own_model_tasks.js';
-import {findPose, startPose} from './pose_tasks.js';
-import {listRows, measureRow, rowReference} from './row_tasks.js';
 
-const TASKS = {listRows, rowReference, measureRow, inspectOwnModel, ownModelReference, measureOwnModel, startPose, findPose};
+/** Each is loaded only when it is called, because a race starts many workers. */
+const MODULES = {
+  rows: () => import('./row_tasks.js'),
+  own: () => import('./own_model_tasks.js'),
+  pose: () => import('./pose_tasks.js'),
+};
 
 const fail = error => postMessage({failure: String(error?.message ?? error)});
 
 onmessage = async ({data: {task, options}}) => {
   try {
-    postMessage({value: await TASKS[task](options)});
+    const [module, name] = task.split('.');
+    postMessage({value: await (await MODULES[module]())[name](options)});
   } catch (error) {
     fail(error);
   }

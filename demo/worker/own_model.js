@@ -2,15 +2,13 @@
  * Loads the user's model, of any format, as `{name, format, inputs, execute}`. `execute` takes and gives lists of tensors.
  * A graph model also has `isAsync()`, which is known once it has run.
  */
-import {loadGraphModel} from '@tensorflow/tfjs-converter';
 import * as tf from '@tensorflow/tfjs-core';
-import {loadLayersModel} from '@tensorflow/tfjs-layers';
-import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {readArtifacts} from './tfjs_files.js';
 
 const byName = (inputs, tensors) => Object.fromEntries(inputs.map(({name}, i) => [name, tensors[i]]));
 
 async function loadOnnx(file, others) {
+  const {loadOnnxModel} = await import('tfjs-backend-webgpu-custom/onnx');
   const model = await loadOnnxModel(file, {externalData: Object.fromEntries(others)}).catch(error => {
     throw new Error(error.message.replace(/the model has no folder.*/, 'it is missing. Choose it with the model, or choose their folder.'));
   });
@@ -18,6 +16,7 @@ async function loadOnnx(file, others) {
 }
 
 async function loadGraph(artifacts) {
+  const {loadGraphModel} = await import('@tensorflow/tfjs-converter');
   const model = await loadGraphModel(tf.io.fromMemory(artifacts));
   let isAsync = false;
   const execute = tensors => {
@@ -35,6 +34,7 @@ async function loadGraph(artifacts) {
 }
 
 async function loadLayers(artifacts) {
+  const {loadLayersModel} = await import('@tensorflow/tfjs-layers');
   const model = await loadLayersModel(tf.io.fromMemory(artifacts));
   return {format: 'TF.js layers', inputs: model.inputs, execute: tensors => [model.predictOnBatch(tensors)].flat()};
 }

@@ -4,7 +4,7 @@ import {capture} from 'tfjs-backend-webgpu-custom';
 import {CUSTOM} from '../../bench/backend_names.js';
 import {elapsedMs, medianMs} from '../../bench/timing.js';
 import {relativeError} from '../../test/support/frames.js';
-import {hash} from '../../test/support/inputs.js';
+import {hash} from '../../test/support/seeded.js';
 import {makeShadersCold} from './cold_shaders.js';
 import {startCpu, startEngine} from './engines.js';
 import {loadOwnModel} from './own_model.js';

@@ -1,5 +1,8 @@
 import assert from 'node:assert/strict';
+import {mkdirSync, writeFileSync} from 'node:fs';
+import {join} from 'node:path';
 import {describe, it} from 'node:test';
+import {ROOT} from '../../scripts/bundle.js';
 import {onPage, reportOf, textOf} from './browser.js';
 import {dynamicGraphJson, file, graphJson, layersJson, noisyGraphJson, onnxBytes, weights} from './model_files.js';
 
@@ -35,8 +38,13 @@ describe('a model of the user\'s', () => {
     assert.equal(await page.locator('img').count(), 0);
   }));
 
-  it('may be a layers model, and has no mark when it was not compared', () => onPage(async page => {
-    await page.setInputFiles('#own-files', [file('model.json', layersJson()), weights('weights.bin'), file('labels.json', '[]')]);
+  it('may be a layers model in a folder, and has no mark when it was not compared', () => onPage(async page => {
+    const folder = join(ROOT, 'build/test/layers_model');
+    mkdirSync(folder, {recursive: true});
+    for (const {name, buffer} of [file('model.json', layersJson()), weights('weights.bin'), file('labels.json', '[]')]) {
+      writeFileSync(join(folder, name), buffer);
+    }
+    await page.setInputFiles('#own-folder', folder);
     await page.uncheck('#own-check');
     assert.deepEqual((await race(page)).checks, ['none', 'none', 'none']);
     assert.equal(await page.locator('.check.passed').count(), 0);

@@ -1,6 +1,6 @@
 /** Runs a frame of a model, and compares its outputs. It works in Node and in a browser. */
 import * as tf from '@tensorflow/tfjs-core';
-import {randomValues} from './inputs.js';
+import {randomValues} from './seeded.js';
 
 /** A function that makes the same picture-like input each time, from a typed array. Free sides become `side`. */
 export function inputMaker(model, side = 256) {
