@@ -1,21 +1,88 @@
-/** Builds dist/: ES modules and their types. The few host kernels taken from the cpu backend are bundled in. */
-import {execFileSync} from 'node:child_process';
-import {rmSync} from 'node:fs';
-import {join} from 'node:path';
-import {build} from 'esbuild';
+/** Builds dist/: ES modules, CommonJS, script-tag bundles and types. tfjs-core and Dawn are the only packages left out of them. */
+import {mkdirSync, rmSync, writeFileSync} from 'node:fs';
+import {dirname, join} from 'node:path';
+import {gzipSync} from 'node:zlib';
+import {build} from 'rolldown';
 import {ROOT} from './bundle.js';
+import {declarationFiles} from './packaging/declarations.js';
+import {orderingImports} from './packaging/module_order.js';
+import {banner, noticesFile} from './packaging/notices.js';
+import {parseProgram} from './packaging/program.js';
+import {shrinker} from './packaging/shrink.js';
 
-rmSync(join(ROOT, 'dist'), {recursive: true, force: true});
-await build({
-  absWorkingDir: ROOT,
-  entryPoints: {'index': 'src/index.ts', 'node': 'src/node.ts', 'onnx': 'src/onnx/index.ts', 'onnx-node': 'src/node/onnx.ts'},
-  outdir: 'dist',
-  bundle: true,
-  splitting: true,
-  format: 'esm',
-  target: 'es2022',
-  external: ['@tensorflow/tfjs-core', '@bufbuild/protobuf', 'onnx-buf', 'webgpu', 'node:*'],
-  sourcemap: true,
-  logLevel: 'warning',
-});
-execFileSync(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc')], {cwd: ROOT, stdio: 'inherit'});
+const DIST = join(ROOT, 'dist');
+const INDEX = join(ROOT, 'src/index.ts');
+const ENTRIES = {'index': INDEX, 'node': 'src/node.ts', 'onnx': 'src/onnx/index.ts', 'onnx-node': 'src/node/onnx.ts'};
+const CORE = '@tensorflow/tfjs-core';
+/** Not members of `tf`, as stock's exports are, because `tf` has a `registerBackend` of its own. */
+const GLOBALS = {index: 'tfWebGPUCustom', onnx: 'tfWebGPUCustomOnnx'};
+
+function write(path, text) {
+  mkdirSync(dirname(join(DIST, path)), {recursive: true});
+  writeFileSync(join(DIST, path), text);
+}
+
+const program = parseProgram();
+const declarations = declarationFiles(program);
+const shrink = shrinker(program, Object.values(declarations).join('\n').replace(/\/\*[^]*?\*\/|^ *private .*/gm, ''));
+const compiled = new Map();
+const ORDER = '\0order';
+
+const source = {
+  name: 'source',
+  resolveId: id => id === ORDER ? id : null,
+  async load(id) {
+    if (id === ORDER) return orderingImports(program);
+    if (!id.endsWith('.ts')) return null;
+    if (!compiled.has(id)) compiled.set(id, await shrink(id));
+    const {code, map} = compiled.get(id);
+    return {code: id === INDEX ? `import ${JSON.stringify(ORDER)};${code}` : code, map, moduleType: 'js'};
+  },
+};
+
+/** Returns the chunks that it wrote. */
+async function bundle(input, output, external = []) {
+  const {output: files} = await build({
+    cwd: ROOT,
+    input,
+    external: [CORE, 'webgpu', /^node:/, ...external],
+    plugins: [source],
+    // So that the files are the same wherever node_modules really is.
+    resolve: {symlinks: false},
+    checks: {bundlerTimings: false},
+    onwarn: warning => {
+      throw new Error(warning.message);
+    },
+    output: {
+      sourcemap: true, generatedCode: {symbols: false}, comments: {legal: false}, postBanner: chunk => banner(chunk.moduleIds), ...output,
+    },
+  });
+  return files.filter(file => file.type === 'chunk');
+}
+
+function bundleScript(entry, file, external) {
+  const globals = {[CORE]: 'tf', [INDEX]: GLOBALS.index};
+  const output = {format: 'iife', name: GLOBALS[entry], globals, minify: true, comments: false, file: join(DIST, file)};
+  return bundle(ENTRIES[entry], output, external);
+}
+
+rmSync(DIST, {recursive: true, force: true});
+for (const [path, text] of Object.entries(declarations)) write(`types/${path}`, text);
+
+const modules = await bundle(ENTRIES, {format: 'esm', dir: join(DIST, 'esm')});
+write('THIRD_PARTY_NOTICES.txt', noticesFile(modules.flatMap(chunk => chunk.moduleIds)));
+
+const commonJs = await bundle(
+    ENTRIES, {format: 'cjs', dir: join(DIST, 'cjs'), entryFileNames: '[name].cjs', chunkFileNames: '[name]-[hash].cjs', strict: true});
+// In Node, `import` gets the CommonJS too, so an application that also has a `require` of it holds one backend class.
+for (const {name, exports} of commonJs.filter(chunk => chunk.isEntry)) {
+  write(`cjs/${name}.mjs`, `import entry from './${name}.cjs';\n\nexport const {${exports.join(', ')}} = entry;\n`);
+}
+
+const [main] = await bundleScript('index', 'tf-backend-webgpu-custom.min.js');
+const [onnx] = await bundleScript('onnx', 'tf-backend-webgpu-custom-onnx.min.js', [INDEX]);
+const kilobytes = data => (Buffer.byteLength(data) / 1000).toFixed(1);
+// Not on stdout, where `npm pack` prints the tarball's name.
+for (const {fileName, code} of [main, onnx]) {
+  console.error(`${fileName}: ${kilobytes(code)} KB, ${kilobytes(gzipSync(code, {level: 9}))} KB gzipped`);
+}

@@ -1,5 +1,5 @@
 /** The test suites, and their bundles for Node and for a browser. */
-import {readdirSync} from 'node:fs';
+import {readdirSync, readFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {bundle, ROOT} from './bundle.js';
 
@@ -12,12 +12,21 @@ function specFiles(platform, only) {
       .filter(file => file.endsWith('_test.js') && (only === undefined || new RegExp(only).test(file)));
 }
 
+/** Compiles the source as the build does, except that the inner members which the harness uses keep their names. */
+async function asShipped() {
+  const [{parseProgram}, {shrinker}] = await Promise.all([import('./packaging/program.js'), import('./packaging/shrink.js')]);
+  const harness = ['core_suite', 'read_back_audit', 'run_checks'].map(name => readFileSync(join(ROOT, `test/support/${name}.js`), 'utf8'));
+  const shrink = shrinker(parseProgram(), harness.join('\n'));
+  const load = async ({path}) => ({contents: (await shrink(path)).code});
+  return {name: 'as-shipped', setup: builder => builder.onLoad({filter: /\.ts$/}, load)};
+}
+
 /**
  * `suite` is 'core' for tfjs-core's specs or 'own' for the project's. Options: `flags` for TF.js, `grep` for spec
  * names, `files` for the project's spec files, and `name` for the bundle. Core's suite also takes a list of `flags`, and
  * runs once with each.
  */
-export function bundleSuite(platform, suite, {flags = {}, grep, files, name = `${suite}_${process.pid}`} = {}) {
+export async function bundleSuite(platform, suite, {flags = {}, grep, files, name = `${suite}_${process.pid}`} = {}) {
   const isWhole = grep === undefined && files === undefined;
   const options = {flags, grep, fewestSpecs: suite === 'core' && isWhole ? CORE_SPECS[platform] * [flags].flat().length : 1};
   const specs = suite === 'core' ? ['./test/support/core_suite.js'] : specFiles(platform, files);
@@ -27,5 +36,6 @@ export function bundleSuite(platform, suite, {flags = {}, grep, files, name = `$
     ...specs.map(file => `require('${file}');`),
     'runner.start();',
   ];
-  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, platform);
+  const plugins = suite === 'core' && isWhole ? [await asShipped()] : [];
+  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, platform, plugins);
 }
