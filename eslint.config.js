@@ -23,7 +23,7 @@ export default ts.config(
     {ignores: ['build/', 'dist/']},
     js.configs.recommended,
     {rules: {'eqeqeq': ['error', 'always', {null: 'ignore'}], 'prefer-const': 'error', 'max-len': ['error', {code: 140}]}},
-    {files: ['**/*.js'],
+    {files: ['**/*.{js,cjs,mjs}'],
         languageOptions: {globals: {...globals.node, ...globals.browser, GPUBufferUsage: 'readonly', GPUMapMode: 'readonly'}}},
     {files: ['test/**/*.js'], languageOptions: {globals: globals.jasmine}},
     {

@@ -1,4 +1,4 @@
-/** npm test: lint, the type check, the build, and every suite in Node and in Chromium. Several run at a time. */
+/** npm test: lint, the type check, the build, every suite in Node and in Chromium, and the package's tests. */
 import {spawn} from 'node:child_process';
 import {rmSync} from 'node:fs';
 import {availableParallelism} from 'node:os';
@@ -8,6 +8,7 @@ import {expectsDeno} from './deno.js';
 import {lavapipeEnvironment} from './lavapipe.js';
 
 const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
+const onPackage = name => ['--test-reporter=spec', `test/package/${name}_test.js`];
 const BOTH_FLAG_SETS = ['--flags', JSON.stringify([{WEBGPU_CPU_FORWARD: false}, {}])];
 
 const lavapipe = lavapipeEnvironment();
@@ -24,11 +25,14 @@ const JOBS = {
   'ONNX': suite('node', 'own', '--files', 'test/onnx/'),
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
+  'the package, installed outside the checkout': onPackage('install'),
   'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test|device_loss'),
   'the benchmark page in Chromium': ['test/demo/main.js'],
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
+  'the examples of other libraries': onPackage('examples'),
+  'the manual\'s samples': onPackage('samples'),
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
-  'type check and build': ['scripts/build.js'],
+  'type check': ['node_modules/typescript/bin/tsc', '--noEmit', '--emitDeclarationOnly', 'false'],
 };
 
 function run(name, args) {
@@ -40,7 +44,7 @@ function run(name, args) {
   for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);
   return new Promise(resolve => child.on('close', status => {
     // What another adapter lacks, lavapipe runs.
-    const isNews = line => /\d+ passed|Executed \d+/.test(line) || (lavapipe === undefined && line.startsWith('not run:'));
+    const isNews = line => /\d+ passed|Executed \d+|ℹ pass|gzipped/.test(line) || (lavapipe === undefined && line.startsWith('not run:'));
     const summary = output.split('\n').filter(isNews).map(line => `\n    ${line}`).join('');
     console.log(`${status === 0 ? 'passed' : `${output}\nFAILED`}: ${name} (${Math.round((Date.now() - start) / 1000)} s)${summary}`);
     resolve(status === 0);
@@ -49,7 +53,8 @@ function run(name, args) {
 
 rmSync(SHADERS, {recursive: true, force: true});
 const waiting = Object.entries(JOBS);
-const failed = [];
+// First, because several jobs use it.
+const failed = await run('build', ['scripts/build.js']) ? [] : ['build'];
 // A job often waits on another thread or process, so two cores have room for three.
 await Promise.all(Array.from({length: Math.max(3, availableParallelism() >> 1)}, async () => {
   for (let job = waiting.shift(); job !== undefined; job = waiting.shift()) {

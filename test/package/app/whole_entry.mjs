@@ -1,0 +1,1 @@
+export * from 'tfjs-backend-webgpu-custom';
