@@ -1,27 +1,10 @@
-/** A node as its operator sees it, and what an operator makes of it. */
-import type {Tensor} from '@tensorflow/tfjs-core';
+/** A node as its operator sees it. */
 import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto} from 'onnx-buf';
 import {check} from './errors';
 import type {ModelFile} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {isNamed, nameOfNode} from './node_order';
 import type {Value} from './value';
-
-/** An optional input that the node leaves out is undefined. */
-export type Run = (...inputs: Value[]) => Value|Value[];
-
-/** Keeps a tensor for as long as the `Run` that is being made. */
-export type Hold = (tensor: Tensor) => Tensor;
-
-/** An operator that first rearranges its weights: once at load if they are constant, and otherwise in every run. */
-export interface WithWeights {
-  /** Their positions among the inputs. `Run` gets the other inputs, in their order. */
-  readonly weights: readonly number[];
-  prepare(hold: Hold, ...weights: Value[]): Run;
-}
-
-export type Operator = (node: GraphNode) => Run|WithWeights;
-export type Operators = Readonly<Record<string, Operator>>;
 
 interface AttributeTypes {
   [Kind.FLOAT]: number;

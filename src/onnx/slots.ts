@@ -1,7 +1,7 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
 import {type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
-import type {Run} from './graph_node';
+import type {Run} from './operator';
 import type {Value} from './value';
 
 /** The slot of an input or output that a node leaves out. */

@@ -14,7 +14,7 @@ const TYPES = {
 };
 
 export const typeCode = type => TYPES[type][0];
-export const dtypeOf = type => type === 'bool' ? type : type.includes('int') ? 'int32' : 'float32';
+const dtypeOf = type => type === 'bool' ? type : type.includes('int') ? 'int32' : 'float32';
 
 /** Tensors are described as {type, shape, values}. */
 export const data = (type, values, shape = [values.length]) => ({type, shape, values: Array.from(values)});
@@ -30,7 +30,7 @@ function typedArrayOf({type, values}) {
 }
 
 /** `fields` replaces fields of the TensorProto. */
-export function tensorProto(name, tensor) {
+function tensorProto(name, tensor) {
   const rawData = new Uint8Array(typedArrayOf(tensor).buffer);
   return {name, dataType: typeCode(tensor.type), dims: tensor.shape.map(BigInt), rawData, ...tensor.fields};
 }

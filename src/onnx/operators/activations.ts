@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {check} from '../errors';
 import {BOOL} from '../file/element_types';
-import type {Operator, Operators} from '../graph_node';
+import type {Operator, Operators} from '../operator';
 import {withRank} from '../rearrange';
 import type {Value} from '../value';
 import {elementwise, scalarLike} from './elementwise';

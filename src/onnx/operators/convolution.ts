@@ -2,7 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import type {GraphNode, Hold, Operator, Operators, Run} from '../graph_node';
+import type {GraphNode} from '../graph_node';
+import type {Hold, Operator, Operators, Run} from '../operator';
 import {padOrCrop, reshape, transpose} from '../rearrange';
 import {type Shape, Value} from '../value';
 import {convolverFor} from './convolvers';

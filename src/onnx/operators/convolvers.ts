@@ -1,7 +1,7 @@
 /** Convolves a channels-last tensor on the kernel that suits its filter. */
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../index';
-import type {Hold} from '../graph_node';
+import type {Hold} from '../operator';
 import {allOnes, covered, type Kernel, type Window} from './windows';
 
 export type Convolver = (x: tf.Tensor, window: Window) => tf.Tensor;

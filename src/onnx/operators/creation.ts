@@ -1,24 +1,14 @@
 /** Operators that make values from attributes and shapes. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
-import {check, shapeText} from '../errors';
+import {check} from '../errors';
 import {elementType, FLOAT, INT64} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
-import type {GraphNode, Operators, Run} from '../graph_node';
-import {integers, staysOnHost, tabulate} from '../host';
-import {assertFitsInt32, type DType, MOST_HOST_ELEMENTS, type Shape, Value} from '../value';
+import type {GraphNode} from '../graph_node';
+import {integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
+import type {Operators, Run} from '../operator';
+import {assertFitsInt32, Value} from '../value';
 import {scalarLike} from './elementwise';
-
-export function sizesIn(value: Value): Shape {
-  const sizes = value.numbers();
-  check(sizes.every(size => Number.isInteger(size) && size >= 0), () => `${shapeText(sizes)} is not a list of sizes`);
-  return sizes;
-}
-
-export function listOf(numbers: readonly number[], dtype: DType): Value {
-  const value = Value.onHost(numbers, [numbers.length], dtype);
-  return numbers.length <= MOST_HOST_ELEMENTS ? value : Value.of(value.tensor());
-}
 
 function constant(node: GraphNode): Run {
   const proto = node.tensor('value');

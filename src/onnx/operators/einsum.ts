@@ -2,7 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {type Operator, required} from '../graph_node';
+import {required} from '../graph_node';
+import type {Operator} from '../operator';
 import {reshape, sliceAxis, transpose, withoutAxes} from '../rearrange';
 import type {Value} from '../value';
 import {elementwise} from './elementwise';

@@ -2,8 +2,9 @@
 import {NORMALIZED_CONV} from '../batch_norm_folding';
 import {check, someOf} from '../errors';
 import {isDefaultDomain, type ModelFile} from '../file/decode';
-import type {GraphNode, Operator, Run, WithWeights} from '../graph_node';
+import type {GraphNode} from '../graph_node';
 import {nameOfNode} from '../node_order';
+import type {Operator, Run, WithWeights} from '../operator';
 import {ACTIVATIONS} from './activations';
 import {ARITHMETIC} from './arithmetic';
 import {CONVOLUTIONS, normalizedConv} from './convolution';

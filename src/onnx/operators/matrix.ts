@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import type {Operators} from '../graph_node';
+import type {Operators} from '../operator';
 import {broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
 import {type Shape, Value} from '../value';
 import {elementwise, fromFloats} from './elementwise';

@@ -2,7 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {check} from '../errors';
-import {type GraphNode, type Operators, required} from '../graph_node';
+import {type GraphNode, required} from '../graph_node';
+import type {Operators} from '../operator';
 import {padOrCrop, sliceAxis, withRank} from '../rearrange';
 import {Value} from '../value';
 import {elementwise} from './elementwise';

@@ -1,10 +1,11 @@
 /** Pad, in every mode. */
 import {clamp, range} from '../../arithmetic';
 import {check} from '../errors';
-import {type Operator, required} from '../graph_node';
+import {required} from '../graph_node';
+import {listOf} from '../host';
+import type {Operator} from '../operator';
 import {gather, padOrCrop} from '../rearrange';
 import {assertFitsInt32, checkedAxes, type Value} from '../value';
-import {listOf} from './creation';
 
 function modulo(index: number, period: number): number {
   return (index % period + period) % period;

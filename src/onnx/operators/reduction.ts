@@ -2,8 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {type ElementType, limitsOf} from '../file/element_types';
-import type {Operator, Operators} from '../graph_node';
 import {elementAt, tabulate} from '../host';
+import type {Operator, Operators} from '../operator';
 import {withoutAxes} from '../rearrange';
 import {Value} from '../value';
 import {absolute, divide, scalarLike, throughFloats} from './elementwise';

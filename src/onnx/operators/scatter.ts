@@ -2,8 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, sameNumbers, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import type {Operator} from '../graph_node';
 import {staysOnHost} from '../host';
+import type {Operator} from '../operator';
 import {type Shape, Value} from '../value';
 import {fromStart} from './indexing';
 

@@ -1,10 +1,11 @@
 /** Operators that only rearrange elements. */
 import {ceilDiv, clamp, product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {type GraphNode, type Operators, required, type Run} from '../graph_node';
+import {type GraphNode, required} from '../graph_node';
+import {sizesIn} from '../host';
+import type {Operators, Run} from '../operator';
 import {broadcastShape, broadcastTo, concat, reshape, slice, sliceAxis, tile, transpose, withoutAxes} from '../rearrange';
 import {checkedAxes, type Shape, type Value} from '../value';
-import {sizesIn} from './creation';
 
 function resolvedShape(x: Value, requested: Shape, allowsZero: boolean): Shape {
   const sizes = requested.map((size, axis) => size === 0 && !allowsZero ? x.shape[axis] : size);
