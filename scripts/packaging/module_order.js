@@ -1,15 +1,21 @@
 /** gzip looks back only 32 KiB, so a bundle is 3% smaller with like modules together than in the order of their imports. */
-import {relative, sep} from 'node:path';
 import ts from 'typescript';
-import {ROOT} from '../bundle.js';
 
-const LAYERS = ['wgsl', 'shader_preprocessor', 'programs', 'tuning', 'runtime', 'graph', 'backend', 'capture', 'kernels'];
+const CPU_BACKEND = '@tensorflow/tfjs-backend-cpu/';
+/** Paths in src/, or the cpu backend. A module goes with the first group that it matches. */
+const GROUPS = [
+  'wgsl', 'shader_preprocessor', 'programs/custom/', 'programs/(reduce|arg_|custom_reducer|statistics|lane|scan)',
+  'programs/(top_k|fft|scatter|search|multinomial|transposing)', 'programs/(gemm|half)', 'programs/(depthwise|filter|window|pool|channel)',
+  'programs', 'tuning', 'runtime', 'graph', 'backend', 'capture', CPU_BACKEND, 'kernels',
+];
 
-/** Imports that put the cpu backend's kernels first, and then the source, layer by layer. */
+/** Imports of the browser entry's modules, in that order. */
 export function orderingImports(program) {
-  const filesOf = layer => program.getRootFileNames().filter(path => relative(ROOT, path).split(sep)[1].replace('.ts', '') === layer);
-  const own = LAYERS.flatMap(layer => filesOf(layer).sort());
+  const {rootDir} = program.getCompilerOptions();
+  const own = [...program.getRootFileNames()].sort();
   const fromCpu = own.flatMap(path => ts.preProcessFile(program.getSourceFile(path).text).importedFiles)
-      .map(({fileName}) => fileName).filter(name => name.startsWith('@tensorflow/tfjs-backend-cpu/'));
-  return [...fromCpu.sort(), ...own].map(name => `import ${JSON.stringify(name)};`).join('\n');
+      .map(({fileName}) => fileName).filter(name => name.startsWith(CPU_BACKEND)).sort();
+  const modulesOf = group =>
+    group === CPU_BACKEND ? fromCpu : own.filter(path => new RegExp(`^/${group}`).test(path.slice(rootDir.length)));
+  return GROUPS.flatMap(modulesOf).map(name => `import ${JSON.stringify(name)};`).join('\n');
 }
