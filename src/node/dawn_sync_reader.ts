@@ -59,25 +59,22 @@ export class DawnSyncReader implements SyncReader {
   private constructor(private readonly polls: readonly Poll[]) {}
 
   read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void {
-    // Each poll schedules its successor, and only the last of each line is owed to Dawn.
-    const owed = new Map<Poll|null, Poll>();
-    let running: Poll|null = null;
+    // Each poll schedules its successor. Dawn rejects promises through callbacks that look the same, so each must run once.
+    const owed: Poll[] = [];
     const stop = watchPolls(poll => {
-      owed.set(running, poll);
+      owed.push(poll);
       return true;
     });
     try {
       // A failure shows in mapState below.
       staging.mapAsync(GPUMapMode.READ, 0, bytes).catch(() => undefined);
-      const polls = owed.size > 0 ? [...owed.values()] : this.polls;
-      owed.clear();
       const deadline = Date.now() + TIMEOUT_MS;
       do {
-        for (running of polls) running();
-      } while (polls.length > 0 && staging.mapState === 'pending' && Date.now() < deadline);
+        for (const poll of owed.length > 0 ? owed.splice(0) : this.polls) poll();
+      } while (owed.length + this.polls.length > 0 && staging.mapState === 'pending' && Date.now() < deadline);
     } finally {
       stop();
-      for (const poll of owed.values()) setImmediate(poll);
+      for (const poll of owed) setImmediate(poll);
     }
     if (staging.mapState !== 'mapped') return;
     use(staging.getMappedRange(0, bytes));
