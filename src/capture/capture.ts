@@ -58,7 +58,7 @@ export function capture<Inputs extends Tensor[], Result extends TensorContainer|
       return tidy(() => fn(...inputs) as TensorContainer) as Result;
     }
     const known = recordings.get(key);
-    if (known !== undefined && (known.runtime !== backend.graph.runtime || known.mayBeStale)) forget(key);
+    if (known !== undefined && (known.runtime !== backend.graph.runtime || known.mayBeStale || known.hasFailedConstant)) forget(key);
     const recording = recordings.get(key) ?? withoutEviction(() => record(backend, fn as unknown as Traceable, inputs));
     recordings.delete(key);
     recordings.set(key, recording);

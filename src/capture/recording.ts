@@ -61,6 +61,14 @@ export class Recording {
     return false;
   }
 
+  /** Every replay would fail, whereas the function may by now use a reloaded model, or make a lost f16 copy again. */
+  get hasFailedConstant(): boolean {
+    for (const {host, buffer} of this.work.constants.values()) {
+      if (host === null && buffer?.hasFailed) return true;
+    }
+    return false;
+  }
+
   /** Why a replay of this would not do what `other` did, or null. */
   differenceFrom({work: other}: Recording): string|null {
     const {work} = this;
@@ -111,6 +119,8 @@ export class Recording {
   }
 
   dispose(): void {
-    for (const value of this.work.constants.values()) this.backend.graph.releaseFromCapture(value);
+    const {graph} = this.backend;
+    for (const value of this.work.constants.values()) graph.releaseFromCapture(value);
+    graph.runtime.pool.trimAfterDisposal();
   }
 }

@@ -16,7 +16,9 @@ export interface WebGPUMemoryInfo extends Partial<MemoryInfo> {
 }
 
 export function memoryOf(graph: Graph): WebGPUMemoryInfo {
-  const {bytesInUse, bytesPooled} = graph.runtime.pool;
+  const {pool} = graph.runtime;
+  const {bytesInUse} = pool;
+  const bytesPooled = pool.bytesPooled + pool.bytesReturned;
   return {
     unreliable: false,
     numBytesInGPU: bytesInUse,

@@ -52,6 +52,7 @@ export class Reader {
       for (const {reject} of requests) reject(error);
     }
     for (const {value} of requests) graph.release(value);
+    graph.runtime.pool.trimAfterDisposal();
   }
 }
 

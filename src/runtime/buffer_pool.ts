@@ -4,6 +4,7 @@ import {Allocator} from './allocator';
 import {DeviceBuffer, type Ownership} from './device_buffer';
 import {OldestFirst} from './oldest_first';
 import {ALWAYS_POOLED_BYTES, PERIOD_MS, PoolAllowance} from './pool_allowance';
+import {PoolRegret} from './pool_regret';
 
 const SMALLEST_CLASS = 256;
 const CLASSES_PER_DOUBLING = 8;
@@ -26,6 +27,7 @@ export class BufferPool {
   bytesPooled = 0;
   readonly allocator: Allocator;
   private readonly allowance = new PoolAllowance();
+  private readonly regret = new PoolRegret();
   /** Counts releases. No unsubmitted work uses a buffer that has been free since `submittedAt`. */
   private clock = 0;
   private submittedAt = 0;
@@ -44,12 +46,17 @@ export class BufferPool {
     this.allocator = new Allocator(device, {onShortage: () => this.makeRoom(), onFailure: (buffer, cause) => this.fail(buffer, cause)});
   }
 
+  /** Of lent buffers whose tensors are gone. They last until the next trim, as the application may be about to submit a use. */
+  get bytesReturned(): number {
+    return this.returned.reduce((sum, buffer) => buffer.failure === null ? sum + buffer.bytes : sum, 0);
+  }
+
   acquire(bytes: number): DeviceBuffer {
     let size = sizeClass(bytes);
     // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
     if (size >= this.maxBytes) size = roundUp(bytes, 16);
     const buffer = this.free.get(size)?.pop();
-    if (buffer === undefined) return this.create(size, 'pooled');
+    if (buffer === undefined) return this.grow(size, bytes);
     this.bytesPooled -= size;
     this.use(size);
     buffer.references = 1;
@@ -98,19 +105,24 @@ export class BufferPool {
       this.wasVacated = true;
       this.allowance.reset(0);
     }
-    if (this.bytesPooled > this.allowance.bytes) this.shrinkTo(this.allowance.bytes * 0.75);
+    const {allowance, regret} = this;
+    if (this.bytesPooled > allowance.bytes + regret.bytes) {
+      for (const buffer of this.shrinkTo(allowance.bytes * 0.75 + regret.bytes)) regret.noteDropped(buffer);
+    }
     if (this.timer === null) this.startPeriod();
   }
 
   /** There may be no more work to trim after. Every disposal comes here, so it does nothing while the timer will do. */
   trimAfterDisposal(): void {
     if (this.bytesPooled > ALWAYS_POOLED_BYTES && (this.timer === null || this.bytesInUse === 0)) this.trim();
+    else if (this.returned.length > 0 && this.timer === null) this.startPeriod();
   }
 
   /** Empties the pool: at once, and of what queued work still needs as soon as that is submitted. */
   makeRoom(): void {
     this.noteWhatIsSubmitted();
     this.shrinkTo(0);
+    this.regret.reset();
     this.isShort = !this.user.isSubmitted();
     this.user.onShortage();
   }
@@ -132,21 +144,33 @@ export class BufferPool {
     this.timer = setTimeout(() => {
       this.timer = null;
       // A slow frame is not idleness.
-      if (this.clock !== start || !this.user.isAwaitingGpu()) this.allowance.endPeriod(this.bytesInUse);
+      if (this.clock !== start || !this.user.isAwaitingGpu()) {
+        this.allowance.endPeriod(this.bytesInUse);
+        this.regret.endPeriod(this.clock, this.bytesInUse, this.freeBuffers());
+      }
       this.trim();
+      if (this.timer === null && this.regret.needsTimer) this.startPeriod();
       if (this.clock === start && this.bytesPooled <= ALWAYS_POOLED_BYTES) this.wasVacated = false;
     }, PERIOD_MS);
     // It must not keep Node alive. A browser's timer is a number.
     (this.timer as {unref?: () => void}).unref?.();
   }
 
-  private shrinkTo(bytes: number): void {
-    for (const buffer of [...this.free.values()].flatMap(free => free.items).sort((a, b) => a.lastUse - b.lastUse)) {
+  private freeBuffers(): DeviceBuffer[] {
+    return [...this.free.values()].flatMap(free => free.items);
+  }
+
+  /** Returns the buffers that it destroys. */
+  private shrinkTo(bytes: number): DeviceBuffer[] {
+    const dropped: DeviceBuffer[] = [];
+    for (const buffer of this.freeBuffers().sort((a, b) => a.lastUse - b.lastUse)) {
       if (this.bytesPooled <= bytes || buffer.lastUse > this.submittedAt) break;
       this.bytesPooled -= buffer.bytes;
       this.destroy(buffer);
+      dropped.push(buffer);
     }
     for (const free of this.free.values()) this.dropDestroyed(free);
+    return dropped;
   }
 
   private dropDestroyed(free: OldestFirst<DeviceBuffer>): void {
@@ -176,6 +200,13 @@ export class BufferPool {
   private use(bytes: number): void {
     this.bytesInUse += bytes;
     if (this.bytesInUse > this.allowance.peak) this.allowance.peak = this.bytesInUse;
+  }
+
+  private grow(size: number, bytesAsked: number): DeviceBuffer {
+    const buffer = this.create(size, 'pooled');
+    buffer.bytesAsked = bytesAsked;
+    this.regret.noteCreated(buffer);
+    return buffer;
   }
 
   private create(size: number, ownership: Ownership): DeviceBuffer {

@@ -10,6 +10,8 @@ export class DeviceBuffer {
   readonly id = ++lastId;
   references = 1;
   lastUse = 0;
+  /** What it was made for, before rounding. */
+  bytesAsked = 0;
   /** What its contents depend on that has not passed yet, as of the work submitted so far. */
   checks: readonly Check[] = NO_CHECKS;
   /** Set until the device has said whether it had the memory. Never rejects. */
@@ -42,7 +44,7 @@ export class DeviceBuffer {
   }
 
   get hasFailed(): boolean {
-    return this.failure !== null || this.checks.some(check => check.state === 'failed');
+    return this.failure !== null || (this.checks.length > 0 && this.checks.some(check => check.state === 'failed'));
   }
 
   /** `checks` may be those that it had when a read began. */

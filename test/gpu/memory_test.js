@@ -55,6 +55,56 @@ describeOnFreshBackends('memory', {}, () => {
     expect(meter.bytes).toBeLessThan(17 * MIB);
   });
 
+  const buffersMadeBy = work => {
+    const {runtime} = tf.backend().graph;
+    const before = runtime.counters.buffersCreated;
+    work();
+    return runtime.counters.buffersCreated - before;
+  };
+
+  for (const [kind, pauseMs, frame] of [
+    ['a frame every 3 seconds', 3000, () => tf.dispose([uploaded(9 * MIB), uploaded(9 * MIB)])],
+    ['a frame every 20 seconds', 20000, () => tf.dispose([uploaded(9 * MIB), uploaded(9 * MIB)])],
+    ['many sizes in turn', 500, () => [4, 3.75, 3.5, 3.25, 3, 2.75, 2.5].forEach(size => uploaded(size * MIB).dispose())],
+  ]) {
+    it(`is kept for ${kind}, and given back afterwards`, () => {
+      jasmine.clock().withMock(() => {
+        const made = Array.from({length: 8}, () => buffersMadeBy(() => {
+          frame();
+          jasmine.clock().tick(pauseMs);
+        }));
+        expect(made.slice(3)).toEqual([0, 0, 0, 0, 0]);
+        jasmine.clock().tick(32000);
+      });
+      expect(meter.bytes).toBeLessThan(17 * MIB);
+    });
+  }
+
+  it('is given back by a tensor that was disposed during its read', async () => {
+    const x = uploaded(17 * MIB, 1);
+    const reading = x.data();
+    x.dispose();
+    expect((await reading)[7]).toBe(1);
+    expect(allocated()).toBe(0);
+  });
+
+  it('is given back by a disposed capture and by dataToGPU, with no more work to follow', () => {
+    jasmine.clock().withMock(() => {
+      const x = uploaded(MIB);
+      x.dataToGPU().tensorRef.dispose();
+      expect(allocated()).toBe(meter.bytes);
+      jasmine.clock().tick(2000);
+      expect(meter.bytes).toBe(MIB);
+      const weights = uploaded(17 * MIB);
+      const step = capture(() => weights);
+      tf.dispose([step(), weights]);
+      jasmine.clock().tick(8000);
+      step.dispose();
+      jasmine.clock().tick(8000);
+      expect(meter.bytes).toBeLessThan(17 * MIB);
+    });
+  });
+
   it('is reported as in use, pooled and pinned by captures', () => {
     const [weights, x] = [uploaded(MIB, 2), uploaded(MIB, 3)];
     const step = capture(input => input.mul(weights));
