@@ -76,14 +76,14 @@ function openDevice(adapterOptions: GPURequestAdapterOptions): Promise<DeviceCon
   const options: GPURequestAdapterOptions = {powerPreference, ...adapterOptions};
   const defaultLimits = flag('WEBGPU_CUSTOM_DEFAULT_LIMITS');
   const key = `${JSON.stringify(options)},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
-  let opening = devices.get(key);
-  if (opening === undefined) {
-    opening = platform.requestAdapter(options).then(adapter => requestDevice(adapter, defaultLimits))
-        .then(device => contextOf(device, false));
-    devices.set(key, opening);
-    const forget = (): void => void devices.delete(key);
-    opening.then(({device}) => LossWatch.of(device).listeners.add(forget), forget);
-  }
+  // A read can fail, and the application start a new backend, before the loss is announced.
+  const shared = devices.get(key)?.then(async context => await LossWatch.isLost(context.device) ? openDevice(adapterOptions) : context);
+  if (shared !== undefined) return shared;
+  const opening =
+      platform.requestAdapter(options).then(adapter => requestDevice(adapter, defaultLimits)).then(device => contextOf(device, false));
+  devices.set(key, opening);
+  const forget = (): void => void devices.delete(key);
+  opening.then(({device}) => LossWatch.of(device).info === null ? LossWatch.of(device).listeners.add(forget) : forget(), forget);
   return opening;
 }
 

@@ -43,15 +43,22 @@ export class Allocator {
     const buffers = [...this.unconfirmed];
     if (buffers.length === 0) return;
     if (areValid(buffers)) return buffers.forEach(buffer => this.settle(buffer));
-    // The device does not answer at all, which says nothing about the buffers.
-    if (!areValid([])) return;
-    const invalid = buffers.filter(buffer => !areValid([buffer]));
-    for (const buffer of buffers) this.settle(buffer);
+    const invalid: DeviceBuffer[] = [];
+    for (const buffer of buffers) {
+      if (!areValid([buffer])) {
+        // Asking takes memory too, and a question that fails by itself says nothing about the buffer.
+        if (!areValid([])) break;
+        if (!areValid([buffer])) invalid.push(buffer);
+      }
+      this.settle(buffer);
+    }
     this.events.onShortage();
     for (const buffer of invalid) {
       const retries = !buffer.isTouched;
       if (retries) void this.allocate(buffer);
-      if (!retries || !areValid([buffer])) this.events.onFailure(buffer, outOfMemory(buffer.bytes, null));
+      if (retries && areValid([buffer])) continue;
+      if (retries) buffer.gpuBuffer.destroy();
+      this.events.onFailure(buffer, outOfMemory(buffer.bytes, null));
     }
   }
 

@@ -1,5 +1,5 @@
 /** Bind groups by layout and buffers. Making one costs four times as much as encoding a dispatch. */
-import type {Check} from './checks';
+import {catchGpuErrors, type Check} from './checks';
 import type {DeviceBuffer} from './device_buffer';
 import type {Layout} from './pipeline_cache';
 import type {Step} from './plan';
@@ -31,7 +31,7 @@ export class BindGroupCache {
   private readonly buckets = new Map<number, Binding>();
   private count = 0;
   /** By binding. With these in place of buffers that have no memory, a dispatch still computes its other outputs. */
-  private readonly standIns: GPUBuffer[] = [];
+  private readonly standIns = new Map<number, GPUBuffer>();
 
   constructor(private readonly device: GPUDevice, private readonly arena: UniformArena) {}
 
@@ -77,6 +77,12 @@ export class BindGroupCache {
   }
 
   private standIn(index: number): GPUBufferBinding {
-    return {buffer: this.standIns[index] ??= this.device.createBuffer({size: STAND_IN_BYTES, usage: GPUBufferUsage.STORAGE})};
+    const {device, standIns} = this;
+    if (!standIns.has(index)) {
+      // It is made when memory is short, and one that failed must not spoil later dispatches.
+      void catchGpuErrors(device, () => standIns.set(index, device.createBuffer({size: STAND_IN_BYTES, usage: GPUBufferUsage.STORAGE})))
+          .then(error => error !== null && standIns.delete(index));
+    }
+    return {buffer: standIns.get(index) as GPUBuffer};
   }
 }

@@ -28,6 +28,12 @@ export class LossWatch {
     return watch;
   }
 
+  /** Whether the device is lost, after a round trip to it that lets the news arrive. It is quicker than `catchUp`, and less sure. */
+  static async isLost(device: GPUDevice): Promise<boolean> {
+    await device.queue.onSubmittedWorkDone().catch(() => undefined);
+    return LossWatch.of(device).info !== null;
+  }
+
   /** Resolves once a loss that has already happened is known. */
   catchUp(): Promise<void> {
     if (this.info !== null) return Promise.resolve();

@@ -11,6 +11,9 @@ export class Lifetime {
   constructor(device: GPUDevice, private readonly onEnd: (cause: string) => void) {
     this.watch = LossWatch.of(device);
     this.watch.listeners.add(this.lose);
+    // The device may be lost between its opening and now. The owner sets `onLoss` once this returns.
+    const {info} = this.watch;
+    if (info !== null) queueMicrotask(() => this.hasEnded || this.lose(info));
   }
 
   get hasEnded(): boolean {

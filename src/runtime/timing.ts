@@ -1,4 +1,6 @@
 /** Times each dispatch with timestamp queries. */
+import {outOfMemory} from './allocator';
+import {catchGpuErrors} from './checks';
 import {LossWatch} from './device_loss';
 import type {Step} from './plan';
 
@@ -42,13 +44,19 @@ export class Stopwatch {
     if (sets.length === 0) return dispatches.map(step => ({step, ms: NaN}));
     const setBytes = DISPATCHES_PER_SET * 16;
     const size = sets.length * setBytes;
-    const resolved = device.createBuffer({size, usage: GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC});
-    const staging = device.createBuffer({size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST});
-    const encoder = device.createCommandEncoder();
-    sets.forEach((set, i) => encoder.resolveQuerySet(set, 0, set.count, resolved, i * setBytes));
-    encoder.copyBufferToBuffer(resolved, 0, staging, 0, size);
-    device.queue.submit([encoder.finish()]);
+    let resolved!: GPUBuffer;
+    let staging!: GPUBuffer;
+    const failure = await catchGpuErrors(device, () => {
+      resolved = device.createBuffer({size, usage: GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC});
+      staging = device.createBuffer({size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST});
+      const encoder = device.createCommandEncoder();
+      sets.forEach((set, i) => encoder.resolveQuerySet(set, 0, set.count, resolved, i * setBytes));
+      encoder.copyBufferToBuffer(resolved, 0, staging, 0, size);
+      device.queue.submit([encoder.finish()]);
+    });
     try {
+      // A dropped command buffer would leave every time zero.
+      if (failure !== null) throw new Error(`WebGPU could not read the times: ${outOfMemory(size, failure)}`);
       await staging.mapAsync(GPUMapMode.READ);
       const stamps = new BigInt64Array(staging.getMappedRange());
       return dispatches.map((step, i) => ({step, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));

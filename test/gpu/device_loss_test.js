@@ -12,8 +12,10 @@ function lose() {
   return told;
 }
 
-// The options give these specs a device that no others share.
-describeOnFreshBackends('device loss', {adapterOptions: {powerPreference: 'low-power', forceFallbackAdapter: false}}, () => {
+// They give these specs a device that no others share.
+const OPTIONS = {adapterOptions: {powerPreference: 'low-power', forceFallbackAdapter: false}};
+
+describeOnFreshBackends('device loss', OPTIONS, () => {
   it('rejects pending and later reads with the reason, and dataSync throws', () => expectingGpuErrors(async () => {
     const x = uploaded(MIB, 1);
     x.dataSync();
@@ -61,6 +63,26 @@ describeOnFreshBackends('device loss', {adapterOptions: {powerPreference: 'low-p
     expect(told).toEqual(['destroyed', 'destroyed']);
     step.dispose();
   }));
+
+  it('does not stay in a captured function that was called before its weights were reloaded', () => expectingGpuErrors(async () => {
+    let weights = uploaded(MIB, 1);
+    const step = capture(() => weights.slice(0, 2).neg());
+    await lose();
+    await tf.backend().recover();
+    await expectAsync(step().data()).toBeRejectedWithError(LOST);
+    weights = uploaded(MIB, 5);
+    assertValues(await step().data(), [-5, -5]);
+    step.dispose();
+  }));
+
+  it('is not inherited by a new backend, even before it is announced', async () => {
+    const small = tf.tensor1d([1, 2]);
+    tf.backend().device.destroy();
+    tf.removeBackend(FRESH);
+    registerBackend({name: FRESH, priority: 0, ...OPTIONS});
+    expect(await tf.setBackend(FRESH)).toBeTrue();
+    assertValues(await small.neg().data(), [-1, -2]);
+  });
 
   it('of the application\'s own device needs its successor, and recover otherwise does nothing', async () => {
     const first = tf.backend();

@@ -88,6 +88,49 @@ describeOnFreshBackends('out of memory', {}, () => {
     expect((await y.data())[7]).toBe(3);
   });
 
+  it('rejects a read that has no memory even if dataSync is waiting when that becomes known', async () => {
+    const [x, y] = [uploaded(MIB, 1), uploaded(MIB / 4, 2)];
+    await y.data();
+    meter.refuses = ({size}) => size > MIB;
+    const reads = [0, 1, 2].map(() => {
+      const read = x.data();
+      tf.backend().reader.sendRequests();
+      return expectAsync(read).toBeRejectedWithError(/out of memory/);
+    });
+    expect(y.neg().dataSync()[7]).toBe(-2);
+    await Promise.all(reads);
+  });
+
+  it('does not blame a good buffer when dataSync has no memory to ask about it', () => expectingGpuErrors(async () => {
+    let questions = 0;
+    meter.refuses = ({size, usage}) => usage & GPUBufferUsage.COPY_SRC || size > MIB / 8 ? size === 4 * MIB : ++questions === 3;
+    const [bad, good] = [uploaded(4 * MIB), uploaded(MIB, 3)];
+    expect(good.dataSync()[7]).toBe(3);
+    expect(questions).toBeGreaterThan(2);
+    await expectAsync(bad.data()).toBeRejectedWithError(NO_MEMORY);
+  }));
+
+  it('keeps failures local again after it had no memory for a stand-in', () => expectingGpuErrors(async () => {
+    const x = tf.tensor1d([1, 2]);
+    refuseLarge();
+    const failed = uploaded(4 * MIB);
+    await Promise.allSettled([failed.data(), x.neg().data()]);
+    const both = () => Promise.allSettled([failed.slice(0, 2).abs().data(), x.square().data()]);
+    meter.refuses = ({usage}) => usage === GPUBufferUsage.STORAGE;
+    await both();
+    expect(meter.refusals).toBe(2);
+    meter.refuses = () => false;
+    const [bad, good] = await both();
+    expect(bad.reason.message).toMatch(NO_MEMORY);
+    expect(good.value).toEqual(Float32Array.of(1, 4));
+  }));
+
+  it('fails tf.time rather than report no time', async () => {
+    const x = tf.tensor1d([1, 2]);
+    meter.refuses = ({usage}) => usage & GPUBufferUsage.QUERY_RESOLVE;
+    await expectAsync(tf.backend().time(() => x.neg())).toBeRejectedWithError(/out of memory/);
+  });
+
   it('uploads a tensor again if it has a host copy, and a captured function goes on', () => expectingGpuErrors(async () => {
     const weights = tf.tensor1d(new Float32Array(1024).fill(2));
     const step = capture(x => x.mul(weights).sum());

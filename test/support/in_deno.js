@@ -15,6 +15,9 @@ function results() {
   const tensors = [tf.softmax(rows), tf.cumsum(rows, 1), tf.matMul(rows, rows, false, true), tf.matMul(integers, integers)];
   // Its dispatches have the same bindings and uniforms of different sizes.
   tensors.push(tf.concat(Array.from({length: 100}, (_, i) => tf.tensor([i]))));
+  // A write of no bytes crashes Deno.
+  const empty = tf.tensor([], [0, 8]);
+  tensors.push(tf.sum(empty, 0), tf.concat([empty, random([2, 8])]), tf.matMul(empty, empty, true), tf.pad(empty, [[1, 1], [0, 0]], 3));
   return Promise.all(tensors.map(tensor => tensor.data()));
 }
 
@@ -33,6 +36,18 @@ async function checkBadShader() {
   await assert.rejects(run('undeclared'), /undeclared/);
 }
 
+/** Unlike a kernel, a custom program binds an empty input. */
+async function checkEmptyInput() {
+  const program = {
+    variableNames: ['x'], outputShape: [4], workgroupSize: [4, 1, 1], dispatchLayout: {x: [0]}, dispatch: [1, 1, 1],
+    getUserCode: () => `${getMainHeaderString('index')} { setOutputAtIndex(index, f32(index + uniforms.xShape)); }`,
+  };
+  const empty = tf.tensor1d([]);
+  const result = tf.engine().makeTensorFromTensorInfo(tf.backend().runWebGPUProgram(program, [empty]));
+  assert.deepStrictEqual([...await result.data()], [0, 1, 2, 3]);
+  assert.strictEqual((await empty.dataToGPU().tensorRef.data()).length, 0);
+}
+
 async function main() {
   await tf.setBackend('cpu');
   const references = await results();
@@ -44,8 +59,9 @@ async function main() {
   const error = relativeError(await results(), references);
   if (!(error < F16_TOLERANCE)) throw new Error(`The results are off by ${error}.`);
   await checkBadShader();
+  await checkEmptyInput();
   assert.throws(() => tf.neg(random([4])).dataSync(), /await tensor\.data\(\)/);
-  console.log('3 passed in Deno: results, a bad shader and a synchronous read');
+  console.log('4 passed in Deno: results, a bad shader, an empty input and a synchronous read');
 }
 
 main();
