@@ -54,7 +54,9 @@ async function bundle(input, output, external = []) {
       throw new Error(warning.message);
     },
     output: {
-      sourcemap: true, generatedCode: {symbols: false}, comments: {legal: false}, postBanner: chunk => banner(chunk.moduleIds), ...output,
+      // The banner and the notices file stand for each source file's licence header.
+      comments: {legal: false, jsdoc: false}, postBanner: chunk => banner(chunk.moduleIds),
+      sourcemap: true, generatedCode: {symbols: false}, ...output,
     },
   });
   return files.filter(file => file.type === 'chunk');

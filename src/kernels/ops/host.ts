@@ -1,10 +1,10 @@
 /** Runs the cpu backend's kernels on operands. */
-import {MathBackendCPU} from '@tensorflow/tfjs-backend-cpu/dist/backend_cpu';
 import {type KernelConfig, type NamedAttrMap, type NamedTensorInfoMap, SparseFillEmptyRows, type TensorInfo} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend';
 import {flag} from '../../flags';
 import {type Operand, operand} from '../../graph/operand';
-import {allocateHostArray, type HostArray, type NumericArray, type ValueDType} from '../../graph/value';
+import {allocateHostArray, type NumericArray, type ValueDType} from '../../graph/value';
+import {scratchBackend} from './scratch_backend';
 
 /** Float tensors past this size are data, not shapes: on the GPU they fuse, and on the host they would be uploaded. */
 const MOST_HOST_FLOATS = 16;
@@ -21,32 +21,22 @@ export function isExactInteger(number: number): boolean {
   return Number.isInteger(number) && Math.abs(number) <= 2 ** 24;
 }
 
-/** Holds a cpu kernel's tensors for one call. The engine never sees it. */
-class ScratchBackend extends MathBackendCPU {
-  constructor() {
-    super();
-    // Otherwise its first write prints advice about tfjs-node.
-    Object.assign(this, {firstUse: false});
-  }
-}
-
 export type HostInputs = Readonly<Record<string, Operand|readonly Operand[]>>;
 
 /** Inputs that exist only on the GPU are read back, synchronously. */
 export function runOnHost(config: KernelConfig, inputs: HostInputs, attrs: unknown, backend: WebGPUCustomBackend): Operand|Operand[] {
-  const cpu = new ScratchBackend();
   const write = ({value, shape, dtype}: Operand): TensorInfo => {
     if (dtype === 'complex64') throw new Error(`${config.kernelName} does not support complex64 tensors.`);
-    return cpu.makeTensorInfo([...shape], dtype, backend.reader.readSync(value));
+    return scratchBackend.makeTensorInfo([...shape], dtype, backend.reader.readSync(value));
   };
   const read = ({dataId, shape, dtype}: TensorInfo): Operand => {
-    const values = cpu.data.get(dataId).values as HostArray;
+    const {values} = scratchBackend.data.get(dataId);
     const host = dtype === 'string' ? values : typed(values as NumericArray, dtype as ValueDType);
     return operand(backend.graph.fromHost(host, dtype as ValueDType), shape);
   };
   const entries = Object.entries(inputs).map(([key, input]) => [key, 'value' in input ? write(input) : input.map(write)] as const);
   const tensors = '0' in inputs ? entries.map(([, tensor]) => tensor) : Object.fromEntries(entries);
-  const result = config.kernelFunc({inputs: tensors as NamedTensorInfoMap, attrs: attrs as NamedAttrMap, backend: cpu});
+  const result = config.kernelFunc({inputs: tensors as NamedTensorInfoMap, attrs: attrs as NamedAttrMap, backend: scratchBackend});
   return Array.isArray(result) ? result.map(read) : read(result);
 }
 
