@@ -5,6 +5,7 @@ import {gzipSync} from 'node:zlib';
 import {build} from 'rolldown';
 import {ROOT} from './bundle.js';
 import {declarationFiles} from './packaging/declarations.js';
+import {withKernelNamesInlined} from './packaging/kernel_names.js';
 import {orderingImports} from './packaging/module_order.js';
 import {banner, noticesFile} from './packaging/notices.js';
 import {parseProgram} from './packaging/program.js';
@@ -38,6 +39,7 @@ const source = {
     const {code, map} = compiled.get(id);
     return {code: id === INDEX ? `import ${JSON.stringify(ORDER)};${code}` : code, map, moduleType: 'js'};
   },
+  transform: withKernelNamesInlined,
 };
 
 /** Returns the chunks that it wrote. */
