@@ -45,7 +45,8 @@ const BROWSER: Platform = {
           'WebGPU is not available: navigator.gpu is missing. Use a browser with WebGPU on an https or localhost page. ' +
           'In Node, import \'tfjs-backend-webgpu-custom/node\'.');
     }
-    return navigator.gpu.requestAdapter(options).then(adapter => {
+    // Chromium on Linux can answer null while its GPU process is still starting.
+    return navigator.gpu.requestAdapter(options).then(adapter => adapter ?? navigator.gpu.requestAdapter(options)).then(adapter => {
       if (adapter === null) throw new Error('WebGPU offers no adapter. Check that the browser\'s GPU acceleration is on.');
       return adapter;
     });
@@ -64,7 +65,8 @@ export function setPlatform(replacement: Platform): void {
 
 async function contextOf(device: GPUDevice, isApplications: boolean): Promise<DeviceContext> {
   const watch = LossWatch.of(device);
-  const context = {device, languageFeatures: await platform.languageFeatures(), syncReader: await platform.createSyncReader(device)};
+  const [languageFeatures, syncReader] = [await platform.languageFeatures(), await platform.createSyncReader(device)];
+  const context = {device, languageFeatures, syncReader, pollsSlowly: platform === BROWSER};
   // This is how WebGPU refuses a device when the fault is not the request's.
   if (watch.info !== null) throw new Error(`WebGPU gave no working device: ${describeLoss(watch.info)} Try again, or restart the browser.`);
   platform.onOpen?.(context, isApplications);

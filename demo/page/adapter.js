@@ -4,7 +4,9 @@ const SOFTWARE = /swiftshader|llvmpipe|lavapipe|basic render|software/i;
 async function findWebGpu() {
   if (!isSecureContext) return {missing: 'Browsers offer it only to pages from https or localhost, and this page is from neither.'};
   if (navigator.gpu === undefined) return {missing: 'This browser does not have it, or has it turned off. Try a current Chrome or Edge.'};
-  const adapter = await navigator.gpu.requestAdapter({powerPreference: 'high-performance'});
+  const request = () => navigator.gpu.requestAdapter({powerPreference: 'high-performance'});
+  // Chromium on Linux can answer null while its GPU process is still starting.
+  const adapter = await request() ?? await request();
   if (adapter === null) {
     return {missing: 'The browser has it, but offers no adapter. Its graphics acceleration may be off, or it may not accept this driver.'};
   }

@@ -26,6 +26,8 @@ export interface DeviceContext {
   readonly device: GPUDevice;
   readonly syncReader: SyncReader;
   readonly languageFeatures: ReadonlySet<string>;
+  /** Whether it learns late of finished work, unless it is asked. */
+  readonly pollsSlowly: boolean;
 }
 
 /** Dawn's description of a kind of subgroup matrix, which WebGPU's types do not have yet. */

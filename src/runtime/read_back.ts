@@ -3,7 +3,9 @@ import {ceilPowerOfTwo, range} from '../arithmetic';
 import {outOfMemory} from './allocator';
 import {catchGpuErrors} from './checks';
 import type {Commands} from './commands';
+import type {DeviceContext} from './device';
 import {LossWatch} from './device_loss';
+import {hurry} from './hurry';
 
 /** How a platform gets a buffer's bytes without returning to the event loop. */
 export interface SyncReader {
@@ -37,15 +39,15 @@ const STAMP_BYTES = 4;
 const UNREADABLE = 'WebGPU could not read a tensor';
 
 export class ReadBack {
+  private readonly device: GPUDevice;
   private readonly stamps: GPUBuffer;
   private readonly free: Staging[] = [];
   private bytesPooled = 0;
   private lastStamp = 0;
   private isDisposed = false;
 
-  constructor(
-      private readonly device: GPUDevice, private readonly commands: Commands, private readonly syncReader: SyncReader,
-      private readonly onShortage: () => void) {
+  constructor(private readonly context: DeviceContext, private readonly commands: Commands, private readonly onShortage: () => void) {
+    const device = this.device = context.device;
     this.stamps = device.createBuffer({size: STAMPS * 4, usage: GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST});
     device.queue.writeBuffer(this.stamps, 0, Uint32Array.from(range(STAMPS)));
   }
@@ -56,10 +58,12 @@ export class ReadBack {
     const staging = this.acquire(bytes, GPUBufferUsage.MAP_READ);
     let parts: ArrayBuffer[]|null = null;
     try {
-      await this.isolating(areSound, staging, () => {
+      const mapping = this.isolating(areSound, staging, () => {
         this.stage(spans, staging, false);
         return staging.buffer.mapAsync(GPUMapMode.READ, 0, bytes);
       });
+      if (this.context.pollsSlowly) void hurry(this.device, mapping);
+      await mapping;
       parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging);
       staging.buffer.unmap();
     } catch {
@@ -85,12 +89,12 @@ export class ReadBack {
   tryReadSync(spans: readonly Span[], areSound: boolean): ArrayBuffer[]|null {
     // A canvas is read page by page, and the device may be lost on the way, so the stamp is also the last word.
     const bytes = sizeOf(spans) + STAMP_BYTES;
-    const staging = this.acquire(bytes, this.syncReader.usage);
+    const staging = this.acquire(bytes, this.context.syncReader.usage);
     let parts: ArrayBuffer[]|null = null;
     try {
       this.isolating(areSound, staging, () => {
         this.stage(spans, staging, true);
-        this.syncReader.read(staging.buffer, bytes, data => {
+        this.context.syncReader.read(staging.buffer, bytes, data => {
           if (new Uint32Array(data, bytes - STAMP_BYTES, 1)[0] === staging.stamp) parts = split(data, spans, staging);
         });
       });

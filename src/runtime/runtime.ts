@@ -46,7 +46,8 @@ export class Runtime {
   private stopwatch: Stopwatch|null = null;
   private readBacks = 0;
 
-  constructor({device, syncReader, languageFeatures}: DeviceContext) {
+  constructor(context: DeviceContext) {
+    const {device, languageFeatures} = context;
     this.device = device;
     this.profile = profileOf(device, languageFeatures);
     this.pool = new BufferPool(device, this.profile.maxBindingBytes, {
@@ -55,7 +56,7 @@ export class Runtime {
       onShortage: () => this.readBack.freeStaging(),
     });
     this.commands = new Commands(device);
-    this.readBack = new ReadBack(device, this.commands, syncReader, () => this.pool.makeRoom());
+    this.readBack = new ReadBack(context, this.commands, () => this.pool.makeRoom());
     const wait = (): void => waitForGpu(this.pool.allocator, this.board, this.readBack);
     this.board = new CheckBoard(device, wait);
     this.backlog = new Backlog(device.queue, wait);

@@ -23,6 +23,10 @@ describe('in a worker whose Content-Security-Policy allows nothing', () => {
     });
   }
 
+  it('asks a second time for an adapter, which Chromium may lack at first', async () => {
+    expect(await start('startingUp')).toEqual(jasmine.objectContaining({started: true, values, warnings: ''}));
+  });
+
   for (const flags of [{}, {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}]) {
     it(`the backend starts, and dataSync and capture work, with the flags ${JSON.stringify(flags)}`, async () => {
       expect(await start('real', flags)).toEqual({started: true, backend: 'webgpu-custom', values, warnings: '', allowsEval: false});

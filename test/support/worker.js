@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-backend-cpu';
 
 const {gpu} = navigator;
+let requests = 0;
 
 function withAdapter(change) {
   return {wgslLanguageFeatures: gpu.wgslLanguageFeatures, requestAdapter: async options => change(await gpu.requestAdapter(options))};
@@ -11,6 +12,7 @@ function withAdapter(change) {
 const GPUS = {
   real: gpu,
   missing: undefined,
+  startingUp: withAdapter(adapter => requests++ === 0 ? null : adapter),
   noAdapter: withAdapter(() => null),
   refused: withAdapter(adapter => Object.assign(adapter, {requestDevice: () => Promise.reject(new Error('no more devices'))})),
   bornLost: withAdapter(adapter => ({
