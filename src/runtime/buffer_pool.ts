@@ -105,9 +105,9 @@ export class BufferPool {
       this.wasVacated = true;
       this.allowance.reset(0);
     }
-    const {allowance, regret} = this;
-    if (this.bytesPooled > allowance.bytes + regret.bytes) {
-      for (const buffer of this.shrinkTo(allowance.bytes * 0.75 + regret.bytes)) regret.noteDropped(buffer);
+    const allowed = this.allowance.bytesWith(this.regret.bytes);
+    if (this.bytesPooled > allowed) {
+      for (const buffer of this.shrinkTo(allowed * 0.75)) this.regret.noteDropped(buffer);
     }
     if (this.timer === null) this.startPeriod();
   }

@@ -12,10 +12,13 @@ export class PoolAllowance {
   peak = 0;
   private earlierPeaks: number[] = [];
   private earlierPeak = 0;
+  private highestPeak = 0;
   private growths = 0;
 
-  get bytes(): number {
-    return Math.max(ALWAYS_POOLED_BYTES, POOLED_PER_PEAK * Math.max(this.peak, this.earlierPeak));
+  /** `extra` counts only as far as some earlier peak would have allowed it, so a loop over many sizes hoards nothing. */
+  bytesWith(extra: number): number {
+    const allowedAt = (peak: number): number => Math.max(ALWAYS_POOLED_BYTES, POOLED_PER_PEAK * Math.max(peak, this.peak));
+    return Math.min(allowedAt(this.earlierPeak) + extra, allowedAt(this.highestPeak));
   }
 
   /** Work that keeps needing new buffers has no use for the old ones. Steady work never comes here. */
@@ -26,13 +29,18 @@ export class PoolAllowance {
   endPeriod(bytesInUse: number): void {
     this.earlierPeaks = [this.peak, ...this.earlierPeaks].slice(0, PERIODS - 1);
     this.earlierPeak = Math.max(...this.earlierPeaks);
-    this.peak = bytesInUse;
-    this.growths = 0;
+    this.startPeriod(bytesInUse);
   }
 
   reset(bytesInUse: number): void {
     this.earlierPeaks = [];
-    this.earlierPeak = this.growths = 0;
+    this.earlierPeak = 0;
+    this.startPeriod(bytesInUse);
+  }
+
+  private startPeriod(bytesInUse: number): void {
+    this.highestPeak = Math.max(this.highestPeak, this.peak);
     this.peak = bytesInUse;
+    this.growths = 0;
   }
 }

@@ -1,7 +1,4 @@
-/**
- * Lets the pool keep more once it has dropped buffers that were then needed again. That is how it learns of a loop
- * with long pauses, or with so many sizes that they add up to more than its allowance.
- */
+/** Lets the pool keep more once it has dropped buffers that were then needed again, as in a loop with long pauses. */
 import type {DeviceBuffer} from './device_buffer';
 
 /** Of the pool's timer. A longer pause is not part of a loop. */

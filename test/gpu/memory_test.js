@@ -25,6 +25,11 @@ describeOnFreshBackends('memory', {}, () => {
     expect(meter.bytes).toBeLessThan(32e6);
   });
 
+  it('stays under 32 MB when those sizes come round again', () => {
+    for (let i = 0; i < 1200; i++) tf.dispose([sized(i % 400), sized(i % 400)]);
+    expect(meter.bytes).toBeLessThan(32e6);
+  });
+
   it('stays under 32 MB over 400 sizes that are never read, after a large model is disposed', () => {
     uploaded(MIB);
     tf.dispose(Array.from({length: 6}, () => uploaded(16 * MIB)));
@@ -65,7 +70,6 @@ describeOnFreshBackends('memory', {}, () => {
   for (const [kind, pauseMs, frame] of [
     ['a frame every 3 seconds', 3000, () => tf.dispose([uploaded(9 * MIB), uploaded(9 * MIB)])],
     ['a frame every 20 seconds', 20000, () => tf.dispose([uploaded(9 * MIB), uploaded(9 * MIB)])],
-    ['many sizes in turn', 500, () => [4, 3.75, 3.5, 3.25, 3, 2.75, 2.5].forEach(size => uploaded(size * MIB).dispose())],
   ]) {
     it(`is kept for ${kind}, and given back afterwards`, () => {
       jasmine.clock().withMock(() => {
