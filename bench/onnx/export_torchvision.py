@@ -1,4 +1,4 @@
-"""python3 export_torchvision.py FOLDER: writes the three models of the ONNX benchmark, with random weights."""
+"""python3 export_torchvision.py FOLDER: writes the models of the ONNX benchmark, with random weights."""
 import os
 import sys
 
@@ -8,7 +8,7 @@ import torchvision
 folder = sys.argv[1]
 os.makedirs(folder, exist_ok=True)
 torch.manual_seed(0)
-for name in ['mobilenet_v2', 'squeezenet1_1', 'resnet50']:
+for name in ['mobilenet_v2', 'squeezenet1_1', 'resnet50', 'resnext50_32x4d', 'regnet_y_400mf']:
     model = torchvision.models.get_model(name, weights=None)
     # Without measured statistics the activations vanish or explode, and agreement would show little.
     with torch.no_grad():
