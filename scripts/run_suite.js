@@ -19,8 +19,9 @@ if (!['node', 'browser'].includes(platform) || !['core', 'own'].includes(suite))
 const flags = JSON.parse(values.flags ?? '{"WEBGPU_CPU_FORWARD": false}');
 const file = await bundleSuite(platform, suite, {...values, flags, name: values.bundle});
 if (values.bundle === undefined) {
-  const args =
-      platform === 'node' ? ['--enable-source-maps', file] : [join(ROOT, 'node_modules/karma/bin/karma'), 'start', 'karma.conf.js'];
+  // The specs make much short-lived garbage.
+  const inNode = ['--enable-source-maps', '--max-semi-space-size=64', file];
+  const args = platform === 'node' ? inNode : [join(ROOT, 'node_modules/karma/bin/karma'), 'start', 'karma.conf.js'];
   const {status} = spawnSync(process.execPath, args, {cwd: ROOT, stdio: 'inherit', env: {...process.env, KARMA_BUNDLE: file}});
   for (const path of [file, `${file}.map`]) rmSync(path);
   process.exit(status ?? 1);
