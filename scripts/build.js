@@ -5,11 +5,8 @@ import {gzipSync} from 'node:zlib';
 import {build} from 'rolldown';
 import {ROOT} from './bundle.js';
 import {declarationFiles} from './packaging/declarations.js';
-import {withKernelNamesInlined} from './packaging/kernel_names.js';
-import {orderingImports} from './packaging/module_order.js';
 import {banner, noticesFile} from './packaging/notices.js';
 import {parseProgram} from './packaging/program.js';
-import {shrinker} from './packaging/shrink.js';
 
 const DIST = join(ROOT, 'dist');
 const INDEX = join(ROOT, 'src/index.ts');
@@ -23,32 +20,13 @@ function write(path, text) {
   writeFileSync(join(DIST, path), text);
 }
 
-const program = parseProgram();
-const declarations = declarationFiles(program);
-const shrink = shrinker(program, Object.values(declarations).join('\n').replace(/\/\*[^]*?\*\/|^ *private .*/gm, ''));
-const compiled = new Map();
-const ORDER = '\0order';
-
-const source = {
-  name: 'source',
-  resolveId: id => id === ORDER ? id : null,
-  async load(id) {
-    if (id === ORDER) return orderingImports(program);
-    if (!id.endsWith('.ts')) return null;
-    if (!compiled.has(id)) compiled.set(id, await shrink(id));
-    const {code, map} = compiled.get(id);
-    return {code: id === INDEX ? `import ${JSON.stringify(ORDER)};${code}` : code, map, moduleType: 'js'};
-  },
-  transform: withKernelNamesInlined,
-};
-
 /** Returns the chunks that it wrote. */
 async function bundle(input, output, external = []) {
   const {output: files} = await build({
     cwd: ROOT,
     input,
     external: [CORE, 'webgpu', /^node:/, ...external],
-    plugins: [source],
+    transform: {target: 'es2022'},
     // So that the files are the same wherever node_modules really is.
     resolve: {symlinks: false},
     checks: {bundlerTimings: false},
@@ -71,7 +49,7 @@ function bundleScript(entry, file, external) {
 }
 
 rmSync(DIST, {recursive: true, force: true});
-for (const [path, text] of Object.entries(declarations)) write(`types/${path}`, text);
+for (const [path, text] of Object.entries(declarationFiles(parseProgram()))) write(`types/${path}`, text);
 
 const modules = await bundle(ENTRIES, {format: 'esm', dir: join(DIST, 'esm')});
 write('THIRD_PARTY_NOTICES.txt', noticesFile(modules.flatMap(chunk => chunk.moduleIds)));

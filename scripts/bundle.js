@@ -21,7 +21,7 @@ const oneCopyOfTfjs = {
 };
 
 /** `source` is the entry module's text, with imports relative to the project. Returns the bundle's path. */
-export async function bundle(source, output, platform, plugins = []) {
+export async function bundle(source, output, platform) {
   const outfile = join(ROOT, 'build', output);
   await build({
     stdin: {contents: source, resolveDir: ROOT},
@@ -35,7 +35,7 @@ export async function bundle(source, output, platform, plugins = []) {
     ignoreAnnotations: true,
     sourcemap: 'linked',
     sourcesContent: false,
-    plugins: [oneCopyOfTfjs, ...plugins],
+    plugins: [oneCopyOfTfjs],
     logLevel: 'error',
   });
   return outfile;

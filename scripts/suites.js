@@ -1,5 +1,5 @@
 /** The test suites, and their bundles for Node and for a browser. */
-import {readdirSync, readFileSync} from 'node:fs';
+import {readdirSync} from 'node:fs';
 import {join} from 'node:path';
 import {bundle, ROOT} from './bundle.js';
 
@@ -10,15 +10,6 @@ function specFiles(platform, only) {
   const folders = platform === 'node' ? ['unit', 'gpu', 'node', 'onnx'] : ['gpu', 'browser'];
   return folders.flatMap(folder => readdirSync(join(ROOT, 'test', folder)).map(file => `./test/${folder}/${file}`))
       .filter(file => file.endsWith('_test.js') && (only === undefined || new RegExp(only).test(file)));
-}
-
-/** Compiles the source as the build does, except that the inner members which the harness uses keep their names. */
-async function asShipped() {
-  const [{parseProgram}, {shrinker}] = await Promise.all([import('./packaging/program.js'), import('./packaging/shrink.js')]);
-  const harness = ['core_suite', 'read_back_audit', 'run_checks'].map(name => readFileSync(join(ROOT, `test/support/${name}.js`), 'utf8'));
-  const shrink = shrinker(parseProgram(), harness.join('\n'));
-  const load = async ({path}) => ({contents: (await shrink(path)).code});
-  return {name: 'as-shipped', setup: builder => builder.onLoad({filter: /\.ts$/}, load)};
 }
 
 /**
@@ -36,6 +27,5 @@ export async function bundleSuite(platform, suite, {flags = {}, grep, files, nam
     ...specs.map(file => `require('${file}');`),
     'runner.start();',
   ];
-  const plugins = suite === 'core' && isWhole ? [await asShipped()] : [];
-  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, platform, plugins);
+  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, platform);
 }
