@@ -2,7 +2,7 @@
 import {parseArgs} from 'node:util';
 import {setFlagsFromString} from 'node:v8';
 import {runInNewContext} from 'node:vm';
-import {relativeError} from '../test/support/models.js';
+import {relativeError} from './frames.js';
 import {CUSTOM, startEngine} from './engines.js';
 import {FEWEST_WINDOWS, risesIn} from './soak/flatness.js';
 import {startInference, startNewShapes, startTraining} from './soak/workloads.js';

@@ -1,7 +1,7 @@
 /** Rows with WEBGPU_CUSTOM_MIXED_PRECISION set. Stock has no such mode, and runs them in float32. */
 import * as tf from '@tensorflow/tfjs-core';
-import {convertEveryProduct} from '../../test/support/mixed_precision.js';
-import {inputMaker, relativeError, runFrame} from '../../test/support/frames.js';
+import {convertEveryProduct, forgetHalfCopy} from '../half_copies.js';
+import {inputMaker, relativeError, runFrame} from '../frames.js';
 import {CUSTOM} from '../backend_names.js';
 import {medianMs} from '../timing.js';
 import {MODEL_ROWS} from './models.js';
@@ -15,7 +15,7 @@ const MODEL_TOLERANCE = 0.1;
 /** The first operand is converted in every step, as a layer's input is; the second only once, as weights are. */
 function withNewInput(kind) {
   const run = (a, b) => {
-    if (tf.getBackend() === CUSTOM) tf.backend().graph.forgetHalfCopy(tf.backend().operandOf(a).value);
+    if (tf.getBackend() === CUSTOM) forgetHalfCopy(a);
     return kind.run(a, b);
   };
   return {...kind, run};

@@ -1,6 +1,6 @@
 /** Pretrained models at batch 1. A frame makes the input from a typed array, executes, and reads every output. */
 import {capture} from 'tfjs-backend-webgpu-custom';
-import {inputMaker, relativeError, runFrame} from '../../test/support/frames.js';
+import {inputMaker, relativeError, runFrame} from '../frames.js';
 import {CUSTOM} from '../backend_names.js';
 import {MODEL_NAMES} from '../model_names.js';
 import {elapsedMs, medianMs} from '../timing.js';

@@ -4,7 +4,7 @@ import '@tensorflow/tfjs-core/dist/public/chained_ops/register_all_chained_ops';
 import '@tensorflow/tfjs-core/dist/register_all_gradients';
 import {layers, metrics, sequential} from '@tensorflow/tfjs-layers';
 import {capture} from 'tfjs-backend-webgpu-custom';
-import {random, randomIndices} from '../../test/support/seeded.js';
+import {random, randomIndices} from '../seeded.js';
 import {CUSTOM} from '../backend_names.js';
 import {medianMs} from '../timing.js';
 

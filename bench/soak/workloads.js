@@ -6,8 +6,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-core/dist/register_all_gradients';
 import {capture} from 'tfjs-backend-webgpu-custom/node';
-import {random, randomValues} from '../../test/support/inputs.js';
-import {runFrame} from '../../test/support/models.js';
+import {random, randomValues} from '../seeded.js';
+import {runFrame} from '../frames.js';
 import {CUSTOM} from '../engines.js';
 
 const CLASSES = 10;

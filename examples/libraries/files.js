@@ -2,7 +2,7 @@
 import {mkdirSync, readFileSync, writeFileSync} from 'node:fs';
 import {dirname, join} from 'node:path';
 import * as tf from '@tensorflow/tfjs';
-import {loadPicture} from '../../test/support/picture.js';
+import {loadPicture} from './picture.js';
 
 /** Saves and loads a model as a JSON file, with its weights beside it. */
 export function modelFile(path) {
