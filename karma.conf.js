@@ -1,17 +1,23 @@
-/** Runs a bundled suite in headless Chromium on its software adapter. scripts/run_suite.js names the bundle. */
+/** Runs a bundled suite in a headless browser, Chromium unless scripts/run_suite.js asks for Firefox. It also names the bundle. */
 import {CHROMIUM_FLAGS, findChromium} from './scripts/chromium.js';
 import {bundle} from './scripts/bundle.js';
+import {FirefoxLauncher} from './scripts/firefox.js';
 import {saveShader, SHADER_FOLDER} from './scripts/shader_folder.js';
 import {bundleSuite} from './scripts/suites.js';
 
 const TEN_MINUTES = 600000;
 
-function ShaderReporter() {
-  this.onBrowserInfo = (browser, {shader}) => shader === undefined || saveShader(shader);
+function NewsReporter() {
+  this.onBrowserInfo = (browser, {shader, notRun}) => {
+    if (shader !== undefined) saveShader(shader);
+    if (notRun !== undefined) console.log(`\nnot run: ${notRun}`);
+  };
 }
 
 export default async function configure(config) {
   process.env.CHROME_BIN = findChromium() ?? '';
+  const isFirefox = process.env.KARMA_BROWSER === 'firefox';
+  const privacy = process.env.KARMA_PRIVACY;
   const specs = process.env.KARMA_BUNDLE ?? await bundleSuite('browser', 'core', {flags: {WEBGPU_CPU_FORWARD: false}, name: 'core'});
   const workers = await Promise.all(['worker.js', 'pixels_worker.js'].map(file =>
     bundle(`import './test/support/${file}';`, `test/${file}`, 'browser')));
@@ -24,11 +30,14 @@ export default async function configure(config) {
     customHeaders: [{match: '/worker\\.js', name: 'Content-Security-Policy', value: 'default-src \'none\''}],
     listenAddress: '127.0.0.1',
     hostname: '127.0.0.1',
-    browsers: ['SoftwareWebGPU'],
-    customLaunchers: {SoftwareWebGPU: {base: 'Chrome', flags: CHROMIUM_FLAGS}},
-    client: {jasmine: {random: false}, collectsShaders: SHADER_FOLDER !== undefined},
-    plugins: ['karma-jasmine', 'karma-chrome-launcher', {'reporter:shaders': ['type', ShaderReporter]}],
-    reporters: ['dots', 'shaders'],
+    browsers: ['WebGPU'],
+    customLaunchers: {WebGPU: isFirefox ? {base: 'Firefox', privacy} : {base: 'Chrome', flags: CHROMIUM_FLAGS}},
+    client: {jasmine: {random: false}, collectsShaders: SHADER_FOLDER !== undefined && !isFirefox, privacy},
+    plugins: [
+      'karma-jasmine', 'karma-chrome-launcher', {'launcher:Firefox': ['type', FirefoxLauncher], 'reporter:news': ['type', NewsReporter]},
+    ],
+    reporters: ['dots', 'news'],
+    captureTimeout: TEN_MINUTES,
     singleRun: true,
     browserNoActivityTimeout: TEN_MINUTES,
     browserDisconnectTimeout: TEN_MINUTES,
