@@ -4,6 +4,7 @@
  */
 import {catchGpuErrors} from './checks';
 import {DeviceBuffer, type Ownership} from './device_buffer';
+import {workDone} from './hurry';
 
 export interface AllocationEvents {
   /** Frees what can be freed. */
@@ -80,7 +81,7 @@ export class Allocator {
     if (error !== null && buffer.allocating !== null) {
       this.events.onShortage();
       // A destroyed buffer keeps its memory until the work that uses it is done.
-      if (canRetry()) await this.device.queue.onSubmittedWorkDone().catch(() => undefined);
+      if (canRetry()) await workDone(this.device).catch(() => undefined);
       if (canRetry()) error = await this.allocate(buffer);
     }
     if (buffer.allocating === null) return;

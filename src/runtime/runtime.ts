@@ -10,6 +10,7 @@ import {type DeviceContext, profileOf} from './device';
 import type {DeviceBuffer} from './device_buffer';
 import {Executor, type Job} from './executor';
 import {padForeignInputs} from './foreign_buffers';
+import {hurryWaitsOn, workDone} from './hurry';
 import {freeImportTexture} from './image_transfer';
 import {Lifetime} from './lifetime';
 import {type Pipeline, PipelineCache} from './pipeline_cache';
@@ -49,6 +50,7 @@ export class Runtime {
   constructor(context: DeviceContext) {
     const {device, languageFeatures} = context;
     this.device = device;
+    if (context.pollsSlowly) hurryWaitsOn(device);
     this.profile = profileOf(device, languageFeatures);
     this.pool = new BufferPool(device, this.profile.maxBindingBytes, {
       isSubmitted: () => this.queue.isEmpty,
@@ -164,7 +166,7 @@ export class Runtime {
   finished(): Promise<void> {
     return this.lifetime.guard(this.afterQueuedWork(() => {
       this.commands.submit();
-      return this.device.queue.onSubmittedWorkDone();
+      return workDone(this.device);
     }));
   }
 

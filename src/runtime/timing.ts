@@ -2,6 +2,7 @@
 import {outOfMemory} from './allocator';
 import {catchGpuErrors} from './checks';
 import {LossWatch} from './device_loss';
+import {hurry} from './hurry';
 import type {Step} from './plan';
 
 export interface DispatchTiming {
@@ -57,7 +58,7 @@ export class Stopwatch {
     try {
       // A dropped command buffer would leave every time zero.
       if (failure !== null) throw new Error(`WebGPU could not read the times: ${outOfMemory(size, failure)}`);
-      await staging.mapAsync(GPUMapMode.READ);
+      await hurry(device, staging.mapAsync(GPUMapMode.READ));
       const stamps = new BigInt64Array(staging.getMappedRange());
       return dispatches.map((step, i) => ({step, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));
     } catch (error) {
