@@ -30,6 +30,13 @@ export function watchDevice(device) {
   device.lost.then(info => info.reason === 'destroyed' || report(`The device was lost: ${info.message}`));
 }
 
+let specsExcused = 0;
+
+/** For a spec that has been reported as not run. */
+export function excuseSpec() {
+  specsExcused++;
+}
+
 export function installRunChecks({grep, fewestSpecs}) {
   const {fail} = Check.prototype;
   Check.prototype.fail = function(...args) {
@@ -47,6 +54,6 @@ export function installRunChecks({grep, fewestSpecs}) {
   afterAll(async () => {
     await new Promise(resolve => setTimeout(resolve, 500));
     if (gpuErrors.length > 0) throw new Error(`GPU error: ${gpuErrors.join('\n')}`);
-    if (specsRun < fewestSpecs) throw new Error(`Only ${specsRun} specs ran, of at least ${fewestSpecs}.`);
+    if (specsRun + specsExcused < fewestSpecs) throw new Error(`Only ${specsRun} specs ran, of at least ${fewestSpecs}.`);
   });
 }
