@@ -87,8 +87,11 @@ export class CheckBoard {
   submit(check: Check, encode: (encoder: GPUCommandEncoder) => void, explain?: () => Promise<string|null>): void {
     const {device, flags} = this;
     if (this.freeFlags.length === 0) this.settleNow();
-    // The GPU did not answer, so nothing is known to have run.
-    if (this.freeFlags.length === 0) this.settle(new Uint32Array(FLAGS).fill(1).buffer);
+    if (this.freeFlags.length === 0) {
+      // There was no answer, which says nothing about the work. Those checks are left to their error scopes.
+      this.freeFlags.push(...this.pending.values());
+      this.pending.clear();
+    }
     const index = this.freeFlags.pop() as number;
     this.pending.set(check, index);
     device.queue.writeBuffer(flags, index * 4, RAISED);

@@ -11,7 +11,9 @@ import {hurry} from './hurry';
 export interface SyncReader {
   /** The usage that the staging buffer needs beside COPY_DST. */
   readonly usage: GPUBufferUsageFlags;
-  /** Calls `use` with the first `bytes` of the buffer, which are valid only during the call, unless it cannot get them. */
+  /** What may keep it from reading a sound buffer of a working device. */
+  readonly ownFailure?: string;
+  /** Calls `use` with at least the first `bytes` of the buffer, which are valid only during the call, unless it cannot get them. */
   read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void;
 }
 
@@ -59,11 +61,10 @@ export class ReadBack {
     let parts: ArrayBuffer[]|null = null;
     try {
       const mapping = this.isolating(areSound, staging, () => {
-        this.stage(spans, staging, false);
+        this.stage(spans, staging);
         return staging.buffer.mapAsync(GPUMapMode.READ, 0, bytes);
       });
-      if (this.context.pollsSlowly) void hurry(this.device, mapping);
-      await mapping;
+      await hurry(this.device, mapping);
       parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging);
       staging.buffer.unmap();
     } catch {
@@ -81,22 +82,21 @@ export class ReadBack {
     const parts = this.tryReadSync(spans, areSound);
     if (parts !== null) return parts;
     this.onShortage();
+    const {ownFailure} = this.context.syncReader;
     throw new Error(`${UNREADABLE}: the device is lost, the tensor's buffer is destroyed, or the GPU has no memory left for a copy of ${
-      sizeOf(spans) - STAMP_BYTES} bytes. An asynchronous read gives the details.`);
+      sizeOf(spans) - STAMP_BYTES} bytes. An asynchronous read gives the details.${
+      ownFailure === undefined ? '' : ` If that works, ${ownFailure}: use await tensor.data().`}`);
   }
 
   /** Waits for all that was submitted. Null if the copy did not happen. */
   tryReadSync(spans: readonly Span[], areSound: boolean): ArrayBuffer[]|null {
-    // A canvas is read page by page, and the device may be lost on the way, so the stamp is also the last word.
-    const bytes = sizeOf(spans) + STAMP_BYTES;
+    const bytes = sizeOf(spans);
     const staging = this.acquire(bytes, this.context.syncReader.usage);
     let parts: ArrayBuffer[]|null = null;
     try {
       this.isolating(areSound, staging, () => {
-        this.stage(spans, staging, true);
-        this.context.syncReader.read(staging.buffer, bytes, data => {
-          if (new Uint32Array(data, bytes - STAMP_BYTES, 1)[0] === staging.stamp) parts = split(data, spans, staging);
-        });
+        this.stage(spans, staging);
+        this.context.syncReader.read(staging.buffer, bytes, data => parts = split(data, spans, staging));
       });
     } finally {
       this.recycle(staging, parts !== null);
@@ -123,9 +123,9 @@ export class ReadBack {
     return result;
   }
 
-  private stage(spans: readonly Span[], staging: Staging, stampsEnd: boolean): void {
+  private stage(spans: readonly Span[], staging: Staging): void {
     const {encoder} = this.commands;
-    // A dropped command buffer leaves the buffer's previous stamp, and a stale canvas the previous read's.
+    // A dropped command buffer leaves the buffer's previous stamp.
     do this.lastStamp = this.lastStamp % (STAMPS - 1) + 1; while (this.lastStamp === staging.stamp);
     staging.stamp = this.lastStamp;
     encoder.copyBufferToBuffer(this.stamps, staging.stamp * 4, staging.buffer, 0, STAMP_BYTES);
@@ -134,7 +134,6 @@ export class ReadBack {
       encoder.copyBufferToBuffer(span.source, span.offset, staging.buffer, offset, span.bytes);
       offset += span.bytes;
     }
-    if (stampsEnd) encoder.copyBufferToBuffer(this.stamps, staging.stamp * 4, staging.buffer, offset, STAMP_BYTES);
     this.commands.submit();
   }
 

@@ -19,9 +19,12 @@ export function readRegions(readBack: ReadBack, regions: readonly Region[]): Pro
   return regions.map(({buffer}, i) => checked(buffer, together.then(parts => parts[i])));
 }
 
-/** Its buffer's checks must be settled. */
+/** The checks that have a flag on the GPU must be settled. */
 export function readRegionSync(readBack: ReadBack, region: Region): ArrayBuffer {
   region.buffer.throwIfFailed();
+  if (region.buffer.checks.some(check => check.state === 'pending')) {
+    throw new Error('WebGPU could not read a tensor: the GPU has not yet told whether its work ran. Use await tensor.data().');
+  }
   return joined(spansOf(region).flatMap(span => readBack.readSync([span], region.buffer.isSound)));
 }
 
