@@ -4,7 +4,7 @@ import {CustomProgram, type Description, refuseProgram} from '../programs/custom
 import type {ProgramUniforms, WebGPUProgram} from '../programs/custom/user_program';
 import {indexMap, mapAxis} from '../wgsl/index_map';
 import {type DeviceDType, vectorType} from '../wgsl/syntax';
-import {floatBits} from '../wgsl/uniform_block';
+import {floatBits, type PatchedField} from '../wgsl/uniform_block';
 import type {Graph} from './graph';
 import {type Operand, operand} from './operand';
 import {programOperation, type ProgramOperation, viewOperation} from './operation';
@@ -20,15 +20,22 @@ export interface ProgramCall {
   readonly initial: Operand|null;
 }
 
+/** One number of a uniform as the application gave it, which need not be a number at all. */
+interface GivenNumber {
+  readonly value: unknown;
+  readonly type: string;
+  readonly isFloat: boolean;
+}
+
 const NO_SHAPE: readonly number[] = [];
 
 /** The description is copied, because the application may change its program. */
-const compile = memoize((description: Description): {operation: ProgramOperation, uniformCount: number} => {
+const compile = memoize((description: Description): {operation: ProgramOperation, fieldOfNumber: PatchedField[]} => {
   const copy = structuredClone(description);
   const program = new CustomProgram(copy);
-  const uniformCount = program.patchedFields.reduce((count, field) => count + field.offsets.length, 0);
-  const shapes = [...copy.inputs.map(input => input.shape), ...new Array<readonly number[]>(uniformCount).fill(NO_SHAPE)];
-  return {operation: programOperation(program, shapes), uniformCount};
+  const fieldOfNumber = program.patchedFields.flatMap(field => field.offsets.map(() => field));
+  const shapes = [...copy.inputs.map(input => input.shape), ...fieldOfNumber.map(() => NO_SHAPE)];
+  return {operation: programOperation(program, shapes), fieldOfNumber};
 });
 
 export function nameOfProgram(program: WebGPUProgram): string {
@@ -52,8 +59,8 @@ export function runCustomProgram(graph: Graph, name: string, call: ProgramCall):
   const code = program.getUserCode();
   if (typeof code !== 'string') refuseProgram(name, 'its getUserCode returns no string');
   const dtype = checkedDType(name, initial?.dtype ?? call.dtype);
-  const {declarations, words} = uniformsOf(name, call);
-  const {operation, uniformCount} = compile({
+  const {declarations, numbers} = uniformsOf(name, call);
+  const {operation, fieldOfNumber} = compile({
     name, code, variableNames, dtype,
     uniforms: declarations,
     variableComponents: program.variableComponents ?? undefined,
@@ -68,9 +75,10 @@ export function runCustomProgram(graph: Graph, name: string, call: ProgramCall):
     loadFusion: program.loadFusion ?? 'none',
     writesEverything: Boolean(program.storeFusion) && !program.atomic && initial === null,
   });
-  if (words.length !== uniformCount) {
-    refuseProgram(name, `its uniforms, '${declarations.trim()}', hold ${uniformCount} numbers, and it got ${words.length}`);
+  if (numbers.length !== fieldOfNumber.length) {
+    refuseProgram(name, `its uniforms, '${declarations.trim()}', hold ${fieldOfNumber.length} numbers, and it got ${numbers.length}`);
   }
+  const words = numbers.map((given, i) => bitsFor(name, fieldOfNumber[i], given));
   // As host scalars, uniforms are no part of a plan.
   const values = [...inputs.map(input => input.value), ...words.map(word => graph.fromHost(Int32Array.of(word), 'int32'))];
   if (operation.program.atomic) values.push(initial?.value ?? zeros(graph, operation.size, dtype));
@@ -81,23 +89,38 @@ function checkedDType(name: string, dtype: Operand['dtype']): DeviceDType {
   return dtype === 'float32' || dtype === 'int32' || dtype === 'bool' ? dtype : refuseProgram(name, `a shader cannot use ${dtype} tensors`);
 }
 
-/** Both kinds of uniform as one list of declarations, and the bits of their values. */
-function uniformsOf(name: string, {program, uniforms}: ProgramCall): {declarations: string, words: number[]} {
+/** Both kinds of uniform as one list of declarations, and their numbers. */
+function uniformsOf(name: string, {program, uniforms}: ProgramCall): {declarations: string, numbers: GivenNumber[]} {
   let declarations = program.uniforms ?? '';
-  const words: number[] = [];
-  const append = (values: ArrayLike<number>|undefined, isFloat: boolean): void => {
+  const numbers: GivenNumber[] = [];
+  const append = (values: ArrayLike<number>|undefined, type: string, isFloat: boolean): void => {
     if (typeof values?.length !== 'number') refuseProgram(name, 'the value of a uniform must be a list of numbers');
-    for (let i = 0; i < values.length; i++) words.push(isFloat ? floatBits(values[i]) : values[i] | 0);
+    for (let i = 0; i < values.length; i++) numbers.push({value: values[i], type, isFloat});
     // The stock backend does so, for the shape of a scalar.
-    if (values.length === 0) words.push(isFloat ? floatBits(1) : 1);
+    if (values.length === 0) numbers.push({value: 1, type, isFloat});
   };
-  for (const {type, data} of uniforms) append(data, type !== 'int32' && type !== 'uint32');
-  for (const [field, {type, values}] of Object.entries(program.getUniforms?.() ?? {})) {
-    append(values, type === 'f32');
+  if (!Array.isArray(uniforms)) refuseProgram(name, 'its uniforms must be a list of {type, data}');
+  // As on the stock backend, any other type means float32.
+  for (const given of uniforms) append(given?.data, given?.type, given?.type !== 'int32' && given?.type !== 'uint32');
+  for (const [field, given] of Object.entries(program.getUniforms?.() ?? {})) {
+    append(given?.values, given?.type, given?.type === 'f32');
+    const {type, values} = given;
     const isShape = values.length > 4 && type === 'i32';
     declarations += `\n, ${field}: ${isShape ? `vec${values.length}` : vectorType(type, Math.max(values.length, 1))}`;
   }
-  return {declarations, words};
+  return {declarations, numbers};
+}
+
+/** The word that a shader reads. It gets the bits unconverted, so a number of the wrong kind would be garbage. */
+function bitsFor(name: string, field: PatchedField, {value, type, isFloat}: GivenNumber): number {
+  const refuse = (cause: string): never => refuseProgram(name, `the uniform '${field.name}: ${field.type}' ${cause}`);
+  // f32, vec2f and mat2x2<f32> have the letter, and no integer type does.
+  if (isFloat !== field.type.includes('f')) refuse(`needs the type ${isFloat ? '\'int32\' or \'uint32\'' : '\'float32\''}, not ${type}`);
+  // A typed array, which the stock backend fills, also takes booleans and numerals.
+  const number = ['number', 'boolean', 'string'].includes(typeof value) ? Number(value) : NaN;
+  const isNumber = typeof value === 'number' || !Number.isNaN(number);
+  if (!isNumber || !(isFloat || (number >= -(2 ** 31) && number < 2 ** 32))) refuse(`cannot hold ${String(value)}`);
+  return isFloat ? floatBits(number) : number | 0;
 }
 
 /** Buffers are recycled, so what a program does not write would otherwise be another tensor's data. */

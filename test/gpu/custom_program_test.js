@@ -136,6 +136,96 @@ describeOnGpu('a custom program', {}, () => {
     assertValues([...await good.data(), ...await unrelated.data()], [2, 4, -2, -4]);
   }));
 
+  it('broadcasts each lane of a vector, from the host and from the GPU', async () => {
+    const reads = width => ['getXByOutputIndex(index)', `getXByOutputIndex(index * ${width})`,
+      `getXByOutputCoords(getCoordsFromIndex(index * ${width}))`];
+    const shapes = [[[], [8]], [[1], [8]], [[1, 1], [3, 3]], [[2, 1], [2, 4]], [[5, 1], [5, 3]], [[3], [4, 3]], [[8], [3, 8]],
+      [[8], [1, 8]], [[2, 1, 6], [2, 3, 6]], [[3, 1], [2, 1, 2, 3, 1]]];
+    for (const [outputComponent, dtype] of [[4, 'float32'], [2, 'int32']]) {
+      for (const [from, to] of shapes) {
+        const onHost = random(from, 1, dtype);
+        const wanted = await tf.broadcastTo(onHost, to).data();
+        const [plain, ...others] = reads(outputComponent);
+        // The other ways of reading add nothing if they agree.
+        const body = `let x0 = ${plain}; setOutputAtIndex(index, x0 ${others.map(other => `+ 100. * abs(${other} - x0)`).join(' ')});`;
+        for (const [x, loadFusion] of [[onHost], [onHost.neg().neg()], [onHost.neg().neg(), 'any']]) {
+          const y = run(new Mapping(to, body, {outputComponent, loadFusion}), [x]);
+          assertValues(await y.data(), wanted, 0, `[${from}] to [${to}] by ${outputComponent}`);
+        }
+      }
+    }
+  });
+
+  it('counts elements in a broadcast read whose index is not the thread\'s', async () => {
+    const code = [
+      'fn main(i: i32) { setOutputAtIndex(i, read(i * 4)); } fn read(i: i32) -> vec4f { return getXByOutputIndex(i); }',
+      'fn main(i: i32) { let thread = i; { let i = thread * 4; setOutputAtIndex(thread, getXByOutputIndex(i)); } }',
+    ];
+    for (const text of code) {
+      const y = run(new Mapping([2, 4], '', {outputComponent: 4, getUserCode: () => text}), [tf.tensor2d([[1], [2]])]);
+      assertValues(await y.data(), [1, 1, 1, 1, 2, 2, 2, 2]);
+    }
+  });
+
+  it('refuses to broadcast shapes that do not fit, unless it reads them in another way', async () => {
+    for (const [from, to] of [[[3], [4]], [[8], [4]], [[6], [2, 3]], [[3, 2], [2, 3]], [[2, 4], [4]], [[2], [1]], [[0], [4]], [[2], []]]) {
+      for (const read of ['getXByOutputIndex(index)', 'getXByOutputCoords(getOutputCoords())']) {
+        expect(() => run(new Mapping(to, `setOutputAtIndex(index, ${read});`), [tf.ones(from)]))
+            .toThrowError(new RegExp(`calls getXByOutput.*\\[${from}\\] does not broadcast to \\[${to}\\]`));
+      }
+    }
+    assertValues(await run(new Mapping([2], 'store(index, loadX(index));'), [tf.tensor1d([1, 2, 3])]).data(), [1, 2]);
+    const counts = tf.zeros([2], 'int32');
+    const histogram = new Mapping([3], 'atomicAdd(&result[i32(getXByOutputIndex(index))], 1);', {atomic: true});
+    tf.backend().runWebGPUProgram(histogram, [tf.tensor1d([1, 0, 1])], 'int32', [], counts);
+    assertValues(await counts.data(), [1, 2]);
+  });
+
+  describe('with a uniform', () => {
+    const echo = (field, given, read = 'uniforms.a') =>
+      run(new Mapping([1], `setOutputAtIndex(0, f32(${read}));`, {uniforms: `a: ${field}`}), [tf.ones([1])], 'float32', given);
+
+    it('takes what the stock backend reads rightly', async () => {
+      for (const [field, type, value, wanted = value] of [
+        ['u32', 'int32', 2], ['i32', 'uint32', 2], ['u32', 'uint32', 2 ** 31], ['i32', 'int32', -(2 ** 31)], ['i32', 'int32', 2.5, 2],
+        ['i32', 'int32', true, 1], ['f32', undefined, 2.5], ['f32', 'f32', 2.5], ['f32', 'float32', '2.5', 2.5], ['f32', 'float32', NaN],
+      ]) {
+        assertValues(await echo(field, [{type, data: [value]}]).data(), [wanted], 0, `${type} for ${field}`);
+      }
+      assertValues(await echo('vec2f', [{type: 'float32', data: Float32Array.of(1, 2)}], 'uniforms.a.y').data(), [2]);
+    });
+
+    it('refuses a type of another kind than the field', () => {
+      for (const type of [undefined, 'int', 'i32', 'Int32', 'float32']) {
+        for (const [field, count] of [['i32', 1], ['vec2u', 2], ['vec5', 5], ['array<vec4<i32>,2>', 8]]) {
+          expect(() => echo(field, [{type, data: new Array(count).fill(2)}]))
+              .toThrowError(new RegExp(`'a: ${field}' needs the type 'int32' or 'uint32', not ${type}`));
+        }
+      }
+      for (const [field, count] of [['f32', 1], ['vec3f', 3], ['mat2x2<f32>', 4]]) {
+        expect(() => echo(field, [{type: 'int32', data: new Array(count).fill(2)}])).toThrowError(/needs the type 'float32', not int32/);
+      }
+      expect(() => echo('f32, b: i32', [{type: 'float32', data: [1, 2]}])).toThrowError(/'b: i32' needs/);
+    });
+
+    it('refuses what is no number, or does not fit', () => {
+      for (const value of [undefined, null, 'two', [1, 2], {}, 2n]) {
+        expect(() => echo('f32', [{type: 'float32', data: [value]}])).toThrowError(/'a: f32' cannot hold/);
+      }
+      for (const value of [undefined, NaN, Infinity, 2 ** 32, -(2 ** 31) - 1]) {
+        expect(() => echo('i32', [{type: 'int32', data: [value]}])).toThrowError(new RegExp(`cannot hold ${value}`));
+      }
+      for (const given of [[null], [2], [{type: 'float32', data: 2}], {type: 'float32', data: [2]}]) {
+        expect(() => echo('f32', given)).toThrowError(/must be a list/);
+      }
+      const declaring = a => () => run(new Mapping([1], '', {getUniforms: () => ({a})}), [tf.ones([1])]);
+      expect(declaring({type: 'f32', values: [undefined]})).toThrowError(/cannot hold undefined/);
+      expect(declaring({type: 'float32', values: [1]})).toThrowError(/'a: float32' is not/);
+      expect(declaring({values: [1]})).toThrowError(/'a: undefined' is not/);
+      expect(declaring(undefined)).toThrowError(/must be a list/);
+    });
+  });
+
   it('is checked at the call', () => {
     const x = tf.ones([2]);
     const refused = (fields, pattern, ...rest) =>

@@ -1,4 +1,5 @@
 /** An application's program, checked and completed into one that the planner can use. */
+import {sameNumbers} from '../../arithmetic';
 import type {DispatchLayout} from '../../wgsl/coordinates';
 import {mainArity} from '../../wgsl/entry_point';
 import {type DeviceDType, identifiersIn, scalarType, vectorType} from '../../wgsl/syntax';
@@ -6,7 +7,7 @@ import {int, type PatchedField, type Uniforms} from '../../wgsl/uniform_block';
 import {moduleScopeNames, userName, withoutComments, withoutSuffixes, withSuffixes} from '../../wgsl/user_names';
 import type {LoadFusion, NamedArray, Triple, WebGPUProgram} from '../program';
 import {parseUniforms} from './uniform_fields';
-import {lengthName, operandName, type Tensor, Vocabulary} from './vocabulary';
+import {lengthName, operandName, type Tensor, titleOf, Vocabulary} from './vocabulary';
 
 /** Everything about one call but the values of its tensors and uniforms. */
 export interface Description {
@@ -71,7 +72,8 @@ export class CustomProgram implements WebGPUProgram {
       isArray: isArray(variableNames[i]),
     }));
     const output: Tensor = {name: 'result', shape: outputShape, dtype, components: outputComponent, isArray: isAtomic || isArray('result')};
-    const vocabulary = new Vocabulary(inputs, output, isAtomic, dispatchLayout?.y === undefined && dispatchLayout?.z === undefined);
+    const isFlat = dispatchLayout?.y === undefined && dispatchLayout?.z === undefined;
+    const vocabulary = new Vocabulary(inputs, output, isAtomic, isFlat);
     vocabulary.uniforms.set('size', int(Math.ceil(description.declaredSize / outputComponent)));
 
     const tensors = [...inputs, output];
@@ -79,7 +81,11 @@ export class CustomProgram implements WebGPUProgram {
     for (const tensor of tensors) {
       if (tensor.isArray) ownNames.add(tensor.name);
     }
-    this.code = link(code, ownNames, vocabulary);
+    const broadcast = inputs.filter(input => !sameNumbers(input.shape, outputShape));
+    checkBroadcasts(code, ownNames, broadcast, description, fail);
+    const vectorGetters = broadcast.filter(input => isFlat && outputComponent > 1 && input.components === outputComponent)
+        .map(input => `get${titleOf(input.name)}ByOutputIndex`).filter(getter => !ownNames.has(getter));
+    this.code = link(withThreadIndexScaled(code, vectorGetters, outputComponent), ownNames, vocabulary);
     const used = identifiersIn(this.code);
     if (writesEverything && !output.isArray && !used.has('store') && !used.has('store4')) fail('it sets storeFusion, and stores nothing');
 
@@ -133,11 +139,38 @@ function link(code: string, ownNames: ReadonlySet<string>, {declarations}: Vocab
   return parts.join('\n');
 }
 
+/**
+ * For an input that is broadcast, the stock backend's `getXByOutputIndex` counts elements, and programs pass `index * 4`.
+ * The thread's own index counts vectors, so where `main` passes that as it is, it is scaled to elements here.
+ */
+function withThreadIndexScaled(code: string, getters: readonly string[], components: number): string {
+  return code.replace(/\bfn\s+main\s*\(\s*(?:(\w+)\s*:\s*i32)?[^]*?(?=\bfn\s|$)/, (main, index?: string) => {
+    const isThreadIndex = (argument: string): boolean =>
+        argument === 'getGlobalIndex()' || (argument === index && !new RegExp(`\\b(let|var)\\s+${index}\\b`).test(main));
+    return main.replace(/(\w+)\s*\(\s*(getGlobalIndex\(\)|\w+)(?=\s*\))/g, (call, getter: string, argument: string) =>
+      getters.includes(getter) && isThreadIndex(argument) ? `${call} * ${components}` : call);
+  });
+}
+
+function checkBroadcasts(
+    code: string, ownNames: ReadonlySet<string>, inputs: readonly Tensor[], {outputShape, declaredSize}: Description,
+    fail: (cause: string) => never): void {
+  const words = identifiersIn(code);
+  for (const {name, shape} of inputs) {
+    const getter = ['Index', 'Coords'].map(by => `get${titleOf(name)}ByOutput${by}`).find(each => words.has(each) && !ownNames.has(each));
+    const extra = outputShape.length - shape.length;
+    // A histogram has a thread for each element of its input, and is passed an output of another length.
+    const hasOneForEachThread = outputShape.length === 1 && sameNumbers(shape, [declaredSize]);
+    const fits = hasOneForEachThread || (extra >= 0 && shape.every((size, axis) => size === 1 || size === outputShape[axis + extra]));
+    if (getter !== undefined && !fits) fail(`it calls ${getter}, but [${shape.join()}] does not broadcast to [${outputShape.join()}]`);
+  }
+}
+
 function checkFields(description: Description, fail: (cause: string) => never): void {
   const {variableNames, variableComponents = [], outputComponent, outputShape, workgroupSize, dispatch, loadFusion} = description;
   const badName = variableNames.find(name => typeof name !== 'string' || !/^[A-Za-z_]\w*$/.test(name));
   if (badName !== undefined) fail(`the variable name ${JSON.stringify(badName)} is not an identifier`);
-  const getters = variableNames.map(name => name[0].toUpperCase() + name.slice(1));
+  const getters = variableNames.map(titleOf);
   if (new Set(getters).size < getters.length) fail(`two of its variableNames, ${variableNames.join(', ')}, would share their accessors`);
   const reserved = variableNames.find(name => /^(result|[oO]ut)$/.test(name));
   if (reserved !== undefined) fail(`the variable name '${reserved}' belongs to the output`);

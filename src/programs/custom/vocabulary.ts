@@ -21,6 +21,11 @@ export function operandName(input: number): string {
   return `Operand${input}Of`;
 }
 
+/** An input's name as it stands in its functions, such as `getX`. */
+export function titleOf(name: string): string {
+  return name[0].toUpperCase() + name.slice(1);
+}
+
 /** The uniform that holds how many entries a tensor's array has. */
 export function lengthName(name: string): string {
   return userName(`${name}Length`);
@@ -128,7 +133,7 @@ export class Vocabulary {
 
   private offerInput(input: Tensor, position: number): void {
     const {name, shape, dtype, components, isArray} = input;
-    const title = name[0].toUpperCase() + name.slice(1);
+    const title = titleOf(name);
     const prefix = name[0].toLowerCase() + name.slice(1);
     const type = scalarType(dtype);
     const {coords, parameters} = coordinateList(shape.length);
@@ -151,26 +156,40 @@ export class Vocabulary {
 
     const floats = vectorType('f32', components);
     const get = (index: string): string => `return ${floats}(${
-        shape.length === 0 ? loadCode(load, 1, '0') : loadCode(load, components, `(${index}) / ${components} * ${components}`)});`;
+        shape.length === 0 ? `f32(${loadCode(load, 1, '0')})` : loadCode(load, components, `(${index}) / ${components} * ${components}`)});`;
     this.define(`get${title}`, parameters.join(', '), floats, get(atCoords));
     this.define(
         `get${title}CoordsFromIndex`, 'index: i32', coordsType(shape.length),
         splitIndices(`uniforms.${prefix}Shape`, shape.length, new Map([['index', range(shape.length)]])));
-    this.offerBroadcastReads(input, `get${title}`, `uniforms.${prefix}Shape`, get);
+    this.offerBroadcastReads(input, title, `uniforms.${prefix}Shape`, get);
   }
 
-  private offerBroadcastReads({shape, components}: Tensor, getter: string, shapeUniform: string, get: (index: string) => string): void {
+  private offerBroadcastReads(
+      {shape, components}: Tensor, title: string, shapeUniform: string, get: (index: string) => string): void {
     const outputShape = this.output.shape;
     const rank = outputShape.length;
     const extra = rank - shape.length;
     if (extra < 0) return;
+    const getter = `get${title}ByOutput`;
     const floats = vectorType('f32', components);
-    const coords = shape.map((size, axis) => size === 1 && outputShape[axis + extra] !== 1 ? '0' : axisOf('coords', rank, axis + extra));
-    this.define(`${getter}ByOutputCoords`, `coords: ${coordsType(rank)}`, floats, get(flatIndex(shapeUniform, coords)));
+    const isSameShape = sameNumbers(shape, outputShape);
+    const repeats = (axis: number): boolean => shape[axis] === 1 && outputShape[axis + extra] !== 1;
+    const sourceOf = (coords: string): string =>
+        flatIndex(shapeUniform, shape.map((_, axis) => repeats(axis) ? '0' : axisOf(coords, rank, axis + extra)));
+    let atCoords = get(sourceOf('coords'));
+    if (components > 1 && shape.length > 0 && !isSameShape) {
+      // A vector's lanes are neighbours in the input only if its rows are whole vectors. Otherwise each is looked up.
+      const last = shape.length - 1;
+      const inWholeRows = repeats(last) ? '' : `if (${axisOf(shapeUniform, shape.length, last)} % ${components} == 0) { ${atCoords} }`;
+      const laneCoords = unroll(components, lane => `let at${lane} = getCoordsFromIndex(first + ${lane});`, ' ');
+      const lanes = unroll(components, lane => `f32(${loadCode(`load${title}`, 1, sourceOf(`at${lane}`))})`, ', ');
+      const first = `(${flatIndexOf('coords', 'uniforms.outShape', rank)}) / ${components} * ${components}`;
+      atCoords = `${inWholeRows} let first = ${first}; ${laneCoords} return ${floats}(${lanes});`;
+    }
+    this.define(`${getter}Coords`, `coords: ${coordsType(rank)}`, floats, atCoords);
     // As on the stock backend, the index counts vectors only where nothing is broadcast and the layout is flat.
-    const byCoords = `return ${userName(`${getter}ByOutputCoords`)}(getCoordsFromIndex(index));`;
-    const byIndex = sameNumbers(shape, outputShape) ? get(this.isFlat ? `index * ${components}` : 'index') : byCoords;
-    this.define(`${getter}ByOutputIndex`, 'index: i32', floats, byIndex);
+    const byCoords = `return ${userName(`${getter}Coords`)}(getCoordsFromIndex(index));`;
+    this.define(`${getter}Index`, 'index: i32', floats, isSameShape ? get(this.isFlat ? `index * ${components}` : 'index') : byCoords);
   }
 }
 
