@@ -3,10 +3,10 @@
 /** After the first quarter, which warms up, this leaves two windows at each end. */
 export const FEWEST_WINDOWS = 8;
 
-/** How far each may rise. The heap also holds the JIT's code, which grows for thousands of steps. */
+/** How far each may rise. The heap also holds the JIT's code. */
 const ALLOWED = {
   gpuBytes: {name: 'GPU bytes', limit: bytes => bytes * 1.05},
-  heapBytes: {name: 'heap bytes', limit: bytes => bytes + 2 * 2 ** 20},
+  heapBytes: {name: 'heap bytes', limit: bytes => bytes + 2 ** 20},
   medianMs: {name: 'ms a frame', limit: ms => ms * 1.25},
 };
 

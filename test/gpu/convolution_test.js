@@ -1,6 +1,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
-import {assertValues, describeOnBothDevices, describeOnGpu, expectSameAsCpu} from '../support/backends.js';
+import {
+  assertSameResults, assertValues, BACKEND, describeOnBothDevices, describeOnGpu, expectSameAsCpu, resultsOn,
+} from '../support/backends.js';
 import {withGradients} from '../support/gradients.js';
 import {groupedConv} from '../support/grouped_conv.js';
 import {forAll, random} from '../support/inputs.js';
@@ -36,17 +38,17 @@ describeOnBothDevices('convolution', () => {
             tf.conv2d(x, filter, strides, pad, dataFormat, dilations),
             tf.fused.conv2d({x, filter, strides, pad, dataFormat, dilations, ...fusedOptions(activation, outputs)}),
           ];
-        }), 3));
+        }), 6));
 
   it('has the gradients of conv2d', () => forAll(fc.tuple(windows(2), channelCounts, formats), ([window, outputs, format]) =>
     expectSameAsCpu(() =>
-      withGradients((x, w) => tf.conv2d(x, w, window.strides, padFor(format, window.pad), format), operands(window, outputs, format))), 2));
+      withGradients((x, w) => tf.conv2d(x, w, window.strides, padFor(format, window.pad), format), operands(window, outputs, format))), 5));
 
   it('convolves volumes', () => forAll(fc.tuple(windows(3, {pads: PADS_3D, dilated: true}), channelCounts), ([window, outputs]) =>
-    expectSameAsCpu(() => tf.conv3d(...operands(window, outputs), window.strides, window.pad, 'NDHWC', window.dilations)), 2));
+    expectSameAsCpu(() => tf.conv3d(...operands(window, outputs), window.strides, window.pad, 'NDHWC', window.dilations)), 3));
 
   it('has the gradients of conv3d', () => forAll(fc.tuple(windows(3, {pads: PADS_3D}), channelCounts), ([window, outputs]) =>
-    expectSameAsCpu(() => withGradients((x, w) => tf.conv3d(x, w, window.strides, window.pad), operands(window, outputs))), 1));
+    expectSameAsCpu(() => withGradients((x, w) => tf.conv3d(x, w, window.strides, window.pad), operands(window, outputs))), 2));
 
   it('transposes', () => forAll(fc.tuple(fc.oneof(windows(2), windows(3, {pads: PADS_3D})), channelCounts), ([window, outputs]) =>
     expectSameAsCpu(() => {
@@ -55,7 +57,7 @@ describeOnBothDevices('convolution', () => {
       const [infoOf, transposed] = size.length === 2 ? [tf.backend_util.computeConv2DInfo, tf.conv2dTranspose] :
                                                        [tf.backend_util.computeConv3DInfo, tf.conv3dTranspose];
       return transposed(random(infoOf(x.shape, filter.shape, strides, 1, pad).outShape), filter, x.shape, strides, pad);
-    }), 2));
+    }), 4));
 
   it('convolves and activates depthwise', () => forAll(
       fc.tuple(windows(2, {dilated: true, maxFilter: 6}), multipliers, activations), ([window, multiplier, activation]) =>
@@ -66,15 +68,16 @@ describeOnBothDevices('convolution', () => {
             tf.depthwiseConv2d(x, filter, strides, pad, 'NHWC', dilations),
             tf.fused.depthwiseConv2d({x, filter, strides, pad, dilations, ...fusedOptions(activation, channels * multiplier)}),
           ];
-        }), 3));
+        }), 5));
 
   it('has the depthwise gradients', () => forAll(fc.tuple(windows(2), multipliers), ([window, multiplier]) =>
-    expectSameAsCpu(() => withGradients((x, w) => tf.depthwiseConv2d(x, w, window.strides, window.pad), operands(window, multiplier))), 4));
+    expectSameAsCpu(() => withGradients((x, w) => tf.depthwiseConv2d(x, w, window.strides, window.pad), operands(window, multiplier))), 6));
 });
 
 describeOnGpu('convolution', {}, () => {
   it('has the gradients of layers that are large enough to be tiled and split', () => expectSameAsCpu(() => [
     ...withGradients((x, w) => tf.conv2d(x, w, 1, 'same'), [random([2, 13, 13, 16]), random([3, 3, 16, 64], 1)]),
+    ...withGradients((x, w) => tf.conv2d(x, w, 2, 'same'), [random([3, 31, 29, 3]), random([3, 3, 3, 33], 1)]),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 1, 'same'), [random([4, 40, 40, 8]), random([3, 3, 8, 1], 1)]),
     ...withGradients((x, w) => tf.depthwiseConv2d(x, w, 1, 'valid'), [random([1, 12, 12, 4]), random([4, 9, 4, 1], 1)]),
   ]));
@@ -98,6 +101,16 @@ describeOnGpu('convolution', {}, () => {
     const [dx, dw] = gradients([tf.ones([1, 5, 5, 1]), tf.ones([2, 2, 1, 1])], tf.range(1, 10).reshape([1, 3, 3, 1]));
     assertValues(await dw.data(), [45, 27, 21, 12]);
     assertValues((await dx.data()).slice(15), [4, 4, 5, 5, 6, 7, 7, 8, 8, 9]);
+  });
+
+  it('has the gradients of a padded convolution in each rounding mode', async () => {
+    const gradients = (pad, mode) => () =>
+      withGradients((x, w) => tf.conv2d(x, w, 2, pad, 'NHWC', 1, mode), [random([1, 6, 6, 3]), random([3, 3, 3, 2], 1)]);
+    // The cpu backend leaves out the windows that 'ceil' adds, so it is given the padding that has the same effect.
+    for (const [mode, after] of [['floor', 1], ['ceil', 2]]) {
+      const wanted = await resultsOn('cpu', gradients([[0, 0], [1, after], [1, after], [0, 0]]));
+      assertSameResults(await resultsOn(BACKEND, gradients(1, mode)), wanted, 1e-4);
+    }
   });
 
   it('rounds the size of the output as it is told', () => expectSameAsCpu(() => ['floor', 'ceil'].flatMap(mode => [

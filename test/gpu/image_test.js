@@ -75,7 +75,8 @@ describeOnBothDevices('images', () => {
 
 describeOnGpu('images', {}, () => {
   it('picks the cpu backend\'s neighbours where its rounded ratio falls short of a boundary', () => expectSameAsCpu(() =>
-    ALIGNMENTS.flatMap(alignment => [[2, 98], [18, 66], [26, 46], [2, 99], [14, 47], [16, 23], [2, 49], [6, 47], [14, 55]]
+    ALIGNMENTS.flatMap(alignment => [[2, 98], [18, 66], [26, 46], [2, 99], [14, 47], [16, 23], [2, 49], [6, 47], [14, 55],
+      [3, 99], [30, 22], [62, 14], [122, 14], [600, 414], [4, 95], [27, 47]]
         .map(([from, to]) => resizeNearestNeighbor(ramp([1, from, from, 1]), [to, to], ...alignment))), 0));
 
   it('picks the cpu backend\'s neighbours for any sizes', () => forAll(fc.tuple(perAxis(2, 1, 60), perAxis(2, 1, 12), alignments),

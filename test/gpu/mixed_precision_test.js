@@ -157,7 +157,7 @@ describeOnGpu('f16 copies', PLAIN, () => {
 });
 
 describeOnGpu('mixed precision', MIXED, () => {
-  it('leaves small products in float32', () =>
+  itWhereOffered(PATHS.f16, 'leaves small products in float32', () =>
     expectSameAsCpu(() => tf.matMul(tf.fill([32, 32], NEARLY_ONE), random([32, 32])), 1e-6));
 
   itWhereOffered(PATHS.f16, 'takes a large product by itself', async () => {

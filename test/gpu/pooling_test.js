@@ -40,13 +40,13 @@ function maxPool3dGradient(x, dy, info) {
 describeOnBothDevices('pooling', () => {
   it('pools in two dimensions, with gradients', () => forAll(windows(2), window => expectSameAsCpu(() =>
     [tf.maxPool, tf.avgPool].flatMap(pool =>
-      withGradients(x => pool(x, window.filter, window.strides, window.pad), [tied(inputShape(window))]))), 5));
+      withGradients(x => pool(x, window.filter, window.strides, window.pad), [tied(inputShape(window))]))), 8));
 
   it('pools in three dimensions, with the average\'s gradient', () => forAll(windows(3, PADS_3D), window => expectSameAsCpu(() => {
     const {filter, strides, pad} = window;
     const x = tied(inputShape(window));
     return [tf.maxPool3d(x, filter, strides, pad), ...withGradients(input => tf.avgPool3d(input, filter, strides, pad), [x])];
-  }), 2));
+  }), 4));
 
   it('gives a volume\'s gradient to the last maximum', () => forAll(windows(3, PADS_3D), async window => {
     const {filter, strides, pad} = window;
@@ -54,14 +54,14 @@ describeOnBothDevices('pooling', () => {
     const [x, dy] = [tied(info.inShape), random(info.outShape, 1)];
     const dx = tf.grad(input => tf.maxPool3d(input, filter, strides, pad))(x, dy);
     assertValues(await dx.data(), maxPool3dGradient(await x.buffer(), await dy.buffer(), info), 1e-5);
-  }, 2));
+  }, 4));
 
   it('finds the index of each maximum', () =>
     forAll(fc.tuple(windows(2, {pads: ['same', 'valid']}), fc.constantFrom('float32', 'int32'), fc.boolean()), ([window, dtype, inBatch]) =>
       expectSameAsCpu(() => {
         const x = random(inputShape(window), 0, dtype);
         return Object.values(tf.maxPoolWithArgmax(x, window.filter, window.strides, window.pad, inBatch));
-      }), 3));
+      }), 5));
 
   it('dilates, with gradients', () => forAll(fc.tuple(windows(2, {pads: ['same', 'valid']}), perAxis(2, 1, 2)), ([window, dilations]) => {
     const {size, filter, strides, pad, channels} = window;
@@ -69,7 +69,7 @@ describeOnBothDevices('pooling', () => {
     fc.pre(size.every((length, i) => length > (filter[i] - 1) * dilations[i]));
     return expectSameAsCpu(() =>
       withGradients((x, w) => tf.dilation2d(x, w, strides, pad, dilations), [tied(inputShape(window)), tied([...filter, channels], 1)]));
-  }, 3));
+  }, 6));
 });
 
 describeOnGpu('pooling', {}, () => {

@@ -3,6 +3,7 @@ import './calm_polling.js';
 import 'tfjs-backend-webgpu-custom/node';
 import jasmineRequire from 'jasmine-core/lib/jasmine-core/jasmine.js';
 import {saveShader, SHADER_FOLDER} from '../../scripts/shader_folder.js';
+import {NOT_OFFERED} from './optional_paths.js';
 import {installRunChecks} from './run_checks.js';
 import {collectShaders} from './shader_collection.js';
 
@@ -14,7 +15,7 @@ installRunChecks(globalThis.testOptions);
 if (SHADER_FOLDER !== undefined) collectShaders(async () => (await import('webgpu')).globals.GPUDevice, saveShader);
 
 const SLOW_SPEC_MS = 10000;
-const counts = {passed: 0, failed: 0, pending: 0, excluded: 0};
+const counts = {passed: 0, failed: 0, notRun: 0, pending: 0, excluded: 0};
 
 function printFailures({fullName = 'the run', failedExpectations}) {
   for (const {message, stack} of failedExpectations.slice(0, 3)) {
@@ -25,15 +26,15 @@ function printFailures({fullName = 'the run', failedExpectations}) {
 
 env.addReporter({
   specDone(result) {
-    counts[result.status]++;
+    counts[result.status === 'pending' && result.pendingReason === NOT_OFFERED ? 'notRun' : result.status]++;
     printFailures(result);
     if (result.duration > SLOW_SPEC_MS) console.log(`slow: ${result.fullName} (${Math.round(result.duration / 1000)} s)`);
   },
   suiteDone: printFailures,
   jasmineDone(result) {
     printFailures(result);
-    console.log(`${counts.passed} passed, ${counts.failed} failed, ${counts.pending} disabled by their authors, ${
-      Math.round(result.totalTime / 1000)} s`);
+    console.log(`${counts.passed} passed, ${counts.failed} failed, ${counts.notRun} not run on this adapter, ${
+      counts.pending} disabled by their authors, ${Math.round(result.totalTime / 1000)} s`);
     process.exit(result.overallStatus === 'passed' ? 0 : 1);
   },
 });

@@ -12,21 +12,26 @@ export const PATHS = {
   },
 };
 
+/** The reason by which a reporter tells these specs from those that their authors disabled. */
+export const NOT_OFFERED = 'the adapter does not offer its path';
+
 const reported = new Set();
 
-/** Whether the active backend can run a path. If not, it says so once. */
-function isOffered(path) {
-  if (path.isOffered(tf.backend().graph.profile)) return true;
+/** Ends the spec as not run, which is neither passed nor failed, unless the active backend can run the path. */
+function requirePath(path) {
+  if (path.isOffered(tf.backend().graph.profile)) return;
   if (globalThis.process?.env.REQUIRE_EVERY_PATH) throw new Error(`This adapter does not offer ${path.name}.`);
   if (!reported.has(path.name)) console.log(`not run: the specs for ${path.name}, which this adapter does not offer`);
   reported.add(path.name);
-  expect().nothing();
-  return false;
+  pending(NOT_OFFERED);
 }
 
 /** Like `it`, where the adapter offers the path. */
 export function itWhereOffered(path, name, body) {
-  it(name, () => isOffered(path) ? body() : undefined);
+  it(name, () => {
+    requirePath(path);
+    return body();
+  });
 }
 
 /** Like `itWhereOffered`, and fails unless a shader of the path ran. */

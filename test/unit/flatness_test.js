@@ -6,7 +6,7 @@ const risesOf = (measure, valueAt) => risesIn(Array.from({length: 20}, (_, i) =>
 describe('the soak\'s verdict', () => {
   it('finds a steady rise in each measure', () => {
     expect(risesOf('gpuBytes', i => 1000 + 20 * i)).toEqual(['GPU bytes rose from 1180 to 1300']);
-    expect(risesOf('heapBytes', i => (50 + i / 2) * MIB)).toHaveSize(1);
+    expect(risesOf('heapBytes', i => (50 + i / 4) * MIB)).toHaveSize(1);
     expect(risesOf('medianMs', i => 1 + i / 10)).toHaveSize(1);
   });
 
