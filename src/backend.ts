@@ -26,8 +26,8 @@ export class WebGPUCustomBackend extends KernelBackend {
   readonly reader: Reader;
   /** @internal */
   readonly handles: HandleTable;
-  /** @internal Called when a variable is created or assigned, which is all that the engine uses `incRef` for. */
-  readonly variableObservers = new Set<() => void>();
+  /** @internal Reads that begin while this is set call it when they end, and reject if it throws. */
+  checkAfterRead: (() => void)|null = null;
   private readonly recovery: Recovery;
 
   /** @internal */
@@ -91,7 +91,7 @@ export class WebGPUCustomBackend extends KernelBackend {
       const result = runCustomProgram(
           this.graph, name, {program, inputs: operands, dtype: dtype ?? inputs[0]?.dtype ?? 'float32', uniforms: uniforms ?? [], initial});
       if (output == null) return this.tensorInfoOf({...result, shape: [...result.shape]});
-      this.handles.overwrite(output.dataId, result.value);
+      this.handles.overwrite(output, result.value);
       return output;
     } finally {
       this.graph.endKernel();
@@ -110,7 +110,9 @@ export class WebGPUCustomBackend extends KernelBackend {
   }
 
   /** @internal */
-  operandOf({dataId, shape, dtype}: TensorInfo): Operand {
+  operandOf(tensor: TensorInfo): Operand {
+    const {dataId, shape, dtype} = tensor;
+    this.graph.recorder?.notice(dataId, tensor);
     const {value, imag} = this.handles.get(dataId);
     return {value, imag, shape, dtype};
   }
@@ -131,11 +133,14 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   override async read(dataId: object): Promise<backend_util.BackendValues> {
     const {value, imag} = this.handles.get(dataId);
-    if (imag === null) return this.reader.read(value);
-    return interleave(await Promise.all([this.reader.read(value), this.reader.read(imag)]));
+    const {reader, checkAfterRead} = this;
+    const values = imag === null ? await reader.read(value) : interleave(await Promise.all([reader.read(value), reader.read(imag)]));
+    checkAfterRead?.();
+    return values;
   }
 
   override readSync(dataId: object): backend_util.BackendValues {
+    this.graph.recorder?.notice(dataId, null);
     const {value, imag} = this.handles.get(dataId);
     const real = this.reader.readSync(value);
     return imag === null ? real : interleave([real, this.reader.readSync(imag)]);
@@ -168,7 +173,6 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   override incRef(dataId: object): void {
     this.handles.get(dataId).refCount++;
-    for (const observer of this.variableObservers) observer();
   }
 
   override refCount(dataId: object): number {

@@ -1,5 +1,5 @@
 /** Data ids, which the engine counts. Each holds a value of the graph; the graph's temporaries have none. */
-import {type DataType, engine, type KernelBackend} from '@tensorflow/tfjs-core';
+import {type DataType, engine, type KernelBackend, type Tensor, type TensorInfo, Variable} from '@tensorflow/tfjs-core';
 import type {Graph} from './graph/graph';
 import type {Operand} from './graph/operand';
 import type {Value} from './graph/value';
@@ -12,6 +12,8 @@ export class Handle {
 
 export class HandleTable {
   count = 0;
+  /** Called before a custom program replaces a handle's value. */
+  readonly overwriteObservers = new Set<(handle: Handle) => void>();
   /** An id made here is its own handle. Only ids that were moved here need a look-up. */
   private readonly moved = new WeakMap<object, Handle>();
 
@@ -28,9 +30,22 @@ export class HandleTable {
     this.moved.set(dataId, this.create(data, refCount));
   }
 
-  /** Every tensor with this id gets the new value. Pending work that read the old one still does. */
-  overwrite(dataId: object, value: Value): void {
-    const handle = this.get(dataId);
+  /**
+   * Gives `output` a new value, and with it every tensor that shares its id. Pending work that read the old value still
+   * does. A variable first gets an id of its own, except inside a kernel, which may be counting references to the id.
+   */
+  overwrite(output: TensorInfo, value: Value): void {
+    const handle = this.get(output.dataId);
+    if (output instanceof Variable && handle.refCount > 1 && engine().state.kernelDepth === 0) {
+      const {shape, dtype} = output;
+      output.assign({dataId: this.create({value, imag: null, shape, dtype}, 0), shape, dtype} as unknown as Tensor);
+      return;
+    }
+    for (const observer of this.overwriteObservers) observer(handle);
+    this.replaceValue(handle, value);
+  }
+
+  replaceValue(handle: Handle, value: Value): void {
     this.graph.hold(value);
     this.graph.release(handle.value);
     handle.value = value;

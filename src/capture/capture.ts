@@ -1,74 +1,72 @@
 /** `capture`: replays a function's GPU work without running its JavaScript. */
-import {backend as activeBackend, engine, Tensor, type TensorContainer, tidy} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../backend';
-import {withoutEviction} from '../graph/structural_table';
-import type {Recording} from './recording';
-import {refuse, rehearse, trace, type Traceable} from './trace';
+import {backend_util, Tensor, type TensorContainer} from '@tensorflow/tfjs-core';
+import {leavesOf, tidyAnyContainer} from './containers';
+import {record} from './record';
+import {backendForReplay, callOf, Recordings} from './recordings';
+import {refuse} from './trace';
 
-export interface Captured<Inputs extends Tensor[], Result> {
+type Returnable = TensorContainer|object|null;
+
+export interface Captured<Inputs extends object[], Result> {
   (...inputs: Inputs): Result;
   /** Frees the recordings, and the tensors that only they hold. */
   dispose(): void;
 }
 
-/** Sets of input shapes that keep their recording. The one unused for longest is made again when it is needed. */
-const MAX_RECORDINGS = 64;
+const LOST_TENSOR = 'capture: a tensor that the function found outside itself has been disposed, and replays go on with its old ' +
+    'values. If it was replaced, pass it as an argument, or keep it in a tf.variable and assign to that.';
 
-function record(backend: WebGPUCustomBackend, fn: Traceable, inputs: readonly Tensor[]): Recording {
-  rehearse(backend, fn, inputs);
-  const first = trace(backend, fn, inputs);
-  try {
-    const second = trace(backend, fn, inputs);
-    const difference = second.differenceFrom(first);
-    if (difference === null) return second;
-    second.dispose();
-    return refuse(difference);
-  } finally {
-    first.dispose();
-  }
+/** Tensors, and what would be frozen into the recording: a number, say, or a typed array. */
+function isData(item: unknown): item is unknown {
+  return item instanceof Tensor || (item != null && (typeof item !== 'object' || ArrayBuffer.isView(item)));
 }
 
-function keyOf(inputs: readonly unknown[]): string {
-  return inputs.map((input, i) => {
-    if (!(input instanceof Tensor)) throw new Error(`A function from capture takes only tensors, but argument ${i} is ${typeof input}.`);
-    if (input.dtype === 'string') refuse('it takes a string tensor');
-    return `${input.dtype}[${input.shape.join()}]`;
-  }).join();
+function checkArguments(args: readonly unknown[]): void {
+  args.forEach((arg, i) => {
+    const leaves = arg instanceof Tensor || arg == null ? [arg] : leavesOf(arg, isData);
+    for (const leaf of leaves) {
+      if (!(leaf instanceof Tensor)) {
+        throw new Error(`A function from capture takes only tensors, but argument ${i} ${leaf === arg ? 'is' : 'holds a'} ${typeof leaf}.`);
+      }
+      if (leaf.dtype === 'string') refuse('it takes a string tensor');
+      if (leaf.isDisposed) refuse('one of its inputs is disposed');
+    }
+  });
 }
 
 /**
  * Returns a function that does what `tf.tidy(() => fn(...inputs))` does. Its first call with each set of input
  * shapes and dtypes runs `fn` three times to record it; later calls run none of `fn`'s JavaScript.
  */
-export function capture<Inputs extends Tensor[], Result extends TensorContainer|null>(
-    fn: (...inputs: Inputs) => Result): Captured<Inputs, Result> {
+export function capture<Inputs extends Tensor[], Result extends Returnable>(fn: (...inputs: Inputs) => Result): Captured<Inputs, Result>;
+/** An argument may also be an array, an object or a map of tensors. */
+// The first signature makes a parameter with no annotation a Tensor.
+// eslint-disable-next-line @typescript-eslint/unified-signatures
+export function capture<Inputs extends object[], Result extends Returnable>(fn: (...inputs: Inputs) => Result): Captured<Inputs, Result>;
+export function capture<Inputs extends object[], Result>(fn: (...inputs: Inputs) => Result): Captured<Inputs, Result> {
   if (typeof fn !== 'function') throw new Error('capture takes a function.');
-  const recordings = new Map<string, Recording>();
+  const recordings = new Recordings();
   let isDisposed = false;
-  const forget = (key: string): void => {
-    recordings.get(key)?.dispose();
-    recordings.delete(key);
-  };
+  let hasWarned = false;
   const step = (...inputs: Inputs): Result => {
     if (isDisposed) throw new Error('This function from capture was disposed.');
-    const key = keyOf(inputs);
-    const backend = activeBackend();
-    // A gradient tape, or a capture around this one, must see the ops themselves.
-    if (!(backend instanceof WebGPUCustomBackend) || backend.graph.recorder !== null || engine().isTapeOn()) {
-      return tidy(() => fn(...inputs) as TensorContainer) as Result;
+    checkArguments(inputs);
+    const backend = backendForReplay();
+    if (backend === null) return tidyAnyContainer(() => fn(...inputs));
+    // It is not even started, since nothing could stop it.
+    if (fn.constructor.name === 'AsyncFunction') refuse('it is asynchronous');
+    const call = callOf(fn, inputs);
+    const recording = recordings.find(call.key, backend) ?? recordings.add(call.key, record(backend, call));
+    if (!hasWarned && recording.assumptions.lostATensor) {
+      hasWarned = true;
+      backend_util.warn(LOST_TENSOR);
     }
-    const known = recordings.get(key);
-    if (known !== undefined && (known.runtime !== backend.graph.runtime || known.mayBeStale || known.hasFailedConstant)) forget(key);
-    const recording = recordings.get(key) ?? withoutEviction(() => record(backend, fn as unknown as Traceable, inputs));
-    recordings.delete(key);
-    recordings.set(key, recording);
-    if (recordings.size > MAX_RECORDINGS) forget(recordings.keys().next().value as string);
-    return recording.replay(inputs) as Result;
+    return recording.replay(call.inputs) as Result;
   };
   return Object.assign(step, {
     dispose(): void {
       isDisposed = true;
-      [...recordings.keys()].forEach(forget);
+      recordings.clear();
     },
   });
 }

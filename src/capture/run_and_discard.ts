@@ -1,6 +1,7 @@
 /** Runs a function for the GPU work that it causes, not for its results. */
-import {engine, tensor_util, type TensorContainer, Variable} from '@tensorflow/tfjs-core';
+import {engine, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend';
+import {isTensor, leavesOf} from './containers';
 
 /** Runs `fn` as tf.tidy would, computes its results, and disposes them. Returns a promise only if `fn` does. */
 export function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): Promise<void>|null {
@@ -8,7 +9,7 @@ export function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): 
   const discard = (result: unknown): void => {
     backend.graph.computeAll();
     backend.graph.runtime.submitWhenCompiled();
-    for (const tensor of tensor_util.getTensorsInContainer(result as TensorContainer)) {
+    for (const tensor of leavesOf(result, isTensor)) {
       if (tensor.id > firstId && !tensor.kept && !(tensor instanceof Variable)) tensor.dispose();
     }
   };
@@ -19,7 +20,7 @@ export function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): 
     result = fn();
   } finally {
     // An asynchronous function still needs what it has made so far.
-    engine().endScope((result instanceof Promise ? [...scope.track] : result) as TensorContainer);
+    engine().endScope(result instanceof Promise ? [...scope.track] : leavesOf(result, isTensor));
   }
   if (result instanceof Promise) return result.then(discard);
   discard(result);

@@ -1,69 +1,86 @@
 /** Runs a function on placeholders, which have no data, to learn what it would compute. Variables end as they began. */
-import {clone, engine, type Optimizer, type Tensor, tidy, type Variable} from '@tensorflow/tfjs-core';
+import {engine, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
-import {isTensor, mapLeaves} from './containers';
-import {Recording, Slots} from './recording';
-import {assign, VariableJournal} from './variables';
+import {countOfVariablesMade, withMathRandom} from '../patches';
+import type {Plan} from '../runtime/plan';
+import {isTensor, leavesOf, mapLeaves} from './containers';
+import {assign, Journal} from './journal';
 
-export type Traceable = (...inputs: Tensor[]) => unknown;
-
-export function refuse(cause: string): never {
-  throw new Error(`capture cannot replay this function: ${cause}.`);
+/** A call of a user's function, with the tensors of its arguments as a flat list, each once. */
+export interface Call {
+  readonly inputs: readonly Tensor[];
+  /** Calls the function with other tensors in the places of `inputs`. */
+  run(inputs: readonly Tensor[]): unknown;
 }
 
-/** Runs `fn` once on real data, so that it can make its variables and caches, such as an optimizer's slots. */
-export function rehearse(backend: WebGPUCustomBackend, fn: Traceable, inputs: readonly Tensor[]): void {
-  const journal = new VariableJournal(backend);
-  try {
-    tidy(() => {
-      // Clones, because it may dispose its inputs.
-      const result = fn(...inputs.map(input => clone(input)));
-      if (!(result instanceof Promise)) return;
-      // It goes on with tensors that are about to be disposed, and the refusal is the error to show.
-      result.catch(() => undefined);
-      refuse('it is asynchronous');
-    });
-  } finally {
-    journal.restore();
+/** A tensor as the slots that its parts have in a plan. */
+export class TensorSlots {
+  constructor(
+      readonly real: number, readonly imag: number|null, readonly shape: readonly number[], readonly dtype: Operand['dtype']) {}
+}
+
+export interface Trace {
+  readonly plan: Plan;
+  readonly signature: readonly number[];
+  /** The size and dtype of each slot. */
+  readonly slots: readonly Pick<Value, 'size'|'dtype'>[];
+  /** What the function made from JavaScript data or found outside itself, such as weights. Held until `disposeTrace`. */
+  readonly constants: ReadonlyMap<number, Value>;
+  /** Null for a variable, which is among the variables. */
+  readonly inputs: readonly (TensorSlots|null)[];
+  readonly variablesRead: ReadonlyMap<Variable, TensorSlots>;
+  readonly variablesWritten: ReadonlyMap<Variable, TensorSlots>;
+  readonly optimizerSteps: readonly Optimizer[];
+  readonly takesGradients: boolean;
+  /** Every data id that the function used, with its tensor where an op was given one. */
+  readonly used: ReadonlyMap<object, TensorInfo|null>;
+  /** What the function returned, with TensorSlots in place of tensors. */
+  readonly result: unknown;
+}
+
+/** Says that a function does something that a replay cannot repeat. */
+export class Refusal extends Error {
+  constructor(readonly reason: string) {
+    super(`capture cannot replay this function: ${reason}.`);
   }
 }
 
-/** Core seeds every unseeded random op from Math.random. Two traces could draw the same small mask by chance. */
-function refusingRandomness<T>(work: () => T): T {
-  const {random} = Math;
-  Math.random = () => refuse('it draws random numbers in JavaScript, as dropout does, and a replay would repeat them');
-  try {
-    return work();
-  } finally {
-    Math.random = random;
-  }
+export function refuse(reason: string): never {
+  throw new Refusal(reason);
 }
 
-export function trace(backend: WebGPUCustomBackend, fn: Traceable, inputs: readonly Tensor[]): Recording {
+export function disposeTrace({graph}: WebGPUCustomBackend, {constants}: Trace): void {
+  for (const value of constants.values()) graph.releaseFromCapture(value);
+  graph.runtime.pool.trimAfterDisposal();
+}
+
+export function trace(backend: WebGPUCustomBackend, call: Call): Trace {
   const {graph} = backend;
-  const operands = inputs.map(input => backend.operandOf(input));
+  // This also moves inputs from other backends here.
+  const operands = call.inputs.map(input => backend.operandOf(input));
   graph.computeAll();
   graph.runtime.submitWhenCompiled();
   const tracer = new Tracer(backend);
-  const journal = new VariableJournal(backend);
-  let recording: Recording;
+  const journal = new Journal(backend);
+  let traced: Trace;
+  let overwrites: boolean;
   let escapes: boolean;
-  graph.recorder = {refuse};
+  graph.recorder = tracer;
   try {
-    recording = tracer.record(fn, operands, journal);
+    traced = tracer.record(call, operands, journal);
+    overwrites = journal.changedTensors;
   } finally {
     graph.recorder = null;
-    journal.restore();
+    journal.end();
     escapes = tracer.end();
   }
-  if (escapes) {
-    recording.dispose();
-    refuse('it keeps a tensor that it computed outside a variable, and a replay would not update that');
-  }
-  return recording;
+  if (!overwrites && !escapes) return traced;
+  disposeTrace(backend, traced);
+  return refuse(overwrites ? 'a custom program overwrites a tensor from outside, and a replay would not' :
+                             'it keeps a tensor that it computed outside a variable, and a replay would not update that');
 }
 
 function partsOf({value, imag}: Operand): Value[] {
@@ -71,24 +88,36 @@ function partsOf({value, imag}: Operand): Value[] {
 }
 
 class Tracer {
+  readonly refuse = refuse;
   /** The real value behind each placeholder. */
   private readonly placeholders = new Map<Value, Value>();
+  private readonly used = new Map<object, TensorInfo|null>();
 
   constructor(private readonly backend: WebGPUCustomBackend) {}
 
-  record(fn: Traceable, operands: readonly Operand[], journal: VariableJournal): Recording {
+  notice(dataId: object, tensor: TensorInfo|null): void {
+    if (this.used.get(dataId) == null) this.used.set(dataId, tensor);
+  }
+
+  record(call: Call, operands: readonly Operand[], journal: Journal): Trace {
     const {backend} = this;
-    const inputs = operands.map(data => this.placeholderFor(data));
+    const inputs = operands.map((data, i) => call.inputs[i] instanceof Variable ? null : this.placeholderFor(data));
     const variables = new Map(journal.variables.map(variable => [variable, this.placeholderFor(backend.operandOf(variable))]));
     for (const [variable, data] of variables) assign(backend, variable, data);
-    const known = journal.size;
-    let recording!: Recording;
+    const variablesMade = countOfVariablesMade();
+    const {nextTapeNodeId} = engine().state;
+    let traced!: Trace;
     tidy(() => {
-      const result = refusingRandomness(() => fn(...inputs.map(data => engine().makeTensorFromTensorInfo(backend.tensorInfoOf(data)))));
-      if (journal.size > known) refuse('it creates a variable on every call');
-      recording = this.plan(result, inputs, variables, [...journal.optimizerSteps]);
+      const tensors = inputs.map((data, i) => data === null ? call.inputs[i] : engine().makeTensorFromTensorInfo(backend.tensorInfoOf(data)));
+      // Comparing two traces is not enough: both could draw the same small mask by chance.
+      const draw = (): never => refuse('it draws random numbers in JavaScript, as dropout does, and a replay would repeat them');
+      const result = withMathRandom(draw, () => call.run(tensors));
+      if (countOfVariablesMade() > variablesMade) refuse('it creates a variable on every call');
+      const takesGradients = engine().state.nextTapeNodeId > nextTapeNodeId;
+      traced = {...this.plan(result, inputs, variables), optimizerSteps: journal.optimizerSteps, takesGradients, used: this.used};
+      for (const value of traced.constants.values()) backend.graph.holdForCapture(value);
     });
-    return recording;
+    return traced;
   }
 
   /** Gives placeholders that are still in use their data, so that nothing is left broken. Returns whether there were any. */
@@ -117,32 +146,28 @@ class Tracer {
     return {...data, value: stand(data.value), imag: data.imag === null ? null : stand(data.imag)};
   }
 
-  private plan(
-      returned: unknown, inputs: readonly Operand[], variables: ReadonlyMap<Variable, Operand>,
-      optimizerSteps: readonly Optimizer[]): Recording {
+  private plan(returned: unknown, inputs: readonly (Operand|null)[], variables: ReadonlyMap<Variable, Operand>):
+      Omit<Trace, 'optimizerSteps'|'takesGradients'|'used'> {
     const {backend} = this;
     const written = [...variables].filter(([variable]) => !variable.isDisposed)
         .map(([variable, before]) => ({variable, before, after: backend.operandOf(variable)}))
         .filter(({before, after}) => before.value !== after.value || before.imag !== after.imag);
-    const targets = written.flatMap(({after}) => partsOf(after));
-    mapLeaves(returned, isTensor, tensor => targets.push(...partsOf(backend.operandOf(tensor))));
-    const snapshot = new Snapshot(targets, true);
+    const results = leavesOf(returned, isTensor).map(tensor => backend.operandOf(tensor));
+    const snapshot = new Snapshot([...written.map(({after}) => after), ...results].flatMap(partsOf), true);
     const plan = backend.graph.plans.planFor(snapshot, 'replayed');
 
     const slotOf = new Map(snapshot.values.map((value, slot) => [value, slot]));
     const slotFor = (value: Value): number => slotOf.get(value) ?? slotOf.set(value, slotOf.size).size - 1;
-    const slotsOf = ({value, imag, shape, dtype}: Operand): Slots =>
-        new Slots(slotFor(value), imag === null ? null : slotFor(imag), shape, dtype);
+    const slotsOf = ({value, imag, shape, dtype}: Operand): TensorSlots =>
+        new TensorSlots(slotFor(value), imag === null ? null : slotFor(imag), shape, dtype);
     const result = mapLeaves(returned, isTensor, tensor => slotsOf(backend.operandOf(tensor)));
     const variablesWritten = new Map(written.map(({variable, after}) => [variable, slotsOf(after)]));
     const read = [...variables].filter(([, data]) => partsOf(data).some(part => slotOf.has(part)));
     const variablesRead = new Map(read.map(([variable, data]) => [variable, slotsOf(data)]));
-    const inputSlots = inputs.map(slotsOf);
+    const inputSlots = inputs.map(data => data === null ? null : slotsOf(data));
     const values = [...slotOf.keys()];
     const constants = new Map([...values.entries()].filter(([, value]) => value.operation === null && !this.placeholders.has(value)));
     const slots = values.map(({size, dtype}) => ({size, dtype}));
-    const {signature} = snapshot;
-    return new Recording(
-        backend, {plan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, optimizerSteps, result});
+    return {plan, signature: snapshot.signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, result};
   }
 }

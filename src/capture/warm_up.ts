@@ -3,9 +3,9 @@ import {backend as activeBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
 import {type Trial, trialObservers} from '../kernels/ops/tuned';
 import type {Pipeline} from '../runtime/pipeline_cache';
+import {Journal} from './journal';
 import {runAndDiscard} from './run_and_discard';
 import {tune} from './tune';
-import {VariableJournal} from './variables';
 
 type Progress = (fraction: number) => void;
 
@@ -18,16 +18,25 @@ export interface WarmUpOptions {
   readonly tune?: boolean;
 }
 
+/** Warm-ups that overlap share a journal. With one each, the second would save, and later restore, what the first had changed. */
+let shared: {readonly journal: Journal, users: number}|null = null;
+
 /** A function that changes variables runs twice, because an optimizer's second step differs from its first. */
 async function runAndRestore(backend: WebGPUCustomBackend, fn: () => unknown): Promise<void> {
-  const journal = new VariableJournal(backend);
+  const use = shared ??= {journal: new Journal(backend), users: 0};
+  use.users++;
   try {
-    for (let run = 0; run === 0 || (run === 1 && journal.hasChanges); run++) {
+    for (let run = 0; run === 0 || (run === 1 && use.journal.changedVariables); run++) {
       const running = runAndDiscard(backend, fn);
       if (running !== null) await running;
     }
   } finally {
-    journal.restore();
+    if (--use.users > 0) {
+      use.journal.rollBack();
+    } else {
+      shared = null;
+      use.journal.end();
+    }
   }
 }
 

@@ -1,4 +1,5 @@
 /** Counts who needs each value, and frees it when nobody does. */
+import type {TensorInfo} from '@tensorflow/tfjs-core';
 import type {Runtime} from '../runtime/runtime';
 import {NO_INPUTS, type Value} from './value';
 
@@ -6,6 +7,8 @@ import {NO_INPUTS, type Value} from './value';
 export interface Recorder {
   /** Throws: the function did something that a replay cannot repeat. */
   refuse(cause: string): never;
+  /** The function uses this data: an op was given the tensor, or, with null, the data was read. */
+  notice(dataId: object, tensor: TensorInfo|null): void;
 }
 
 export class Liveness {

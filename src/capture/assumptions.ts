@@ -1,0 +1,64 @@
+/** What a recording took for granted about the world outside its inputs, checked before each replay. */
+import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../backend';
+import type {Value} from '../graph/value';
+import type {Handle} from '../handles';
+import {countOfVariablesMade} from '../patches';
+import type {Runtime} from '../runtime/runtime';
+import {type Rate, watchSettings} from './optimizers';
+import type {Trace} from './trace';
+
+/** A tensor that the function found outside itself. Of one that was only read, the data is all that is known. */
+interface OutsideTensor {
+  readonly tensor: Partial<Tensor>|null;
+  readonly dataId: object;
+  readonly handle: Handle;
+  readonly value: Value;
+}
+
+export class Assumptions {
+  private readonly runtime: Runtime;
+  private readonly variablesMade = countOfVariablesMade();
+  private readonly trains: boolean;
+  private readonly trainable: (readonly [Variable, boolean])[];
+  private readonly settingsAreUnchanged: () => boolean;
+  private readonly outside: OutsideTensor[] = [];
+
+  constructor(
+      private readonly backend: WebGPUCustomBackend, earlier: Trace, private readonly trace: Trace, optimizers: readonly Optimizer[],
+      rates: readonly Rate[]) {
+    this.runtime = backend.graph.runtime;
+    this.trains = trace.takesGradients || trace.variablesWritten.size > 0;
+    this.trainable = this.trains ? Object.values(engine().registeredVariables).map(variable => [variable, variable.trainable]) : [];
+    this.settingsAreUnchanged = watchSettings(optimizers, rates);
+    for (const [dataId, tensor] of trace.used) {
+      const handle = backend.handles.find(dataId);
+      if (handle !== undefined && earlier.used.has(dataId)) this.outside.push({tensor, dataId, handle, value: handle.value});
+    }
+  }
+
+  /** Whether the same variables are frozen. That may come back, as in a GAN, so a recording that does not fit is kept. */
+  get fit(): boolean {
+    return this.trainable.every(([variable, trainable]) => variable.trainable === trainable);
+  }
+
+  /** Whether the function would now do something else, for good. */
+  get areBroken(): boolean {
+    // An optimizer's setWeights makes new variables for its slots and leaves the old ones, which a replay would go on with.
+    if (this.runtime !== this.backend.graph.runtime || (this.trains && countOfVariablesMade() > this.variablesMade)) return true;
+    for (const variable of this.trace.variablesRead.keys()) {
+      if (variable.isDisposed) return true;
+    }
+    // Every replay would fail, whereas the function may by now use a reloaded model, or make a lost f16 copy again.
+    for (const {host, buffer} of this.trace.constants.values()) {
+      if (host === null && buffer?.hasFailed) return true;
+    }
+    return !this.settingsAreUnchanged() || this.outside.some(({handle, value}) => handle.value !== value);
+  }
+
+  /** Whether a tensor from outside was disposed since, which mostly means that the function would now find another. */
+  get lostATensor(): boolean {
+    return this.outside.some(({tensor, dataId, handle}) =>
+        tensor?.isDisposed === true || (handle.table === null && !engine().state.tensorInfo.has(dataId)));
+  }
+}

@@ -1,0 +1,90 @@
+/** Undoes what a function does to variables, to optimizers' step counts, and to tensors that custom programs overwrite. */
+import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../backend';
+import type {Operand} from '../graph/operand';
+import type {Value} from '../graph/value';
+import type {Handle} from '../handles';
+import {type CountingOptimizer, observeTraining, type TrainingObserver} from '../patches';
+
+export function assign(backend: WebGPUCustomBackend, variable: Variable, data: Operand): void {
+  const info = backend.tensorInfoOf(data);
+  // assign reads only the id, shape and dtype, and takes a reference of its own.
+  variable.assign(info as Tensor);
+  backend.disposeData(info.dataId);
+}
+
+export class Journal implements TrainingObserver {
+  /** An entry for each step that an optimizer counted. */
+  readonly optimizerSteps: Optimizer[] = [];
+  private readonly firstCounts = new Map<Optimizer, number>();
+  /** A reference to the data that each variable had when the journal began, or when it was made, on whichever backend. */
+  private readonly firstData = new Map<Variable, object>();
+  private readonly overwritten = new Map<Handle, Value>();
+  private readonly stopObserving = observeTraining(this);
+
+  constructor(private readonly backend: WebGPUCustomBackend) {
+    for (const variable of Object.values(engine().registeredVariables)) this.variableMade(variable);
+    backend.handles.overwriteObservers.add(this.willOverwrite);
+  }
+
+  /** Those whose data is on this backend. */
+  get variables(): Variable[] {
+    return [...this.firstData.keys()].filter(variable => this.backend.handles.find(variable.dataId) !== undefined);
+  }
+
+  get optimizers(): Optimizer[] {
+    return [...this.firstCounts.keys()];
+  }
+
+  get changedVariables(): boolean {
+    return [...this.firstData].some(([variable, dataId]) => variable.dataId !== dataId);
+  }
+
+  /** Whether a tensor that a custom program overwrote is still alive. */
+  get changedTensors(): boolean {
+    return [...this.overwritten.keys()].some(handle => handle.table !== null);
+  }
+
+  variableMade(variable: Variable): void {
+    this.firstData.set(variable, variable.dataId);
+    engine().state.tensorInfo.get(variable.dataId)?.backend.incRef(variable.dataId);
+  }
+
+  optimizerUsed(optimizer: Optimizer, countsStep: boolean): void {
+    if (!this.firstCounts.has(optimizer)) this.firstCounts.set(optimizer, optimizer.iterations);
+    if (countsStep) this.optimizerSteps.push(optimizer);
+  }
+
+  /** Puts everything back, and goes on watching. */
+  rollBack(): void {
+    const {graph, handles} = this.backend;
+    for (const [optimizer, count] of this.firstCounts) (optimizer as unknown as CountingOptimizer).iterations_ = count;
+    for (const [handle, value] of this.overwritten) {
+      if (handle.table !== null) handles.replaceValue(handle, value);
+      graph.release(value);
+    }
+    this.overwritten.clear();
+    for (const [variable, dataId] of this.firstData) {
+      const {shape, dtype} = variable;
+      if (!variable.isDisposed && variable.dataId !== dataId) variable.assign({dataId, shape, dtype} as Tensor);
+    }
+  }
+
+  /** Puts everything back for the last time. */
+  end(): void {
+    this.rollBack();
+    this.stopObserving();
+    this.backend.handles.overwriteObservers.delete(this.willOverwrite);
+    for (const dataId of this.firstData.values()) {
+      const owner = engine().state.tensorInfo.get(dataId)?.backend;
+      if (owner?.disposeData(dataId)) engine().removeDataId(dataId, owner);
+    }
+    this.firstData.clear();
+  }
+
+  private readonly willOverwrite = (handle: Handle): void => {
+    if (this.overwritten.has(handle)) return;
+    this.overwritten.set(handle, handle.value);
+    this.backend.graph.hold(handle.value);
+  };
+}

@@ -1,0 +1,73 @@
+/** Runs a function once on real data, so that it can make its variables and caches, such as an optimizer's slots. */
+import {engine, type Optimizer, type Tensor, tidy, Variable} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../backend';
+import {Journal} from './journal';
+import {type Call, refuse} from './trace';
+
+const ASYNCHRONOUS = 'it is asynchronous';
+/** `model.fit` awaits about twenty times before its first step. */
+const MAX_STOPPED_TURNS = 200;
+
+/**
+ * A function that returned a promise goes on after it was refused: `trainOnBatch` would still move the weights.
+ * Microtasks run in order, so one that is queued before the call and one that is queued after it enclose exactly what the
+ * function does next, and so on, turn by turn. Between the two, every op throws.
+ */
+class AfterEffects {
+  private isStopping = false;
+  private turns = 0;
+  private journal: Journal|null = null;
+
+  constructor(private readonly backend: WebGPUCustomBackend) {
+    queueMicrotask(this.open);
+  }
+
+  /** For the end of a read that the function started, which comes too late to be enclosed. */
+  readonly check = (): void => {
+    if (this.turns > 0) refuse(ASYNCHRONOUS);
+  };
+
+  stop(promise: Promise<unknown>): void {
+    this.isStopping = true;
+    // The refusal is the error to show.
+    void promise.catch(() => undefined).then(() => this.isStopping = false);
+    queueMicrotask(this.close);
+  }
+
+  private readonly open = (): void => {
+    if (!this.isStopping || this.turns++ === MAX_STOPPED_TURNS) return;
+    this.journal = new Journal(this.backend);
+    this.backend.graph.recorder = {refuse, notice: () => refuse(ASYNCHRONOUS)};
+    queueMicrotask(this.open);
+  };
+
+  private readonly close = (): void => {
+    if (this.journal === null) return;
+    this.backend.graph.recorder = null;
+    this.journal.end();
+    this.journal = null;
+    queueMicrotask(this.close);
+  };
+}
+
+/** Undoes what the function changed, and returns the optimizers that it used. */
+export function rehearse(backend: WebGPUCustomBackend, call: Call): Optimizer[] {
+  const journal = new Journal(backend);
+  const afterEffects = new AfterEffects(backend);
+  const outerCheck = backend.checkAfterRead;
+  backend.checkAfterRead = afterEffects.check;
+  try {
+    tidy(() => {
+      // Tensors of its own, because it may dispose or overwrite its inputs.
+      const copyOf = (input: Tensor): Tensor => engine().makeTensorFromTensorInfo(backend.tensorInfoOf(backend.operandOf(input)));
+      const result = call.run(call.inputs.map(input => input instanceof Variable ? input : copyOf(input)));
+      if (!(result instanceof Promise)) return;
+      afterEffects.stop(result);
+      refuse(ASYNCHRONOUS);
+    });
+    return journal.optimizers;
+  } finally {
+    backend.checkAfterRead = outerCheck;
+    journal.end();
+  }
+}
