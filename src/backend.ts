@@ -122,6 +122,11 @@ export class WebGPUCustomBackend extends KernelBackend {
     return {dataId: this.handles.create(result), shape: result.shape as number[], dtype: result.dtype};
   }
 
+  /** @internal */
+  tensorOf(result: Operand): Tensor {
+    return engine().makeTensorFromTensorInfo(this.tensorInfoOf(result), this);
+  }
+
   override write(values: backend_util.BackendValues, shape: number[], dtype: DataType): object {
     if (dtype !== 'string') this.graph.assertFits(dtype === 'complex64' ? values.length / 2 : values.length, 'tensor');
     return this.handles.create(this.copyFromHost(values, shape, dtype));
@@ -150,14 +155,14 @@ export class WebGPUCustomBackend extends KernelBackend {
     const {value, imag, dtype} = this.handles.get(dataId);
     const shape = engine().state.tensorInfo.get(dataId)?.shape ?? [value.size];
     const {copy, gpuBuffer} = copyForApplication(this.graph, {value, imag, shape, dtype});
-    return {tensorRef: engine().makeTensorFromTensorInfo(this.tensorInfoOf(copy), this), buffer: gpuBuffer};
+    return {tensorRef: this.tensorOf(copy), buffer: gpuBuffer};
   }
 
   override createTensorFromGPUData({buffer, zeroCopy}: WebGPUData, shape: number[], dtype: DataType): Tensor {
     if (dtype !== 'float32' && dtype !== 'int32') throw new Error(`A GPUBuffer cannot hold a ${dtype} tensor.`);
     util.assertNonNegativeIntegerDimensions(shape);
     const value = valueFromBuffer(this.graph, buffer, product(shape), dtype, zeroCopy === true);
-    return engine().makeTensorFromTensorInfo(this.tensorInfoOf(operand(value, shape)), this);
+    return this.tensorOf(operand(value, shape));
   }
 
   override disposeData(dataId: object, force = false): boolean {

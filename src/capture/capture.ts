@@ -39,9 +39,7 @@ function checkArguments(args: readonly unknown[]): void {
  * shapes and dtypes runs `fn` three times to record it; later calls run none of `fn`'s JavaScript.
  */
 export function capture<Inputs extends Tensor[], Result extends Returnable>(fn: (...inputs: Inputs) => Result): Captured<Inputs, Result>;
-/** An argument may also be an array, an object or a map of tensors. */
-// The first signature makes a parameter with no annotation a Tensor.
-// eslint-disable-next-line @typescript-eslint/unified-signatures
+/** An argument may also be an array, an object or a map of tensors. The first signature types a parameter that has no annotation. */
 export function capture<Inputs extends object[], Result extends Returnable>(fn: (...inputs: Inputs) => Result): Captured<Inputs, Result>;
 export function capture<Inputs extends object[], Result>(fn: (...inputs: Inputs) => Result): Captured<Inputs, Result> {
   if (typeof fn !== 'function') throw new Error('capture takes a function.');

@@ -1,5 +1,5 @@
 /** A function's GPU work as one plan, and its replay on new inputs. */
-import {engine, type Tensor} from '@tensorflow/tfjs-core';
+import type {Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
@@ -37,7 +37,7 @@ export class Recording {
     for (const slot of trace.plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], trace.slots[slot].size, trace.slots[slot].dtype);
     const operandOf = ({real, imag, shape, dtype}: TensorSlots): Operand =>
         ({value: values[real], imag: imag === null ? null : values[imag], shape, dtype});
-    const result = mapLeaves(trace.result, isTensorSlots, slots => engine().makeTensorFromTensorInfo(backend.tensorInfoOf(operandOf(slots))));
+    const result = mapLeaves(trace.result, isTensorSlots, slots => backend.tensorOf(operandOf(slots)));
     // All new values are held first, because one variable may take what another is giving up.
     const updates = [...trace.variablesWritten].map(([variable, slots]) => ({variable, data: operandOf(slots)}));
     const held = updates.map(({data}) => backend.handles.create(data));

@@ -28,7 +28,8 @@ export function callOf<Args extends unknown[]>(fn: (...args: Args) => unknown, a
     places.set(item, places.size);
     return item instanceof Variable ? `variable ${item.id}` : `${item.dtype}[${item.shape.join()}]`;
   });
-  return {key, inputs: [...places.keys()], run: others => fn(...mapLeaves(args, isTensor, input => others[places.get(input) as number]) as Args)};
+  const run: Call['run'] = others => fn(...mapLeaves(args, isTensor, input => others[places.get(input) as number]) as Args);
+  return {key, inputs: [...places.keys()], run};
 }
 
 export class Recordings {

@@ -1,5 +1,5 @@
 /** Runs a function once on real data, so that it can make its variables and caches, such as an optimizer's slots. */
-import {engine, type Optimizer, type Tensor, tidy, Variable} from '@tensorflow/tfjs-core';
+import {type Optimizer, tidy, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend';
 import {Journal} from './journal';
 import {type Call, refuse} from './trace';
@@ -59,8 +59,7 @@ export function rehearse(backend: WebGPUCustomBackend, call: Call): Optimizer[] 
   try {
     tidy(() => {
       // Tensors of its own, because it may dispose or overwrite its inputs.
-      const copyOf = (input: Tensor): Tensor => engine().makeTensorFromTensorInfo(backend.tensorInfoOf(backend.operandOf(input)));
-      const result = call.run(call.inputs.map(input => input instanceof Variable ? input : copyOf(input)));
+      const result = call.run(call.inputs.map(input => input instanceof Variable ? input : backend.tensorOf(backend.operandOf(input))));
       if (!(result instanceof Promise)) return;
       afterEffects.stop(result);
       refuse(ASYNCHRONOUS);

@@ -108,7 +108,7 @@ class Tracer {
     const {nextTapeNodeId} = engine().state;
     let traced!: Trace;
     tidy(() => {
-      const tensors = inputs.map((data, i) => data === null ? call.inputs[i] : engine().makeTensorFromTensorInfo(backend.tensorInfoOf(data)));
+      const tensors = inputs.map((data, i) => data === null ? call.inputs[i] : backend.tensorOf(data));
       // Comparing two traces is not enough: both could draw the same small mask by chance.
       const draw = (): never => refuse('it draws random numbers in JavaScript, as dropout does, and a replay would repeat them');
       const result = withMathRandom(draw, () => call.run(tensors));
