@@ -111,6 +111,11 @@ export class ExpressionWriter {
   private call(fn: ScalarFunction, args: readonly Expression[], scope: Scope): string {
     const values = args.map((arg, i) => {
       const value = this.bind(arg, scope);
+      // A compiler may turn `x - x` into 0 and `x / x` into 1, and so lose a NaN. It cannot see through a uniform zero.
+      if (arg.dtype === 'float32' && fn.parameters[i] === 'f32' && args.indexOf(arg) < i) {
+        const zero = splat(this.block.declare('opaqueZero', int(0)), scope.width);
+        return `bitcast<${vectorType('f32', scope.width)}>(bitcast<${vectorType('i32', scope.width)}>(${value}) ^ ${zero})`;
+      }
       return scalarType(arg.dtype) === fn.parameters[i] ? value : `${vectorType(fn.parameters[i], scope.width)}(${value})`;
     });
     return `${this.define(fn, scope.width)}(${values.join(', ')})`;

@@ -85,6 +85,10 @@ describeOnGpu('elementwise accuracy', {WEBGPU_CPU_FORWARD: false}, () => {
     return [...names.map(name => tf[name](x)), tf.clipByValue(x, -1, Infinity), tf.leakyRelu(x, 0.25), x.cast('int32'), x.cast('bool')];
   }, 0));
 
+  it('keeps NaN where both operands are one tensor', () => expectSameAsCpu(() =>
+    [[NaN, Infinity, -Infinity, 0, 3], [NaN, Infinity, 0, 3]].map(values => tf.tensor1d(values))
+        .flatMap(x => [x.sub(x), x.div(x), x.squaredDifference(x)])));
+
   it('compares and divides NaN, infinities and zeros as the cpu backend does', () => expectSameAsCpu(() => {
     const [a, b] = pairsOf(SPECIALS, 'float32');
     return [...COMPARISONS, 'minimum', 'maximum', 'div', 'divNoNan'].map(name => tf[name](a, b));

@@ -156,7 +156,8 @@ export class Vocabulary {
 
     const floats = vectorType('f32', components);
     const get = (index: string): string => `return ${floats}(${
-        shape.length === 0 ? `f32(${loadCode(load, 1, '0')})` : loadCode(load, components, `(${index}) / ${components} * ${components}`)});`;
+        shape.length === 0 ? `f32(${loadCode(load, 1, '0')})` :
+                             loadCode(load, components, `(${index}) / ${components} * ${components}`)});`;
     this.define(`get${title}`, parameters.join(', '), floats, get(atCoords));
     this.define(
         `get${title}CoordsFromIndex`, 'index: i32', coordsType(shape.length),
