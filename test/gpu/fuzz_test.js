@@ -1,0 +1,72 @@
+/** A short run of the fuzzer in test/fuzz, and proof that it can find a fault. `npm run fuzz` makes a long one. */
+import * as tf from '@tensorflow/tfjs-core';
+import {fuzz, generate, KINDS} from '../fuzz/fuzz.js';
+import {FAMILIES} from '../fuzz/ops.js';
+import {BACKEND, describeOnGpu} from '../support/backends.js';
+
+const seeds = (first, last) => Array.from({length: last - first + 1}, (_, i) => first + i);
+const GRAPH_SEEDS = seeds(1, 24);
+
+function itPasses(kind, seed) {
+  it(`passes --kind ${kind} --seed ${seed}`, async () => {
+    const failure = await fuzz(KINDS[kind], seed);
+    expect(failure?.report).toBeUndefined();
+  });
+}
+
+/** The first failure among the seeds, while `faulty(kernel, args)` stands in for a kernel. */
+async function firstFailureWith(kernelName, faulty, kind, candidates) {
+  const original = tf.getKernel(kernelName, BACKEND);
+  const register = config => {
+    tf.unregisterKernel(kernelName, BACKEND);
+    tf.registerKernel(config);
+  };
+  register({...original, kernelFunc: args => faulty(original.kernelFunc, args)});
+  try {
+    for (const seed of candidates) {
+      const failure = await fuzz(KINDS[kind], seed);
+      if (failure !== null) return failure;
+    }
+    throw new Error('The fault was not found.');
+  } finally {
+    register(original);
+  }
+}
+
+describeOnGpu('the fuzzer', {}, () => {
+  for (const seed of GRAPH_SEEDS) itPasses('graphs', seed);
+  for (const seed of seeds(1, 12)) itPasses('training', seed);
+
+  it('has every family of ops in those seeds, with gradients, assignments and NaN', async () => {
+    const lines = [];
+    for (const seed of GRAPH_SEEDS) lines.push(...(await generate(KINDS.graphs, seed)).lines);
+    const seen = new Set(lines.flatMap(({family, kind, hasSpecials}) => [family, kind, hasSpecials && 'NaN']));
+    expect([...Object.keys(FAMILIES), 'gradients', 'assign', 'dataSync', 'NaN'].filter(wanted => !seen.has(wanted))).toEqual([]);
+  });
+
+  it('makes the same program from the same seed', async () => {
+    expect(await generate(KINDS.graphs, 3)).toEqual(await generate(KINDS.graphs, 3));
+  });
+
+  it('finds a decision that is kept from one size to the next, and shrinks the program to two runs of one op', async () => {
+    const firstSizes = new WeakMap();
+    const wrongAtLaterSizes = (add, args) => {
+      const {backend, inputs: {a}} = args;
+      if (!firstSizes.has(backend)) firstSizes.set(backend, a.size);
+      return firstSizes.get(backend) === a.size ? add(args) : tf.getKernel(tf.Sub, BACKEND).kernelFunc(args);
+    };
+    const {testCase} = await firstFailureWith(tf.Add, wrongAtLaterSizes, 'graphs', GRAPH_SEEDS);
+    expect([testCase.runs.length, testCase.lines.filter(({kind}) => kind === 'op').length]).toEqual([2, 1]);
+  });
+
+  it('finds a wrong value in training, and shrinks the events to one', async () => {
+    const swapped = (sub, {inputs: {a, b}, ...rest}) => sub({inputs: {a: b, b: a}, ...rest});
+    const {testCase, report} = await firstFailureWith(tf.Sub, swapped, 'training', [1]);
+    expect(testCase.events.map(({kind}) => kind)).toEqual(['step']);
+    expect(report).toMatch(/element \d+ is .*, not /);
+  });
+});
+
+describeOnGpu('the fuzzer, on default limits,', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+  for (const seed of seeds(25, 32)) itPasses('graphs', seed);
+});
