@@ -35,6 +35,8 @@ export interface DeviceProfile {
   readonly uniformAlignment: number;
   /** About how many threads it takes to keep the device busy. */
   readonly threadsToFill: number;
+  /** In multiply-adds. A dispatch with more is cut into slices, as Windows resets a GPU that is busy with one for two seconds. */
+  readonly maxDispatchWork: number;
   /** Null where subgroups are missing or turned off. */
   readonly subgroups: SubgroupSizes|null;
   /** Null unless it was asked for and the device has f16. */
@@ -49,6 +51,8 @@ export const BASELINE_PROFILE: DeviceProfile = {
   maxWorkgroupsPerDimension: 65535,
   uniformAlignment: 256,
   threadsToFill: 16384,
+  // A third of a second for an integrated GPU that reaches 100 GFLOPS.
+  maxDispatchWork: 2 ** 34,
   subgroups: null,
   mixedPrecision: null,
 };

@@ -3,23 +3,23 @@
  * Only what the code names is generated, so a program that ignores shapes has one shader for every rank.
  */
 import {product, range} from './arithmetic';
-import type {Triple, WebGPUProgram} from './programs/program';
+import type {WebGPUProgram} from './programs/program';
 import {BufferBindings} from './wgsl/buffer_bindings';
 import {type DispatchLayout, flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
-import {entryPoint} from './wgsl/entry_point';
+import {entryPoint, type Grid, gridFor} from './wgsl/entry_point';
 import type {Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
 import {functionsDefinedIn, identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
 import {int, type ScalarPatch, UniformBlock} from './wgsl/uniform_block';
 
-export interface PreprocessedShader {
+export interface PreprocessedShader extends Grid {
   /** Begins with the program's own code, so a compiler's line numbers are the program's. */
   readonly code: string;
-  readonly workgroups: Triple;
   /** Slots in binding order: the uniform block is binding 0, then come the reads, then the writes. */
   readonly reads: readonly number[];
   readonly writes: readonly number[];
+  /** With several slices, the last is to hold the number of the slice. */
   readonly uniformWords: readonly number[];
   readonly scalarPatches: readonly ScalarPatch[];
 }
@@ -29,7 +29,7 @@ type Declarations = Map<string, () => string>;
 
 const WIDTHS: readonly Width[] = [1, 4];
 
-export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups: number): PreprocessedShader {
+export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups: number, mostSlices = 1): PreprocessedShader {
   const block = new UniformBlock();
   const buffers = new BufferBindings();
   const writer = new ExpressionWriter(block, buffers);
@@ -53,12 +53,14 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups
     parts.push(code);
     for (const identifier of identifiersIn(code)) used.add(identifier);
   }
-  const entry = entryPoint(userCode, used, program.workgroupSize, program.dispatch, maxWorkgroups, block);
+  const {dispatch} = program;
+  const grid = gridFor(dispatch, maxWorkgroups, mostSlices);
+  const entry = entryPoint(userCode, used, program.workgroupSize, dispatch, grid, block);
   parts.push(writer.getCode());
-  parts.push(libraryFor(parts.join('\n')), buffers.getCode(), block.getCode(), entry.code);
+  parts.push(libraryFor(parts.join('\n')), buffers.getCode(), block.getCode(), entry);
   return {
     code: parts.join('\n'),
-    workgroups: entry.workgroups,
+    ...grid,
     reads: buffers.readSlots,
     writes: buffers.writeSlots,
     uniformWords: block.words,

@@ -8,6 +8,7 @@ import type {Value} from '../graph/value';
 import type {Trial} from '../kernels/ops/tuned';
 import type {Plan} from '../runtime/plan';
 import {nameOf} from '../tuning/choices';
+import {sampleOf} from './plan_sample';
 
 /** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
 const BURST_MS = 4;
@@ -17,6 +18,8 @@ const WAKE_UP_MS = 100;
 const ROUNDS = 4;
 /** A smaller gain may be noise. */
 const WORTHWHILE = 0.97;
+/** A sample is a rough guide, so only a variant that it shows to be this many times slower than another is dropped. */
+const HOPELESS = 3;
 
 interface Variant {
   readonly plan: Plan;
@@ -50,14 +53,29 @@ async function timeBurst(graph: Graph, {plan, leaves}: Variant, repeats: number)
   return (util.now() - start) / repeats;
 }
 
+/** Which variants are worth running at full size, judged by a small part of each. The default always is. */
+async function screen(graph: Graph, variants: readonly Variant[]): Promise<boolean[]> {
+  const samples = variants.map(({plan, leaves}) => ({...sampleOf(plan, graph.profile), leaves}));
+  // Queued together, they compile in parallel.
+  await Promise.all(samples.map(sample => timeBurst(graph, sample, 1)));
+  const canRun = variants.map(({plan}) => graph.runtime.canRun(plan));
+  if (samples.every(({share}) => share === 1)) return canRun;
+  const times: number[] = [];
+  for (const [i, sample] of samples.entries()) {
+    times.push(canRun[i] ? Math.min(await timeBurst(graph, sample, 1), await timeBurst(graph, sample, 1)) : Infinity);
+  }
+  const best = Math.min(...samples.map(({share}, i) => times[i] / share));
+  // Up to a burst's length of each time may be the wait for the answer.
+  return samples.map(({share}, i) => canRun[i] && (i === 0 || (times[i] - BURST_MS) / share <= HOPELESS * best));
+}
+
 export async function tune(graph: Graph, trial: Trial): Promise<void> {
   const candidates = trial.tunable.candidates();
   if (candidates.length === 1) return;
   const inputs = trial.inputs.map(input => noise(graph, input));
   try {
     const variants = candidates.map(config => variantOf(graph, trial, config, inputs));
-    // Queued together, they compile in parallel.
-    await Promise.all(variants.map(variant => timeBurst(graph, variant, 1)));
+    const isPromising = await screen(graph, variants);
     let repeats = 1;
     for (const end = util.now() + WAKE_UP_MS; util.now() < end;) {
       repeats = clamp(Math.round(BURST_MS / await timeBurst(graph, variants[0], repeats)), 1, MOST_REPEATS);
@@ -65,8 +83,8 @@ export async function tune(graph: Graph, trial: Trial): Promise<void> {
     const times = variants.map(() => Infinity);
     for (let round = 0; round < ROUNDS; round++) {
       for (const [i, variant] of variants.entries()) {
-        const isHopeless = i > 0 && round > 1 && times[i] > 1.5 * Math.min(...times);
-        if (!isHopeless && graph.runtime.canRun(variant.plan)) times[i] = Math.min(times[i], await timeBurst(graph, variant, repeats));
+        const hasLost = i > 0 && round > 1 && times[i] > 1.5 * Math.min(...times);
+        if (isPromising[i] && !hasLost) times[i] = Math.min(times[i], await timeBurst(graph, variant, repeats));
       }
     }
     const best = times.indexOf(Math.min(...times));

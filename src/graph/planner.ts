@@ -1,6 +1,7 @@
 /** Makes a plan from a snapshot: a pure function that needs no GPU. */
-import {range, roundUp} from '../arithmetic';
+import {product, range, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
+import {ELEMENT_WORK} from '../programs/program';
 import type {Plan, Step} from '../runtime/plan';
 import {preprocess} from '../shader_preprocessor';
 import type {ScalarPatch} from '../wgsl/uniform_block';
@@ -70,6 +71,13 @@ function sourcesOf(groups: readonly WrittenGroup[], reads: readonly number[], wr
   });
 }
 
+/** The program's own estimate, and that of streaming its elements through the fused ops. */
+function workOf({program, wiring}: WiredProgram, groups: readonly WrittenGroup[]): number {
+  const largestInput = Math.max(0, ...wiring.inputs.map(({shape}) => product(shape)));
+  const visits = groups.map(({group: {size, members, reads}}) => Math.max(size, largestInput) * (1 + members.size + reads.size));
+  return visits.reduce((work, count) => work + count * ELEMENT_WORK, program.work ?? 0);
+}
+
 function assemble(
     programs: readonly WiredProgram[], dispatches: readonly WrittenGroup[][], nodes: readonly GraphNode[], profile: DeviceProfile): Plan {
   const words: number[] = [];
@@ -78,12 +86,17 @@ function assemble(
   const kept = new Set<number>();
   const releases = programs.map((): number[] => []);
   const steps = programs.map(({program, wiring, kernels}, index): Step => {
-    const shader = preprocess(program, wiring, profile.maxWorkgroupsPerDimension);
-    const {code, workgroups, reads, writes} = shader;
+    const work = workOf(programs[index], dispatches[index]);
+    const shader = preprocess(program, wiring, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
+    const {code, workgroups, slices, reads, writes} = shader;
     const firstWord = words.length;
     const uniformBytes = roundUp(shader.uniformWords.length * 4, profile.uniformAlignment);
-    for (let i = 0; i < uniformBytes / 4; i++) words.push(shader.uniformWords[i] ?? 0);
-    for (const {word, slot} of shader.scalarPatches) scalarPatches.push({word: firstWord + word, slot});
+    for (let slice = 0; slice < slices; slice++) {
+      const start = words.length;
+      for (let i = 0; i < uniformBytes / 4; i++) words.push(shader.uniformWords[i] ?? 0);
+      for (const {word, slot} of shader.scalarPatches) scalarPatches.push({word: start + word, slot});
+      if (slice > 0) words[start + shader.uniformWords.length - 1] = slice;
+    }
     for (const slot of [...reads, ...writes]) lastUse.set(slot, index);
     for (const slot of writes) {
       if (nodes[slot].keep !== Keep.No) kept.add(slot);
@@ -92,6 +105,7 @@ function assemble(
       kernels, label: kernels.join('+'), code: interned(code), workgroups, slots: [...reads, ...writes], readCount: reads.length,
       sources: sourcesOf(dispatches[index], reads, writes), updatesInPlace: program.atomic === true,
       releases: releases[index], uniformOffset: firstWord * 4, uniformBytes,
+      slices, work, threads: slices * product(workgroups) * product(program.workgroupSize),
     };
   });
   for (const [slot, index] of lastUse) {

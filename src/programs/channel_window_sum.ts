@@ -1,12 +1,17 @@
 /** For each element, a sum over the channels within a radius of its own. */
+import {product} from '../arithmetic';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import {PerElementProgram} from './program';
+import {ELEMENT_WORK, PerElementProgram} from './program';
 
 export class ChannelWindowSumProgram extends PerElementProgram {
   readonly variableNames = ['x'];
 
   constructor(shape: readonly number[], private readonly radius: number, private readonly terms: 'values'|'squares') {
     super(shape);
+  }
+
+  get work(): number {
+    return product(this.outputShape) * Math.min(2 * this.radius + 1, this.outputShape[this.outputShape.length - 1]) * ELEMENT_WORK;
   }
 
   getUniforms(): Uniforms {

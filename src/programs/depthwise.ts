@@ -1,10 +1,10 @@
 /** Depthwise convolution. A thread takes four channels of a small block of pixels, and loads each input once. */
-import {ceilDiv, range} from '../arithmetic';
+import {ceilDiv, product, range} from '../arithmetic';
 import type {Formula} from '../wgsl/expression';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
 import {DepthwiseFormula} from './depthwise_formula';
-import {FusingProgram, type Triple} from './program';
+import {ELEMENT_WORK, FusingProgram, type Triple} from './program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 const MOST_UNROLLED_TAPS = 49;
@@ -31,6 +31,10 @@ export class DepthwiseProgram extends FusingProgram {
 
   get dispatch(): Triple {
     return this.groupsFor(this.threads);
+  }
+
+  get work(): number {
+    return product(this.outputShape) * product(this.window.filter) * ELEMENT_WORK;
   }
 
   get formula(): Formula|null {

@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, product, range} from '../arithmetic';
 import {unroll} from '../wgsl/syntax';
 import {float, int, type Uniforms} from '../wgsl/uniform_block';
-import {PerElementProgram, type Triple, type WebGPUProgram} from './program';
+import {ELEMENT_WORK, PerElementProgram, type Triple, type WebGPUProgram} from './program';
 
 const THREADS = 256;
 /** Short transforms share a workgroup. The larger figure lets strided ones load and store runs of neighbours. */
@@ -35,6 +35,10 @@ export class FftPassProgram implements WebGPUProgram {
 
   get dispatch(): Triple {
     return [ceilDiv(this.lines, this.linesPerGroup), 1, 1];
+  }
+
+  get work(): number {
+    return product(this.outputShape) * this.factors.length * 2 * ELEMENT_WORK;
   }
 
   getUniforms(): Uniforms {

@@ -5,8 +5,8 @@
 import {product} from '../arithmetic';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import {FusingProgram, type Triple} from './program';
-import {pointCode, type SlidingWindow, windowUniforms} from './window';
+import {ELEMENT_WORK, FusingProgram, type Triple} from './program';
+import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 const LONGEST_SHARED_ROW = 7;
 
@@ -30,6 +30,10 @@ export abstract class FilterGradientProgram extends FusingProgram {
 
   get dispatch(): Triple {
     return this.groupsFor(this.chunks * threadsPerChunk(this.window));
+  }
+
+  get work(): number {
+    return product(outputShapeOf(this.window)) * product(this.window.filter) * ELEMENT_WORK;
   }
 
   protected get width(): Width {

@@ -1,7 +1,8 @@
 /** Max and average pooling and greyscale dilation, four channels at a time where they allow. */
+import {product} from '../arithmetic';
 import {type DeviceDType, scalarType, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import type {Uniforms} from '../wgsl/uniform_block';
-import {PerElementProgram} from './program';
+import {ELEMENT_WORK, PerElementProgram} from './program';
 import {INT_MAX, INT_MIN} from './reducers';
 import {outputShapeOf, type SlidingWindow, windowUniforms} from './window';
 import {eachTap, perOutputCode} from './window_loops';
@@ -29,6 +30,10 @@ export class PoolProgram extends PerElementProgram {
 
   get variableNames(): string[] {
     return this.kind === 'dilation' ? ['x', 'w'] : ['x'];
+  }
+
+  get work(): number {
+    return product(this.outputShape) * product(this.window.filter) * ELEMENT_WORK;
   }
 
   getUniforms(): Uniforms {

@@ -13,6 +13,9 @@ export type Triple = readonly [number, number, number];
  */
 export type LoadFusion = 'any'|'views'|'none';
 
+/** About what it costs, in multiply-adds of a tiled GEMM, to find and load an element or to apply an op to it. */
+export const ELEMENT_WORK = 8;
+
 /** A buffer that a custom program indexes itself. */
 export interface NamedArray {
   readonly name: string;
@@ -31,6 +34,8 @@ export interface WebGPUProgram {
   readonly workgroupSize: Triple;
   /** Workgroups along x, y and z. A count past the device's limit is folded. */
   readonly dispatch: Triple;
+  /** An estimate in multiply-adds, by which a long dispatch is cut into slices. Needless where each element is visited about once. */
+  readonly work?: number;
   /** Gives `getOutputCoords()` its meaning. */
   readonly dispatchLayout?: DispatchLayout;
   /** Defaults to 'none'. */

@@ -1,7 +1,8 @@
 /** Bilinear and nearest-neighbour resizing of NHWC images, and its gradient. */
+import {product} from '../arithmetic';
 import {vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import type {Uniforms} from '../wgsl/uniform_block';
-import {PerElementProgram} from './program';
+import {ELEMENT_WORK, PerElementProgram} from './program';
 import {locateCode, type Resize, resizeUniforms} from './resize_axes';
 
 /** Defines `fn interpolate(batch: i32, low: vec2<i32>, high: vec2<i32>, fraction: vec2<f32>, channel: i32)` over the input `x`. */
@@ -48,6 +49,12 @@ export class ResizeGradientProgram extends PerElementProgram {
 
   constructor(batch: number, channels: number, private readonly resize: Resize) {
     super([batch, ...resize.from, channels], widthFor(channels));
+  }
+
+  get work(): number {
+    const [batch, , , channels] = this.outputShape;
+    // Up to nine inputs look at each output, and each works out its position.
+    return batch * product(this.resize.to) * channels * 16 * ELEMENT_WORK;
   }
 
   getUniforms(): Uniforms {

@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo} from '../arithmetic';
 import type {ScalarType} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import {FusingProgram, PerElementProgram, type Triple} from './program';
+import {ELEMENT_WORK, FusingProgram, PerElementProgram, type Triple} from './program';
 
 /** Each `span` of a row's candidates, or fewer at its end, yields its best `keep` in order. */
 export interface TopKRound {
@@ -61,6 +61,11 @@ export class TopKSelectProgram extends FusingProgram {
 
   get dispatch(): Triple {
     return [ceilDiv(this.round.rows * this.spansPerRow * this.round.span, this.tile), 1, 1];
+  }
+
+  get work(): number {
+    const {rows, candidates, keep} = this.round;
+    return rows * candidates * (1 + Math.log2(keep)) ** 2 * ELEMENT_WORK;
   }
 
   private get spansPerRow(): number {

@@ -2,7 +2,7 @@
 import {ceilDiv, product, range, stridesOf} from '../arithmetic';
 import {type Width, vectorType} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import {PerElementProgram} from './program';
+import {ELEMENT_WORK, PerElementProgram} from './program';
 import {inputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 const MOST_UNROLLED_STEPS = 9;
@@ -55,6 +55,11 @@ export function candidateWindows(window: SlidingWindow): readonly number[] {
 export abstract class InputGradientProgram extends PerElementProgram {
   constructor(protected readonly window: SlidingWindow, width: Width) {
     super(inputShapeOf(window), width);
+  }
+
+  get work(): number {
+    const {window} = this;
+    return product(this.outputShape) * product(candidateWindows(window)) * window.outChannels / window.inChannels * ELEMENT_WORK;
   }
 
   getUniforms(): Uniforms {

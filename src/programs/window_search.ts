@@ -1,8 +1,9 @@
 /** Finds which element of a window is its maximum. NaN never is, and a window with no winner gives -1. */
+import {product} from '../arithmetic';
 import {type DeviceDType, vectorType, type Width, widthFor} from '../wgsl/syntax';
 import type {Uniforms} from '../wgsl/uniform_block';
 import {tapValueCode} from './pool';
-import {PerElementProgram} from './program';
+import {ELEMENT_WORK, PerElementProgram} from './program';
 import {INT_MIN, type Reducer} from './reducers';
 import {outputShapeOf, type SlidingWindow, windowUniforms} from './window';
 import {eachTap, perOutputCode} from './window_loops';
@@ -58,6 +59,10 @@ export class WinnerProgram extends PerElementProgram {
 
   get variableNames(): string[] {
     return searchInputs(this.search);
+  }
+
+  get work(): number {
+    return product(this.outputShape) * product(this.window.filter) * ELEMENT_WORK;
   }
 
   getUniforms(): Uniforms {

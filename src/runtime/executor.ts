@@ -51,18 +51,19 @@ export class Executor {
       binding: this.bindGroups.find(pipelines[i].layout, step, buffers),
       uniformOffset: base + step.uniformOffset,
     }));
-    // A dispatch that may fail goes alone, so that it spoils nothing else.
+    // A dispatch that may fail goes alone, so that it spoils nothing else. So does each slice of a long one.
     let start = 0;
     let isProven = stopwatch === null;
     for (let i = 0; i < dispatches.length; i++) {
-      const {pipeline, binding} = dispatches[i];
-      if (pipeline.isProven && binding.isProven) continue;
-      if (pipeline.isProven && binding.buffers.every(buffer => buffer.isSound)) {
+      const {step, pipeline, binding} = dispatches[i];
+      const mayShare = pipeline.isProven && step.slices === 1;
+      if (mayShare && binding.isProven) continue;
+      if (mayShare && binding.buffers.every(buffer => buffer.isSound)) {
         isProven = false;
         continue;
       }
       this.submitRun(dispatches.slice(start, i), isProven, stopwatch);
-      this.submitRun([dispatches[i]], false, stopwatch);
+      this.submitAlone(dispatches[i], stopwatch);
       start = i + 1;
       isProven = stopwatch === null;
     }
@@ -73,6 +74,17 @@ export class Executor {
   dispose(): void {
     this.arena.buffer.destroy();
     this.bindGroups.dispose();
+  }
+
+  /** Slices differ only in their uniforms, so the check of the last, which the outputs keep, speaks for all. */
+  private submitAlone(dispatch: Dispatch, stopwatch: Stopwatch|null): void {
+    const {step, pipeline, binding, uniformOffset} = dispatch;
+    const isProven = stopwatch === null && pipeline.isProven && binding.isProven;
+    for (let slice = 0; slice < step.slices; slice++) {
+      this.commands.submit();
+      this.submitRun([{...dispatch, uniformOffset: uniformOffset + slice * step.uniformBytes}], isProven, stopwatch);
+    }
+    this.commands.submit();
   }
 
   private submitRun(run: readonly Dispatch[], isProven: boolean, stopwatch: Stopwatch|null): void {

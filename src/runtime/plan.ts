@@ -6,7 +6,13 @@ export interface Step {
   readonly kernels: readonly string[];
   readonly label: string;
   readonly code: string;
+  /** The grid of one slice. */
   readonly workgroups: readonly [number, number, number];
+  /** More than one where it would run too long. Each is submitted alone, and their uniform blocks follow each other. */
+  readonly slices: number;
+  /** Of all its slices: the threads, and an estimate of the multiply-adds. */
+  readonly threads: number;
+  readonly work: number;
   /** In binding order: `readCount` that it reads, then those that it writes. */
   readonly slots: readonly number[];
   readonly readCount: number;

@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
-import type {GemmProblem} from '../programs/gemm/problem';
+import {type GemmProblem, multiplyAdds} from '../programs/gemm/problem';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
 
@@ -16,6 +16,11 @@ const SHALLOW = 64;
 
 export function mostSplits(depth: number): number {
   return Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
+}
+
+/** A long product runs in slices, and each should fill the device. The cap bounds the memory of the partial results. */
+export function threadsForSlices(problem: GemmProblem, {threadsToFill, maxDispatchWork}: DeviceProfile): number {
+  return threadsToFill * clamp(Math.ceil(multiplyAdds(problem) / maxDispatchWork), 1, 8);
 }
 
 export function directThreads(depthLanes: number): number {
@@ -66,7 +71,7 @@ function tiledConfig(problem: GemmProblem, profile: DeviceProfile, loadFusion: L
     tileDepth: takesShortSteps ? 8 : 16,
     // Shared memory limits how many workgroups run at once, so two pages go only with short steps.
     doubleBuffered: takesShortSteps && blockColumns === 8,
-    splits: clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth)),
+    splits: clamp(Math.floor(threadsForSlices(problem, profile) / (2 * threads)), 1, mostSplits(depth)),
     loadFusion,
   };
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};

@@ -5,6 +5,7 @@ import type {GemmProblem} from '../programs/gemm/problem';
 import {type HalfConfig, HalfLayout} from '../programs/half/gemm';
 import {nameOf, type Tunable} from './choices';
 import {tunableGemm} from './gemm_candidates';
+import {threadsForSlices} from './gemm_defaults';
 
 /** Largest first: subgroups down and across, then each one's matrices down and across. */
 const MATRIX_TILES = [[2, 4, 4, 4], [2, 2, 4, 4], [2, 2, 4, 2], [2, 2, 2, 2]];
@@ -39,7 +40,8 @@ function threadsOf(problem: GemmProblem, config: HalfConfig): number {
   return problem.batches * ceilDiv(problem.rows, rows) * ceilDiv(problem.columns, columns) * threads;
 }
 
-function withSplits(problem: GemmProblem, config: HalfConfig, {threadsToFill}: DeviceProfile): HalfConfig {
+function withSplits(problem: GemmProblem, config: HalfConfig, profile: DeviceProfile): HalfConfig {
+  const threadsToFill = threadsForSlices(problem, profile);
   const threads = threadsOf(problem, config);
   const splits = clamp(Math.floor(threadsToFill / threads), 1, Math.max(1, Math.floor(problem.depth / SHORTEST_SPLIT)));
   return threads * 4 >= threadsToFill ? config : {...config, splits};

@@ -1,4 +1,4 @@
-/** The compute entry point that calls a program's `main`, folding dispatches that pass the device's limit. */
+/** The compute entry point that calls a program's `main`, folding dispatches that pass the device's limit or run in slices. */
 import {ceilDiv, product} from '../arithmetic';
 import {uint, type UniformBlock} from './uniform_block';
 
@@ -30,18 +30,31 @@ export function mainArity(userCode: string): number|null {
   return arity in MAIN_ARGUMENTS ? arity : null;
 }
 
-/** A grid within the limit that has at least as many workgroups. */
-function fold(dispatch: Triple, limit: number): Triple {
-  const total = product(dispatch);
+/** What the device is asked to run: `workgroups`, once for each slice. */
+export interface Grid {
+  readonly workgroups: Triple;
+  readonly slices: number;
+}
+
+/** A grid within the limit that has at least `total` workgroups. */
+function fold(total: number, limit: number): Triple {
   const z = ceilDiv(total, limit * limit);
   const y = ceilDiv(total, limit * z);
   return [ceilDiv(total, y * z), y, z];
 }
 
+/** Cuts a dispatch into at most `mostSlices`. Where it runs as it is, `workgroups` is `dispatch` itself. */
+export function gridFor(dispatch: Triple, limit: number, mostSlices: number): Grid {
+  const total = product(dispatch);
+  if (Math.min(mostSlices, total) <= 1 && dispatch.every(count => count <= limit)) return {workgroups: dispatch, slices: 1};
+  const workgroups = fold(ceilDiv(total, mostSlices), limit);
+  return {workgroups, slices: ceilDiv(total, product(workgroups))};
+}
+
+/** With several slices, the last word of `block` is left for the number of the slice. */
 export function entryPoint(
-    userCode: string, used: ReadonlySet<string>, workgroupSize: Triple, dispatch: Triple, limit: number,
-    block: UniformBlock): {code: string, workgroups: Triple} {
-  const folded = dispatch.some(count => count > limit);
+    userCode: string, used: ReadonlySet<string>, workgroupSize: Triple, dispatch: Triple, grid: Grid, block: UniformBlock): string {
+  const folded = grid.workgroups !== dispatch;
   const usesSubgroups = used.has('subgroupLanes');
   const arity = mainArity(userCode) ?? 0;
   const variables = Object.entries(THREAD_VARIABLES).filter(([name]) => used.has(name));
@@ -49,20 +62,20 @@ export function entryPoint(
   if (flatGroup >= groups.x * groups.y * groups.z) { return; }
   let group = vec3(flatGroup % groups.x, flatGroup / groups.x % groups.y, flatGroup / (groups.x * groups.y));` :
                                'let groups = gridSize;\n  let group = gridGroup;';
+  const layer = grid.slices > 1 ? `(${block.add(uint(0))} * gridSize.z + gridGroup.z)` : 'gridGroup.z';
   const needsGrid = folded || used.has('numWorkgroups') ||
       ((dispatch[1] > 1 || dispatch[2] > 1) && (arity === 1 || used.has('globalIndex')));
-  const code = `${variables.map(([name, [type]]) => `var<private> ${name}: ${type};`).join('\n')}
+  return `${variables.map(([name, [type]]) => `var<private> ${name}: ${type};`).join('\n')}
 @compute @workgroup_size(${workgroupSize.join(', ')})
 fn ${ENTRY_POINT}(@builtin(workgroup_id) gridGroup: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>,
     ${usesSubgroups ? SUBGROUP_BUILTINS : '@builtin(local_invocation_index) lane: u32'}
     ${needsGrid ? ', @builtin(num_workgroups) gridSize: vec3<u32>' : ''}) {
   ${usesSubgroups ? 'let lane = subgroupIndex * subgroupLength + subgroupLane;' : ''}
   const size = vec3<u32>(${workgroupSize.join(', ')});
-  ${needsGrid ? `let flatGroup = (gridGroup.z * gridSize.y + gridGroup.y) * gridSize.x + gridGroup.x;
+  ${needsGrid ? `let flatGroup = (${layer} * gridSize.y + gridGroup.y) * gridSize.x + gridGroup.x;
   ${locateGroup}` : 'let flatGroup = gridGroup.x;\n  let group = gridGroup;'}
   let index = i32(flatGroup * ${product(workgroupSize)}u + lane);
   ${variables.map(([name, [, value]]) => `${name} = ${value};`).join(' ')}
   main(${MAIN_ARGUMENTS[arity]});
 }`;
-  return {code, workgroups: folded ? fold(dispatch, limit) : dispatch};
 }

@@ -35,6 +35,17 @@ describe('the planner', () => {
     expect(steps.map(({slots, readCount}) => [readCount, slots.length - readCount])).toEqual([[3, 1]]);
   });
 
+  it('slices a product only above the bound on work, and leaves each slice enough threads', () => {
+    const stepOf = (rows, depth, columns) => planOf(graph => matMul(graph, leaf([rows, depth]), leaf([depth, columns]))).steps[0];
+    expect(stepOf(2048, 2048, 2048).slices).toBe(1);
+    expect(stepOf(2048, 2048, 2048).code).toBe(stepOf(1024, 2048, 2048).code);
+    for (const [rows, depth, columns] of [[4096, 4096, 4096], [1024, 65536, 1024], [512, 2 ** 18, 512]]) {
+      const {slices, threads} = stepOf(rows, depth, columns);
+      expect(rows * depth * columns / slices).toBeLessThanOrEqual(BASELINE_PROFILE.maxDispatchWork);
+      expect(threads / slices).toBeGreaterThanOrEqual(BASELINE_PROFILE.threadsToFill / 4);
+    }
+  });
+
   it('orders any graph so that each step reads what exists, within the bindings, and frees each buffer once', () => {
     const ops = [
       (graph, a, b) => apply(graph, 'Add', a, b),

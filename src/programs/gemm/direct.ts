@@ -28,6 +28,11 @@ export class DirectGemmProgram extends GemmProgram<DirectConfig> {
     return [ceilDiv(this.blocks * depthLanes, threads), splits, 1];
   }
 
+  get work(): number {
+    // With no shared tile, its loads cost more than its arithmetic.
+    return this.blocks * 4 * this.problem.depth * (this.config.rowsPerThread + 4);
+  }
+
   get formulaReads(): number|null {
     return this.problem.isPlain && this.problem.a.vectorized ? ceilDiv(this.problem.columns, 4) : null;
   }

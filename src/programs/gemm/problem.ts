@@ -38,6 +38,10 @@ export interface GemmProblem {
   getCode(): string;
 }
 
+export function multiplyAdds({batches, rows, columns, depth}: GemmProblem): number {
+  return batches * rows * columns * depth;
+}
+
 /** For problems whose batches all have the same depth and follow each other in the output. */
 export const DENSE_OUTPUT = `fn depthOf(batch: i32) -> i32 { return uniforms.depth; }
 fn outputRow(batch: i32, row: i32) -> i32 { return (batch * uniforms.rows + row) * uniforms.columns; }`;

@@ -4,7 +4,7 @@ import {unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import type {Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockElement, blockSlice, commonUniforms, quadCode, type Side, type SideName, storeQuadCode} from './problem';
+import {blockElement, blockSlice, commonUniforms, multiplyAdds, quadCode, type Side, type SideName, storeQuadCode} from './problem';
 
 export interface TiledConfig extends SharedConfig {
   readonly kind: 'tiled';
@@ -96,6 +96,10 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
       ceilDiv(problem.rows, config.rowThreads * config.rowQuads * 4),
       problem.batches * config.splits,
     ];
+  }
+
+  get work(): number {
+    return multiplyAdds(this.problem);
   }
 
   getUniforms(): Uniforms {

@@ -3,7 +3,7 @@ import {ceilDiv, roundUp} from '../../arithmetic';
 import type {MatrixUnits} from '../../device_profile';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import {commonUniforms, type GemmProblem, type Side, type SideName, storeQuadCode} from '../gemm/problem';
+import {commonUniforms, type GemmProblem, multiplyAdds, type Side, type SideName, storeQuadCode} from '../gemm/problem';
 import type {Triple, WebGPUProgram} from '../program';
 import {type Multiplier, SubgroupMultiplier, ThreadMultiplier} from './multipliers';
 import {trailerOf} from './packing';
@@ -55,6 +55,9 @@ export class HalfLayout {
   }
 }
 
+/** The least by which matrix units beat a device's ordinary arithmetic. */
+const MATRIX_UNIT_SPEEDUP = 2;
+
 /** Its inputs are the operands' f16 copies, then the operands. */
 export class HalfGemmProgram implements WebGPUProgram {
   constructor(
@@ -76,6 +79,10 @@ export class HalfGemmProgram implements WebGPUProgram {
   get dispatch(): Triple {
     const {problem, layout} = this;
     return [ceilDiv(problem.columns, layout.columns), ceilDiv(problem.rows, layout.rows), problem.batches * this.config.splits];
+  }
+
+  get work(): number {
+    return multiplyAdds(this.problem) / (this.config.matrixUnits === null ? 1 : MATRIX_UNIT_SPEEDUP);
   }
 
   get storeFusion(): boolean {
