@@ -21,7 +21,7 @@ export const MULTINOMIAL_KERNELS = [
   kernel<MultinomialAttrs>(Multinomial, ({logits}, {numSamples, seed, normalized}, graph) => {
     util.assert(Number.isInteger(numSamples) && numSamples >= 0, () => `Error in multinomial: cannot draw ${numSamples} samples.`);
     const x = cast(graph, logits, 'float32');
-    const weights = normalized ? x : apply(graph, 'Exp', apply(graph, 'Sub', x, reduce(graph, x, 'max', [1], true)));
+    const weights = normalized ? x : apply(graph, 'Exp', apply(graph, 'BelowMaximum', x, reduce(graph, x, 'max', [1], true)));
     const shares = apply(graph, 'RealDiv', weights, reduce(graph, weights, 'sum', [1], true));
     const tickets = cast(graph, apply(graph, 'Round', apply(graph, 'Multiply', shares, scalar(graph, TICKETS))), 'int32');
     const inputs = [scan(graph, tickets, 'sum', 1), scalar(graph, seedWord(seed), 'int32')];

@@ -33,7 +33,7 @@ export const REDUCTION_KERNELS = [
   argKernel(ArgMin, 'min'),
   kernel<SoftmaxAttrs>(Softmax, ({logits}, {dim}, graph) => {
     const axes = axesOf(logits, dim);
-    const weights = apply(graph, 'Exp', apply(graph, 'Sub', logits, reduce(graph, logits, 'max', axes, true)));
+    const weights = apply(graph, 'Exp', apply(graph, 'BelowMaximum', logits, reduce(graph, logits, 'max', axes, true)));
     return apply(graph, 'RealDiv', weights, reduce(graph, weights, 'sum', axes, true));
   }),
 ];

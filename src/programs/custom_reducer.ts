@@ -1,6 +1,6 @@
 /** Makes reducers of the expressions that `reduce` takes. */
 import {expressionSize} from '../wgsl/expression_size';
-import {scalarType, type ScalarType, vectorType} from '../wgsl/syntax';
+import {scalarType, type ScalarType, unroll, vectorType} from '../wgsl/syntax';
 import {floatBits} from '../wgsl/uniform_block';
 import {PerElementProgram} from './program';
 import type {Reducer} from './reducers';
@@ -23,7 +23,7 @@ export function literal(value: number, type: ScalarType): string {
   if (type === 'i32') return `i32(${value})`;
   const rounded = Math.fround(value);
   if (Number.isFinite(rounded)) return `bitcast<f32>(${floatBits(rounded) >>> 0}u)`;
-  return Number.isNaN(rounded) ? 'nan()' : `${rounded < 0 ? '-' : ''}infinity()`;
+  return Number.isNaN(rounded) ? 'nan()' : rounded < 0 ? 'negativeInfinity()' : 'infinity()';
 }
 
 function resultSize({identity, finish}: CustomReduction): number {
@@ -48,15 +48,36 @@ function finishFunction(reduction: CustomReduction, name: string): string {
       returning(type, resultSize(reduction), finish)}`;
 }
 
+/**
+ * WGSL lets arithmetic with an infinity or NaN give anything. So an identity that has one is recognized by its bits, and
+ * `customCombine` decides only where neither side is the identity, or the other side has a NaN.
+ */
+function combineAroundIdentity(size: number): string {
+  const value = vectorType('f32', size);
+  const part = (name: string, i: number): string => size === 1 ? name : `${name}[${i}]`;
+  return `fn isIdentity$(a: ${value}) -> bool {
+  let empty = customIdentity$();
+  return ${unroll(size, i => `(bitcast<u32>(${part('a', i)}) == bitcast<u32>(${part('empty', i)}))`, ' & ')};
+}
+fn combineAroundIdentity$(a: ${value}, b: ${value}) -> ${value} {
+  let other = select(a, b, isIdentity$(a));
+  let hasNan = ${unroll(size, i => `isNan(${part('other', i)})`, ' | ')};
+  return select(customCombine$(a, b), other, (isIdentity$(a) | isIdentity$(b)) & (!hasNan | isIdentity$(other)));
+}`;
+}
+
 /** A count of the valid values takes a component of the accumulator, so one must be free where `finish` needs it. */
 export function customReducer(reduction: CustomReduction): Reducer {
   const {dtype, identity, map, combine, skipNaN} = reduction;
   const type = scalarType(dtype);
   const size = identity.length;
   const value = vectorType(type, size);
+  const avoidsIdentity = type === 'f32' && !identity.every(each => Number.isFinite(Math.fround(each)));
+  const combiner = avoidsIdentity ? 'combineAroundIdentity$' : 'customCombine$';
   const functions = `fn customIdentity$() -> ${value} { return ${value}(${identity.map(each => literal(each, type)).join(', ')}); }
 fn customMap$(x: ${type}) ${returning(type, expressionSize(map, new Map()), map)}
 fn customCombine$(a: ${value}, b: ${value}) -> ${value} { return (\n${combine}\n); }
+${avoidsIdentity ? combineAroundIdentity(size) : ''}
 ${finishFunction(reduction, 'customFinish$')}`;
   const mapped = skipNaN ? `select(${value}(customMap$(x)), customIdentity$(), isNan(x))` : 'customMap$(x)';
   const common = {dtype, functions, results: resultSize(reduction)};
@@ -67,7 +88,7 @@ ${finishFunction(reduction, 'customFinish$')}`;
       components: size,
       identity: 'customIdentity$()',
       map: mapped,
-      combine: 'customCombine$(a, b)',
+      combine: `${combiner}(a, b)`,
       finish: `customFinish$(a, ${type}(n), n)`,
     };
   }
@@ -81,7 +102,7 @@ ${finishFunction(reduction, 'customFinish$')}`;
     components: size + 1,
     identity: packed('customIdentity$()', '0'),
     map: packed(mapped, 'i32(!isNan(x))'),
-    combine: packed(`customCombine$(${floatsOf('a')}, ${floatsOf('b')})`, `a[${size}] + b[${size}]`),
+    combine: packed(`${combiner}(${floatsOf('a')}, ${floatsOf('b')})`, `a[${size}] + b[${size}]`),
     finish: `customFinish$(${floatsOf('a')}, f32(a[${size}]), a[${size}])`,
   };
 }

@@ -1,6 +1,7 @@
 /** Max and average pooling and greyscale dilation, four channels at a time where they allow. */
 import {product} from '../arithmetic';
-import {type DeviceDType, scalarType, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
+import {LEAST_NUMBER_KEY} from '../wgsl/scalar_library';
+import {type DeviceDType, scalarType, unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import type {Uniforms} from '../wgsl/uniform_block';
 import {ELEMENT_WORK, PerElementProgram} from './program';
 import {INT_MAX, INT_MIN} from './reducers';
@@ -45,10 +46,11 @@ export class PoolProgram extends PerElementProgram {
     const isAverage = kind === 'avg';
     const isFloatMax = !isAverage && dtype === 'float32';
     const result = vectorType('Out', width);
-    const bits = vectorType('u32', width);
-    const lowest = isFloatMax ? '-infinity()' : dtype === 'bool' ? '0' : INT_MIN;
-    // As on the cpu backend, the maximum passes over NaN.
-    const number = isFloatMax ? `select(value, identity, (bitcast<${bits}>(value) & ${bits}(0x7fffffff)) > ${bits}(0x7f800000))` : 'value';
+    const accumulator = vectorType(isAverage ? 'f32' : 'i32', width);
+    const identity = isAverage || dtype === 'bool' ? '0' : isFloatMax ? LEAST_NUMBER_KEY : INT_MIN;
+    // Floats are compared as integer keys, which need no infinity and, like the cpu backend, pass over NaN.
+    const converted = (convert: string, value: string): string =>
+        !isFloatMax ? value : width === 1 ? `${convert}(${value})` : `vec4(${unroll(4, i => `${convert}(${value}[${i}])`, ', ')})`;
     // A window that lies wholly in the padding has no average. The cpu backend gives NaN in two dimensions and 0 in three.
     const average = dtype === 'float32' && window.filter.length === 2 ?
         `select(acc / f32(max(count, 1)), ${result}(nan()), count == 0)` :
@@ -56,12 +58,13 @@ export class PoolProgram extends PerElementProgram {
     return `${perOutputCode(window, result, 'pool')}
 ${tapValueCode(kind, dtype, width)}
 fn pool(batch: i32, outPoint: Point, channel: i32) -> ${result} {
-  let identity = ${isAverage ? `${vectorType('f32', width)}(0)` : `${result}(${lowest})`};
+  let identity = ${accumulator}(${identity});
   var acc = identity;
   var count = 0;
-  ${eachTap(window, `let value = select(identity, tapValue(source, tap, channel), inside);
-    ${isAverage ? 'acc += value; count += i32(inside);' : `acc = max(acc, ${number});`}`)}
-  return ${isAverage ? average : 'acc'};
+  ${eachTap(window, `let tapped = tapValue(source, tap, channel);
+    let value = select(identity, ${converted('numberKey', 'tapped')}, inside);
+    ${isAverage ? 'acc += value; count += i32(inside);' : 'acc = max(acc, value);'}`)}
+  return ${isAverage ? average : converted('ofNumberKey', 'acc')};
 }`;
   }
 }

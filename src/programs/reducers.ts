@@ -1,4 +1,5 @@
 /** What a reduction computes, as WGSL expressions that the row and column programs share. */
+import {INFINITY_KEY, LEAST_NUMBER_KEY, NEGATIVE_INFINITY_KEY} from '../wgsl/scalar_library';
 import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType} from '../wgsl/syntax';
 
 export interface Reducer {
@@ -27,6 +28,32 @@ export const INT_MAX = 'i32(2147483647)';
 /** 'maxOfNumbers' passes over NaN, as pooling does. */
 export type ReductionName = 'sum'|'mean'|'prod'|'max'|'min'|'maxOfNumbers'|'all'|'any';
 
+/** Compares floats as integer keys, so that no identity is an infinite float. A NaN gets `nanKey`. */
+export function floatExtreme(extreme: 'min'|'max', identity: string, nanKey: string): Reducer {
+  return {
+    accumulator: 'i32',
+    components: 1,
+    identity,
+    map: `select(orderKey(bitcast<i32>(x)), ${nanKey}, isNan(x))`,
+    combine: `${extreme}(a, b)`,
+    finish: 'bitcast<f32>(orderKey(a))',
+    dtype: 'float32',
+  };
+}
+
+/** Keeps the exponent apart, because a partial product may overflow where the whole does not. */
+export function floatProduct(factor: string): Reducer {
+  return {
+    accumulator: 'f32',
+    components: 2,
+    identity: '1, 0',
+    map: `normalizeScaled(vec2(${factor}, 0))`,
+    combine: 'multiplyScaled(a, b)',
+    finish: 'floatOfScaled(a)',
+    dtype: 'float32',
+  };
+}
+
 export function builtInReducer(name: ReductionName, input: DeviceDType): Reducer {
   const isFloat = input === 'float32';
   const counted = isFloat ? 'float32' : 'int32';
@@ -38,16 +65,15 @@ export function builtInReducer(name: ReductionName, input: DeviceDType): Reducer
     case 'mean':
       return {...simple('float32', '0', 'a + b'), map: 'f32(x)', finish: 'select(a / f32(n), nan(), n == 0)'};
     case 'prod':
-      return simple(counted, '1', 'a * b');
+      return isFloat ? floatProduct('x') : simple(counted, '1', 'a * b');
     case 'max':
-      return isFloat ? {...simple(input, '-infinity()', 'maxOrNan(a, b)'), picksElements: true} :
+      return isFloat ? {...floatExtreme('max', NEGATIVE_INFINITY_KEY, INT_MAX), picksElements: true} :
                        simple(input, input === 'bool' ? '0' : INT_MIN, 'max(a, b)');
     case 'min':
-      return isFloat ? {...simple(input, 'infinity()', 'minOrNan(a, b)'), picksElements: true} :
+      return isFloat ? {...floatExtreme('min', INFINITY_KEY, INT_MIN), picksElements: true} :
                        simple(input, input === 'bool' ? '1' : INT_MAX, 'min(a, b)');
     case 'maxOfNumbers':
-      return isFloat ? {...simple(input, '-infinity()', 'max(a, b)'), map: 'select(x, -infinity(), isNan(x))'} :
-                       builtInReducer('max', input);
+      return isFloat ? floatExtreme('max', NEGATIVE_INFINITY_KEY, NEGATIVE_INFINITY_KEY) : builtInReducer('max', input);
     case 'all':
       return {...simple('bool', '1', 'a & b'), map: 'i32(x != 0)'};
     case 'any':

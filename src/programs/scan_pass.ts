@@ -30,22 +30,11 @@ export function readsCarries(pass: ScanPass, chunks: number): boolean {
   return chunks > 1 && !pass.writesTotals;
 }
 
-/** A mantissa in [1, 2) and an exponent. Zero, infinity and NaN stay as they are. */
 const SCALED_PRODUCT = `alias Acc = vec2<f32>;
 fn identity() -> Acc { return Acc(1, 0); }
-fn normalized(acc: Acc) -> Acc {
-  let bits = bitcast<u32>(acc.x);
-  let field = i32((bits >> 23u) & 255u);
-  return select(Acc(bitcast<f32>((bits & 0x807fffffu) | 0x3f800000u), acc.y + f32(field - 127)), acc, (field == 0) | (field == 255));
-}
-fn combine(a: Acc, b: Acc) -> Acc { return normalized(Acc(a.x * b.x, a.y + b.y)); }
-fn lift(value: f32) -> Acc { return normalized(Acc(value, 0)); }
-fn finish(acc: Acc) -> f32 {
-  let bits = bitcast<u32>(acc.x);
-  let field = u32(clamp(acc.y + 127, 0, 255));
-  let kept = bits & select(0x807fffffu, 0x80000000u, (field == 0u) | (field == 255u));
-  return bitcast<f32>(select(bits, kept | (field << 23u), (bits & 0x7f800000u) == 0x3f800000u));
-}`;
+fn combine(a: Acc, b: Acc) -> Acc { return multiplyScaled(a, b); }
+fn lift(value: f32) -> Acc { return normalizeScaled(Acc(value, 0)); }
+fn finish(acc: Acc) -> f32 { return floatOfScaled(acc); }`;
 
 /**
  * Defines `Acc`, `identity`, `combine`, `lift` and `finish`, and the accessors `take(i)`, `put(i, acc)` and `carry(i)`.

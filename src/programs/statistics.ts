@@ -1,27 +1,13 @@
 /** The reducers behind the NaN-skipping functions and the standard deviation. All take float32. */
 import {customReducer, literal} from './custom_reducer';
-import {builtInReducer, INT_MAX, INT_MIN, type Reducer} from './reducers';
-
-/** The key orders floats as integers, and is its own inverse. Both identities are keys of NaN, so a slice with no number gives NaN. */
-function extremeOfNumbers(extreme: 'min'|'max'): Reducer {
-  const identity = extreme === 'min' ? INT_MAX : INT_MIN;
-  return {
-    accumulator: 'i32',
-    components: 1,
-    functions: 'fn orderKey$(bits: i32) -> i32 { return bits ^ ((bits >> 31u) & 0x7fffffff); }',
-    identity,
-    map: `select(orderKey$(bitcast<i32>(x)), ${identity}, isNan(x))`,
-    combine: `${extreme}(a, b)`,
-    finish: 'bitcast<f32>(orderKey$(a))',
-    dtype: 'float32',
-  };
-}
+import {builtInReducer, floatExtreme, floatProduct, INT_MAX, INT_MIN, type Reducer} from './reducers';
 
 export const NAN_SKIPPING_REDUCERS = {
   sum: {...builtInReducer('sum', 'float32'), map: 'select(x, 0, isNan(x))'},
-  prod: {...builtInReducer('prod', 'float32'), map: 'select(x, 1, isNan(x))'},
-  min: extremeOfNumbers('min'),
-  max: extremeOfNumbers('max'),
+  prod: floatProduct('select(x, 1, isNan(x))'),
+  // Both identities are keys of NaN, so a slice with no number gives NaN.
+  min: floatExtreme('min', INT_MAX, INT_MAX),
+  max: floatExtreme('max', INT_MIN, INT_MIN),
   mean: customReducer({dtype: 'float32', identity: [0], map: 'x', combine: 'a + b', finish: 'select(a / n, nan(), n == 0)', skipNaN: true}),
 } as const satisfies Record<string, Reducer>;
 

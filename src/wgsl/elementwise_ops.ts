@@ -47,7 +47,7 @@ export const ELEMENTWISE_OPS = {
   Atanh: real(X, 'preciseAtanh(a)'),
   BitwiseAnd: {inputs: AB, int: 'a & b'},
   Ceil: {inputs: X, float: 'ceil(a)', int: 'a'},
-  ClipByValue: {...real(X, 'select(min(max(a, b), c), a, isNan(a))'), attrs: ['clipValueMin', 'clipValueMax'], int: 'min(max(a, b), c)'},
+  ClipByValue: {...real(X, 'clipToBounds(a, b, c)'), attrs: ['clipValueMin', 'clipValueMax'], int: 'min(max(a, b), c)'},
   Cos: real(X, 'preciseCos(a)'),
   Cosh: real(X, 'preciseCosh(a)'),
   Elu: real(X, 'select(a, expMinusOne(a), a < 0)'),
@@ -85,7 +85,8 @@ export const ELEMENTWISE_OPS = {
   Round: {inputs: X, float: 'round(a)', int: 'a'},
   Rsqrt: real(X, 'inverseSqrt(a)'),
   Selu: real(X, `select(${SELU_SCALE} * a, ${SELU_SCALE_ALPHA} * expMinusOne(a), a < 0)`),
-  Sigmoid: real(X, 'select(1 / (1 + exp(-a)), a, isNan(a))'),
+  // Below the limit the result is subnormal, and soon the exponential overflows.
+  Sigmoid: real(X, 'select(select(1 / (1 + exp(-a)), 0, a < -87.3365), a, isNan(a))'),
   Sign: {inputs: X, float: 'select(sign(orderedBits(a)), 0, isNan(a))', int: 'sign(a)'},
   Sin: real(X, 'preciseSin(a)'),
   Sinh: real(X, 'preciseSinh(a)'),
@@ -101,6 +102,8 @@ export const ELEMENTWISE_OPS = {
   Cube: {float: 'a * a * a', int: 'a * a * a'},
   // Rounded once, and never wrapped.
   Difference: {int: 'select(-f32(u32(b - a)), f32(u32(a - b)), a >= b)', dtype: 'float32'},
+  // `a` less the maximum `b`, for an exponential. Only numbers this far apart can have a difference that overflows.
+  BelowMaximum: {float: 'select(a - b, -1e30, (a < -1e30) & (b > 1e30))', int: 'a - b'},
   Hypot: {float: 'preciseHypot(a, b)'},
   Pow: {float: 'precisePow(a, b)', int: 'powOfInts(a, b)'},
   Select: {float: 'select(c, b, a != 0)', int: 'select(c, b, a != 0)'},

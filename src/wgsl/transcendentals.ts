@@ -70,7 +70,7 @@ const LOGARITHMS = {
   let ratio = parts.x / (2 + parts.x);
   let square = ratio * ratio;
   let ordinary = ratio * ${series('square', 5, k => 2 / (2 * k + 1))} + parts.y * ${LN2};
-  let special = select(select(a, nan(), bitcast<i32>(a) < 0), -infinity(), magnitudeBits(a) == 0u);
+  let special = select(select(a, nan(), bitcast<i32>(a) < 0), negativeInfinity(), magnitudeBits(a) == 0u);
   return select(special, ordinary, bitcast<u32>(a) - 1u < 0x7f7fffffu);
 }`,
   // The bits of a subnormal number count units of 2^-149.
@@ -99,9 +99,11 @@ const LOGARITHMS = {
   let atEdge = select(nan(), infinity(), magnitudeBits(a) == 0x3f800000u);
   return withSignOf(select(atEdge, 0.5 * logOnePlus(2 * x / (1 - x)), isSmallerThan(a, 1)), a);
 }`,
-  // Small whole exponents are multiplied out, so that results which float32 can hold are exact.
+  // Small whole exponents are multiplied out, so that results which float32 can hold are exact. The reciprocal of an
+  // overflow, a huge exponent and the logarithm of zero would each take a finite result through an infinity.
   precisePow: `fn precisePow(a: f32, b: f32) -> f32 {
   let isWhole = magnitudeBits(trunc(b)) == magnitudeBits(b);
+  let isOdd = isWhole & isSmallerThan(b, 16777216) & ((i32(b) & 1) != 0);
   if (isWhole & isSmallerThan(b, 33)) {
     var result = 1.0;
     var factor = a;
@@ -109,10 +111,12 @@ const LOGARITHMS = {
       result = select(result, result * factor, (rest & 1u) != 0u);
       factor *= factor;
     }
-    return select(result, 1 / result, b < 0);
+    let overflows = log2(max(abs(a), 1)) * b < -127;
+    return select(result, select(1 / result, withSignOf(0, select(1, a, isOdd)), overflows), b < 0);
   }
-  let magnitude = expOrNan(b * preciseLog(abs(a)));
-  let isOdd = isWhole & isSmallerThan(b, 16777216) & ((i32(b) & 1) != 0);
+  let exponent = select(b, withSignOf(1e30, b), isFinite(b) & !isSmallerThan(b, 1e30));
+  let ofZero = select(infinity(), 0, orderedBits(b) > 0);
+  let magnitude = select(expOrNan(exponent * preciseLog(abs(a))), ofZero, (magnitudeBits(a) == 0u) & !isNan(b));
   let isComplex = (orderedBits(a) < 0) & isFinite(a) & !isWhole;
   return select(select(magnitude, withSignOf(magnitude, a), isOdd), nan(), isComplex);
 }`,
@@ -187,11 +191,12 @@ const TRIGONOMETRY = {
   let rest = f32(4 * k - turns * n) * (${PI / 2} / f32(n));
   return vec2(sineOfReduced(rest, turns + 1), -sineOfReduced(rest, turns));
 }`,
-  // The coefficients are those of Cephes' atanf.
+  // The coefficients are those of Cephes' atanf. Two subnormals, which may be flushed to 0 / 0, are divided by their bits.
   preciseAtan2: `fn preciseAtan2(y: f32, x: f32) -> f32 {
   let least = min(magnitudeBits(y), magnitudeBits(x));
   let most = max(magnitudeBits(y), magnitudeBits(x));
-  let slope = select(bitcast<f32>(least) / bitcast<f32>(most), f32(most != 0u), least == most);
+  let sides = select(bitcast<vec2<f32>>(vec2(least, most)), vec2<f32>(vec2(least, most)), most < 0x00800000u);
+  let slope = select(sides.x / sides.y, f32(most != 0u), least == most);
   let isSteep = slope > ${Math.tan(PI / 8)};
   let t = select(slope, (slope - 1) / (slope + 1), isSteep);
   let square = t * t;
