@@ -1,5 +1,5 @@
 /** What a reduction computes, as WGSL expressions that the row and column programs share. */
-import {INFINITY_KEY, LEAST_NUMBER_KEY, NEGATIVE_INFINITY_KEY} from '../wgsl/scalar_library';
+import {INFINITY_KEY, NEGATIVE_INFINITY_KEY} from '../wgsl/scalar_library';
 import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType} from '../wgsl/syntax';
 
 export interface Reducer {

@@ -91,8 +91,8 @@ export function profileOf(device: GPUDevice, language: ReadonlySet<string>): Dev
     maxWorkgroupsPerDimension: limits.maxComputeWorkgroupsPerDimension,
     uniformAlignment: limits.minUniformBufferOffsetAlignment,
     threadsToFill,
-    maxDispatchWork:
-        flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') || BASELINE_PROFILE.maxDispatchWork * (threadsToFill > BASELINE_PROFILE.threadsToFill ? 8 : 1),
+    maxDispatchWork: flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') ||
+        BASELINE_PROFILE.maxDispatchWork * (threadsToFill > BASELINE_PROFILE.threadsToFill ? 8 : 1),
     subgroups,
     mixedPrecision: mixedPrecisionOf(device, subgroups, threadsToFill),
   };

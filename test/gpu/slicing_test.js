@@ -75,7 +75,8 @@ describeOnGpu('a dispatch above the bound on work', SLICED, () => {
       assertValues(await negate(x).data(), (await x.data()).map(value => -value));
     }
     negate.dispose();
-    expect((await listDispatches(() => tf.neg(random([5000], 1)))).map(({workgroups}) => workgroups)).toEqual(new Array(10).fill([1, 1, 1]));
+    const listed = await listDispatches(() => tf.neg(random([5000], 1)));
+    expect(listed.map(({workgroups}) => workgroups)).toEqual(new Array(10).fill([1, 1, 1]));
   });
 
   it('shows a custom program its whole grid', async () => {
