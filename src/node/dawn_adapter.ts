@@ -13,15 +13,28 @@ const ENABLED_FOR_MIXED_PRECISION = 'enable-dawn-features=allow_unsafe_apis,vulk
 const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
 const BROWSER_COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const BROWSER_FOLDERS = ['/usr/lib/chromium', '/usr/lib64/chromium-browser', '/usr/lib/chromium-browser', '/opt/google/chrome'];
+const BINARY_NEEDS: Partial<Record<NodeJS.Platform, string>> = {
+  linux: 'glibc 2.34 and the libstdc++ of GCC 12, or later',
+  darwin: 'macOS 15 at the least (it declares 26)',
+  win32: 'the Visual C++ runtime',
+};
 
 /** By their toggles. Dawn crashes if an instance is collected while its devices live. */
 const instances = new Map<string, GPU>();
 let usesSwiftShader = false;
 
-async function loadDawn(): Promise<(options: string[]) => GPU> {
-  const dawn = await import('webgpu').catch((cause: unknown) => {
+/** TF.js prints an error's stack and not its `cause`, so the message has to hold the cause. */
+function failToLoad(cause: Error): never {
+  if (/Cannot find (package|module) 'webgpu'/.test(cause.message)) {
     throw new Error('In Node this backend needs Dawn. Install it with: npm install webgpu@0.6', {cause});
-  });
+  }
+  const needs = BINARY_NEEDS[process.platform] ?? 'Linux, macOS or Windows';
+  throw new Error(`The package webgpu is installed, but Dawn's binary did not load. It needs x64 or arm64, and ${needs}. ` +
+      `On this ${process.platform}-${process.arch} the cause was: ${cause.message}`, {cause});
+}
+
+async function loadDawn(): Promise<(options: string[]) => GPU> {
+  const dawn = await import('webgpu').catch(failToLoad);
   // Core tests `instanceof GPUBuffer`.
   Object.assign(globalThis, dawn.globals);
   return dawn.create;

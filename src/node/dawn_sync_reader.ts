@@ -4,6 +4,7 @@
  * which is why package.json pins its version range.
  */
 import type {SyncReader} from '../runtime/read_back';
+import {PollPace} from './poll_pace';
 
 const TIMEOUT_MS = 10 * 60 * 1000;
 
@@ -51,6 +52,7 @@ async function findPolls(device: GPUDevice): Promise<Poll[]> {
 
 export class DawnSyncReader implements SyncReader {
   readonly usage = GPUBufferUsage.MAP_READ;
+  private readonly pace = new PollPace();
 
   static async create(device: GPUDevice): Promise<DawnSyncReader> {
     return new DawnSyncReader(await findPolls(device));
@@ -68,10 +70,10 @@ export class DawnSyncReader implements SyncReader {
     try {
       // A failure shows in mapState below.
       staging.mapAsync(GPUMapMode.READ, 0, bytes).catch(() => undefined);
-      const deadline = Date.now() + TIMEOUT_MS;
-      do {
+      this.pace.run(waitedMs => {
         for (const poll of owed.length > 0 ? owed.splice(0) : this.polls) poll();
-      } while (owed.length + this.polls.length > 0 && staging.mapState === 'pending' && Date.now() < deadline);
+        return owed.length + this.polls.length === 0 || staging.mapState !== 'pending' || waitedMs > TIMEOUT_MS;
+      });
     } finally {
       stop();
       for (const poll of owed) setImmediate(poll);
