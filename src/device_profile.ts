@@ -27,7 +27,7 @@ export interface MixedPrecision {
 
 /** What planning and tuning know about a device. Plain data, so both run with no GPU. */
 export interface DeviceProfile {
-  /** Storage buffers that one dispatch may bind. */
+  /** Storage buffers that one fused dispatch may bind. */
   readonly maxBindings: number;
   readonly maxBindingBytes: number;
   readonly maxWorkgroupBytes: number;
@@ -37,7 +37,7 @@ export interface DeviceProfile {
   readonly threadsToFill: number;
   /** In multiply-adds. A dispatch with more is cut into slices, as Windows resets a GPU that is busy with one for two seconds. */
   readonly maxDispatchWork: number;
-  /** Null where subgroups are missing or turned off. */
+  /** Null where subgroups are missing, not full or turned off. */
   readonly subgroups: SubgroupSizes|null;
   /** Null unless it was asked for and the device has f16. */
   readonly mixedPrecision: MixedPrecision|null;

@@ -6,7 +6,7 @@ import {replaceReductionGradients} from './gradients';
 import type {DeviceOpener} from './graph/recovery';
 import {afterStockLoads, registerKernels} from './kernel_registry';
 import {CanvasReader} from './runtime/canvas_reader';
-import {type DeviceContext, requestDevice} from './runtime/device';
+import {type DeviceContext, reliableSubgroups, requestDevice, shortfallOf} from './runtime/device';
 import {describeLoss, LossWatch} from './runtime/device_loss';
 import type {SyncReader} from './runtime/read_back';
 
@@ -14,8 +14,6 @@ const BACKEND_NAME = 'webgpu-custom';
 /** Above the stock WebGPU backend's 3, so that `tf.ready()` picks this one. */
 const PRIORITY = 4;
 const STOCK_NAME = 'webgpu';
-/** WebGPU's defaults, which the programs rely on. Only a device in compatibility mode has less. */
-const LEAST_LIMITS = {maxComputeInvocationsPerWorkgroup: 256, maxComputeWorkgroupSizeX: 256, maxStorageBuffersPerShaderStage: 8} as const;
 
 export interface BackendOptions {
   /** Defaults to 'webgpu-custom'. A backend that already has the name is replaced. */
@@ -37,6 +35,16 @@ export interface Platform {
   onOpen?(context: DeviceContext, isApplications: boolean): void;
 }
 
+/** The canvas is painted from a storage buffer, which compatibility mode may deny to a fragment shader. */
+const NO_CANVAS_READER: SyncReader = {
+  get usage() {
+    return GPUBufferUsage.STORAGE;
+  },
+  read() {
+    throw new Error('A synchronous read needs a maxStorageBuffersInFragmentStage of 1, and this device has 0. Use await tensor.data().');
+  },
+};
+
 const BROWSER: Platform = {
   // With no WebGPU it throws rather than rejects, so that code that never awaits tf.ready() still finds the next backend.
   requestAdapter(options) {
@@ -52,7 +60,7 @@ const BROWSER: Platform = {
     });
   },
   languageFeatures: () => navigator.gpu.wgslLanguageFeatures ?? new Set(),
-  createSyncReader: device => new CanvasReader(device),
+  createSyncReader: device => device.limits.maxStorageBuffersInFragmentStage === 0 ? NO_CANVAS_READER : new CanvasReader(device),
 };
 
 let platform = BROWSER;
@@ -66,7 +74,9 @@ export function setPlatform(replacement: Platform): void {
 async function contextOf(device: GPUDevice, isApplications: boolean): Promise<DeviceContext> {
   const watch = LossWatch.of(device);
   const [languageFeatures, syncReader] = [await platform.languageFeatures(), await platform.createSyncReader(device)];
-  const context = {device, languageFeatures, syncReader, pollsSlowly: platform === BROWSER};
+  const subgroups = await reliableSubgroups(device, languageFeatures);
+  await watch.ask();
+  const context = {device, subgroups, syncReader, pollsSlowly: platform === BROWSER};
   // This is how WebGPU refuses a device when the fault is not the request's.
   if (watch.info !== null) throw new Error(`WebGPU gave no working device: ${describeLoss(watch.info)} Try again, or restart the browser.`);
   platform.onOpen?.(context, isApplications);
@@ -79,7 +89,8 @@ function openDevice(adapterOptions: GPURequestAdapterOptions): Promise<DeviceCon
   const defaultLimits = flag('WEBGPU_CUSTOM_DEFAULT_LIMITS');
   const key = `${JSON.stringify(options)},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
   // A read can fail, and the application start a new backend, before the loss is announced.
-  const shared = devices.get(key)?.then(async context => await LossWatch.isLost(context.device) ? openDevice(adapterOptions) : context);
+  const shared = devices.get(key)?.then(
+      async context => await LossWatch.of(context.device).ask() ? openDevice(adapterOptions) : context);
   if (shared !== undefined) return shared;
   const opening =
       platform.requestAdapter(options).then(adapter => requestDevice(adapter, defaultLimits)).then(device => contextOf(device, false));
@@ -104,10 +115,8 @@ function checkOptions(name: string, priority: number, {device, adapterOptions}: 
 
 function checkDevice(device: GPUDevice, fail: (cause: string) => never): void {
   if (typeof device?.createBuffer !== 'function') fail('device must be a GPUDevice');
-  for (const [limit, least] of Object.entries(LEAST_LIMITS)) {
-    const actual = device.limits[limit as keyof typeof LEAST_LIMITS];
-    if (actual < least) fail(`the device's ${limit} is ${actual}, and the backend needs ${least}`);
-  }
+  const shortfall = shortfallOf(device.limits);
+  if (shortfall !== undefined) fail(`the device's ${shortfall}`);
 }
 
 function refuseRecovery(cause: string): never {

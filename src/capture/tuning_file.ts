@@ -1,6 +1,7 @@
 /** Tuning results as JSON text, so that an application measures once and not on every start. */
 import {backend as activeBackend, backend_util} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
+import {adapterInfoOf} from '../runtime/device';
 
 const FORMAT = 'tfjs-backend-webgpu-custom tuning';
 /** Raise it when old measurements stop being true of the shaders. Files of another version are then ignored. */
@@ -12,9 +13,20 @@ function backendFor(caller: string): WebGPUCustomBackend {
   return backend;
 }
 
+const UNNAMED = 'unnamed ';
+const madeUpIds = new WeakMap<GPUDevice, string>();
+
+/** Where the browser hides which GPU it has, as Firefox does, the id fits this device and no other. */
 function adapterOf({device}: WebGPUCustomBackend): string {
-  const {vendor, architecture, device: model} = device.adapterInfo;
-  return [vendor, architecture, model].filter(Boolean).join(' ');
+  const {vendor, architecture, device: model} = adapterInfoOf(device);
+  const id = [vendor, architecture, model].filter(Boolean).join(' ');
+  if (id !== '') return id;
+  if (!madeUpIds.has(device)) madeUpIds.set(device, UNNAMED + crypto.getRandomValues(new Uint32Array(2)).join('-'));
+  return madeUpIds.get(device) as string;
+}
+
+function isUnnamed(id: string): boolean {
+  return id === '' || id.startsWith(UNNAMED);
 }
 
 /** What `warmUp(fn, {tune: true})` has found, and what was imported. */
@@ -44,8 +56,11 @@ function parse(text: string): Record<string, unknown> {
   return isRecord(file) && file.format === FORMAT ? file : malformed(`this JSON has no "format": "${FORMAT}"`);
 }
 
-/** Returns false, with a warning, for results of another adapter or version. Nothing is applied from a malformed file. */
-export function importTuning(text: string): boolean {
+/**
+ * Returns false, with a warning, for results of another adapter or version. Nothing is applied from a malformed file.
+ * Where the browser does not name its GPU, `sameGpu` is the application's word that the results were measured on this one.
+ */
+export function importTuning(text: string, options?: {readonly sameGpu?: boolean}): boolean {
   const backend = backendFor('importTuning');
   const {version, adapter, choices} = parse(text);
   const ignore = (cause: string): false => {
@@ -58,7 +73,11 @@ export function importTuning(text: string): boolean {
   if (!isRecord(choices) || Object.values(choices).some(name => typeof name !== 'string')) {
     malformed('its "choices" is not an object of strings');
   }
-  if (adapter !== adapterOf(backend)) return ignore(`they were measured on "${adapter}", and this is "${adapterOf(backend)}"`);
+  const here = adapterOf(backend);
+  if (adapter !== here) {
+    if (!isUnnamed(adapter) || !isUnnamed(here)) return ignore(`they were measured on "${adapter}", and this is "${here}"`);
+    if (options?.sameGpu !== true) return ignore('this browser does not name its GPU. Pass {sameGpu: true} if they were measured on it');
+  }
   for (const [key, name] of Object.entries(choices)) backend.graph.runtime.choices.set(key, name as string);
   return true;
 }

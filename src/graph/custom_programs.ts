@@ -48,7 +48,7 @@ export function nameOfProgram(program: WebGPUProgram): string {
 export function runCustomProgram(graph: Graph, name: string, call: ProgramCall): Operand {
   const {program, inputs, initial} = call;
   const {variableNames, outputShape} = program;
-  const {maxBindings} = graph.profile;
+  const maxBindings = graph.runtime.device.limits.maxStorageBuffersPerShaderStage;
   if (!Array.isArray(variableNames) || !Array.isArray(outputShape)) refuseProgram(name, 'its variableNames and outputShape must be arrays');
   if (inputs.length !== variableNames.length) {
     refuseProgram(name, `it has ${variableNames.length} variableNames, and got ${inputs.length} inputs`);

@@ -53,7 +53,7 @@ export class Recovery {
     const {graph} = this;
     const old = graph.runtime;
     // A synchronous read fails before the loss is announced.
-    await LossWatch.of(old.device).catchUp();
+    await LossWatch.of(old.device).ask();
     const context = this.loss === null || this.isDisposed ? null : await this.open(device);
     if (this.isDisposed) throw new Error('recover: the backend was removed.');
     if (context === null) return;

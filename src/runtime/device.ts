@@ -2,6 +2,7 @@
 import {BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MixedPrecision, type SubgroupSizes} from '../device_profile';
 import {flag} from '../flags';
 import type {SyncReader} from './read_back';
+import {hasFullSubgroups} from './subgroup_check';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
 const SUBGROUP_MATRIX = 'chromium-experimental-subgroup-matrix' as GPUFeatureName;
@@ -16,16 +17,22 @@ const WANTED_LIMITS = [
   'maxComputeWorkgroupSizeY',
   'maxComputeWorkgroupsPerDimension',
   'maxTextureDimension2D',
+  'maxUniformBufferBindingSize',
+  'maxStorageBuffersInFragmentStage',
 ] as const;
 
-/** More would only make shaders slow to compile. */
-const MOST_BINDINGS = 32;
+/** WebGPU's defaults, which the programs rely on. Only compatibility mode has less. */
+const LEAST_LIMITS = {maxComputeInvocationsPerWorkgroup: 256, maxComputeWorkgroupSizeX: 256, maxStorageBuffersPerShaderStage: 8} as const;
+
+/** Metal has 31 slots for buffers of all kinds, and the uniforms and the browser take some. */
+const MOST_BINDINGS = 28;
 
 /** A device, with what the backend needs to know of its platform. */
 export interface DeviceContext {
   readonly device: GPUDevice;
   readonly syncReader: SyncReader;
-  readonly languageFeatures: ReadonlySet<string>;
+  /** Null unless the programs can rely on them. */
+  readonly subgroups: SubgroupSizes|null;
   /** Whether it learns late of finished work, unless it is asked. */
   readonly pollsSlowly: boolean;
 }
@@ -51,17 +58,37 @@ function matrixShapeOf(info: GPUAdapterInfo & {subgroupMatrixConfigs?: Iterable<
       .map(({M, N, K}) => ({rows: M, columns: N, depth: K}))[0];
 }
 
+const adapterInfos = new WeakMap<GPUDevice, GPUAdapterInfo|undefined>();
+
+/** Before Chrome 132 only the adapter has this, and before 127 neither has. */
+export function adapterInfoOf(device: GPUDevice): Partial<GPUAdapterInfo> {
+  return device.adapterInfo ?? adapterInfos.get(device) ?? {};
+}
+
+/** Names the first of an adapter's or a device's limits that is too low for the backend. */
+export function shortfallOf(limits: GPUSupportedLimits): string|undefined {
+  for (const [name, least] of Object.entries(LEAST_LIMITS)) {
+    const actual = limits[name as keyof typeof LEAST_LIMITS];
+    if (actual < least) return `${name} is ${actual}, and the backend needs ${least}`;
+  }
+  return undefined;
+}
+
 export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean): Promise<GPUDevice> {
+  const shortfall = shortfallOf(adapter.limits);
+  if (shortfall !== undefined) throw new Error(`This GPU cannot run webgpu-custom: its ${shortfall}. Use another backend.`);
   const refused = (cause: Error): never => {
     const advice = defaultLimits ? '' : ', or set the flag WEBGPU_CUSTOM_DEFAULT_LIMITS to ask for less';
     throw new Error(`WebGPU refused a device (${cause.message}). Close other users of the GPU or update its driver${advice}.`, {cause});
   };
-  if (defaultLimits) return adapter.requestDevice().catch(refused);
   const wanted = [...WANTED_FEATURES, ...flag('WEBGPU_CUSTOM_MIXED_PRECISION') ? MIXED_PRECISION_FEATURES : []];
-  const device = await adapter.requestDevice({
+  // A browser refuses a limit that it does not know.
+  const knownLimits = WANTED_LIMITS.filter(name => adapter.limits[name] !== undefined);
+  const device = await adapter.requestDevice(defaultLimits ? {requiredLimits: LEAST_LIMITS} : {
     requiredFeatures: wanted.filter(feature => adapter.features.has(feature)),
-    requiredLimits: Object.fromEntries(WANTED_LIMITS.map(name => [name, adapter.limits[name]])),
+    requiredLimits: Object.fromEntries(knownLimits.map(name => [name, adapter.limits[name]])),
   }).catch(refused);
+  adapterInfos.set(device, adapter.info);
   const shape = device.features.has(SUBGROUP_MATRIX) ? matrixShapeOf(adapter.info) : undefined;
   if (shape !== undefined) matrixShapes.set(device, shape);
   return device;
@@ -76,13 +103,19 @@ function mixedPrecisionOf(device: GPUDevice, lanes: SubgroupSizes|null, threadsT
   return {matrixUnits, leastWork: 8192 * threadsToFill, leastReuse: 128};
 }
 
-export function profileOf(device: GPUDevice, language: ReadonlySet<string>): DeviceProfile {
-  const {limits, features, adapterInfo} = device;
+export async function reliableSubgroups(device: GPUDevice, language: ReadonlySet<string>): Promise<SubgroupSizes|null> {
   // Without subgroup_id, WGSL does not say which threads share a subgroup.
-  const hasSubgroups = features.has('subgroups') && language.has('subgroup_id') && flag('WEBGPU_CUSTOM_SUBGROUPS');
-  const subgroups = hasSubgroups ? {min: adapterInfo.subgroupMinSize ?? 4, max: adapterInfo.subgroupMaxSize ?? 128} : null;
+  if (!device.features.has('subgroups') || !language.has('subgroup_id')) return null;
+  const {subgroupMinSize: min = 4, subgroupMaxSize: max = 128} = adapterInfoOf(device);
+  return await hasFullSubgroups(device, {min, max}) ? {min, max} : null;
+}
+
+export function profileOf(context: DeviceContext): DeviceProfile {
+  const {device} = context;
+  const {limits} = device;
+  const subgroups = flag('WEBGPU_CUSTOM_SUBGROUPS') ? context.subgroups : null;
   // WebGPU does not tell a device's size, and the vendor is the only hint.
-  const threadsToFill = adapterInfo.vendor === 'nvidia' ? 65536 : BASELINE_PROFILE.threadsToFill;
+  const threadsToFill = adapterInfoOf(device).vendor === 'nvidia' ? 65536 : BASELINE_PROFILE.threadsToFill;
   return {
     maxBindings: Math.min(limits.maxStorageBuffersPerShaderStage, MOST_BINDINGS),
     // Buffers are padded to 16 bytes.

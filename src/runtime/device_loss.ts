@@ -2,6 +2,8 @@
 
 /** A failed read may be heard of before the loss that caused it. */
 const NEWS_MS = 100;
+/** How long the announcement may take of a loss that the device has already shown. */
+const CERTAIN_NEWS_MS = 2000;
 
 type Listener = (info: GPUDeviceLostInfo) => void;
 
@@ -15,7 +17,7 @@ export class LossWatch {
   info: GPUDeviceLostInfo|null = null;
   readonly listeners = new Set<Listener>();
 
-  private constructor(device: GPUDevice) {
+  private constructor(private readonly device: GPUDevice) {
     void device.lost.then(info => {
       this.info = info;
       for (const listener of this.listeners) listener(info);
@@ -28,14 +30,20 @@ export class LossWatch {
     return watch;
   }
 
-  /** Whether the device is lost, after a round trip to it that lets the news arrive. It is quicker than `catchUp`, and less sure. */
-  static async isLost(device: GPUDevice): Promise<boolean> {
-    await device.queue.onSubmittedWorkDone().catch(() => undefined);
-    return LossWatch.of(device).info !== null;
+  /**
+   * Whether the device is lost, by one round trip that waits for no queued work. WebGPU does not order `lost` against its
+   * other promises, but a lost device reports no errors, so this makes one.
+   */
+  async ask(): Promise<boolean> {
+    if (this.info !== null) return true;
+    this.device.pushErrorScope('validation');
+    this.device.createSampler({lodMinClamp: -1});
+    if (await this.device.popErrorScope().catch(() => null) === null) await this.catchUp(CERTAIN_NEWS_MS);
+    return this.info !== null;
   }
 
   /** Resolves once a loss that has already happened is known. */
-  catchUp(): Promise<void> {
+  catchUp(ms = NEWS_MS): Promise<void> {
     if (this.info !== null) return Promise.resolve();
     return new Promise(resolve => {
       const done = (): void => {
@@ -43,7 +51,7 @@ export class LossWatch {
         this.listeners.delete(done);
         resolve();
       };
-      const timer = setTimeout(done, NEWS_MS);
+      const timer = setTimeout(done, ms);
       this.listeners.add(done);
     });
   }

@@ -42,6 +42,11 @@ export class Lifetime {
     });
   }
 
+  /** Like `guard`, for work that also resolves on a lost device, perhaps before the loss is announced. */
+  guardAndConfirm(work: Promise<unknown>): Promise<void> {
+    return this.guard(work.then(async () => void await this.watch.ask()));
+  }
+
   /** Reads that are under way still finish. */
   end(cause: string): void {
     if (this.cause !== null) return;

@@ -48,10 +48,10 @@ export class Runtime {
   private readBacks = 0;
 
   constructor(context: DeviceContext) {
-    const {device, languageFeatures} = context;
+    const {device} = context;
     this.device = device;
     if (context.pollsSlowly) hurryWaitsOn(device);
-    this.profile = profileOf(device, languageFeatures);
+    this.profile = profileOf(context);
     this.pool = new BufferPool(device, this.profile.maxBindingBytes, {
       isSubmitted: () => this.queue.isEmpty,
       isAwaitingGpu: () => this.lifetime.isAwaited,
@@ -164,7 +164,7 @@ export class Runtime {
 
   /** Resolves once the GPU has finished all the work queued so far. */
   finished(): Promise<void> {
-    return this.lifetime.guard(this.afterQueuedWork(() => {
+    return this.lifetime.guardAndConfirm(this.afterQueuedWork(() => {
       this.commands.submit();
       return workDone(this.device);
     }));

@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture, registerBackend, warmUp} from 'tfjs-backend-webgpu-custom';
+import {requestAdapter, startOn} from '../support/adapters.js';
 import {assertValues} from '../support/backends.js';
 import {describeOnFreshBackends, FRESH, MIB, uploaded} from '../support/fresh_backend.js';
 import {expectingGpuErrors} from '../support/run_checks.js';
@@ -82,6 +83,22 @@ describeOnFreshBackends('device loss', OPTIONS, () => {
     registerBackend({name: FRESH, priority: 0, ...OPTIONS});
     expect(await tf.setBackend(FRESH)).toBeTrue();
     assertValues(await small.neg().data(), [-1, -2]);
+  });
+
+  it('fails a wait, and is not inherited, where the queue answers before the loss is announced', async () => {
+    const adapter = await requestAdapter();
+    const device = await adapter.requestDevice();
+    const late = device.lost.then(info => new Promise(resolve => setTimeout(resolve, 300, info)));
+    Object.defineProperty(device, 'lost', {value: late});
+    device.queue.onSubmittedWorkDone = async () => undefined;
+    registerBackend({name: 'late', device, priority: 0});
+    await tf.setBackend('late');
+    device.destroy();
+    const rejection = expectAsync(tf.backend().checkCompileCompletionAsync()).toBeRejectedWithError(LOST);
+    expect(await startOn('heir', {device})).toMatch(LOST);
+    await rejection;
+    for (const name of ['late', 'heir']) tf.removeBackend(name);
+    await tf.setBackend(FRESH);
   });
 
   it('of the application\'s own device needs its successor, and recover otherwise does nothing', async () => {

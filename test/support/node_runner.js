@@ -4,6 +4,7 @@ import 'tfjs-backend-webgpu-custom/node';
 import jasmineRequire from 'jasmine-core/lib/jasmine-core/jasmine.js';
 import {saveShader, SHADER_FOLDER} from '../../scripts/shader_folder.js';
 import {NOT_OFFERED} from './optional_paths.js';
+import {requestDawnAdapter} from '../../src/node/dawn_adapter';
 import {installRunChecks} from './run_checks.js';
 import {collectShaders} from './shader_collection.js';
 
@@ -11,6 +12,7 @@ const core = jasmineRequire.core(jasmineRequire);
 const env = core.getEnv();
 Object.assign(globalThis, jasmineRequire.interface(core, env));
 env.configure({random: false});
+globalThis.requestTestAdapter = requestDawnAdapter;
 installRunChecks(globalThis.testOptions);
 if (SHADER_FOLDER !== undefined) collectShaders(async () => (await import('webgpu')).globals.GPUDevice, saveShader);
 
