@@ -15,6 +15,18 @@ const CORE = '@tensorflow/tfjs-core';
 /** Not members of `tf`, as stock's exports are, because `tf` has a `registerBackend` of its own. */
 const GLOBALS = {index: 'tfWebGPUCustom', onnx: 'tfWebGPUCustomOnnx'};
 
+/** What a script tag says when a global that it needs is missing. */
+const MISSING_GLOBALS = {
+  tf: 'needs TF.js as the global tf. Load tfjs before this script. Beside a library that carries its own TF.js, ' +
+      'first set window.tf to that one, such as human.tf or faceapi.tf.',
+  [GLOBALS.index]: 'needs its main script, tf-backend-webgpu-custom.min.js, to be loaded before the ONNX one.',
+};
+
+function guardOf(name) {
+  const message = JSON.stringify(`tfjs-backend-webgpu-custom ${MISSING_GLOBALS[name]}`);
+  return `if (typeof ${name} === 'undefined') throw new Error(${message});`;
+}
+
 function write(path, text) {
   mkdirSync(dirname(join(DIST, path)), {recursive: true});
   writeFileSync(join(DIST, path), text);
@@ -42,9 +54,10 @@ async function bundle(input, output, external = []) {
   return files.filter(file => file.type === 'chunk');
 }
 
-function bundleScript(entry, file, external) {
+function bundleScript(entry, file, external = []) {
   const globals = {[CORE]: 'tf', [INDEX]: GLOBALS.index};
-  const output = {format: 'iife', name: GLOBALS[entry], globals, minify: true, comments: false, file: join(DIST, file)};
+  const guards = [CORE, ...external].map(module => guardOf(globals[module])).join('\n');
+  const output = {format: 'iife', name: GLOBALS[entry], globals, banner: guards, minify: true, comments: false, file: join(DIST, file)};
   return bundle(ENTRIES[entry], output, external);
 }
 

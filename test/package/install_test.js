@@ -77,6 +77,27 @@ describe('the installed package', () => {
     assert.deepEqual(findings, FINDINGS);
   });
 
+  it('runs under Human, which carries its own TF.js, from the script tags of the manual', async () => {
+    const [{code}] = codeBlocks('docs/browsers.md', 'html');
+    const human = 'node_modules/@vladmandic/human/dist/human.js';
+    writeFileSync(join(app, 'human.js'), readFileSync(join(ROOT, human)));
+    writeFileSync(join(app, 'human.html'), `<!doctype html>${code.replace(human, 'human.js')}`);
+    const findings = await browser.evaluate('human.html', async () => {
+      const {tf, tfWebGPUCustom} = globalThis;
+      await tf.setBackend('webgpu');
+      return [tf.backend() instanceof tfWebGPUCustom.WebGPUCustomBackend, await tf.sum(tf.range(0, 2000)).array()];
+    });
+    assert.deepEqual(findings, [true, 1999000]);
+  });
+
+  it('says what to do where a script tag finds no global tf, or no main script', async () => {
+    const tag = suffix => `<script src="node_modules/${NAME}/dist/tf-backend-webgpu-custom${suffix}.min.js"></script>`;
+    writeFileSync(join(app, 'no_tf.html'), `<!doctype html>${tag('')}`);
+    writeFileSync(join(app, 'no_main.html'), `<!doctype html><script>tf = {};</script>${tag('-onnx')}`);
+    await assert.rejects(browser.evaluate('no_tf.html', () => null), /needs TF.js as the global tf.*set window.tf/);
+    await assert.rejects(browser.evaluate('no_main.html', () => null), /needs its main script/);
+  });
+
   it('has source maps, no code of tfjs-core, and the notices of the code that it bundles', () => {
     const bundles = installedFiles().filter(file => /\.c?js$/.test(file) && !/\bindex\.c?js$/.test(file));
     const packages = bundles.flatMap(sourcesOf).flatMap(path => /.*node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []);
