@@ -17,8 +17,10 @@ const LIBRARY: Readonly<Record<string, string>> = {
   nan: 'fn nan() -> f32 { let bits = 0x7fc00000u; return bitcast<f32>(bits); }',
   infinity: 'fn infinity() -> f32 { let bits = 0x7f800000u; return bitcast<f32>(bits); }',
   negativeInfinity: 'fn negativeInfinity() -> f32 { let bits = 0xff800000u; return bitcast<f32>(bits); }',
-  maxOrNan: 'fn maxOrNan(a: f32, b: f32) -> f32 { return select(max(a, b), nan(), isNan(a) | isNan(b)); }',
-  minOrNan: 'fn minOrNan(a: f32, b: f32) -> f32 { return select(min(a, b), nan(), isNan(a) | isNan(b)); }',
+  // By keys, because one side is often an infinite padding or bound.
+  isAbove: 'fn isAbove(a: f32, b: f32) -> bool { return orderKey(bitcast<i32>(a)) > orderKey(bitcast<i32>(b)); }',
+  maxOrNan: 'fn maxOrNan(a: f32, b: f32) -> f32 { return select(select(b, a, isAbove(a, b)), nan(), isNan(a) | isNan(b)); }',
+  minOrNan: 'fn minOrNan(a: f32, b: f32) -> f32 { return select(select(a, b, isAbove(a, b)), nan(), isNan(a) | isNan(b)); }',
   // An infinite bound is how a caller asks for none.
   clipToBounds: `fn clipToBounds(a: f32, low: f32, high: f32) -> f32 {
   let raised = select(max(a, low), a, bitcast<u32>(low) == 0xff800000u);

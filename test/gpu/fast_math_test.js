@@ -11,6 +11,7 @@ function poisoned(code) {
   return `${code
       .replace(/(fn (?:nan|infinity|negativeInfinity)\(\) -> f32) \{[^}]*\}/g, `$1 { return ${POISON}; }`)
       .replace(/\b(exp2?)\(/g, 'fast_$1(')
+      .replace(/^fn m(ax|in)OrNan.*/gm, line => line.replace(/(max|min)\(a, b\)/, '$1(fast(a), fast(b))'))
       .replace('1 / result', 'fast(1 / fast(result))')
       .replace(/(fn clipToBounds[^]*?)max\(a, low\)([^]*?)min\(raised, high\)/, '$1max(a, fast(low))$2min(raised, fast(high))')}
 fn fast(a: f32) -> f32 { return select(a, ${POISON}, (bitcast<u32>(a) & 0x7f800000u) == 0x7f800000u); }
@@ -93,6 +94,11 @@ describeOnGpu('where infinities and NaN become another value', {WEBGPU_CPU_FORWA
       return expectFiniteResults(tf[name](pairs.map(([a]) => a), pairs.map(([, b]) => b)), pairs.map(pair => Math[name](...pair)));
     });
   }
+
+  it('an elementwise maximum or minimum with infinite padding is right', () => expectSameAsCpu(() => {
+    const x = tf.tensor1d(NUMBERS);
+    return [tf.maximum(tf.pad(x, [[1, 0]], -Infinity), tf.pad(x, [[0, 1]], -Infinity)), tf.minimum(x, Infinity)];
+  }));
 
   it('a clip with one bound is right', () => expectSameAsCpu(() =>
     [tf.clipByValue(tf.tensor1d(NUMBERS), 0, Infinity), tf.clipByValue(tf.tensor1d(NUMBERS), -Infinity, 0)]));
