@@ -1,6 +1,6 @@
 /** A short run of the fuzzer in test/fuzz, and proof that it can find a fault. `npm run fuzz` makes a long one. */
 import * as tf from '@tensorflow/tfjs-core';
-import {fuzz, generate, KINDS} from '../fuzz/fuzz.js';
+import {DEFAULT_OPTIONS, fuzz, generate, KINDS} from '../fuzz/fuzz.js';
 import {FAMILIES} from '../fuzz/ops.js';
 import {BACKEND, describeOnGpu} from '../support/backends.js';
 
@@ -14,24 +14,21 @@ function itPasses(kind, seed) {
   });
 }
 
-/** The first failure among the seeds, while `faulty(kernel, args)` stands in for a kernel. */
-async function firstFailureWith(kernelName, faulty, kind, candidates) {
-  const original = tf.getKernel(kernelName, BACKEND);
+/** A kind of case, run while `faulty(kernel, args)` stands in for a kernel. */
+function withFault(kind, kernelName, faulty) {
   const register = config => {
     tf.unregisterKernel(kernelName, BACKEND);
     tf.registerKernel(config);
   };
-  register({...original, kernelFunc: args => faulty(original.kernelFunc, args)});
-  try {
-    for (const seed of candidates) {
-      const failure = await fuzz(KINDS[kind], seed);
-      if (failure !== null) return failure;
-    }
-    throw new Error('The fault was not found.');
-  } finally {
-    register(original);
-  }
+  const actual = testCase => {
+    const original = tf.getKernel(kernelName, BACKEND);
+    register({...original, kernelFunc: args => faulty(original.kernelFunc, args)});
+    return kind.actual(testCase).finally(() => register(original));
+  };
+  return {...kind, actual};
 }
+
+const SHRINK_FULLY = {...DEFAULT_OPTIONS, shrinkSeconds: Infinity};
 
 describeOnGpu('the fuzzer', {}, () => {
   for (const seed of GRAPH_SEEDS) itPasses('graphs', seed);
@@ -55,13 +52,13 @@ describeOnGpu('the fuzzer', {}, () => {
       if (!firstSizes.has(backend)) firstSizes.set(backend, a.size);
       return firstSizes.get(backend) === a.size ? add(args) : tf.getKernel(tf.Sub, BACKEND).kernelFunc(args);
     };
-    const {testCase} = await firstFailureWith(tf.Add, wrongAtLaterSizes, 'graphs', GRAPH_SEEDS);
-    expect([testCase.runs.length, testCase.lines.filter(({kind}) => kind === 'op').length]).toEqual([2, 1]);
+    const {testCase, report} = await fuzz(withFault(KINDS.graphs, tf.Add, wrongAtLaterSizes), 2, SHRINK_FULLY);
+    expect([testCase.runs.length, testCase.lines.filter(({kind}) => kind === 'op').length]).withContext(report).toEqual([2, 1]);
   });
 
   it('finds a wrong value in training, and shrinks the events to one', async () => {
     const swapped = (sub, {inputs: {a, b}, ...rest}) => sub({inputs: {a: b, b: a}, ...rest});
-    const {testCase, report} = await firstFailureWith(tf.Sub, swapped, 'training', [1]);
+    const {testCase, report} = await fuzz(withFault(KINDS.training, tf.Sub, swapped), 1, SHRINK_FULLY);
     expect(testCase.events.map(({kind}) => kind)).toEqual(['step']);
     expect(report).toMatch(/element \d+ is .*, not /);
   });
