@@ -1,12 +1,17 @@
 /** How the rows are timed. */
+import {profiled} from './profiling.js';
 
 export function median(values) {
   const sorted = [...values].sort((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
+export function mean(values) {
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
 export function geometricMean(values) {
-  return Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
+  return Math.exp(mean(values.map(Math.log)));
 }
 
 export async function elapsedMs(work) {
@@ -15,15 +20,18 @@ export async function elapsedMs(work) {
   return performance.now() - start;
 }
 
-/** The median time of `work`: the first half of `budgetMs` warms up the JIT and the GPU's clocks, and the second counts. */
-export async function medianMs(work, budgetMs) {
-  const runFor = async fewest => {
+/**
+ * The median time of `work` over half of `budgetMs`. Before that it warms up the JIT and the GPU's clocks, by default for the
+ * other half. `part` names its CPU profile.
+ */
+export async function medianMs(work, budgetMs, {warmUpMs = budgetMs / 2, part = 'steady'} = {}) {
+  const runFor = async (ms, fewest) => {
     const times = [];
-    for (const end = performance.now() + budgetMs / 2; times.length < fewest || performance.now() < end;) times.push(await elapsedMs(work));
+    for (const end = performance.now() + ms; times.length < fewest || performance.now() < end;) times.push(await elapsedMs(work));
     return times;
   };
-  await runFor(1);
-  return median(await runFor(3));
+  await runFor(warmUpMs, 1);
+  return median(await profiled(part, () => runFor(budgetMs / 2, 3)));
 }
 
 /** The mean time of a step in a burst of up to 40, each flushed, with one wait for the queue at the end. */

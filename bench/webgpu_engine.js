@@ -21,13 +21,25 @@ function trackMemory(device) {
   return memory;
 }
 
+function countCompiles(device) {
+  const compiled = {count: 0};
+  for (const method of ['createComputePipeline', 'createComputePipelineAsync']) {
+    const create = device[method].bind(device);
+    device[method] = descriptor => {
+      compiled.count++;
+      return create(descriptor);
+    };
+  }
+  return compiled;
+}
+
 /** The backend must be registered. Each has its default flags, unless a row asks for others. */
 export async function startWebGpuEngine(name, customFlags = {}) {
   if (name === CUSTOM) for (const [flag, value] of Object.entries(customFlags)) tf.env().set(flag, value);
   if (!await tf.setBackend(name)) throw new Error(`The backend ${name} did not start.`);
   const backend = tf.backend();
   const {device} = backend;
-  const {vendor, device: model, description, isFallbackAdapter} = device.adapterInfo;
+  const {vendor, architecture, device: model, description, isFallbackAdapter} = device.adapterInfo ?? {};
   const flushStock = () => {
     if (backend.commandEncoder == null) return;
     backend.endComputePassEncoder();
@@ -35,8 +47,12 @@ export async function startWebGpuEngine(name, customFlags = {}) {
   };
   return {
     name,
-    adapter: {name: `${vendor} ${model} (${description})`, isSoftware: isFallbackAdapter},
+    adapter: {
+      name: [vendor, model || architecture, description && `(${description})`].filter(Boolean).join(' '),
+      isSoftware: isFallbackAdapter,
+    },
     memory: trackMemory(device),
+    compiled: countCompiles(device),
     flush: name === STOCK ? flushStock : () => backend.flush(),
     finished: () => device.queue.onSubmittedWorkDone(),
   };

@@ -39,6 +39,11 @@ function modelRow({group, name, reference}) {
       if (!(error <= MODEL_TOLERANCE)) throw new Error(`wrong result, off by ${error}`);
       return {error, ms: await medianMs(frame, budgetMs)};
     },
+    async rehearse(engine, {loadModel}) {
+      convertEveryProduct();
+      const model = await loadModel(name);
+      await runFrame(input => model.execute(input), inputMaker(model));
+    },
   };
 }
 

@@ -54,26 +54,35 @@ function sampledError(output, at) {
 }
 
 export function operatorRow(group, name, targetMs, {shapes, prepare, run, at, flops}) {
+  const makeInputs = () => {
+    const arrays = shapes.map((shape, i) => randomArray(tf.util.sizeFromShape(shape), i));
+    prepare?.(...arrays);
+    return {arrays, inputs: shapes.map((shape, i) => tf.tensor(arrays[i], shape))};
+  };
+  const runAndDrop = (engine, inputs) => {
+    const result = tf.tidy(() => run(...inputs));
+    engine.flush();
+    tf.dispose(result);
+  };
   return {
     group, name, targetMs, flops,
     async measure(engine, {budgetMs}) {
-      const arrays = shapes.map((shape, i) => randomArray(tf.util.sizeFromShape(shape), i));
-      prepare?.(...arrays);
-      const inputs = shapes.map((shape, i) => tf.tensor(arrays[i], shape));
+      const {arrays, inputs} = makeInputs();
       try {
         const outputs = [tf.tidy(() => run(...inputs))].flat();
         const error = sampledError(await outputs[0].data(), i => at(i, ...arrays));
         tf.dispose(outputs);
         if (!(error <= TOLERANCE)) throw new Error(`wrong result, off by ${error}`);
-        const step = () => {
-          const result = tf.tidy(() => run(...inputs));
-          engine.flush();
-          tf.dispose(result);
-        };
-        return {error, ms: await burstMs(engine, step, budgetMs)};
+        return {error, ms: await burstMs(engine, () => runAndDrop(engine, inputs), budgetMs)};
       } finally {
         tf.dispose(inputs);
       }
+    },
+    async rehearse(engine) {
+      const {inputs} = makeInputs();
+      runAndDrop(engine, inputs);
+      tf.dispose(inputs);
+      await engine.finished();
     },
   };
 }

@@ -84,9 +84,18 @@ function trainingRow(name, steps) {
       if (engine.name === CUSTOM) {
         const captured = steps.captured();
         await checked(captured);
-        result.capturedMs = await medianMs(captured, budgetMs);
+        result.capturedMs = await medianMs(captured, budgetMs, {warmUpMs: budgetMs, part: 'captured'});
       }
       return result;
+    },
+    async rehearse(engine, {heading}) {
+      for (const [kind, start] of Object.entries(steps)) {
+        const step = start();
+        for (let i = 1; i <= CHECKED_STEPS; i++) {
+          heading(`${kind} step ${i}`);
+          await step();
+        }
+      }
     },
   };
 }

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture} from 'tfjs-backend-webgpu-custom';
 import {startEngine} from './engines.js';
-import {loadModel} from './site_models.js';
+import {loadModel} from '../../bench/site_models.js';
 
 let predict;
 

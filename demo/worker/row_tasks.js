@@ -1,11 +1,9 @@
 /** Runs the rows of `npm run bench`. */
-import {idOf, ROWS} from '../../bench/rows/index.js';
+import {idOf, referenceIdOf, rowOf, ROWS} from '../../bench/rows/index.js';
+import {RECORDED_REFERENCES} from '../../bench/rows/recorded_references.js';
+import {loadModel} from '../../bench/site_models.js';
 import {makeShadersCold} from './cold_shaders.js';
 import {startCpu, startEngine} from './engines.js';
-import {RECORDED_REFERENCES} from './recorded_references.js';
-import {loadModel} from './site_models.js';
-
-const rowOf = id => ROWS.find(row => idOf(row) === id);
 
 function checkOf(row) {
   if (row.reference === undefined) return 'sampled elements, worked out in float64';
@@ -15,7 +13,7 @@ function checkOf(row) {
 export function listRows() {
   return ROWS.map(row => ({
     id: idOf(row), group: row.group, name: row.name, checkedAgainst: checkOf(row),
-    referenceId: row.reference && (row.referenceId ?? idOf(row)),
+    referenceId: referenceIdOf(row),
   }));
 }
 

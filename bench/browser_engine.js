@@ -1,0 +1,21 @@
+/** Starts either WebGPU backend in a page or a worker. */
+import * as tf from '@tensorflow/tfjs-core';
+import 'tfjs-backend-webgpu-custom';
+import {STOCK} from './backend_names.js';
+import {startWebGpuEngine} from './webgpu_engine.js';
+
+/** Work that a device refuses or loses ends at once, and would be timed as very fast. */
+function faultOf(device) {
+  return new Promise((_, reject) => {
+    device.addEventListener('uncapturederror', event => reject(new Error(event.error.message)));
+    device.lost.then(info => reject(new Error(`the GPU device was lost: ${info.message}`)));
+  });
+}
+
+/** The engine of a row, with `guard(promise)`, which also waits for the GPU and rejects on any fault of it. */
+export async function startBrowserEngine(name, flags) {
+  if (name === STOCK) await import('@tensorflow/tfjs-backend-webgpu');
+  const engine = await startWebGpuEngine(name, flags);
+  const fault = faultOf(tf.backend().device);
+  return {...engine, guard: work => Promise.race([fault, work.finally(engine.finished)])};
+}
