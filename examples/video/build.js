@@ -1,5 +1,7 @@
-/** node examples/video/build.js: bundles the page's script against the source. */
-import {bundle} from '../../scripts/bundle.js';
+/** node examples/video/build.js: bundles the page's script. In a checkout, run `npm run build` first. */
+import {fileURLToPath} from 'node:url';
+import {build} from 'esbuild';
 
-await bundle('import \'./examples/video/main.js\';', 'video.js', 'browser');
+const absWorkingDir = fileURLToPath(new URL('.', import.meta.url));
+await build({absWorkingDir, entryPoints: ['main.js'], outfile: 'build/video.js', bundle: true});
 console.log(`Open ${new URL('index.html', import.meta.url)} in a browser with WebGPU.`);
