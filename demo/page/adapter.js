@@ -1,5 +1,8 @@
 /** Finds out which GPU the browser offers, or why it offers none. */
 const SOFTWARE = /swiftshader|llvmpipe|lavapipe|basic render|software/i;
+const REPORTED_LIMITS = [
+  'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage', 'maxComputeWorkgroupStorageSize', 'maxComputeInvocationsPerWorkgroup',
+];
 
 async function findWebGpu() {
   if (!isSecureContext) return {missing: 'Browsers offer it only to pages from https or localhost, and this page is from neither.'};
@@ -10,12 +13,13 @@ async function findWebGpu() {
   if (adapter === null) {
     return {missing: 'The browser has it, but offers no adapter. Its graphics acceleration may be off, or it may not accept this driver.'};
   }
-  const {vendor, architecture, description, isFallbackAdapter} = adapter.info;
-  const name = description || `${vendor} ${architecture}`.trim() || 'An unnamed adapter';
+  const {vendor, architecture, description, isFallbackAdapter} = adapter.info ?? {};
+  const name = description || [vendor, architecture].join(' ').trim() || 'An unnamed adapter';
   return {
     name,
     isSoftware: Boolean(isFallbackAdapter) || SOFTWARE.test(name),
     features: [...adapter.features].sort(),
+    limits: Object.fromEntries(REPORTED_LIMITS.map(limit => [limit, adapter.limits[limit]])),
     largestBindingBytes: adapter.limits.maxStorageBufferBindingSize,
   };
 }

@@ -5,12 +5,14 @@ import {byId} from './dom.js';
 import {setUpLiveView} from './live_section.js';
 import {setUpOwnModel} from './own_section.js';
 import {setUpRace} from './race_section.js';
+import {setUpSelfTest} from './self_test_section.js';
 
 async function main() {
   if (location.protocol === 'file:') throw new Error('browsers run no workers from a file. Serve this folder, as npm run demo does.');
   const adapter = await findAdapter();
   showAdapter(adapter);
   setUpOwnModel(adapter);
+  setUpSelfTest(adapter);
   await Promise.all([setUpRace(adapter), setUpLiveView(adapter)]);
 }
 

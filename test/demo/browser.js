@@ -11,30 +11,35 @@ import {buildSite, serveFolder} from '../../scripts/demo_site.js';
 const FOLDER = join(ROOT, 'build/test/site');
 const SUB_PATH = 'some/where/';
 const FIVE_MINUTES = 300000;
-const FLAGS = [
-  '--use-fake-device-for-media-stream', '--deny-permission-prompts',
-  // Painting the page through a software adapter is slow.
-  '--disable-gpu-compositing', '--disable-gpu-rasterization', '--disable-accelerated-2d-canvas',
-];
+const FLAGS = ['--use-fake-device-for-media-stream', '--deny-permission-prompts'];
+/** Painting the page through a software adapter is slow. But with these flags a WebGPU canvas reads as zeros. */
+const QUICK_PAINTING = ['--disable-gpu-compositing', '--disable-gpu-rasterization', '--disable-accelerated-2d-canvas'];
 
 let server;
-let browser;
-let context;
+/** By whether WebGPU canvases work in them. */
+const contexts = new Map();
+
+async function launch(hasGpuCanvas) {
+  const args = [...CHROMIUM_FLAGS, ...FLAGS, ...hasGpuCanvas ? [] : QUICK_PAINTING];
+  const browser = await chromium.launch({executablePath: findChromium(), args});
+  const context = await browser.newContext({viewport: {width: 360, height: 640}});
+  context.setDefaultTimeout(FIVE_MINUTES);
+  // This keeps the window open: a new one for each spec costs seconds.
+  await context.newPage();
+  return context;
+}
 
 before(async () => {
   await buildSite(join(FOLDER, SUB_PATH));
   server = await serveFolder(FOLDER);
-  browser = await chromium.launch({executablePath: findChromium(), args: [...CHROMIUM_FLAGS, ...FLAGS]});
-  context = await browser.newContext({viewport: {width: 360, height: 640}});
-  context.setDefaultTimeout(FIVE_MINUTES);
-  // This keeps the window open: a new one for each spec costs seconds.
-  await context.newPage();
 });
 
-after(() => Promise.all([browser?.close(), server?.close()]));
+after(() => Promise.all([...[...contexts.values()].map(context => context.browser().close()), server?.close()]));
 
 /** Runs `body` on a new page, and fails on any uncaught error or request outside the site. `prepare` gets the page before it loads. */
-export async function onPage(body, prepare) {
+export async function onPage(body, prepare, {hasGpuCanvas = false} = {}) {
+  if (!contexts.has(hasGpuCanvas)) contexts.set(hasGpuCanvas, await launch(hasGpuCanvas));
+  const context = contexts.get(hasGpuCanvas);
   const site = server.url + SUB_PATH;
   const page = await context.newPage();
   const faults = [];

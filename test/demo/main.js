@@ -1,4 +1,6 @@
-/** node test/demo/main.js: uses the benchmark page in headless Chromium. The specs share one build and one browser. */
+/** node test/demo/main.js: uses the benchmark page in headless Chromium, and the benchmark's command. The specs share one build. */
 import './race_specs.js';
 import './own_model_specs.js';
 import './live_specs.js';
+import './self_test_specs.js';
+import './bench_specs.js';

@@ -1,0 +1,58 @@
+/** The self-test's button, progress and report. */
+import {byId} from './dom.js';
+import {takeGpuTurn} from './gpu_turn.js';
+import {runSelfTest} from './self_test.js';
+import {formatSelfTest, tally} from './self_test_report.js';
+import {inNewWorker} from './workers.js';
+
+async function showSelfTest(adapter, signal) {
+  const start = performance.now();
+  const {versions, groups: listed} = await inNewWorker('selfTest.listChecks', undefined, signal);
+  const groups = listed.map(group => ({...group, checks: group.checks.map(name => ({name}))}));
+  const checks = groups.flatMap(group => group.checks);
+  try {
+    await runSelfTest(groups, adapter, signal, (group, check) => {
+      byId('self-test-status').textContent = `Checking ${group.name}: ${check.name}`;
+      byId('self-test-progress').value = checks.indexOf(check) / checks.length;
+    });
+    byId('self-test-progress').value = 1;
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+  const isComplete = !signal.aborted;
+  byId('self-test-status').textContent = `${isComplete ? 'Finished' : 'Stopped'}: ${tally(checks)}.`;
+  byId('self-test-status').classList.toggle('error', checks.some(({status}) => status === 'failed'));
+  const seconds = (performance.now() - start) / 1000;
+  byId('self-test-report').textContent = formatSelfTest({versions, adapter, groups, isComplete, seconds});
+  byId('self-test-outcome').hidden = false;
+}
+
+async function copyReport() {
+  getSelection().selectAllChildren(byId('self-test-report'));
+  try {
+    await navigator.clipboard.writeText(byId('self-test-report').textContent);
+    byId('self-test-copied').textContent = 'Copied.';
+  } catch {
+    byId('self-test-copied').textContent = 'The browser refused. The report is selected, so copy it yourself.';
+  }
+}
+
+export function setUpSelfTest(adapter) {
+  const [button, status] = [byId('self-test-toggle'), byId('self-test-status')];
+  const label = button.textContent;
+  let turn;
+  button.onclick = async () => {
+    if (turn !== undefined) return turn.abort();
+    turn = takeGpuTurn();
+    button.textContent = 'Stop';
+    Object.assign(status, {textContent: 'Starting…', className: ''});
+    byId('self-test-outcome').hidden = true;
+    byId('self-test-copied').textContent = '';
+    await showSelfTest(adapter, turn.signal)
+        .catch(error => status.textContent = turn.signal.aborted ? 'Stopped.' : `The self-test did not run: ${error.message}`);
+    turn = undefined;
+    button.textContent = label;
+  };
+  button.disabled = false;
+  byId('self-test-copy').onclick = copyReport;
+}
