@@ -25,12 +25,15 @@ let shared: {readonly journal: Journal, users: number}|null = null;
 async function runAndRestore(backend: WebGPUCustomBackend, fn: () => unknown): Promise<void> {
   const use = shared ??= {journal: new Journal(backend), users: 0};
   use.users++;
+  const {runtime} = backend.graph;
+  runtime.warmUps++;
   try {
     for (let run = 0; run === 0 || (run === 1 && use.journal.changedVariables); run++) {
       const running = runAndDiscard(backend, fn);
       if (running !== null) await running;
     }
   } finally {
+    runtime.warmUps--;
     if (--use.users > 0) {
       use.journal.rollBack();
     } else {

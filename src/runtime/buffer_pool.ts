@@ -51,11 +51,12 @@ export class BufferPool {
     return this.returned.reduce((sum, buffer) => buffer.failure === null ? sum + buffer.bytes : sum, 0);
   }
 
-  acquire(bytes: number): DeviceBuffer {
+  /** Queued work may still use a free buffer, but never a new one. */
+  acquire(bytes: number, mustBeNew = false): DeviceBuffer {
     let size = sizeClass(bytes);
     // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
     if (size >= this.maxBytes) size = roundUp(bytes, 16);
-    const buffer = this.free.get(size)?.pop();
+    const buffer = mustBeNew ? undefined : this.free.get(size)?.pop();
     if (buffer === undefined) return this.grow(size, bytes);
     this.bytesPooled -= size;
     this.use(size);

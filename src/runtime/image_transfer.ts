@@ -48,9 +48,11 @@ export function importImage(runtime: Runtime, source: GPUCopyExternalImageSource
   const {device, pool} = runtime;
   const bytesPerRow = pitchOf(size.width) * 4;
   if (!fitsTexture(device, size) || bytesPerRow * size.height > runtime.profile.maxBindingBytes) return null;
-  const buffer = pool.acquire(bytesPerRow * size.height);
+  const overtakes = runtime.warmUps > 0 && runtime.hasQueuedWork;
+  const buffer = pool.acquire(bytesPerRow * size.height, overtakes);
+  if (!overtakes) runtime.submitNow();
   let isCopied = false;
-  const check = runtime.submitForeign('fromPixels', [], [buffer], encoder => {
+  const check = runtime.submitAhead('fromPixels', [], [buffer], encoder => {
     const texture = importTexture(device, size);
     try {
       device.queue.copyExternalImageToTexture({source}, {texture}, size);
@@ -84,13 +86,13 @@ function paint(runtime: Runtime, pixels: DeviceBuffer, size: ImageSize, context:
   const current = context.getConfiguration?.();
   if (Object.entries(wanted).some(([key, value]) => current?.[key as keyof typeof wanted] !== value)) context.configure(wanted);
   const texture = context.getCurrentTexture();
-  runtime.submitForeign('draw', [pixels], [], encoder =>
+  runtime.submitAhead('draw', [pixels], [], encoder =>
       encoder.copyBufferToTexture({buffer: pixels.gpuBuffer, bytesPerRow: pitchOf(size.width) * 4}, {texture}, size));
 }
 
 /**
  * Shows premultiplied pixels on a canvas, which takes their size. It uses a WebGPU context if the canvas can have one,
- * unless `prefers2D`. `attributes` are for a 2D context.
+ * unless `prefers2D`. `attributes` are for a 2D context. In a warm-up the picture comes once its shaders are compiled.
  */
 export function drawImage(
     runtime: Runtime, pixels: DeviceBuffer, size: ImageSize, canvas: Canvas, prefers2D: boolean, attributes: object|undefined): void {
@@ -99,18 +101,31 @@ export function drawImage(
     throw new Error(`Cannot draw ${size.width} by ${size.height} pixels: this device's maxTextureDimension2D is ${
         device.limits.maxTextureDimension2D}.`);
   }
-  runtime.submitNow();
+  const waits = runtime.warmUps > 0;
+  if (!waits) runtime.submitNow();
   pixels.throwIfFailed();
+  const show = painterOf(runtime, pixels, size, canvas, prefers2D, attributes);
+  // The warm-up itself reports a failed compile or a lost device.
+  if (waits) runtime.afterQueuedWork(show).catch(() => undefined);
+  else show();
+}
+
+/** Throws at once for a canvas that it cannot use. Call the result when the work on `pixels` is encoded. */
+function painterOf(
+    runtime: Runtime, pixels: DeviceBuffer, size: ImageSize, canvas: Canvas, prefers2D: boolean, attributes: object|undefined): () => void {
+  const {device} = runtime;
   const gpuContext = prefers2D ? null : gpuContextOf(canvas);
-  if (gpuContext !== null) return paint(runtime, pixels, size, gpuContext);
+  if (gpuContext !== null) return () => paint(runtime, pixels, size, gpuContext);
   if (typeof OffscreenCanvas === 'undefined') throw new Error('draw needs a browser\'s canvas. Use tf.browser.toPixels here.');
   const context = (canvas as OffscreenCanvas).getContext('2d', attributes);
   if (context === null) throw new Error(`Cannot draw on a canvas whose context is not ${prefers2D ? '2d' : 'webgpu or 2d'}.`);
-  let relay = relayCanvases.get(device);
-  if (relay === undefined) relayCanvases.set(device, relay = new OffscreenCanvas(size.width, size.height));
-  paint(runtime, pixels, size, gpuContextOf(relay) as GPUCanvasContext);
-  // This also clears the canvas, and resets its transform and its blending.
-  canvas.width = size.width;
-  canvas.height = size.height;
-  context.drawImage(relay, 0, 0);
+  return () => {
+    let relay = relayCanvases.get(device);
+    if (relay === undefined) relayCanvases.set(device, relay = new OffscreenCanvas(size.width, size.height));
+    paint(runtime, pixels, size, gpuContextOf(relay) as GPUCanvasContext);
+    // This also clears the canvas, and resets its transform and its blending.
+    canvas.width = size.width;
+    canvas.height = size.height;
+    context.drawImage(relay, 0, 0);
+  };
 }

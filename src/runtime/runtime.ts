@@ -36,6 +36,8 @@ export class Runtime {
   readonly shaderLog = new ShaderLog();
   /** Set once the application can see a buffer. */
   sharesBuffers = false;
+  /** How many warm-ups are running their function. Images then wait for compiles, rather than force them. */
+  warmUps = 0;
   private readonly commands: Commands;
   private readonly board: CheckBoard;
   private readonly executor: Executor;
@@ -64,7 +66,7 @@ export class Runtime {
     this.backlog = new Backlog(device.queue, wait);
     this.executor = new Executor(device, this.commands, this.board, this.backlog);
     this.pipelineCache = PipelineCache.of(device);
-    this.queue = new WorkQueue(() => this.afterWork());
+    this.queue = new WorkQueue(() => this.afterWork(), context.pollsSlowly);
     this.lifetime = new Lifetime(device, cause => this.free(cause));
   }
 
@@ -81,6 +83,10 @@ export class Runtime {
 
   get hasTimestamps(): boolean {
     return this.device.features.has('timestamp-query');
+  }
+
+  get hasQueuedWork(): boolean {
+    return !this.queue.isEmpty;
   }
 
   /** The buffer holds what `data` holds now. */
@@ -138,6 +144,14 @@ export class Runtime {
       label: string, reads: readonly DeviceBuffer[], writes: readonly DeviceBuffer[],
       encode: (encoder: GPUCommandEncoder) => void): Check {
     this.submitNow();
+    return this.submitAhead(label, reads, writes, encode);
+  }
+
+  /** Like `submitForeign`, but ahead of queued work, which must not come first with these buffers. */
+  submitAhead(
+      label: string, reads: readonly DeviceBuffer[], writes: readonly DeviceBuffer[],
+      encode: (encoder: GPUCommandEncoder) => void): Check {
+    this.commands.submit();
     const buffers = [...reads, ...writes];
     const check = new Check(label, buffers);
     const checks = reads.reduce<readonly Check[]>((merged, buffer) => mergeChecks(merged, buffer.checks), [check]);
@@ -223,6 +237,22 @@ export class Runtime {
     this.lifetime.end('its backend was removed.');
   }
 
+  afterQueuedWork<T>(work: () => T|Promise<T>): Promise<T> {
+    return new Promise<T>((resolve, reject) => {
+      this.lifetime.throwIfEnded();
+      this.queue.push({
+        run: () => {
+          try {
+            resolve(work());
+          } catch (error) {
+            reject(error as Error);
+          }
+        },
+      });
+      this.submitWhenCompiled();
+    });
+  }
+
   private free(cause: string): void {
     this.queue.clear();
     this.backlog.clear();
@@ -237,21 +267,5 @@ export class Runtime {
     this.commands.submit();
     this.backlog.limit();
     this.pool.trim();
-  }
-
-  private afterQueuedWork<T>(work: () => T|Promise<T>): Promise<T> {
-    return new Promise<T>((resolve, reject) => {
-      this.lifetime.throwIfEnded();
-      this.queue.push({
-        run: () => {
-          try {
-            resolve(work());
-          } catch (error) {
-            reject(error as Error);
-          }
-        },
-      });
-      this.submitWhenCompiled();
-    });
   }
 }

@@ -27,8 +27,11 @@ export class WorkQueue {
   private started = 0;
   private awaited: Work|null = null;
 
-  /** `onDrained` is called after work has run. */
-  constructor(private readonly onDrained: () => void) {}
+  /**
+   * `onDrained` is called after work has run. With `compilesOnYield`, no compile starts until the running script ends. A
+   * browser would not send it sooner, and a `draw` or `dataSync()` later in that script would compile the shader again.
+   */
+  constructor(private readonly onDrained: () => void, private readonly compilesOnYield: boolean) {}
 
   get isEmpty(): boolean {
     return this.waiting.length === 0;
@@ -60,6 +63,13 @@ export class WorkQueue {
     if (waiting.length > MAX_WAITING) return this.drainNow();
     while (waiting.length > 0 && isReady(waiting[0])) this.runFirst();
     this.onDrained();
+    if (waiting.length === 0) return;
+    if (this.compilesOnYield) queueMicrotask(() => this.startCompiles());
+    else this.startCompiles();
+  }
+
+  private startCompiles(): void {
+    const {waiting} = this;
     for (; this.started < waiting.length; this.started++) waiting[this.started].pipelines?.forEach(pipeline => void pipeline.compile());
     if (waiting.length === 0 || waiting[0] === this.awaited) return;
     const head = this.awaited = waiting[0];

@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs-core';
-import {capture} from 'tfjs-backend-webgpu-custom';
+import {capture, registerBackend, warmUp} from 'tfjs-backend-webgpu-custom';
 import {assertValues, countWork, describeOnGpu, expectSameAsCpu} from '../support/backends.js';
 import {randomIndices} from '../support/inputs.js';
 
@@ -185,4 +185,57 @@ describeOnGpu('draw', {}, () => {
     expect(() => draw(tf.zeros([0, 2]), newCanvas())).toThrowError(/empty image/);
     expect(tf.backend().graph.runtime.pool.bytesInUse).toBe(bytesInUse);
   });
+});
+
+describeOnGpu('the first frame that is drawn', {WEBGPU_CPU_FORWARD: false}, () => {
+  /** On a new device, which has compiled nothing yet. */
+  async function compilesOf(work) {
+    const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+    registerBackend({name: 'own', device, priority: 0});
+    await tf.setBackend('own');
+    try {
+      const spies = ['createComputePipeline', 'createComputePipelineAsync'].map(name => spyOn(device, name).and.callThrough());
+      const {pipelinesCreated} = await countWork(work);
+      expect(pipelinesCreated).toBeGreaterThan(2);
+      const [blocking, parallel] = spies.map(spy => spy.calls.count());
+      expect(blocking + parallel).toBe(pipelinesCreated);
+      return {blocking, parallel};
+    } finally {
+      tf.removeBackend('own');
+      device.destroy();
+    }
+  }
+
+  /** It changes nothing, in as many dispatches as `steps`. */
+  const filter = (image, steps) => {
+    let result = tf.cast(image, 'float32');
+    for (let i = 0; i < steps; i++) result = tf.maxPool(result, 1, 1, 'valid');
+    return tf.cast(result, 'int32');
+  };
+
+  for (const [name, wrap] of Object.entries({plain: fn => fn, captured: capture})) {
+    for (const contextType of ['webgpu', '2d']) {
+      it(`compiles nothing synchronously in warmUp: ${name}, on a ${contextType} canvas`, async () => {
+        const frames = [0, 1, 2].map(seed => opaquePixels(9, 4, seed));
+        const [source, targets] = [newCanvas(9, 4), frames.map(() => newCanvas())];
+        const {blocking} = await compilesOf(async () => {
+          const model = wrap(image => filter(image, 2));
+          const frame = i => tf.tidy(() => draw(model(fromPixels(canvasOf(frames[i], source))), targets[i], {contextOptions: {contextType}}));
+          await warmUp(() => [0, 1].forEach(frame));
+          frame(2);
+          targets.forEach((target, i) => assertValues(bytesOn(target), frames[i].data));
+        });
+        expect(blocking).toBe(0);
+      });
+    }
+
+    it(`compiles each shader once without warmUp, and shows at once: ${name}`, async () => {
+      const [pixels, target] = [opaquePixels(9, 4), newCanvas()];
+      await compilesOf(async () => {
+        tf.tidy(() => draw(wrap(image => filter(image, 80))(fromPixels(canvasOf(pixels))), target));
+        assertValues(bytesOn(target), pixels.data);
+        await tf.nextFrame();
+      });
+    });
+  }
 });
