@@ -36,7 +36,7 @@ export const PRIVACY_SETTINGS = {
 };
 
 /** Undefined if there is none. Where FIREFOX_BIN is set, it has to be there. */
-export function findFirefox() {
+function findFirefox() {
   const {FIREFOX_BIN, PATH = ''} = process.env;
   if (FIREFOX_BIN !== undefined && !existsSync(FIREFOX_BIN)) throw new Error(`FIREFOX_BIN is set, but ${FIREFOX_BIN} is missing.`);
   // conda's bin/firefox is a script, and ending it would leave the browser running.
@@ -44,14 +44,25 @@ export function findFirefox() {
   return FIREFOX_BIN ?? places.map(folder => join(folder, 'firefox')).find(path => existsSync(path));
 }
 
+function findLavapipe() {
+  return existsSync(DRIVERS) ? readdirSync(DRIVERS).find(name => name.startsWith('lvp_icd')) : undefined;
+}
+
+/** On Linux, Firefox may have no adapter but lavapipe. */
+export function expectsFirefox() {
+  const hasAdapter = process.platform !== 'linux' || findLavapipe() !== undefined;
+  return findFirefox() !== undefined && (hasAdapter || process.env.FIREFOX_BIN !== undefined);
+}
+
 /** A launcher for karma. It runs on the system's lavapipe if there is one, and else on the GPU. */
 export function FirefoxLauncher(baseBrowserDecorator, args) {
   baseBrowserDecorator(this);
   this.name = 'Firefox';
+  this.ENV_CMD = 'FIREFOX_BIN';
   this._start = url => {
     const preferences = Object.entries({...PREFERENCES, ...PRIVACY_SETTINGS[args.privacy]});
     writeFileSync(join(this._tempDir, 'user.js'), preferences.map(pair => `user_pref(${JSON.stringify(pair).slice(1, -1)});\n`).join(''));
-    const lavapipe = existsSync(DRIVERS) ? readdirSync(DRIVERS).find(name => name.startsWith('lvp_icd')) : undefined;
+    const lavapipe = findLavapipe();
     // The specs spend their time compiling, not running.
     if (lavapipe !== undefined) Object.assign(process.env, {VK_ICD_FILENAMES: join(DRIVERS, lavapipe), GALLIVM_PERF: 'nopt'});
     this._execCommand(findFirefox(), ['--headless', '--no-remote', '--profile', this._tempDir, url]);

@@ -1,10 +1,11 @@
-/** npm test: lint, the type check, the build, every suite in Node and in Chromium, and the package's tests. */
+/** npm test: lint, the type check, the build, every suite in Node, Chromium and Firefox, and the package's tests. */
 import {spawn} from 'node:child_process';
 import {rmSync} from 'node:fs';
 import {availableParallelism} from 'node:os';
 import {join} from 'node:path';
 import {ROOT} from './bundle.js';
 import {expectsDeno} from './deno.js';
+import {expectsFirefox, PRIVACY_SETTINGS} from './firefox.js';
 import {lavapipeEnvironment} from './lavapipe.js';
 
 const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
@@ -19,14 +20,21 @@ const OPTIONAL_PATHS =
 const SHADERS = join(ROOT, 'build/shaders');
 const WITH_NAGA = 'every shader of those runs with naga';
 
+const IN_BROWSERS = ['--files', 'browser/|backend_test|capture_test|device_loss'];
+const hasFirefox = expectsFirefox();
+const WITH_PRIVACY = Object.fromEntries(Object.keys(PRIVACY_SETTINGS).map(setting =>
+  [`Firefox's setting for canvases: ${setting}`, suite('firefox', 'own', '--files', 'canvas_noise', '--privacy', setting)]));
+
 /** Longest first. */
 const JOBS = {
   'our specs in Node': suite('node', 'own', '--files', 'test/(?!onnx/)'),
   'ONNX': suite('node', 'own', '--files', 'test/onnx/'),
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
+  ...hasFirefox && {'core\'s suite in Firefox, shaders only': suite('firefox', 'core')},
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'the package, installed outside the checkout': onPackage('install'),
-  'our specs in Chromium': suite('browser', 'own', '--files', 'browser/|backend_test|capture_test|device_loss'),
+  'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
+  ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
   'the benchmark page in Chromium': ['test/demo/main.js'],
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'the examples of other libraries': onPackage('examples'),
@@ -44,7 +52,8 @@ function run(name, args) {
   for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);
   return new Promise(resolve => child.on('close', status => {
     // What another adapter lacks, lavapipe runs.
-    const isNews = line => /\d+ passed|Executed \d+|ℹ pass|gzipped/.test(line) || (lavapipe === undefined && line.startsWith('not run:'));
+    const showsGaps = lavapipe === undefined || args[1] === 'firefox';
+    const isNews = line => /\d+ passed|Executed \d+|ℹ pass|gzipped/.test(line) || (showsGaps && line.startsWith('not run:'));
     const summary = output.split('\n').filter(isNews).map(line => `\n    ${line}`).join('');
     console.log(`${status === 0 ? 'passed' : `${output}\nFAILED`}: ${name} (${Math.round((Date.now() - start) / 1000)} s)${summary}`);
     resolve(status === 0);
@@ -64,5 +73,6 @@ await Promise.all(Array.from({length: Math.max(3, availableParallelism() >> 1)},
 if (!expectsDeno()) console.log(`not run: ${WITH_NAGA}, which needs Deno and lavapipe; see docs/development.md`);
 else if (!await run(WITH_NAGA, ['scripts/naga.js', SHADERS])) failed.push(WITH_NAGA);
 if (lavapipe === undefined) console.log(`not run: ${ON_LAVAPIPE}, which is not installed; see docs/mixed-precision.md`);
+if (!hasFirefox) console.log('not run: the suites in Firefox, which need it and on Linux lavapipe; see docs/development.md');
 console.log(failed.length === 0 ? 'Everything passed.' : `Failed: ${failed.join('; ')}`);
 process.exit(failed.length === 0 ? 0 : 1);
