@@ -208,9 +208,9 @@ describeOnGpu('the first frame that is drawn', {WEBGPU_CPU_FORWARD: false}, () =
 
   /** It changes nothing, in as many dispatches as `steps`. */
   const filter = (image, steps) => {
-    let result = tf.cast(image, 'float32');
-    for (let i = 0; i < steps; i++) result = tf.maxPool(result, 1, 1, 'valid');
-    return tf.cast(result, 'int32');
+    let result = tf.reshape(tf.cast(image, 'float32'), [-1, 3]);
+    for (let i = 0; i < steps; i++) result = tf.matMul(result, tf.tensor2d([1, 0, 0, 0, 1, 0, 0, 0, 1], [3, 3]));
+    return tf.reshape(tf.cast(result, 'int32'), image.shape);
   };
 
   for (const [name, wrap] of Object.entries({plain: fn => fn, captured: capture})) {
@@ -220,7 +220,8 @@ describeOnGpu('the first frame that is drawn', {WEBGPU_CPU_FORWARD: false}, () =
         const [source, targets] = [newCanvas(9, 4), frames.map(() => newCanvas())];
         const {blocking} = await compilesOf(async () => {
           const model = wrap(image => filter(image, 2));
-          const frame = i => tf.tidy(() => draw(model(fromPixels(canvasOf(frames[i], source))), targets[i], {contextOptions: {contextType}}));
+          const options = {contextOptions: {contextType}};
+          const frame = i => tf.tidy(() => draw(model(fromPixels(canvasOf(frames[i], source))), targets[i], options));
           await warmUp(() => [0, 1].forEach(frame));
           frame(2);
           targets.forEach((target, i) => assertValues(bytesOn(target), frames[i].data));

@@ -123,7 +123,9 @@ describeOnGpu('a shader that does not compile', {}, () => {
     for (const flushesFirst of [false, true]) {
       const {bad, derived, good, unrelated} = graph();
       if (flushesFirst) tf.backend().flush();
-      const reads = [bad, derived].map(tensor => expectAsync(tensor.data()).toBeRejectedWithError(/Misspelt.*line 2.*unknown/));
+      // The compiler's own words come between the number of the line and its text.
+      const message = /Misspelt: WGSL error at line 2: .+\n.*loadX\(i\) \+ unknown\d+\);$/s;
+      const reads = [bad, derived].map(tensor => expectAsync(tensor.data()).toBeRejectedWithError(message));
       assertValues([...await good.data(), ...await unrelated.data()], [-1, -2, -3]);
       await Promise.all(reads);
       await expectAsync(derived.add(1).data()).toBeRejectedWithError(/Misspelt/);
