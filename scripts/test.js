@@ -27,7 +27,8 @@ const WITH_PRIVACY = Object.fromEntries(Object.keys(PRIVACY_SETTINGS).map(settin
 
 /** Longest first. */
 const JOBS = {
-  'our specs in Node': suite('node', 'own', '--files', 'test/(?!onnx/)'),
+  'our specs in Node': suite('node', 'own', '--files', 'test/(?!onnx/|gpu/fuzz_test)'),
+  'the fuzzer\'s first seeds': suite('node', 'own', '--files', 'gpu/fuzz_test'),
   'ONNX': suite('node', 'own', '--files', 'test/onnx/'),
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
   ...hasFirefox && {'core\'s suite in Firefox, shaders only': suite('firefox', 'core')},
@@ -70,9 +71,14 @@ await Promise.all(Array.from({length: Math.max(3, availableParallelism() >> 1)},
     if (!await run(...job)) failed.push(job[0]);
   }
 }));
-if (!expectsDeno()) console.log(`not run: ${WITH_NAGA}, which needs Deno and lavapipe; see docs/development.md`);
-else if (!await run(WITH_NAGA, ['scripts/naga.js', SHADERS])) failed.push(WITH_NAGA);
-if (lavapipe === undefined) console.log(`not run: ${ON_LAVAPIPE}, which is not installed; see docs/mixed-precision.md`);
-if (!hasFirefox) console.log('not run: the suites in Firefox, which need it and on Linux lavapipe; see docs/development.md');
-console.log(failed.length === 0 ? 'Everything passed.' : `Failed: ${failed.join('; ')}`);
+if (expectsDeno() && !await run(WITH_NAGA, ['scripts/naga.js', SHADERS])) failed.push(WITH_NAGA);
+const notRun = Object.entries({
+  ...!expectsDeno() && {[WITH_NAGA]: 'which needs Deno and lavapipe; see docs/development.md'},
+  ...lavapipe === undefined && {[ON_LAVAPIPE]: 'which is not installed; see docs/mixed-precision.md'},
+  ...!hasFirefox && {'the suites in Firefox': 'which need it and on Linux lavapipe; see docs/development.md'},
+});
+for (const [name, reason] of notRun) console.log(`not run: ${name}, ${reason}`);
+if (failed.length > 0) console.log(`Failed: ${failed.join('; ')}`);
+else if (notRun.length > 0) console.log(`All that ran passed. Not run: ${notRun.map(([name]) => name).join('; ')}.`);
+else console.log('Everything passed, but for any spec that a "not run:" line above names.');
 process.exit(failed.length === 0 ? 0 : 1);
