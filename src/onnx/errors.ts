@@ -16,8 +16,10 @@ export function within<T>(context: string, work: () => T): T {
   }
 }
 
+const MOST_SIZES_SHOWN = 16;
+
 export function shapeText(shape: readonly number[]): string {
-  return `[${shape.join(', ')}]`;
+  return `[${shape.slice(0, MOST_SIZES_SHOWN).join(', ')}${shape.length > MOST_SIZES_SHOWN ? ', ...' : ''}]`;
 }
 
 const MOST_LISTED = 5;

@@ -8,11 +8,11 @@ import type {Value} from './value';
 
 interface AttributeTypes {
   [Kind.FLOAT]: number;
-  [Kind.INT]: number;
+  [Kind.INT]: bigint;
   [Kind.STRING]: string;
   [Kind.TENSOR]: TensorProto;
   [Kind.FLOATS]: number[];
-  [Kind.INTS]: number[];
+  [Kind.INTS]: bigint[];
   [Kind.STRINGS]: string[];
 }
 
@@ -21,11 +21,11 @@ function contentOf({type, f, i, s, t, floats, ints, strings}: AttributeProto): u
   const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes.slice());
   const contents: Partial<Record<Kind, () => unknown>> = {
     [Kind.FLOAT]: () => f,
-    [Kind.INT]: () => Number(i),
+    [Kind.INT]: () => i,
     [Kind.STRING]: () => text(s),
     [Kind.TENSOR]: () => t,
     [Kind.FLOATS]: () => floats,
-    [Kind.INTS]: () => ints.map(Number),
+    [Kind.INTS]: () => ints,
     [Kind.STRINGS]: () => strings.map(text),
   };
   return contents[type]?.();
@@ -64,11 +64,12 @@ export class GraphNode {
     return isNamed(this.outputs[position] ?? '');
   }
 
-  needsInputs(count: number): void {
-    for (let position = 0; position < count; position++) check(this.hasInput(position), () => `its input ${position} is missing`);
+  int(name: string): number|undefined {
+    const exact = this.exactInt(name);
+    return exact === undefined ? undefined : Number(exact);
   }
 
-  int(name: string): number|undefined {
+  exactInt(name: string): bigint|undefined {
     return this.take(name, Kind.INT);
   }
 
@@ -81,6 +82,10 @@ export class GraphNode {
   }
 
   ints(name: string): number[]|undefined {
+    return this.exactInts(name)?.map(Number);
+  }
+
+  exactInts(name: string): bigint[]|undefined {
     return this.take(name, Kind.INTS);
   }
 

@@ -5,13 +5,13 @@ import {check, inContext} from './errors';
 import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
 import type {OnBytes} from './file/fetch_blob';
+import {type Bytes, openBytes, type OpenFile} from './file/open_file';
 import {lower} from './lower';
 import {OnnxModel} from './model';
 import {nodesToRun} from './node_order';
 import {assertSupported} from './operators/index';
 import {signatureOf} from './signature';
 
-type Bytes = ArrayBufferLike|ArrayBufferView|Blob;
 export type OnnxSource = string|URL|Bytes;
 
 export interface OnnxLoadOptions {
@@ -25,18 +25,12 @@ export interface OnnxLoadOptions {
 export interface FileAccess {
   locate(address: string): URL;
   /** `model` is given for its external files. */
-  open(url: URL, onBytes: OnBytes, model?: URL): Promise<Blob>;
+  open(url: URL, onBytes: OnBytes, model?: URL): Promise<OpenFile>;
 }
 
 const DOWNLOAD_SHARE = 0.95;
 /** A smaller file may be only the graph, so it leaves some of the progress bar to external weights. */
 const LEAST_BYTES_OF_WHOLE_MODEL = 8 * 2 ** 20;
-
-function viewOf(bytes: Exclude<Bytes, Blob>): Uint8Array<ArrayBuffer> {
-  if (ArrayBuffer.isView(bytes)) return new Uint8Array(bytes.buffer as ArrayBuffer, bytes.byteOffset, bytes.byteLength);
-  check(typeof bytes?.byteLength === 'number', () => 'give a URL, an ArrayBuffer, a typed array or a Blob');
-  return new Uint8Array(bytes as ArrayBuffer);
-}
 
 class Loader {
   private progress = 0;
@@ -45,12 +39,12 @@ class Loader {
 
   async load(source: Bytes|URL): Promise<OnnxModel> {
     this.options.onProgress?.(0);
-    const contents = source instanceof URL ? await this.download(source) : source;
-    const file = decodeModel(viewOf(contents instanceof Blob ? await contents.arrayBuffer() : contents));
-    assertSupported(file);
-    const signature = signatureOf(file.graph);
+    const contents = source instanceof URL ? await this.download(source) : openBytes(source);
+    const file = decodeModel(await contents.read(0, contents.size));
     const nodes = nodesToRun(file.graph);
-    await this.readExternalData(externalFilesOf(file.graph));
+    assertSupported(nodes, file.opset);
+    const signature = signatureOf(file.graph);
+    await this.readExternalData(externalFilesOf(file.graph, nodes));
     await ready();
     const model = new OnnxModel(signature, lower(file, nodes, signature));
     try {
@@ -69,7 +63,7 @@ class Loader {
     if (fraction > this.progress) this.options.onProgress?.(this.progress = fraction);
   }
 
-  private download(url: URL): Promise<Blob> {
+  private download(url: URL): Promise<OpenFile> {
     return this.access.open(url, (loaded, total) => {
       const expected = total >= loaded ? Math.max(total, LEAST_BYTES_OF_WHOLE_MODEL) : loaded + LEAST_BYTES_OF_WHOLE_MODEL;
       this.report(DOWNLOAD_SHARE * loaded / expected);
@@ -83,7 +77,7 @@ class Loader {
     let done = 0;
     return readExternalFiles(files, async (path, wanted) => {
       const bytes = given.get(path);
-      if (bytes !== undefined) return bytes instanceof Blob ? bytes : new Blob([viewOf(bytes)]);
+      if (bytes !== undefined) return openBytes(bytes);
       check(url !== null && !/^(blob|data):/.test(url.protocol), () => 'the model has no folder, so give this file in externalData');
       let counted = 0;
       return this.access.open(new URL(path.split('/').map(encodeURIComponent).join('/'), url), loaded => {

@@ -4,13 +4,16 @@ import type {NodeProto, TensorProto} from 'onnx-buf';
 import {foldBatchNorms} from './batch_norm_folding';
 import {within} from './errors';
 import type {ModelFile} from './file/decode';
-import {type ElementType, elementType} from './file/element_types';
+import {DOUBLE, type ElementType, elementType} from './file/element_types';
 import {valueOf} from './file/tensor_data';
 import {GraphNode} from './graph_node';
+import {assertFitsHeap} from './limits';
 import {isNamed} from './node_order';
 import type {Hold, Run, WithWeights} from './operator';
 import {operatorFor} from './operators/index';
+import {sizeInputsOf, sourcesOf} from './operators/schemas';
 import type {Signature} from './signature';
+import {type Flow, SizeFlow} from './size_flow';
 import {lastUses, NO_SLOT, Slots, type Step} from './slots';
 import type {DType, Value} from './value';
 
@@ -27,7 +30,7 @@ export interface LoweredGraph {
   readonly tensors: readonly Tensor[];
 }
 
-interface ParsedNode extends Omit<Step, 'run'> {
+interface ParsedNode extends Omit<Step, 'run'>, Flow {
   readonly operation: Run|WithWeights;
 }
 
@@ -45,6 +48,8 @@ class Lowering {
   private readonly known = new Slots();
   /** The constants that steps read. */
   private readonly constants: (Value|undefined)[] = [];
+  private hostElements = 0;
+  private sizes!: SizeFlow;
 
   constructor(private readonly file: ModelFile, private readonly signature: Signature) {
     this.types = new Map(signature.types);
@@ -55,6 +60,7 @@ class Lowering {
     const [inputs, outputs] = [this.signature.inputs, this.signature.outputs].map(infos => infos.map(({name}) => this.slotOf(name)));
     const nodes = this.parse(foldBatchNorms(protos, this.signature.outputs.map(({name}) => name)));
     const outputDTypes = this.signature.outputs.map(({name}) => this.typeOf(name).dtype);
+    this.sizes = new SizeFlow(nodes, inputs);
     const dead = lastUses(nodes, outputs);
     const steps = nodes.flatMap((node, i) => {
       const step = this.lowerNode(node);
@@ -85,23 +91,25 @@ class Lowering {
       for (const [i, name] of node.outputs.entries()) {
         if (isNamed(name)) this.types.set(name, i === 0 ? resultType : laterResultType);
       }
-      const [inputs, outputs] = [node.inputs, node.outputs].map(names => names.map(name => this.slotOf(name)));
-      return {label: node.label, operation, inputs, outputs};
+      const [inputs, outputs, sources, sizes] =
+          [node.inputs, node.outputs, sourcesOf(node), sizeInputsOf(node)].map(names => names.map(name => this.slotOf(name)));
+      return {label: node.label, operation, inputs, outputs, sources, sizes, hasDoubles: [resultType, ...node.inputTypes].includes(DOUBLE)};
     });
   }
 
   /** Uploads an initializer only now, so that its unprepared form is gone before the next one comes. */
   private isConstant(slot: number): boolean {
     const initializer = this.unreadInitializers.get(slot);
-    if (initializer !== undefined) this.known.set(slot, valueOf(initializer));
+    if (initializer !== undefined) this.known.set(slot, this.sizes.constant(slot, () => valueOf(initializer)));
     this.unreadInitializers.delete(slot);
     return slot === NO_SLOT || this.known.values[slot] !== undefined;
   }
 
   private keepIfConstant(slot: number): void {
     if (slot === NO_SLOT || this.constants[slot] !== undefined || !this.isConstant(slot)) return;
-    const value = this.constants[slot] = this.known.read([slot])[0].withTensor();
+    const value = this.constants[slot] = this.sizes.constant(slot, () => this.known.read([slot])[0]).withTensor();
     if (value.stored !== null) this.hold(value.stored);
+    assertFitsHeap(this.hostElements += value.host?.length ?? 0);
   }
 
   private readonly hold: Hold = tensor => {
@@ -119,8 +127,9 @@ class Lowering {
     return step;
   }
 
-  private withWeightsPrepared({label, operation, inputs, outputs}: ParsedNode): Step {
-    if (typeof operation === 'function') return {label, run: operation, inputs, outputs};
+  private withWeightsPrepared(node: ParsedNode): Step {
+    const {label, operation, inputs, outputs} = node;
+    if (typeof operation === 'function') return {label, run: this.sizes.adapted(operation, node), inputs, outputs};
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));
     if (!weights.every(slot => this.isConstant(slot))) {

@@ -12,9 +12,18 @@ export function nameOfNode({name, output}: Pick<NodeProto, 'name'|'output'>): st
   return `'${name || (output.find(isNamed) ?? '')}'`;
 }
 
+function assertDistinct(items: readonly {readonly name: string}[], describe: (name: string) => string): void {
+  const seen = new Set<string>();
+  for (const {name} of items) check(seen.size < seen.add(name).size, () => `${describe(name)} is defined twice`);
+}
+
 function producersOf(graph: GraphProto): Map<string, NodeProto|null> {
+  assertDistinct(graph.input, name => `the input '${name}'`);
+  assertDistinct(graph.initializer, name => `the initializer '${name}'`);
+  check([...graph.input, ...graph.output].every(({name}) => isNamed(name)), () => 'an input or output of its graph has no name');
   const producers = new Map<string, NodeProto|null>([...graph.input, ...graph.initializer].map(({name}) => [name, null]));
   for (const node of graph.node) {
+    assertDistinct(node.attribute, name => `the attribute '${name}' of node ${nameOfNode(node)}`);
     for (const name of node.output.filter(isNamed)) {
       check(!producers.has(name), () => `the value '${name}' is defined twice, the second time by node ${nameOfNode(node)}`);
       producers.set(name, node);

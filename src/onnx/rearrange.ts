@@ -2,8 +2,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../arithmetic';
 import {check, shapeText} from './errors';
-import {elementAt, staysOnHost, tabulate} from './host';
-import {type Order, type Shape, Value} from './value';
+import {elementAt, numberAt, staysOnHost, tabulate} from './host';
+import {assertBuildable, assertRank} from './limits';
+import {assertFitsInt32, type Element, type Order, type Shape, Value} from './value';
 
 /** The order in which a value's elements are already stored for a new shape, if there is one. */
 function orderAfterReshape(x: Value, shape: Shape): Order|null {
@@ -32,6 +33,8 @@ function orderAfterReshape(x: Value, shape: Shape): Order|null {
 export function reshape(x: Value, shape: Shape): Value {
   check(product(shape) === x.size, () => `the shape ${shapeText(x.shape)} cannot become ${shapeText(shape)}`);
   if (sameNumbers(shape, x.shape)) return x;
+  if (x.size === 0) assertBuildable(shape);
+  assertRank(shape.length);
   if (x.host !== null) return Value.onHost(x.host, shape, x.dtype);
   const order = orderAfterReshape(x, shape);
   if (order === null) return Value.of(tf.reshape(x.tensor(), shape as number[]));
@@ -77,20 +80,30 @@ export function sliceAxis(x: Value, axis: number, start: number, length: number,
 }
 
 /** Negative amounts cut elements off. */
-export function padOrCrop(x: Value, before: Shape, after: Shape, padding = 0): Value {
+export function padOrCrop(x: Value, before: Shape, after: Shape, padding: Element = 0): Value {
   const shape = x.shape.map((size, axis) => before[axis] + size + after[axis]);
   check(shape.every(size => size >= 0), () => `the pads cut more than the whole of the shape ${shapeText(x.shape)}`);
+  assertBuildable(shape);
+  if (staysOnHost([x], shape)) {
+    return tabulate(shape, x.dtype, coords => {
+      const source = coords.map((i, axis) => i - before[axis]);
+      return source.every((i, axis) => i >= 0 && i < x.shape[axis]) ? elementAt(x, source) : padding;
+    });
+  }
+  if (x.dtype === 'int32') assertFitsInt32(padding);
   const kept = x.shape.map((size, axis) => Math.max(0, size + Math.min(before[axis], 0) + Math.min(after[axis], 0)));
-  if (product(kept) === 0) return Value.of(tf.fill(shape, padding, x.dtype));
+  if (product(kept) === 0) return Value.of(tf.fill(shape, Number(padding), x.dtype));
   const cropped = slice(x, before.map(amount => Math.max(-amount, 0)), kept);
   if (sameNumbers(kept, shape)) return cropped;
   const amounts = kept.map((_, axis): [number, number] => [Math.max(before[axis], 0), Math.max(after[axis], 0)]);
-  return cropped.map(stored => tf.pad(stored, cropped.inStoredOrder(amounts), padding));
+  return cropped.map(stored => tf.pad(stored, cropped.inStoredOrder(amounts), Number(padding)));
 }
 
 export function tile(x: Value, repeats: Shape): Value {
   const shape = x.shape.map((size, axis) => size * repeats[axis]);
   if (sameNumbers(shape, x.shape)) return x;
+  assertBuildable(shape);
+  if (shape.includes(0)) return Value.onHost([], shape, x.dtype);
   if (staysOnHost([x], shape)) return tabulate(shape, x.dtype, coords => elementAt(x, coords.map((i, axis) => i % x.shape[axis])));
   return x.map(stored => tf.tile(stored, x.inStoredOrder(repeats)));
 }
@@ -106,6 +119,11 @@ export function broadcastShape(shapes: readonly Shape[]): Shape {
   });
 }
 
+export function assertBroadcastsTo(x: Value, shape: Shape, name: string): void {
+  check(x.rank <= shape.length && x.shape.every((size, axis) => size === 1 || size === shape[axis + shape.length - x.rank]), () =>
+      `its ${name} of shape ${shapeText(x.shape)} does not broadcast to ${shapeText(shape)}`);
+}
+
 export function broadcastTo(x: Value, shape: Shape): Value {
   const ranked = withRank(x, shape.length);
   return tile(ranked, shape.map((size, axis) => ranked.shape[axis] === size ? 1 : size));
@@ -119,17 +137,21 @@ export function commonOrder(operands: readonly Value[], rank: number): Order {
   return added === 0 ? order : [...range(added), ...order.map(axis => axis + added)];
 }
 
-export function concat(parts: readonly Value[], axis: number): Value {
-  const [first] = parts;
-  for (const {shape, dtype} of parts) {
-    check(dtype === first.dtype, () => `it cannot join ${first.dtype} and ${dtype}`);
-    check(shape.length === first.rank && shape.every((size, i) => i === axis || size === first.shape[i]), () =>
-        `the shapes ${shapeText(first.shape)} and ${shapeText(shape)} do not join along axis ${axis}`);
-  }
+/** As in onnxruntime, an empty part of any shape is skipped. Exporters start a cache with one. */
+export function concat(given: readonly Value[], givenAxis: number): Value {
+  const first = given.find(({size}) => size > 0) ?? given[0];
+  const axis = first.axis(givenAxis);
+  const parts = given.filter(({shape, size: elements}) => {
+    const joins = shape.length === first.rank && shape.every((size, i) => i === axis || size === first.shape[i]);
+    check(joins || elements === 0, () => `the shapes ${shapeText(first.shape)} and ${shapeText(shape)} do not join along axis ${axis}`);
+    return joins && (elements > 0 || first.size === 0);
+  });
   const shape = first.shape.map((size, i) => i === axis ? parts.reduce((sum, part) => sum + part.shape[axis], 0) : size);
+  assertBuildable(shape);
+  if (first.size === 0) return Value.onHost([], shape, first.dtype);
   if (staysOnHost(parts, shape)) {
     const rows = product(shape.slice(0, axis));
-    const rowOf = (part: Value, row: number): number[] => part.numbers().slice(row * part.size / rows, (row + 1) * part.size / rows);
+    const rowOf = ({host, size}: Value, row: number): Element[] => host?.slice(row * size / rows, (row + 1) * size / rows) ?? [];
     return Value.onHost(range(rows).flatMap(row => parts.flatMap(part => rowOf(part, row))), shape, first.dtype);
   }
   const order = commonOrder(parts, first.rank);
@@ -140,11 +162,12 @@ export function concat(parts: readonly Value[], axis: number): Value {
 export function gather(x: Value, indices: Value, axis: number): Value {
   const shape = [...x.shape.slice(0, axis), ...indices.shape, ...x.shape.slice(axis + 1)];
   const end = axis + indices.rank;
+  assertBuildable(shape);
   if (staysOnHost([x, indices], shape)) {
     return tabulate(shape, x.dtype, coords =>
-        elementAt(x, [...coords.slice(0, axis), elementAt(indices, coords.slice(axis, end)), ...coords.slice(end)]));
+        elementAt(x, [...coords.slice(0, axis), numberAt(indices, coords.slice(axis, end)), ...coords.slice(end)]));
   }
-  if (indices.host?.length === 1) return reshape(sliceAxis(x, axis, indices.host[0], 1), shape);
+  if (indices.host?.length === 1) return reshape(sliceAxis(x, axis, indices.number(), 1), shape);
   const order = x.order.flatMap(own => own < axis ? own : own > axis ? own + indices.rank - 1 : range(indices.rank).map(i => axis + i));
   return Value.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
 }

@@ -44,7 +44,9 @@ export function signatureOf(graph: GraphProto): Signature {
   const inputs = graph.input.filter(({name}) => !weights.has(name)).map(describe);
   return {
     inputs: inputs.map(({info}) => info),
-    outputs: graph.output.map(output => ({name: output.name, shape: shapeOf(output)})),
+    // An output may be listed twice.
+    outputs: [...new Map(graph.output.map(output => [output.name, output])).values()]
+        .map(output => ({name: output.name, shape: shapeOf(output)})),
     types: new Map(inputs.map(({info, type}) => [info.name, type])),
   };
 }

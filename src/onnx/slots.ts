@@ -1,6 +1,7 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
 import {type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
+import {assertFitsHeap} from './limits';
 import type {Run} from './operator';
 import type {Value} from './value';
 
@@ -16,6 +17,7 @@ export interface Step {
 
 export class Slots {
   private readonly holders = new Map<Tensor, number>();
+  private hostElements = 0;
 
   constructor(readonly values: (Value|undefined)[] = []) {}
 
@@ -59,7 +61,8 @@ export class Slots {
     }
   }
 
-  private count({stored}: Value, change: number): void {
+  private count({host, stored}: Value, change: number): void {
+    if (host !== null) assertFitsHeap(this.hostElements += change * host.length);
     if (stored === null || stored.kept) return;
     const holders = (this.holders.get(stored) ?? 0) + change;
     if (holders > 0) {

@@ -1,46 +1,53 @@
 /**
  * What flows along a graph's edges. A value has ONNX's shape, but its tensor may hold the axes in another order, so a
  * run of convolutions stays channels last and a Transpose costs nothing. Small values that depend on no input's
- * data are JavaScript numbers, which hold an int64 to 2^53.
+ * data stay on the host, where doubles and 64-bit integers are exact.
  */
 import {reshape, type Tensor, tensor, transpose} from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../arithmetic';
-import {check} from './errors';
+import {check, shapeText} from './errors';
+import {assertAtMost, MOST_ELEMENTS_BEHIND_SIZES} from './limits';
 
 export type DType = 'float32'|'int32'|'bool';
 export type Shape = readonly number[];
 /** For each axis of a tensor, the ONNX axis that it is. */
 export type Order = readonly number[];
+/** An integer is a bigint if, and only if, a number cannot hold it. */
+export type Element = number|bigint;
 
-/** Enough for any shape or list of pads. Anything larger is data. */
-export const MOST_HOST_ELEMENTS = 64;
 export const [INT32_MIN, INT32_MAX] = [-(2 ** 31), 2 ** 31 - 1];
 
-function fitsInt32(number: number): boolean {
+function fitsInt32(number: Element): boolean {
   return number >= INT32_MIN && number <= INT32_MAX;
 }
 
-export function assertFitsInt32(number: number): void {
+export function assertFitsInt32(number: Element): void {
   if (!fitsInt32(number)) throw new Error(`the integer ${number} does not fit int32, in which int64 and uint32 tensors are computed`);
 }
 
-const TO_DTYPE = {float32: Math.fround, int32: (number: number) => Math.trunc(number) || 0, bool: (number: number) => Number(number !== 0)};
+function toInteger(element: Element): Element {
+  const number = Math.trunc(Number(element)) || 0;
+  return Number.isSafeInteger(number) ? number : BigInt(element);
+}
+
+const TO_DTYPE = {float32: Number, int32: toInteger, bool: (element: Element) => Number(Number(element) !== 0)};
 
 export class Value {
-  private readBack: readonly number[]|null = null;
+  private asNumbers: readonly number[]|null = null;
 
+  /** `extremes` are known for a long list of integers from the file: the least of each column, then the greatest. */
   private constructor(
-      readonly shape: Shape, readonly dtype: DType, readonly host: readonly number[]|null, readonly stored: Tensor|null,
-      readonly order: Order) {}
+      readonly shape: Shape, readonly dtype: DType, readonly host: readonly Element[]|null, readonly stored: Tensor|null,
+      readonly order: Order, readonly extremes: readonly number[] = []) {}
 
-  static of(stored: Tensor, order: Order = range(stored.rank)): Value {
+  static of(stored: Tensor, order: Order = range(stored.rank), extremes?: readonly number[]): Value {
     const shape = new Array<number>(order.length);
     order.forEach((axis, position) => shape[axis] = stored.shape[position]);
-    return new Value(shape, stored.dtype as DType, null, stored, order);
+    return new Value(shape, stored.dtype as DType, null, stored, order, extremes);
   }
 
-  static onHost(numbers: readonly number[], shape: Shape, dtype: DType): Value {
-    return new Value(shape, dtype, numbers.map(TO_DTYPE[dtype]), null, range(shape.length));
+  static onHost(elements: readonly Element[], shape: Shape, dtype: DType): Value {
+    return new Value(shape, dtype, elements.map<Element>(TO_DTYPE[dtype]), null, range(shape.length));
   }
 
   get rank(): number {
@@ -51,9 +58,17 @@ export class Value {
     return product(this.shape);
   }
 
+  get fitsTensor(): boolean {
+    return this.dtype !== 'int32' || (this.host?.every(fitsInt32) ?? true);
+  }
+
+  readToHost(): Value {
+    return this.host === null ? Value.onHost(this.numbers(), this.shape, this.dtype) : this;
+  }
+
   /** The same value, with a tensor if it can have one. */
   withTensor(): Value {
-    if (this.host === null || (this.dtype === 'int32' && !this.host.every(fitsInt32))) return this;
+    if (this.host === null || !this.fitsTensor) return this;
     return new Value(this.shape, this.dtype, this.host, this.tensor(), this.order);
   }
 
@@ -77,7 +92,8 @@ export class Value {
 
   /** Reads the tensor if it must, which waits for the GPU where the value was computed there. */
   numbers(): readonly number[] {
-    return this.host ?? (this.readBack ??= Array.from(this.tensor().dataSync()));
+    if (this.host === null) assertAtMost(this.size, MOST_ELEMENTS_BEHIND_SIZES, 'numbers from one input');
+    return this.asNumbers ??= this.host?.map(Number) ?? (this.size === 0 ? [] : Array.from(this.tensor().dataSync()));
   }
 
   number(): number {
@@ -111,7 +127,7 @@ export class Value {
 
   private upload(): Tensor {
     if (this.dtype === 'int32') this.host?.forEach(assertFitsInt32);
-    return tensor(this.host as number[], this.shape as number[], this.dtype);
+    return tensor(this.numbers() as number[], this.shape as number[], this.dtype);
   }
 }
 
@@ -122,6 +138,6 @@ export function checkedAxis(axis: number, rank: number): number {
 
 export function checkedAxes(axes: readonly number[], rank: number): number[] {
   const checked = axes.map(axis => checkedAxis(axis, rank));
-  check(new Set(checked).size === axes.length, () => `the axes [${axes.join(', ')}] name one twice`);
+  check(new Set(checked).size === axes.length, () => `the axes ${shapeText(axes)} name one twice`);
   return checked;
 }

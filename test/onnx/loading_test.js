@@ -1,5 +1,5 @@
 /** Where a model comes from, and what bad files and bad inputs get. */
-import {mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync} from 'node:fs';
+import {closeSync, mkdirSync, mkdtempSync, openSync, rmSync, symlinkSync, writeFileSync, writeSync} from 'node:fs';
 import {createServer} from 'node:http';
 import {tmpdir} from 'node:os';
 import {join} from 'node:path';
@@ -97,6 +97,20 @@ describeOnGpu('loadOnnxModel', {}, () => {
     expect(fractions).toEqual([...fractions].sort((a, b) => a - b));
   });
 
+  it('reads external data past 4 GiB', async () => {
+    // The file is sparse, so it takes no space.
+    const file = openSync(join(folder, 'large.bin'), 'w');
+    writeSync(file, WEIGHT_FILE, 0, WEIGHT_FILE.length, 2 ** 32 + 100);
+    closeSync(file);
+    await expectSum(save('large.onnx', withExternalWeight({location: 'large.bin', offset: 2 ** 32 + 105})));
+  });
+
+  it('asks for no operator and no file that the outputs do not need', async () => {
+    const absent = {...WEIGHT, fields: {rawData: new Uint8Array(0), dataLocation: 1, externalData: [{key: 'location', value: 'no.bin'}]}};
+    const nodes = [node('Add', ['x', 'w'], 'y'), node('Hardmax', ['y'], 'a'), node('Log', ['absent'], 'b', {}, {domain: 'com.example'})];
+    await expectSum(modelBytes({nodes, inputs: INPUTS, weights: {w: WEIGHT, absent}}));
+  });
+
   it('reads external data from nowhere else', async () => {
     const outside = save('outside.bin', WEIGHT_FILE);
     const elsewhere = serve('/outside.bin', WEIGHT_FILE);
@@ -157,7 +171,7 @@ describeOnGpu('loadOnnxModel', {}, () => {
     await expectRefusal(graph(node('Neg', ['x'], 'z')), /nothing defines the output 'y'/);
     await expectRefusal(graph(node('Add', ['x'], 'y')), /\(Add\): its input 1 is missing/);
     await expectRefusal(graph(node('Relu', ['x'], 'y', {leak: 1})), /attribute 'leak' is not supported/);
-    await expectRefusal(graph(node('Pad', ['x', 'w'], 'y', {mode: 'fold'})), /mode is 'fold'/);
+    await expectRefusal(graph(node('Gelu', ['x'], 'y', {approximate: 'fold'})), /approximate is 'fold'/);
     await expectRefusal(graph(node('BatchNormalization', ['x', 'w', 'w', 'w', 'w'], 'y', {training_mode: 1})), /training mode/);
     await expectSum(graph(node('Sub', ['x', 'a'], 'y'), node('Neg', ['w'], 'a')));
   });

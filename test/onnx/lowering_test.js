@@ -130,7 +130,7 @@ describeOnGpu('an ONNX model', {WEBGPU_CPU_FORWARD: false}, () => {
     await expectAsync(run('Max', ['x', 'big'], int64(2 ** 32))).toBeRejectedWithError(unfit);
     await expectAsync(run('Mul', ['big', 'big'], int64(2 ** 16))).toBeRejectedWithError(unfit);
     await expectAsync(run('Identity', ['big'], int64(...new Array(100).fill(2 ** 32)))).toBeRejectedWithError(unfit);
-    await expectAsync(run('Mod', ['big', 'big'], int64(INT64_MAX))).toBeRejectedWithError(/too large to compute with exactly/);
+    expect(await run('Mod', ['big', 'big'], int64(INT64_MAX))).toEqual([[0]]);
     expect(await run('Min', ['x', 'big'], int64(INT64_MAX))).toEqual([[-7, 7]]);
     expect(await run('Clip', ['x', 'big'], scalar(-INT64_MAX, 'int64'))).toEqual([[-7, 7]]);
     expect(await run('Div', ['big', 'big'], int64(2 ** 40))).toEqual([[1]]);

@@ -10,7 +10,7 @@ import {randomValues} from './inputs.js';
 const TYPES = {
   float32: [Code.FLOAT, Float32Array], float64: [Code.DOUBLE, Float64Array], float16: [Code.FLOAT16, Uint16Array],
   bool: [Code.BOOL, Uint8Array], int8: [Code.INT8, Int8Array], uint8: [Code.UINT8, Uint8Array], int16: [Code.INT16, Int16Array],
-  int32: [Code.INT32, Int32Array], int64: [Code.INT64, BigInt64Array],
+  int32: [Code.INT32, Int32Array], int64: [Code.INT64, BigInt64Array], bfloat16: [Code.BFLOAT16, Uint16Array],
 };
 
 export const typeCode = type => TYPES[type][0];
@@ -103,6 +103,20 @@ export async function runHere(source, inputs, options) {
     model?.dispose();
     expect(tf.memory().numTensors).withContext('tensors').toBe(before);
   }
+}
+
+/** A model of one node, whose inputs are in `place`: 'inputs' or 'weights'. A null input is left out. */
+export function oneNode(op, tensors, attributes, {place = 'inputs', outputs = ['y'], opset} = {}) {
+  const names = tensors.map((tensor, i) => tensor === null ? '' : `x${i}`);
+  const given = Object.fromEntries(names.map((name, i) => [name, tensors[i]]).filter(([name]) => name !== ''));
+  const undeclared = Object.fromEntries(outputs.map(name => [name, null]));
+  return {opset, nodes: [node(op, names, outputs, attributes)], inputs: {}, [place]: given, outputs: undeclared};
+}
+
+/** The shape, dtype and values of a graph's first output. */
+export async function firstOutputOf(graph) {
+  const [{shape, dtype, values}] = await runHere(modelBytes(graph), graph.inputs ?? {});
+  return {shape, dtype, values: [...values]};
 }
 
 export async function runOnOnnxRuntime(bytes, inputs) {

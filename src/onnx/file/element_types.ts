@@ -5,15 +5,23 @@ import type {DType} from '../value';
 
 type Elements = ArrayLike<number>|ArrayLike<bigint>;
 
+export interface FloatFormat {
+  readonly mantissaBits: number;
+  readonly mostExponent: number;
+}
+
 export interface ElementType {
+  readonly name: string;
   readonly dtype: DType;
   readonly raw: {new(buffer: ArrayBuffer, offset: number, length: number): Elements, readonly BYTES_PER_ELEMENT: number};
   /** Where the elements are if they are not raw. */
   readonly field: keyof TensorProto & `${'float'|'double'|'int32'|'int64'|'uint64'}Data`;
   /** From an element's bits to its value. */
   readonly widen?: (bits: number) => number;
-  /** The width at which the integers wrap, where that is 32 bits or fewer. */
+  /** The width at which the integers wrap. */
   readonly wraps?: {readonly bits: number, readonly isSigned: boolean};
+  /** Of the floats that are narrower than float32. */
+  readonly format?: FloatFormat;
 }
 
 function widenHalf(bits: number): number {
@@ -30,33 +38,41 @@ function widenBrainFloat(bits: number): number {
   return word.getFloat32(0);
 }
 
-function smallInteger(raw: ElementType['raw'], isSigned: boolean): ElementType {
-  return {dtype: 'int32', raw, field: 'int32Data', wraps: {bits: raw.BYTES_PER_ELEMENT * 8, isSigned}};
+type Description = Omit<ElementType, 'name'>;
+
+function integer(raw: ElementType['raw'], isSigned: boolean, field: ElementType['field'] = 'int32Data'): Description {
+  return {dtype: 'int32', raw, field, wraps: {bits: raw.BYTES_PER_ELEMENT * 8, isSigned}};
 }
 
-const TYPES = new Map<number, ElementType>([
+function shortFloat(widen: ElementType['widen'], format: FloatFormat): Description {
+  return {dtype: 'float32', raw: Uint16Array, field: 'int32Data', widen, format};
+}
+
+const DESCRIPTIONS: readonly (readonly [Code, Description])[] = [
   [Code.FLOAT, {dtype: 'float32', raw: Float32Array, field: 'floatData'}],
   [Code.DOUBLE, {dtype: 'float32', raw: Float64Array, field: 'doubleData'}],
-  [Code.FLOAT16, {dtype: 'float32', raw: Uint16Array, field: 'int32Data', widen: widenHalf}],
-  [Code.BFLOAT16, {dtype: 'float32', raw: Uint16Array, field: 'int32Data', widen: widenBrainFloat}],
+  [Code.FLOAT16, shortFloat(widenHalf, {mantissaBits: 10, mostExponent: 15})],
+  [Code.BFLOAT16, shortFloat(widenBrainFloat, {mantissaBits: 7, mostExponent: 127})],
   [Code.BOOL, {dtype: 'bool', raw: Uint8Array, field: 'int32Data', widen: bits => Number(bits !== 0)}],
-  [Code.INT8, smallInteger(Int8Array, true)],
-  [Code.UINT8, smallInteger(Uint8Array, false)],
-  [Code.INT16, smallInteger(Int16Array, true)],
-  [Code.UINT16, smallInteger(Uint16Array, false)],
-  [Code.INT32, smallInteger(Int32Array, true)],
-  [Code.UINT32, {dtype: 'int32', raw: Uint32Array, field: 'uint64Data'}],
-  [Code.INT64, {dtype: 'int32', raw: BigInt64Array, field: 'int64Data'}],
-  [Code.UINT64, {dtype: 'int32', raw: BigUint64Array, field: 'uint64Data'}],
-]);
+  [Code.INT8, integer(Int8Array, true)],
+  [Code.UINT8, integer(Uint8Array, false)],
+  [Code.INT16, integer(Int16Array, true)],
+  [Code.UINT16, integer(Uint16Array, false)],
+  [Code.INT32, integer(Int32Array, true)],
+  [Code.UINT32, integer(Uint32Array, false, 'uint64Data')],
+  [Code.INT64, integer(BigInt64Array, true, 'int64Data')],
+  [Code.UINT64, integer(BigUint64Array, false, 'uint64Data')],
+];
 
-export const [BOOL, FLOAT, INT64] = [Code.BOOL, Code.FLOAT, Code.INT64].map(elementType);
+const TYPES = new Map<number, ElementType>(DESCRIPTIONS.map(([code, type]) => [code, {...type, name: Code[code].toLowerCase()}]));
+
+export const [BOOL, DOUBLE, FLOAT, INT64] = [Code.BOOL, Code.DOUBLE, Code.FLOAT, Code.INT64].map(elementType);
 
 /** The least and the greatest value of a type, as it is held here. */
-export function limitsOf({dtype, wraps = {bits: 32, isSigned: true}}: ElementType): [number, number] {
-  if (dtype !== 'int32') return dtype === 'bool' ? [0, 1] : [-Infinity, Infinity];
-  const least = wraps.isSigned ? -(2 ** (wraps.bits - 1)) : 0;
-  return [least, least + 2 ** wraps.bits - 1];
+export function limitsOf({dtype, wraps}: ElementType): [number, number] {
+  if (wraps === undefined) return dtype === 'bool' ? [0, 1] : [-Infinity, Infinity];
+  const span = 2 ** Math.min(wraps.bits, 32);
+  return wraps.isSigned ? [-span / 2, span / 2 - 1] : [0, Math.min(span, 2 ** 31) - 1];
 }
 
 export function elementType(code: number): ElementType {

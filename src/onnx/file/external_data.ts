@@ -1,7 +1,8 @@
 /** Fills in the tensors whose data is in other files. */
-import {type GraphProto, type TensorProto, TensorProto_DataLocation} from 'onnx-buf';
+import {type GraphProto, type NodeProto, type TensorProto, TensorProto_DataLocation} from 'onnx-buf';
 import {check, inContext, within} from '../errors';
 import {refuseStandIn, SNIFFED_BYTES} from './decode';
+import type {OpenFile} from './open_file';
 import {declaredBytes} from './tensor_data';
 
 interface Part {
@@ -20,9 +21,12 @@ function pathBesideModel(location: string): string {
   return segments.join('/');
 }
 
-export function externalFilesOf(graph: GraphProto): ExternalFiles {
+/** Those that the outputs and these nodes need. */
+export function externalFilesOf(graph: GraphProto, nodes: readonly NodeProto[]): ExternalFiles {
   const files = new Map<string, Part[]>();
-  const tensors = [...graph.initializer, ...graph.node.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
+  const read = new Set([...graph.output.map(({name}) => name), ...nodes.flatMap(({input}) => input)]);
+  const tensors =
+      [...graph.initializer.filter(({name}) => read.has(name)), ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
   for (const tensor of tensors.filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL)) {
     within(`tensor '${tensor.name}'`, () => {
       const entries = new Map(tensor.externalData.map(({key, value}) => [key, value]));
@@ -39,24 +43,20 @@ export function externalFilesOf(graph: GraphProto): ExternalFiles {
   return files;
 }
 
-async function bytesOf(file: Blob, offset: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
-  return new Uint8Array(await file.slice(offset, offset + length).arrayBuffer());
-}
-
-async function fillFrom(file: Blob, parts: readonly Part[]): Promise<void> {
-  refuseStandIn(await bytesOf(file, 0, SNIFFED_BYTES));
+async function fillFrom(file: OpenFile, parts: readonly Part[]): Promise<void> {
+  refuseStandIn(await file.read(0, SNIFFED_BYTES));
   for (const {tensor, offset, length} of parts) {
     check(offset + length <= file.size, () =>
         `the file is truncated: it has ${file.size} bytes, and tensor '${tensor.name}' ends at ${offset + length}`);
   }
-  for (const {tensor, offset, length} of parts) tensor.rawData = await bytesOf(file, offset, length);
+  for (const {tensor, offset, length} of parts) tensor.rawData = await file.read(offset, length);
 }
 
 /** Browsers refuse thousands of requests at once, and some models have a file for each tensor. */
 const FILES_AT_A_TIME = 6;
 
 /** `open` is told how many bytes of the file are wanted. */
-export async function readExternalFiles(files: ExternalFiles, open: (path: string, bytes: number) => Promise<Blob>): Promise<void> {
+export async function readExternalFiles(files: ExternalFiles, open: (path: string, bytes: number) => Promise<OpenFile>): Promise<void> {
   const waiting = [...files].reverse();
   await Promise.all(Array.from({length: FILES_AT_A_TIME}, async () => {
     for (let next = waiting.pop(); next !== undefined; next = waiting.pop()) {

@@ -1,10 +1,11 @@
 /** Downloads a file, and reports how much of it has come. */
 import {check} from '../errors';
+import {openBytes, type OpenFile} from './open_file';
 
 /** `total` is 0 where the server does not give it. */
 export type OnBytes = (loaded: number, total: number) => void;
 
-export async function fetchBlob(url: URL, onBytes: OnBytes): Promise<Blob> {
+export async function fetchBlob(url: URL, onBytes: OnBytes): Promise<OpenFile> {
   const response = await fetch(url);
   check(response.ok, () => `the server answered ${response.status} ${response.statusText}`.trim());
   const total = Number(response.headers.get('content-length'));
@@ -15,5 +16,5 @@ export async function fetchBlob(url: URL, onBytes: OnBytes): Promise<Blob> {
       controller.enqueue(chunk);
     },
   });
-  return new Response(response.body?.pipeThrough(counter)).blob();
+  return openBytes(await new Response(response.body?.pipeThrough(counter)).blob());
 }

@@ -1,9 +1,10 @@
 /** Activation functions, as nodes and inside recurrent cells. */
 import * as tf from '@tensorflow/tfjs-core';
+import {clamp} from '../../arithmetic';
 import {check} from '../errors';
 import {BOOL} from '../file/element_types';
 import type {Operator, Operators} from '../operator';
-import {withRank} from '../rearrange';
+import {assertBroadcastsTo, withRank} from '../rearrange';
 import type {Value} from '../value';
 import {elementwise, scalarLike} from './elementwise';
 
@@ -53,10 +54,27 @@ export function cellActivation(name: string): Activation {
   return activation;
 }
 
+/** The same functions for values on the host. */
+const OF_NUMBERS: Readonly<Record<string, (x: number, ...parameters: number[]) => number>> = {
+  Celu: (x, alpha) => Math.max(x, 0) + Math.min(alpha * Math.expm1(x / alpha), 0),
+  Elu: (x, alpha) => x < 0 ? alpha * Math.expm1(x) : x,
+  HardSigmoid: (x, alpha, beta) => clamp(alpha * x + beta, 0, 1),
+  HardSwish: x => x * clamp(x / 6 + 0.5, 0, 1),
+  LeakyRelu: (x, alpha) => x < 0 ? alpha * x : x,
+  Mish: x => x * Math.tanh(Math.log1p(Math.exp(x))),
+  Selu: (x, alpha, gamma) => gamma * (x < 0 ? alpha * Math.expm1(x) : x),
+  Sigmoid: x => 1 / (1 + Math.exp(-x)),
+  Softplus: x => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x))),
+  Softsign: x => x / (Math.abs(x) + 1),
+  Tanh: Math.tanh,
+  ThresholdedRelu: (x, alpha) => x > alpha ? x : 0,
+};
+
 function operatorOf({parameters = {}, apply}: Activation): Operator {
   return node => {
     const numbers = Object.entries(parameters).map(([name, fallback]) => node.float(name) ?? fallback);
-    return x => x.map(stored => apply(stored, ...numbers));
+    const onHost = OF_NUMBERS[node.opType];
+    return x => elementwise({tensors: a => apply(a, ...numbers), numbers: a => onHost(a, ...numbers)}, x);
   };
 }
 
@@ -72,16 +90,19 @@ function prelu(x: tf.Tensor, slope: tf.Tensor): tf.Tensor {
 export const ACTIVATIONS: Operators = {
   ...Object.fromEntries(Object.entries(FUNCTIONS).map(([name, activation]) => [name, operatorOf(activation)])),
   // Sizes are clamped with it.
-  Relu: () => x => elementwise({tensors: tf.relu, numbers: a => Math.max(a, 0)}, x),
+  Relu: () => x => elementwise({tensors: tf.relu, numbers: a => Math.max(a, 0), integers: a => a > 0n ? a : 0n}, x),
   Gelu: node => {
     const curve = GELU_CURVES[node.choice('approximate', ['none', 'tanh'])];
     return x => x.map(stored => tf.mul(tf.mul(stored, 0.5), tf.add(curve(stored), 1)));
   },
   PRelu: node => {
-    node.needsInputs(2);
     // Before opset 7, a vector had a slope for each channel.
     const isByChannel = node.opset < 7;
-    return (x, slope) => elementwise({tensors: prelu}, x, isByChannel && slope.rank === 1 ? withRank(slope, x.rank - 1, 'after') : slope);
+    return (x, slope) => {
+      const aligned = isByChannel && slope.rank === 1 ? withRank(slope, x.rank - 1, 'after') : slope;
+      assertBroadcastsTo(aligned, x.shape, 'slope');
+      return elementwise({tensors: prelu, numbers: (a, factor) => a < 0 ? a * factor : a}, x, aligned);
+    };
   },
   Dropout: node => {
     node.ignore('is_test', 'ratio', 'seed');

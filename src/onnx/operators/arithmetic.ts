@@ -1,13 +1,15 @@
 /** Arithmetic, comparisons, logic and casts. */
 import * as tf from '@tensorflow/tfjs-core';
-import {clamp, range} from '../../arithmetic';
+import {range} from '../../arithmetic';
 import {check} from '../errors';
 import {BOOL, type ElementType, elementType} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import type {Operator, Operators, Run} from '../operator';
-import {reshape} from '../rearrange';
-import {INT32_MAX, INT32_MIN, Value} from '../value';
-import {absolute, cast, divide, type Elementwise, elementwise, exactly, scalarLike, throughFloats, wrapped} from './elementwise';
+import {assertBroadcastsTo, reshape} from '../rearrange';
+import {type Element, INT32_MAX, INT32_MIN, Value} from '../value';
+import {converted, roundHalfToEven} from './conversion';
+import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, SUM, throughFloats} from './elementwise';
+import {power} from './powers';
 
 type Binary = (a: Value, b: Value) => Value;
 
@@ -18,141 +20,141 @@ function unary(tensors: Elementwise['tensors'], numbers?: Elementwise['numbers']
   };
 }
 
-function signChange(tensors: Elementwise['tensors'], numbers: Elementwise['numbers']): Operator {
-  return ({resultType}) => x => wrapped(elementwise({tensors, numbers}, x), resultType);
+function signChange(op: Elementwise): Operator {
+  return () => x => elementwise(op, x);
 }
 
 /** Before opset 7, an attribute said at which axis of the first operand the second begins. */
 function binary(node: GraphNode, apply: Binary): Run {
-  node.needsInputs(2);
   const broadcasts = node.opset < 7 && node.flag('broadcast');
   const axis = node.opset < 7 ? node.int('axis') : undefined;
   if (!broadcasts || axis === undefined) return apply;
-  return (a, b) => apply(a, reshape(b, [...b.shape, ...range(a.rank - a.axis(axis) - b.rank).fill(1)]));
-}
-
-function ofOneDType(op: Elementwise, a: Value, b: Value): Value {
-  check(a.dtype === b.dtype, () => `its operands are ${a.dtype} and ${b.dtype}`);
-  return elementwise(op, a, b);
-}
-
-function arithmetic(tensors: Elementwise['tensors'], numbers: (a: number, b: number) => number): Operator {
-  const [ofFloats, ofIntegers] = [{tensors, numbers}, {tensors, numbers: exactly(numbers)}];
-  return node => {
-    const {resultType} = node;
-    return binary(node, (a, b) => a.dtype === 'float32' ? ofOneDType(ofFloats, a, b) : wrapped(ofOneDType(ofIntegers, a, b), resultType));
+  return (a, b) => {
+    const aligned = reshape(b, [...b.shape, ...range(a.rank - a.axis(axis) - b.rank).fill(1)]);
+    assertBroadcastsTo(aligned, a.shape, 'second operand');
+    return apply(a, aligned);
   };
 }
 
-function predicate(tensors: Elementwise['tensors'], numbers: (a: number, b: number) => boolean): Operator {
+function arithmetic(op: Elementwise): Operator {
+  return node => binary(node, (a, b) => elementwise(op, a, b));
+}
+
+function division(op: Elementwise): Operator {
+  return node => binary(node, (a, b) => {
+    check(b.dtype === 'float32' || a.size === 0 || !(b.host ?? b.extremes).includes(0), () => 'it divides an integer by zero');
+    return elementwise(op, a, b);
+  });
+}
+
+function predicate(tensors: Elementwise['tensors'], holds: (a: Element, b: Element) => boolean): Operator {
   return node => {
     node.resultType = BOOL;
-    return binary(node, (a, b) => ofOneDType({tensors, numbers, dtype: 'bool'}, a, b));
+    return arithmetic({tensors, numbers: holds, integers: holds, dtype: 'bool'})(node);
   };
 }
 
 /** Exporters write "no limit" as the end of int64's range, and the end of int32's means the same. */
 function limited(limit: Value, low: number, high: number): Value {
-  if (limit.host === null || limit.stored !== null || limit.dtype !== 'int32') return limit;
-  return Value.onHost(limit.host.map(number => clamp(number, low, high)), limit.shape, limit.dtype);
+  if (limit.host === null || limit.fitsTensor) return limit;
+  return Value.onHost(limit.host.map(element => element < low ? low : element > high ? high : element), limit.shape, limit.dtype);
 }
 
 function extreme(op: Elementwise, low: number, high: number): Binary {
-  return (a, b) => a.host !== null && b.host !== null ? ofOneDType(op, a, b) : ofOneDType(op, limited(a, low, high), limited(b, low, high));
+  return (a, b) => a.host && b.host ? elementwise(op, a, b) : elementwise(op, limited(a, low, high), limited(b, low, high));
 }
 
-const maximum = extreme({tensors: tf.maximum, numbers: Math.max}, INT32_MIN, Infinity);
-const minimum = extreme({tensors: tf.minimum, numbers: Math.min}, -Infinity, INT32_MAX);
-const add: Binary = (a, b) => ofOneDType({tensors: tf.add, numbers: (x, y) => x + y}, a, b);
+const maximum = extreme(GREATEST, INT32_MIN, Infinity);
+const minimum = extreme(LEAST, -Infinity, INT32_MAX);
+const add: Binary = (a, b) => elementwise(SUM, a, b);
 
 function variadic(combine: Binary, finish: (result: Value, count: number) => Value = result => result): Operator {
-  return node => {
-    node.needsInputs(node.inputs.length);
-    return (...operands) => finish(operands.reduce((a, b) => combine(a, b)), operands.length);
-  };
+  return () => (...operands) => finish(operands.reduce((a, b) => combine(a, b)), operands.length);
 }
 
 function clip(x: Value, low?: Value, high?: Value): Value {
-  const [least, most] = [low?.host?.[0] ?? NaN, high?.host?.[0] ?? NaN];
+  const [least, most] = [low, high].map(limit => limit?.host ? limit.number() : NaN);
   if (x.dtype === 'float32' && x.host === null && least < most) return x.map(stored => tf.clipByValue(stored, least, most));
   const raised = low === undefined ? x : maximum(x, reshape(low, []));
   return high === undefined ? raised : minimum(raised, reshape(high, []));
 }
 
-function power(base: tf.Tensor, exponent: tf.Tensor): tf.Tensor {
-  if (base.dtype === 'float32' || exponent.dtype === 'int32') return tf.pow(base, exponent);
-  const isWhole = tf.equal(exponent, tf.floor(exponent));
-  return tf.where(isWhole, tf.pow(base, tf.cast(exponent, 'int32')), throughFloats(base, floats => tf.pow(floats, exponent)));
+/** A finite number is its own remainder by an infinity, unless `isFloored` and their signs differ. */
+function floatRemainder(a: tf.Tensor, b: tf.Tensor, isFloored: boolean): tf.Tensor {
+  const finite = isFloored ? tf.mod(a, b) : tf.mul(tf.mod(tf.abs(a), tf.abs(b)), tf.sign(a));
+  const byInfinity = isFloored ? tf.where(tf.less(tf.mul(tf.sign(a), tf.sign(b)), 0), b, a) : a;
+  return tf.where(tf.logicalAnd(tf.isInf(b), tf.isFinite(a)), byInfinity, finite);
 }
 
-function truncatedRemainder(a: tf.Tensor, b: tf.Tensor): tf.Tensor {
-  if (a.dtype === 'int32') return tf.sub(a, tf.mul(divide(a, b), b));
-  return tf.mul(tf.mod(tf.abs(a), tf.abs(b)), tf.sign(a));
-}
-
-function roundHalfToEven(number: number): number {
-  return Math.abs(number % 1) === 0.5 ? 2 * Math.round(number / 2) : Math.round(number);
-}
+const QUOTIENT: Elementwise = {tensors: divide, numbers: (a, b) => a / b, integers: (a, b) => a / b};
+const TRUNCATED_REMAINDER: Elementwise = {
+  tensors: (a, b) => a.dtype === 'int32' ? tf.sub(a, tf.mul(divide(a, b), b)) : floatRemainder(a, b, false),
+  numbers: (a, b) => a % b,
+  integers: (a, b) => a % b,
+};
+const FLOORED_REMAINDER: Elementwise = {
+  tensors: (a, b) => a.dtype === 'int32' ? tf.mod(a, b) : floatRemainder(a, b, true),
+  numbers: (a, b) => Math.sign(a % b) === -Math.sign(b) ? a % b + b : a % b,
+  integers: (a, b) => (a % b + b) % b,
+};
 
 function castTo(node: GraphNode, type: ElementType): Run {
   // Both are for 8-bit floats.
   node.ignore('saturate', 'round_mode');
   node.resultType = type;
-  return x => wrapped(cast(x, type.dtype), type);
+  const [from] = node.inputTypes;
+  return x => converted(x, from, type);
 }
 
 export const ARITHMETIC: Operators = {
-  Abs: signChange(absolute, Math.abs),
-  Acos: unary(tf.acos),
-  Acosh: unary(tf.acosh),
-  Asin: unary(tf.asin),
-  Asinh: unary(tf.asinh),
-  Atan: unary(tf.atan),
-  Atanh: unary(tf.atanh),
+  Abs: signChange({tensors: absolute, numbers: Math.abs, integers: a => a < 0n ? -a : a}),
+  Acos: unary(tf.acos, Math.acos),
+  Acosh: unary(tf.acosh, Math.acosh),
+  Asin: unary(tf.asin, Math.asin),
+  Asinh: unary(tf.asinh, Math.asinh),
+  Atan: unary(tf.atan, Math.atan),
+  Atanh: unary(tf.atanh, Math.atanh),
   Ceil: unary(tf.ceil, Math.ceil),
-  Cos: unary(tf.cos),
-  Cosh: unary(tf.cosh),
+  Cos: unary(tf.cos, Math.cos),
+  Cosh: unary(tf.cosh, Math.cosh),
   Erf: unary(x => throughFloats(x, tf.erf)),
   Exp: unary(tf.exp, Math.exp),
   Floor: unary(tf.floor, Math.floor),
   IsNaN: unary(tf.isNaN, Number.isNaN, BOOL),
   Log: unary(tf.log, Math.log),
-  Neg: signChange(tf.neg, a => -a),
+  Neg: signChange({tensors: tf.neg, numbers: a => -a, integers: a => -a}),
   Not: unary(tf.logicalNot, a => a === 0),
   Reciprocal: unary(tf.reciprocal, a => 1 / a),
   Round: unary(tf.round, roundHalfToEven),
   Sign: unary(x => x.dtype === 'float32' ? tf.where(tf.isNaN(x), x, tf.sign(x)) : tf.sign(x), Math.sign),
-  Sin: unary(tf.sin),
-  Sinh: unary(tf.sinh),
+  Sin: unary(tf.sin, Math.sin),
+  Sinh: unary(tf.sinh, Math.sinh),
   Sqrt: unary(tf.sqrt, Math.sqrt),
-  Tan: unary(tf.tan),
+  Tan: unary(tf.tan, Math.tan),
 
-  Add: arithmetic(tf.add, (a, b) => a + b),
-  Div: arithmetic(divide, (a, b) => a / b),
-  Mul: arithmetic(tf.mul, (a, b) => a * b),
-  Sub: arithmetic(tf.sub, (a, b) => a - b),
-  Mod: node => (node.flag('fmod') ? arithmetic(truncatedRemainder, (a, b) => a % b) : arithmetic(tf.mod, (a, b) => (a % b + b) % b))(node),
-  Pow: node => binary(node, (a, b) => elementwise({tensors: power, numbers: Math.pow}, a, a.dtype === 'float32' ? cast(b, a.dtype) : b)),
+  Add: arithmetic(SUM),
+  Div: division(QUOTIENT),
+  Mul: arithmetic(PRODUCT),
+  Sub: arithmetic({tensors: tf.sub, numbers: (a, b) => a - b, integers: (a, b) => a - b}),
+  Mod: node => division(node.flag('fmod') ? TRUNCATED_REMAINDER : FLOORED_REMAINDER)(node),
+  Pow: node => binary(node, power),
 
-  And: predicate(tf.logicalAnd, (a, b) => a + b === 2),
+  And: predicate(tf.logicalAnd, (a, b) => Boolean(a && b)),
   Equal: predicate(tf.equal, (a, b) => a === b),
   Greater: predicate(tf.greater, (a, b) => a > b),
   GreaterOrEqual: predicate(tf.greaterEqual, (a, b) => a >= b),
   Less: predicate(tf.less, (a, b) => a < b),
   LessOrEqual: predicate(tf.lessEqual, (a, b) => a <= b),
-  Or: predicate(tf.logicalOr, (a, b) => a + b > 0),
+  Or: predicate(tf.logicalOr, (a, b) => Boolean(a || b)),
   Xor: predicate(tf.notEqual, (a, b) => a !== b),
 
   Max: variadic(maximum),
-  Mean: variadic(add, (sum, count) => sum.map(stored => tf.div(stored, scalarLike(stored, count)))),
+  Mean: variadic(add, (sum, count) => elementwise(QUOTIENT, sum, Value.onHost([count], [], sum.dtype))),
   Min: variadic(minimum),
   Sum: variadic(add),
 
   Cast: node => castTo(node, elementType(required(node.int('to'), 'to'))),
-  CastLike: node => {
-    node.needsInputs(2);
-    return castTo(node, node.inputTypes[1]);
-  },
+  CastLike: node => castTo(node, node.inputTypes[1]),
   Clip: node => {
     if (node.opset >= 11) return clip;
     const largest = 3.4028234663852886e38;
@@ -162,11 +164,15 @@ export const ARITHMETIC: Operators = {
   IsInf: node => {
     node.resultType = BOOL;
     const [negative, positive] = [node.flag('detect_negative', true), node.flag('detect_positive', true)];
-    return x => x.map(a => tf.logicalAnd(tf.isInf(a), tf.where(tf.greater(a, 0), tf.scalar(positive), tf.scalar(negative))));
+    return x => elementwise({
+      tensors: a => tf.logicalAnd(tf.isInf(a), tf.where(tf.greater(a, 0), tf.scalar(positive), tf.scalar(negative))),
+      numbers: a => a === Infinity ? positive : a === -Infinity && negative,
+      dtype: 'bool',
+    }, x);
   },
   Where: node => {
-    node.needsInputs(3);
     node.resultType = node.inputTypes[1];
-    return (condition, a, b) => elementwise({tensors: tf.where, numbers: (c, x, y) => c ? x : y, dtype: a.dtype}, condition, a, b);
+    const choose = <T>(condition: T, a: T, b: T): T => condition ? a : b;
+    return (condition, a, b) => elementwise({tensors: tf.where, numbers: choose, integers: choose, dtype: a.dtype}, condition, a, b);
   },
 };

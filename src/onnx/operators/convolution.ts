@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
+import {assertBuildable} from '../limits';
 import type {Hold, Operator, Operators, Run} from '../operator';
 import {padOrCrop, reshape, transpose} from '../rearrange';
 import {type Shape, Value} from '../value';
@@ -16,11 +17,16 @@ interface Convolution {
 }
 
 function convolutionOf(node: GraphNode): Convolution {
-  node.needsInputs(2);
   return {attributes: new WindowAttributes(node), groups: node.int('group') ?? 1};
 }
 
+function assertBias(bias: Value|undefined, channels: number): void {
+  if (bias === undefined) return;
+  check(bias.rank === 1 && bias.size === channels, () => `its bias has the shape ${shapeText(bias.shape)}, for ${channels} channels`);
+}
+
 function kernelOf({attributes, groups}: Convolution, {shape}: Value): Kernel {
+  check(!shape.includes(0), () => `its weights of shape ${shapeText(shape)} are empty`);
   check(groups > 0 && shape[0] % groups === 0, () => `weights of shape ${shapeText(shape)} do not make ${groups} groups`);
   check(shape.length <= 5, () => `it has ${shape.length - 2} spatial axes, and the most that are supported is 3`);
   return attributes.kernel(shape.slice(2));
@@ -32,10 +38,7 @@ function filterOf(weights: Value): tf.Tensor {
 }
 
 /** Completes a function between channels-last tensors. */
-function biased(
-    channels: readonly [number, number], bias: tf.Tensor|undefined, convolve: (input: tf.Tensor, x: Value) => tf.Tensor): Run {
-  const [inChannels, outChannels] = channels;
-  check(bias === undefined || bias.size === outChannels, () => `its bias has ${bias?.size} values for ${outChannels} channels`);
+function biased(inChannels: number, bias: tf.Tensor|undefined, convolve: (input: tf.Tensor, x: Value) => tf.Tensor): Run {
   return x => {
     check(x.shape[1] === inChannels, () => `it takes ${inChannels} channels, and its input has the shape ${shapeText(x.shape)}`);
     const order = channelsLast(x.rank);
@@ -48,7 +51,12 @@ function forward(convolution: Convolution, kernel: Kernel, filter: tf.Tensor, bi
   const {attributes, groups} = convolution;
   const [inChannels, outChannels] = filter.shape.slice(-2);
   const convolve = convolverFor(filter, groups, kernel, hold);
-  return biased([inChannels * groups, outChannels], bias && hold(bias), (input, x) => convolve(input, attributes.window(x, kernel)));
+  return biased(inChannels * groups, bias && hold(bias), (input, x) => {
+    const window = attributes.window(x, kernel);
+    const shape = [x.shape[0], ...window.output, outChannels];
+    assertBuildable(shape);
+    return x.size === 0 ? tf.fill(shape, 0) : convolve(input, window);
+  });
 }
 
 export const normalizedConv: Operator = node => {
@@ -59,7 +67,8 @@ export const normalizedConv: Operator = node => {
     prepare(hold, weights, bias: Value|undefined, ...parameters) {
       const kernel = kernelOf(convolution, weights);
       const [gain, shift] = affineOf(...parameters);
-      check(gain.size === weights.shape[0], () => `it normalizes ${gain.size} channels of ${weights.shape[0]}`);
+      assertBias(bias, weights.shape[0]);
+      check(gain.rank === 1 && gain.size === weights.shape[0], () => `it normalizes ${gain.size} channels of ${weights.shape[0]}`);
       const shifted = bias === undefined ? shift : tf.add(tf.mul(bias.tensor(), gain), shift);
       return forward(convolution, kernel, tf.mul(filterOf(weights), gain), shifted, hold);
     },
@@ -92,6 +101,7 @@ function byInsertingZeros(weights: Value, groups: number, kernel: Kernel, hold: 
   const convolve = convolverFor(mirrored, groups, dense, hold);
   return (x, reach) => {
     const [batch, channels, input] = [x.shape[0], x.shape[x.rank - 1], x.shape.slice(1, -1)];
+    assertBuildable([batch, ...input.map((size, axis) => size * strides[axis]), channels]);
     const gaps = strides.flatMap((stride): [number, number][] => [[0, 0], [stride - 1, 0]]);
     const spaced = tf.pad(tf.reshape(x, [batch, ...input.flatMap(size => [size, 1]), channels]), [[0, 0], ...gaps, [0, 0]]);
     const spread = Value.of(tf.reshape(spaced, [batch, ...input.map((size, axis) => size * strides[axis]), channels]));
@@ -110,20 +120,28 @@ const ConvTranspose: Operator = node => {
     const [before, after] = attributes.padsOf(axis, wanted === undefined ? null : whole - wanted);
     return [-before, (wanted ?? whole - before - after) + before - reach];
   };
-  const run = (channels: [number, number], bias: tf.Tensor|undefined, kernel: Kernel, spread: Spreader): Run =>
-      biased(channels, bias, (input, x) => {
+  const run = ([inChannels, outChannels]: Shape, bias: tf.Tensor|undefined, kernel: Kernel, spread: Spreader): Run =>
+      biased(inChannels, bias, (input, x) => {
         const sizes = spatialShape(x, kernel);
         const reach = sizes.map((size, axis) => (size - 1) * kernel.strides[axis] + extentOf(kernel, axis));
         const wanted = outputShape.length > 0 ? outputShape.slice(-sizes.length) :
             attributes.keepsSize              ? sizes.map((size, axis) => size * kernel.strides[axis]) : [];
         const pads = reach.map((size, axis) => bounds(axis, size, wanted[axis]));
         const [before, after] = [0, 1].map(side => [0, ...pads.map(pair => pair[side]), 0]);
-        return padOrCrop(Value.of(spread(input, reach)), before, after).tensor();
+        const shape = [x.shape[0], ...reach, outChannels];
+        assertBuildable(shape);
+        return padOrCrop(Value.of(x.size === 0 ? tf.fill(shape, 0) : spread(input, reach)), before, after).tensor();
       });
   return {
     weights: [1, 2],
     prepare(hold, weights, bias?: Value) {
       const kernel = kernelOf(convolution, weights);
+      const axes = kernel.sizes.length;
+      assertBias(bias, weights.shape[1] * groups);
+      check([0, axes].includes(outputPadding.length) && outputPadding.every(pad => pad >= 0), () =>
+          `its output_padding ${shapeText(outputPadding)} does not suit ${axes} spatial axes`);
+      check([0, axes, axes + 2].includes(outputShape.length) && outputShape.slice(-axes).every(size => size > 0), () =>
+          `its output_shape ${shapeText(outputShape)} does not suit ${axes} spatial axes`);
       const hasGradient = groups === 1 && allOnes(kernel.dilations);
       const spread = hasGradient ? byGradient(weights, kernel, hold) : byInsertingZeros(weights, groups, kernel, hold);
       return run([weights.shape[0], weights.shape[1] * groups], bias && hold(bias.tensor()), kernel, spread);
@@ -136,8 +154,11 @@ export const CONVOLUTIONS: Operators = {
     const convolution = convolutionOf(node);
     return {
       weights: [1, 2],
-      prepare: (hold, weights, bias?: Value) =>
-          forward(convolution, kernelOf(convolution, weights), filterOf(weights), bias?.tensor(), hold),
+      prepare(hold, weights, bias?: Value) {
+        const kernel = kernelOf(convolution, weights);
+        assertBias(bias, weights.shape[0]);
+        return forward(convolution, kernel, filterOf(weights), bias?.tensor(), hold);
+      },
     };
   },
   ConvTranspose,

@@ -1,6 +1,7 @@
 /** Convolves a channels-last tensor on the kernel that suits its filter. */
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../index';
+import {assertAtMost, MOST_TAPS} from '../limits';
 import type {Hold} from '../operator';
 import {allOnes, covered, type Kernel, type Window} from './windows';
 
@@ -12,6 +13,7 @@ function kernelNamed(name: string, groups = 1): Convolve {
   const run: Convolve = (x, filter, attrs) => tf.engine().runKernel(name, {x, filter}, attrs as tf.NamedAttrMap) as tf.Tensor;
   return (x, filter, attrs) => {
     if (groups === 1 || tf.backend() instanceof WebGPUCustomBackend) return run(x, filter, attrs);
+    assertAtMost(groups, MOST_TAPS, 'groups one by one');
     const filters = tf.split(filter, groups, -1);
     return tf.concat(tf.split(x, groups, -1).map((part, group) => run(part, filters[group], attrs)), -1);
   };

@@ -1,11 +1,12 @@
 /** Operators that make values from attributes and shapes. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, range} from '../../arithmetic';
+import {product} from '../../arithmetic';
 import {check} from '../errors';
-import {elementType, FLOAT, INT64} from '../file/element_types';
+import {DOUBLE, elementType, FLOAT, INT64} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
 import type {GraphNode} from '../graph_node';
-import {integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
+import {elementAt, integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
+import {assertBuildable} from '../limits';
 import type {Operators, Run} from '../operator';
 import {assertFitsInt32, Value} from '../value';
 import {scalarLike} from './elementwise';
@@ -13,8 +14,9 @@ import {scalarLike} from './elementwise';
 function constant(node: GraphNode): Run {
   const proto = node.tensor('value');
   const [float, floats] = [node.float('value_float'), node.floats('value_floats')];
-  const [int, ints] = [node.int('value_int'), node.ints('value_ints')];
+  const [int, ints] = [node.exactInt('value_int'), node.exactInts('value_ints')];
   node.assertAllRead();
+  check([proto, float, floats, int, ints].filter(value => value !== undefined).length <= 1, () => 'it has more than one value');
   if (proto !== undefined) {
     node.resultType = elementType(proto.dataType);
     return () => valueOf(proto);
@@ -27,22 +29,27 @@ function constant(node: GraphNode): Run {
   return () => listOf(ints, 'int32');
 }
 
-function filledWith(element: Value): Run {
-  const [number, {dtype}] = [element.number(), element];
+function filledWith(value: Value): Run {
+  const [element, {dtype}] = [elementAt(value, value.shape), value];
   return sizes => {
     const shape = sizesIn(sizes);
-    if (staysOnHost([], shape)) return tabulate(shape, dtype, () => number);
-    if (dtype === 'int32') assertFitsInt32(number);
-    return Value.of(tf.fill(shape as number[], number, dtype));
+    assertBuildable(shape);
+    if (staysOnHost([], shape)) return tabulate(shape, dtype, () => element);
+    if (dtype === 'int32') assertFitsInt32(element);
+    return Value.of(tf.fill(shape as number[], Number(element), dtype));
   };
 }
 
-function sequence(...operands: Value[]): Value {
+function sequence(operands: readonly Value[], isDouble: boolean): Value {
   const [start, limit, delta] = operands.map(operand => operand.number());
   const {dtype} = operands[0];
-  const count = Math.max(Math.ceil((dtype === 'float32' ? Math.fround(limit - start) : limit - start) / delta), 0);
+  check(delta !== 0, () => 'its step is 0');
+  const exact = dtype === 'int32' ? operands.map(operand => BigInt(elementAt(operand, operand.shape))) : null;
+  const span = exact !== null ? Number(exact[1] - exact[0]) : isDouble ? limit - start : Math.fround(limit - start);
+  const count = Math.max(Math.ceil(span / delta), 0);
   check(Number.isFinite(count), () => `the range from ${start} to ${limit} in steps of ${delta} has no end`);
-  if (staysOnHost([], [count])) return listOf(range(count).map(i => start + i * delta), dtype);
+  assertBuildable([count]);
+  if (staysOnHost([], [count])) return tabulate([count], dtype, ([i]) => exact ? exact[0] + BigInt(i) * exact[2] : start + i * delta);
   if (dtype === 'int32') [start, start + (count - 1) * delta].forEach(assertFitsInt32);
   const steps = tf.range(0, count, 1, dtype as 'float32'|'int32');
   return Value.of(tf.add(tf.mul(steps, scalarLike(steps, delta)), scalarLike(steps, start)));
@@ -57,8 +64,9 @@ export const CREATION: Operators = {
     return filledWith(proto === undefined ? Value.onHost([0], [], 'float32') : valueOf(proto));
   },
   Range: node => {
-    node.needsInputs(3);
-    return sequence;
+    node.ignore('stash_type');
+    const isDouble = node.resultType === DOUBLE;
+    return (...operands) => sequence(operands, isDouble);
   },
   Shape: node => {
     node.resultType = INT64;

@@ -1,13 +1,14 @@
 /** Einsum of any number of operands, with ellipses, diagonals and implicit outputs, which TF.js's own lacks. */
-import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {required} from '../graph_node';
+import {assertAtMost} from '../limits';
 import type {Operator} from '../operator';
 import {reshape, sliceAxis, transpose, withoutAxes} from '../rearrange';
 import type {Value} from '../value';
-import {elementwise} from './elementwise';
+import {elementwise, PRODUCT} from './elementwise';
 import {matMul} from './matrix';
+import {summed} from './reduction';
 
 /** A value with a label for each axis. The axes under an ellipsis are numbered from its end. */
 interface Term {
@@ -16,6 +17,7 @@ interface Term {
 }
 
 const ELLIPSIS = '...';
+const MOST_CHARACTERS = 1024;
 
 function expanded(subscript: string, hidden: number): string[] {
   const [head, tail] = subscript.split(ELLIPSIS);
@@ -47,8 +49,8 @@ function withoutRepeats(term: Term): Term {
 /** Axes of size 1 go too, which makes them broadcast. */
 function summedTo({x, labels}: Term, kept: readonly string[]): Term {
   const axes = range(x.rank).filter(axis => x.shape[axis] === 1 || !kept.includes(labels[axis]));
-  const positions = axes.filter(axis => x.shape[axis] !== 1).map(axis => x.positionOf(axis));
-  const sums = positions.length > 0 ? x.map(stored => tf.sum(stored, positions, true)) : x;
+  const long = axes.filter(axis => x.shape[axis] !== 1);
+  const sums = long.length > 0 ? summed(x, long) : x;
   return {x: withoutAxes(sums, axes), labels: labels.filter((_, axis) => !axes.includes(axis))};
 }
 
@@ -60,14 +62,14 @@ function contracted(left: Term, right: Term, kept: readonly string[]): Term {
   const [rows, columns] = [a, b].map(({labels}) => labels.filter(label => !shared.includes(label)));
   const labels = [...batch, ...rows, ...columns];
   const aligned = (term: Term): Value => arranged(term, labels.map(label => [label]));
-  if (depth.length === 0) return {x: elementwise({tensors: tf.mul}, aligned(a), aligned(b)), labels};
+  if (depth.length === 0) return {x: elementwise(PRODUCT, aligned(a), aligned(b)), labels};
   const products = matMul(arranged(a, [batch, rows, depth]), arranged(b, [batch, depth, columns]));
   return {x: reshape(products, labels.map(label => sizeOf(columns.includes(label) ? b : a, label))), labels};
 }
 
 export const Einsum: Operator = node => {
-  node.needsInputs(node.inputs.length);
   const equation = required(node.string('equation'), 'equation').replaceAll(' ', '');
+  assertAtMost(equation.length, MOST_CHARACTERS, 'characters for its equation');
   const [left, explicit, ...extra] = equation.split('->');
   const subscripts = left.split(',');
   const letters = [...left.replace(/[.,]/g, '')];

@@ -1,24 +1,45 @@
-/** Applies a function to each element of values that broadcast, and converts between element types. */
+/** Applies a function to each element of values that broadcast. */
 import * as tf from '@tensorflow/tfjs-core';
-import {check} from '../errors';
-import type {ElementType} from '../file/element_types';
-import {elementAt, staysOnHost, tabulate} from '../host';
+import {elementAt, numberAt, staysOnHost, tabulate} from '../host';
+import {assertBuildable} from '../limits';
 import {broadcastShape, commonOrder} from '../rearrange';
-import {type DType, Value} from '../value';
+import {type DType, type Element, Value} from '../value';
 
 export interface Elementwise {
   readonly tensors: (...operands: tf.Tensor[]) => tf.Tensor;
   /** Given for the functions that shape arithmetic uses. */
-  readonly numbers?: (...operands: number[]) => number|boolean;
+  readonly numbers?: (...operands: number[]) => Element|boolean;
+  /** Takes the place of `numbers` where no operand is a float, and is exact past 2^53. */
+  readonly integers?: (...operands: bigint[]) => bigint|boolean;
   /** Of the result on the host. Defaults to that of the first operand. */
   readonly dtype?: DType;
 }
 
-export function elementwise({tensors, numbers, dtype}: Elementwise, ...operands: Value[]): Value {
+export const SUM = {tensors: tf.add, numbers: (a, b) => a + b, integers: (a, b) => a + b} satisfies Elementwise;
+export const PRODUCT = {tensors: tf.mul, numbers: (a, b) => a * b, integers: (a, b) => BigInt.asIntN(64, a * b)} satisfies Elementwise;
+export const GREATEST = {tensors: tf.maximum, numbers: (a, b) => Math.max(a, b), integers: (a, b) => a > b ? a : b} satisfies Elementwise;
+export const LEAST = {tensors: tf.minimum, numbers: (a, b) => Math.min(a, b), integers: (a, b) => a < b ? a : b} satisfies Elementwise;
+
+export type Fold = Required<Pick<Elementwise, 'numbers'|'integers'>>;
+
+/** As a function of two elements of this dtype. */
+export function combiner({numbers, integers}: Fold, dtype: DType): (a: Element, b: Element) => Element {
+  return (a, b) => (dtype === 'float32' ? numbers(Number(a), Number(b)) : integers(BigInt(a), BigInt(b))) as Element;
+}
+
+export function elementwise({tensors, numbers, integers, dtype}: Elementwise, ...operands: Value[]): Value {
   const shape = broadcastShape(operands.map(operand => operand.shape));
-  if (numbers !== undefined && staysOnHost(operands, shape)) {
-    return tabulate(shape, dtype ?? operands[0].dtype, coords => Number(numbers(...operands.map(operand => elementAt(operand, coords)))));
+  if (staysOnHost(operands, shape)) {
+    const tabulated = (compute: (coords: number[]) => Element|boolean): Value => tabulate(shape, dtype ?? operands[0].dtype, coords => {
+      const result = compute(coords);
+      return typeof result === 'boolean' ? Number(result) : result;
+    });
+    if (integers !== undefined && operands.every(operand => operand.dtype !== 'float32')) {
+      return tabulated(coords => integers(...operands.map(operand => BigInt(elementAt(operand, coords)))));
+    }
+    if (numbers !== undefined) return tabulated(coords => numbers(...operands.map(operand => numberAt(operand, coords))));
   }
+  assertBuildable(shape);
   const order = commonOrder(operands, shape.length);
   const inputs = operands.map(operand => {
     // tf.where does not broadcast a size of 1 to 0.
@@ -31,28 +52,6 @@ export function elementwise({tensors, numbers, dtype}: Elementwise, ...operands:
 /** A number with the dtype of `x`. A bare one would be float32, and would make the result float32. */
 export function scalarLike(x: tf.Tensor, number: number): tf.Tensor {
   return tf.scalar(number, x.dtype);
-}
-
-/** A double rounds an int64 past 2^53. That harms only a result small enough to be used. */
-export function exactly(numbers: (...operands: number[]) => number): (...operands: number[]) => number {
-  return (...operands) => {
-    const result = numbers(...operands);
-    const inexact = operands.find(operand => !Number.isSafeInteger(operand));
-    check(inexact === undefined || Math.abs(result) >= 2 ** 32, () =>
-        `the integer ${inexact} does not fit int32, and is too large to compute with exactly`);
-    return result;
-  };
-}
-
-/** Integers of 8 and 16 bits are held as int32, and wrap as their own type does. */
-export function wrapped(x: Value, type: ElementType): Value {
-  if (type.wraps === undefined || x.dtype !== 'int32' || (type.wraps.bits === 32 && x.host === null)) return x;
-  const span = 2 ** type.wraps.bits;
-  const offset = type.wraps.isSigned ? span / 2 : 0;
-  return elementwise({
-    numbers: exactly(a => ((a + offset) % span + span) % span - offset),
-    tensors: a => tf.sub(tf.mod(tf.add(a, scalarLike(a, offset)), scalarLike(a, span)), scalarLike(a, offset)),
-  }, x);
 }
 
 export function cast(x: Value, dtype: DType): Value {

@@ -1,12 +1,14 @@
 /** The table of operators, and the check that a model needs no others. */
+import type {NodeProto} from 'onnx-buf';
 import {NORMALIZED_CONV} from '../batch_norm_folding';
 import {check, someOf} from '../errors';
-import {isDefaultDomain, type ModelFile} from '../file/decode';
+import {isDefaultDomain} from '../file/decode';
 import type {GraphNode} from '../graph_node';
 import {nameOfNode} from '../node_order';
 import type {Operator, Run, WithWeights} from '../operator';
 import {ACTIVATIONS} from './activations';
 import {ARITHMETIC} from './arithmetic';
+import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
 import {CREATION} from './creation';
 import {Einsum} from './einsum';
@@ -19,6 +21,7 @@ import {RECURRENT} from './recurrent';
 import {REDUCTIONS} from './reduction';
 import {RESIZES} from './resize';
 import {ScatterND} from './scatter';
+import {assertMatchesSchema} from './schemas';
 import {SHAPES} from './shape';
 
 const OPERATORS = new Map<string, Operator>(Object.entries({
@@ -26,14 +29,13 @@ const OPERATORS = new Map<string, Operator>(Object.entries({
   ...REDUCTIONS, ...RESIZES, ...SHAPES, Einsum, Pad, ScatterND,
 }));
 
-/** Opsets 22 to 26 gave these operators only more element types. */
-const NEWEST_OPSET = 26;
+const NEWEST_OPSET = 28;
 /** Before these opsets they had other inputs or attributes. */
 const OLDEST_OPSETS = new Map(Object.entries({Cast: 6, Concat: 4, GRU: 3, Pad: 2, Reshape: 5, Split: 2, Tile: 6, Upsample: 7}));
 
-export function assertSupported({graph, opset}: ModelFile): void {
+export function assertSupported(needed: readonly NodeProto[], opset: number): void {
   const nodesByOperator = new Map<string, string[]>();
-  for (const node of graph.node) {
+  for (const node of needed) {
     const {opType, domain} = node;
     if (isDefaultDomain(domain) && OPERATORS.has(opType) && opset >= (OLDEST_OPSETS.get(opType) ?? 1)) continue;
     const operator = isDefaultDomain(domain) ? opType : `${domain}.${opType}`;
@@ -45,9 +47,25 @@ export function assertSupported({graph, opset}: ModelFile): void {
   check(opset <= NEWEST_OPSET, () => `it has opset ${opset}, and the newest that is supported is ${NEWEST_OPSET}`);
 }
 
+/** Their results can pass the ends of a small integer type. */
+const OVERFLOWING = new Set([
+  'Abs', 'Add', 'Cast', 'CastLike', 'CumSum', 'Div', 'Einsum', 'Gemm', 'MatMul', 'Mul', 'Neg', 'Pow', 'PRelu', 'ReduceL1', 'ReduceL2',
+  'ReduceProd', 'ReduceSum', 'ReduceSumSquare', 'ScatterND', 'Sub', 'Sum',
+]);
+
+function keepingTypes(run: Run, {opType, resultType, laterResultType = resultType}: GraphNode): Run {
+  const mayOverflow = OVERFLOWING.has(opType);
+  return (...inputs) => {
+    const results = run(...inputs);
+    if (!Array.isArray(results)) return inType(results, resultType, mayOverflow);
+    return results.map((result, i) => inType(result, i === 0 ? resultType : laterResultType, mayOverflow));
+  };
+}
+
 export function operatorFor(node: GraphNode): Run|WithWeights {
-  if (node.opType !== 'Constant') node.needsInputs(1);
+  assertMatchesSchema(node);
   const operation = (node.opType === NORMALIZED_CONV ? normalizedConv : OPERATORS.get(node.opType) as Operator)(node);
   node.assertAllRead();
-  return operation;
+  // Those with weights give only float32 tensors.
+  return typeof operation === 'function' ? keepingTypes(operation, node) : operation;
 }

@@ -4,10 +4,11 @@ import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
-import {elementAt, integers, staysOnHost, tabulate} from '../host';
+import {elementAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../host';
+import {assertBuildable} from '../limits';
 import type {Operator, Operators, Run} from '../operator';
 import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../rearrange';
-import {checkedAxis, type Order, type Shape, Value} from '../value';
+import {checkedAxis, type Element, type Order, type Shape, Value} from '../value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
 function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
@@ -16,19 +17,20 @@ function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
 
 /** Indices that may count from the end, as ones that do not. `sizes` has one entry, or one for each index of a tuple. */
 export function fromStart(indices: Value, sizes: Shape): Value {
-  check(indices.dtype === 'int32', () => `its indices are ${indices.dtype}, not integers`);
-  return elementwise({
-    tensors: fromEnd,
-    numbers: (index, size) => {
-      check(index >= -size && index < size, () => `the index ${index} is out of range for an axis of ${size}`);
-      return index < 0 ? index + size : index;
-    },
-  }, indices, integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
+  const checked = (index: number, size: number): number => {
+    check(index >= -size && index < size, () => `the index ${index} is out of range for an axis of ${size}`);
+    return index < 0 ? index + size : index;
+  };
+  (indices.host ?? indices.extremes).forEach((index, i) => checked(Number(index), sizes[i % sizes.length]));
+  check(indices.size === 0 || !sizes.includes(0), () => 'it has indices into an empty axis');
+  return elementwise({tensors: fromEnd, numbers: checked}, indices, integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
 }
 
 /** 0 to size - 1, along `axis` of a value of this rank. */
 export function positionsAlong(axis: number, size: number, rank: number): Value {
-  return Value.of(tf.reshape(tf.range(0, size, 1, 'int32'), range(rank).map(i => i === axis ? size : 1)));
+  const shape = range(rank).map(i => i === axis ? size : 1);
+  assertBuildable(shape);
+  return staysOnHost([], shape) ? integers(range(size), shape) : Value.of(tf.reshape(tf.range(0, size, 1, 'int32'), shape));
 }
 
 function orderEndingWith(x: Value, axis: number): Order {
@@ -38,9 +40,13 @@ function orderEndingWith(x: Value, axis: number): Order {
 function gatherElements(x: Value, indices: Value, axis: number): Value {
   check(indices.rank === x.rank && indices.shape.every((size, i) => i === axis || size <= x.shape[i]), () =>
       `indices of shape ${shapeText(indices.shape)} do not suit data of shape ${shapeText(x.shape)}`);
+  const given = fromStart(indices, [x.shape[axis]]);
+  if (given.size === 0 || staysOnHost([x, given], given.shape)) {
+    return tabulate(given.shape, x.dtype, coords => elementAt(x, coords.map((i, other) => other === axis ? numberAt(given, coords) : i)));
+  }
   const used = slice(x, x.shape.map(() => 0), indices.shape.map((size, i) => i === axis ? x.shape[i] : size));
   const order = orderEndingWith(used, axis);
-  return Value.of(tf.gather(used.tensor(order), fromStart(indices, [x.shape[axis]]).tensor(order), x.rank - 1, x.rank - 1), order);
+  return Value.of(tf.gather(used.tensor(order), given.tensor(order), x.rank - 1, x.rank - 1), order);
 }
 
 function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
@@ -50,11 +56,12 @@ function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
       `indices of shape ${shapeText(indices.shape)} do not suit data of shape ${shapeText(x.shape)} with ${batchRank} batch axes`);
   const places = indices.shape.slice(0, -1);
   const shape = [...places, ...x.shape.slice(batchRank + depth)];
+  assertBuildable(shape);
   if (product(shape) === 0) return Value.of(tf.zeros(shape, x.dtype));
   const given = fromStart(indices, x.shape.slice(batchRank, batchRank + depth));
   if (staysOnHost([x, given], shape)) {
     return tabulate(shape, x.dtype, coords => {
-      const tuple = range(depth).map(i => elementAt(given, [...coords.slice(0, places.length), i]));
+      const tuple = range(depth).map(i => numberAt(given, [...coords.slice(0, places.length), i]));
       return elementAt(x, [...coords.slice(0, batchRank), ...tuple, ...coords.slice(places.length)]);
     });
   }
@@ -63,7 +70,18 @@ function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
   return Value.of(tf.reshape(tf.gatherND(x.tensor(), tuples.tensor()), shape));
 }
 
-function extremeIndex(find: typeof tf.argMax): Operator {
+/** The places of the `count` best along an axis of a value on the host. Of equals, the first wins. */
+function ranking(x: Value, axis: number, count: number, largest: boolean): Value {
+  const compare = (a: Element, b: Element): number => (Number(a < b) - Number(a > b)) * (largest ? 1 : -1);
+  return mapGroups(x, [axis], count, 'int32', group => range(group.length).sort((i, j) => compare(group[i], group[j])));
+}
+
+/** Backends have their own rules for NaN. */
+function ranksOnHost({host}: Value): boolean {
+  return host !== null && !host.some(Number.isNaN);
+}
+
+function extremeIndex(largest: boolean): Operator {
   return node => {
     node.resultType = INT64;
     const [givenAxis, keepsAxis, takesLast] = [node.int('axis') ?? 0, node.flag('keepdims', true), node.flag('select_last_index')];
@@ -73,10 +91,10 @@ function extremeIndex(find: typeof tf.argMax): Operator {
       check(last >= 0, () => `axis ${axis} is empty`);
       const searched = takesLast ? sliceAxis(x, axis, last, last + 1, -1) : x;
       const position = searched.positionOf(axis);
-      const found = searched.map(stored => {
-        const index = tf.expandDims(find(stored, position), position);
-        return takesLast ? tf.sub(scalarLike(index, last), index) : index;
-      });
+      const first = x.size === 0 ? integers([], x.shape.map((size, i) => i === axis ? 1 : size)) :
+          ranksOnHost(searched)  ? ranking(searched, axis, 1, largest) :
+                                   searched.map(stored => tf.expandDims((largest ? tf.argMax : tf.argMin)(stored, position), position));
+      const found = takesLast ? elementwise({tensors: tf.sub, numbers: (a, b) => a - b}, integers([last], []), first) : first;
       return keepsAxis ? found : withoutAxes(found, [axis]);
     };
   };
@@ -88,15 +106,21 @@ function topK(node: GraphNode): Run {
   const [givenAxis, largest, fixedCount] = [node.int('axis') ?? -1, node.flag('largest', true), node.int('k')];
   // Unlike -x, -1 - x reverses the order of all integers.
   const ranked = (x: tf.Tensor): tf.Tensor => largest ? x : x.dtype === 'float32' ? tf.neg(x) : tf.sub(scalarLike(x, -1), x);
-  return (x, count?: Value) => {
-    const order = orderEndingWith(x, x.axis(givenAxis));
-    const {values, indices} = tf.topk(ranked(x.tensor(order)), required(count?.number() ?? fixedCount, 'k'), true);
+  return (x, countInput?: Value) => {
+    const [axis, count] = [x.axis(givenAxis), required(countInput?.number() ?? fixedCount, 'k')];
+    check(count >= 0 && count <= x.shape[axis], () => `its k is ${count}, for an axis of ${x.shape[axis]}`);
+    if (x.size === 0 || count === 0 || ranksOnHost(x)) {
+      const shape = x.shape.map((size, i) => i === axis ? count : size);
+      const places = product(shape) === 0 ? integers([], shape) : ranking(x, axis, count, largest);
+      return [gatherElements(x, places, axis), places];
+    }
+    const order = orderEndingWith(x, axis);
+    const {values, indices} = tf.topk(ranked(x.tensor(order)), count, true);
     return [Value.of(ranked(values), order), Value.of(indices, order)];
   };
 }
 
 function oneHot(node: GraphNode): Run {
-  node.needsInputs(3);
   node.resultType = node.inputTypes[2];
   const [givenAxis, countsFromEnd] = [node.int('axis') ?? -1, node.opset >= 11];
   return (indices, depthInput, offAndOn) => {
@@ -107,38 +131,39 @@ function oneHot(node: GraphNode): Run {
     return elementwise({
       tensors: (index, position, a, b) =>
           tf.where(tf.equal(countsFromEnd ? fromEnd(index, scalarLike(index, depth)) : index, position), a, b),
+      numbers: (index, position, a, b) => index === position || (countsFromEnd && index + depth === position) ? a : b,
+      dtype: on.dtype,
     }, hot, positionsAlong(axis, depth, hot.rank), on, off);
   };
 }
 
 function triangle(node: GraphNode): Run {
-  const isInside = node.flag('upper', true) ? tf.greaterEqual : tf.lessEqual;
+  const isUpper = node.flag('upper', true);
+  const isInside = isUpper ? tf.greaterEqual : tf.lessEqual;
   return (x, diagonal?: Value) => {
     check(x.rank >= 2, () => `it needs matrices, not the shape ${shapeText(x.shape)}`);
     if (x.size === 0) return x;
     const [rows, columns] = x.shape.slice(-2);
     const offset = diagonal?.host === null ? reshape(diagonal, []) : integers([clamp(diagonal?.number() ?? 0, -rows, columns)], []);
-    return elementwise(
-        {tensors: (a, row, column, k) => tf.where(isInside(tf.sub(column, row), k), a, scalarLike(a, 0))},
-        x, positionsAlong(0, rows, 2), positionsAlong(1, columns, 2), offset);
+    return elementwise({
+      tensors: (a, row, column, k) => tf.where(isInside(tf.sub(column, row), k), a, scalarLike(a, 0)),
+      numbers: (a, row, column, k) => (isUpper ? column - row >= k : column - row <= k) ? a : 0,
+    }, x, positionsAlong(0, rows, 2), positionsAlong(1, columns, 2), offset);
   };
 }
 
 export const INDEXING: Operators = {
-  ArgMax: extremeIndex(tf.argMax),
-  ArgMin: extremeIndex(tf.argMin),
+  ArgMax: extremeIndex(true),
+  ArgMin: extremeIndex(false),
   Gather: node => {
-    node.needsInputs(2);
     const axis = node.int('axis') ?? 0;
     return (x, indices) => gather(x, fromStart(indices, [x.shape[x.axis(axis)]]), x.axis(axis));
   },
   GatherElements: node => {
-    node.needsInputs(2);
     const axis = node.int('axis') ?? 0;
     return (x, indices) => gatherElements(x, indices, x.axis(axis));
   },
   GatherND: node => {
-    node.needsInputs(2);
     const batchRank = node.int('batch_dims') ?? 0;
     return (x, indices) => gatherTuples(x, indices, batchRank);
   },

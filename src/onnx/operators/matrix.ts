@@ -2,10 +2,13 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
+import {staysOnHost} from '../host';
+import {assertBuildable} from '../limits';
 import type {Operators} from '../operator';
-import {broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
+import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
 import {type Shape, Value} from '../value';
-import {elementwise, fromFloats} from './elementwise';
+import {elementwise, fromFloats, PRODUCT, SUM} from './elementwise';
+import {summed} from './reduction';
 
 /** The matrices, or their transposes if that is how they are stored. */
 function matricesOf(x: Value, batchShape: Shape): [tf.Tensor, boolean] {
@@ -21,34 +24,42 @@ function matricesOf(x: Value, batchShape: Shape): [tf.Tensor, boolean] {
 export function matMul(a: Value, b: Value): Value {
   check(a.shape[a.rank - 1] === b.shape[b.rank - 2], () => `the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)} do not multiply`);
   const batchShape = broadcastShape([a.shape.slice(0, -2), b.shape.slice(0, -2)]);
+  const [rows, depth, columns] = [...a.shape.slice(-2), b.shape[b.rank - 1]];
+  const shape = [...batchShape, rows, columns];
+  assertBuildable(shape);
+  if (a.size === 0 || b.size === 0) return broadcastTo(Value.onHost([0], [], a.dtype), shape);
+  if (staysOnHost([a, b], [...shape, depth])) {
+    const terms = elementwise(PRODUCT, reshape(a, [...a.shape, 1]), reshape(b, [...b.shape.slice(0, -2), 1, depth, columns]));
+    return reshape(summed(terms, [terms.rank - 2]), shape);
+  }
   const [[left, transposeLeft], [right, transposeRight]] = [matricesOf(a, batchShape), matricesOf(b, batchShape)];
   return Value.of(tf.matMul(left, right, transposeLeft, transposeRight));
 }
 
 function scaled(x: Value, factor: number): Value {
   if (factor === 1) return x;
-  return x.map(stored => x.dtype === 'int32' && Number.isInteger(factor) ?
-      tf.mul(stored, tf.scalar(factor, 'int32')) : fromFloats(tf.mul(stored, factor), x.dtype));
+  return elementwise({
+    tensors: a =>
+        x.dtype === 'int32' && Number.isInteger(factor) ? tf.mul(a, tf.scalar(factor, 'int32')) : fromFloats(tf.mul(a, factor), x.dtype),
+    numbers: a => a * factor,
+  }, x);
 }
 
 export const MATRIX_PRODUCTS: Operators = {
   Gemm: node => {
-    node.needsInputs(2);
     node.ignore('broadcast');
     const [alpha, beta] = [node.float('alpha') ?? 1, node.float('beta') ?? 1];
     const [transposesA, transposesB] = [node.flag('transA'), node.flag('transB')];
     return (a, b, c?: Value) => {
       check(a.rank === 2 && b.rank === 2, () => `it needs matrices, not the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)}`);
       const result = scaled(matMul(transposesA ? transpose(a, [1, 0]) : a, transposesB ? transpose(b, [1, 0]) : b), alpha);
-      return c === undefined || beta === 0 ? result : elementwise({tensors: tf.add}, result, scaled(c, beta));
+      if (c !== undefined) assertBroadcastsTo(c, result.shape, 'C');
+      return c === undefined || beta === 0 ? result : elementwise(SUM, result, scaled(c, beta));
     };
   },
-  MatMul: node => {
-    node.needsInputs(2);
-    return (a, b) => {
-      check(a.rank > 0 && b.rank > 0, () => 'it cannot multiply a scalar');
-      const result = matMul(a.rank === 1 ? reshape(a, [1, a.size]) : a, b.rank === 1 ? reshape(b, [b.size, 1]) : b);
-      return withoutAxes(result, [a, b].flatMap(({rank}, i) => rank === 1 ? result.rank - 2 + i : []));
-    };
+  MatMul: () => (a, b) => {
+    check(a.rank > 0 && b.rank > 0, () => 'it cannot multiply a scalar');
+    const result = matMul(a.rank === 1 ? reshape(a, [1, a.size]) : a, b.rank === 1 ? reshape(b, [b.size, 1]) : b);
+    return withoutAxes(result, [a, b].flatMap(({rank}, i) => rank === 1 ? result.rank - 2 + i : []));
   },
 };

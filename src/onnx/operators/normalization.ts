@@ -1,15 +1,22 @@
 /** Batch, instance, layer and local response normalization. */
 import * as tf from '@tensorflow/tfjs-core';
-import {range} from '../../arithmetic';
-import {check} from '../errors';
+import {range, sameNumbers} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import {elementType, FLOAT} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
+import {assertAtMost, MOST_TAPS} from '../limits';
 import type {Operators} from '../operator';
-import {padOrCrop, sliceAxis, withRank} from '../rearrange';
+import {assertBroadcastsTo, padOrCrop, sliceAxis, withRank} from '../rearrange';
 import {Value} from '../value';
 import {elementwise} from './elementwise';
 import {mean} from './reduction';
 
 type Affine = readonly [gain: tf.Tensor, shift: tf.Tensor];
+
+function assertOneShape(parameters: readonly Value[]): void {
+  check(parameters.every(({shape}) => sameNumbers(shape, parameters[0].shape)), () =>
+      `its parameters differ in shape: ${parameters.map(({shape}) => shapeText(shape)).join(', ')}`);
+}
 
 /** Batch normalization as one product and one sum, from its scale, offset, mean and variance. */
 export function batchNormAffine(node: GraphNode): (...parameters: Value[]) => Affine {
@@ -17,6 +24,7 @@ export function batchNormAffine(node: GraphNode): (...parameters: Value[]) => Af
   check(!node.flag('training_mode') && !node.hasOutput(1), () => 'training mode is not supported');
   const epsilon = node.float('epsilon') ?? 1e-5;
   return (...parameters) => {
+    assertOneShape(parameters);
     const [scale, offset, average, variance] = parameters.map(parameter => parameter.tensor());
     const gain = tf.div(scale, tf.sqrt(tf.add(variance, epsilon)));
     return [gain, tf.sub(offset, tf.mul(average, gain))];
@@ -24,12 +32,15 @@ export function batchNormAffine(node: GraphNode): (...parameters: Value[]) => Af
 }
 
 function scaledAndShifted(x: Value, gain: Value, shift?: Value): Value {
+  assertBroadcastsTo(gain, x.shape, 'scale');
+  if (shift !== undefined) assertBroadcastsTo(shift, x.shape, 'bias');
   const scaled = elementwise({tensors: tf.mul}, x, gain);
   return shift === undefined ? scaled : elementwise({tensors: tf.add}, scaled, shift);
 }
 
 function byChannel(x: Value, gain: Value, shift: Value): Value {
   const channels = x.shape[1] ?? 1;
+  assertOneShape([gain, shift]);
   check(gain.shape[0] === channels, () => `it has parameters for ${gain.shape[0]} channels, and its input has ${channels}`);
   return scaledAndShifted(x, withRank(gain, x.rank - 1, 'after'), withRank(shift, x.rank - 1, 'after'));
 }
@@ -46,7 +57,6 @@ function standardized(x: Value, first: number, epsilon: number): Value[] {
 
 export const NORMALIZATIONS: Operators = {
   BatchNormalization: node => {
-    node.needsInputs(5);
     const affineOf = batchNormAffine(node);
     return {
       weights: [1, 2, 3, 4],
@@ -57,13 +67,12 @@ export const NORMALIZATIONS: Operators = {
     };
   },
   InstanceNormalization: node => {
-    node.needsInputs(3);
     const epsilon = node.float('epsilon') ?? 1e-5;
     return (x, gain, shift) => byChannel(standardized(x, 2, epsilon)[0], gain, shift);
   },
   LayerNormalization: node => {
-    node.needsInputs(2);
-    node.ignore('stash_type');
+    const stashType = node.int('stash_type');
+    node.laterResultType = stashType && node.outputs.length > 1 ? elementType(stashType) : FLOAT;
     const [axis, epsilon] = [node.int('axis') ?? -1, node.float('epsilon') ?? 1e-5];
     return (x, gain, shift?: Value) => {
       const [result, ...statistics] = standardized(x, x.axis(axis), epsilon);
@@ -77,6 +86,7 @@ export const NORMALIZATIONS: Operators = {
     return x => {
       const channels = x.shape[x.axis(1)];
       const [before, after] = [Math.floor, Math.ceil].map(round => Math.min(round((size - 1) / 2), channels));
+      assertAtMost(before + 1 + after, MOST_TAPS, 'channels in a window');
       const onChannels = (amount: number): number[] => x.shape.map((_, axis) => axis === 1 ? amount : 0);
       const padded = padOrCrop(x, onChannels(before), onChannels(after));
       const squares = tf.addN(range(before + 1 + after).map(start => tf.square(sliceAxis(padded, 1, start, channels).tensor(x.order))));

@@ -1,11 +1,17 @@
 /** Pad, in every mode. */
+import * as tf from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
 import {check} from '../errors';
 import {required} from '../graph_node';
-import {listOf} from '../host';
+import {elementAt, listOf} from '../host';
+import {assertAtMost, assertBuildable, MOST_ENTRIES} from '../limits';
 import type {Operator} from '../operator';
-import {gather, padOrCrop} from '../rearrange';
-import {assertFitsInt32, checkedAxes, type Value} from '../value';
+import {broadcastTo, concat, gather, padOrCrop, reshape} from '../rearrange';
+import {assertFitsInt32, checkedAxes, type Shape, Value} from '../value';
+import {elementwise} from './elementwise';
+import {positionsAlong} from './indexing';
+
+const MOST_LISTED_POSITIONS = 2 ** 16;
 
 function modulo(index: number, period: number): number {
   return (index % period + period) % period;
@@ -17,6 +23,21 @@ const SOURCES = {
   reflect: (index: number, size: number) => size === 1 ? 0 : size - 1 - Math.abs(modulo(index, 2 * size - 2) - size + 1),
   wrap: modulo,
 };
+
+/** A padding that is in a tensor is not read, so that `capture` takes it. */
+function paddedWith(x: Value, before: Shape, after: Shape, padding: Value): Value {
+  if (padding.host !== null) return padOrCrop(x, before, after, elementAt(padding, []));
+  const isInside = padOrCrop(broadcastTo(Value.onHost([1], [], 'bool'), x.shape), before, after);
+  return elementwise({tensors: tf.where}, isInside, padOrCrop(x, before, after), padding);
+}
+
+/** The input's own positions are listed only if they are few. */
+function sourcesAlong(size: number, start: number, end: number, source: (index: number, size: number) => number): Value {
+  assertAtMost(start + end, MOST_ENTRIES, 'elements of padding along one axis');
+  const listed = (first: number, count: number): Value => listOf(range(count).map(i => source(first + i, size)), 'int32');
+  if (size <= MOST_LISTED_POSITIONS) return listed(-start, start + size + end);
+  return concat([listed(-start, start), positionsAlong(0, size, 1), listed(size, end)], 0);
+}
 
 export const Pad: Operator = node => {
   const mode = node.choice('mode', ['constant', 'edge', 'reflect', 'wrap']);
@@ -30,16 +51,15 @@ export const Pad: Operator = node => {
     const [before, after] = [0, axes.length].map(first =>
         x.shape.map((_, axis) => axes.includes(axis) ? pads[first + axes.indexOf(axis)] : 0));
     if (mode === 'constant') {
-      const padding = paddingInput === undefined || paddingInput.size === 0 ? fixedPadding : paddingInput.number();
-      if (x.dtype === 'int32') assertFitsInt32(padding);
-      return padOrCrop(x, before, after, padding);
+      return paddingInput?.size ? paddedWith(x, before, after, reshape(paddingInput, [])) : padOrCrop(x, before, after, fixedPadding);
     }
+    assertBuildable(x.shape.map((size, axis) => before[axis] + size + after[axis]));
     const cropped = padOrCrop(x, before.map(amount => Math.min(amount, 0)), after.map(amount => Math.min(amount, 0)));
     return axes.reduce((padded, axis) => {
       const [size, start, end] = [cropped.shape[axis], Math.max(before[axis], 0), Math.max(after[axis], 0)];
       if (start + end === 0) return padded;
       check(size > 0, () => `axis ${axis} is empty, so it has no ${mode} padding`);
-      return gather(padded, listOf(range(start + size + end).map(i => SOURCES[mode](i - start, size)), 'int32'), axis);
+      return gather(padded, sourcesAlong(size, start, end, SOURCES[mode]), axis);
     }, cropped);
   };
 };

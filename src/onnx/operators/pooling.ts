@@ -4,12 +4,18 @@ import {product, range, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
+import {assertAtMost, MOST_ENTRIES, MOST_TAPS} from '../limits';
 import type {Operator, Operators} from '../operator';
-import {INT32_MIN, type Shape, Value} from '../value';
+import {type DType, INT32_MIN, type Shape, Value} from '../value';
 import {scalarLike} from './elementwise';
-import {allOnes, channelsLast, covered, tapsOf, type Window, WindowAttributes} from './windows';
+import {allOnes, channelsLast, covered, extentOf, tapsOf, type Window, WindowAttributes} from './windows';
 
 type Triple = [number, number, number];
+
+/** Of a window that is larger than the input, and so mostly padding. */
+const MOST_PADDED_PLACES = 2 ** 16;
+/** Of all the windows of one channel together. */
+const MOST_PLACES = 2 ** 34;
 
 interface Pool {
   readonly planar: typeof tf.avgPool;
@@ -40,7 +46,21 @@ function windowReader(node: GraphNode): (x: Value) => Window {
   const attributes = new WindowAttributes(node);
   const kernel = attributes.kernel(required(attributes.kernelShape, 'kernel_shape'));
   const roundsUp = node.flag('ceil_mode');
-  return x => attributes.window(x, kernel, roundsUp);
+  const places = product(kernel.sizes);
+  if (node.hasOutput(1)) assertAtMost(places, MOST_TAPS, 'places in a window, with Indices');
+  return x => {
+    const window = attributes.window(x, kernel, roundsUp);
+    if (kernel.sizes.some((size, axis) => size > x.shape[axis + 2])) {
+      assertAtMost(places, MOST_PADDED_PLACES, 'places in a window that is larger than its input');
+    }
+    assertAtMost(places * product(window.output), MOST_PLACES, 'places in the windows of one channel');
+    return window;
+  };
+}
+
+function emptyResult({shape}: Value, {output}: Window, dtype: DType): Value {
+  check(!shape.slice(2).includes(0), () => `the shape ${shapeText(shape)} has nothing to pool`);
+  return Value.onHost([], [...shape.slice(0, 2), ...output], dtype);
 }
 
 /** Each element's index in the whole input, with the spatial axes in row-major or column-major order. */
@@ -66,6 +86,7 @@ const MaxPool: Operator = node => {
   const [hasIndices, isColumnMajor] = [node.hasOutput(1), node.flag('storage_order')];
   return x => {
     const [window, order] = [windowOf(x), channelsLast(x.rank)];
+    if (x.size === 0) return [x.dtype, 'int32' as const].map(dtype => emptyResult(x, window, dtype));
     const padded = covered(x.tensor(order), window, x.dtype === 'float32' ? -Infinity : INT32_MIN);
     const maxima = pooled(padded, window, MAX);
     if (!hasIndices) return Value.of(maxima, order);
@@ -74,10 +95,13 @@ const MaxPool: Operator = node => {
   };
 };
 
-/** For each window along an axis, the kernel's size over the number of its places that count. */
+/** For each window along an axis, the kernel's size over the number of its places that count. None if all count. */
 function corrections(window: Window, axis: number, size: number, countsPads: boolean): number[] {
   const {sizes, strides, dilations, before, after, output} = window;
   const [first, end] = countsPads ? [-before[axis], size + after[axis]] : [0, size];
+  const reach = (output[axis] - 1) * strides[axis] - before[axis] + extentOf(window, axis);
+  if (first <= -before[axis] && reach <= end) return [];
+  assertAtMost(output[axis], MOST_ENTRIES, 'padded windows along one axis');
   return range(output[axis]).map(step => {
     const start = step * strides[axis] - before[axis];
     const placesBelow = (limit: number): number => Math.max(0, Math.min(sizes[axis], Math.ceil((limit - start) / dilations[axis])));
@@ -90,6 +114,7 @@ const AveragePool: Operator = node => {
   const countsPads = node.flag('count_include_pad');
   return x => {
     const [window, order] = [windowOf(x), channelsLast(x.rank)];
+    if (x.size === 0) return emptyResult(x, window, x.dtype);
     const averages = window.output.reduce((result, count, axis) => {
       const factors = corrections(window, axis, x.shape[axis + 2], countsPads);
       return allOnes(factors) ? result : tf.mul(result, tf.tensor(factors, [count, ...range(x.rank - axis - 2).fill(1)]));

@@ -3,12 +3,15 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
+import {assertAtMost, assertBuildable} from '../limits';
 import type {Operators, Run, WithWeights} from '../operator';
 import {reshape, sliceAxis, transpose} from '../rearrange';
 import {type Shape, Value} from '../value';
 import {cellActivation} from './activations';
 import {type Cell, type CellKind, gru, lstm, type Unary} from './cells';
 import {scalarLike} from './elementwise';
+
+const MOST_STEPS = 2 ** 17;
 
 /** Each function takes the next of the listed parameters that it has a use for. */
 function activationsOf(node: GraphNode, defaults: readonly string[], directions: number): Unary[][] {
@@ -31,6 +34,7 @@ interface Direction {
 
 /** Returns the outputs of all time steps, then the last states. Past its length, a sequence keeps its state and gives zeros. */
 function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, initial: tf.Tensor[], lengths?: tf.Tensor): tf.Tensor[] {
+  if (x.shape[0] === 0 || initial[0].size === 0) return [tf.zeros([x.shape[0], ...initial[0].shape]), ...initial];
   const inputs = tf.unstack(tf.add(tf.matMul(x, projection), bias));
   const outputs = new Array<tf.Tensor>(inputs.length);
   let states = initial;
@@ -59,8 +63,13 @@ function runner(directions: readonly Direction[], size: number, stateCount: numb
   return (input, lengths?: Value, ...givenStates: (Value|undefined)[]) => {
     const x = swapped(input);
     const [steps, batch] = x.shape;
-    assertShape('input, with time first,', x, [Math.max(steps, 1), batch, directions[0].projection.shape[0]]);
+    assertShape('input, with time first,', x, [steps, batch, directions[0].projection.shape[0]]);
+    assertAtMost(steps, MOST_STEPS, 'time steps');
+    assertBuildable([steps, batch, directions[0].bias.size]);
     assertShape('sequence_lens', lengths, [batch]);
+    for (const length of lengths?.host ?? lengths?.extremes ?? []) {
+      check(length >= 0 && length <= steps, () => `its sequence_lens has ${length}, and its input has ${steps} time steps`);
+    }
     const initial = range(stateCount).map(i => givenStates[i] && swapped(givenStates[i]));
     for (const state of initial) assertShape('initial state', state, [directions.length, batch, size]);
     const isRagged = lengths !== undefined && !lengths.host?.every(length => length === steps);
@@ -73,17 +82,20 @@ function runner(directions: readonly Direction[], size: number, stateCount: numb
 }
 
 function recurrent(node: GraphNode, {gates, states, activations, build}: CellKind): WithWeights {
-  node.needsInputs(3);
-  node.ignore('hidden_size', 'output_sequence');
+  node.ignore('output_sequence');
+  const hiddenSize = node.int('hidden_size');
   const reversals = {forward: [false], reverse: [true], bidirectional: [false, true]}[
       node.choice('direction', ['forward', 'reverse', 'bidirectional'])];
   const count = reversals.length;
   const [functions, limit, isBatchFirst] = [activationsOf(node, activations, count), node.float('clip'), node.flag('layout')];
+  check(limit === undefined || limit > 0, () => `its clip is ${limit}`);
   const clipped: Unary = x => limit === undefined ? x : tf.clipByValue(x, -limit, limit);
   return {
     weights: [1, 2, 3, 7],
     prepare(hold, w, r, b?: Value, p?: Value): Run {
       const size = r.shape[r.rank - 1];
+      check((hiddenSize ?? size) === size, () => `its hidden_size is ${hiddenSize}, and its R has the shape ${shapeText(r.shape)}`);
+      check(size > 0, () => 'its R is empty');
       assertShape('W', w, [count, gates * size, w.shape[w.rank - 1]]);
       assertShape('R', r, [count, gates * size, size]);
       assertShape('B', b, [count, 2 * gates * size]);

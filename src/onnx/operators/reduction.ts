@@ -2,11 +2,12 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {type ElementType, limitsOf} from '../file/element_types';
-import {elementAt, tabulate} from '../host';
+import {mapGroups, staysOnHost} from '../host';
 import type {Operator, Operators} from '../operator';
-import {withoutAxes} from '../rearrange';
-import {Value} from '../value';
-import {absolute, divide, scalarLike, throughFloats} from './elementwise';
+import {broadcastTo, withoutAxes} from '../rearrange';
+import {type DType, type Element, Value} from '../value';
+import {absolute, combiner, type Fold, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
+import {wholeRoot} from './powers';
 
 /** It keeps the reduced axes, with size 1. */
 type Reduce = (x: tf.Tensor, positions: number[]) => tf.Tensor;
@@ -17,8 +18,33 @@ function keepingAxes(reduce: typeof tf.sum): Reduce {
 
 const [sum, max, floatMean] = [tf.sum, tf.max, tf.mean].map(keepingAxes);
 
-export const mean: Reduce = (x, positions) => x.dtype === 'float32' ?
-    floatMean(x, positions) : divide(sum(x, positions), scalarLike(x, product(positions.map(position => x.shape[position]))));
+/** The sum may not fit int32, so this is a long division, in digits so short that their sums do. It rounds towards zero. */
+const integerMean: Reduce = (x, positions) => {
+  const count = product(positions.map(position => x.shape[position]));
+  const bits = Math.max(30 - Math.ceil(Math.log2(count)), 1);
+  const [zero, divisor, base] = [0, count, 2 ** bits].map(number => scalarLike(x, number));
+  const digits: tf.Tensor[] = [];
+  let rest = x;
+  for (let done = bits; done < 32; done += bits) {
+    digits.unshift(tf.mod(rest, base));
+    rest = tf.floorDiv(rest, base);
+  }
+  let [quotient, remainder] = [zero, zero];
+  for (const digit of [rest, ...digits]) {
+    const dividend = tf.add(tf.mul(remainder, base), sum(digit, positions));
+    [quotient, remainder] = [tf.add(tf.mul(quotient, base), tf.floorDiv(dividend, divisor)), tf.mod(dividend, divisor)];
+  }
+  return tf.add(quotient, tf.cast(tf.logicalAnd(tf.less(quotient, zero), tf.notEqual(remainder, zero)), 'int32'));
+};
+
+export const mean: Reduce = (x, positions) => (x.dtype === 'float32' ? floatMean : integerMean)(x, positions);
+
+const sumOfSquares: Reduce = (x, positions) => sum(tf.mul(x, x), positions);
+
+const norm: Reduce = (x, positions) => {
+  if (x.dtype === 'float32') return tf.sqrt(sum(tf.square(x), positions));
+  return wholeRoot(norm(tf.cast(x, 'float32'), positions), sumOfSquares(x, positions), tf.scalar(2));
+};
 
 const logSumExp: Reduce = (x, positions) => {
   const peak = max(x, positions);
@@ -30,29 +56,53 @@ function ofFloats(reduce: Reduce): Reduce {
   return (x, positions) => throughFloats(x, floats => reduce(floats, positions));
 }
 
-interface ReductionOptions {
-  /** For a whole list of numbers on the host, such as a shape. */
-  readonly numbers?: (all: readonly number[]) => number;
-  readonly axesInputSince?: number;
-  /** The result for no elements, where backends differ or it depends on the model's own type. */
-  readonly ofNothing?: (type: ElementType) => number;
+/** Of one group of elements on the host. */
+type ReduceElements = (group: readonly Element[], dtype: DType) => Element;
+
+function folding(fold: Fold): ReduceElements {
+  return (group, dtype) => group.reduce(combiner(fold, dtype));
 }
 
-function reduction(reduce: Reduce, {numbers, axesInputSince = 18, ofNothing}: ReductionOptions = {}): Operator {
+const total = folding(SUM);
+const totalOfSquares: ReduceElements = (group, dtype) => total(group.map(element => combiner(PRODUCT, dtype)(element, element)), dtype);
+
+function logOfTotalExp(group: readonly Element[]): number {
+  const peak = Number(folding(GREATEST)(group, 'float32'));
+  return Number.isFinite(peak) ? peak + Math.log(Number(total(group.map(element => Math.exp(Number(element) - peak)), 'float32'))) : peak;
+}
+
+interface Reduction {
+  readonly tensors: Reduce;
+  readonly elements: ReduceElements;
+  /** The result for no elements. */
+  readonly ofNothing: (type: ElementType) => number;
+}
+
+const SUMMATION: Reduction = {tensors: sum, elements: total, ofNothing: () => 0};
+const leastOf = (type: ElementType): number => limitsOf(type)[0];
+
+/** It keeps the reduced axes, with size 1. */
+function reduced(x: Value, axes: readonly number[], {tensors, elements}: Reduction, ofNothing: number): Value {
+  const shape = x.shape.map((size, axis) => axes.includes(axis) ? 1 : size);
+  if (x.size === 0) return broadcastTo(Value.onHost([ofNothing], [], x.dtype), shape);
+  if (staysOnHost([x], shape)) return mapGroups(x, axes, 1, x.dtype, group => [elements(group, x.dtype)]);
+  return x.map(stored => tensors(stored, axes.map(axis => x.positionOf(axis))));
+}
+
+export function summed(x: Value, axes: readonly number[]): Value {
+  return reduced(x, axes, SUMMATION, 0);
+}
+
+function reduction(kind: Reduction, axesInputSince = 18): Operator {
   return node => {
     const axesOf = node.intsOrInput('axes', axesInputSince);
     const [keepsAxes, emptyMeansNone] = [node.flag('keepdims', true), node.flag('noop_with_empty_axes')];
-    const identity = ofNothing?.(node.resultType);
+    const ofNothing = kind.ofNothing(node.resultType);
     return (x, axesInput?: Value) => {
       const given = axesOf(axesInput) ?? [];
       const axes = given.length > 0 || emptyMeansNone ? [...new Set(given.map(axis => x.axis(axis)))] : range(x.rank);
-      if (x.size === 0 && identity !== undefined) {
-        return Value.of(tf.fill(x.shape.flatMap((size, axis) => !axes.includes(axis) ? size : keepsAxes ? 1 : []), identity, x.dtype));
-      }
-      const reduced = numbers !== undefined && x.host !== null && x.size > 0 && axes.length === x.rank ?
-          Value.onHost([numbers(x.host)], x.shape.map(() => 1), x.dtype) :
-          x.map(stored => reduce(stored, axes.map(axis => x.positionOf(axis))));
-      return keepsAxes ? reduced : withoutAxes(reduced, axes);
+      const result = reduced(x, axes, kind, ofNothing);
+      return keepsAxes ? result : withoutAxes(result, axes);
     };
   };
 }
@@ -71,16 +121,29 @@ function softmaxLike(normalize: Reduce): Operator {
 }
 
 export const REDUCTIONS: Operators = {
-  ReduceL1: reduction((x, positions) => sum(absolute(x), positions)),
-  ReduceL2: reduction(ofFloats((x, positions) => tf.sqrt(sum(tf.square(x), positions)))),
-  ReduceLogSum: reduction(ofFloats((x, positions) => tf.log(sum(x, positions)))),
-  ReduceLogSumExp: reduction(ofFloats(logSumExp)),
-  ReduceMax: reduction(max, {numbers: all => Math.max(...all), ofNothing: type => limitsOf(type)[0]}),
-  ReduceMean: reduction(mean),
-  ReduceMin: reduction(keepingAxes(tf.min), {numbers: all => Math.min(...all), ofNothing: type => limitsOf(type)[1]}),
-  ReduceProd: reduction(keepingAxes(tf.prod), {numbers: product}),
-  ReduceSum: reduction(sum, {numbers: all => all.reduce((a, b) => a + b), axesInputSince: 13}),
-  ReduceSumSquare: reduction((x, positions) => sum(tf.mul(x, x), positions)),
+  ReduceL1: reduction({
+    ...SUMMATION,
+    tensors: (x, positions) => sum(absolute(x), positions),
+    elements: (group, dtype) => total(group.map(element => element < 0 ? -element : element), dtype),
+  }),
+  ReduceL2: reduction({...SUMMATION, tensors: norm, elements: group => Math.sqrt(Number(totalOfSquares(group, 'float32')))}),
+  ReduceLogSum: reduction({
+    tensors: ofFloats((x, positions) => tf.log(sum(x, positions))),
+    elements: (group, dtype) => Math.log(Number(total(group, dtype))),
+    ofNothing: leastOf,
+  }),
+  ReduceLogSumExp: reduction({tensors: ofFloats(logSumExp), elements: logOfTotalExp, ofNothing: leastOf}),
+  ReduceMax: reduction({tensors: max, elements: folding(GREATEST), ofNothing: leastOf}),
+  ReduceMean: reduction({
+    tensors: mean,
+    elements: (group, dtype) =>
+        dtype === 'float32' ? Number(total(group, dtype)) / group.length : BigInt(total(group, dtype)) / BigInt(group.length),
+    ofNothing: () => NaN,
+  }),
+  ReduceMin: reduction({tensors: keepingAxes(tf.min), elements: folding(LEAST), ofNothing: type => limitsOf(type)[1]}),
+  ReduceProd: reduction({tensors: keepingAxes(tf.prod), elements: folding(PRODUCT), ofNothing: () => 1}),
+  ReduceSum: reduction(SUMMATION, 13),
+  ReduceSumSquare: reduction({...SUMMATION, tensors: sumOfSquares, elements: totalOfSquares}),
 
   LogSoftmax: softmaxLike((x, positions) => {
     const shifted = tf.sub(x, max(x, positions));
@@ -93,14 +156,18 @@ export const REDUCTIONS: Operators = {
   }),
 
   CumSum: node => {
-    node.needsInputs(2);
     const [exclusive, reverse] = [node.flag('exclusive'), node.flag('reverse')];
-    const isSummed = (i: number, place: number): boolean => i === place ? !exclusive : i > place === reverse;
     return (x, axisInput) => {
       const axis = x.axis(axisInput.number());
+      if (x.size === 0) return x;
       if (x.host === null) return x.map(stored => tf.cumsum(stored, x.positionOf(axis), exclusive, reverse));
-      return tabulate(x.shape, x.dtype, coords => range(x.shape[axis]).filter(i => isSummed(i, coords[axis]))
-          .reduce((total, i) => total + elementAt(x, coords.map((own, other) => other === axis ? i : own)), 0));
+      const add = combiner(SUM, x.dtype);
+      return mapGroups(x, [axis], x.shape[axis], x.dtype, group => {
+        const sums: Element[] = [0];
+        for (const element of reverse ? group.reverse() : group) sums.push(add(sums[sums.length - 1], element));
+        const wanted = exclusive ? sums.slice(0, -1) : sums.slice(1);
+        return reverse ? wanted.reverse() : wanted;
+      });
     };
   },
 };

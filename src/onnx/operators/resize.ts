@@ -1,10 +1,11 @@
 /** Resize and its forerunner Upsample, one axis at a time, or on a faster path where one gives the same. */
 import * as tf from '@tensorflow/tfjs-core';
-import {range} from '../../arithmetic';
+import {clamp, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {type ElementType, limitsOf} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {listOf, sizesIn} from '../host';
+import {assertAtMost, assertBuildable, assertRank, MOST_ENTRIES} from '../limits';
 import type {Operators, Run} from '../operator';
 import {gather, withoutAxes, withRank} from '../rearrange';
 import {checkedAxes, type Shape, Value} from '../value';
@@ -27,7 +28,7 @@ function nearestAlong(x: Value, axis: number, indices: readonly number[]): Value
 
 function interpolatedAlong(x: Value, axis: number, resized: ResizedAxis, sampling: Sampling): Value {
   const {indices, weights} = interpolationTaps(resized, sampling);
-  const shape = [indices.length, resized.to];
+  const shape = [indices.length / resized.to, resized.to];
   const taps = gather(x, Value.of(tf.tensor(indices, shape, 'int32')), axis);
   const weighted = elementwise({tensors: tf.mul}, taps, withRank(Value.of(tf.tensor(weights, shape)), taps.rank - axis, 'after'));
   return withoutAxes(weighted.map(stored => tf.sum(stored, weighted.positionOf(axis), true)), [axis]);
@@ -48,15 +49,28 @@ function bilinear(x: Value, axes: readonly ResizedAxis[], {mode, transform, anti
   return Value.of(tf.image.resizeBilinear(image, [planar[0].to, planar[1].to], transform === 'align_corners', halfPixel), order);
 }
 
+function roundHalfAway(x: tf.Tensor): tf.Tensor {
+  const isTie = tf.equal(tf.sub(x, tf.floor(x)), 0.5);
+  return tf.where(isTie, tf.add(x, tf.mul(tf.sign(x), 0.5)), tf.round(x));
+}
+
 function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], sampling: Sampling): Value {
   const shape = axes.map(({to}) => to);
+  assertBuildable(shape);
   if (shape.includes(0)) return Value.of(tf.zeros(shape, x.dtype));
   check(x.size > 0, () => `the empty shape ${shapeText(x.shape)} cannot be resized`);
   // Shrinking first keeps every step small.
   const changed = range(x.rank).filter(axis => !isUnchanged(axes[axis])).sort((a, b) => shape[a] / x.shape[a] - shape[b] / x.shape[b]);
+  for (const axis of changed) assertAtMost(shape[axis], MOST_ENTRIES, 'positions along one axis');
   if (sampling.mode === 'nearest') return changed.reduce((y, axis) => nearestAlong(y, axis, nearestIndices(axes[axis], sampling)), x);
   if (changed.length === 0) return x;
   const floats = cast(x, 'float32');
+  if (sampling.antialias && x.dtype !== 'float32') {
+    // As in Pillow and onnxruntime, each pass ends in integers, and the last axis goes first.
+    const pass = (y: Value, axis: number): Value =>
+        interpolatedAlong(y, axis, axes[axis], sampling).map(stored => tf.clipByValue(roundHalfAway(stored), ...limitsOf(type)));
+    return cast(changed.sort((a, b) => b - a).reduce(pass, floats), x.dtype);
+  }
   const result = bilinear(floats, axes, sampling) ?? changed.reduce((y, axis) => interpolatedAlong(y, axis, axes[axis], sampling), floats);
   // A cubic overshoots.
   return x.dtype === 'float32' ? result : result.map(stored => fromFloats(tf.clipByValue(stored, ...limitsOf(type)), x.dtype));
@@ -65,7 +79,8 @@ function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], samp
 /** Outputs whose region of interest lies outside the input get `outside`. */
 function extrapolated(x: Value, axes: readonly ResizedAxis[], sampling: Sampling, outside: number): Value {
   return axes.reduce((y, resizedAxis, axis) => {
-    const inside = positionsOf(resizedAxis, sampling).map(position => Number(position >= 0 && position <= resizedAxis.from - 1));
+    if (y.size === 0 || isUnchanged(resizedAxis)) return y;
+    const inside = Array.from(positionsOf(resizedAxis, sampling), position => Number(position >= 0 && position <= resizedAxis.from - 1));
     if (!inside.includes(0)) return y;
     const mask = withRank(listOf(inside, 'bool'), x.rank - axis, 'after');
     return elementwise({tensors: (isInside, a) => tf.where(isInside, a, scalarLike(a, outside))}, mask, y);
@@ -103,9 +118,11 @@ function keysOf<Key extends string>(table: Readonly<Record<Key, unknown>>): Key[
 function upsample(node: GraphNode): Run {
   const mode = node.choice('mode', ['nearest', 'linear', 'bilinear']) === 'nearest' ? 'nearest' : 'linear';
   const sampling = {mode, transform: 'asymmetric', rounding: null, cubicCoefficient: 0, excludesOutside: false, antialias: false} as const;
-  const [fixedScales, type] = [node.floats('scales'), node.resultType];
+  const [fixedScales, type, onlyGrows] = [node.floats('scales'), node.resultType, node.opType === 'Upsample'];
   return (x, scalesInput?: Value) => {
     const scales = required(scalesInput?.numbers() ?? fixedScales, 'scales');
+    assertRank(scales.length);
+    check(!onlyGrows || scales.every(scale => scale >= 1), () => `its scales ${shapeText(scales)} must be at least 1`);
     return resized(x, type, axesOf(x, range(x.rank), scales.map((scale, axis) => scaledLength(x.shape[axis], scale))), sampling);
   };
 }
@@ -130,14 +147,17 @@ function resize(node: GraphNode): Run {
   return (x, roi?: Value, scales?: Value, sizes?: Value) => {
     const named = checkedAxes(givenAxes ?? range(x.rank), x.rank);
     const from = named.map(axis => x.shape[axis]);
+    check(!scales?.size || !sizes?.size, () => 'it has both scales and sizes');
+    assertRank(scales?.size ?? 0);
     const lengths = sizes !== undefined && sizes.size > 0 ?
         fittedLengths(from, sizesIn(sizes), policy) :
         required(scales, 'scales').numbers().map((scale, i) => scaledLength(from[i], scale));
     const region = crops ? required(roi, 'roi').numbers() : undefined;
-    check(region === undefined || region.length === 2 * named.length, () => `its roi does not suit ${named.length} axes`);
+    check(region === undefined || (region.length === 2 * named.length && region.every(Number.isFinite)), () =>
+        `its roi does not suit ${named.length} axes`);
     const axes = axesOf(x, named, lengths, region).map(axis => spansWholeSize(axis) ? {...axis, exactTo: axis.to} : axis);
     const result = resized(x, type, axes, sampling);
-    return crops ? extrapolated(result, axes, sampling, outside) : result;
+    return crops ? extrapolated(result, axes, sampling, clamp(outside, ...limitsOf(type))) : result;
   };
 }
 

@@ -1,5 +1,6 @@
 /** Which inputs each output of a resize mixes along one axis, and with which weights. */
-import {clamp, range} from '../../arithmetic';
+import {clamp} from '../../arithmetic';
+import {assertAtMost, MOST_ENTRIES} from '../limits';
 
 export interface ResizedAxis {
   readonly from: number;
@@ -10,6 +11,9 @@ export interface ResizedAxis {
   readonly start: number;
   readonly end: number;
 }
+
+/** What a cubic needs for the longest axis. */
+const MOST_WEIGHTS = 4 * MOST_ENTRIES;
 
 type Locate = (index: number, axis: ResizedAxis) => number;
 
@@ -46,13 +50,14 @@ export interface Sampling {
 
 /** Each list has a row for each tap, with an entry for each output. */
 export interface Taps {
-  readonly indices: number[][];
-  readonly weights: number[][];
+  readonly indices: Int32Array;
+  readonly weights: Float32Array;
 }
 
 /** A scale such as 0.6 is a little off as a float32, which must not move a position across a tie. */
-export function positionsOf(axis: ResizedAxis, {transform}: Sampling): number[] {
-  return range(axis.to).map(index => {
+export function positionsOf(axis: ResizedAxis, {transform}: Sampling): Float64Array {
+  assertAtMost(axis.to, MOST_ENTRIES, 'positions along one axis');
+  return new Float64Array(axis.to).map((_, index) => {
     const position = TRANSFORMS[transform](index, axis);
     const half = Math.round(2 * position) / 2;
     return Math.abs(position - half) <= 2 ** -24 * (Math.abs(half) + 0.5) ? half : position;
@@ -61,7 +66,7 @@ export function positionsOf(axis: ResizedAxis, {transform}: Sampling): number[] 
 
 export function nearestIndices(axis: ResizedAxis, sampling: Sampling): number[] {
   const round = ROUNDINGS[sampling.rounding ?? (axis.exactTo < axis.from ? 'ceil' : 'floor')];
-  return positionsOf(axis, sampling).map(position => clamp(round(position), 0, axis.from - 1));
+  return Array.from(positionsOf(axis, sampling), position => clamp(round(position), 0, axis.from - 1));
 }
 
 function cubic(distance: number, a: number): number {
@@ -74,16 +79,18 @@ export function interpolationTaps(axis: ResizedAxis, sampling: Sampling): Taps {
   const stretch = antialias ? Math.max(1, axis.from / axis.exactTo) : 1;
   const radius = Math.ceil((mode === 'linear' ? 1 : 2) * stretch);
   const weightAt = (distance: number): number => mode === 'linear' ? Math.max(0, 1 - distance) : cubic(distance, cubicCoefficient);
-  const [indices, weights] = [0, 1].map(() => range(2 * radius).map((): number[] => []));
-  for (const position of positionsOf(axis, sampling)) {
-    const sources = range(2 * radius).map(tap => Math.floor(position) - radius + 1 + tap);
-    const shares = sources.map(source =>
-        excludesOutside && (source < 0 || source >= axis.from) ? 0 : weightAt(Math.abs(source - position) / stretch));
-    const total = shares.reduce((a, b) => a + b) || 1;
-    sources.forEach((source, tap) => {
-      indices[tap].push(clamp(source, 0, axis.from - 1));
-      weights[tap].push(shares[tap] / total);
-    });
-  }
+  const count = 2 * radius * axis.to;
+  assertAtMost(count, MOST_WEIGHTS, 'weights along one axis');
+  const [indices, weights, shares] = [new Int32Array(count), new Float32Array(count), new Float64Array(2 * radius)];
+  positionsOf(axis, sampling).forEach((position, output) => {
+    const first = Math.floor(position) - radius + 1;
+    let total = 0;
+    for (let tap = 0; tap < shares.length; tap++) {
+      const source = first + tap;
+      indices[tap * axis.to + output] = clamp(source, 0, axis.from - 1);
+      total += shares[tap] = excludesOutside && (source < 0 || source >= axis.from) ? 0 : weightAt(Math.abs(source - position) / stretch);
+    }
+    for (let tap = 0; tap < shares.length; tap++) weights[tap * axis.to + output] = shares[tap] / (total || 1);
+  });
   return {indices, weights};
 }

@@ -4,7 +4,8 @@ import {product, sameNumbers, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {staysOnHost} from '../host';
 import type {Operator} from '../operator';
-import {type Shape, Value} from '../value';
+import {type Element, type Shape, Value} from '../value';
+import {cast, combiner, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart} from './indexing';
 
 type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
@@ -46,17 +47,15 @@ const SCATTERS = {
   min: combining(tf.minimum),
 } satisfies Record<string, Scatter>;
 
-type CombineNumbers = (old: number, update: number) => number;
-
-const ON_HOST: Record<keyof typeof SCATTERS, CombineNumbers> =
-    {none: (_, update) => update, add: (a, b) => a + b, mul: (a, b) => a * b, max: Math.max, min: Math.min};
+const FOLDS = {add: SUM, mul: PRODUCT, max: GREATEST, min: LEAST};
 
 /** Exporters assign to an element of a shape with it. */
-function scatteredOnHost(x: Value, tuples: Value, updates: Value, combine: CombineNumbers): Value {
-  const [numbers, depth] = [[...x.numbers()], tuples.shape[tuples.rank - 1]];
+function scatteredOnHost(x: Value, tuples: Value, updates: Value, reduction: keyof typeof SCATTERS): Value {
+  const combine = reduction === 'none' ? (_: Element, update: Element) => update : combiner(FOLDS[reduction], x.dtype);
+  const [numbers, depth] = [[...x.host ?? []], tuples.shape[tuples.rank - 1]];
   const strides = stridesOf(x.shape).slice(0, depth);
   const slice = strides[depth - 1];
-  updates.numbers().forEach((update, i) => {
+  updates.host?.forEach((update, i) => {
     const first = Math.floor(i / slice) * depth;
     const place = strides.reduce((sum, stride, axis) => sum + stride * tuples.numbers()[first + axis], i % slice);
     numbers[place] = combine(numbers[place], update);
@@ -65,7 +64,6 @@ function scatteredOnHost(x: Value, tuples: Value, updates: Value, combine: Combi
 }
 
 export const ScatterND: Operator = node => {
-  node.needsInputs(3);
   const reduction = node.choice('reduction', ['none', 'add', 'mul', 'max', 'min']);
   return (x, indices, updates) => {
     const [places, depth] = [indices.shape.slice(0, -1), indices.shape[indices.rank - 1]];
@@ -74,8 +72,10 @@ export const ScatterND: Operator = node => {
         `indices ${shapeText(indices.shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
     if (updates.size === 0) return x;
     const tuples = fromStart(indices, limits);
-    if (staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, ON_HOST[reduction]);
-    const shaped = (value: Value, shape: Shape): tf.Tensor => tf.reshape(value.tensor(), shape as number[]);
+    if (staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, reduction);
+    // Bools are combined as integers, which become bools again with the result's type.
+    const shaped = (value: Value, shape: Shape): tf.Tensor =>
+        tf.reshape(cast(value, value.dtype === 'bool' ? 'int32' : value.dtype).tensor(), shape as number[]);
     const [count, slice] = [product(places), product(sliceShape)];
     const result = SCATTERS[reduction](shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
     return Value.of(tf.reshape(result, x.shape as number[]));

@@ -3,11 +3,13 @@ import {ceilDiv, clamp, product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
 import {sizesIn} from '../host';
+import {assertRank} from '../limits';
 import type {Operators, Run} from '../operator';
 import {broadcastShape, broadcastTo, concat, reshape, slice, sliceAxis, tile, transpose, withoutAxes} from '../rearrange';
 import {checkedAxes, type Shape, type Value} from '../value';
 
 function resolvedShape(x: Value, requested: Shape, allowsZero: boolean): Shape {
+  assertRank(requested.length);
   const sizes = requested.map((size, axis) => size === 0 && !allowsZero ? x.shape[axis] : size);
   const known = sizes.filter(size => size !== -1);
   const shape = sizes.map(size => size === -1 ? x.size / product(known) : size);
@@ -39,12 +41,13 @@ function sliceOperator(node: GraphNode): Run {
 function split(node: GraphNode): Run {
   const givenAxis = node.int('axis') ?? 0;
   const lengthsOf = node.intsOrInput('split', 13);
-  const count = node.outputs.length;
+  const [count, mustBeEven] = [node.outputs.length, node.opset < 18];
   check((node.int('num_outputs') ?? count) === count, () => `its num_outputs is not the number of its outputs, ${count}`);
   return (x, lengthsInput?: Value) => {
     const axis = x.axis(givenAxis);
     const [size, even] = [x.shape[axis], ceilDiv(x.shape[axis], count)];
     const given = lengthsOf(lengthsInput) ?? [];
+    check(given.length > 0 || !mustBeEven || size % count === 0, () => `${size} does not split into ${count} equal parts`);
     const lengths = given.length > 0 ? given : range(count).map(i => clamp(size - i * even, 0, even));
     check(lengths.length === count && lengths.every(length => length >= 0) && lengths.reduce((a, b) => a + b) === size, () =>
         `the lengths ${shapeText(lengths)} do not split ${size} into ${count} parts`);
@@ -66,9 +69,8 @@ function regrouped(x: Value, parts: Shape, perm: Shape, shape: Shape): Value {
 
 export const SHAPES: Operators = {
   Concat: node => {
-    node.needsInputs(node.inputs.length);
     const axis = required(node.int('axis'), 'axis');
-    return (...parts) => concat(parts, parts[0].axis(axis));
+    return (...parts) => concat(parts, axis);
   },
   DepthToSpace: node => {
     const block = blockSizeOf(node);
@@ -80,10 +82,7 @@ export const SHAPES: Operators = {
       return regrouped(x, parts, isDepthLast ? [0, 3, 4, 1, 5, 2] : [0, 1, 4, 2, 5, 3], [batch, depth, height * block, width * block]);
     };
   },
-  Expand: node => {
-    node.needsInputs(2);
-    return (x, sizes) => broadcastTo(x, broadcastShape([x.shape, sizesIn(sizes)]));
-  },
+  Expand: () => (x, sizes) => broadcastTo(x, broadcastShape([x.shape, sizesIn(sizes)])),
   Flatten: node => {
     const givenAxis = node.int('axis') ?? 1;
     return x => {
@@ -93,17 +92,17 @@ export const SHAPES: Operators = {
   },
   Identity: () => x => x,
   Reshape: node => {
-    node.needsInputs(2);
     const allowsZero = node.flag('allowzero');
     return (x, sizes) => reshape(x, resolvedShape(x, sizes.numbers(), allowsZero));
   },
   Slice: sliceOperator,
   SpaceToDepth: node => {
     const block = blockSizeOf(node);
+    const perm = node.choice('mode', ['DCR', 'CRD']) === 'DCR' ? [0, 3, 5, 1, 2, 4] : [0, 1, 3, 5, 2, 4];
     return x => {
       const [batch, channels, rows, columns] = x.shape.map((size, axis) => axis < 2 ? size : size / block);
       const parts = [batch, channels, rows, block, columns, block];
-      return regrouped(x, parts, [0, 3, 5, 1, 2, 4], [batch, channels * block ** 2, rows, columns]);
+      return regrouped(x, parts, perm, [batch, channels * block ** 2, rows, columns]);
     };
   },
   Split: split,
@@ -112,15 +111,13 @@ export const SHAPES: Operators = {
     return (x, axesInput?: Value) => {
       const given = axesOf(axesInput) ?? [];
       const axes = given.length > 0 ? given.map(axis => x.axis(axis)) : range(x.rank).filter(axis => x.shape[axis] === 1);
+      for (const axis of axes) check(x.shape[axis] === 1, () => `axis ${axis} of the shape ${shapeText(x.shape)} does not have size 1`);
       return withoutAxes(x, axes);
     };
   },
-  Tile: node => {
-    node.needsInputs(2);
-    return (x, repeats) => {
-      check(repeats.size === x.rank, () => `it has ${repeats.size} repeats for rank ${x.rank}`);
-      return tile(x, sizesIn(repeats));
-    };
+  Tile: () => (x, repeats) => {
+    check(repeats.size === x.rank, () => `it has ${repeats.size} repeats for rank ${x.rank}`);
+    return tile(x, sizesIn(repeats));
   },
   Transpose: node => {
     const given = node.ints('perm');
@@ -134,6 +131,7 @@ export const SHAPES: Operators = {
     const axesOf = node.intsOrInput('axes', 13);
     return (x, axesInput?: Value) => {
       const given = required(axesOf(axesInput), 'axes');
+      assertRank(x.rank + given.length);
       const axes = checkedAxes(given, x.rank + given.length);
       let next = 0;
       return reshape(x, range(x.rank + axes.length).map(axis => axes.includes(axis) ? 1 : x.shape[next++]));

@@ -1,10 +1,11 @@
 /** The geometry of convolutions and pools, over any number of spatial axes. */
 import type * as tf from '@tensorflow/tfjs-core';
-import {ceilDiv, product, range, stridesOf} from '../../arithmetic';
+import {ceilDiv, product, range, sameNumbers, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
+import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
 import {padOrCrop, sliceTensor} from '../rearrange';
-import {type Order, type Shape, Value} from '../value';
+import {INT32_MAX, type Order, type Shape, Value} from '../value';
 
 /** Each list has an entry for each spatial axis. */
 export interface Kernel {
@@ -52,11 +53,14 @@ export class WindowAttributes {
   }
 
   kernel(sizes: Shape): Kernel {
+    const {kernelShape = sizes} = this;
+    check(sameNumbers(kernelShape, sizes), () => `its kernel_shape is ${shapeText(kernelShape)}, and its weights have ${shapeText(sizes)}`);
     const [strides, dilations] = [this.strides, this.dilations].map(given => given.length > 0 ? given : sizes.map(() => 1));
     check(sizes.length > 0 && [sizes, strides, dilations].every(list => list.length === sizes.length && list.every(each => each > 0)), () =>
         `its kernel ${shapeText(sizes)}, strides ${shapeText(strides)} and dilations ${shapeText(dilations)} do not make a window`);
     check([0, 2 * sizes.length].includes(this.pads.length) && this.pads.every(pad => pad >= 0), () =>
         `its pads ${shapeText(this.pads)} do not suit ${sizes.length} spatial axes`);
+    for (const length of [...strides, ...dilations, ...this.pads]) assertAtMost(length, INT32_MAX, 'as a stride, dilation or pad');
     return {sizes, strides, dilations};
   }
 
@@ -79,6 +83,7 @@ export class WindowAttributes {
       output[axis] = (addsWindow ? Math.ceil(steps) : Math.floor(steps)) + 1;
       check(output[axis] > 0, () => `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(x.shape)}`);
     });
+    assertBuildable(input.map((size, axis) => before[axis] + size + after[axis]));
     return {sizes: kernel.sizes, strides: kernel.strides, dilations: kernel.dilations, before, after, output};
   }
 }
@@ -97,6 +102,7 @@ export function covered(x: tf.Tensor, window: Window, padding = 0): tf.Tensor {
 
 /** For each place in the kernel, in row-major order, the element that every window has there. `x` is from `covered`. */
 export function tapsOf(x: tf.Tensor, {sizes, strides, dilations, output}: Window): tf.Tensor[] {
+  assertAtMost(product(sizes), MOST_TAPS, 'places of a window one by one');
   const steps = stridesOf(sizes);
   return range(product(sizes)).map(tap => sliceTensor(
       x, [0, ...sizes.map((size, axis) => Math.floor(tap / steps[axis]) % size * dilations[axis]), 0],

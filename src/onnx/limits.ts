@@ -1,0 +1,31 @@
+/** How much work a file may ask for. A few bytes can name any size, so each is checked before anything of that size is built. */
+import {check, shapeText} from './errors';
+
+const MOST_AXES = 64;
+const MOST_ELEMENTS = 2 ** 30;
+/** Of a list that is made in JavaScript, such as the positions that a Resize reads. */
+export const MOST_ENTRIES = 2 ** 24;
+/** Of a value that is computed or read in JavaScript because a size comes from it. */
+export const MOST_ELEMENTS_BEHIND_SIZES = 2 ** 18;
+/** Of the places in a window, where each takes ops of its own. */
+export const MOST_TAPS = 2 ** 12;
+
+export function assertAtMost(count: number, limit: number, what: string): void {
+  check(count <= limit, () => `it needs ${count} ${what}, and the limit is ${limit}`);
+}
+
+/** Of all the values that are on the host at one time. */
+export function assertFitsHeap(elements: number): void {
+  assertAtMost(elements, 2 ** 23, 'numbers at once for its shape arithmetic');
+}
+
+export function assertRank(rank: number): void {
+  assertAtMost(rank, MOST_AXES, 'axes');
+}
+
+/** A size of 0 counts as 1, because kernels loop over the other axes of an empty tensor too. */
+export function assertBuildable(shape: readonly number[]): void {
+  assertRank(shape.length);
+  check(shape.reduce((count, size) => count * Math.max(size, 1), 1) <= MOST_ELEMENTS, () =>
+      `the shape ${shapeText(shape)} is too large: the limit is ${MOST_ELEMENTS} elements`);
+}

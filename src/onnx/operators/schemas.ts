@@ -1,0 +1,128 @@
+/** Which inputs and outputs each operator has, and the check of a node against that. */
+import {range} from '../../arithmetic';
+import {NORMALIZED_CONV} from '../batch_norm_folding';
+import {check} from '../errors';
+import type {GraphNode} from '../graph_node';
+import type {DType} from '../value';
+
+interface Role {
+  readonly dtypes: readonly DType[];
+  /** All such inputs of a node have one element type. */
+  readonly isShared?: boolean;
+  /** The operator needs its elements in JavaScript. */
+  readonly isSize?: boolean;
+}
+
+const NUMBERS: readonly DType[] = ['float32', 'int32'];
+const ANY: readonly DType[] = [...NUMBERS, 'bool'];
+
+const ROLES: Readonly<Record<string, Role>> = {
+  A: {dtypes: ANY, isShared: true},
+  B: {dtypes: ['bool'], isShared: true},
+  F: {dtypes: ['float32'], isShared: true},
+  N: {dtypes: NUMBERS, isShared: true},
+  R: {dtypes: NUMBERS, isShared: true, isSize: true},
+  a: {dtypes: ANY},
+  b: {dtypes: ['bool']},
+  f: {dtypes: ['float32']},
+  i: {dtypes: ['int32']},
+  n: {dtypes: NUMBERS},
+  s: {dtypes: ['int32'], isSize: true},
+  v: {dtypes: ANY, isSize: true},
+};
+
+const REDUCTIONS = 'ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSumSquare';
+
+function byOperator<T>(entries: readonly (readonly [T, string])[]): Map<string, T> {
+  return new Map(entries.flatMap(([entry, names]) => names.split(/\s+/).map(name => [name, entry])));
+}
+
+/** A role for each input. Those after a `?` are optional, and one before a `+` repeats. An operator that is not listed takes `F`. */
+const INPUTS = byOperator(Object.entries({
+  '': 'Constant',
+  'A': 'Cast DepthToSpace Flatten Identity Shape Size SpaceToDepth Transpose',
+  'A+': 'Concat',
+  'A?i': 'Trilu',
+  'A?s': 'ReduceMax ReduceMin Split Squeeze',
+  'A?vvs': 'Resize',
+  'AA': 'Equal',
+  'Aa': 'CastLike',
+  'Ai': 'Gather GatherElements GatherND',
+  'AiA': 'ScatterND',
+  'As': 'Expand Reshape Tile Unsqueeze',
+  'As?As': 'Pad',
+  'Ass?ss': 'Slice',
+  'Av': 'Upsample',
+  'B': 'Not',
+  'BB': 'And Or Xor',
+  'F+': 'Mean',
+  'F?fv': 'Dropout',
+  'FF?F': 'Conv ConvTranspose',
+  'FFF': 'InstanceNormalization',
+  'FFF?FiF': 'GRU',
+  'FFF?FiFFF': 'LSTM',
+  'Ff?f': 'LayerNormalization',
+  'Fffff': 'BatchNormalization',
+  'N': 'Abs ArgMax ArgMin Erf MaxPool Neg Relu Sign',
+  'N+': 'Einsum Max Min Sum',
+  'N?NN': 'Clip',
+  'N?s': `${REDUCTIONS} ReduceSum`,
+  'NN': 'Add Div Greater GreaterOrEqual Less LessOrEqual MatMul Mod Mul PRelu Sub',
+  'NN?N': 'Gemm',
+  'Nn': 'Pow',
+  'Ns': 'CumSum TopK',
+  'RRR': 'Range',
+  'bAA': 'Where',
+  'nvA': 'OneHot',
+  's': 'ConstantOfShape',
+})).set(NORMALIZED_CONV, 'FF?Fffff');
+
+/** Before these opsets, every input but the first was an attribute. */
+const ONE_INPUT_BEFORE = byOperator([
+  [9, 'Upsample'], [10, 'Slice TopK'], [11, 'Clip Pad'], [12, 'Dropout'], [13, 'ReduceSum Split Squeeze Unsqueeze'],
+  [18, `${REDUCTIONS} ReduceMax ReduceMin`],
+]);
+
+/** The fewest and the most, where that is not one. */
+const OUTPUTS = byOperator<readonly [number, number]>([
+  [[1, 2], 'Dropout GRU MaxPool'], [[2, 2], 'TopK'], [[1, 3], 'LayerNormalization LSTM'], [[1, 5], 'BatchNormalization'],
+  [[1, Infinity], 'Split'],
+]);
+
+function patternOf({opType, opset, inputs}: GraphNode): string {
+  const pattern = INPUTS.get(opType === 'Resize' && opset < 11 ? 'Upsample' : opType) ?? 'F';
+  if (opset < (ONE_INPUT_BEFORE.get(opType) ?? 0)) return pattern[0];
+  return pattern.endsWith('+') ? pattern[0].repeat(Math.max(inputs.length, 1)) : pattern;
+}
+
+function rolesOf(node: GraphNode): Role[] {
+  return [...patternOf(node).replace('?', '')].map(letter => ROLES[letter]);
+}
+
+export function assertMatchesSchema(node: GraphNode): void {
+  const {inputs, inputTypes, outputs, opset} = node;
+  const [roles, [fewest, most]] = [rolesOf(node), OUTPUTS.get(node.opType) ?? [1, 1]];
+  check(inputs.length <= roles.length, () => `it has ${inputs.length} inputs, and takes at most ${roles.length} at opset ${opset}`);
+  const [mandatory] = patternOf(node).split('?');
+  for (const position of range(mandatory.length)) check(node.hasInput(position), () => `its input ${position} is missing`);
+  check(outputs.length >= fewest && outputs.length <= most, () =>
+      `it has ${outputs.length} outputs, and gives ${fewest === most ? '' : 'at most '}${most}`);
+  const shared = inputTypes[roles.findIndex(({isShared}) => isShared)];
+  roles.forEach(({dtypes, isShared}, position) => {
+    if (!node.hasInput(position)) return;
+    const type = inputTypes[position];
+    check(dtypes.includes(type.dtype), () => `its input '${inputs[position]}' cannot be of type ${type.name}`);
+    check(!isShared || type === shared, () => `its operands are ${shared.name} and ${type.name}`);
+  });
+}
+
+/** The inputs whose elements the operator needs in JavaScript. */
+export function sizeInputsOf(node: GraphNode): string[] {
+  const roles = rolesOf(node);
+  return node.inputs.filter((_, position) => roles[position].isSize);
+}
+
+/** The inputs on whose elements, and not just on whose shape or type, the outputs depend. */
+export function sourcesOf({opType, inputs}: GraphNode): readonly string[] {
+  return opType === 'Shape' || opType === 'Size' ? [] : opType === 'CastLike' ? inputs.slice(0, 1) : inputs;
+}

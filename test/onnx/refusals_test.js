@@ -1,0 +1,123 @@
+/** Files that are invalid, or ask for too much, get an error that names the cause. */
+import * as tf from '@tensorflow/tfjs-core';
+import {BACKEND, describeOnGpu} from '../support/backends.js';
+import {data, firstOutputOf, int64, modelBytes, node, noise, oneNode, runHere, scalar} from '../support/onnx_models.js';
+
+const floats = (...values) => data('float32', values);
+const empty = (...shape) => data('float32', [], shape);
+const [PAIR, LINE, PICTURE] = [[2], [1, 1, 4], [1, 1, 4, 4]].map(shape => noise(shape));
+const CELL = [noise([1, 8, 2]), noise([1, 8, 2])];
+const TWO_OUTPUTS = {outputs: ['y', 'z']};
+
+const INVALID = [
+  [/3 inputs, and takes at most 2/, 'Add', [PAIR, PAIR, PAIR]],
+  [/2 inputs, and takes at most 1/, 'Relu', [PAIR, PAIR]],
+  [/2 inputs, and takes at most 1 at opset 11/, 'Squeeze', [LINE, int64(0)], {}, {opset: 11}],
+  [/2 outputs, and gives 1/, 'Relu', [PAIR], {}, TWO_OUTPUTS],
+  [/1 outputs, and gives 2/, 'TopK', [PAIR, int64(1)]],
+  [/operands are int32 and int64/, 'Add', [data('int32', [1]), int64(1)]],
+  [/'x1' cannot be of type float/, 'Reshape', [PAIR, floats(2)]],
+  [/'x0' cannot be of type int64/, 'Sigmoid', [int64(1)]],
+  [/more than one value/, 'Constant', [], {value_int: 1, value_ints: [1]}],
+  [/kernel_shape is \[3\], and its weights have \[2\]/, 'Conv', [LINE, noise([1, 1, 2])], {kernel_shape: [3]}],
+  [/kernel_shape is \[3\]/, 'ConvTranspose', [LINE, noise([1, 1, 2])], {kernel_shape: [3]}],
+  [/output_padding \[0, 0\]/, 'ConvTranspose', [LINE, noise([1, 1, 2])], {output_padding: [0, 0]}],
+  [/bias has the shape \[2\], for 1 channels/, 'Conv', [LINE, noise([1, 1, 2]), PAIR]],
+  [/hidden_size is 3/, 'LSTM', [noise([4, 1, 2]), ...CELL], {hidden_size: 3}],
+  [/sequence_lens has 9/, 'LSTM', [noise([4, 1, 2]), ...CELL, null, data('int32', [9])]],
+  [/sequence_lens has -1/, 'LSTM', [noise([1, 70, 2]), ...CELL, null, data('int32', new Array(70).fill(1).with(9, -1))]],
+  [/parameters differ in shape/, 'BatchNormalization', [noise([1, 2]), PAIR, PAIR, floats(1), PAIR]],
+  [/C of shape \[2, 2\] does not broadcast to \[1, 2\]/, 'Gemm', [noise([1, 2]), noise([2, 2]), noise([2, 2])]],
+  [/slope of shape \[2, 2\]/, 'PRelu', [PAIR, noise([2, 2])]],
+  [/scale of shape \[2, 2\]/, 'LayerNormalization', [PAIR, noise([2, 2])]],
+  [/axis 1 of the shape \[0, 3\] does not have size 1/, 'Squeeze', [empty(0, 3), int64(1)]],
+  [/index 2 is out of range/, 'Gather', [PAIR, int64(...new Array(99).fill(0), 2)]],
+  [/index 1 is out of range for an axis of 1/, 'GatherND', [noise([3, 1]), data('int64', new Array(100).fill(1), [50, 2])]],
+  [/k is 3, for an axis of 2/, 'TopK', [PAIR, int64(3)], {}, TWO_OUTPUTS],
+  [/divides an integer by zero/, 'Div', [int64(1), int64(0)]],
+  [/step is 0/, 'Range', [scalar(3), scalar(1), scalar(0)]],
+  [/both scales and sizes/, 'Resize', [PAIR, null, floats(2), int64(4)]],
+  [/3 does not split into 2/, 'Split', [noise([3])], {}, {opset: 13, ...TWO_OUTPUTS}],
+];
+
+const TOO_LARGE = [
+  ['Resize', [PAIR, null, null, int64(1e9)]],
+  ['Resize', [PAIR, null, floats(1e30)], {mode: 'cubic'}],
+  ['Upsample', [PAIR, floats(1e8)], {mode: 'linear'}, {opset: 9}],
+  ['Pad', [PAIR, int64(1e9, 0)], {mode: 'reflect'}],
+  ['Pad', [PICTURE, int64(0, 0, 1e9, 1e9, 0, 0, 0, 0)]],
+  ['LSTM', [empty(1e9, 0, 2), ...CELL]],
+  ['LSTM', [empty(1e8, 0, 2), ...CELL]],
+  ['MaxPool', [LINE], {kernel_shape: [1e6], pads: [999999, 999999]}],
+  ['MaxPool', [LINE], {kernel_shape: [6e4], dilations: [2], pads: [6e4, 6e4]}],
+  ['MaxPool', [PICTURE], {kernel_shape: [1000, 1000], pads: [500, 500, 500, 500]}, TWO_OUTPUTS],
+  ['AveragePool', [LINE], {kernel_shape: [2], pads: [1e9, 1e9]}],
+  ['Conv', [PICTURE, PICTURE], {pads: [1e9, 1e9, 0, 0]}],
+  ['ConvTranspose', [PICTURE, PICTURE], {strides: [1e9, 1e9]}],
+  ['LRN', [empty(0, 1e8, 1)], {size: 1e8}],
+  ['ConstantOfShape', [int64(1e9, 1e9)]],
+  ['Expand', [PAIR, int64(0, 1e12, 2)]],
+  ['Tile', [PAIR, int64(1e12)]],
+  ['Range', [scalar(0), scalar(1e12), scalar(1)]],
+  ['OneHot', [int64(0), int64(1e12), PAIR]],
+  ['MatMul', [empty(1e6, 0), empty(0, 1e6)]],
+  ['Reshape', [scalar(1), int64(...new Array(1000).fill(1))]],
+  ['Unsqueeze', [PAIR, int64(...new Array(1000).keys())]],
+];
+
+function expectRefusal(graph, cause) {
+  return expectAsync(firstOutputOf(graph)).withContext(graph.nodes[0].opType).toBeRejectedWithError(cause);
+}
+
+describeOnGpu('an ONNX file', {}, () => {
+  it('is refused where a node is invalid', async () => {
+    for (const [cause, op, tensors, attributes, options] of INVALID) {
+      await expectRefusal(oneNode(op, tensors, attributes, {place: 'weights', ...options}), cause);
+    }
+  });
+
+  it('is refused where it defines something twice', async () => {
+    const graph = {nodes: [node('Add', ['x', 'w'], 'y')], inputs: {x: PAIR}, weights: {w: PAIR}};
+    await expectRefusal({...graph, weights: {w: PAIR, other: {...PAIR, fields: {name: 'w'}}}}, /initializer 'w' is defined twice/);
+    const {attribute} = node('Elu', [], [], {alpha: 1});
+    const nodes = [node('Elu', ['x'], 'y', {}, {attribute: [...attribute, ...attribute]})];
+    await expectRefusal({...graph, nodes}, /attribute 'alpha' of node 'y' is defined twice/);
+    // Two messages in a row are read as one, with their lists joined.
+    const twice = Buffer.concat([modelBytes(graph), modelBytes({nodes: [], inputs: graph.inputs})]);
+    await expectAsync(runHere(twice, graph.inputs)).toBeRejectedWithError(/input 'x' is defined twice/);
+  });
+
+  it('is refused where a convolution is invalid, though a batch norm follows it', async () => {
+    const nodes = [node('Conv', ['x', 'x', 'w', 'w'], 'a'), node('BatchNormalization', ['a', 'w', 'w', 'w', 'w'], 'y')];
+    await expectRefusal({nodes, inputs: {x: LINE}, weights: {w: floats(1)}}, /4 inputs, and takes at most 3/);
+  });
+
+  it('gives an output that it lists twice once', async () => {
+    const bytes = Buffer.concat([modelBytes(oneNode('Neg', [PAIR])), modelBytes({nodes: []})]);
+    expect((await runHere(bytes, {x0: PAIR})).length).toBe(1);
+  });
+
+  for (const backend of [BACKEND, 'cpu']) {
+    it(`is refused on ${backend} where it asks for too much`, async () => {
+      await tf.setBackend(backend);
+      for (const [op, tensors, attributes, options] of TOO_LARGE) {
+        await expectRefusal(oneNode(op, tensors, attributes, {place: 'weights', ...options}), /the limit is \d+/);
+      }
+    });
+  }
+
+  it('is refused where its shape arithmetic would fill the heap', async () => {
+    const copies = Array.from({length: 100}, (_, i) => `copy${i}`);
+    const nodes = [
+      node('ConstantOfShape', ['length'], 'zeros'), ...copies.map(name => node('Identity', ['zeros'], name)), node('Sum', copies, 'sum'),
+      node('Resize', ['x', '', 'sum'], 'y'),
+    ];
+    await expectRefusal({nodes, inputs: {x: PAIR}, weights: {length: int64(2 ** 18)}}, /numbers at once for its shape arithmetic/);
+  });
+
+  it('may pad a long signal', async () => {
+    const signal = data('float32', [...new Array(1e5).keys()]);
+    const {values} = await firstOutputOf(oneNode('Pad', [signal, int64(2, 1)], {mode: 'reflect'}));
+    expect(values).toEqual([2, 1, ...signal.values, 99998]);
+  });
+});
