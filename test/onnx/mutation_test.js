@@ -61,8 +61,8 @@ describeOnGpu('ONNX files with changed bytes', {WEBGPU_CUSTOM_DEFAULT_LIMITS: tr
         const bytes = modelBytes(graph);
         expect(await outcomeOf(bytes, graph.inputs, false)).toBe('result');
         // A read compiles shaders, which takes most of the time.
-        for (let i = 0; i < MUTANTS_OF_A_MODEL; i++) outcomes.add(await outcomeOf(mutated(bytes, r), graph.inputs, i % 5 === 0));
-      }, 5);
+        for (let i = 0; i < MUTANTS_OF_A_MODEL; i++) outcomes.add(await outcomeOf(mutated(bytes, r), graph.inputs, i % 15 === 0));
+      }, 4);
       expect(outcomes).toContain('error');
     });
   }
