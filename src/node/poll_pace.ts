@@ -5,7 +5,7 @@
 
 /** A read ends late by at most this share of its wait, or by the shortest gap. */
 const GAP_SHARE = 1 / 16;
-/** After this many polls with no turn of the event loop, a read that outlasts the usual ones gets wider gaps. */
+/** After this many polls with no turn of the event loop, a read that takes over twice the usual time gets wider gaps. */
 const FREE_POLLS = 8192;
 const THRIFTY_GAP_SHARE = 1 / 3;
 const SHORTEST_GAP_MS = 0.004;
@@ -32,14 +32,14 @@ export class PollPace {
       if (waitedMs > SLEEP_AFTER_MS) Atomics.wait(neverSignalled, 0, 0, due - waitedMs);
       do waitedMs = performance.now() - start; while (waitedMs < due);
     }
-    this.usualMs = Math.min(waitedMs, this.usualMs * 1.25 + SHORTEST_GAP_MS);
+    this.usualMs = Math.min(waitedMs, this.usualMs * 1.03 + SHORTEST_GAP_MS / 4);
   }
 
   /** How far into a wait the poll is due that follows one at `waitedMs`. */
   private nextPollAt(waitedMs: number): number {
     const expected = this.usualMs * 0.85;
     if (waitedMs < expected) return Math.min(expected, Math.max(FIRST_EARLY_POLL_MS, waitedMs * 2), waitedMs + LONGEST_GAP_MS);
-    const thriftyGap = this.pollsThisTurn > FREE_POLLS ? (waitedMs - this.usualMs) * THRIFTY_GAP_SHARE : 0;
+    const thriftyGap = this.pollsThisTurn > FREE_POLLS ? (waitedMs - 2 * this.usualMs) * THRIFTY_GAP_SHARE : 0;
     return waitedMs + Math.min(Math.max(waitedMs * GAP_SHARE, thriftyGap, SHORTEST_GAP_MS), LONGEST_GAP_MS);
   }
 }

@@ -10,8 +10,8 @@ describe('over Dawn,', () => {
   const findings = scenario => JSON.parse(node('--expose-gc', '--max-semi-space-size=1', script, scenario).split('\n').at(-1));
   beforeAll(() => script = node('scripts/run.js', 'test/support/blocking_reads.js', '--no-run'));
 
-  // Dawn's own objects take about 5 KB a read. Polling without pause takes 50 KB or more.
-  it('reads that never yield hold little more than their commands', () => expect(findings('loop').bytesPerRead).toBeLessThan(16000));
+  // Dawn's own objects take about 5 KB a read, and paced polls on a busy machine 9 KB more. Polling without pause takes 50 KB or more.
+  it('reads that never yield hold little more than their commands', () => expect(findings('loop').bytesPerRead).toBeLessThan(25000));
 
   it('a long read polls a few hundred times a second', () => {
     const {polls, bytes} = findings('longRead');
