@@ -1,4 +1,5 @@
 /** Building blocks of the shape arithmetic that stays in JavaScript. */
+import {tensor} from '@tensorflow/tfjs-core';
 import {product, range, stridesOf} from '../arithmetic';
 import {check, shapeText} from './errors';
 import {assertRank, MOST_ELEMENTS_BEHIND_SIZES} from './limits';
@@ -69,4 +70,9 @@ export function sizesIn(value: Value): Shape {
 export function listOf(elements: readonly Element[], dtype: DType): Value {
   const value = Value.onHost(elements, [elements.length], dtype);
   return staysOnHost([], value.shape) ? value : Value.of(value.tensor());
+}
+
+/** Typed, as a long one would fill the heap. */
+export function indexList(indices: Int32Array): Value {
+  return staysOnHost([], [indices.length]) ? integers([...indices]) : Value.of(tensor(indices));
 }

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
 import {check} from '../errors';
 import {required} from '../graph_node';
-import {elementAt, listOf} from '../host';
+import {elementAt, indexList} from '../host';
 import {assertAtMost, assertBuildable, MOST_ENTRIES} from '../limits';
 import type {Operator} from '../operator';
 import {broadcastTo, concat, gather, padOrCrop, reshape} from '../rearrange';
@@ -34,7 +34,7 @@ function paddedWith(x: Value, before: Shape, after: Shape, padding: Value): Valu
 /** The input's own positions are listed only if they are few. */
 function sourcesAlong(size: number, start: number, end: number, source: (index: number, size: number) => number): Value {
   assertAtMost(start + end, MOST_ENTRIES, 'elements of padding along one axis');
-  const listed = (first: number, count: number): Value => listOf(range(count).map(i => source(first + i, size)), 'int32');
+  const listed = (first: number, count: number): Value => indexList(new Int32Array(count).map((_, i) => source(first + i, size)));
   if (size <= MOST_LISTED_POSITIONS) return listed(-start, start + size + end);
   return concat([listed(-start, start), positionsAlong(0, size, 1), listed(size, end)], 0);
 }

@@ -11,7 +11,8 @@ import {cellActivation} from './activations';
 import {type Cell, type CellKind, gru, lstm, type Unary} from './cells';
 import {scalarLike} from './elementwise';
 
-const MOST_STEPS = 2 ** 17;
+/** Each step of the unrolled loop holds about 7 kB of the heap. */
+const MOST_STEPS = 2 ** 16;
 
 /** Each function takes the next of the listed parameters that it has a use for. */
 function activationsOf(node: GraphNode, defaults: readonly string[], directions: number): Unary[][] {
@@ -64,7 +65,7 @@ function runner(directions: readonly Direction[], size: number, stateCount: numb
     const x = swapped(input);
     const [steps, batch] = x.shape;
     assertShape('input, with time first,', x, [steps, batch, directions[0].projection.shape[0]]);
-    assertAtMost(steps, MOST_STEPS, 'time steps');
+    assertAtMost(steps * directions.length, MOST_STEPS, 'time steps');
     assertBuildable([steps, batch, directions[0].bias.size]);
     assertShape('sequence_lens', lengths, [batch]);
     for (const length of lengths?.host ?? lengths?.extremes ?? []) {

@@ -4,7 +4,7 @@ import {clamp, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {type ElementType, limitsOf} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
-import {listOf, sizesIn} from '../host';
+import {indexList, sizesIn} from '../host';
 import {assertAtMost, assertBuildable, assertRank, MOST_ENTRIES} from '../limits';
 import type {Operators, Run} from '../operator';
 import {gather, withoutAxes, withRank} from '../rearrange';
@@ -14,10 +14,10 @@ import {interpolationTaps, nearestIndices, positionsOf, type ResizedAxis, ROUNDI
 import {channelsLast} from './windows';
 
 /** Whole repeats are a view, which the next kernel reads through. */
-function nearestAlong(x: Value, axis: number, indices: readonly number[]): Value {
+function nearestAlong(x: Value, axis: number, indices: Int32Array): Value {
   const repeats = indices.length / x.shape[axis];
   if (!Number.isInteger(repeats) || indices.some((source, i) => source !== Math.floor(i / repeats))) {
-    return gather(x, listOf(indices, 'int32'), axis);
+    return gather(x, indexList(indices), axis);
   }
   const position = x.positionOf(axis);
   return x.map(stored => {
@@ -80,9 +80,9 @@ function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], samp
 function extrapolated(x: Value, axes: readonly ResizedAxis[], sampling: Sampling, outside: number): Value {
   return axes.reduce((y, resizedAxis, axis) => {
     if (y.size === 0 || isUnchanged(resizedAxis)) return y;
-    const inside = Array.from(positionsOf(resizedAxis, sampling), position => Number(position >= 0 && position <= resizedAxis.from - 1));
+    const inside = positionsOf(resizedAxis, sampling).map(position => Number(position >= 0 && position <= resizedAxis.from - 1));
     if (!inside.includes(0)) return y;
-    const mask = withRank(listOf(inside, 'bool'), x.rank - axis, 'after');
+    const mask = withRank(Value.of(tf.tensor(new Uint8Array(inside), [inside.length], 'bool')), x.rank - axis, 'after');
     return elementwise({tensors: (isInside, a) => tf.where(isInside, a, scalarLike(a, outside))}, mask, y);
   }, x);
 }

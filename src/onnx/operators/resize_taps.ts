@@ -64,9 +64,9 @@ export function positionsOf(axis: ResizedAxis, {transform}: Sampling): Float64Ar
   });
 }
 
-export function nearestIndices(axis: ResizedAxis, sampling: Sampling): number[] {
+export function nearestIndices(axis: ResizedAxis, sampling: Sampling): Int32Array {
   const round = ROUNDINGS[sampling.rounding ?? (axis.exactTo < axis.from ? 'ceil' : 'floor')];
-  return Array.from(positionsOf(axis, sampling), position => clamp(round(position), 0, axis.from - 1));
+  return new Int32Array(positionsOf(axis, sampling).map(position => clamp(round(position), 0, axis.from - 1)));
 }
 
 function cubic(distance: number, a: number): number {
