@@ -1,6 +1,6 @@
 /** npm run soak: runs for minutes with changing shapes, checks every result, and fails if memory or frame time rises. */
 import {parseArgs} from 'node:util';
-import {setFlagsFromString} from 'node:v8';
+import {getHeapCodeStatistics, setFlagsFromString} from 'node:v8';
 import {runInNewContext} from 'node:vm';
 import {relativeError} from './frames.js';
 import {CUSTOM, startEngine} from './engines.js';
@@ -32,7 +32,9 @@ async function measureMemory(engine) {
   await new Promise(resolve => setTimeout(resolve, 10));
   collectGarbage();
   const {heapUsed, arrayBuffers, rss} = process.memoryUsage();
-  return {gpuBytes: engine.memory.bytes, heapBytes: heapUsed + arrayBuffers, rss};
+  // The JIT's code grows for thousands of steps, and is no leak.
+  const jitBytes = getHeapCodeStatistics().code_and_metadata_size;
+  return {gpuBytes: engine.memory.bytes, heapBytes: heapUsed - jitBytes + arrayBuffers, rss};
 }
 
 /** Returns the windows from the point where the caches are full. Each is whole periods, so all hold the same work. */

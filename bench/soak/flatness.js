@@ -3,7 +3,7 @@
 /** After the first quarter, which warms up, this leaves two windows at each end. */
 export const FEWEST_WINDOWS = 8;
 
-/** How far each may rise. The heap also holds the JIT's code. */
+/** How far each may rise. */
 const ALLOWED = {
   gpuBytes: {name: 'GPU bytes', limit: bytes => bytes * 1.05},
   heapBytes: {name: 'heap bytes', limit: bytes => bytes + 2 ** 20},
