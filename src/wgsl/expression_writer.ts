@@ -111,14 +111,20 @@ export class ExpressionWriter {
   private call(fn: ScalarFunction, args: readonly Expression[], scope: Scope): string {
     const values = args.map((arg, i) => {
       const value = this.bind(arg, scope);
-      // A compiler may turn `x - x` into 0 and `x / x` into 1, and so lose a NaN. It cannot see through a uniform zero.
-      if (arg.dtype === 'float32' && fn.parameters[i] === 'f32' && args.indexOf(arg) < i) {
-        const zero = splat(this.block.declare('opaqueZero', int(0)), scope.width);
-        return `bitcast<${vectorType('f32', scope.width)}>(bitcast<${vectorType('i32', scope.width)}>(${value}) ^ ${zero})`;
-      }
-      return scalarType(arg.dtype) === fn.parameters[i] ? value : `${vectorType(fn.parameters[i], scope.width)}(${value})`;
+      const converted = scalarType(arg.dtype) === fn.parameters[i] ? value : `${vectorType(fn.parameters[i], scope.width)}(${value})`;
+      const invitesShortcut = fn.parameters[i] === 'f32' && (arg.dtype === 'bool' || args.indexOf(arg) < i);
+      return invitesShortcut ? this.opaque(converted, scope.width) : converted;
     });
     return `${this.define(fn, scope.width)}(${values.join(', ')})`;
+  }
+
+  /**
+   * The same float, by way of a uniform zero that the compiler cannot see through. It may otherwise turn `x - x` into 0, or
+   * a product with a mask into a choice, and so lose a NaN.
+   */
+  private opaque(value: string, width: Width): string {
+    const zero = splat(this.block.declare('opaqueZero', int(0)), width);
+    return `bitcast<${vectorType('f32', width)}>(bitcast<${vectorType('i32', width)}>(${value}) ^ ${zero})`;
   }
 
   private define(fn: ScalarFunction, width: Width): string {

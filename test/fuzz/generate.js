@@ -79,7 +79,7 @@ class Generator {
   }
 
   addOp({name, dtype, shapes}) {
-    const {write, family, rounds, jumps, kinks, finiteOnly, finiteGradient} =
+    const {write, family, rounds, jumps, kinks, finiteOnly, finiteGradient, noGradient} =
         this.random.pickByWeight(OPS.filter(op => op.takes.includes(dtype)));
     // Few ops take a scalar, and those that take an axis would be given a bad one.
     if (shapes[0].length === 0 && family !== 'elementwise') throw new Unjudgeable('it has no axis');
@@ -87,7 +87,7 @@ class Generator {
       ({code: write({name, dtype, shape: shapes[run]}, choices), requests: choices.requests}));
     const operands = calls[0].requests.map((_, i) => this.#operandFor(calls.map(({requests}) => requests[i])));
     const codes = calls.map(({code}) => code.replace(/\$(\d+)/g, (_, i) => operands[i]));
-    this.#addComputed({codes, reads: namesIn(codes[0]), family, rounds, jumps, kinks, finiteOnly, finiteGradient});
+    this.#addComputed({codes, reads: namesIn(codes[0]), family, rounds, jumps, kinks, finiteOnly, finiteGradient, noGradient});
   }
 
   /** Goes back from `y` through a few of the ops that made it, and differentiates those. */
@@ -102,6 +102,7 @@ class Generator {
     }
     if (y.dtype !== 'float32' || path.length === 0) throw new Unjudgeable('there is nothing to differentiate');
     if (path.some((line, i) => line.kinks && path.slice(0, i).some(({rounds}) => rounds))) throw new Unjudgeable('a kink follows rounding');
+    if (path.some(line => line.noGradient)) throw new Unjudgeable('the cpu backend is wrong');
     const dy = this.#operandFor(y.shapes.map(shape => ({shape, dtype: 'float32'})));
     const body = run => path.map(({name, codes}) => `const ${name} = ${codes[run]};`).join(' ');
     const has = trait => path.some(line => line[trait]);

@@ -7,6 +7,7 @@
  * - rounds: its floats are not exact, even for exact operands.
  * - jumps: a rounding error in an operand can change the result by any amount. kinks: the same, for its gradient.
  * - finiteOnly: with NaN or infinity it need not agree with the cpu backend. finiteGradient: the same, for its gradient.
+ * - noGradient: the cpu backend's gradient is wrong.
  */
 import {util} from '@tensorflow/tfjs-core';
 import {Unjudgeable} from './reference.js';
@@ -46,7 +47,8 @@ const elementwise = [
   {weight: 3, takes: ['int32'], write: (x, c) =>
     call(c.pick(['add', 'mul', 'floorDiv', 'mod']), x.name, call('scalar', c.divisor(), '"int32"'))},
   {weight: 10, takes: NUMBER, write: (x, c) => binary(x, c, ['add', 'add', 'sub', 'mul', 'mul', 'squaredDifference'])},
-  {weight: 2, takes: NUMBER, kinks: true, write: (x, c) => binary(x, c, ['maximum', 'minimum'])},
+  // A compiler may turn the gradient's `dy * 1 + dy * 0` into `dy * (1 + 0)`, which differs for an infinite dy.
+  {weight: 2, takes: NUMBER, kinks: true, finiteGradient: true, write: (x, c) => binary(x, c, ['maximum', 'minimum'])},
   {weight: 2, takes: NUMBER, jumps: true, write: (x, c) => binary(x, c, ['less', 'lessEqual', 'greater', 'equal', 'notEqual'])},
   {weight: 1, takes: FLOAT, write: (x, c) =>
     call('addN', `[${[x.name, ...c.several(() => c.operand(x.shape, x.dtype))].join(', ')}]`)},
@@ -193,7 +195,7 @@ function resize(op, {name, shape: [, height, width]}, c) {
 
 const resizes = [
   onImages({weight: 1, rounds: true, finiteOnly: true}, (x, c) => resize('resizeBilinear', x, c)),
-  onImages({weight: 1}, (x, c) => resize('resizeNearestNeighbor', x, c)),
+  onImages({weight: 1, noGradient: true}, (x, c) => resize('resizeNearestNeighbor', x, c)),
 ];
 
 const reduce = (x, c, ops) => call(c.pick(ops), x.name, c.axes(x.shape), c.chance(0.6));

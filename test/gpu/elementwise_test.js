@@ -85,9 +85,9 @@ describeOnGpu('elementwise accuracy', {WEBGPU_CPU_FORWARD: false}, () => {
     return [...names.map(name => tf[name](x)), tf.clipByValue(x, -1, Infinity), tf.leakyRelu(x, 0.25), x.cast('int32'), x.cast('bool')];
   }, 0));
 
-  it('keeps NaN where both operands are one tensor', () => expectSameAsCpu(() =>
+  it('keeps NaN where both operands are one tensor, or one is a mask', () => expectSameAsCpu(() =>
     [[NaN, Infinity, -Infinity, 0, 3], [NaN, Infinity, 0, 3]].map(values => tf.tensor1d(values))
-        .flatMap(x => [x.sub(x), x.div(x), x.squaredDifference(x)])));
+        .flatMap(x => [x.sub(x), x.div(x), x.squaredDifference(x), x.mul(x.less(1).cast('float32'))])));
 
   it('compares and divides NaN, infinities and zeros as the cpu backend does', () => expectSameAsCpu(() => {
     const [a, b] = pairsOf(SPECIALS, 'float32');
