@@ -10,11 +10,11 @@ const FOLDER = join(ROOT, 'build/test/bench');
 const ROW = ['--filter', 'matmul 37x41x43'];
 const ROW_FILES = 'sweep-matmul-37x41x43';
 
-const spoiledEntry = entry => `import {getKernel, unregisterKernel, registerKernel, neg} from '@tensorflow/tfjs-core';
+const spoiledEntry = entry => `import {getKernel, unregisterKernel, registerKernel, abs} from '@tensorflow/tfjs-core';
 export * from ${JSON.stringify(join(ROOT, 'src', entry))};
 const kernel = getKernel('BatchMatMul', 'webgpu-custom');
 unregisterKernel('BatchMatMul', 'webgpu-custom');
-registerKernel({...kernel, kernelFunc: call => kernel.kernelFunc({...call, inputs: {...call.inputs, a: neg(call.inputs.a)}})});`;
+registerKernel({...kernel, kernelFunc: call => kernel.kernelFunc({...call, inputs: {...call.inputs, a: abs(call.inputs.a)}})});`;
 
 const node = (...args) => spawnSync(process.execPath, args, {cwd: FOLDER, encoding: 'utf8'});
 const bench = (...args) => node('kit/bench.cjs', ...args);
