@@ -2,7 +2,7 @@
 import type {Optimizer, Variable} from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../arithmetic';
 import type {WebGPUCustomBackend} from '../backend';
-import {withoutEviction} from '../graph/structural_table';
+import {withoutEviction} from '../memoize';
 import type {NumericArray, Value} from '../graph/value';
 import {Assumptions} from './assumptions';
 import {outlineOf} from './containers';

@@ -7,8 +7,8 @@ import {type DeviceDType, vectorType} from '../wgsl/syntax';
 import {floatBits, type PatchedField} from '../wgsl/uniform_block';
 import type {Graph} from './graph';
 import {type Operand, operand} from './operand';
-import {programOperation, type ProgramOperation, viewOperation} from './operation';
-import {memoize} from './structural_table';
+import {programOperation, type ProgramOperation, viewOperation} from '../compiler/operation';
+import {memoize} from '../memoize';
 import {allocateHostArray, type Value} from './value';
 
 export interface ProgramCall {

@@ -5,8 +5,8 @@ import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
 import {floatBits} from '../wgsl/uniform_block';
 import {Liveness} from './liveness';
-import type {Operation} from './operation';
-import {PlanCache} from './plan_cache';
+import type {Operation} from '../compiler/operation';
+import {PlanCache} from '../compiler/plan_cache';
 import {Snapshot} from './snapshot';
 import {allocateHostArray, type HostArray, type NumericArray, Value, type ValueDType} from './value';
 

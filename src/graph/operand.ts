@@ -3,7 +3,7 @@ import type {DataType} from '@tensorflow/tfjs-core';
 import type {WebGPUProgram} from '../programs/program';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
-import {programOperation} from './operation';
+import {programOperation} from '../compiler/operation';
 import type {Value} from './value';
 
 export interface Operand {

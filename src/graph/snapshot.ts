@@ -1,6 +1,6 @@
 /** Lists the pending work behind some targets in a form that depends only on its structure. */
 import type {DeviceDType} from '../wgsl/syntax';
-import type {Operation} from './operation';
+import type {Operation} from '../compiler/operation';
 import type {Value} from './value';
 
 /** What becomes of a computed value after the flush. */

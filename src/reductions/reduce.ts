@@ -2,7 +2,7 @@
 import type {Tensor, TensorLike} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import {type Operand, runProgram} from '../graph/operand';
-import {memoize} from '../graph/structural_table';
+import {memoize} from '../memoize';
 import {reduce as reduceOperand} from '../kernels/ops/reduce';
 import {reshape} from '../kernels/ops/views';
 import {countsValues, customReducer, type CustomReduction, FinishWithCountsProgram, MAX_COMPONENTS} from '../programs/custom_reducer';

@@ -2,7 +2,7 @@
 import type {Tensor, TensorLike} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
-import {memoize} from '../graph/structural_table';
+import {memoize} from '../memoize';
 import {apply} from '../kernels/ops/elementwise';
 import {reduce, reducedShape} from '../kernels/ops/reduce';
 import {slice} from '../kernels/ops/views';

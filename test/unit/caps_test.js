@@ -2,7 +2,7 @@ import {BASELINE_PROFILE} from '../../src/device_profile';
 import {Graph} from '../../src/graph/graph';
 import {operand} from '../../src/graph/operand';
 import {Snapshot} from '../../src/graph/snapshot';
-import {memoize} from '../../src/graph/structural_table';
+import {memoize} from '../../src/memoize';
 import {Value} from '../../src/graph/value';
 import {apply} from '../../src/kernels/ops/elementwise';
 import {BindGroupCache} from '../../src/runtime/bind_group_cache';

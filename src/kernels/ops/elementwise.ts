@@ -3,7 +3,7 @@ import {backend_util} from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../../arithmetic';
 import type {Graph} from '../../graph/graph';
 import {deviceDType, type Operand, operand} from '../../graph/operand';
-import {elementwiseOperation, type ElementwiseOperation} from '../../graph/operation';
+import {elementwiseOperation, type ElementwiseOperation} from '../../compiler/operation';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../../wgsl/elementwise_ops';
 import {type DeviceDType, scalarType} from '../../wgsl/syntax';
 import {broadcastValue} from './views';

@@ -1,5 +1,5 @@
 /** Finds the programs that are better computed inside their only consumer's load: depthwise before a small 1x1. */
-import {type GraphNode, Keep} from './snapshot';
+import {type GraphNode, Keep} from '../../graph/snapshot';
 
 const NONE = -1;
 

@@ -6,7 +6,7 @@ import {TransposingSweepProgram} from '../programs/transposing_sweep';
 import type {Expression, Formula, Store, Wiring} from '../wgsl/expression';
 import type {Group} from './group';
 import type {ProgramOperation} from './operation';
-import type {GraphNode} from './snapshot';
+import type {GraphNode} from '../graph/snapshot';
 import type {Term} from './term';
 
 /** A group, and which of its values go to buffers. */

@@ -5,11 +5,11 @@ import {ELEMENT_WORK} from '../programs/program';
 import type {Plan, Step} from '../runtime/plan';
 import {preprocess} from '../shader_preprocessor';
 import type {ScalarPatch} from '../wgsl/uniform_block';
-import {fuse} from './fusion';
+import {fuse} from './fuse';
 import type {Group} from './group';
-import {type GraphNode, Keep} from './snapshot';
-import {memoize} from './structural_table';
-import {type WiredProgram, wireProgram, wireSweeps, type WrittenGroup} from './wiring';
+import {type GraphNode, Keep} from '../graph/snapshot';
+import {memoize} from '../memoize';
+import {type WiredProgram, wireProgram, wireSweeps, type WrittenGroup} from './wire';
 
 const MAX_SWEEPS_PER_DISPATCH = 8;
 /** For each thread that fills the device. Past this, computing an element again costs more than a dispatch. */

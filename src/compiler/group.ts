@@ -3,7 +3,7 @@ import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram, type RowLayout} from '../programs/reduce_rows';
 import {type TransposedShape, transposedShapeOf} from '../programs/transposing_sweep';
 import {isRowBroadcast} from '../wgsl/index_map';
-import type {GraphNode} from './snapshot';
+import type {GraphNode} from '../graph/snapshot';
 import type {Read, Term} from './term';
 
 /** A program, and the terms behind its loads. */

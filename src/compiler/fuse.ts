@@ -5,11 +5,11 @@
  * is computed inside whatever reads it. A floating value is placed in a group when it must be in a buffer.
  */
 import type {WebGPUProgram} from '../programs/program';
-import {slotsComputedInLoads} from './formulas';
+import {slotsComputedInLoads} from './rewrites/depthwise_pointwise';
 import {chainableRows, Group} from './group';
-import {type GraphNode, Keep} from './snapshot';
+import {type GraphNode, Keep} from '../graph/snapshot';
 import {computing, referenceTo, slotsReadBy, type Term} from './term';
-import {feedsOnlyLoads, risksOf, usersOf} from './uses';
+import {feedsOnlyLoads, risksOf, usersOf} from '../graph/uses';
 
 export interface FusionOptions {
   readonly enabled: boolean;

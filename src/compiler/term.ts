@@ -1,6 +1,6 @@
 /** Terms are expressions over a snapshot's values, with what fusion must know to decide where they go. */
 import type {IndexMap} from '../wgsl/index_map';
-import type {GraphNode} from './snapshot';
+import type {GraphNode} from '../graph/snapshot';
 
 /** A buffer or computed value that a term reads: at its own index, through one map, or through several. */
 export interface Read {

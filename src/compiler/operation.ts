@@ -3,7 +3,7 @@ import {product} from '../arithmetic';
 import type {WebGPUProgram} from '../programs/program';
 import type {ScalarFunction} from '../wgsl/expression';
 import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
-import {memoize} from './structural_table';
+import {memoize} from '../memoize';
 
 export interface ElementwiseOperation {
   readonly kind: 'elementwise';

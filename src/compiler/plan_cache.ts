@@ -3,8 +3,8 @@ import {sameNumbers} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
-import {type FusionLevel, makePlan} from './planner';
-import type {Snapshot} from './snapshot';
+import {type FusionLevel, makePlan} from './schedule';
+import type {Snapshot} from '../graph/snapshot';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
 const MAX_CACHED_STEPS = 16384;
