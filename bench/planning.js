@@ -1,8 +1,8 @@
 /** npm run bench:planning [-- NODES NODES]: the time to plan graphs of several forms whole, as `capture` does. It needs no GPU. */
+import {Compiler} from '../src/compiler/compiler';
 import {BASELINE_PROFILE} from '../src/device_profile';
 import {Graph} from '../src/graph/graph';
 import {operand} from '../src/graph/operand';
-import {makePlan} from '../src/compiler/schedule';
 import {Snapshot} from '../src/graph/snapshot';
 import {Value} from '../src/graph/value';
 import {apply} from '../src/kernels/ops/elementwise';
@@ -45,7 +45,8 @@ const FORMS = {
 
 async function measure(build, size) {
   const targets = [build(new Graph({profile: BASELINE_PROFILE, choices: new Choices()}), size)].flat().map(({value}) => value);
-  const ms = await medianMs(() => makePlan(new Snapshot(targets, true).describe(), BASELINE_PROFILE, 'replayed'), BUDGET_MS);
+  const ms = await medianMs(() =>
+    new Compiler(BASELINE_PROFILE, new Choices()).compile(new Snapshot(targets, true).describe(), 'replayed'), BUDGET_MS);
   return {ms, msPerNode: ms / new Snapshot(targets, true).pendingCount};
 }
 

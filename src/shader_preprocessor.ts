@@ -6,14 +6,16 @@ import {product, range} from './arithmetic';
 import type {WebGPUProgram} from './programs/program';
 import {BufferBindings} from './wgsl/buffer_bindings';
 import {type DispatchLayout, flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
-import {entryPoint, type Grid, gridFor} from './wgsl/entry_point';
+import {DISPATCH, entryPoint, type Grid} from './wgsl/entry_point';
 import type {Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
 import {functionsDefinedIn, identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
-import {int, type ScalarPatch, UniformBlock} from './wgsl/uniform_block';
+import {
+  type Description, int, type ScalarPatch, type SizedField, THE_PROGRAM, uint, type Uniform, UniformBlock, type Uniforms,
+} from './wgsl/uniform_block';
 
-export interface PreprocessedShader extends Grid {
+export interface PreprocessedShader {
   /** Begins with the program's own code, so a compiler's line numbers are the program's. */
   readonly code: string;
   /** Slots in binding order: the uniform block is binding 0, then come the reads, then the writes. */
@@ -22,6 +24,8 @@ export interface PreprocessedShader extends Grid {
   /** With several slices, the last is to hold the number of the slice. */
   readonly uniformWords: readonly number[];
   readonly scalarPatches: readonly ScalarPatch[];
+  /** The words to write again for other sizes of the same forms. */
+  readonly sizedFields: readonly SizedField[];
 }
 
 /** Declarations by the identifier that asks for them. A uniform's maker returns no code. */
@@ -29,16 +33,45 @@ type Declarations = Map<string, () => string>;
 
 const WIDTHS: readonly Width[] = [1, 4];
 
-export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups: number, mostSlices = 1): PreprocessedShader {
+function shapeNameOf(variable: string): string {
+  return `${variable[0].toLowerCase()}${variable.slice(1)}Shape`;
+}
+
+/** The uniforms that any program may name without declaring them. */
+function shapeUniforms({variableNames, outputShape}: WebGPUProgram, inputShapes: readonly (readonly number[])[]): Uniforms {
+  const shapeOf = (shape: readonly number[]): Uniform => shape.length > 0 ? int(...shape) : int(1);
+  const uniforms: Record<string, Uniform> = {};
+  variableNames.forEach((variable, i) => uniforms[shapeNameOf(variable)] = shapeOf(inputShapes[i]));
+  uniforms.outShape = shapeOf(outputShape);
+  uniforms.size = int(product(outputShape));
+  return uniforms;
+}
+
+/** The form has all that `preprocess` asks of a program when it writes WGSL. */
+export function describeProgram(program: WebGPUProgram, inputShapes: readonly (readonly number[])[]): Description {
+  const {variableNames, outputShape, workgroupSize, dispatch, dispatchLayout, atomic, arrays, patchedFields} = program;
+  const own = program.getUniforms?.() ?? {};
+  let fields = '';
+  for (const name in own) fields += `${name} ${own[name].type} ${own[name].values.length},`;
+  const ranks = [outputShape, ...inputShapes].map(shape => shape.length);
+  const isLine = dispatch[1] <= 1 && dispatch[2] <= 1;
+  return {
+    form: [program.getUserCode(), fields, variableNames, ranks, workgroupSize, isLine, dispatchLayout, atomic, arrays, patchedFields],
+    uniforms: {...shapeUniforms(program, inputShapes), ...own, [DISPATCH]: uint(...dispatch)},
+  };
+}
+
+export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): PreprocessedShader {
   const block = new UniformBlock();
   const buffers = new BufferBindings();
   const writer = new ExpressionWriter(block, buffers);
   declarePatchedFields(program, wiring, block);
-  for (const [name, uniform] of Object.entries(program.getUniforms?.() ?? {})) block.declare(name, uniform);
+  for (const [name, uniform] of Object.entries(program.getUniforms?.() ?? {})) block.declare(name, uniform, {slot: THE_PROGRAM, name});
   bindArrays(program, wiring, buffers);
 
   const declarations: Declarations = new Map();
-  offerInputs(declarations, program, wiring, block, writer);
+  offerUniforms(declarations, block, shapeUniforms(program, wiring.inputs.map(input => input.shape)));
+  offerInputs(declarations, program, wiring, writer);
   offerOutputs(declarations, wiring, writer);
   offerCoordinates(declarations, program, wiring, block);
 
@@ -53,18 +86,16 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, maxWorkgroups
     parts.push(code);
     for (const identifier of identifiersIn(code)) used.add(identifier);
   }
-  const {dispatch} = program;
-  const grid = gridFor(dispatch, maxWorkgroups, mostSlices);
-  const entry = entryPoint(userCode, used, program.workgroupSize, dispatch, grid, block);
+  const entry = entryPoint(userCode, used, program.workgroupSize, program.dispatch, grid, block);
   parts.push(writer.getCode());
   parts.push(libraryFor(parts.join('\n')), buffers.getCode(), block.getCode(), entry);
   return {
     code: parts.join('\n'),
-    ...grid,
     reads: buffers.readSlots,
     writes: buffers.writeSlots,
     uniformWords: block.words,
     scalarPatches: block.patches,
+    sizedFields: block.sizedFields,
   };
 }
 
@@ -87,24 +118,23 @@ function bindArrays({arrays, atomic}: WebGPUProgram, wiring: Wiring, buffers: Bu
   }
 }
 
-function offerUniform(declarations: Declarations, block: UniformBlock, name: string, values: readonly number[]): void {
-  declarations.set(name, () => {
-    block.declare(name, values.length > 0 ? int(...values) : int(1));
-    return '';
-  });
+function offerUniforms(declarations: Declarations, block: UniformBlock, uniforms: Uniforms): void {
+  for (const name in uniforms) {
+    declarations.set(name, () => {
+      block.declare(name, uniforms[name], {slot: THE_PROGRAM, name});
+      return '';
+    });
+  }
 }
 
-function offerInputs(
-    declarations: Declarations, program: WebGPUProgram, wiring: Wiring, block: UniformBlock,
-    writer: ExpressionWriter): void {
+function offerInputs(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, writer: ExpressionWriter): void {
   program.variableNames.forEach((variable, i) => {
     const {shape, value} = wiring.inputs[i];
     const name = variable[0].toUpperCase() + variable.slice(1);
-    const shapeName = `${variable[0].toLowerCase()}${variable.slice(1)}Shape`;
+    const shapeName = shapeNameOf(variable);
     const type = scalarType(value.dtype);
     const coords = range(shape.length).map(axis => `d${axis}`);
     const parameters = coords.map(coord => `${coord}: i32`).join(', ');
-    offerUniform(declarations, block, shapeName, shape);
     declarations.set(`${name}Type`, () => `alias ${name}Type = ${type};`);
     for (const width of WIDTHS) {
       const load = `load${name}${widthSuffix(width)}`;
@@ -144,8 +174,6 @@ function offerCoordinates(declarations: Declarations, program: WebGPUProgram, wi
       return '';
     });
   }
-  offerUniform(declarations, block, 'outShape', outputShape);
-  offerUniform(declarations, block, 'size', [product(outputShape)]);
   declarations.set('getCoordsFromIndex', () => `fn getCoordsFromIndex(index: i32) ${split([['index', range(rank)]])}`);
   declarations.set('getOutputCoords', () => {
     const {x, y = [], z = []}: DispatchLayout = program.dispatchLayout ?? flatDispatchLayout(outputShape);

@@ -1,13 +1,15 @@
 /** Times the variants of an op on this adapter. */
 import {util} from '@tensorflow/tfjs-core';
 import {clamp, product, range} from '../arithmetic';
+import {Compiler} from '../compiler/compiler';
+import {isMeaning, type Meaning, type TensorType} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import type {Value} from '../graph/value';
-import type {Trial} from '../kernels/ops/tuned';
+import {halfCopyOf} from '../kernels/ops/gemm';
 import type {Plan} from '../runtime/plan';
-import {nameOf} from '../tuning/choices';
+import {type Chooser, nameOf, type Tunable} from '../tuning/choices';
 import {sampleOf} from './plan_sample';
 
 /** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
@@ -27,7 +29,7 @@ interface Variant {
 }
 
 /** Zeros would run faster than real data. */
-function noise(graph: Graph, {shape, dtype}: Trial['inputs'][number]): Operand {
+function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
   const values = new (dtype === 'float32' ? Float32Array : Int32Array)(product(shape));
   for (let i = 0; i < values.length; i++) values[i] = (Math.imul(i + 1, 0x9e3779b1) >> 8) / 2 ** 21;
   const value = graph.fromBuffer(graph.runtime.upload(values), values.length, dtype === 'float32' ? dtype : 'int32');
@@ -35,12 +37,13 @@ function noise(graph: Graph, {shape, dtype}: Trial['inputs'][number]): Operand {
   return operand(value, shape);
 }
 
-function variantOf(graph: Graph, trial: Trial, config: unknown, inputs: readonly Operand[]): Variant {
+function variantOf(graph: Graph, meaning: Meaning, config: unknown, operands: readonly Operand[]): Variant {
   graph.beginKernel('tuning', false);
-  const snapshot = new Snapshot([trial.build(config, inputs).value], true);
-  const variant = {plan: graph.plans.planFor(snapshot), leaves: snapshot.values};
+  const inputs = isMeaning(meaning, 'halfProduct') ? [...operands.map(each => halfCopyOf(graph, each)), ...operands] : operands;
+  const snapshot = new Snapshot([graph.add(meaning, inputs.map(input => input.value), meaning.size, meaning.result.dtype)], true);
+  const {plan} = new Compiler(graph.profile, {winnerFor: () => config} as Chooser).compile(snapshot.describe(), 'eager');
   graph.endKernel();
-  return variant;
+  return {plan, leaves: snapshot.values};
 }
 
 /** Milliseconds for each run. Every run writes the same buffers, so none overlaps the next. */
@@ -69,12 +72,13 @@ async function screen(graph: Graph, variants: readonly Variant[]): Promise<boole
   return samples.map(({share}, i) => canRun[i] && (i === 0 || (times[i] - BURST_MS) / share <= HOPELESS * best));
 }
 
-export async function tune(graph: Graph, trial: Trial): Promise<void> {
-  const candidates = trial.tunable.candidates();
+export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unknown>): Promise<void> {
+  const candidates = tunable.candidates();
   if (candidates.length === 1) return;
-  const inputs = trial.inputs.map(input => noise(graph, input));
+  // Every tunable meaning is a product, whose operands are its last two inputs.
+  const inputs = meaning.inputs.slice(-2).map(input => noise(graph, input));
   try {
-    const variants = candidates.map(config => variantOf(graph, trial, config, inputs));
+    const variants = candidates.map(config => variantOf(graph, meaning, config, inputs));
     const isPromising = await screen(graph, variants);
     let repeats = 1;
     for (const end = util.now() + WAKE_UP_MS; util.now() < end;) {
@@ -88,7 +92,7 @@ export async function tune(graph: Graph, trial: Trial): Promise<void> {
       }
     }
     const best = times.indexOf(Math.min(...times));
-    graph.runtime.choices.set(trial.tunable.key(), nameOf(candidates[times[best] < times[0] * WORTHWHILE ? best : 0]));
+    graph.runtime.choices.set(tunable.key(), nameOf(candidates[times[best] < times[0] * WORTHWHILE ? best : 0]));
   } finally {
     for (const {value} of inputs) graph.release(value);
   }

@@ -1,7 +1,7 @@
 /** `warmUp`: compiles what a function needs before its first real call. */
 import {backend as activeBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend';
-import {type Trial, trialObservers} from '../kernels/ops/tuned';
+import type {Meaning} from '../compiler/operation';
 import type {Pipeline} from '../runtime/pipeline_cache';
 import {Journal} from './journal';
 import {runAndDiscard} from './run_and_discard';
@@ -53,12 +53,16 @@ async function observing<Observer>(observers: Set<Observer>, observer: Observer,
 }
 
 async function tuneAll(backend: WebGPUCustomBackend, fn: () => unknown, onProgress: Progress): Promise<void> {
-  const trials = new Map<string, Trial>();
-  await observing(trialObservers, trial => void trials.set(trial.tunable.key(), trial), () => runAndRestore(backend, fn));
-  let done = 0;
-  for (const [key, trial] of trials) {
-    if (!backend.graph.runtime.choices.winners.has(key)) await tune(backend.graph, trial);
-    onProgress(++done / trials.size);
+  const {graph} = backend;
+  const meanings = new Set<Meaning>();
+  await observing(graph.meaningObservers, meaning => void meanings.add(meaning), () => runAndRestore(backend, fn));
+  const trials = [...meanings].flatMap(meaning => {
+    const {tunable} = graph.plans.compiler.selector.selectionFor(meaning);
+    return tunable === null ? [] : [{meaning, tunable}];
+  });
+  for (const [i, {meaning, tunable}] of trials.entries()) {
+    if (!graph.runtime.choices.winners.has(tunable.key())) await tune(graph, meaning, tunable);
+    onProgress((i + 1) / trials.length);
   }
 }
 

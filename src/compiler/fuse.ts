@@ -1,20 +1,21 @@
 /**
- * Sorts a snapshot's values into groups, one for each dispatch, in a single pass.
+ * The pass that sorts values into groups, one for each dispatch.
  *
  * An elementwise value either joins the group that computes one of its inputs, or floats: it stays a term that
  * is computed inside whatever reads it. A floating value is placed in a group when it must be in a buffer.
+ *
+ * Its groups are used again for other sizes. So whatever it relies on must be in `traitsOf`, or be checked by `Group.fits`.
  */
 import type {WebGPUProgram} from '../programs/program';
-import {slotsComputedInLoads} from './rewrites/depthwise_pointwise';
+import {transposedShapeOf} from '../programs/transposing_sweep';
 import {chainableRows, Group} from './group';
-import {type GraphNode, Keep} from '../graph/snapshot';
+import {Keep, type NodeList, type PlanNode, usersOf} from './node';
+import type {Operation} from './operation';
 import {computing, referenceTo, slotsReadBy, type Term} from './term';
-import {feedsOnlyLoads, risksOf, usersOf} from '../graph/uses';
 
 export interface FusionOptions {
   readonly enabled: boolean;
   readonly maxBindings: number;
-  readonly maxFormulaReads: number;
 }
 
 // Operation counts. They bound compile time, and the work that is repeated when a term is used twice.
@@ -23,11 +24,47 @@ const MAX_TERM_COST = 32;
 const MAX_REPEATED_COST = 8;
 const MAX_CHAINED_REDUCTIONS = 4;
 
-export function fuse(nodes: readonly GraphNode[], options: FusionOptions): Group[] {
-  return new Fusion(nodes, options).run();
+const LOAD_FUSIONS = ['none', 'views', 'any'];
+
+export function fuse(list: NodeList, options: FusionOptions): Group[] {
+  return new Fusion(list, options).run();
+}
+
+/** All that fusion asks of the operation in a slot, as one number. */
+export function traitsOf(nodes: readonly PlanNode[], slot: number): number {
+  const {inputs, size} = nodes[slot];
+  const operation = nodes[slot].operation as Operation;
+  if (operation.kind === 'elementwise') return operation.id * 4;
+  if (operation.kind === 'view') return 1 + 4 * Number(size > nodes[inputs[0]].size) + 8 * Number(transposedShapeOf(operation.map) !== null);
+  if (operation.kind !== 'program') return 2;
+  const {program} = operation;
+  const flags = [program.storeFusion, program.atomic, program.picksElements, program.holdsUserCode, chainableRows(program)];
+  return 3 + 4 * flags.reduce((bits: number, isSet) => bits * 2 + (isSet ? 1 : 0), LOAD_FUSIONS.indexOf(program.loadFusion ?? 'none'));
+}
+
+/** By slot, as in `Group.risks`. */
+function risksOf({nodes, order}: NodeList): bigint[] {
+  let count = 0n;
+  const risks = nodes.map(({operation, isForeign}) =>
+    isForeign || (operation?.kind === 'program' && operation.program.holdsUserCode) ? 1n << count++ : 0n);
+  for (const slot of order) risks[slot] = nodes[slot].inputs.reduce((all, input) => all | risks[input], risks[slot]);
+  return risks;
+}
+
+/** By slot, whether every use of the value ends in a load that could compute it. */
+function feedsOnlyLoads({nodes, order}: NodeList, users: readonly (readonly number[])[]): boolean[] {
+  const feeds = new Array<boolean>(nodes.length).fill(false);
+  for (const slot of [...order].reverse()) {
+    feeds[slot] = nodes[slot].keep !== Keep.Yes && users[slot].every(user => {
+      const {operation} = nodes[user];
+      return operation?.kind === 'program' ? operation.program.loadFusion === 'any' : operation?.kind !== 'formula' && feeds[user];
+    });
+  }
+  return feeds;
 }
 
 class Fusion {
+  private readonly nodes: readonly PlanNode[];
   private readonly terms: Term[];
   private readonly groupOf: (Group|undefined)[] = [];
   private readonly groups: Group[] = [];
@@ -35,25 +72,25 @@ class Fusion {
   /** Uses of each value that are not yet known to be inside its own group. */
   private readonly outsideUses: number[];
   private readonly feedsOnlyLoads: boolean[];
-  private readonly computedInLoads: Set<number>;
   private readonly risks: bigint[];
   private lastPosition = 0;
 
-  constructor(private readonly nodes: readonly GraphNode[], private readonly options: FusionOptions) {
-    this.terms = nodes.map((node, slot) => referenceTo(slot, node));
-    this.users = usersOf(nodes);
-    this.risks = risksOf(nodes);
+  constructor(private readonly list: NodeList, private readonly options: FusionOptions) {
+    this.nodes = list.nodes;
+    this.terms = list.nodes.map((node, slot) => referenceTo(slot, node));
+    this.users = usersOf(list);
+    this.risks = risksOf(list);
     this.outsideUses = this.users.map(users => users.length);
-    this.computedInLoads = slotsComputedInLoads(nodes, this.users, options.maxFormulaReads);
-    this.feedsOnlyLoads = feedsOnlyLoads(nodes, this.users);
+    this.feedsOnlyLoads = feedsOnlyLoads(list, this.users);
   }
 
   run(): Group[] {
-    this.nodes.forEach(({operation}, slot) => {
-      if (this.computedInLoads.has(slot)) this.addToLoad(slot);
+    for (const slot of this.list.order) {
+      const {operation, isInLoad} = this.nodes[slot];
+      if (isInLoad) this.addToLoad(slot);
       else if (operation?.kind === 'program') this.addProgram(slot, operation.program);
-      else if (operation !== null) this.addTerm(slot);
-    });
+      else this.addTerm(slot);
+    }
     return this.groups.sort((a, b) => a.position - b.position);
   }
 
@@ -67,7 +104,7 @@ class Fusion {
       this.place(slot);
     } else if (!isView) {
       const isCheap = this.isCheapToRepeat(term);
-      const readsRows = term.reads.some(read => this.groupOf[read.slot]?.rows);
+      const readsRows = term.reads.some(read => this.groupOf[read.slot]?.rowsIn(this.nodes));
       // Joining would write a second buffer beside the one that the later load could compute it from.
       if (isCheap && this.feedsOnlyLoads[slot] && !readsRows) return;
       if (!this.joinProducer(slot) && this.users[slot].length > 1 && !isCheap) this.place(slot);
@@ -76,7 +113,7 @@ class Fusion {
 
   private addToLoad(slot: number): void {
     const node = this.nodes[slot];
-    if (node.operation?.kind === 'program') {
+    if (node.operation?.kind === 'formula') {
       node.inputs.filter(input => this.terms[input].arithmetic > 0).forEach(input => this.place(input));
     }
     this.terms[slot] = computing(slot, node, this.fit(node.inputs, MAX_TERM_COST));
@@ -87,7 +124,7 @@ class Fusion {
     const inputs = program.atomic ? node.inputs.slice(0, -1) : node.inputs;
     const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
     for (const input of inputs) {
-      if (this.computedInLoads.has(input)) continue;
+      if (this.nodes[input].isInLoad) continue;
       const {arithmetic} = this.terms[input];
       // Two copies of a * b + c may round differently, and the gradient of a maximum looks for it by equality.
       const mustMatch = program.picksElements && arithmetic > 1 && (this.users[input].length > 1 || this.nodes[input].keep !== Keep.No);
@@ -96,13 +133,13 @@ class Fusion {
     const loads = this.fit(inputs, MAX_GROUP_COST);
     if (program.atomic) {
       const initial = this.terms[node.inputs[inputs.length]];
-      const seed = this.newGroup(node.size);
+      const seed = this.newGroup(slot);
       seed.seedsAtomicOutput = true;
       seed.members.set(slot, initial);
       this.absorb(seed, slot, [initial]);
     }
-    const group = this.chainFor(slot, program, loads) ?? this.newGroup(node.size);
-    group.anchors.push({slot, program, loads});
+    const group = this.chainFor(slot, program, loads) ?? this.newGroup(slot);
+    group.anchors.push({slot, loads});
     this.absorb(group, slot, loads);
   }
 
@@ -138,7 +175,7 @@ class Fusion {
     const {size} = this.nodes[slot];
     const sibling = this.siblingOf([term]);
     const joinsSibling = sibling?.anchors.length === 0 && this.accepts(sibling, slot, [term], size);
-    this.addMember(joinsSibling ? sibling : this.newGroup(size), slot);
+    this.addMember(joinsSibling ? sibling : this.newGroup(slot), slot);
   }
 
   private joinProducer(slot: number): boolean {
@@ -152,9 +189,11 @@ class Fusion {
   private chainFor(slot: number, program: WebGPUProgram, loads: readonly Term[]): Group|undefined {
     const rows = chainableRows(program);
     if (rows === null) return undefined;
-    return [...this.producersOf(loads), this.siblingOf(loads)].find(
-        group => group?.rows?.rows === rows.rows && group.rows.length === rows.length &&
-            group.anchors.length < MAX_CHAINED_REDUCTIONS && this.accepts(group, slot, loads, rows.rows * rows.length));
+    return [...this.producersOf(loads), this.siblingOf(loads)].find(group => {
+      const own = group?.rowsIn(this.nodes);
+      return group !== undefined && own?.rows === rows.rows && own.length === rows.length &&
+          group.anchors.length < MAX_CHAINED_REDUCTIONS && this.accepts(group, slot, loads, rows.rows * rows.length);
+    });
   }
 
   /** The groups that the terms read from, latest first. */
@@ -172,7 +211,7 @@ class Fusion {
 
   /** Whether the group can evaluate the terms over `size` indices, and so compute the value in `slot`. */
   private accepts(group: Group, slot: number, terms: readonly Term[], size: number): boolean {
-    if (!this.options.enabled || !group.covers(size) || group.risks !== this.risks[slot]) return false;
+    if (!this.options.enabled || !group.covers(size, this.nodes) || group.risks !== this.risks[slot]) return false;
     if (terms.reduce((sum, term) => sum + term.cost, group.cost) > MAX_GROUP_COST) return false;
     const newReads = new Set<number>();
     for (const read of terms.flatMap(term => term.reads)) {
@@ -205,8 +244,8 @@ class Fusion {
     return this.outsideUses[slot] === 1 && this.nodes[slot].keep !== Keep.Yes;
   }
 
-  private newGroup(size: number): Group {
-    const group = new Group(size, ++this.lastPosition);
+  private newGroup(first: number): Group {
+    const group = new Group(first, ++this.lastPosition);
     this.groups.push(group);
     return group;
   }
@@ -214,6 +253,7 @@ class Fusion {
   private addMember(group: Group, slot: number): void {
     const term = this.terms[slot];
     group.members.set(slot, term);
+    if (this.nodes[slot].size !== this.nodes[group.first].size) group.perElement.add(slot);
     this.absorb(group, slot, [term]);
     this.terms[slot] = referenceTo(slot, this.nodes[slot]);
   }
@@ -223,8 +263,9 @@ class Fusion {
       if (this.isLastOutsideUse(input)) group.open.delete(input);
       this.outsideUses[input]--;
     }
-    for (const read of slotsReadBy(terms)) {
+    for (const {slot: read, via} of terms.flatMap(term => term.reads)) {
       const producer = this.groupOf[read];
+      if (producer === group && typeof via === 'number') group.rowBroadcasts.add(via);
       if (producer === group) continue;
       group.reads.add(read);
       if (producer === undefined) continue;

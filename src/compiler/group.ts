@@ -1,16 +1,26 @@
-/** The values that one dispatch computes. */
+/** The values that one dispatch computes. A group names slots and holds no size, so it serves every list that it `fits`. */
 import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram, type RowLayout} from '../programs/reduce_rows';
 import {type TransposedShape, transposedShapeOf} from '../programs/transposing_sweep';
-import {isRowBroadcast} from '../wgsl/index_map';
-import type {GraphNode} from '../graph/snapshot';
+import {type IndexMap, isRowBroadcast} from '../wgsl/index_map';
+import type {PlanNode} from './node';
+import type {ProgramOperation, ViewOperation} from './operation';
 import type {Read, Term} from './term';
+
+type Nodes = readonly PlanNode[];
 
 /** A program, and the terms behind its loads. */
 export interface Anchor {
   readonly slot: number;
-  readonly program: WebGPUProgram;
   readonly loads: readonly Term[];
+}
+
+export function programIn(nodes: Nodes, slot: number): WebGPUProgram {
+  return (nodes[slot].operation as ProgramOperation).program;
+}
+
+export function mapIn(nodes: Nodes, slot: number): IndexMap {
+  return (nodes[slot].operation as ViewOperation).map;
 }
 
 /** The rows of a reduction that later work on the same rows may follow in the same dispatch. */
@@ -23,6 +33,10 @@ export class Group {
   readonly anchors: Anchor[] = [];
   /** Elementwise values and views by slot. */
   readonly members = new Map<number, Term>();
+  /** In a group that reduces rows: the members that have a value for each element, where the others have one for each row. */
+  readonly perElement = new Set<number>();
+  /** In such a group: the views that repeat a row's own result along the row, which its threads therefore have at hand. */
+  readonly rowBroadcasts = new Set<number>();
   /** Slots that it reads from buffers. */
   readonly reads = new Set<number>();
   /** Its values that something outside may still want, each of which would take a binding. */
@@ -35,17 +49,23 @@ export class Group {
   /** A bit for each user's WGSL or GPUBuffer that its values depend on. They all fail together, so they all have the same. */
   risks = 0n;
 
-  constructor(readonly size: number, public position: number) {}
+  /** The value in the slot `first` gives the group its size. */
+  constructor(readonly first: number, public position: number) {}
 
-  get rows(): RowLayout|null {
-    return this.anchors.length > 0 ? chainableRows(this.anchors[0].program) : null;
+  rowsIn(nodes: Nodes): RowLayout|null {
+    return this.anchors.length > 0 ? chainableRows(programIn(nodes, this.first)) : null;
   }
 
   /** Set for plain elementwise work that reads a large value through a transpose. */
-  get transposedShape(): TransposedShape|null {
+  transposedShapeIn(nodes: Nodes): TransposedShape|null {
     if (this.anchors.length > 0) return null;
-    const reads = [...this.members.values()].flatMap(term => term.reads);
-    return reads.map(({via}) => typeof via === 'string' ? null : transposedShapeOf(via)).find(shape => shape !== null) ?? null;
+    for (const {reads} of this.members.values()) {
+      for (const {via} of reads) {
+        const shape = typeof via === 'number' ? transposedShapeOf(mapIn(nodes, via)) : null;
+        if (shape !== null) return shape;
+      }
+    }
+    return null;
   }
 
   /** The slots that it reads from buffers to compute the value in `slot`. */
@@ -62,18 +82,31 @@ export class Group {
   }
 
   /** Whether its threads visit every index of a value of this size. */
-  covers(size: number): boolean {
+  covers(size: number, nodes: Nodes): boolean {
     if (this.seedsAtomicOutput) return false;
-    if (this.anchors.length > 0 && !this.anchors[0].program.storeFusion) return false;
-    const {rows} = this;
-    return size === this.size || (rows !== null && size === rows.rows * rows.length);
+    if (this.anchors.length > 0 && !programIn(nodes, this.first).storeFusion) return false;
+    const rows = this.rowsIn(nodes);
+    return size === nodes[this.first].size || (rows !== null && size === rows.rows * rows.length);
   }
 
   /** Whether the thread at an index of a value of `size` has the group's own value that `read` asks for. */
-  hasAtHand({slot, via}: Read, size: number, nodes: readonly GraphNode[]): boolean {
+  hasAtHand({slot, via}: Read, size: number, nodes: Nodes): boolean {
     if (via === 'index') return nodes[slot].size === size;
-    const {rows} = this;
-    return rows !== null && via !== 'maps' && size !== this.size && nodes[slot].size === this.size &&
-        isRowBroadcast(via, rows.rows, rows.length);
+    const rows = this.rowsIn(nodes);
+    return rows !== null && via !== 'views' && size !== rows.rows && nodes[slot].size === rows.rows &&
+        isRowBroadcast(mapIn(nodes, via), rows.rows, rows.length);
+  }
+
+  /** Whether everything about sizes that fusion relied on is true of these nodes too. Two sizes may have been equal by chance. */
+  fits(nodes: Nodes): boolean {
+    const {size} = nodes[this.first];
+    const length = this.rowsIn(nodes)?.length ?? 1;
+    for (const slot of this.members.keys()) {
+      if (nodes[slot].size !== (this.perElement.has(slot) ? size * length : size)) return false;
+    }
+    for (const slot of this.rowBroadcasts) {
+      if (!isRowBroadcast(mapIn(nodes, slot), size, length)) return false;
+    }
+    return this.anchors.every(({slot}) => nodes[slot].size === size && (chainableRows(programIn(nodes, slot))?.length ?? 1) === length);
   }
 }

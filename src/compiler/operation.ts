@@ -1,13 +1,25 @@
-/** What a pending value is computed by. Equal operations share an id, which is all that a plan's key needs. */
+/**
+ * What a pending value is computed by. The graph holds elementwise ops, views and meanings. Selection turns each meaning
+ * into programs. Equal operations are one object with one id, which is all that the key of a plan needs.
+ */
 import {product} from '../arithmetic';
-import type {WebGPUProgram} from '../programs/program';
-import type {ScalarFunction} from '../wgsl/expression';
-import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
 import {memoize} from '../memoize';
+import type {WebGPUProgram} from '../programs/program';
+import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
+import type {Formula, ScalarFunction} from '../wgsl/expression';
+import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
+import {type DeviceDType, scalarType} from '../wgsl/syntax';
+import type {AttrsOf, MeaningName} from './select/meanings';
+
+export interface TensorType {
+  readonly shape: readonly number[];
+  readonly dtype: DeviceDType;
+}
 
 export interface ElementwiseOperation {
   readonly kind: 'elementwise';
   readonly id: number;
+  readonly name: ElementwiseName;
   readonly fn: ScalarFunction;
 }
 
@@ -19,28 +31,73 @@ export interface ViewOperation {
   readonly size: number;
 }
 
+/** Says what is computed, such as a matMul of these sizes, and not how. */
+export interface Meaning<Name extends MeaningName = MeaningName> {
+  readonly kind: 'meaning';
+  readonly id: number;
+  readonly name: Name;
+  readonly attrs: AttrsOf<Name>;
+  readonly inputs: readonly TensorType[];
+  readonly result: TensorType;
+  readonly size: number;
+}
+
+/** In the graph only where the application brings its own program. */
 export interface ProgramOperation {
   readonly kind: 'program';
   readonly id: number;
   readonly program: WebGPUProgram;
   readonly inputShapes: readonly (readonly number[])[];
-  readonly outputShape: readonly number[];
   readonly size: number;
 }
 
-export type Operation = ElementwiseOperation|ViewOperation|ProgramOperation;
+/** A result that a rewrite has put inside the loads of its consumer, so that it has no dispatch of its own. */
+export interface FormulaOperation {
+  readonly kind: 'formula';
+  readonly id: number;
+  readonly formula: Formula;
+}
+
+export type Operation = ElementwiseOperation|ViewOperation|Meaning|ProgramOperation|FormulaOperation;
 
 let lastId = 0;
 
-/** Call it once for each function, and keep the result. */
-export function elementwiseOperation(fn: ScalarFunction): ElementwiseOperation {
-  return {kind: 'elementwise', id: ++lastId, fn};
+const elementwiseOperations = new Map<ElementwiseName, Partial<Record<DeviceDType, ElementwiseOperation>>>();
+
+/** `widest` is the widest dtype among the operands. */
+export function elementwiseOperation(name: ElementwiseName, arity: number, widest: DeviceDType): ElementwiseOperation {
+  let byDType = elementwiseOperations.get(name);
+  if (byDType === undefined) elementwiseOperations.set(name, byDType = {});
+  return byDType[widest] ??= {kind: 'elementwise', id: ++lastId, name, fn: scalarFunction(name, arity, widest)};
 }
 
-export const viewOperation =
-    memoize((map: IndexMap): ViewOperation => ({kind: 'view', id: ++lastId, map, size: sizeOfMap(map)}));
+function scalarFunction(name: ElementwiseName, arity: number, widest: DeviceDType): ScalarFunction {
+  const op: ElementwiseOp = ELEMENTWISE_OPS[name];
+  const usesInt = widest !== 'float32' && op.int !== undefined;
+  const code = usesInt ? op.int : op.float;
+  if (code === undefined) throw new Error(`${name} does not support ${widest} tensors.`);
+  const dtype = op.dtype ?? (usesInt ? widest : 'float32');
+  const result = dtype === 'bool' ? `i32(bool(${code}))` : `${scalarType(dtype)}(${code})`;
+  return {
+    name: `${name}_${widest}`,
+    parameters: new Array<'i32'|'f32'>(arity).fill(usesInt ? 'i32' : 'f32'),
+    dtype,
+    body: /\breturn\b/.test(code) ? code : `return ${result};`,
+  };
+}
 
-export const programOperation = memoize((program: WebGPUProgram, inputShapes: readonly (readonly number[])[]): ProgramOperation => {
-  const {outputShape} = program;
-  return {kind: 'program', id: ++lastId, program, inputShapes, outputShape, size: product(outputShape)};
-});
+export const viewOperation = memoize((map: IndexMap): ViewOperation => ({kind: 'view', id: ++lastId, map, size: sizeOfMap(map)}));
+
+export const meaning = memoize((name: MeaningName, attrs: AttrsOf<MeaningName>, inputs: readonly TensorType[], result: TensorType) =>
+    ({kind: 'meaning', id: ++lastId, name, attrs, inputs, result, size: product(result.shape)})) as
+    <Name extends MeaningName>(name: Name, attrs: AttrsOf<Name>, inputs: readonly TensorType[], result: TensorType) => Meaning;
+
+export function isMeaning<Name extends MeaningName>(operation: Operation|null, name: Name): operation is Meaning<Name> {
+  return operation?.kind === 'meaning' && operation.name === name;
+}
+
+export function programOperation(program: WebGPUProgram, inputShapes: readonly (readonly number[])[]): ProgramOperation {
+  return {kind: 'program', id: ++lastId, program, inputShapes, size: product(program.outputShape)};
+}
+
+export const formulaOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula}));

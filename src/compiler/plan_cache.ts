@@ -1,57 +1,121 @@
-/** Reuses plans by graph structure, so that a steady frame builds no WGSL. */
-import {sameNumbers} from '../arithmetic';
+/**
+ * Reuses whole plans, so that a steady frame compiles nothing. It also remembers the first sizes of each structure. At other
+ * sizes the compiler then knows which sizes change, and picks general shaders for those, until the sizes stay the same again.
+ */
 import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
-import {type FusionLevel, makePlan} from './schedule';
-import type {Snapshot} from '../graph/snapshot';
+import type {Choices} from '../tuning/choices';
+import {Compiler, type FusionLevel} from './compiler';
+import type {NodeList} from './node';
+import type {Operation} from './operation';
+import {SignatureCache} from './signature_cache';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
 const MAX_CACHED_STEPS = 16384;
+const MAX_REMEMBERED_NODES = 65536;
+/** Sizes count as steady after this many uses, with no more than `LONGEST_GAP` uses of their structure between two of them. */
+const STEADY_USES = 8;
+const LONGEST_GAP = 4;
+
+/** A list that is described only if no plan is found for it. */
+export interface Signed {
+  /** Equal for two lists exactly when one plan serves both. */
+  readonly signature: readonly number[];
+  describe(): NodeList;
+}
+
+/** What the cache needs of the runtime. */
+export interface PlanTarget {
+  readonly profile: DeviceProfile;
+  readonly choices: Choices;
+  /** Whether a plan's shaders are compiled. Asking starts to compile them. */
+  isCompiled(plan: Plan): boolean;
+}
+
+interface History {
+  operations: readonly (Operation|null)[];
+  uses: number;
+}
 
 interface Entry {
-  readonly signature: readonly number[];
-  readonly fusion: FusionLevel;
-  readonly plan: Plan;
-  lastUse: number;
+  plan: Plan;
+  /** Set while the plan is general. */
+  general: {readonly history: History, lastUse: number, steadyUses: number, exact: Plan|null}|null;
+}
+
+/** Leaves out sizes, and views, whose places depend on sizes too little to matter. */
+function outlineOf({nodes, order}: NodeList): number[] {
+  const outline: number[] = [];
+  for (const slot of order) {
+    const {operation, inputs} = nodes[slot];
+    outline.push(operation?.kind === 'meaning' ? -operation.name.length : operation?.kind === 'elementwise' ? operation.id : 0, ...inputs);
+  }
+  return outline;
 }
 
 export class PlanCache {
-  private readonly entries = new Map<number, Entry>();
-  private steps = 0;
-  private clock = 0;
   plansMade = 0;
+  compiler: Compiler;
+  private plans = new Map<FusionLevel, SignatureCache<Entry>>();
+  private readonly histories = new SignatureCache<History>(MAX_REMEMBERED_NODES);
+  private tuningVersion: number;
 
-  constructor(private readonly profile: DeviceProfile) {}
+  constructor(private readonly target: PlanTarget) {
+    this.compiler = new Compiler(target.profile, target.choices);
+    this.tuningVersion = target.choices.version;
+  }
 
-  planFor(snapshot: Snapshot, level: FusionLevel = 'eager'): Plan {
-    const {signature} = snapshot;
-    const fusion = flag('WEBGPU_CUSTOM_FUSION') ? level : 'off';
-    let hash = 0;
-    for (let i = 0; i < signature.length; i++) hash = Math.imul(hash ^ signature[i] ^ (hash >>> 15), 0x2c1b3c6d);
-    const entry = this.entries.get(hash);
-    if (entry?.fusion === fusion && sameNumbers(entry.signature, signature)) {
-      entry.lastUse = ++this.clock;
-      return entry.plan;
+  planFor(signed: Signed, wanted: FusionLevel = 'eager'): Plan {
+    const level = flag('WEBGPU_CUSTOM_FUSION') ? wanted : 'off';
+    const plans = this.plansAt(level);
+    let entry = plans.get(signed.signature);
+    if (entry === undefined) {
+      entry = this.compile(signed.describe(), level, wanted === 'replayed');
+      plans.set(signed.signature, entry, entry.plan.steps.length);
+    } else if (entry.general !== null) {
+      this.specializeIfSteady(entry, entry.general, signed, level);
     }
-    const plan = makePlan(snapshot.describe(), this.profile, fusion);
+    return entry.plan;
+  }
+
+  private plansAt(level: FusionLevel): SignatureCache<Entry> {
+    const {profile, choices} = this.target;
+    if (choices.version !== this.tuningVersion) {
+      this.tuningVersion = choices.version;
+      this.compiler = new Compiler(profile, choices);
+      this.plans = new Map();
+    }
+    let plans = this.plans.get(level);
+    if (plans === undefined) this.plans.set(level, plans = new SignatureCache(MAX_CACHED_STEPS));
+    return plans;
+  }
+
+  private compile(list: NodeList, level: FusionLevel, isExact: boolean): Entry {
     this.plansMade++;
-    this.remove(hash);
-    if (this.steps + plan.steps.length > MAX_CACHED_STEPS) this.dropOlderHalf();
-    this.entries.set(hash, {signature, fusion, plan, lastUse: ++this.clock});
-    this.steps += plan.steps.length;
-    return plan;
+    const history = isExact ? null : this.historyOf(list);
+    const {plan, isGeneral} = this.compiler.compile(list, level, history?.operations);
+    return {plan, general: history !== null && isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
   }
 
-  private dropOlderHalf(): void {
-    for (const [hash] of [...this.entries].sort(([, a], [, b]) => a.lastUse - b.lastUse)) {
-      if (this.steps <= MAX_CACHED_STEPS / 2) break;
-      this.remove(hash);
+  private historyOf(list: NodeList): History {
+    const outline = outlineOf(list);
+    let history = this.histories.get(outline);
+    if (history === undefined) {
+      history = {operations: list.nodes.map(node => node.operation), uses: 0};
+      this.histories.set(outline, history, list.nodes.length);
     }
+    return history;
   }
 
-  private remove(hash: number): void {
-    this.steps -= this.entries.get(hash)?.plan.steps.length ?? 0;
-    this.entries.delete(hash);
+  /** The general plan goes on running until the exact one has compiled, so nobody waits for it. */
+  private specializeIfSteady(entry: Entry, general: NonNullable<Entry['general']>, signed: Signed, level: FusionLevel): void {
+    const now = ++general.history.uses;
+    general.steadyUses = now - general.lastUse <= LONGEST_GAP ? general.steadyUses + 1 : 1;
+    general.lastUse = now;
+    if (general.steadyUses >= STEADY_USES) general.exact ??= this.compiler.compile(signed.describe(), level).plan;
+    if (general.exact === null || !this.target.isCompiled(general.exact)) return;
+    entry.plan = general.exact;
+    entry.general = null;
   }
 }

@@ -1,11 +1,10 @@
-/** Terms are expressions over a snapshot's values, with what fusion must know to decide where they go. */
-import type {IndexMap} from '../wgsl/index_map';
-import type {GraphNode} from '../graph/snapshot';
+/** Terms are expressions over slots, with what fusion must know to decide where they go. They hold no sizes. */
+import type {PlanNode} from './node';
 
-/** A buffer or computed value that a term reads: at its own index, through one map, or through several. */
+/** A buffer or computed value that a term reads: at its own index, through the view in one slot, or through several. */
 export interface Read {
   readonly slot: number;
-  readonly via: 'index'|IndexMap|'maps';
+  readonly via: 'index'|number|'views';
 }
 
 export interface Term {
@@ -19,19 +18,19 @@ export interface Term {
   readonly arithmetic: number;
 }
 
-export function referenceTo(slot: number, node: GraphNode): Term {
+export function referenceTo(slot: number, node: PlanNode): Term {
   return {slot, args: null, reads: node.isHostScalar ? [] : [{slot, via: 'index'}], cost: 0, arithmetic: 0};
 }
 
-export function computing(slot: number, {operation}: GraphNode, args: readonly Term[]): Term {
-  const map = operation?.kind === 'view' ? operation.map : null;
+export function computing(slot: number, {operation}: PlanNode, args: readonly Term[]): Term {
+  const isView = operation?.kind === 'view';
   const reads: Read[] = [];
   for (const read of args.flatMap(arg => arg.reads)) {
-    const via = operation?.kind === 'elementwise' ? read.via : read.via === 'index' && map !== null ? map : 'maps';
+    const via = operation?.kind === 'elementwise' ? read.via : read.via === 'index' && isView ? slot : 'views';
     if (!reads.some(other => other.slot === read.slot && other.via === via)) reads.push({slot: read.slot, via});
   }
   const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);
-  return {slot, args, reads, cost, arithmetic: args.reduce((sum, arg) => sum + arg.arithmetic, map === null ? 1 : 0)};
+  return {slot, args, reads, cost, arithmetic: args.reduce((sum, arg) => sum + arg.arithmetic, isView ? 0 : 1)};
 }
 
 export function slotsReadBy(terms: readonly Term[]): Set<number> {

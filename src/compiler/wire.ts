@@ -1,38 +1,27 @@
-/** Turns groups into programs and the expressions behind their accessors. */
+/** The pass that turns the groups of a dispatch into one program, and the expressions behind that program's accessors. */
+import {memoize} from '../memoize';
 import {ElementwiseProgram} from '../programs/elementwise';
 import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram} from '../programs/reduce_rows';
 import {TransposingSweepProgram} from '../programs/transposing_sweep';
-import type {Expression, Formula, Store, Wiring} from '../wgsl/expression';
-import type {Group} from './group';
-import type {ProgramOperation} from './operation';
-import type {GraphNode} from '../graph/snapshot';
+import type {Expression, Store, Wiring} from '../wgsl/expression';
+import {type Group, programIn} from './group';
+import type {PlanNode} from './node';
+import {type ProgramOperation, programOperation} from './operation';
+import type {WrittenGroup} from './schedule';
 import type {Term} from './term';
 
-/** A group, and which of its values go to buffers. */
-export interface WrittenGroup {
-  readonly group: Group;
-  readonly writes: readonly number[];
-}
-
-export interface WiredProgram {
-  readonly program: WebGPUProgram;
-  readonly wiring: Wiring;
-  /** The kernels whose work it does. */
-  readonly kernels: readonly string[];
-}
+type Nodes = readonly PlanNode[];
 
 class GroupExpressions {
-  readonly slots = new Set<number>();
   private readonly ofTerm = new Map<Term, Expression>();
   private readonly ofSlot = new Map<number, Expression>();
 
-  constructor(private readonly group: Group, private readonly nodes: readonly GraphNode[]) {
+  constructor(private readonly group: Group, private readonly nodes: Nodes) {
+    const reducesRows = group.rowsIn(nodes) !== null;
     group.anchors.forEach(({slot}, i) => {
       const {dtype} = nodes[slot];
-      this.slots.add(slot);
-      this.ofSlot.set(
-          slot, group.rows === null ? {kind: 'result', dtype} : {kind: 'variable', name: ReduceRowsProgram.resultName(i), dtype});
+      this.ofSlot.set(slot, reducesRows ? {kind: 'variable', name: ReduceRowsProgram.resultName(i), dtype} : {kind: 'result', dtype});
     });
   }
 
@@ -41,15 +30,16 @@ class GroupExpressions {
   }
 
   term(term: Term): Expression {
-    if (term.args === null) return this.value(term.slot);
+    const {slot} = term;
+    if (term.args === null) return this.value(slot);
     let expression = this.ofTerm.get(term);
     if (expression === undefined) {
-      const {operation, dtype} = this.nodes[term.slot];
+      const {operation, dtype} = this.nodes[slot];
       const args = term.args.map(arg => this.term(arg));
-      if (operation?.kind === 'view') expression = {kind: 'view', map: operation.map, source: args[0], fill: args[1], dtype};
+      if (operation?.kind === 'view') expression = {kind: 'view', slot, map: operation.map, source: args[0], fill: args[1], dtype};
       else if (operation?.kind === 'elementwise') expression = {kind: 'apply', fn: operation.fn, args, dtype};
-      else expression = {kind: 'formula', formula: operation?.program.formula as Formula, args, dtype};
-      this.slots.add(term.slot);
+      else if (operation?.kind === 'formula') expression = {kind: 'formula', slot, formula: operation.formula, args, dtype};
+      else throw new Error(`A ${operation?.kind} cannot be computed inside an accessor.`);
       this.ofTerm.set(term, expression);
     }
     return expression;
@@ -67,42 +57,36 @@ class GroupExpressions {
   }
 }
 
-function kernelsOf(slots: readonly number[], nodes: readonly GraphNode[]): string[] {
-  return [...new Set([...slots].sort((a, b) => a - b).map(slot => nodes[slot].kernel))];
+/** A model's layers are often alike, and equal programs that are one object are described to the binder only once. */
+const sharedOperation = memoize((program: WebGPUProgram, shapes: ProgramOperation['inputShapes']) => programOperation(program, shapes));
+
+/** The program that runs a dispatch: its anchor's own, or one made for elementwise work or for a chain of reductions. */
+export function programFor(groups: readonly WrittenGroup[], nodes: Nodes): ProgramOperation {
+  const [{group, writes}] = groups;
+  if (group.anchors.length === 0) {
+    const transposed = group.transposedShapeIn(nodes);
+    const sizes = groups.map(each => nodes[each.group.first].size);
+    return sharedOperation(transposed === null ? new ElementwiseProgram(sizes) : new TransposingSweepProgram(transposed), []);
+  }
+  const rows = group.rowsIn(nodes);
+  if (rows === null) return nodes[group.first].operation as ProgramOperation;
+  const passes = group.anchors.flatMap(({slot}) => (programIn(nodes, slot) as ReduceRowsProgram).passes);
+  const program = new ReduceRowsProgram(rows, passes, writes.some(slot => group.perElement.has(slot)));
+  return sharedOperation(program, group.anchors.flatMap(({slot}) => (nodes[slot].operation as ProgramOperation).inputShapes));
 }
 
-/** One dispatch for independent elementwise groups, or for a single one that transposes. */
-export function wireSweeps(groups: readonly WrittenGroup[], nodes: readonly GraphNode[]): WiredProgram {
-  const slots: number[] = [];
-  const sweeps = groups.map(({group, writes}) => {
-    const expressions = new GroupExpressions(group, nodes);
-    const stores = expressions.stores(writes);
-    slots.push(...writes, ...expressions.slots);
-    return stores;
-  });
-  const transposed = groups[0].group.transposedShape;
-  return {
-    program: transposed === null ? new ElementwiseProgram(groups.map(({group}) => group.size)) : new TransposingSweepProgram(transposed),
-    wiring: {inputs: [], outputDType: 'float32', stores: [], sweeps},
-    kernels: kernelsOf(slots, nodes),
-  };
-}
-
-export function wireProgram({group, writes}: WrittenGroup, nodes: readonly GraphNode[]): WiredProgram {
-  const {anchors, rows} = group;
+export function wire(groups: readonly WrittenGroup[], nodes: Nodes, {inputShapes}: ProgramOperation): Wiring {
+  const [{group, writes}] = groups;
+  const {anchors, perElement} = group;
+  if (anchors.length === 0) {
+    const sweeps = groups.map(each => new GroupExpressions(each.group, nodes).stores(each.writes));
+    return {inputs: [], outputDType: 'float32', stores: [], sweeps};
+  }
   const expressions = new GroupExpressions(group, nodes);
-  const inputs = anchors.flatMap(({slot, loads}) => {
-    const {inputShapes} = nodes[slot].operation as ProgramOperation;
-    return loads.map((load, i) => ({shape: inputShapes[i], value: expressions.term(load)}));
-  });
-  const stores = expressions.stores(writes.filter(slot => nodes[slot].size === group.size));
-  const sweep = expressions.stores(writes.filter(slot => nodes[slot].size !== group.size));
-  const program = rows === null ?
-      anchors[0].program :
-      new ReduceRowsProgram(rows, anchors.flatMap(anchor => (anchor.program as ReduceRowsProgram).passes), sweep.length > 0);
   return {
-    program,
-    wiring: {inputs, outputDType: nodes[anchors[anchors.length - 1].slot].dtype, stores, sweeps: [sweep]},
-    kernels: kernelsOf([...expressions.slots], nodes),
+    inputs: anchors.flatMap(({loads}) => loads).map((load, i) => ({shape: inputShapes[i], value: expressions.term(load)})),
+    outputDType: nodes[anchors[anchors.length - 1].slot].dtype,
+    stores: expressions.stores(writes.filter(slot => !perElement.has(slot))),
+    sweeps: [expressions.stores(writes.filter(slot => perElement.has(slot)))],
   };
 }

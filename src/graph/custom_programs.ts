@@ -82,7 +82,7 @@ export function runCustomProgram(graph: Graph, name: string, call: ProgramCall):
   // As host scalars, uniforms are no part of a plan.
   const values = [...inputs.map(input => input.value), ...words.map(word => graph.fromHost(Int32Array.of(word), 'int32'))];
   if (operation.program.atomic) values.push(initial?.value ?? zeros(graph, operation.size, dtype));
-  return operand(graph.add(operation, values, operation.size, dtype), operation.outputShape);
+  return operand(graph.add(operation, values, operation.size, dtype), operation.program.outputShape);
 }
 
 function checkedDType(name: string, dtype: Operand['dtype']): DeviceDType {

@@ -5,7 +5,7 @@ import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
 import {floatBits} from '../wgsl/uniform_block';
 import {Liveness} from './liveness';
-import type {Operation} from '../compiler/operation';
+import type {Meaning, Operation} from '../compiler/operation';
 import {PlanCache} from '../compiler/plan_cache';
 import {Snapshot} from './snapshot';
 import {allocateHostArray, type HostArray, type NumericArray, Value, type ValueDType} from './value';
@@ -23,6 +23,8 @@ const MAX_ELEMENTS = 2 ** 31 - 1;
 export class Graph extends Liveness {
   profile: DeviceProfile;
   plans: PlanCache;
+  /** Each hears of every meaning that is added, which is how tuning learns what there is to tune. */
+  readonly meaningObservers = new Set<(meaning: Meaning) => void>();
   private kernel = '';
   /** Values added since the last flush, and how many of them earlier kernels added. */
   private fresh: Value[] = [];
@@ -34,14 +36,14 @@ export class Graph extends Liveness {
   constructor(runtime: Runtime) {
     super(runtime);
     this.profile = runtime.profile;
-    this.plans = new PlanCache(this.profile);
+    this.plans = new PlanCache(runtime);
   }
 
   /** The old runtime's buffers have all failed, so values go on from their host copies or their pending work. */
   moveTo(runtime: Runtime): void {
     this.runtime = runtime;
     this.profile = runtime.profile;
-    this.plans = new PlanCache(this.profile);
+    this.plans = new PlanCache(runtime);
   }
 
   /** A value that owns `values` from now on. */
@@ -83,7 +85,8 @@ export class Graph extends Liveness {
     value.inputs = inputs;
     value.kernel = this.kernel;
     for (const input of inputs) input.users++;
-    if (operation.kind === 'program') this.freshPrograms++;
+    if (operation.kind === 'meaning' || operation.kind === 'program') this.freshPrograms++;
+    if (operation.kind === 'meaning') this.meaningObservers.forEach(observer => observer(operation));
     this.fresh.push(value);
     return value;
   }
@@ -160,7 +163,7 @@ export class Graph extends Liveness {
 
   /** Queues a plan over leaves that are not pending. The result has a buffer in each of the plan's outputs. */
   run(plan: Plan, leaves: readonly Value[], beforeAllocating?: () => void): DeviceBuffer[] {
-    const buffers = new Array<DeviceBuffer>(leaves.length);
+    const buffers = new Array<DeviceBuffer>(plan.slotBytes.length);
     for (const slot of plan.inputs) buffers[slot] = this.bufferOf(leaves[slot]);
     for (const slot of plan.inputs) buffers[slot].references++;
     const scalars = plan.scalarPatches.map(({slot}) => {
@@ -175,7 +178,7 @@ export class Graph extends Liveness {
   dispose(): void {
     if (this.endOfTask !== null) clearTimeout(this.endOfTask);
     this.fresh = [];
-    this.plans = new PlanCache(this.profile);
+    this.plans = new PlanCache(this.runtime);
     this.recipes.clear();
   }
 

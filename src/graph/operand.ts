@@ -1,9 +1,9 @@
 /** A value with the shape it is read in: what kernels take and return. Operands need no disposal. */
 import type {DataType} from '@tensorflow/tfjs-core';
-import type {WebGPUProgram} from '../programs/program';
+import {meaning} from '../compiler/operation';
+import type {AttrsOf, MeaningName} from '../compiler/select/meanings';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
-import {programOperation} from '../compiler/operation';
 import type {Value} from './value';
 
 export interface Operand {
@@ -29,9 +29,9 @@ export function deviceDType({dtype}: Operand): DeviceDType {
   return dtype;
 }
 
-/** Adds a program to the graph. Nothing runs yet. */
-export function runProgram(graph: Graph, program: WebGPUProgram, inputs: readonly Operand[], dtype: DeviceDType): Operand {
-  inputs.forEach(deviceDType);
-  const operation = programOperation(program, inputs.map(input => input.shape));
-  return operand(graph.add(operation, inputs.map(input => input.value), operation.size, dtype), operation.outputShape);
+/** Adds a node that has this meaning, and a result of this shape and dtype. Nothing runs yet. */
+export function addNode<Name extends MeaningName>(
+    graph: Graph, name: Name, attrs: AttrsOf<Name>, inputs: readonly Operand[], shape: readonly number[], dtype: DeviceDType): Operand {
+  const operation = meaning(name, attrs, inputs.map(input => ({shape: input.shape, dtype: deviceDType(input)})), {shape, dtype});
+  return operand(graph.add(operation, inputs.map(input => input.value), operation.size, dtype), shape);
 }

@@ -1,9 +1,8 @@
 /** Moves tensors between the graph and GPUBuffers that the application owns. */
-import {InterleaveProgram} from '../programs/interleave';
 import {borrow, copyIn, copyOut} from '../runtime/foreign_buffers';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
-import {type Operand, operand, runProgram} from './operand';
+import {addNode, type Operand, operand} from './operand';
 import {allocateHostArray, type Value} from './value';
 
 export function valueFromBuffer(graph: Graph, source: GPUBuffer, size: number, dtype: DeviceDType, zeroCopy: boolean): Value {
@@ -26,8 +25,8 @@ export function copyForApplication(graph: Graph, source: Operand): {copy: Operan
   graph.recorder?.refuse('it calls dataToGPU');
   if (source.dtype === 'string') throw new Error('dataToGPU does not support string tensors.');
   graph.beginKernel('dataToGPU', false);
-  const {value, shape} = source.imag === null ? source : runProgram(
-      graph, new InterleaveProgram(source.shape), [source.value, source.imag].map(part => operand(part, source.shape)), 'float32');
+  const {value, shape} = source.imag === null ? source : addNode(
+      graph, 'interleave', null, [source.value, source.imag].map(part => operand(part, source.shape)), [...source.shape, 2], 'float32');
   graph.assertFits(value.size);
   graph.hold(value);
   try {

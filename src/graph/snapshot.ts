@@ -1,28 +1,8 @@
 /** Lists the pending work behind some targets in a form that depends only on its structure. */
+import {range} from '../arithmetic';
+import {Keep, type NodeList, type PlanNode} from '../compiler/node';
 import type {DeviceDType} from '../wgsl/syntax';
-import type {Operation} from '../compiler/operation';
 import type {Value} from './value';
-
-/** What becomes of a computed value after the flush. */
-export const enum Keep {
-  No,
-  /** It is still wanted, but is cheap to compute again: keep it only if it is written anyway. */
-  IfWritten,
-  Yes,
-}
-
-/** The planner's view of a value. Its index in the list is its slot; leaves have no operation. */
-export interface GraphNode {
-  readonly operation: Operation|null;
-  readonly inputs: readonly number[];
-  readonly size: number;
-  readonly dtype: DeviceDType;
-  readonly isHostScalar: boolean;
-  /** Its buffer is one that the application can destroy. */
-  readonly isForeign: boolean;
-  readonly keep: Keep;
-  readonly kernel: string;
-}
 
 const DTYPE_CODES = {float32: 0, int32: 1, bool: 2, string: 3};
 
@@ -72,8 +52,8 @@ export class Snapshot {
   }
 
   /** Valid until the next snapshot is taken. */
-  describe(): GraphNode[] {
-    return this.values.map((value, slot) => ({
+  describe(): NodeList {
+    const nodes = this.values.map((value, slot): PlanNode => ({
       operation: value.operation,
       inputs: value.inputs.map(input => input.slot),
       size: value.size,
@@ -82,7 +62,9 @@ export class Snapshot {
       isForeign: value.buffer?.isForeign === true,
       keep: this.keep[slot] ?? Keep.No,
       kernel: value.kernel,
+      isInLoad: false,
     }));
+    return {nodes, order: range(this.pendingCount)};
   }
 
   // Inside tidy every intermediate looks alive. One may stay a recipe if that pins nothing dead.
@@ -95,7 +77,7 @@ export class Snapshot {
       const value = values[slot];
       const kind = value.operation?.kind;
       const wanted = !onlyTargets && (value.holders > 0 || value.users > usersWithin[slot]);
-      const canRecompute = (wanted ? kind !== 'program' : kind === 'view') && value.inputs.every(isAvailable);
+      const canRecompute = (kind === 'view' || (wanted && kind === 'elementwise')) && value.inputs.every(isAvailable);
       available.push(wanted || canRecompute);
       keep.push(!wanted ? Keep.No : canRecompute ? Keep.IfWritten : Keep.Yes);
     }

@@ -7,17 +7,17 @@ import {
 import {product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
-import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../programs/gemm/convolution';
-import {MatMulProblem} from '../programs/gemm/mat_mul';
-import {outputShapeOf, type SlidingWindow} from '../programs/window';
+import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window';
 import {kernel, STARTS_DISPATCH} from './kernel';
 import {addBiasAndActivate} from './ops/activation';
-import {gemm} from './ops/gemm';
+import {addProduct} from './ops/gemm';
 import {assertGradientShape, fittedTo} from './ops/pools';
 import {reshape, slice} from './ops/views';
 import {fromChannelsLast, isChannelsFirst, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from './ops/windows';
 
 type Shape = readonly number[];
+
+const ROW_MAJOR = {a: {along: 'depth', isShared: true}, b: {along: 'outer', isShared: true}} as const;
 
 function windowOf2D(input: Shape, filter: Shape, attrs: Omit<Conv2DAttrs, 'dilations'>,
     dilations: Conv2DAttrs['dilations']): SlidingWindow {
@@ -43,17 +43,20 @@ function convolveGroups(graph: Graph, x: Operand, filter: Operand, window: Slidi
       `A filter of shape [${filter.shape.join()}] does not suit an input with ${inChannels} channels.`);
   // Mixed precision learns from the last axes how many elements are adjacent.
   const runsOf = (whole: Operand, length: number): Operand => reshape(whole, [whole.value.size / length, length]);
-  return gemm(graph, new GroupedConvProblem(window, groups), runsOf(x, groupChannels), runsOf(filter, outChannels / groups));
+  const [a, b] = [runsOf(x, groupChannels), runsOf(filter, outChannels / groups)];
+  return addProduct(graph, {name: 'conv', attrs: {window, groups}}, a, b, outputShapeOf(window));
 }
 
 function convolve(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow): Operand {
   const groupChannels = filter.shape[filter.shape.length - 2];
   if (groupChannels !== window.inChannels) return convolveGroups(graph, x, filter, window, groupChannels);
-  if (!isPointwise(window)) return gemm(graph, new ConvProblem(window), x, filter);
-  const problem = new MatMulProblem(
-      1, window.batch * product(window.input), window.outChannels, window.inChannels, {along: 'depth', isShared: true},
-      {along: 'outer', isShared: true});
-  return reshape(gemm(graph, problem, x, filter), outputShapeOf(window));
+  if (!isPointwise(window)) return addProduct(graph, {name: 'conv', attrs: {window, groups: 1}}, x, filter, outputShapeOf(window));
+  const attrs = {batches: 1, rows: window.batch * product(window.input), columns: window.outChannels, depth: window.inChannels, ...ROW_MAJOR};
+  return addProduct(graph, {name: 'matMul', attrs}, x, filter, outputShapeOf(window));
+}
+
+function filterGradient(graph: Graph, x: Operand, dy: Operand, window: SlidingWindow): Operand {
+  return addProduct(graph, {name: 'convFilterGradient', attrs: window}, x, dy, [...window.filter, window.inChannels, window.outChannels]);
 }
 
 function conv2d(graph: Graph, x: Operand, filter: Operand, attrs: Conv2DAttrs): Operand {
@@ -72,7 +75,7 @@ export const CONVOLUTION_KERNELS = [
   kernel<Conv2DBackpropFilterAttrs>(Conv2DBackpropFilter, ({x, dy}, attrs, graph) => {
     const gradient = toChannelsLast(graph, dy, attrs.dataFormat);
     const window = fittedTo(Conv2DBackpropFilter, gradient, windowOf2D(x.shape, attrs.filterShape, attrs, 1));
-    return gemm(graph, new ConvFilterGradientProblem(window), toChannelsLast(graph, x, attrs.dataFormat), gradient);
+    return filterGradient(graph, toChannelsLast(graph, x, attrs.dataFormat), gradient, window);
   }, STARTS_DISPATCH),
   kernel<Conv2DBackpropInputAttrs>(Conv2DBackpropInput, ({dy, filter}, attrs, graph) => {
     const gradient = toChannelsLast(graph, dy, attrs.dataFormat);
@@ -86,7 +89,7 @@ export const CONVOLUTION_KERNELS = [
   kernel<Conv3DBackpropFilterV2Attrs>(Conv3DBackpropFilterV2, ({x, dy}, attrs, graph) => {
     const window = windowOf3D(x.shape, attrs.filterShape, attrs, 1);
     assertGradientShape(Conv3DBackpropFilterV2, dy, window);
-    return gemm(graph, new ConvFilterGradientProblem(window), x, dy);
+    return filterGradient(graph, x, dy, window);
   }, STARTS_DISPATCH),
   kernel<Conv3DBackpropInputV2Attrs>(Conv3DBackpropInputV2, ({dy, filter}, attrs, graph) =>
       inputGradient(graph, dy, filter, windowOf3D(attrs.inputShape, filter.shape, attrs, 1)), STARTS_DISPATCH),
@@ -101,5 +104,6 @@ function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: Slidi
   if (expected.some((size, axis) => size > dy.shape[axis])) {
     throw new Error(`This transposed convolution needs an input of shape [${expected.join()}], channels last, not [${dy.shape.join()}].`);
   }
-  return gemm(graph, new ConvInputGradientProblem(window), slice(graph, dy, expected.map(() => 0), expected), filter);
+  const used = slice(graph, dy, expected.map(() => 0), expected);
+  return addProduct(graph, {name: 'convInputGradient', attrs: window}, used, filter, inputShapeOf(window));
 }

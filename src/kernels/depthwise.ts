@@ -6,7 +6,7 @@ import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
 import {kernel, STARTS_DISPATCH} from './kernel';
 import {addBiasAndActivate} from './ops/activation';
-import {depthwise} from './ops/depthwise';
+import {depthwise} from './ops/gemm';
 import {fromChannelsLast, type Shape4, toChannelsLast, window2D} from './ops/windows';
 
 function depthwise2d(graph: Graph, x: Operand, filter: Operand, attrs: DepthwiseConv2dNativeAttrs): Operand {

@@ -4,14 +4,11 @@ import {
   type DepthwiseConv2dNativeBackpropInputAttrs,
 } from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
-import {type Operand, runProgram} from '../graph/operand';
-import {DepthwiseInputGradientProgram} from '../programs/depthwise_input_gradient';
-import {DepthwiseFilterGradientProgram} from '../programs/filter_gradient';
+import {addNode, type Operand} from '../graph/operand';
 import {inputShapeOf, type SlidingWindow} from '../programs/window';
 import {kernel, STARTS_DISPATCH} from './kernel';
-import {depthwise} from './ops/depthwise';
 import {cast} from './ops/elementwise';
-import {filterGradient} from './ops/filter_gradient';
+import {depthwise, filterGradient} from './ops/gemm';
 import {assertGradientShape} from './ops/pools';
 import {fill, slice} from './ops/views';
 import {type Shape4, window2D} from './ops/windows';
@@ -26,7 +23,7 @@ function windowOf(input: readonly number[], filter: readonly number[], geometry:
 function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: SlidingWindow): Operand {
   if (dy.value.size === 0 || filter.value.size === 0) return fill(graph, inputShapeOf(window), 0, 'float32');
   if (window.inChannels !== window.outChannels || window.strides.some(stride => stride > 1)) {
-    return runProgram(graph, new DepthwiseInputGradientProgram(window), [dy, filter], 'float32');
+    return addNode(graph, 'depthwiseInputGradient', window, [dy, filter], inputShapeOf(window), 'float32');
   }
   // This is the convolution of dy with the filter turned round, and the forward program shares loads between pixels.
   const turned = slice(graph, filter, [window.filter[0] - 1, window.filter[1] - 1, 0, 0], filter.shape, [-1, -1, 1, 1]);
@@ -44,6 +41,6 @@ export const DEPTHWISE_GRADIENTS_KERNELS = [
   kernel<DepthwiseConv2dNativeBackpropFilterAttrs>(DepthwiseConv2dNativeBackpropFilter, ({x, dy}, attrs, graph) => {
     const window = windowOf(x.shape, attrs.filterShape, attrs);
     assertGradientShape(DepthwiseConv2dNativeBackpropFilter, dy, window);
-    return filterGradient(graph, DepthwiseFilterGradientProgram, [dy, x], window, attrs.filterShape);
+    return filterGradient(graph, 'depthwiseFilterGradient', [dy, x], window, attrs.filterShape);
   }, STARTS_DISPATCH),
 ];

@@ -2,15 +2,12 @@
 import {
   backend_util, Dilation2D, type Dilation2DAttrs, Dilation2DBackpropFilter, Dilation2DBackpropInput,
 } from '@tensorflow/tfjs-core';
-import {deviceDType, type Operand, runProgram} from '../graph/operand';
-import {DilationFilterGradientProgram} from '../programs/filter_gradient';
-import {PoolProgram} from '../programs/pool';
-import type {SlidingWindow} from '../programs/window';
+import {addNode, deviceDType, type Operand} from '../graph/operand';
+import {outputShapeOf, type SlidingWindow} from '../programs/window';
 import type {WindowSearch} from '../programs/window_search';
 import {kernel} from './kernel';
 import {cast} from './ops/elementwise';
-import {filterGradient} from './ops/filter_gradient';
-import {productDType} from './ops/gemm';
+import {filterGradient, productDType} from './ops/gemm';
 import {assertGradientShape, maximumGradient, winningTaps} from './ops/pools';
 import {type Shape4, window2D} from './ops/windows';
 
@@ -25,9 +22,9 @@ function searchOf(x: Operand, filter: Operand): WindowSearch {
 
 export const DILATION_KERNELS = [
   kernel<Dilation2DAttrs>(Dilation2D, ({x, filter}, attrs, graph) => {
-    const dtype = productDType(x, filter);
-    const program = new PoolProgram(windowOf(x, filter, attrs), 'dilation', dtype);
-    return cast(graph, runProgram(graph, program, [x, filter], dtype), deviceDType(x));
+    const window = windowOf(x, filter, attrs);
+    const dilated = addNode(graph, 'pool', {window, kind: 'dilation'}, [x, filter], outputShapeOf(window), productDType(x, filter));
+    return cast(graph, dilated, deviceDType(x));
   }),
   kernel<Dilation2DAttrs>(Dilation2DBackpropInput, ({x, filter, dy}, attrs, graph) => {
     const window = windowOf(x, filter, attrs);
@@ -38,6 +35,6 @@ export const DILATION_KERNELS = [
     const window = windowOf(x, filter, attrs);
     assertGradientShape(Dilation2DBackpropFilter, dy, window);
     const winners = winningTaps(graph, [x, filter], window, searchOf(x, filter));
-    return cast(graph, filterGradient(graph, DilationFilterGradientProgram, [dy, winners], window, filter.shape), deviceDType(filter));
+    return cast(graph, filterGradient(graph, 'dilationFilterGradient', [dy, winners], window, filter.shape), deviceDType(filter));
   }),
 ];

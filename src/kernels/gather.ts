@@ -4,9 +4,7 @@ import {
   backend_util, GatherNd, GatherV2, type GatherV2Attrs, SearchSorted, type SearchSortedAttrs, type Tensor, util,
 } from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
-import {deviceDType, type Operand, runProgram} from '../graph/operand';
-import {SearchSortedProgram} from '../programs/search_sorted';
-import {scalarType} from '../wgsl/syntax';
+import {addNode, type Operand} from '../graph/operand';
 import {kernel} from './kernel';
 import {assertTuplesInRange, findBadTuple, gather} from './ops/gather';
 import {belongsOnHost, runOnHost} from './ops/host';
@@ -39,8 +37,6 @@ export const GATHER_KERNELS = [
   }),
   kernel<SearchSortedAttrs>(SearchSorted, ({sortedSequence, values}, {side}, graph) => {
     if (sortedSequence.value.size === 0) return fill(graph, values.shape, 0, 'int32');
-    const [sequenceType, valueType] = [sortedSequence, values].map(each => scalarType(deviceDType(each)));
-    const program = new SearchSortedProgram(values.shape, sortedSequence.shape[1], side, sequenceType, valueType);
-    return runProgram(graph, program, [sortedSequence, values], 'int32');
+    return addNode(graph, 'searchSorted', side, [sortedSequence, values], values.shape, 'int32');
   }),
 ];

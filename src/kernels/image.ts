@@ -5,12 +5,10 @@ import {
 } from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../arithmetic';
 import type {Graph} from '../graph/graph';
-import {deviceDType, type Operand, operand, runProgram} from '../graph/operand';
-import {CropAndResizeProgram} from '../programs/crop_and_resize';
-import {ResizeGradientProgram, ResizeProgram} from '../programs/resize';
+import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
 import {type Interpolation, MOST_SIZE_PRODUCT, type Resize} from '../programs/resize_axes';
-import {RotateProgram, rotationLines} from '../programs/rotate';
-import {isFillMode, TransformProgram} from '../programs/transform';
+import {rotationLines} from '../programs/rotate';
+import {isFillMode} from '../programs/transform';
 import {type Kernel, kernel} from './kernel';
 import {cast} from './ops/elementwise';
 import {fill, scalar} from './ops/views';
@@ -39,17 +37,18 @@ function resizeOf(name: string, interpolation: Interpolation, images: Operand, t
 function resizeKernel(name: string, interpolation: Interpolation): Kernel {
   return kernel<ResizeBilinearAttrs>(name, ({images}, attrs, graph) => {
     const [batch, , , channels] = images.shape;
-    assertCanSample(name, images, [batch, ...attrs.size, channels]);
+    const shape = [batch, ...attrs.size, channels];
+    assertCanSample(name, images, shape);
     const dtype = interpolation === 'bilinear' ? 'float32' : deviceDType(images);
     if (sameNumbers(sizeOf(images), attrs.size)) return cast(graph, images, dtype);
-    return runProgram(graph, new ResizeProgram(batch, channels, resizeOf(name, interpolation, images, attrs.size, attrs)), [images], dtype);
+    return addNode(graph, 'resize', resizeOf(name, interpolation, images, attrs.size, attrs), [images], shape, dtype);
   });
 }
 
 function resizeGradient(graph: Graph, dy: Operand, resize: Resize): Operand {
   const {from, to} = resize;
   const pass = (gradient: Operand, part: Resize): Operand =>
-      runProgram(graph, new ResizeGradientProgram(dy.shape[0], dy.shape[3], part), [gradient], 'float32');
+      addNode(graph, 'resizeGradient', part, [gradient], [dy.shape[0], ...part.from, dy.shape[3]], 'float32');
   if (to.some((size, i) => size <= from[i]) || product(to) <= product(from) * MOST_GROWTH_IN_ONE_PASS) return pass(dy, resize);
   const between = [from[0], to[1]];
   return pass(pass(dy, {...resize, from: between}), {...resize, to: between});
@@ -81,14 +80,14 @@ export const IMAGE_KERNELS = [
     const shape = [boxes.shape[0], ...cropSize, image.shape[3]];
     assertCanSample(CropAndResize, image, shape);
     if (image.shape[0] === 0) return fill(graph, shape, 0, 'float32');
-    return runProgram(graph, new CropAndResizeProgram(shape, method), [image, boxes, boxInd, scalar(graph, extrapolationValue)], 'float32');
+    return addNode(graph, 'cropAndResize', method, [image, boxes, boxInd, scalar(graph, extrapolationValue)], shape, 'float32');
   }),
   kernel<RotateWithOffsetAttrs>(RotateWithOffset, ({image}, {radians, fillValue, center}, graph) => {
     const [, height, width, channels] = image.shape;
     // As an input, a new angle needs no new plan.
     const lines = rotationLines(radians, ...backend_util.getImageCenter(center, height, width));
     const inputs = [image, operand(graph.fromHost(lines, 'int32'), [lines.length]), fillOfChannels(graph, fillValue, channels)];
-    return runProgram(graph, new RotateProgram(image.shape), inputs, deviceDType(image));
+    return addNode(graph, 'rotate', null, inputs, image.shape, deviceDType(image));
   }),
   kernel<TransformAttrs>(Transform, ({image, transforms}, {interpolation, fillMode, fillValue, outputShape}, graph) => {
     util.assert(['nearest', 'bilinear'].includes(interpolation), () =>
@@ -98,7 +97,6 @@ export const IMAGE_KERNELS = [
     util.assertNonNegativeIntegerDimensions(shape);
     const dtype = deviceDType(image);
     if (image.value.size === 0) return fill(graph, shape, fillValue, dtype);
-    const program = new TransformProgram(shape, interpolation, fillMode);
-    return runProgram(graph, program, [image, transforms, scalar(graph, fillValue, dtype)], dtype);
+    return addNode(graph, 'transform', {interpolation, fillMode}, [image, transforms, scalar(graph, fillValue, dtype)], shape, dtype);
   }),
 ];

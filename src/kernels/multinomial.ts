@@ -1,11 +1,9 @@
 /** Random draws from categorical distributions. */
 import {Multinomial, type MultinomialAttrs, util} from '@tensorflow/tfjs-core';
-import {runProgram} from '../graph/operand';
-import {MultinomialProgram} from '../programs/multinomial';
+import {addNode} from '../graph/operand';
 import {kernel, STARTS_DISPATCH} from './kernel';
 import {apply, cast} from './ops/elementwise';
-import {reduce} from './ops/reduce';
-import {scan} from './ops/scan';
+import {reduce, scan} from './ops/reduce';
 import {scalar} from './ops/views';
 
 /** Shared among a row's classes. Integers add up exactly, so a class with no weight is never drawn. */
@@ -25,6 +23,6 @@ export const MULTINOMIAL_KERNELS = [
     const shares = apply(graph, 'RealDiv', weights, reduce(graph, weights, 'sum', [1], true));
     const tickets = cast(graph, apply(graph, 'Round', apply(graph, 'Multiply', shares, scalar(graph, TICKETS))), 'int32');
     const inputs = [scan(graph, tickets, 'sum', 1), scalar(graph, seedWord(seed), 'int32')];
-    return runProgram(graph, new MultinomialProgram(x.shape[0], numSamples), inputs, 'int32');
+    return addNode(graph, 'multinomial', null, inputs, [x.shape[0], numSamples], 'int32');
   }, STARTS_DISPATCH),
 ];

@@ -1,8 +1,7 @@
 /** Batch normalization and local response normalization. */
 import {FusedBatchNorm, type FusedBatchNormAttrs, LRN, type LRNAttrs, LRNGrad, util} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
-import {deviceDType, type Operand, runProgram} from '../graph/operand';
-import {ChannelWindowSumProgram} from '../programs/channel_window_sum';
+import {addNode, deviceDType, type Operand} from '../graph/operand';
 import {kernel, STARTS_DISPATCH} from './kernel';
 import {apply, cast} from './ops/elementwise';
 import {reshape, scalar} from './ops/views';
@@ -10,7 +9,7 @@ import {reshape, scalar} from './ops/views';
 /** What local response normalization raises to the power of -beta. */
 function localNorm(graph: Graph, x: Operand, {depthRadius, bias, alpha}: LRNAttrs): Operand {
   util.assert(depthRadius >= 0, () => `Error in localResponseNormalization: depthRadius must not be negative, but is ${depthRadius}.`);
-  const squares = runProgram(graph, new ChannelWindowSumProgram(x.shape, depthRadius, 'squares'), [x], 'float32');
+  const squares = addNode(graph, 'channelWindowSum', {radius: depthRadius, terms: 'squares'}, [x], x.shape, 'float32');
   return apply(graph, 'Add', apply(graph, 'Multiply', squares, scalar(graph, alpha)), scalar(graph, bias));
 }
 
@@ -33,7 +32,7 @@ export const NORMALIZATION_KERNELS = [
     const times = (a: Operand, b: Operand): Operand => apply(graph, 'Multiply', a, b);
     const norm = localNorm(graph, x, attrs);
     const shares = apply(graph, 'RealDiv', times(dy, y), norm);
-    const throughNorms = runProgram(graph, new ChannelWindowSumProgram(x.shape, depthRadius, 'values'), [shares], 'float32');
+    const throughNorms = addNode(graph, 'channelWindowSum', {radius: depthRadius, terms: 'values'}, [shares], x.shape, 'float32');
     const direct = times(dy, apply(graph, 'Pow', norm, scalar(graph, -beta)));
     return cast(graph, apply(graph, 'Sub', direct, times(times(throughNorms, x), scalar(graph, 2 * alpha * beta))), deviceDType(x));
   }, STARTS_DISPATCH),

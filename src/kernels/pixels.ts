@@ -1,7 +1,6 @@
 /** Images into tensors, and tensors onto canvases. */
 import {Draw, type DrawAttrs, FromPixels, type FromPixelsAttrs, util} from '@tensorflow/tfjs-core';
-import {runProgram} from '../graph/operand';
-import {PackPixelsProgram, UnpackPixelsProgram} from '../programs/pixels';
+import {addNode} from '../graph/operand';
 import {drawImage, pitchOf} from '../runtime/image_transfer';
 import {kernel} from './kernel';
 import {packedPixels, type PixelSource, sizeOfSource} from './ops/pixel_sources';
@@ -17,7 +16,7 @@ export const PIXELS_KERNELS = [
     if (numChannels === 0) return fill(graph, shape, 0, 'int32');
     graph.assertFits(util.sizeFromShape(shape));
     const words = packedPixels(graph, source, size);
-    return runProgram(graph, new UnpackPixelsProgram(size.height, size.width, numChannels, words.shape[1]), [words], 'int32');
+    return addNode(graph, 'unpackPixels', null, [words], shape, 'int32');
   }),
   kernel<DrawAttrs>(Draw, ({image}, {canvas, options}, graph) => {
     graph.recorder?.refuse('it calls draw; return the image and draw it outside');
@@ -25,12 +24,12 @@ export const PIXELS_KERNELS = [
     // Core's specs pass the backend's name.
     util.assert(contextType === '2d' || contextType.startsWith('webgpu'), () =>
         `Context type ${contextType} is not supported by this backend. Use 'webgpu' or '2d'.`);
-    const [height, width, channels = 1] = image.shape;
+    const [height, width] = image.shape;
     util.assert(image.value.size > 0, () => `Cannot draw an empty image, of shape [${image.shape.join()}].`);
     // As on the cpu backend, an alpha of 0 counts as none given.
     const alpha = options?.imageOptions?.alpha || 1;
-    const program = new PackPixelsProgram(height, width, channels, pitchOf(width), image.dtype === 'float32' ? 1 : 255, alpha);
-    const {value} = runProgram(graph, program, [image], 'int32');
+    const attrs = {fullScale: image.dtype === 'float32' ? 1 : 255, alpha};
+    const {value} = addNode(graph, 'packPixels', attrs, [image], [height, pitchOf(width)], 'int32');
     graph.hold(value);
     try {
       graph.computeFrontier([value]);

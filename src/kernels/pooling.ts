@@ -3,8 +3,8 @@ import {
   AvgPool, AvgPool3D, type AvgPool3DAttrs, type AvgPoolAttrs, backend_util, MaxPool, MaxPool3D, MaxPoolWithArgmax,
   type MaxPoolWithArgmaxAttrs, util,
 } from '@tensorflow/tfjs-core';
-import {deviceDType, runProgram} from '../graph/operand';
-import {WinnerProgram} from '../programs/window_search';
+import {addNode, deviceDType} from '../graph/operand';
+import {outputShapeOf} from '../programs/window';
 import {type Kernel, kernel} from './kernel';
 import {pool} from './ops/pools';
 import {fromChannelsLast, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from './ops/windows';
@@ -35,7 +35,7 @@ export const POOLING_KERNELS = [
     util.assert(x.shape.length === 4, () => `Error in maxPoolWithArgmax: input must be rank 4 but got rank ${x.shape.length}.`);
     const window = window2D(backend_util.computePool2DInfo(x.shape as Shape4, filterSize, strides, 1, pad));
     const label = includeBatchInIndex ? 'indexInBatch' : 'indexInImage';
-    const program = new WinnerProgram(window, {kind: 'max', dtype: deviceDType(x), ties: 'first'}, label);
-    return [pool(graph, x, window, 'max'), runProgram(graph, program, [x], 'int32')];
+    const search = {kind: 'max', dtype: deviceDType(x), ties: 'first'} as const;
+    return [pool(graph, x, window, 'max'), addNode(graph, 'windowWinners', {window, search, label}, [x], outputShapeOf(window), 'int32')];
   }),
 ];

@@ -2,9 +2,8 @@
 import {
   AvgPool3DGrad, type AvgPool3DGradAttrs, AvgPoolGrad, backend_util, MaxPool3DGrad, MaxPoolGrad, type MaxPoolGradAttrs,
 } from '@tensorflow/tfjs-core';
-import {deviceDType, type Operand, runProgram} from '../graph/operand';
-import {AveragePoolGradientProgram} from '../programs/pool_gradient';
-import type {SlidingWindow} from '../programs/window';
+import {addNode, deviceDType, type Operand} from '../graph/operand';
+import {inputShapeOf, type SlidingWindow} from '../programs/window';
 import type {WindowSearch} from '../programs/window_search';
 import {type Kernel, kernel} from './kernel';
 import {fittedTo, maximumGradient} from './ops/pools';
@@ -28,7 +27,7 @@ function averageGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>
   return kernel<Attrs>(name, ({dy, input}, attrs, graph) => {
     const window = fittedTo(name, dy, windowOf(input, attrs));
     if (dy.value.size === 0) return fill(graph, input.shape, 0, 'float32');
-    return runProgram(graph, new AveragePoolGradientProgram(window), [dy], 'float32');
+    return addNode(graph, 'averagePoolGradient', window, [dy], inputShapeOf(window), 'float32');
   });
 }
 

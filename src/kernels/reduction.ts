@@ -6,8 +6,7 @@ import {deviceDType, type Operand} from '../graph/operand';
 import {argReducer} from '../programs/arg_min_max';
 import type {ReductionName} from '../programs/reducers';
 import {type Kernel, kernel} from './kernel';
-import {apply} from './ops/elementwise';
-import {reduce} from './ops/reduce';
+import {reduce, softmax} from './ops/reduce';
 
 function axesOf(x: Operand, axis: number|number[]): number[] {
   return util.parseAxisParam(axis, x.shape as number[]);
@@ -31,9 +30,5 @@ export const REDUCTION_KERNELS = [
   kernel<MaxAttrs>(Max, ({x}, {reductionIndices, keepDims}, graph) => reduce(graph, x, 'max', axesOf(x, reductionIndices), keepDims)),
   argKernel(ArgMax, 'max'),
   argKernel(ArgMin, 'min'),
-  kernel<SoftmaxAttrs>(Softmax, ({logits}, {dim}, graph) => {
-    const axes = axesOf(logits, dim);
-    const weights = apply(graph, 'Exp', apply(graph, 'BelowMaximum', logits, reduce(graph, logits, 'max', axes, true)));
-    return apply(graph, 'RealDiv', weights, reduce(graph, weights, 'sum', axes, true));
-  }),
+  kernel<SoftmaxAttrs>(Softmax, ({logits}, {dim}, graph) => softmax(graph, logits, axesOf(logits, dim)[0] ?? 0)),
 ];

@@ -1,7 +1,7 @@
 /** Cumulative sums and products. */
 import {Cumprod, Cumsum, type CumsumAttrs, util} from '@tensorflow/tfjs-core';
 import {type Kernel, kernel} from './kernel';
-import {scan} from './ops/scan';
+import {scan} from './ops/reduce';
 
 function scanKernel(name: string, operator: 'sum'|'product'): Kernel {
   return kernel<CumsumAttrs>(name, ({x}, {axis, exclusive, reverse}, graph) => {

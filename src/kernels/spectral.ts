@@ -2,8 +2,7 @@
 import {FFT, IFFT} from '@tensorflow/tfjs-core';
 import {ceilPowerOfTwo, floorPowerOfTwo, product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
-import {type Operand, runProgram} from '../graph/operand';
-import {ChirpProgram, FftPassProgram} from '../programs/fft';
+import {addNode, type Operand} from '../graph/operand';
 import {type Kernel, kernel, STARTS_DISPATCH} from './kernel';
 import {complex, imagPart, multiplyComplex, realPart} from './ops/complex';
 import {apply} from './ops/elementwise';
@@ -43,8 +42,8 @@ function forward(graph: Graph, x: Operand, scale = 1): Operand {
   const passes = planPasses(length, graph.profile.maxWorkgroupBytes);
   if (passes === null) return bluestein(graph, x, scale);
   return passes.reduce((points, factors, i) => {
-    const program = new FftPassProgram(rows, length, product(passes.slice(0, i).flat()), factors, i === 0 ? scale : 1);
-    return unpack(graph, runProgram(graph, program, [realPart(points), imagPart(graph, points)], 'float32'));
+    const pass = {rows, length, done: product(passes.slice(0, i).flat()), factors, scale: i === 0 ? scale : 1};
+    return unpack(graph, addNode(graph, 'fftPass', pass, [realPart(points), imagPart(graph, points)], [2, rows, length], 'float32'));
   }, x);
 }
 
@@ -58,7 +57,7 @@ function inverse(graph: Graph, x: Operand): Operand {
 function bluestein(graph: Graph, x: Operand, scale: number): Operand {
   const [, length] = x.shape;
   const padded = ceilPowerOfTwo(2 * length - 1);
-  const wrapped = unpack(graph, runProgram(graph, new ChirpProgram(length, padded), [], 'float32'));
+  const wrapped = unpack(graph, addNode(graph, 'chirp', length, [], [2, 1, padded], 'float32'));
   const chirp = sliceAxis(graph, wrapped, 1, 0, length);
   const filter = forward(graph, complex(graph, realPart(wrapped), apply(graph, 'Neg', imagPart(graph, wrapped))), scale);
   const signal = forward(graph, pad(graph, multiplyComplex(graph, x, chirp), [[0, 0], [0, padded - length]]));

@@ -26,7 +26,7 @@ export function literal(value: number, type: ScalarType): string {
   return Number.isNaN(rounded) ? 'nan()' : rounded < 0 ? 'negativeInfinity()' : 'infinity()';
 }
 
-function resultSize({identity, finish}: CustomReduction): number {
+export function resultSize({identity, finish}: CustomReduction): number {
   return expressionSize(finish, new Map([['a', identity.length]]));
 }
 

@@ -1,14 +1,11 @@
 /** Depthwise convolution. A thread takes four channels of a small block of pixels, and loads each input once. */
 import {ceilDiv, product, range} from '../arithmetic';
-import type {Formula} from '../wgsl/expression';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../wgsl/syntax';
 import {int, type Uniforms} from '../wgsl/uniform_block';
-import {DepthwiseFormula} from './depthwise_formula';
 import {ELEMENT_WORK, FusingProgram, type Triple} from './program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 const MOST_UNROLLED_TAPS = 49;
-const MOST_FORMULA_TAPS = 9;
 
 export class DepthwiseProgram extends FusingProgram {
   /** `block` is the output rows and columns of one thread. */
@@ -35,11 +32,6 @@ export class DepthwiseProgram extends FusingProgram {
 
   get work(): number {
     return product(this.outputShape) * product(this.window.filter) * ELEMENT_WORK;
-  }
-
-  get formula(): Formula|null {
-    const {filter} = this.window;
-    return this.width === 4 && filter[0] * filter[1] <= MOST_FORMULA_TAPS ? new DepthwiseFormula(this.window) : null;
   }
 
   private get multiplier(): number {

@@ -1,18 +1,26 @@
 /** A depthwise convolution at one index, for the load of the 1x1 convolution that follows it. */
 import type {Formula} from '../wgsl/expression';
 import {type ScalarType, unroll, vectorType, type Width} from '../wgsl/syntax';
-import {int, type UniformBlock} from '../wgsl/uniform_block';
-import type {SlidingWindow} from './window';
+import type {Uniforms} from '../wgsl/uniform_block';
+import {type SlidingWindow, windowUniforms} from './window';
+
+const MOST_TAPS = 9;
 
 export class DepthwiseFormula implements Formula {
-  /** The channel multiplier must be 1. */
   constructor(private readonly window: SlidingWindow) {}
 
-  getBody(scalar: ScalarType, width: Width, load: (input: number, index: string) => string, block: UniformBlock): string {
-    const {input, output, filter, strides, dilations, pads, inChannels} = this.window;
+  static suits({filter, inChannels, outChannels}: SlidingWindow): boolean {
+    return inChannels === outChannels && inChannels % 4 === 0 && filter[0] * filter[1] <= MOST_TAPS;
+  }
+
+  getUniforms(): Uniforms {
+    return windowUniforms(this.window);
+  }
+
+  getBody(scalar: ScalarType, width: Width, load: (input: number, index: string) => string, field: (name: string) => string): string {
+    const {filter} = this.window;
     const type = vectorType(scalar, width);
-    const [inSize, outSize, stride, dilation, pad] = [input, output, strides, dilations, pads].map(pair => block.add(int(...pair)));
-    const channels = block.add(int(inChannels));
+    const [inSize, outSize, stride, dilation, pad, channels] = ['inSize', 'outSize', 'strides', 'dilations', 'pads', 'inChannels'].map(field);
     const tap = (i: number): string => `{
     let point = corner + vec2(${Math.floor(i / filter[1])}, ${i % filter[1]}) * ${dilation};
     let inside = all(vec2<u32>(point) < vec2<u32>(${inSize}));

@@ -1,7 +1,6 @@
 /** The contract between a program and the backend. docs/custom-programs.md lists the accessors that its WGSL may call. */
 import {ceilDiv, product} from '../arithmetic';
 import {type DispatchLayout, flatDispatchLayout} from '../wgsl/coordinates';
-import type {Formula} from '../wgsl/expression';
 import type {Width} from '../wgsl/syntax';
 import type {PatchedField, Uniforms} from '../wgsl/uniform_block';
 
@@ -47,8 +46,6 @@ export interface WebGPUProgram {
    * `atomicOutput: array<atomic<i32>>`.
    */
   readonly atomic?: boolean;
-  /** Set where the program is cheap enough to be computed inside the load of one that has `formulaReads`. */
-  readonly formula?: Formula|null;
   /** How often it loads each element of its first input, if a formula may be computed there. */
   readonly formulaReads?: number|null;
   /** It may not compile, so work that needs its result shares no dispatch with work that does not. */

@@ -15,6 +15,8 @@ export interface RowLayout {
   /** Threads that share a chunk: a power of two. With 1, a thread reduces it alone and needs no shared memory. */
   readonly lanes: number;
   readonly subgroups: SubgroupSizes|null;
+  /** The length changes from call to call, so the shader must not depend on it. */
+  readonly isRagged?: boolean;
 }
 
 /** Loads in flight for each thread of a long row. */
@@ -62,7 +64,7 @@ export class ReduceRowsProgram extends StreamingProgram {
   }
 
   private get width(): Width {
-    return readsScalars(this.passes[0]) ? widthFor(this.layout.length) : 1;
+    return readsScalars(this.passes[0]) && !this.layout.isRagged ? widthFor(this.layout.length) : 1;
   }
 
   private get chunkLength(): number {
@@ -71,7 +73,7 @@ export class ReduceRowsProgram extends StreamingProgram {
   }
 
   private get unrolled(): number {
-    return this.chunkLength >= this.layout.lanes * this.width * UNROLL ? UNROLL : 1;
+    return this.layout.isRagged || this.chunkLength >= this.layout.lanes * this.width * UNROLL ? UNROLL : 1;
   }
 
   getUniforms(): Uniforms {

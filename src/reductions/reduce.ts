@@ -1,11 +1,11 @@
 /** `reduce`: a reduction given as WGSL expressions. */
 import type {Tensor, TensorLike} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
-import {type Operand, runProgram} from '../graph/operand';
+import {addNode, type Operand} from '../graph/operand';
 import {memoize} from '../memoize';
 import {reduce as reduceOperand} from '../kernels/ops/reduce';
 import {reshape} from '../kernels/ops/views';
-import {countsValues, customReducer, type CustomReduction, FinishWithCountsProgram, MAX_COMPONENTS} from '../programs/custom_reducer';
+import {countsValues, customReducer, type CustomReduction, MAX_COMPONENTS, resultSize} from '../programs/custom_reducer';
 import type {Reducer} from '../programs/reducers';
 import {VALID_COUNT_REDUCER} from '../programs/statistics';
 import {checkOptionNames, parseReduction, type ReduceOptions} from './reduce_options';
@@ -20,7 +20,8 @@ function reduceCustom(graph: Graph, x: Operand, reduction: CustomReduction, axes
   // The accumulator has no room for the count.
   const totals = reduceOperand(graph, x, reducerFor({...reduction, finish: 'a'}), axes, keepDims);
   const counts = reduceOperand(graph, x, VALID_COUNT_REDUCER, axes, keepDims);
-  return runProgram(graph, new FinishWithCountsProgram(counts.shape, reduction), [totals, counts], 'float32');
+  const shape = resultSize(reduction) > 1 ? [...counts.shape, resultSize(reduction)] : counts.shape;
+  return addNode(graph, 'finishWithCounts', reduction, [totals, counts], shape, 'float32');
 }
 
 /** Reduces `x` with WGSL expressions. The L2 norm is `{identity: 0, map: 'x * x', combine: 'a + b', finish: 'sqrt(a)'}`. */

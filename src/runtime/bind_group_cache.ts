@@ -2,7 +2,7 @@
 import {catchGpuErrors, type Check} from './checks';
 import type {DeviceBuffer} from './device_buffer';
 import type {Layout} from './pipeline_cache';
-import type {Step} from './plan';
+import type {PlanStep} from './plan';
 import type {UniformArena} from './uniform_arena';
 
 const MAX_BIND_GROUPS = 16384;
@@ -35,7 +35,7 @@ export class BindGroupCache {
 
   constructor(private readonly device: GPUDevice, private readonly arena: UniformArena) {}
 
-  find(layout: Layout, {slots, uniformBytes}: Step, buffers: readonly DeviceBuffer[]): Binding {
+  find(layout: Layout, {slots, uniformBytes}: PlanStep, buffers: readonly DeviceBuffer[]): Binding {
     let hash = layout.id;
     for (let i = 0; i < slots.length; i++) hash = Math.imul(hash, 0x9e3779b1) + buffers[slots[i]].id | 0;
     hash &= 0x3fffffff;

@@ -6,7 +6,7 @@ import type {Commands} from './commands';
 import type {DeviceBuffer} from './device_buffer';
 import {passOnChecks} from './failure_flow';
 import type {Pipeline} from './pipeline_cache';
-import type {Plan, Step} from './plan';
+import type {Plan, PlanStep} from './plan';
 import type {Stopwatch} from './timing';
 import {UniformArena} from './uniform_arena';
 
@@ -23,7 +23,7 @@ export interface Job {
 }
 
 interface Dispatch {
-  readonly step: Step;
+  readonly step: PlanStep;
   readonly pipeline: Pipeline;
   readonly binding: Binding;
   readonly uniformOffset: number;

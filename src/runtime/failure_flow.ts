@@ -1,7 +1,7 @@
 /** Passes failures, and checks that may yet fail, from a dispatch's inputs to the outputs that are computed from them. */
 import {Check, mergeChecks, NO_CHECKS} from './checks';
 import type {DeviceBuffer} from './device_buffer';
-import type {Step} from './plan';
+import type {PlanStep} from './plan';
 
 function withChecksOf(buffer: DeviceBuffer, checks: readonly Check[], label: string): readonly Check[] {
   if (buffer.failure !== null) return [Check.failure(label, buffer.failure)];
@@ -11,7 +11,7 @@ function withChecksOf(buffer: DeviceBuffer, checks: readonly Check[], label: str
 }
 
 /** `own` are the checks on the dispatch itself. Returns false if none of its outputs can be right. */
-export function passOnChecks(step: Step, buffers: readonly DeviceBuffer[], own: readonly Check[]): boolean {
+export function passOnChecks(step: PlanStep, buffers: readonly DeviceBuffer[], own: readonly Check[]): boolean {
   const {label, readCount, sources} = step;
   let ofAll = own;
   const dependencies = step.updatesInPlace ? buffers.length : readCount;

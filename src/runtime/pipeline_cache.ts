@@ -3,7 +3,7 @@ import {range} from '../arithmetic';
 import {ENTRY_POINT} from '../wgsl/entry_point';
 import {withoutSuffixes} from '../wgsl/user_names';
 import {catchGpuErrors, type Check} from './checks';
-import type {Step} from './plan';
+import type {PlanStep} from './plan';
 
 const MAX_PIPELINES = 4096;
 
@@ -95,7 +95,7 @@ export class PipelineCache {
     return cache;
   }
 
-  pipelineFor({code, slots, readCount, uniformBytes}: Step): Pipeline {
+  pipelineFor({code, slots, readCount, uniformBytes}: PlanStep): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
       pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes), this);

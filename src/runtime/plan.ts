@@ -1,7 +1,7 @@
 /** What the planner hands the runtime: dispatches over numbered slots, with no buffer or scalar bound yet. */
 import type {ScalarPatch} from '../wgsl/uniform_block';
 
-export interface Step {
+export interface PlanStep {
   /** The kernels whose work it does, and their names joined by '+'. */
   readonly kernels: readonly string[];
   readonly label: string;
@@ -27,7 +27,7 @@ export interface Step {
 }
 
 export interface Plan {
-  readonly steps: readonly Step[];
+  readonly steps: readonly PlanStep[];
   readonly slotBytes: readonly number[];
   /** Slots that need a buffer beforehand, and those that have one afterwards. */
   readonly inputs: readonly number[];

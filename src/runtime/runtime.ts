@@ -168,6 +168,13 @@ export class Runtime {
     return steps.every(step => this.pipelineCache.pipelineFor(step).error === null);
   }
 
+  /** Whether the plan could run without waiting for the compiler. Asking starts to compile what is missing. */
+  isCompiled({steps}: Plan): boolean {
+    const missing = steps.map(step => this.pipelineCache.pipelineFor(step)).filter(pipeline => !pipeline.isCompiled);
+    for (const pipeline of missing) void pipeline.compile();
+    return missing.length === 0;
+  }
+
   submitNow(): void {
     this.queue.drainNow();
   }

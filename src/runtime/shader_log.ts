@@ -1,13 +1,13 @@
 /** What WEBGPU_PRINT_SHADER and WEBGPU_ENGINE_COMPILE_ONLY need to know of the shaders of new plans. */
 import {flag} from '../flags';
 import type {Pipeline} from './pipeline_cache';
-import type {Step} from './plan';
+import type {PlanStep} from './plan';
 
 export class ShaderLog {
   private readonly printed = new WeakSet<Pipeline>();
   private readonly precompiled = new Map<Pipeline, string>();
 
-  add(pipeline: Pipeline, {label, code}: Step): void {
+  add(pipeline: Pipeline, {label, code}: PlanStep): void {
     if (flag('WEBGPU_ENGINE_COMPILE_ONLY')) this.precompiled.set(pipeline, label);
     const filter = String(flag('WEBGPU_PRINT_SHADER')).toLowerCase();
     if (filter === '' || this.printed.has(pipeline)) return;

@@ -3,10 +3,10 @@ import {outOfMemory} from './allocator';
 import {catchGpuErrors} from './checks';
 import {LossWatch} from './device_loss';
 import {hurry} from './hurry';
-import type {Step} from './plan';
+import type {PlanStep} from './plan';
 
 export interface DispatchTiming {
-  readonly step: Step;
+  readonly step: PlanStep;
   /** NaN on a device with no timestamps. */
   readonly ms: number;
 }
@@ -15,14 +15,14 @@ export interface DispatchTiming {
 const DISPATCHES_PER_SET = 256;
 
 export class Stopwatch {
-  private readonly dispatches: Step[] = [];
+  private readonly dispatches: PlanStep[] = [];
   private readonly sets: GPUQuerySet[] = [];
   private readonly nested: Promise<DispatchTiming[]>[] = [];
 
   constructor(private readonly device: GPUDevice) {}
 
   /** The descriptor for a pass that holds only this dispatch. */
-  passFor(dispatch: Step): GPUComputePassDescriptor {
+  passFor(dispatch: PlanStep): GPUComputePassDescriptor {
     const index = (this.dispatches.push(dispatch) - 1) % DISPATCHES_PER_SET;
     if (!this.device.features.has('timestamp-query')) return {};
     if (index === 0) this.sets.push(this.device.createQuerySet({type: 'timestamp', count: DISPATCHES_PER_SET * 2}));

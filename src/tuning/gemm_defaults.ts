@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
-import {type GemmProblem, multiplyAdds} from '../programs/gemm/problem';
+import {type GemmSizes, multiplyAdds} from '../programs/gemm/problem';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
 
@@ -19,7 +19,7 @@ export function mostSplits(depth: number): number {
 }
 
 /** A long product runs in slices, and each should fill the device. The cap bounds the memory of the partial results. */
-export function threadsForSlices(problem: GemmProblem, {threadsToFill, maxDispatchWork}: DeviceProfile): number {
+export function threadsForSlices(problem: GemmSizes, {threadsToFill, maxDispatchWork}: DeviceProfile): number {
   return threadsToFill * clamp(Math.ceil(multiplyAdds(problem) / maxDispatchWork), 1, 8);
 }
 
@@ -27,9 +27,13 @@ export function directThreads(depthLanes: number): number {
   return depthLanes === 32 ? 256 : 64;
 }
 
-export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile): GemmConfig {
-  const {batches, rows, columns, depth, a} = problem;
-  const isLarge = batches * rows * columns * depth >= TILED_WORK_PER_THREAD * profile.threadsToFill;
+export function isLargeProduct(problem: GemmSizes, {threadsToFill}: DeviceProfile): boolean {
+  return multiplyAdds(problem) >= TILED_WORK_PER_THREAD * threadsToFill;
+}
+
+export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
+  const {rows, columns, depth, a} = problem;
+  const isLarge = isLargeProduct(problem, profile);
   // A tile pays for the four loads of a scattered quad once, not once for each four columns.
   const gathersOften = !a.vectorized && rows * columns >= profile.threadsToFill * 2;
   const fitsTiles = rows >= 24 && columns >= 16 && depth >= 16;
@@ -40,7 +44,7 @@ export function defaultGemmConfig(problem: GemmProblem, profile: DeviceProfile):
 /** A tile's rows and columns, then those of one thread's block. */
 type Tile = readonly [number, number, number, number];
 
-function tileFor({batches, rows, columns, depth, a}: GemmProblem, {threadsToFill}: DeviceProfile): Tile {
+function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill}: DeviceProfile): Tile {
   const outputs = batches * rows * columns;
   const side = (size: number, sides: readonly number[]): number =>
       sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
@@ -57,7 +61,7 @@ function tileFor({batches, rows, columns, depth, a}: GemmProblem, {threadsToFill
   return [tileRows, 128, isRoomy ? 16 : 8, 8];
 }
 
-function tiledConfig(problem: GemmProblem, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
+function tiledConfig(problem: GemmSizes, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
   const {batches, rows, columns, depth} = problem;
   const [tileRows, tileColumns, blockRows, blockColumns] = tileFor(problem, profile);
   const threads = batches * rows * columns / (blockRows * blockColumns);
@@ -77,7 +81,7 @@ function tiledConfig(problem: GemmProblem, profile: DeviceProfile, loadFusion: L
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }
 
-function directConfig({batches, rows, columns, depth}: GemmProblem, {threadsToFill}: DeviceProfile, loadFusion: LoadFusion): DirectConfig {
+function directConfig({batches, rows, columns, depth}: GemmSizes, {threadsToFill}: DeviceProfile, loadFusion: LoadFusion): DirectConfig {
   const rowsPerThread = rows >= 3 ? 4 : 1;
   const blocks = batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4);
   const depthQuads = ceilDiv(depth, 4);

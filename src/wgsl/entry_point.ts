@@ -1,10 +1,12 @@
 /** The compute entry point that calls a program's `main`, folding dispatches that pass the device's limit or run in slices. */
 import {ceilDiv, product} from '../arithmetic';
-import {uint, type UniformBlock} from './uniform_block';
+import {THE_PROGRAM, uint, type UniformBlock} from './uniform_block';
 
 type Triple = readonly [number, number, number];
 
 export const ENTRY_POINT = 'entryPoint';
+/** The name of a program's grid among its uniforms. It is no identifier, so no uniform of the program's has it. */
+export const DISPATCH = '#dispatch';
 
 /** Private variables that code may read in place of builtins. WGSL counts them as non-uniform. */
 const THREAD_VARIABLES: Readonly<Record<string, readonly [type: string, value: string]>> = {
@@ -34,6 +36,8 @@ export function mainArity(userCode: string): number|null {
 export interface Grid {
   readonly workgroups: Triple;
   readonly slices: number;
+  /** Whether `workgroups` is not the program's own grid, so that the entry point must work out where it is in that. */
+  readonly isFolded: boolean;
 }
 
 /** A grid within the limit that has at least `total` workgroups. */
@@ -43,22 +47,22 @@ function fold(total: number, limit: number): Triple {
   return [ceilDiv(total, y * z), y, z];
 }
 
-/** Cuts a dispatch into at most `mostSlices`. Where it runs as it is, `workgroups` is `dispatch` itself. */
+/** Cuts a dispatch into at most `mostSlices`. */
 export function gridFor(dispatch: Triple, limit: number, mostSlices: number): Grid {
   const total = product(dispatch);
-  if (Math.min(mostSlices, total) <= 1 && dispatch.every(count => count <= limit)) return {workgroups: dispatch, slices: 1};
+  if (Math.min(mostSlices, total) <= 1 && Math.max(...dispatch) <= limit) return {workgroups: dispatch, slices: 1, isFolded: false};
   const workgroups = fold(ceilDiv(total, mostSlices), limit);
-  return {workgroups, slices: ceilDiv(total, product(workgroups))};
+  return {workgroups, slices: ceilDiv(total, product(workgroups)), isFolded: true};
 }
 
 /** With several slices, the last word of `block` is left for the number of the slice. */
 export function entryPoint(
     userCode: string, used: ReadonlySet<string>, workgroupSize: Triple, dispatch: Triple, grid: Grid, block: UniformBlock): string {
-  const folded = grid.workgroups !== dispatch;
+  const folded = grid.isFolded;
   const usesSubgroups = used.has('subgroupLanes');
   const arity = mainArity(userCode) ?? 0;
   const variables = Object.entries(THREAD_VARIABLES).filter(([name]) => used.has(name));
-  const locateGroup = folded ? `let groups = ${block.add(uint(...dispatch))};
+  const locateGroup = folded ? `let groups = ${block.add(uint(...dispatch), {slot: THE_PROGRAM, name: DISPATCH})};
   if (flatGroup >= groups.x * groups.y * groups.z) { return; }
   let group = vec3(flatGroup % groups.x, flatGroup / groups.x % groups.y, flatGroup / (groups.x * groups.y));` :
                                'let groups = gridSize;\n  let group = gridGroup;';

@@ -1,7 +1,7 @@
 /** What fusion puts behind a program's accessors: expressions over buffers, host scalars and the program's result. */
 import type {IndexMap} from './index_map';
 import type {DeviceDType, ScalarType, Width} from './syntax';
-import type {UniformBlock} from './uniform_block';
+import type {Uniforms} from './uniform_block';
 
 /** One elementwise op for one set of operand types. */
 export interface ScalarFunction {
@@ -16,8 +16,9 @@ export interface ScalarFunction {
 
 /** A program's result at one index, in a form that can be computed inside another program's load. */
 export interface Formula {
-  /** The body of a function of `index` that returns `width` adjacent elements of this type. */
-  getBody(type: ScalarType, width: Width, load: (input: number, index: string) => string, block: UniformBlock): string;
+  getUniforms(): Uniforms;
+  /** The body of a function of `index` that returns `width` adjacent elements. `field` gives the WGSL for one of its uniforms. */
+  getBody(type: ScalarType, width: Width, load: (input: number, index: string) => string, field: (name: string) => string): string;
 }
 
 export type Expression = {readonly dtype: DeviceDType}&(
@@ -28,8 +29,8 @@ export type Expression = {readonly dtype: DeviceDType}&(
     /** A private variable that the program has set. */
     {readonly kind: 'variable', readonly name: string}|
     {readonly kind: 'apply', readonly fn: ScalarFunction, readonly args: readonly Expression[]}|
-    {readonly kind: 'formula', readonly formula: Formula, readonly args: readonly Expression[]}|
-    {readonly kind: 'view', readonly map: IndexMap, readonly source: Expression, readonly fill?: Expression});
+    {readonly kind: 'formula', readonly slot: number, readonly formula: Formula, readonly args: readonly Expression[]}|
+    {readonly kind: 'view', readonly slot: number, readonly map: IndexMap, readonly source: Expression, readonly fill?: Expression});
 
 export interface Store {
   readonly slot: number;

@@ -1,9 +1,9 @@
 /** Turns expressions into WGSL functions of a flat index. */
 import type {BufferBindings} from './buffer_bindings';
-import type {Expression, ScalarFunction, Store} from './expression';
-import {indexMapCode, isPadded, quadAccess, sizeOfMap} from './index_map';
+import type {Expression, Formula, ScalarFunction, Store} from './expression';
+import {type IndexMap, indexMapCode, isPadded, mapUniforms, quadAccess, sizeOfMap} from './index_map';
 import {scalarType, unroll, vectorType, type Width} from './syntax';
-import {int, type UniformBlock} from './uniform_block';
+import {type Description, int, type UniformBlock, type Uniforms} from './uniform_block';
 
 type View = Extract<Expression, {kind: 'view'}>;
 
@@ -15,6 +15,15 @@ interface Scope {
 }
 
 const ARGUMENT_NAMES = 'abcdefgh';
+
+/** The form has all that `viewBody` asks of a map. */
+export function describeView(map: IndexMap): Description {
+  return {form: `${quadAccess(map)} ${sizeOfMap(map) % 4 === 0} ${indexMapCode(map, name => name)}`, uniforms: mapUniforms(map)};
+}
+
+export function describeFormula(formula: Formula): Description {
+  return {form: formula.getBody('f32', 4, (input, index) => `${input}(${index})`, name => name), uniforms: formula.getUniforms()};
+}
 
 export class ExpressionWriter {
   private readonly functions: string[] = [];
@@ -67,31 +76,35 @@ export class ExpressionWriter {
     if (expression.kind === 'view') return this.viewBody(expression, width);
     if (expression.kind === 'formula') {
       const load = (input: number, index: string): string => this.evaluate(expression.args[input], width, index);
-      return expression.formula.getBody(scalarType(expression.dtype), width, load, this.block);
+      const {formula, slot, dtype} = expression;
+      return formula.getBody(scalarType(dtype), width, load, this.fieldsOf(slot, formula.getUniforms()));
     }
     const scope: Scope = {width, lines: [], names: new Map()};
     const result = this.bind(expression, scope);
     return [...scope.lines, `return ${result};`].join('\n  ');
   }
 
+  private fieldsOf(slot: number, uniforms: Uniforms): (name: string) => string {
+    return name => this.block.add(uniforms[name], {slot, name});
+  }
+
   private viewBody(view: View, width: Width): string {
     const {map, source, fill} = view;
+    const field = this.fieldsOf(view.slot, mapUniforms(map));
     const access = width === 4 ? quadAccess(map) : 'vector';
     if (access === 'scattered') {
-      const size = sizeOfMap(map);
-      const last = size % 4 === 0 ? null : this.block.add(int(size - 1));
+      const last = sizeOfMap(map) % 4 === 0 ? null : field('last');
       const at = (lane: number): string => last === null ? `index + ${lane}` : `min(index + ${lane}, ${last})`;
       return `return vec4(${unroll(4, lane => this.evaluate(view, 1, at(lane)), ', ')});`;
     }
-    const locate = indexMapCode(map, this.block);
-    const value = access === 'strided' ? this.stridedQuad(view) :
+    const locate = indexMapCode(map, field);
+    const value = access === 'strided' ? this.stridedQuad(view, field(`stride${map.axes.length - 1}`)) :
         access === 'repeated' ? splat(this.evaluate(source, 1, 'source'), width) : this.evaluate(source, width, 'source');
     if (fill === undefined || !isPadded(map)) return `${locate}\n  return ${value};`;
     return `${locate}\n  return select(${splat(this.evaluate(fill, 1, '0'), width)}, ${value}, inside);`;
   }
 
-  private stridedQuad({map, source}: View): string {
-    const stride = this.block.add(int(map.axes[map.axes.length - 1].stride));
+  private stridedQuad({map, source}: View, stride: string): string {
     const step = isPadded(map) ? `select(0, ${stride}, inside)` : stride;
     return `vec4(${unroll(4, lane => this.evaluate(source, 1, `source + ${lane} * ${step}`), ', ')})`;
   }

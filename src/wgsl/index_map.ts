@@ -1,5 +1,5 @@
 /** Index maps say where each element of a view lies in its source: slices, transposes, broadcasts and pads. */
-import {int, uint, type UniformBlock} from './uniform_block';
+import {int, uint, type Uniform, type Uniforms} from './uniform_block';
 
 export interface MapAxis {
   readonly size: number;
@@ -73,25 +73,37 @@ export function quadAccess(map: IndexMap): 'vector'|'repeated'|'strided'|'scatte
   return stride === 1 && aligned ? 'vector' : 'strided';
 }
 
-/** Statements that turn `index` into `source` and, for a padded map, `inside`. */
-export function indexMapCode({axes, offset}: IndexMap, block: UniformBlock): string {
+/** Every number that the code of a map may read. */
+export function mapUniforms(map: IndexMap): Uniforms {
+  const uniforms: Record<string, Uniform> = {offset: int(map.offset), last: int(sizeOfMap(map) - 1)};
+  map.axes.forEach(({size, stride, start, end}, i) => {
+    uniforms[`size${i}`] = uint(size);
+    uniforms[`stride${i}`] = int(stride);
+    uniforms[`start${i}`] = int(start);
+    uniforms[`end${i}`] = int(end);
+  });
+  return uniforms;
+}
+
+/** Statements that turn `index` into `source` and, for a padded map, `inside`. `field` gives the WGSL for one of its uniforms. */
+export function indexMapCode({axes, offset}: IndexMap, field: (name: string) => string): string {
   const lines: string[] = [];
-  const terms = offset === 0 ? [] : [block.add(int(offset))];
+  const terms = offset === 0 ? [] : [field('offset')];
   const bounds: string[] = [];
   let rest = 'u32(index)';
   for (let i = axes.length - 1; i >= 0; i--) {
     const axis = axes[i];
     let coord = rest;
     if (i > 0) {
-      const size = block.add(uint(axis.size));
+      const size = field(`size${i}`);
       lines.push(`let rest${i} = ${rest} / ${size};`);
       coord = `${rest} - rest${i} * ${size}`;
       rest = `rest${i}`;
     }
     lines.push(`let d${i} = i32(${coord});`);
-    if (axis.stride !== 0) terms.push(axis.stride === 1 ? `d${i}` : `d${i} * ${block.add(int(axis.stride))}`);
+    if (axis.stride !== 0) terms.push(axis.stride === 1 ? `d${i}` : `d${i} * ${field(`stride${i}`)}`);
     if (isPaddedAxis(axis)) {
-      bounds.push(`(d${i} >= ${block.add(int(axis.start))}) & (d${i} < ${block.add(int(axis.end))})`);
+      bounds.push(`(d${i} >= ${field(`start${i}`)}) & (d${i} < ${field(`end${i}`)})`);
     }
   }
   const source = terms.join(' + ') || '0';

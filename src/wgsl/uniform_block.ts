@@ -46,20 +46,43 @@ export interface PatchedField {
   readonly offsets: readonly number[];
 }
 
+/** A program, view or formula, split in two: what decides its WGSL, and the numbers that only fill its uniforms. */
+export interface Description {
+  readonly form: unknown;
+  readonly uniforms: Uniforms;
+}
+
+/** In place of a slot, for the fields of the program itself. */
+export const THE_PROGRAM = -1;
+
+/** A field that holds the uniform `name` from the description of the operation in `slot`, and so is written for each size. */
+export interface SizedField {
+  readonly word: number;
+  readonly slot: number;
+  readonly name: string;
+}
+
+export function writeUniform(words: number[], start: number, {type, values}: Uniform): void {
+  for (let i = 0; i < values.length; i++) words[start + i] = type === 'f32' ? floatBits(values[i]) : values[i] | 0;
+}
+
 export class UniformBlock {
   readonly words: number[] = [];
   readonly patches: ScalarPatch[] = [];
+  readonly sizedFields: SizedField[] = [];
   private readonly fields = new Map<string, string>();
   private readonly structRanks = new Set<number>();
   private readonly scalarFields = new Map<number, string>();
 
   /** Adds a field unless it is there, and returns the expression that reads it. */
-  declare(name: string, {type, values}: Uniform): string {
+  declare(name: string, uniform: Uniform, source?: Omit<SizedField, 'word'>): string {
     if (!this.fields.has(name)) {
+      const {type, values} = uniform;
       const count = values.length;
       const isStruct = count > 4;
       this.padTo(count > 2 ? 4 : count);
-      for (const value of values) this.words.push(type === 'f32' ? floatBits(value) : value | 0);
+      if (source !== undefined) this.sizedFields.push({...source, word: this.words.length});
+      writeUniform(this.words, this.words.length, uniform);
       if (isStruct) this.padTo(4);
       this.fields.set(
           name,
@@ -80,10 +103,10 @@ export class UniformBlock {
   }
 
   /** Adds a field for generated code, which needs no name of its own. */
-  add(uniform: Uniform): string {
+  add(uniform: Uniform, source?: Omit<SizedField, 'word'>): string {
     let number = this.fields.size;
     while (this.fields.has(`field${number}`)) number++;
-    return this.declare(`field${number}`, uniform);
+    return this.declare(`field${number}`, uniform, source);
   }
 
   scalar(slot: number, type: ScalarType): string {

@@ -1,11 +1,11 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture} from '../../src/capture/capture';
-import {trialObservers} from '../../src/kernels/ops/tuned';
 import {assertValues, countWork, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
 import {groupedConv} from '../support/grouped_conv.js';
 import {random, randomValues} from '../support/inputs.js';
 import {convertEveryProduct} from '../support/mixed_precision.js';
 import {itOnPath, itWhereOffered, PATHS} from '../support/optional_paths.js';
+import {tunableOf, withVariant} from '../support/tunable.js';
 
 const MIXED = {WEBGPU_CUSTOM_MIXED_PRECISION: true};
 const PLAIN = {...MIXED, WEBGPU_CUSTOM_SUBGROUP_MATRIX: false};
@@ -47,19 +47,13 @@ function productSpecs(path) {
     const backend = tf.backend();
     const operands = () => [whole([136, 64], 1), whole([64, 264], 2)];
     const [wanted] = await resultsOn('cpu', () => tf.matMul(...operands()));
-    let trial;
-    const observer = seen => trial = seen;
-    trialObservers.add(observer);
-    tf.tidy(() => void tf.matMul(...operands()));
-    trialObservers.delete(observer);
-    const configs = trial.tunable.candidates();
+    const configs = tunableOf(() => tf.matMul(...operands())).candidates();
     const [{matrixUnits}] = configs;
     if (matrixUnits !== null) {
       configs.push({...configs.at(-1), matrixUnits: {...matrixUnits, lanes: {min: 4, max: matrixUnits.lanes.max * 2}}});
     }
     for (const config of configs) {
-      const product = backend.tensorInfoOf(trial.build(config, operands().map(x => backend.operandOf(x))));
-      assertValues(await tf.engine().makeTensorFromTensorInfo(product).data(), wanted.values, 0, JSON.stringify(config));
+      assertValues(await withVariant(config, () => tf.matMul(...operands()).data()), wanted.values, 0, JSON.stringify(config));
     }
   });
 

@@ -1,18 +1,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {exportTuning, importTuning, warmUp} from 'tfjs-backend-webgpu-custom';
-import {trialObservers} from '../../src/kernels/ops/tuned';
 import {nameOf} from '../../src/tuning/choices';
 import {assertSameResults, BACKEND, describeOnGpu, resultsOn} from '../support/backends.js';
 import {random} from '../support/inputs.js';
-
-function tunableOf(build) {
-  let tunable;
-  const observer = trial => tunable = trial.tunable;
-  trialObservers.add(observer);
-  tf.tidy(() => void build());
-  trialObservers.delete(observer);
-  return tunable;
-}
+import {tunableOf} from '../support/tunable.js';
 
 const gradient = (kernel, inputs, attrs) => tf.engine().runKernel(kernel, inputs, {pad: 'same', dataFormat: 'NHWC', ...attrs});
 

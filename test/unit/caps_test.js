@@ -7,6 +7,7 @@ import {Value} from '../../src/graph/value';
 import {apply} from '../../src/kernels/ops/elementwise';
 import {BindGroupCache} from '../../src/runtime/bind_group_cache';
 import {PipelineCache} from '../../src/runtime/pipeline_cache';
+import {Choices} from '../../src/tuning/choices';
 
 /** `find(key)` must keep `cap` results, and forget the first once there are more. */
 function expectCap(cap, find) {
@@ -36,15 +37,15 @@ describe('the cap', () => {
   it('on a table of shapes is 16,384', () => expectCap(16384, memoize(key => ({key}))));
 
   it('on plans is 16,384 dispatches', () => {
-    const graph = new Graph({profile: BASELINE_PROFILE});
+    const graph = new Graph({profile: BASELINE_PROFILE, choices: new Choices()});
     const {plans} = graph;
-    expectCap(16, key => {
-      const {plansMade} = plans;
-      const input = operand(new Value(key + 2, 'float32'), [key + 2]);
-      const plan = plans.planFor(new Snapshot([apply(graph, 'Neg', input).value], true));
-      // Planning so many for real would take seconds.
-      if (plans.plansMade > plansMade) plans.steps += (plan.steps.length = 1024) - 1;
-      return plan;
+    const {compile} = plans.compiler;
+    // Planning so many for real would take seconds.
+    spyOn(plans.compiler, 'compile').and.callFake((...args) => {
+      const compiled = compile.apply(plans.compiler, args);
+      compiled.plan.steps.length = 1024;
+      return compiled;
     });
+    expectCap(16, key => plans.planFor(new Snapshot([apply(graph, 'Neg', operand(new Value(key + 2, 'float32'), [key + 2])).value], true)));
   });
 });

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
+import {Compiler} from '../../src/compiler/compiler';
 import {BASELINE_PROFILE} from '../../src/device_profile';
 import {Graph} from '../../src/graph/graph';
 import {operand} from '../../src/graph/operand';
-import {makePlan} from '../../src/compiler/schedule';
 import {Snapshot} from '../../src/graph/snapshot';
 import {memoize} from '../../src/memoize';
 import {Value} from '../../src/graph/value';
@@ -20,7 +20,7 @@ const leaf = (shape = [SIDE, SIDE]) => operand(new Value(shape.reduce((a, b) => 
 function planOf(build, fusion = 'eager') {
   const graph = new Graph({profile: BASELINE_PROFILE, choices: new Choices()});
   const snapshot = new Snapshot([build(graph)].flat().map(({value}) => value), true);
-  return {...makePlan(snapshot.describe(), BASELINE_PROFILE, fusion), snapshot};
+  return {...new Compiler(BASELINE_PROFILE, new Choices()).compile(snapshot.describe(), fusion).plan, snapshot};
 }
 
 describe('the planner', () => {

@@ -1,5 +1,6 @@
 import {preprocess} from '../../src/shader_preprocessor';
 import {symbolicStrides} from '../../src/wgsl/coordinates';
+import {gridFor} from '../../src/wgsl/entry_point';
 import {float, int, UniformBlock} from '../../src/wgsl/uniform_block';
 
 function shaderOf(fields, inputShape = [4]) {
@@ -10,7 +11,8 @@ function shaderOf(fields, inputShape = [4]) {
     stores: [{slot: 9, value: {kind: 'result', dtype: 'int32'}}],
     sweeps: [],
   };
-  return preprocess({...program, getUserCode: () => fields.code}, wiring, 65535);
+  const grid = gridFor(program.dispatch, 65535, 1);
+  return {...preprocess({...program, getUserCode: () => fields.code}, wiring, grid), ...grid};
 }
 
 /** Runs the generated getOutputCoords as JavaScript, which its few statements nearly are. */

@@ -1,8 +1,7 @@
 /** Concatenation of any number of operands. */
 import {product} from '../../arithmetic';
 import type {Graph} from '../../graph/graph';
-import {deviceDType, type Operand, runProgram} from '../../graph/operand';
-import {ConcatProgram} from '../../programs/concat';
+import {addNode, deviceDType, type Operand} from '../../graph/operand';
 import {byParts} from './parts';
 import {reshape} from './views';
 
@@ -25,5 +24,6 @@ function joinRows(graph: Graph, parts: readonly Operand[], rows: number): Operan
     return joinRows(graph, joined, rows);
   }
   const dtype = WIDEST_FIRST.find(wide => parts.some(part => part.dtype === wide)) ?? deviceDType(parts[0]);
-  return runProgram(graph, new ConcatProgram(rows, parts.map(part => part.value.size / rows)), parts, dtype);
+  const lengths = parts.map(part => part.value.size / rows);
+  return addNode(graph, 'concat', {rows, lengths}, parts, [rows, lengths.reduce((a, b) => a + b)], dtype);
 }

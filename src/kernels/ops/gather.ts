@@ -1,16 +1,16 @@
 /** Gathers slices by index tuples, and checks tuples that have a host copy. */
 import type {Graph} from '../../graph/graph';
-import {deviceDType, type Operand, runProgram} from '../../graph/operand';
+import {addNode, deviceDType, type Operand} from '../../graph/operand';
 import type {NumericArray} from '../../graph/value';
-import {type GatherLayout, GatherProgram} from '../../programs/gather';
+import type {GatherLayout} from '../../programs/gather';
 import {byParts} from './parts';
 import {fill} from './views';
 
 /** The result has shape [batch, outer, count, slice]. */
 export function gather(graph: Graph, x: Operand, indices: Operand, layout: GatherLayout): Operand {
-  const program = new GatherProgram(layout);
-  if (x.value.size === 0) return fill(graph, program.outputShape, 0, x.dtype);
-  return byParts([x], ([part]) => runProgram(graph, program, [part, indices], deviceDType(part)));
+  const shape = [layout.batch, layout.outer, layout.count, layout.slice];
+  if (x.value.size === 0) return fill(graph, shape, 0, x.dtype);
+  return byParts([x], ([part]) => addNode(graph, 'gather', layout, [part, indices], shape, deviceDType(part)));
 }
 
 /** The first tuple that is out of range, if the indices have a host copy. Others are never read back. */

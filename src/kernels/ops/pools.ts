@@ -2,12 +2,10 @@
 import {util} from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../../arithmetic';
 import type {Graph} from '../../graph/graph';
-import {deviceDType, type Operand, runProgram} from '../../graph/operand';
-import {PoolProgram} from '../../programs/pool';
-import {MaximumGradientProgram} from '../../programs/pool_gradient';
+import {addNode, deviceDType, type Operand} from '../../graph/operand';
 import {inputShapeOf, outputShapeOf, reachesPadding, type SlidingWindow} from '../../programs/window';
 import {candidateWindows} from '../../programs/window_loops';
-import {type WindowSearch, WinnerProgram, winnerReducer} from '../../programs/window_search';
+import {type WindowSearch, winnerReducer} from '../../programs/window_search';
 import {cast} from './elementwise';
 import {reduce} from './reduce';
 import {fill} from './views';
@@ -26,7 +24,7 @@ function spatialAxes({input}: SlidingWindow): number[] {
 
 export function pool(graph: Graph, x: Operand, window: SlidingWindow, kind: 'max'|'avg'): Operand {
   const dtype = deviceDType(x);
-  if (!isGlobal(window)) return runProgram(graph, new PoolProgram(window, kind, dtype), [x], dtype);
+  if (!isGlobal(window)) return addNode(graph, 'pool', {window, kind}, [x], outputShapeOf(window), dtype);
   return cast(graph, reduce(graph, x, kind === 'avg' ? 'mean' : 'maxOfNumbers', spatialAxes(window), true), dtype);
 }
 
@@ -38,7 +36,7 @@ export function assertGradientShape(name: string, dy: Operand, window: SlidingWi
 /** `searched` is the input, and for a dilation also the filter. */
 export function winningTaps(graph: Graph, searched: readonly Operand[], window: SlidingWindow, search: WindowSearch): Operand {
   if (search.kind === 'max' && isGlobal(window)) return reduce(graph, searched[0], winnerReducer(search), spatialAxes(window), true);
-  return runProgram(graph, new WinnerProgram(window, search, 'tap'), searched, 'int32');
+  return addNode(graph, 'windowWinners', {window, search, label: 'tap'}, searched, outputShapeOf(window), 'int32');
 }
 
 export function maximumGradient(
@@ -46,7 +44,7 @@ export function maximumGradient(
   if (dy.value.size === 0) return fill(graph, inputShapeOf(window), 0, 'float32');
   const repeats = product(candidateWindows(window)) * product(window.filter) <= MOST_REPEATED_TAPS;
   const inputs = repeats ? searched : [winningTaps(graph, searched, window, search)];
-  return runProgram(graph, new MaximumGradientProgram(window, repeats ? search : null), [dy, ...inputs], 'float32');
+  return addNode(graph, 'maximumGradient', {window, search: repeats ? search : null}, [dy, ...inputs], inputShapeOf(window), 'float32');
 }
 
 /** In two dimensions core drops the rounding mode on the way to the gradient, so only dy knows the size of the output. */

@@ -1,10 +1,8 @@
 /** Scatters slices by index tuples. A tuple that is out of range scatters nothing. */
 import {product} from '../../arithmetic';
 import type {Graph} from '../../graph/graph';
-import {deviceDType, type Operand, runProgram} from '../../graph/operand';
-import {ScatterAddProgram, type ScatterLayout} from '../../programs/scatter_add';
-import {ApplyUpdatesProgram, LastUpdateProgram} from '../../programs/scatter_update';
-import {scalarType} from '../../wgsl/syntax';
+import {addNode, deviceDType, type Operand} from '../../graph/operand';
+import type {ScatterLayout} from '../../programs/scatter_add';
 import {byParts} from './parts';
 import {fill, reshape} from './views';
 
@@ -15,10 +13,10 @@ import {fill, reshape} from './views';
 export function scatterAdd(graph: Graph, updates: Operand, indices: Operand, layout: ScatterLayout, sources?: Operand): Operand {
   return byParts([updates], ([part]) => {
     const dtype = deviceDType(part) === 'float32' ? 'float32' : 'int32';
-    const program = new ScatterAddProgram(layout, scalarType(dtype), sources === undefined ? null : part.shape[0]);
-    const zeros = fill(graph, program.outputShape, 0, dtype);
+    const zeros = fill(graph, [layout.batch, product(layout.limits), layout.slice], 0, dtype);
     if (part.value.size === 0 || layout.count === 0) return zeros;
-    return runProgram(graph, program, sources === undefined ? [part, indices, zeros] : [part, indices, sources, zeros], dtype);
+    const inputs = sources === undefined ? [part, indices, zeros] : [part, indices, sources, zeros];
+    return addNode(graph, 'scatterAdd', {layout, sourceRows: sources === undefined ? null : part.shape[0]}, inputs, zeros.shape, dtype);
   });
 }
 
@@ -32,8 +30,8 @@ export function scatterUpdate(
     graph: Graph, original: Operand, updates: Operand, indices: Operand, {limits, count, slice}: Omit<ScatterLayout, 'batch'>): Operand {
   if (count === 0) return original;
   const slots = product(limits);
-  const winners = runProgram(graph, new LastUpdateProgram(limits, count), [indices, fill(graph, [slots], -1, 'int32')], 'int32');
-  const program = new ApplyUpdatesProgram(slots, slice);
-  const updated = byParts([original, updates], parts => runProgram(graph, program, [...parts, winners], deviceDType(parts[0])));
+  const winners = addNode(graph, 'lastUpdates', {limits, count}, [indices, fill(graph, [slots], -1, 'int32')], [slots], 'int32');
+  const updated = byParts([original, updates], parts =>
+      addNode(graph, 'applyUpdates', null, [...parts, winners], [slots, slice], deviceDType(parts[0])));
   return reshape(updated, original.shape);
 }

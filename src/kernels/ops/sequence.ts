@@ -1,8 +1,7 @@
 /** Evenly spaced numbers as an operand. */
 import type {Graph} from '../../graph/graph';
-import {type Operand, operand, runProgram} from '../../graph/operand';
+import {addNode, type Operand, operand} from '../../graph/operand';
 import {allocateHostArray} from '../../graph/value';
-import {FloatSequenceProgram, IntSequenceProgram} from '../../programs/sequence';
 import {belongsOnHost, isExactInteger} from './host';
 
 export function sequence(graph: Graph, count: number, start: number, step: number, dtype: 'float32'|'int32'): Operand {
@@ -10,5 +9,5 @@ export function sequence(graph: Graph, count: number, start: number, step: numbe
   if (isExact && belongsOnHost(count, dtype)) {
     return operand(graph.fromHost(allocateHostArray(dtype, count).map((_, i) => start + i * step), dtype), [count]);
   }
-  return runProgram(graph, new (dtype === 'int32' ? IntSequenceProgram : FloatSequenceProgram)(count, start, step), [], dtype);
+  return addNode(graph, 'sequence', {count, start, step}, [], [count], dtype);
 }

@@ -58,7 +58,7 @@ export class DirectGemmProgram extends GemmProgram<DirectConfig> {
     const blocksPerGroup = threads / depthLanes;
     const alongA = rowsPerThread === 4 ? problem.a.along : 'depth';
     // Fewer than four columns are loaded one by one, along the depth.
-    const columns = Math.min(problem.columns, 4);
+    const columns = problem.columnsVary ? 4 : Math.min(problem.columns, 4);
     const alongB = columns === 4 ? problem.b.along : 'depth';
     const hasTail = problem.depthVaries || problem.depth % 4 !== 0;
     const eachRow = (code: (row: number) => string): string => unroll(rowsPerThread, code, ' ');

@@ -19,13 +19,34 @@ export function matrixCode(name: SideName, along: Side['along'], offset = '0'): 
 fn depth${name}(batch: i32, k: i32) -> i32 { return k${along === 'outer' ? ` * ${extent}` : ''}; }`;
 }
 
+export interface MatMulSizes {
+  readonly batches: number;
+  readonly rows: number;
+  readonly columns: number;
+  readonly depth: number;
+  readonly a: MatrixLayout;
+  readonly b: MatrixLayout;
+}
+
+/** The sizes that change from call to call. The shader does not count on their being multiples of anything. */
+export type Ragged = Readonly<Record<'rows'|'columns'|'depth', boolean>>;
+
 export class MatMulProblem implements GemmProblem {
-  constructor(
-      readonly batches: number, readonly rows: number, readonly columns: number, readonly depth: number,
-      private readonly layoutA: MatrixLayout, private readonly layoutB: MatrixLayout) {}
+  readonly batches: number;
+  readonly rows: number;
+  readonly columns: number;
+  readonly depth: number;
+
+  constructor(private readonly sizes: MatMulSizes, private readonly ragged: Ragged = {rows: false, columns: false, depth: false}) {
+    ({batches: this.batches, rows: this.rows, columns: this.columns, depth: this.depth} = sizes);
+  }
 
   get depthVaries(): boolean {
-    return false;
+    return this.ragged.depth;
+  }
+
+  get columnsVary(): boolean {
+    return this.ragged.columns;
   }
 
   get isPlain(): boolean {
@@ -37,21 +58,26 @@ export class MatMulProblem implements GemmProblem {
   }
 
   get a(): Side {
-    return matrixSide(this.layoutA.along, this.rows, this.depth);
+    return matrixSide(this.sizes.a.along, this.alignedSize('rows'), this.alignedSize('depth'));
   }
 
   get b(): Side {
-    return matrixSide(this.layoutB.along, this.columns, this.depth);
+    return matrixSide(this.sizes.b.along, this.alignedSize('columns'), this.alignedSize('depth'));
   }
 
   getUniforms(): Uniforms {
-    const {layoutA, layoutB, rows, columns, depth} = this;
-    return {batchStrides: int(layoutA.isShared ? 0 : rows * depth, layoutB.isShared ? 0 : columns * depth)};
+    const {a, b, rows, columns, depth} = this.sizes;
+    return {batchStrides: int(a.isShared ? 0 : rows * depth, b.isShared ? 0 : columns * depth)};
   }
 
   getCode(): string {
-    return `${matrixCode('A', this.layoutA.along, 'batch * uniforms.batchStrides.x')}
-${matrixCode('B', this.layoutB.along, 'batch * uniforms.batchStrides.y')}
+    return `${matrixCode('A', this.sizes.a.along, 'batch * uniforms.batchStrides.x')}
+${matrixCode('B', this.sizes.b.along, 'batch * uniforms.batchStrides.y')}
 ${DENSE_OUTPUT}`;
+  }
+
+  /** What a size is sure to be a multiple of. */
+  private alignedSize(name: keyof Ragged): number {
+    return this.ragged[name] ? 1 : this[name];
   }
 }

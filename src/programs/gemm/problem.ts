@@ -18,13 +18,19 @@ export interface Side {
   readonly padded: boolean;
 }
 
+/** All that the choice of a variant goes by. */
+export type GemmSizes = Pick<GemmProblem, 'batches'|'rows'|'columns'|'depth'|'a'>;
+
 export interface GemmProblem {
   readonly batches: number;
   readonly rows: number;
   readonly columns: number;
   /** The largest depth of any batch. */
   readonly depth: number;
+  /** Between batches or between calls, so that the shader must check each load against it. */
   readonly depthVaries: boolean;
+  /** Between calls, so that the shader must not depend on their number. */
+  readonly columnsVary?: boolean;
   /** Whether each element of A lies in one row only, as it does not in a convolution's patches. */
   readonly isPlain?: boolean;
   readonly outputShape: readonly number[];
@@ -38,7 +44,7 @@ export interface GemmProblem {
   getCode(): string;
 }
 
-export function multiplyAdds({batches, rows, columns, depth}: GemmProblem): number {
+export function multiplyAdds({batches, rows, columns, depth}: GemmSizes): number {
   return batches * rows * columns * depth;
 }
 
@@ -92,8 +98,8 @@ export function blockSlice(block: string, along: Side['along'], k: number): stri
 }
 
 /** Declares `storeQuad`, which writes four columns of a row of one split's partial result. */
-export function storeQuadCode({columns}: GemmProblem, splits: number): string {
-  const write = columns % 4 === 0 ?
+export function storeQuadCode({columns, columnsVary}: GemmProblem, splits: number): string {
+  const write = columns % 4 === 0 && !columnsVary ?
       'store4(index, value);' :
       'for (var j = 0; j < 4; j++) { if (column + j < uniforms.columns) { store(index + j, value[j]); } }';
   return `fn storeQuad(batch: i32, split: i32, row: i32, column: i32, value: vec4<Out>) {

@@ -17,6 +17,10 @@ export function trailerOf(size: number): number {
   return ceilDiv(size, 8) * 8;
 }
 
+export function wordsOfCopy(size: number): number {
+  return trailerOf(size) / 2 + 8;
+}
+
 function sourceCode(size: number): string {
   const quad = size % 4 === 0 ?
       'vec4<f32>(loadX4(min(index, uniforms.count - 4)))' :
@@ -76,7 +80,7 @@ export class PackHalvesProgram implements WebGPUProgram {
   }
 
   get outputShape(): number[] {
-    return [trailerOf(this.size) / 2 + 8];
+    return [wordsOfCopy(this.size)];
   }
 
   get workgroupSize(): Triple {

@@ -1,0 +1,55 @@
+/** The last pass: a template and the sizes of one list make a plan, with its uniforms, grids and the lifetimes of its buffers. */
+import {ceilPowerOfTwo, roundUp} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import type {Plan, PlanStep} from '../runtime/plan';
+import type {ScalarPatch} from '../wgsl/uniform_block';
+import {Keep} from './node';
+import type {Selected} from './select';
+import type {BoundStep, StepTemplate} from './step_template';
+
+/** Where sizes change, buffers up to this size get room to spare, so that the next sizes find them and their bind groups again. */
+const LARGEST_ROOMY_BYTES = 4 * 2 ** 20;
+const LEAST_ROOMY_BYTES = 4096;
+
+/** Null if the template does not fit these sizes. */
+export function bind(template: readonly StepTemplate[], {nodes, isGeneral}: Selected, profile: DeviceProfile): Plan|null {
+  const bound: BoundStep[] = [];
+  for (const step of template) {
+    const next = step.bind(nodes, profile);
+    if (next === null) return null;
+    bound.push(next);
+  }
+  const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.length * 4, profile.uniformAlignment);
+  const words = new Int32Array(bound.reduce((bytes, step) => bytes + bytesOf(step) * step.slices, 0) / 4);
+  const scalarPatches: ScalarPatch[] = [];
+  const lastUse = new Int32Array(nodes.length).fill(-1);
+  const releases = bound.map((): number[] => []);
+  let nextWord = 0;
+  const steps = bound.map((step, index): PlanStep => {
+    const {shader: {code, slots, reads, sources}, uniformWords, workgroups, slices, threads, work, updatesInPlace} = step;
+    const uniformOffset = nextWord * 4;
+    const uniformBytes = bytesOf(step);
+    for (let slice = 0; slice < slices; slice++, nextWord += uniformBytes / 4) {
+      words.set(uniformWords, nextWord);
+      for (const {word, slot} of step.shader.scalarPatches) scalarPatches.push({word: nextWord + word, slot});
+      if (slice > 0) words[nextWord + uniformWords.length - 1] = slice;
+    }
+    for (const slot of slots) lastUse[slot] = index;
+    const {kernels, label} = template[index];
+    return {
+      kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, updatesInPlace, sources,
+      releases: releases[index], uniformOffset, uniformBytes,
+    };
+  });
+  const inputs: number[] = [];
+  const outputs: number[] = [];
+  nodes.forEach(({operation, keep}, slot) => {
+    if (lastUse[slot] < 0) return;
+    if (operation === null) inputs.push(slot);
+    if (keep === Keep.No) releases[lastUse[slot]].push(slot);
+    else outputs.push(slot);
+  });
+  const slotBytes = nodes.map(({size, operation}) =>
+    isGeneral && operation !== null && size * 4 < LARGEST_ROOMY_BYTES ? Math.max(ceilPowerOfTwo(size * 4), LEAST_ROOMY_BYTES) : size * 4);
+  return {steps, slotBytes, inputs, outputs, uniformWords: words, scalarPatches};
+}

@@ -1,0 +1,90 @@
+/**
+ * From a list of nodes to a plan, with no GPU: rewrite, select, fuse, schedule, wire, preprocess, bind. What the passes from
+ * fuse to preprocess make is a template. It depends on the structure of a list, so new sizes only select and bind.
+ */
+import type {DeviceProfile} from '../device_profile';
+import type {Plan} from '../runtime/plan';
+import type {Chooser} from '../tuning/choices';
+import {bind} from './bind';
+import {fuse, traitsOf} from './fuse';
+import type {NodeList} from './node';
+import type {Operation} from './operation';
+import {rewrite} from './rewrite';
+import {schedule} from './schedule';
+import {type Selected, Selector} from './select';
+import {SignatureCache} from './signature_cache';
+import {StepTemplate} from './step_template';
+
+/** With 'off', each op is a dispatch. 'replayed' also allows rewrites whose shaders are slow to compile. */
+export type FusionLevel = 'off'|'eager'|'replayed';
+
+/** Counts dispatches, because a template's memory grows with them. */
+const MAX_TEMPLATE_STEPS = 4096;
+/** One structure needs several templates where its sizes are equal by chance in some lists only. */
+const MAX_TEMPLATES_PER_STRUCTURE = 4;
+
+const DTYPE_CODES = {float32: 0, int32: 1, bool: 2};
+const kernelCodes = new Map<string, number>();
+
+/** Errors name a dispatch's kernels, so kernels are part of a structure. Custom programs can bring any number of names. */
+function codeOfKernel(kernel: string): number {
+  const known = kernelCodes.get(kernel);
+  if (known !== undefined) return known;
+  if (kernelCodes.size === MAX_TEMPLATE_STEPS) kernelCodes.clear();
+  const code = kernelCodes.size;
+  kernelCodes.set(kernel, code);
+  return code;
+}
+
+/** All that fusion goes by, other than sizes. */
+function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
+  const structure = [Number(fuses), nodes.length];
+  for (const {dtype, isHostScalar, isForeign, isInLoad, keep} of nodes) {
+    structure.push(DTYPE_CODES[dtype] + 4 * keep + 16 * Number(isHostScalar) + 32 * Number(isForeign) + 64 * Number(isInLoad));
+  }
+  for (const slot of order) {
+    const {inputs, kernel} = nodes[slot];
+    structure.push(slot, traitsOf(nodes, slot), codeOfKernel(kernel), inputs.length);
+    for (const input of inputs) structure.push(input);
+  }
+  return structure;
+}
+
+export class Compiler {
+  templatesMade = 0;
+  readonly selector: Selector;
+  private readonly templates = new SignatureCache<StepTemplate[][]>(MAX_TEMPLATE_STEPS);
+
+  constructor(private readonly profile: DeviceProfile, chooser: Chooser) {
+    this.selector = new Selector(profile, chooser);
+  }
+
+  /** `earlier` is as in `Selector.select`. */
+  compile(list: NodeList, level: FusionLevel, earlier?: readonly (Operation|null)[]): {plan: Plan, isGeneral: boolean} {
+    const {profile, selector} = this;
+    const fuses = level !== 'off';
+    const selected = selector.select(fuses ? rewrite(list, {profile, selector, isReplayed: level === 'replayed'}) : list, earlier);
+    const {isGeneral} = selected;
+    const structure = structureOf(selected, fuses);
+    const known = this.templates.get(structure) ?? [];
+    for (const template of known) {
+      const plan = bind(template, selected, profile);
+      if (plan !== null) return {plan, isGeneral};
+    }
+    const template = this.makeTemplate(selected, fuses);
+    const plan = bind(template, selected, profile) as Plan;
+    const kept = [template, ...known].slice(0, MAX_TEMPLATES_PER_STRUCTURE);
+    this.templates.set(structure, kept, kept.reduce((steps, each) => steps + each.length, 0));
+    return {plan, isGeneral};
+  }
+
+  private makeTemplate(selected: Selected, fuses: boolean): StepTemplate[] {
+    const {nodes, order} = selected;
+    const {maxBindings} = this.profile;
+    const positions: number[] = [];
+    order.forEach((slot, position) => positions[slot] = position);
+    this.templatesMade++;
+    const groups = fuse(selected, {enabled: fuses, maxBindings});
+    return schedule(groups, nodes, maxBindings, fuses).map(dispatch => new StepTemplate(dispatch, nodes, positions));
+  }
+}

@@ -1,0 +1,131 @@
+/**
+ * Every meaning that a node can have, and the programs that compute it. A row gets the node's attributes, and a Selection
+ * that knows the shapes and dtypes of its inputs and its result. A comment names the inputs where there are several.
+ */
+import {ChannelWindowSumProgram} from '../../programs/channel_window_sum';
+import {ConcatProgram} from '../../programs/concat';
+import {CropAndResizeProgram} from '../../programs/crop_and_resize';
+import {type CustomReduction, FinishWithCountsProgram} from '../../programs/custom_reducer';
+import {DepthwiseProgram} from '../../programs/depthwise';
+import {DepthwiseInputGradientProgram} from '../../programs/depthwise_input_gradient';
+import {ChirpProgram, FftPassProgram} from '../../programs/fft';
+import {DepthwiseFilterGradientProgram, DilationFilterGradientProgram} from '../../programs/filter_gradient';
+import {type GatherLayout, GatherProgram} from '../../programs/gather';
+import type {HalfOperand} from '../../programs/half/gemm';
+import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/half/packing';
+import {InterleaveProgram} from '../../programs/interleave';
+import {MultinomialProgram} from '../../programs/multinomial';
+import {PackPixelsProgram, UnpackPixelsProgram} from '../../programs/pixels';
+import {type PoolKind, PoolProgram} from '../../programs/pool';
+import {AveragePoolGradientProgram, MaximumGradientProgram} from '../../programs/pool_gradient';
+import type {Reducer, ReductionName} from '../../programs/reducers';
+import {ResizeGradientProgram, ResizeProgram} from '../../programs/resize';
+import type {Interpolation, Resize} from '../../programs/resize_axes';
+import {RotateProgram} from '../../programs/rotate';
+import type {ScanPass} from '../../programs/scan_pass';
+import {ScatterAddProgram, type ScatterLayout} from '../../programs/scatter_add';
+import {ApplyUpdatesProgram, LastUpdateProgram} from '../../programs/scatter_update';
+import {SearchSortedProgram} from '../../programs/search_sorted';
+import {FloatSequenceProgram, IntSequenceProgram} from '../../programs/sequence';
+import {type FillMode, TransformProgram} from '../../programs/transform';
+import type {SlidingWindow} from '../../programs/window';
+import {type WindowSearch, type WinnerLabel, WinnerProgram} from '../../programs/window_search';
+import {depthwiseBlock, tunableDepthwise} from '../../tuning/depthwise_defaults';
+import {filterGradientChunks} from '../../tuning/filter_gradient_defaults';
+import {scalarType} from '../../wgsl/syntax';
+import {gemm, halfGemm, type Product, type Products} from './products';
+import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
+import type {Selection} from './selection';
+
+type Row<Attrs> = (attrs: Attrs, selection: Selection) => void;
+
+function row<Attrs = null>(select: Row<Attrs>): Row<Attrs> {
+  return select;
+}
+
+function productRow<Name extends keyof Products>(name: Name): Row<Products[Name]> {
+  return (attrs, s) => gemm(s, {name, attrs} as Product);
+}
+
+function filterGradientRow(Program: typeof DepthwiseFilterGradientProgram|typeof DilationFilterGradientProgram): Row<SlidingWindow> {
+  return (window, s) => {
+    const chunks = filterGradientChunks(window, s.profile);
+    const partials = s.run(new Program(window, chunks));
+    if (chunks > 1) sumOfParts(s, partials);
+  };
+}
+
+export const MEANINGS = {
+  matMul: productRow('matMul'),
+  conv: productRow('conv'),
+  convInputGradient: productRow('convInputGradient'),
+  convFilterGradient: productRow('convFilterGradient'),
+  /** The f16 copies of both operands, then the operands. */
+  halfProduct: row<{product: Product, a: HalfOperand, b: HalfOperand}>(({product, a, b}, s) => halfGemm(s, product, a, b)),
+  halfCopy: row<number>((size, s) => s.run(new PackHalvesProgram(size), [s.inputs[0], s.run(new LargestMagnitudesProgram(size))])),
+
+  depthwise: row<SlidingWindow>((window, s) =>
+      s.run(new DepthwiseProgram(window, s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile)))),
+  depthwiseInputGradient: row<SlidingWindow>((window, s) => s.run(new DepthwiseInputGradientProgram(window))),
+  /** dy and x. */
+  depthwiseFilterGradient: filterGradientRow(DepthwiseFilterGradientProgram),
+  /** dy and the winning taps. */
+  dilationFilterGradient: filterGradientRow(DilationFilterGradientProgram),
+  pool: row<{window: SlidingWindow, kind: PoolKind}>(({window, kind}, s) => s.run(new PoolProgram(window, kind, s.result.dtype))),
+  windowWinners: row<{window: SlidingWindow, search: WindowSearch, label: WinnerLabel}>(({window, search, label}, s) =>
+      s.run(new WinnerProgram(window, search, label))),
+  /** dy, then what is searched, or without a search the winning taps. */
+  maximumGradient: row<{window: SlidingWindow, search: WindowSearch|null}>(({window, search}, s) =>
+      s.run(new MaximumGradientProgram(window, search))),
+  averagePoolGradient: row<SlidingWindow>((window, s) => s.run(new AveragePoolGradientProgram(window))),
+  channelWindowSum: row<{radius: number, terms: 'values'|'squares'}>(({radius, terms}, s) =>
+      s.run(new ChannelWindowSumProgram(s.result.shape, radius, terms))),
+
+  reduce: row<{how: ReductionName|Reducer, axis: Axis}>(({how, axis}, s) => reduce(s, s.inputs[0], how, axis)),
+  /** Totals and counts. */
+  finishWithCounts: row<CustomReduction>((reduction, s) => s.run(new FinishWithCountsProgram(s.inputs[1].shape, reduction))),
+  softmax: row<Axis>((axis, s) => softmax(s, axis)),
+  scan: row<Pick<ScanPass, 'operator'|'exclusive'|'reverse'>&{axis: Axis}>(({axis, ...pass}, s) =>
+      scan(s, s.inputs[0], {...pass, scansTotals: false, writesTotals: false}, axis)),
+  topIndices: row<{rows: number, length: number, k: number}>(({rows, length, k}, s) => topIndices(s, rows, length, k)),
+
+  concat: row<{rows: number, lengths: number[]}>(({rows, lengths}, s) => s.run(new ConcatProgram(rows, lengths))),
+  gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout))),
+  /** Updates, indices, the rows of the updates if `sourceRows` is set, and zeros. */
+  scatterAdd: row<{layout: ScatterLayout, sourceRows: number|null}>(({layout, sourceRows}, s) =>
+      s.run(new ScatterAddProgram(layout, scalarType(s.result.dtype), sourceRows))),
+  /** Indices, and -1 for each slot. */
+  lastUpdates: row<{limits: readonly number[], count: number}>(({limits, count}, s) => s.run(new LastUpdateProgram(limits, count))),
+  /** The original, the updates and the last update of each slot. */
+  applyUpdates: row((_, s) => s.run(new ApplyUpdatesProgram(s.result.shape[0], s.result.shape[1]))),
+  searchSorted: row<'left'|'right'>((side, s) => {
+    const [sequence, values] = s.inputs;
+    s.run(new SearchSortedProgram(values.shape, sequence.shape[1], side, scalarType(sequence.dtype), scalarType(values.dtype)));
+  }),
+  interleave: row((_, s) => s.run(new InterleaveProgram(s.inputs[0].shape))),
+  sequence: row<{count: number, start: number, step: number}>(({count, start, step}, s) =>
+      s.run(new (s.result.dtype === 'int32' ? IntSequenceProgram : FloatSequenceProgram)(count, start, step))),
+  /** Running totals of tickets, and a seed. */
+  multinomial: row((_, s) => s.run(new MultinomialProgram(s.result.shape[0], s.result.shape[1]))),
+  fftPass: row<{rows: number, length: number, done: number, factors: number[], scale: number}>(({rows, length, done, factors, scale}, s) =>
+      s.run(new FftPassProgram(rows, length, done, factors, scale))),
+  chirp: row<number>((length, s) => s.run(new ChirpProgram(length, s.result.shape[2]))),
+
+  resize: row<Resize>((resize, s) => s.run(new ResizeProgram(s.result.shape[0], s.result.shape[3], resize))),
+  resizeGradient: row<Resize>((resize, s) => s.run(new ResizeGradientProgram(s.result.shape[0], s.result.shape[3], resize))),
+  /** Images, boxes, their images' indices, and the value outside. */
+  cropAndResize: row<Interpolation>((interpolation, s) => s.run(new CropAndResizeProgram(s.result.shape, interpolation))),
+  /** Images, the lines of the rotation, and the fill of each channel. */
+  rotate: row((_, s) => s.run(new RotateProgram(s.result.shape))),
+  /** Images, transforms and the fill. */
+  transform: row<{interpolation: Interpolation, fillMode: FillMode}>(({interpolation, fillMode}, s) =>
+      s.run(new TransformProgram(s.result.shape, interpolation, fillMode))),
+  unpackPixels: row((_, s) => s.run(new UnpackPixelsProgram(...s.result.shape as [number, number, number], s.inputs[0].shape[1]))),
+  packPixels: row<{fullScale: number, alpha: number}>(({fullScale, alpha}, s) => {
+    const [height, width, channels = 1] = s.inputs[0].shape;
+    s.run(new PackPixelsProgram(height, width, channels, s.result.shape[1], fullScale, alpha));
+  }),
+};
+
+export type MeaningName = keyof typeof MEANINGS;
+export type AttrsOf<Name extends MeaningName> = Parameters<typeof MEANINGS[Name]>[0];

@@ -1,0 +1,62 @@
+/** Programs for matMul, convolutions and their gradients, which are all one GEMM with different index arithmetic. */
+import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../../programs/gemm/convolution';
+import {DirectGemmProgram} from '../../programs/gemm/direct';
+import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
+import type {GemmProblem} from '../../programs/gemm/problem';
+import {TiledGemmProgram} from '../../programs/gemm/tiled';
+import {HalfGemmProgram, type HalfOperand} from '../../programs/half/gemm';
+import type {SlidingWindow} from '../../programs/window';
+import {tunableGemm} from '../../tuning/gemm_candidates';
+import {defaultGemmConfig, type GemmConfig, isLargeProduct} from '../../tuning/gemm_defaults';
+import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half_defaults';
+import {sumOfParts} from './reductions';
+import {type Selection, sizeClassOf} from './selection';
+
+export interface Products {
+  readonly matMul: MatMulSizes;
+  readonly conv: {readonly window: SlidingWindow, readonly groups: number};
+  readonly convInputGradient: SlidingWindow;
+  readonly convFilterGradient: SlidingWindow;
+}
+
+export type Product = {[Name in keyof Products]: {readonly name: Name, readonly attrs: Products[Name]}}[keyof Products];
+
+/** A small product whose columns or depth change shares the shader of this size, however small they are now. */
+const LEAST_CHANGING_SIZE = 64;
+
+export function problemOf({name, attrs}: Product): GemmProblem {
+  if (name === 'matMul') return new MatMulProblem(attrs);
+  if (name === 'conv') return attrs.groups > 1 ? new GroupedConvProblem(attrs.window, attrs.groups) : new ConvProblem(attrs.window);
+  return new (name === 'convInputGradient' ? ConvInputGradientProblem : ConvFilterGradientProblem)(attrs);
+}
+
+/** The default variant. Sizes that change are taken by their class, and in a small matMul never as multiples of four. */
+function untuned(selection: Selection, product: Product, exact: GemmProblem): [GemmProblem, GemmConfig] {
+  const {profile} = selection;
+  const [batches, rows, columns, depth] = [exact.batches, exact.rows, exact.columns, exact.depth].map(size => selection.changes(size));
+  const isSmall = !isLargeProduct(exact, profile);
+  const problem = product.name === 'matMul' && isSmall ? new MatMulProblem(product.attrs, {rows, columns, depth}) : exact;
+  const least = isSmall ? LEAST_CHANGING_SIZE : 1;
+  return [problem, defaultGemmConfig({
+    batches: batches ? sizeClassOf(exact.batches) : exact.batches,
+    rows: rows ? sizeClassOf(exact.rows) : exact.rows,
+    columns: columns ? sizeClassOf(exact.columns, least) : exact.columns,
+    depth: depth ? sizeClassOf(exact.depth, least) : exact.depth,
+    a: problem.a,
+  }, profile)];
+}
+
+export function gemm(selection: Selection, product: Product): void {
+  const exact = problemOf(product);
+  const winner = selection.tuned(tunableGemm(exact, selection.profile));
+  const [problem, config] = winner === null ? untuned(selection, product, exact) : [exact, winner];
+  const result = selection.run(config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config));
+  if (config.splits > 1) sumOfParts(selection, result);
+}
+
+export function halfGemm(selection: Selection, product: Product, a: HalfOperand, b: HalfOperand): void {
+  const problem = problemOf(product);
+  const config = selection.tuned(tunableHalfGemm(problem, selection.profile)) ?? defaultHalfConfig(problem, selection.profile);
+  const result = selection.run(new HalfGemmProgram(problem, config, a, b));
+  if (config.splits > 1) sumOfParts(selection, result);
+}

@@ -1,0 +1,97 @@
+/** Programs for reductions, softmax, scans and top-k. Each works along the middle axis of [outer, length, inner]. */
+import {ceilDiv, ceilPowerOfTwo} from '../../arithmetic';
+import {columnWidth, ReduceColumnsProgram} from '../../programs/reduce_columns';
+import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce_rows';
+import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from '../../programs/reducers';
+import {ScanColumnsProgram} from '../../programs/scan_columns';
+import type {ScanPass} from '../../programs/scan_pass';
+import {ScanRowsProgram} from '../../programs/scan_rows';
+import {LONGEST_SPAN, TopKMergeProgram, TopKSelectProgram} from '../../programs/top_k';
+import {columnLayout, rowLayout} from '../../tuning/reduce_defaults';
+import {columnScanLayout, LONGEST_SERIAL_ROW, rowScanLayout} from '../../tuning/scan_defaults';
+import {indexMap, mapAxis} from '../../wgsl/index_map';
+import {scalarType} from '../../wgsl/syntax';
+import {type Intermediate, type Selection, sizeClassOf} from './selection';
+
+export interface Axis {
+  readonly outer: number;
+  readonly length: number;
+  readonly inner: number;
+}
+
+/** Up to this many elements for each thread that fills the device, a reduction waits for latency, and any layout will do. */
+const SMALL_PER_THREAD = 4;
+/** Rows whose length changes share the shader of this length, however short they are now. */
+const LEAST_CHANGING_LENGTH = 256;
+/** Past this, a round of top-k's selection drops too few candidates to pay for sorting them again. */
+const LARGEST_RESELECTED_K = LONGEST_SPAN / 4;
+
+function rowsFor(selection: Selection, rows: number, length: number): RowLayout {
+  const {profile} = selection;
+  if (!selection.changes(length)) return rowLayout(rows, length, true, profile);
+  const isRagged = rows * length <= profile.threadsToFill * SMALL_PER_THREAD;
+  return {...rowLayout(rows, sizeClassOf(length, isRagged ? LEAST_CHANGING_LENGTH : 1), true, profile), length, isRagged};
+}
+
+/** In one pass, or in two where the axis is cut into chunks. */
+export function reduce(selection: Selection, x: Intermediate, how: ReductionName|Reducer, {outer, length, inner}: Axis): Intermediate {
+  const {profile} = selection;
+  const reducer = typeof how === 'string' ? builtInReducer(how, x.dtype) : how;
+  const pass = (input: Intermediate, extent: number, readsPartials: boolean): Intermediate => {
+    const passOf = (chunks: number): ReducePass => ({reducer, readsPartials, writesPartials: chunks > 1, count: length});
+    const layout = inner !== 1 ? columnLayout(outer, extent, inner, columnWidth(passOf(1), inner), !readsPartials, profile) :
+        readsPartials ? rowLayout(outer, extent, false, profile) : rowsFor(selection, outer, extent);
+    const {chunks} = layout;
+    const program = 'rows' in layout ? new ReduceRowsProgram(layout, [passOf(chunks)]) : new ReduceColumnsProgram(layout, passOf(chunks));
+    if (chunks === 1) return selection.run(program, [input], reducer.dtype);
+    return pass(selection.run(program, [input], reducer.accumulator === 'f32' ? 'float32' : 'int32'), chunks, true);
+  };
+  return pass({...x, shape: [outer, length, inner]}, length, false);
+}
+
+/** Adds up partial results, which lie one after the other. */
+export function sumOfParts(selection: Selection, parts: Intermediate): Intermediate {
+  const [length, ...shape] = parts.shape;
+  return reduce(selection, parts, 'sum', {outer: 1, length, inner: shape.reduce((a, b) => a * b, 1)});
+}
+
+/** Fusion turns these stages into one pass over each row. */
+export function softmax(selection: Selection, axis: Axis): void {
+  const {outer, length, inner} = axis;
+  const spread = indexMap([mapAxis(outer, inner), mapAxis(length, 0), mapAxis(inner, 1)]);
+  const across = (x: Intermediate, how: ReductionName): Intermediate => selection.view(reduce(selection, x, how, axis), spread);
+  const [logits] = selection.inputs;
+  const weights = selection.apply('Exp', selection.apply('BelowMaximum', logits, across(logits, 'max')));
+  selection.apply('RealDiv', weights, across(weights, 'sum'));
+}
+
+/** A long axis is cut into chunks, whose totals are scanned first. */
+export function scan(selection: Selection, x: Intermediate, wanted: ScanPass, {outer, length, inner}: Axis): Intermediate {
+  const {profile, result} = selection;
+  const layout = inner === 1 && length > LONGEST_SERIAL_ROW ? rowScanLayout(outer, length, profile) :
+                                                              columnScanLayout(outer, length, inner, profile);
+  const isSplit = layout.chunkLength < length;
+  const mayOverflow = wanted.operator === 'product' && result.dtype === 'float32' && (isSplit || 'lanes' in layout);
+  const pass: ScanPass = mayOverflow ? {...wanted, operator: 'scaledProduct'} : wanted;
+  const run = (each: ScanPass, inputs: readonly Intermediate[]): Intermediate =>
+      selection.run('lanes' in layout ? new ScanRowsProgram(layout, each) : new ScanColumnsProgram(layout, each), inputs);
+  if (!isSplit) return run(pass, [x]);
+  const totals = run({...pass, writesTotals: true}, [x]);
+  const carryPass = {...pass, exclusive: true, reverse: false, scansTotals: true};
+  return run(pass, [x, scan(selection, totals, carryPass, {outer, length: ceilDiv(length, layout.chunkLength), inner})]);
+}
+
+/** Each round sorts spans of the candidates and keeps the best of each, until one span is left. */
+export function topIndices(selection: Selection, rows: number, length: number, k: number): void {
+  const [x] = selection.inputs;
+  let best: Intermediate|null = null;
+  let [candidates, sortedRun] = [length, 0];
+  do {
+    const merges = best !== null && k > LARGEST_RESELECTED_K;
+    const span = merges ? 2 * sortedRun : Math.min(ceilPowerOfTwo(candidates), LONGEST_SPAN);
+    const round = {rows, length, type: scalarType(x.dtype), candidates, span, keep: Math.min(k, span)};
+    const program: TopKMergeProgram|TopKSelectProgram = merges ? new TopKMergeProgram(round) : new TopKSelectProgram(round, best === null);
+    best = selection.run(program, best === null ? [x] : [x, best]);
+    [candidates, sortedRun] = [best.shape[1], round.keep];
+  } while (candidates > sortedRun);
+}

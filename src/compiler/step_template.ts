@@ -1,0 +1,137 @@
+/**
+ * One dispatch of a template: its groups, and the shaders that were preprocessed for them. New sizes mostly leave a shader's
+ * text as it is, and then binding only writes them into its uniforms.
+ */
+import {product, range} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import {memoize} from '../memoize';
+import {ELEMENT_WORK} from '../programs/program';
+import {describeProgram, preprocess, type PreprocessedShader} from '../shader_preprocessor';
+import {type Grid, gridFor} from '../wgsl/entry_point';
+import {describeFormula, describeView} from '../wgsl/expression_writer';
+import {type Description, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
+import type {PlanNode} from './node';
+import type {Operation, ProgramOperation} from './operation';
+import type {WrittenGroup} from './schedule';
+import type {Term} from './term';
+import {programFor, wire} from './wire';
+
+type Nodes = readonly PlanNode[];
+
+/** Custom programs can give one place in a graph any number of shaders. */
+const MAX_SHADERS = 16;
+
+export interface StepShader extends PreprocessedShader {
+  /** The forms of its program and of each view and formula in it, and how its grid is cut. Equal forms give equal text. */
+  readonly forms: readonly unknown[];
+  readonly slots: readonly number[];
+  /** As in a plan's steps. */
+  readonly sources: readonly (readonly number[])[]|null;
+}
+
+export interface BoundStep extends Grid {
+  readonly shader: StepShader;
+  readonly uniformWords: readonly number[];
+  readonly updatesInPlace: boolean;
+  readonly threads: number;
+  readonly work: number;
+}
+
+const interned = memoize((value: unknown) => value);
+const descriptions = new WeakMap<Operation, Description>();
+
+/** Forms are interned, so that they compare by identity. */
+function descriptionOf(operation: Operation): Description {
+  let description = descriptions.get(operation);
+  if (description === undefined) {
+    const {form, uniforms} = operation.kind === 'view' ? describeView(operation.map) :
+        operation.kind === 'formula' ? describeFormula(operation.formula) :
+                                       describeProgram((operation as ProgramOperation).program, (operation as ProgramOperation).inputShapes);
+    descriptions.set(operation, description = {form: interned(form), uniforms});
+  }
+  return description;
+}
+
+function slotsComputedBy(groups: readonly WrittenGroup[]): Set<number> {
+  const slots = new Set<number>();
+  const seen = new Set<Term>();
+  const visit = (term: Term): void => {
+    if (term.args === null || seen.has(term)) return;
+    seen.add(term);
+    slots.add(term.slot);
+    term.args.forEach(visit);
+  };
+  for (const {group: {anchors, members}} of groups) {
+    for (const slot of [...anchors.map(anchor => anchor.slot), ...members.keys()]) slots.add(slot);
+    [...anchors.flatMap(anchor => anchor.loads), ...members.values()].forEach(visit);
+  }
+  return slots;
+}
+
+export class StepTemplate {
+  /** The kernels whose work it does, and their names joined by '+'. */
+  readonly kernels: readonly string[];
+  readonly label: string;
+  private readonly computed: readonly number[];
+  /** Those of `computed` that are views or formulas inside accessors. */
+  private readonly inAccessors: readonly number[];
+  private readonly shaders: StepShader[] = [];
+  private last: {readonly nodes: readonly PlanNode[], readonly step: BoundStep}|null = null;
+
+  /** `positions` gives each slot's place in the order of the list. */
+  constructor(private readonly groups: readonly WrittenGroup[], nodes: Nodes, positions: readonly number[]) {
+    this.computed = [...slotsComputedBy(groups)].sort((a, b) => positions[a] - positions[b]);
+    this.inAccessors = this.computed.filter(slot => ['view', 'formula'].includes(nodes[slot].operation?.kind as string));
+    this.kernels = [...new Set(this.computed.map(slot => nodes[slot].kernel))];
+    this.label = this.kernels.join('+');
+  }
+
+  /** Null if its groups do not fit these sizes. */
+  bind(nodes: Nodes, profile: DeviceProfile): BoundStep|null {
+    const {computed, last} = this;
+    if (last?.nodes.every(({operation, size}, i) => nodes[computed[i]].operation === operation && nodes[computed[i]].size === size)) {
+      return last.step;
+    }
+    if (!this.groups.every(({group}) => group.fits(nodes))) return null;
+    const step = this.bindAnew(nodes, profile);
+    this.last = {nodes: computed.map(slot => nodes[slot]), step};
+    return step;
+  }
+
+  private bindAnew(nodes: Nodes, profile: DeviceProfile): BoundStep {
+    const operation = programFor(this.groups, nodes);
+    const {dispatch, workgroupSize, atomic} = operation.program;
+    const work = this.workOf(operation, nodes);
+    const grid = gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
+    const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
+    const forms = [describe(THE_PROGRAM).form, grid.isFolded, grid.slices > 1, ...this.inAccessors.map(slot => describe(slot).form)];
+    const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ?? this.addShader(operation, nodes, grid, forms);
+    const uniformWords = shader.uniformWords.slice();
+    for (const {word, slot, name} of shader.sizedFields) writeUniform(uniformWords, word, describe(slot).uniforms[name]);
+    const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
+    return {...grid, shader, uniformWords, updatesInPlace: atomic === true, threads, work};
+  }
+
+  private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {
+    const preprocessed = preprocess(operation.program, wire(this.groups, nodes, operation), grid);
+    const {code, reads, writes} = preprocessed;
+    const sources = writes.length === 1 ? null : writes.map(slot => {
+      const used = (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot);
+      return range(reads.length).filter(i => used.has(reads[i]));
+    });
+    // Many steps have the same text, and a copy for each would fill 120 MB in a full cache.
+    const shader = {...preprocessed, code: interned(code) as string, forms, slots: [...reads, ...writes], sources};
+    if (this.shaders.push(shader) > MAX_SHADERS) this.shaders.shift();
+    return shader;
+  }
+
+  /** The program's own estimate, and that of streaming its elements through the fused ops. */
+  private workOf({program, inputShapes}: ProgramOperation, nodes: Nodes): number {
+    const largestInput = Math.max(0, ...inputShapes.map(product));
+    let work = program.work ?? 0;
+    for (const {group: {first, members, reads}} of this.groups) {
+      work += Math.max(nodes[first].size, largestInput) * (1 + members.size + reads.size) * ELEMENT_WORK;
+    }
+    return work;
+  }
+}
