@@ -8,7 +8,7 @@ import {afterStockLoads, registerKernels} from './kernel_registry';
 import {CanvasReader} from './runtime/canvas_reader';
 import {type DeviceContext, reliableSubgroups, requestDevice, shortfallOf} from './runtime/device';
 import {describeLoss, LossWatch} from './runtime/device_loss';
-import type {SyncReader} from './runtime/read_back';
+import type {SyncReader} from './runtime/device';
 
 const BACKEND_NAME = 'webgpu-custom';
 /** Above the stock WebGPU backend's 3, so that `tf.ready()` picks this one. */

@@ -1,6 +1,7 @@
 /** Holds the pending values, and decides when to compute them. */
 import type {DeviceProfile} from '../device_profile';
 import {DeviceBuffer} from '../runtime/device_buffer';
+import {padForeignInputs} from '../runtime/foreign_buffers';
 import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
 import {floatBits} from '../wgsl/uniform_block';
@@ -171,7 +172,10 @@ export class Graph extends Liveness {
       return leaves[slot].dtype === 'float32' ? floatBits(number) : number;
     });
     beforeAllocating?.();
+    const readsForeign = this.runtime.sharesBuffers && padForeignInputs(this.runtime, plan, buffers);
     this.runtime.run(plan, buffers, scalars);
+    // The owner may write to its buffer as soon as the call returns.
+    if (readsForeign) this.runtime.submitNow();
     return buffers;
   }
 

@@ -2,7 +2,7 @@
  * Creates storage buffers, and finds out whether the device had the memory. WebGPU returns an invalid buffer when
  * it has none, and says so only later. A buffer that nothing has used by then gets a second try.
  */
-import {catchGpuErrors} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import {DeviceBuffer, type Ownership} from './device_buffer';
 import {workDone} from './hurry';
 

@@ -1,5 +1,6 @@
 /** Bind groups by layout and buffers. Making one costs four times as much as encoding a dispatch. */
-import {catchGpuErrors, type Check} from './checks';
+import type {Check} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import type {DeviceBuffer} from './device_buffer';
 import type {Layout} from './pipeline_cache';
 import type {PlanStep} from './plan';

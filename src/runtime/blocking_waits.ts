@@ -1,6 +1,6 @@
 /** Learns by waiting for the GPU what the event loop would have told later: which allocations and checks have failed. */
 import type {Allocator} from './allocator';
-import type {CheckBoard} from './checks';
+import {type CheckBoard, FLAG_BYTES} from './checks';
 import type {ReadBack} from './read_back';
 
 export function settleAllocations(allocator: Allocator, readBack: ReadBack): void {
@@ -10,7 +10,7 @@ export function settleAllocations(allocator: Allocator, readBack: ReadBack): voi
 }
 
 export function settleChecks(board: CheckBoard, readBack: ReadBack): void {
-  board.settle(readBack.readSync([board.span], true)[0]);
+  board.settle(readBack.readSync([{source: board.flags, offset: 0, bytes: FLAG_BYTES}], true)[0]);
 }
 
 /** Returns once all that was submitted is done, or the GPU fails to answer. */

@@ -4,7 +4,6 @@ import {Allocator} from './allocator';
 import {DeviceBuffer, type Ownership} from './device_buffer';
 import {OldestFirst} from './oldest_first';
 import {ALWAYS_POOLED_BYTES, PERIOD_MS, PoolAllowance} from './pool_allowance';
-import {PoolRegret} from './pool_regret';
 
 const SMALLEST_CLASS = 256;
 const CLASSES_PER_DOUBLING = 8;
@@ -27,7 +26,6 @@ export class BufferPool {
   bytesPooled = 0;
   readonly allocator: Allocator;
   private readonly allowance = new PoolAllowance();
-  private readonly regret = new PoolRegret();
   /** Counts releases. No unsubmitted work uses a buffer that has been free since `submittedAt`. */
   private clock = 0;
   private submittedAt = 0;
@@ -57,7 +55,7 @@ export class BufferPool {
     // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
     if (size >= this.maxBytes) size = roundUp(bytes, 16);
     const buffer = mustBeNew ? undefined : this.free.get(size)?.pop();
-    if (buffer === undefined) return this.grow(size, bytes);
+    if (buffer === undefined) return this.create(size, 'pooled');
     this.bytesPooled -= size;
     this.use(size);
     buffer.references = 1;
@@ -106,10 +104,8 @@ export class BufferPool {
       this.wasVacated = true;
       this.allowance.reset(0);
     }
-    const allowed = this.allowance.bytesWith(this.regret.bytes);
-    if (this.bytesPooled > allowed) {
-      for (const buffer of this.shrinkTo(allowed * 0.75)) this.regret.noteDropped(buffer);
-    }
+    const allowed = this.allowance.bytes;
+    if (this.bytesPooled > allowed) this.shrinkTo(allowed * 0.75);
     if (this.timer === null) this.startPeriod();
   }
 
@@ -123,7 +119,6 @@ export class BufferPool {
   makeRoom(): void {
     this.noteWhatIsSubmitted();
     this.shrinkTo(0);
-    this.regret.reset();
     this.isShort = !this.user.isSubmitted();
     this.user.onShortage();
   }
@@ -145,33 +140,21 @@ export class BufferPool {
     this.timer = setTimeout(() => {
       this.timer = null;
       // A slow frame is not idleness.
-      if (this.clock !== start || !this.user.isAwaitingGpu()) {
-        this.allowance.endPeriod(this.bytesInUse);
-        this.regret.endPeriod(this.clock, this.bytesInUse, this.freeBuffers());
-      }
+      if (this.clock !== start || !this.user.isAwaitingGpu()) this.allowance.endPeriod(this.bytesInUse);
       this.trim();
-      if (this.timer === null && this.regret.needsTimer) this.startPeriod();
       if (this.clock === start && this.bytesPooled <= ALWAYS_POOLED_BYTES) this.wasVacated = false;
     }, PERIOD_MS);
     // It must not keep Node alive. A browser's timer is a number.
     (this.timer as {unref?: () => void}).unref?.();
   }
 
-  private freeBuffers(): DeviceBuffer[] {
-    return [...this.free.values()].flatMap(free => free.items);
-  }
-
-  /** Returns the buffers that it destroys. */
-  private shrinkTo(bytes: number): DeviceBuffer[] {
-    const dropped: DeviceBuffer[] = [];
-    for (const buffer of this.freeBuffers().sort((a, b) => a.lastUse - b.lastUse)) {
+  private shrinkTo(bytes: number): void {
+    for (const buffer of [...this.free.values()].flatMap(free => free.items).sort((a, b) => a.lastUse - b.lastUse)) {
       if (this.bytesPooled <= bytes || buffer.lastUse > this.submittedAt) break;
       this.bytesPooled -= buffer.bytes;
       this.destroy(buffer);
-      dropped.push(buffer);
     }
     for (const free of this.free.values()) this.dropDestroyed(free);
-    return dropped;
   }
 
   private dropDestroyed(free: OldestFirst<DeviceBuffer>): void {
@@ -201,13 +184,6 @@ export class BufferPool {
   private use(bytes: number): void {
     this.bytesInUse += bytes;
     if (this.bytesInUse > this.allowance.peak) this.allowance.peak = this.bytesInUse;
-  }
-
-  private grow(size: number, bytesAsked: number): DeviceBuffer {
-    const buffer = this.create(size, 'pooled');
-    buffer.bytesAsked = bytesAsked;
-    this.regret.noteCreated(buffer);
-    return buffer;
   }
 
   private create(size: number, ownership: Ownership): DeviceBuffer {

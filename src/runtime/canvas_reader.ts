@@ -6,7 +6,7 @@
  * If one is wrong, they go again with four bits in each colour, which noise of up to 7 levels leaves whole.
  */
 import {ceilDiv} from '../arithmetic';
-import type {SyncReader} from './read_back';
+import type {SyncReader} from './device';
 
 const FORMAT = 'rgba8unorm';
 /** Drawing reads the whole canvas back, so small reads get a small one. */

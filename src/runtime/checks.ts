@@ -4,12 +4,17 @@
  * flag on the GPU, which a synchronous read can fetch.
  */
 import {range} from '../arithmetic';
-import type {DeviceBuffer} from './device_buffer';
-import type {Span} from './read_back';
+import {catchGpuErrors} from './error_scopes';
 
 const FLAGS = 1024;
-const FLAG_BYTES = FLAGS * 4;
+export const FLAG_BYTES = FLAGS * 4;
 const RAISED = new Uint32Array([1]);
+
+/** What a check needs to know of a buffer. */
+interface Allocation {
+  readonly failure: string|null;
+  readonly allocating: Promise<void>|null;
+}
 
 export class Check {
   state: 'pending'|'passed'|'failed' = 'pending';
@@ -17,7 +22,7 @@ export class Check {
   private cause = 'the device rejected its shader or its buffers; an asynchronous read gives the details';
 
   /** If one of `buffers` turns out to have no memory, that is the cause of a failure. */
-  constructor(private readonly label: string, readonly buffers: readonly DeviceBuffer[] = []) {}
+  constructor(private readonly label: string, readonly buffers: readonly Allocation[] = []) {}
 
   static failure(label: string, cause: string): Check {
     const check = new Check(label);
@@ -51,22 +56,8 @@ export function throwIfFailed(checks: readonly Check[]): void {
   if (failed !== undefined) throw failed.error;
 }
 
-const ALL_ERRORS: readonly GPUErrorFilter[] = ['validation', 'internal', 'out-of-memory'];
-
-/** Runs `work` and resolves to the first GPU error that it causes. */
-export function catchGpuErrors(device: GPUDevice, work: () => void, filters = ALL_ERRORS): Promise<GPUError|null> {
-  for (const filter of filters) device.pushErrorScope(filter);
-  let errors: Promise<GPUError|null>[];
-  try {
-    work();
-  } finally {
-    errors = filters.map(() => device.popErrorScope().catch(() => null));
-  }
-  return Promise.all(errors).then(found => found.find(error => error !== null) ?? null);
-}
-
 export class CheckBoard {
-  private readonly flags: GPUBuffer;
+  readonly flags: GPUBuffer;
   private readonly freeFlags = range(FLAGS);
   private readonly pending = new Map<Check, number>();
 
@@ -77,10 +68,6 @@ export class CheckBoard {
 
   get hasPending(): boolean {
     return this.pending.size > 0;
-  }
-
-  get span(): Span {
-    return {source: this.flags, offset: 0, bytes: FLAG_BYTES};
   }
 
   /** Submits what `encode` records in a command buffer of its own. `explain` may know a better cause. */

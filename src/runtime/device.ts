@@ -1,7 +1,6 @@
 /** Gets a device with the adapter's real limits, and describes it. */
 import {BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MixedPrecision, type SubgroupSizes} from '../device_profile';
 import {flag} from '../flags';
-import type {SyncReader} from './read_back';
 import {hasFullSubgroups} from './subgroup_check';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
@@ -26,6 +25,16 @@ const LEAST_LIMITS = {maxComputeInvocationsPerWorkgroup: 256, maxComputeWorkgrou
 
 /** Metal has 31 slots for buffers of all kinds, and the uniforms and the browser take some. */
 const MOST_BINDINGS = 28;
+
+/** How a platform gets a buffer's bytes without returning to the event loop. */
+export interface SyncReader {
+  /** The usage that the staging buffer needs beside COPY_DST. */
+  readonly usage: GPUBufferUsageFlags;
+  /** What may keep it from reading a sound buffer of a working device. */
+  readonly ownFailure?: string;
+  /** Calls `use` with at least the first `bytes` of the buffer, which are valid only during the call, unless it cannot get them. */
+  read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void;
+}
 
 /** A device, with what the backend needs to know of its platform. */
 export interface DeviceContext {

@@ -10,8 +10,6 @@ export class DeviceBuffer {
   readonly id = ++lastId;
   references = 1;
   lastUse = 0;
-  /** What it was made for, before rounding. */
-  bytesAsked = 0;
   /** What its contents depend on that has not passed yet, as of the work submitted so far. */
   checks: readonly Check[] = NO_CHECKS;
   /** Set until the device has said whether it had the memory. Never rejects. */

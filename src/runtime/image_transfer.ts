@@ -12,8 +12,6 @@ export interface ImageSize {
 
 const FORMAT = 'rgba8unorm';
 
-/** Every import passes through one texture, which only grows. */
-const importTextures = new WeakMap<GPUDevice, GPUTexture>();
 /** What is drawn on a 2D canvas is first painted on one of these. */
 const relayCanvases = new WeakMap<GPUDevice, OffscreenCanvas>();
 
@@ -26,21 +24,13 @@ function fitsTexture({limits}: GPUDevice, {width, height}: ImageSize): boolean {
   return Math.max(width, height) <= limits.maxTextureDimension2D;
 }
 
-function importTexture(device: GPUDevice, {width, height}: ImageSize): GPUTexture {
-  const kept = importTextures.get(device);
-  if (kept !== undefined && kept.width >= width && kept.height >= height) return kept;
+function importTexture(runtime: Runtime, {width, height}: ImageSize): GPUTexture {
+  const kept = runtime.importTexture;
+  if (kept !== null && kept.width >= width && kept.height >= height) return kept;
   const size = [Math.max(width, kept?.width ?? 0), Math.max(height, kept?.height ?? 0)];
   kept?.destroy();
   const usage = GPUTextureUsage.COPY_SRC | GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT;
-  const texture = device.createTexture({size, format: FORMAT, usage});
-  importTextures.set(device, texture);
-  return texture;
-}
-
-/** The next import makes another. */
-export function freeImportTexture(device: GPUDevice): void {
-  importTextures.get(device)?.destroy();
-  importTextures.delete(device);
+  return runtime.importTexture = runtime.device.createTexture({size, format: FORMAT, usage});
 }
 
 /** A buffer with what the source shows now, or null if WebGPU will not take it: some browsers refuse video, for one. */
@@ -53,7 +43,7 @@ export function importImage(runtime: Runtime, source: GPUCopyExternalImageSource
   if (!overtakes) runtime.submitNow();
   let isCopied = false;
   const check = runtime.submitAhead('fromPixels', [], [buffer], encoder => {
-    const texture = importTexture(device, size);
+    const texture = importTexture(runtime, size);
     try {
       device.queue.copyExternalImageToTexture({source}, {texture}, size);
     } catch {
@@ -63,7 +53,7 @@ export function importImage(runtime: Runtime, source: GPUCopyExternalImageSource
     isCopied = true;
   });
   // The texture itself may be what the device had no memory for.
-  void check.settled.then(() => check.state === 'failed' && freeImportTexture(device));
+  void check.settled.then(() => check.state === 'failed' && runtime.freeImportTexture());
   if (isCopied || buffer.failure !== null) return buffer;
   pool.release(buffer);
   return null;

@@ -2,7 +2,8 @@
 import {range} from '../arithmetic';
 import {ENTRY_POINT} from '../wgsl/entry_point';
 import {withoutSuffixes} from '../wgsl/user_names';
-import {catchGpuErrors, type Check} from './checks';
+import type {Check} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import type {PlanStep} from './plan';
 
 const MAX_PIPELINES = 4096;

@@ -12,13 +12,10 @@ export class PoolAllowance {
   peak = 0;
   private earlierPeaks: number[] = [];
   private earlierPeak = 0;
-  private highestPeak = 0;
   private growths = 0;
 
-  /** `extra` counts only as far as some earlier peak would have allowed it, so a loop over many sizes hoards nothing. */
-  bytesWith(extra: number): number {
-    const allowedAt = (peak: number): number => Math.max(ALWAYS_POOLED_BYTES, POOLED_PER_PEAK * Math.max(peak, this.peak));
-    return Math.min(allowedAt(this.earlierPeak) + extra, allowedAt(this.highestPeak));
+  get bytes(): number {
+    return Math.max(ALWAYS_POOLED_BYTES, POOLED_PER_PEAK * Math.max(this.earlierPeak, this.peak));
   }
 
   /** Work that keeps needing new buffers has no use for the old ones. Steady work never comes here. */
@@ -39,7 +36,6 @@ export class PoolAllowance {
   }
 
   private startPeriod(bytesInUse: number): void {
-    this.highestPeak = Math.max(this.highestPeak, this.peak);
     this.peak = bytesInUse;
     this.growths = 0;
   }

@@ -1,21 +1,11 @@
 /** Copies buffers to the host through staging buffers, and proves that each copy happened. */
 import {ceilPowerOfTwo, range} from '../arithmetic';
 import {outOfMemory} from './allocator';
-import {catchGpuErrors} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import type {Commands} from './commands';
 import type {DeviceContext} from './device';
 import {LossWatch} from './device_loss';
 import {hurry} from './hurry';
-
-/** How a platform gets a buffer's bytes without returning to the event loop. */
-export interface SyncReader {
-  /** The usage that the staging buffer needs beside COPY_DST. */
-  readonly usage: GPUBufferUsageFlags;
-  /** What may keep it from reading a sound buffer of a working device. */
-  readonly ownFailure?: string;
-  /** Calls `use` with at least the first `bytes` of the buffer, which are valid only during the call, unless it cannot get them. */
-  read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void;
-}
 
 export interface Span {
   readonly source: GPUBuffer;

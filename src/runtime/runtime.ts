@@ -9,9 +9,7 @@ import {Commands} from './commands';
 import {type DeviceContext, profileOf} from './device';
 import type {DeviceBuffer} from './device_buffer';
 import {Executor, type Job} from './executor';
-import {padForeignInputs} from './foreign_buffers';
 import {hurryWaitsOn, workDone} from './hurry';
-import {freeImportTexture} from './image_transfer';
 import {Lifetime} from './lifetime';
 import {type Pipeline, PipelineCache} from './pipeline_cache';
 import type {Plan} from './plan';
@@ -38,6 +36,8 @@ export class Runtime {
   sharesBuffers = false;
   /** How many warm-ups are running their function. Images then wait for compiles, rather than force them. */
   warmUps = 0;
+  /** Every image that is imported passes through this one texture, which only grows. */
+  importTexture: GPUTexture|null = null;
   private readonly commands: Commands;
   private readonly board: CheckBoard;
   private readonly executor: Executor;
@@ -115,7 +115,6 @@ export class Runtime {
    */
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[]): void {
     const {pool} = this;
-    const readsForeign = this.sharesBuffers && padForeignInputs(this, plan, buffers);
     pool.noteWhatIsSubmitted();
     for (const {slots, readCount, releases} of plan.steps) {
       for (let i = readCount; i < slots.length; i++) buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]]);
@@ -132,8 +131,6 @@ export class Runtime {
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
     const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
     this.queue.push({pipelines, newBuffers, run: () => this.executor.execute(job)});
-    // The owner may write to its buffer as soon as the call returns.
-    if (readsForeign) this.submitNow();
   }
 
   /**
@@ -238,6 +235,12 @@ export class Runtime {
     return results;
   }
 
+  /** The next import makes another. */
+  freeImportTexture(): void {
+    this.importTexture?.destroy();
+    this.importTexture = null;
+  }
+
   /** Work that is queued, reads included, is submitted first. */
   dispose(): void {
     this.submitNow();
@@ -267,7 +270,7 @@ export class Runtime {
     this.executor.dispose();
     this.readBack.dispose();
     this.board.dispose();
-    freeImportTexture(this.device);
+    this.freeImportTexture();
   }
 
   private afterWork(): void {

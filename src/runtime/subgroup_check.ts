@@ -3,7 +3,7 @@
  * so a device has to show it once, before its first backend starts.
  */
 import type {SubgroupSizes} from '../device_profile';
-import {catchGpuErrors} from './checks';
+import {catchGpuErrors} from './error_scopes';
 
 /** The sizes of the workgroups that shuffle. */
 const WORKGROUP_SIZES = [128, 256];

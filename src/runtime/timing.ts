@@ -1,6 +1,6 @@
 /** Times each dispatch with timestamp queries. */
 import {outOfMemory} from './allocator';
-import {catchGpuErrors} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import {LossWatch} from './device_loss';
 import {hurry} from './hurry';
 import type {PlanStep} from './plan';

@@ -1,6 +1,6 @@
 /** The one buffer that holds every uniform block. A plan's blocks are written again only when its scalars change. */
 import {ceilPowerOfTwo, sameNumbers} from '../arithmetic';
-import {catchGpuErrors} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import type {Plan} from './plan';
 
 const INITIAL_BYTES = 256 * 1024;

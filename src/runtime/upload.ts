@@ -1,5 +1,6 @@
 /** Writes host data to a buffer. */
-import {catchGpuErrors, NO_CHECKS} from './checks';
+import {NO_CHECKS} from './checks';
+import {catchGpuErrors} from './error_scopes';
 import type {DeviceBuffer} from './device_buffer';
 
 /** Each write needs staging memory of its size in one piece. */
