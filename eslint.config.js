@@ -3,15 +3,25 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** Each layer may import only from those after it. */
-const LAYERS = ['capture', 'reductions', 'kernels', 'backend', 'graph', 'shader_preprocessor', 'runtime', 'tuning', 'programs', 'wgsl'];
+const LAYERS = [
+  'capture', 'reductions', 'kernels', 'ops', 'backend', 'graph', 'compiler', 'shader_preprocessor', 'runtime', 'tuning', 'programs', 'wgsl',
+];
+/** These stand above every layer: one registers the kernels, and two run graphs to tune them. */
+const ON_TOP = ['backend/register', 'tuning/file', 'tuning/measure'];
 
-const layerRules = LAYERS.map((layer, i) => ({
+function importsAbove(layer) {
+  const above = LAYERS.slice(0, LAYERS.indexOf(layer));
+  const names = ['index$', 'node/', 'onnx/', ...above.length > 0 ? ON_TOP : [], ...above.map(name => `${name}(/|$)`)];
+  return `^${layer === 'shader_preprocessor' ? '\\./' : '(\\.\\./)+'}(${names.join('|')})`;
+}
+
+const layerRules = LAYERS.map(layer => ({
   files: [`src/${layer}.ts`, `src/${layer}/**/*.ts`],
+  ignores: ON_TOP.map(file => `src/${file}.ts`),
   rules: {
     'no-restricted-imports': ['error', {
       patterns: [
-        {regex: `^(\\./|(\\.\\./)+)(${['index', 'node', 'onnx', 'register', ...LAYERS.slice(0, i)].join('|')})(/|$)`,
-            message: 'Imports never go up a layer.'},
+        {regex: importsAbove(layer), message: 'Imports never go up a layer.'},
         {regex: '^node:', message: 'Only src/node.ts and src/node/ know Node.'},
         {regex: '^@tensorflow/tfjs-backend-webgpu', message: 'The stock backend is only raced, never used.'},
       ],

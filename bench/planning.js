@@ -5,10 +5,10 @@ import {Graph} from '../src/graph/graph';
 import {operand} from '../src/graph/operand';
 import {Snapshot} from '../src/graph/snapshot';
 import {Value} from '../src/graph/value';
-import {apply} from '../src/kernels/ops/elementwise';
-import {matMul} from '../src/kernels/ops/gemm';
-import {reduce} from '../src/kernels/ops/reduce';
-import {transpose} from '../src/kernels/ops/views';
+import {apply} from '../src/ops/elementwise';
+import {matMul} from '../src/ops/products';
+import {reduce} from '../src/ops/reduce';
+import {transpose} from '../src/ops/views';
 import {Choices} from '../src/tuning/choices';
 import {medianMs} from './timing.js';
 

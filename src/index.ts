@@ -1,15 +1,15 @@
 /** Importing this module registers 'webgpu-custom'. It is the whole public API. */
-import {register} from './register';
+import {register} from './backend/register';
 
-export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend';
+export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend/backend';
 export {capture, type Captured} from './capture/capture';
 export {type Dispatch, listDispatches} from './capture/list_dispatches';
-export {exportTuning, importTuning} from './capture/tuning_file';
+export {exportTuning, importTuning} from './tuning/file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';
 export type {WebGPUMemoryInfo} from './graph/measurements';
 export * from './reductions/index';
-export {getMainHeaderString, type ProgramUniforms, type WebGPUProgram} from './programs/custom/user_program';
-export {type BackendOptions, registerBackend} from './register';
-export * as webgpu_util from './webgpu_util';
+export {getMainHeaderString, type ProgramUniforms, type UserProgram as WebGPUProgram} from './programs/custom/user_program';
+export {type BackendOptions, registerBackend} from './backend/register';
+export * as webgpu_util from './programs/custom/webgpu_util';
 
 register();

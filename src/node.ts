@@ -1,8 +1,8 @@
 /** The same API as index.ts, over Dawn. This file and node/ are all that knows Node. */
-import {DawnSyncReader} from './node/dawn_sync_reader';
+import {setPlatform} from './backend/register';
 import {dawnLanguageFeatures, requestDawnAdapter} from './node/dawn_adapter';
+import {DawnSyncReader} from './node/dawn_sync_reader';
 import {finishBeforeExit} from './node/exit';
-import {setPlatform} from './register';
 
 export * from './index';
 

@@ -1,9 +1,9 @@
 /** What a recording took for granted about the world outside its inputs, checked before each replay. */
 import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
+import type {Handle} from '../backend/handles';
+import {countOfVariablesMade} from '../backend/patches';
 import type {Value} from '../graph/value';
-import type {Handle} from '../handles';
-import {countOfVariablesMade} from '../patches';
 import type {Runtime} from '../runtime/runtime';
 import {type Rate, watchSettings} from './optimizers';
 import type {Trace} from './trace';

@@ -1,10 +1,10 @@
 /** Undoes what a function does to variables, to optimizers' step counts, and to tensors that custom programs overwrite. */
 import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
+import type {Handle} from '../backend/handles';
+import {type CountingOptimizer, observeTraining, type TrainingObserver} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
-import type {Handle} from '../handles';
-import {type CountingOptimizer, observeTraining, type TrainingObserver} from '../patches';
 
 export function assign(backend: WebGPUCustomBackend, variable: Variable, data: Operand): void {
   const info = backend.tensorInfoOf(data);

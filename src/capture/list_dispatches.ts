@@ -1,6 +1,6 @@
 /** `listDispatches`: what a function runs on the GPU. */
 import {backend as activeBackend, getBackend} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../backend';
+import {WebGPUCustomBackend} from '../backend/backend';
 import {runAndDiscard} from './run_and_discard';
 
 export interface Dispatch {

@@ -3,7 +3,7 @@
  * the replay; a change to any other setting makes the function record again.
  */
 import {type Optimizer, scalar, SGDOptimizer, Tensor} from '@tensorflow/tfjs-core';
-import type {CountingOptimizer} from '../patches';
+import type {CountingOptimizer} from '../backend/patches';
 
 type Fields = Record<string, unknown>;
 

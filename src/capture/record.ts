@@ -1,15 +1,15 @@
 /** Makes a recording from a rehearsal and two traces, which must agree. */
 import type {Optimizer, Variable} from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../arithmetic';
-import type {WebGPUCustomBackend} from '../backend';
-import {withoutEviction} from '../memoize';
+import type {WebGPUCustomBackend} from '../backend/backend';
 import type {NumericArray, Value} from '../graph/value';
+import {withoutEviction} from '../memoize';
 import {Assumptions} from './assumptions';
 import {outlineOf} from './containers';
 import {atLaterStep, type Rate, ratesOf, withOtherRates} from './optimizers';
 import {type RateUse, Recording} from './recording';
 import {rehearse} from './rehearsal';
-import {type Call, disposeTrace, refuse, type Trace, trace, type TensorSlots} from './trace';
+import {type Call, disposeTrace, refuse, type TensorSlots, type Trace, trace} from './trace';
 
 function sameConstant(a: Value, b: Value|undefined): boolean {
   if (a === b) return true;

@@ -1,9 +1,9 @@
 /** A function's GPU work as one plan, and its replay on new inputs. */
 import type {Tensor} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
+import type {CountingOptimizer} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
-import type {CountingOptimizer} from '../patches';
 import type {Assumptions} from './assumptions';
 import {mapLeaves} from './containers';
 import {assign} from './journal';

@@ -1,6 +1,6 @@
 /** The recordings of one function, and what tells its calls apart. */
 import {backend as activeBackend, engine, Tensor, Variable} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../backend';
+import {WebGPUCustomBackend} from '../backend/backend';
 import {isTensor, mapLeaves, outlineOf} from './containers';
 import type {Recording} from './recording';
 import type {Call} from './trace';

@@ -1,6 +1,6 @@
 /** Runs a function once on real data, so that it can make its variables and caches, such as an optimizer's slots. */
 import {type Optimizer, tidy, Variable} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
 import {Journal} from './journal';
 import {type Call, refuse} from './trace';
 

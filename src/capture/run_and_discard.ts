@@ -1,6 +1,6 @@
 /** Runs a function for the GPU work that it causes, not for its results. */
 import {engine, Variable} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
 import {isTensor, leavesOf} from './containers';
 
 /** Runs `fn` as tf.tidy would, computes its results, and disposes them. Returns a promise only if `fn` does. */

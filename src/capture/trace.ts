@@ -1,10 +1,10 @@
 /** Runs a function on placeholders, which have no data, to learn what it would compute. Variables end as they began. */
 import {engine, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
+import {countOfVariablesMade, withMathRandom} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
-import {countOfVariablesMade, withMathRandom} from '../patches';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
 import {assign, Journal} from './journal';

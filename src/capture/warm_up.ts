@@ -1,11 +1,11 @@
 /** `warmUp`: compiles what a function needs before its first real call. */
 import {backend as activeBackend} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../backend';
+import {WebGPUCustomBackend} from '../backend/backend';
 import type {Meaning} from '../compiler/operation';
-import type {Pipeline} from '../runtime/pipeline_cache';
+import type {Pipeline} from '../runtime/execute/pipeline_cache';
+import {tune} from '../tuning/measure';
 import {Journal} from './journal';
 import {runAndDiscard} from './run_and_discard';
-import {tune} from './tune';
 
 type Progress = (fraction: number) => void;
 

@@ -1,7 +1,7 @@
 /** The values that one dispatch computes. A group names slots and holds no size, so it serves every list that it `fits`. */
 import type {WebGPUProgram} from '../programs/program';
-import {ReduceRowsProgram, type RowLayout} from '../programs/reduce_rows';
-import {type TransposedShape, transposedShapeOf} from '../programs/transposing_sweep';
+import {ReduceRowsProgram, type RowLayout} from '../programs/reduce/rows';
+import {type TransposedShape, transposedShapeOf} from '../programs/sweep/transposing';
 import {type IndexMap, isRowBroadcast} from '../wgsl/index_map';
 import type {PlanNode} from './node';
 import type {ProgramOperation, ViewOperation} from './operation';

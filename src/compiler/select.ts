@@ -2,7 +2,7 @@
 import type {DeviceProfile} from '../device_profile';
 import type {Chooser} from '../tuning/choices';
 import {type NodeList, type PlanNode, temporary} from './node';
-import type {Meaning, Operation} from './operation';
+import {isMeaning, type Meaning, type Operation} from './operation';
 import {MEANINGS} from './select/meanings';
 import {Selection} from './select/selection';
 
@@ -42,7 +42,7 @@ export class Selector {
   }
 
   selectionFor(meaning: Meaning, earlier: Operation|null = null): Selection {
-    const reference = earlier !== meaning && earlier?.kind === 'meaning' && earlier.name === meaning.name ? this.selectionFor(earlier) : null;
+    const reference = earlier !== meaning && isMeaning(earlier, meaning.name) ? this.selectionFor(earlier) : null;
     const isExact = reference === null || reference.sizes.length === 0;
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;

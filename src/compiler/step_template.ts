@@ -11,7 +11,7 @@ import {type Grid, gridFor} from '../wgsl/entry_point';
 import {describeFormula, describeView} from '../wgsl/expression_writer';
 import {type Description, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
 import type {PlanNode} from './node';
-import type {Operation, ProgramOperation} from './operation';
+import type {FormulaOperation, Operation, ProgramOperation, ViewOperation} from './operation';
 import type {WrittenGroup} from './schedule';
 import type {Term} from './term';
 import {programFor, wire} from './wire';
@@ -40,13 +40,16 @@ export interface BoundStep extends Grid {
 const interned = memoize((value: unknown) => value);
 const descriptions = new WeakMap<Operation, Description>();
 
+function describeAnew(operation: ProgramOperation|ViewOperation|FormulaOperation): Description {
+  if (operation.kind === 'program') return describeProgram(operation.program, operation.inputShapes);
+  return operation.kind === 'view' ? describeView(operation.map) : describeFormula(operation.formula);
+}
+
 /** Forms are interned, so that they compare by identity. */
 function descriptionOf(operation: Operation): Description {
   let description = descriptions.get(operation);
   if (description === undefined) {
-    const {form, uniforms} = operation.kind === 'view' ? describeView(operation.map) :
-        operation.kind === 'formula' ? describeFormula(operation.formula) :
-                                       describeProgram((operation as ProgramOperation).program, (operation as ProgramOperation).inputShapes);
+    const {form, uniforms} = describeAnew(operation as ProgramOperation|ViewOperation|FormulaOperation);
     descriptions.set(operation, description = {form: interned(form), uniforms});
   }
   return description;
@@ -105,7 +108,8 @@ export class StepTemplate {
     const grid = gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
     const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
     const forms = [describe(THE_PROGRAM).form, grid.isFolded, grid.slices > 1, ...this.inAccessors.map(slot => describe(slot).form)];
-    const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ?? this.addShader(operation, nodes, grid, forms);
+    const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
+        this.addShader(operation, nodes, grid, forms);
     const uniformWords = shader.uniformWords.slice();
     for (const {word, slot, name} of shader.sizedFields) writeUniform(uniformWords, word, describe(slot).uniforms[name]);
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);

@@ -1,9 +1,9 @@
 /** The pass that turns the groups of a dispatch into one program, and the expressions behind that program's accessors. */
 import {memoize} from '../memoize';
-import {ElementwiseProgram} from '../programs/elementwise';
 import type {WebGPUProgram} from '../programs/program';
-import {ReduceRowsProgram} from '../programs/reduce_rows';
-import {TransposingSweepProgram} from '../programs/transposing_sweep';
+import {ReduceRowsProgram} from '../programs/reduce/rows';
+import {ElementwiseProgram} from '../programs/sweep/elementwise';
+import {TransposingSweepProgram} from '../programs/sweep/transposing';
 import type {Expression, Store, Wiring} from '../wgsl/expression';
 import {type Group, programIn} from './group';
 import type {PlanNode} from './node';

@@ -1,18 +1,18 @@
 /** Adds an application's program to the graph. */
 import {product} from '../arithmetic';
+import {programOperation, type ProgramOperation, viewOperation} from '../compiler/operation';
+import {memoize} from '../memoize';
 import {CustomProgram, type Description, refuseProgram} from '../programs/custom/custom_program';
-import type {ProgramUniforms, WebGPUProgram} from '../programs/custom/user_program';
+import type {ProgramUniforms, UserProgram} from '../programs/custom/user_program';
 import {indexMap, mapAxis} from '../wgsl/index_map';
 import {type DeviceDType, vectorType} from '../wgsl/syntax';
 import {floatBits, type PatchedField} from '../wgsl/uniform_block';
 import type {Graph} from './graph';
 import {type Operand, operand} from './operand';
-import {programOperation, type ProgramOperation, viewOperation} from '../compiler/operation';
-import {memoize} from '../memoize';
 import {allocateHostArray, type Value} from './value';
 
 export interface ProgramCall {
-  readonly program: WebGPUProgram;
+  readonly program: UserProgram;
   readonly inputs: readonly Operand[];
   readonly dtype: Operand['dtype'];
   readonly uniforms: ProgramUniforms;
@@ -38,7 +38,7 @@ const compile = memoize((description: Description): {operation: ProgramOperation
   return {operation: programOperation(program, shapes), fieldOfNumber};
 });
 
-export function nameOfProgram(program: WebGPUProgram): string {
+export function nameOfProgram(program: UserProgram): string {
   if (typeof program?.getUserCode !== 'function') throw new Error('runWebGPUProgram takes a program with a getUserCode method.');
   const {constructor, shaderKey} = program;
   const className = constructor === Object ? undefined : constructor?.name;

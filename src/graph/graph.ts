@@ -1,13 +1,13 @@
 /** Holds the pending values, and decides when to compute them. */
-import type {DeviceProfile} from '../device_profile';
-import {DeviceBuffer} from '../runtime/device_buffer';
-import {padForeignInputs} from '../runtime/foreign_buffers';
-import type {Plan} from '../runtime/plan';
-import type {Runtime} from '../runtime/runtime';
-import {floatBits} from '../wgsl/uniform_block';
-import {Liveness} from './liveness';
 import type {Meaning, Operation} from '../compiler/operation';
 import {PlanCache} from '../compiler/plan_cache';
+import type {DeviceProfile} from '../device_profile';
+import {DeviceBuffer} from '../runtime/memory/device_buffer';
+import type {Plan} from '../runtime/plan';
+import type {Runtime} from '../runtime/runtime';
+import {padForeignInputs} from '../runtime/transfer/foreign_buffers';
+import {floatBits} from '../wgsl/uniform_block';
+import {Liveness} from './liveness';
 import {Snapshot} from './snapshot';
 import {allocateHostArray, type HostArray, type NumericArray, Value, type ValueDType} from './value';
 

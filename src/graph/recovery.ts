@@ -1,9 +1,9 @@
 /** Tells the application that the device is lost, and moves a graph to a new one. */
 import {backend_util} from '@tensorflow/tfjs-core';
-import type {Graph} from './graph';
-import type {DeviceContext} from '../runtime/device';
-import {describeLoss, LossWatch} from '../runtime/device_loss';
+import type {DeviceContext} from '../runtime/device/device';
+import {describeLoss, LossWatch} from '../runtime/device/loss';
 import {Runtime} from '../runtime/runtime';
+import type {Graph} from './graph';
 
 export type DeviceLostCallback = (info: GPUDeviceLostInfo) => void;
 

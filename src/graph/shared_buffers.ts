@@ -1,5 +1,5 @@
 /** Moves tensors between the graph and GPUBuffers that the application owns. */
-import {borrow, copyIn, copyOut} from '../runtime/foreign_buffers';
+import {borrow, copyIn, copyOut} from '../runtime/transfer/foreign_buffers';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
 import {addNode, type Operand, operand} from './operand';

@@ -1,7 +1,7 @@
 /** The nodes of the graph. */
 import type {DataType} from '@tensorflow/tfjs-core';
-import type {DeviceBuffer} from '../runtime/device_buffer';
 import type {Operation} from '../compiler/operation';
+import type {DeviceBuffer} from '../runtime/memory/device_buffer';
 
 export type NumericArray = Float32Array|Int32Array|Uint8Array;
 export type HostArray = NumericArray|Uint8Array[];

@@ -1,28 +1,23 @@
-import {COMPLEX_KERNELS} from './complex';
 import {CONVOLUTION_KERNELS} from './convolution';
 import {CREATION_KERNELS} from './creation';
-import {DEPTHWISE_KERNELS} from './depthwise';
-import {DEPTHWISE_GRADIENTS_KERNELS} from './depthwise_gradients';
+import {DEPTHWISE_GRADIENTS_KERNELS, DEPTHWISE_KERNELS} from './depthwise';
 import {DILATION_KERNELS} from './dilation';
 import {EINSUM_KERNELS} from './einsum';
-import {ELEMENTWISE_KERNELS} from './elementwise';
+import {COMPLEX_KERNELS, ELEMENTWISE_KERNELS} from './elementwise';
 import {GATHER_KERNELS} from './gather';
-import {HOST_KERNELS} from './host';
+import {HOST_KERNELS} from './host/kernels';
 import {IMAGE_KERNELS} from './image';
 import type {Kernel} from './kernel';
 import {MAT_MUL_KERNELS} from './mat_mul';
 import {MULTINOMIAL_KERNELS} from './multinomial';
 import {NORMALIZATION_KERNELS} from './normalization';
 import {PIXELS_KERNELS} from './pixels';
-import {POOLING_KERNELS} from './pooling';
-import {POOLING_GRADIENTS_KERNELS} from './pooling_gradients';
-import {REDUCTION_KERNELS} from './reduction';
-import {SCAN_KERNELS} from './scan';
+import {POOLING_GRADIENTS_KERNELS, POOLING_KERNELS} from './pooling';
+import {REDUCTION_KERNELS, SCAN_KERNELS, TOP_K_KERNELS} from './reduction';
 import {SCATTER_KERNELS} from './scatter';
 import {SEGMENT_KERNELS} from './segment';
 import {SHAPE_KERNELS} from './shape';
 import {SPECTRAL_KERNELS} from './spectral';
-import {TOP_K_KERNELS} from './top_k';
 
 export const ALL_KERNELS: readonly Kernel[] = [
   ...COMPLEX_KERNELS,

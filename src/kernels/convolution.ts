@@ -1,19 +1,19 @@
 /** Convolution in two and three dimensions, and its gradients. */
 import {
   backend_util, Conv2D, type Conv2DAttrs, Conv2DBackpropFilter, type Conv2DBackpropFilterAttrs, Conv2DBackpropInput,
-  type Conv2DBackpropInputAttrs, Conv3D, type Conv3DAttrs, Conv3DBackpropFilterV2, type Conv3DBackpropFilterV2Attrs,
-  Conv3DBackpropInputV2, type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs, util,
+  type Conv2DBackpropInputAttrs, Conv3D, type Conv3DAttrs, Conv3DBackpropFilterV2, type Conv3DBackpropFilterV2Attrs, Conv3DBackpropInputV2,
+  type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs, util,
 } from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
-import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window';
+import {addBiasAndActivate} from '../ops/activation';
+import {assertGradientShape, fittedTo} from '../ops/pools';
+import {addProduct} from '../ops/products';
+import {reshape, slice} from '../ops/views';
+import {fromChannelsLast, isChannelsFirst, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from '../ops/windows';
+import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {kernel, STARTS_DISPATCH} from './kernel';
-import {addBiasAndActivate} from './ops/activation';
-import {addProduct} from './ops/gemm';
-import {assertGradientShape, fittedTo} from './ops/pools';
-import {reshape, slice} from './ops/views';
-import {fromChannelsLast, isChannelsFirst, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from './ops/windows';
 
 type Shape = readonly number[];
 
@@ -51,7 +51,8 @@ function convolve(graph: Graph, x: Operand, filter: Operand, window: SlidingWind
   const groupChannels = filter.shape[filter.shape.length - 2];
   if (groupChannels !== window.inChannels) return convolveGroups(graph, x, filter, window, groupChannels);
   if (!isPointwise(window)) return addProduct(graph, {name: 'conv', attrs: {window, groups: 1}}, x, filter, outputShapeOf(window));
-  const attrs = {batches: 1, rows: window.batch * product(window.input), columns: window.outChannels, depth: window.inChannels, ...ROW_MAJOR};
+  const {batch, input, inChannels, outChannels} = window;
+  const attrs = {batches: 1, rows: batch * product(input), columns: outChannels, depth: inChannels, ...ROW_MAJOR};
   return addProduct(graph, {name: 'matMul', attrs}, x, filter, outputShapeOf(window));
 }
 

@@ -4,10 +4,10 @@ import {
 } from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
 import {operand} from '../graph/operand';
+import {apply} from '../ops/elementwise';
+import {sequence} from '../ops/sequence';
+import {fill, pad, reshape, scalar, slice} from '../ops/views';
 import {type Kernel, kernel} from './kernel';
-import {apply} from './ops/elementwise';
-import {sequence} from './ops/sequence';
-import {fill, pad, reshape, scalar, slice} from './ops/views';
 
 function likeKernel(name: string, number: number): Kernel {
   return kernel(name, ({x}, _, graph) => {

@@ -1,15 +1,13 @@
 /** Greyscale dilation and its gradients. */
-import {
-  backend_util, Dilation2D, type Dilation2DAttrs, Dilation2DBackpropFilter, Dilation2DBackpropInput,
-} from '@tensorflow/tfjs-core';
+import {backend_util, Dilation2D, type Dilation2DAttrs, Dilation2DBackpropFilter, Dilation2DBackpropInput} from '@tensorflow/tfjs-core';
 import {addNode, deviceDType, type Operand} from '../graph/operand';
-import {outputShapeOf, type SlidingWindow} from '../programs/window';
-import type {WindowSearch} from '../programs/window_search';
+import {cast} from '../ops/elementwise';
+import {assertGradientShape, maximumGradient, winningTaps} from '../ops/pools';
+import {filterGradient, productDType} from '../ops/products';
+import {type Shape4, window2D} from '../ops/windows';
+import type {WindowSearch} from '../programs/window/search';
+import {outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {kernel} from './kernel';
-import {cast} from './ops/elementwise';
-import {filterGradient, productDType} from './ops/gemm';
-import {assertGradientShape, maximumGradient, winningTaps} from './ops/pools';
-import {type Shape4, window2D} from './ops/windows';
 
 function windowOf(x: Operand, filter: Operand, {strides, pad, dilations}: Dilation2DAttrs): SlidingWindow {
   return window2D(backend_util.computeDilation2DInfo(

@@ -3,11 +3,11 @@ import {backend_util, Einsum, type EinsumAttrs, type Tensor, util} from '@tensor
 import {product, range, sameNumbers} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
+import {apply} from '../ops/elementwise';
+import {matMul} from '../ops/products';
+import {reduce} from '../ops/reduce';
+import {reshape, transpose} from '../ops/views';
 import {kernel, listOf, STARTS_DISPATCH} from './kernel';
-import {apply} from './ops/elementwise';
-import {matMul} from './ops/gemm';
-import {reduce} from './ops/reduce';
-import {reshape, transpose} from './ops/views';
 
 /** An operand with a label for each axis. Core numbers the output's labels first, in their order. */
 interface Labelled {

@@ -1,13 +1,13 @@
-/** A kernel for each row of the elementwise table, and those built from rows. */
-import {AddN, Cast, type CastAttrs, Pow, Select} from '@tensorflow/tfjs-core';
+/** A kernel for each row of the elementwise table, those built from rows, and those that join and part complex tensors. */
+import {AddN, Cast, type CastAttrs, Complex, ComplexAbs, Imag, Pow, Real, Select} from '@tensorflow/tfjs-core';
 import {clamp} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
+import {applyToParts, complex, imagPart, multiplyComplex, realPart} from '../ops/complex';
+import {apply, cast, pow} from '../ops/elementwise';
+import {reshape, scalar} from '../ops/views';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
 import {type Kernel, kernel, listOf} from './kernel';
-import {applyToParts, complex, imagPart, multiplyComplex, realPart} from './ops/complex';
-import {apply, cast, pow} from './ops/elementwise';
-import {reshape, scalar} from './ops/views';
 
 const COMPLEX_OPS: Partial<Record<ElementwiseName, (graph: Graph, ...operands: Operand[]) => Operand>> = {
   Add: (graph, a, b) => applyToParts(graph, 'Add', a, b),
@@ -52,4 +52,11 @@ export const ELEMENTWISE_KERNELS = [
     if (dtype === 'string') throw new Error('Only strings can be cast to strings.');
     return dtype === 'complex64' ? complex(graph, x, imagPart(graph, x)) : cast(graph, realPart(x), dtype);
   }),
+];
+
+export const COMPLEX_KERNELS = [
+  kernel(Complex, ({real, imag}, _, graph) => complex(graph, real, imag)),
+  kernel(Real, ({input}) => realPart(input)),
+  kernel(Imag, ({input}, _, graph) => imagPart(graph, input)),
+  kernel(ComplexAbs, ({x}, _, graph) => apply(graph, 'Hypot', realPart(x), imagPart(graph, x))),
 ];

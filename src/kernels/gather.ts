@@ -5,10 +5,10 @@ import {
 } from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
 import {addNode, type Operand} from '../graph/operand';
+import {assertTuplesInRange, findBadTuple, gather} from '../ops/gather';
+import {belongsOnHost, runOnHost} from '../ops/host';
+import {fill, reshape} from '../ops/views';
 import {kernel} from './kernel';
-import {assertTuplesInRange, findBadTuple, gather} from './ops/gather';
-import {belongsOnHost, runOnHost} from './ops/host';
-import {fill, reshape} from './ops/views';
 
 /** Core's shape helpers ask for a tensor, and read only its shape and dtype. */
 function asTensor(x: Operand): Tensor {

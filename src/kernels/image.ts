@@ -6,12 +6,12 @@ import {
 import {product, sameNumbers} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
-import {type Interpolation, MOST_SIZE_PRODUCT, type Resize} from '../programs/resize_axes';
-import {rotationLines} from '../programs/rotate';
-import {isFillMode} from '../programs/transform';
+import {cast} from '../ops/elementwise';
+import {fill, scalar} from '../ops/views';
+import {type Interpolation, MOST_SIZE_PRODUCT, type Resize} from '../programs/image/resize_axes';
+import {rotationLines} from '../programs/image/rotate';
+import {isFillMode} from '../programs/image/transform';
 import {type Kernel, kernel} from './kernel';
-import {cast} from './ops/elementwise';
-import {fill, scalar} from './ops/views';
 
 /** Past this many outputs for each input, the gradient sums one axis at a time, which spreads it over more threads. */
 const MOST_GROWTH_IN_ONE_PASS = 16;

@@ -1,9 +1,9 @@
 /** Kernels as functions from operands to operands, and the wrapper that makes them TF.js KernelConfigs. */
 import type {KernelConfig, KernelFunc, TensorInfo} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
-import {hostForwarderFor} from './host_forwarding';
+import {hostForwarderFor} from './host/forwarding';
 
 /** A kernel's inputs by name, or by position for one that takes a list. An optional input may be undefined. */
 export type Inputs = Readonly<Record<string, Operand>>;

@@ -1,8 +1,8 @@
 /** Matrix multiplication. */
-import {_FusedMatMul, type _FusedMatMulAttrs, BatchMatMul, type BatchMatMulAttrs} from '@tensorflow/tfjs-core';
+import {BatchMatMul, type BatchMatMulAttrs, _FusedMatMul, type _FusedMatMulAttrs} from '@tensorflow/tfjs-core';
+import {addBiasAndActivate} from '../ops/activation';
+import {matMul} from '../ops/products';
 import {kernel, STARTS_DISPATCH} from './kernel';
-import {addBiasAndActivate} from './ops/activation';
-import {matMul} from './ops/gemm';
 
 export const MAT_MUL_KERNELS = [
   kernel<BatchMatMulAttrs>(

@@ -1,10 +1,10 @@
 /** Random draws from categorical distributions. */
 import {Multinomial, type MultinomialAttrs, util} from '@tensorflow/tfjs-core';
 import {addNode} from '../graph/operand';
+import {apply, cast} from '../ops/elementwise';
+import {reduce, scan} from '../ops/reduce';
+import {scalar} from '../ops/views';
 import {kernel, STARTS_DISPATCH} from './kernel';
-import {apply, cast} from './ops/elementwise';
-import {reduce, scan} from './ops/reduce';
-import {scalar} from './ops/views';
 
 /** Shared among a row's classes. Integers add up exactly, so a class with no weight is never drawn. */
 const TICKETS = 2 ** 30;

@@ -2,9 +2,9 @@
 import {FusedBatchNorm, type FusedBatchNormAttrs, LRN, type LRNAttrs, LRNGrad, util} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import {addNode, deviceDType, type Operand} from '../graph/operand';
+import {apply, cast} from '../ops/elementwise';
+import {reshape, scalar} from '../ops/views';
 import {kernel, STARTS_DISPATCH} from './kernel';
-import {apply, cast} from './ops/elementwise';
-import {reshape, scalar} from './ops/views';
 
 /** What local response normalization raises to the power of -beta. */
 function localNorm(graph: Graph, x: Operand, {depthRadius, bias, alpha}: LRNAttrs): Operand {

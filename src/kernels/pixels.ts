@@ -1,10 +1,10 @@
 /** Images into tensors, and tensors onto canvases. */
 import {Draw, type DrawAttrs, FromPixels, type FromPixelsAttrs, util} from '@tensorflow/tfjs-core';
 import {addNode} from '../graph/operand';
-import {drawImage, pitchOf} from '../runtime/image_transfer';
+import {packedPixels, type PixelSource, sizeOfSource} from '../ops/pixel_sources';
+import {fill} from '../ops/views';
+import {drawImage, pitchOf} from '../runtime/transfer/images';
 import {kernel} from './kernel';
-import {packedPixels, type PixelSource, sizeOfSource} from './ops/pixel_sources';
-import {fill} from './ops/views';
 
 export const PIXELS_KERNELS = [
   kernel<FromPixelsAttrs>(FromPixels, ({pixels}, {numChannels}, graph) => {

@@ -1,13 +1,15 @@
-/** Max and average pooling. */
+/** Max and average pooling, and their gradients. */
 import {
-  AvgPool, AvgPool3D, type AvgPool3DAttrs, type AvgPoolAttrs, backend_util, MaxPool, MaxPool3D, MaxPoolWithArgmax,
-  type MaxPoolWithArgmaxAttrs, util,
+  AvgPool, AvgPool3D, type AvgPool3DAttrs, AvgPool3DGrad, type AvgPool3DGradAttrs, type AvgPoolAttrs, AvgPoolGrad, backend_util, MaxPool,
+  MaxPool3D, MaxPool3DGrad, MaxPoolGrad, type MaxPoolGradAttrs, MaxPoolWithArgmax, type MaxPoolWithArgmaxAttrs, util,
 } from '@tensorflow/tfjs-core';
-import {addNode, deviceDType} from '../graph/operand';
-import {outputShapeOf} from '../programs/window';
+import {addNode, deviceDType, type Operand} from '../graph/operand';
+import {fittedTo, maximumGradient, pool} from '../ops/pools';
+import {fill} from '../ops/views';
+import {fromChannelsLast, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from '../ops/windows';
+import type {WindowSearch} from '../programs/window/search';
+import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {type Kernel, kernel} from './kernel';
-import {pool} from './ops/pools';
-import {fromChannelsLast, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from './ops/windows';
 
 function pool2DKernel(name: string, kind: 'max'|'avg'): Kernel {
   return kernel<AvgPoolAttrs>(name, ({x}, {filterSize, strides, pad, dimRoundingMode}, graph) => {
@@ -38,4 +40,33 @@ export const POOLING_KERNELS = [
     const search = {kind: 'max', dtype: deviceDType(x), ties: 'first'} as const;
     return [pool(graph, x, window, 'max'), addNode(graph, 'windowWinners', {window, search, label}, [x], outputShapeOf(window), 'int32')];
   }),
+];
+
+type WindowMaker<Attrs> = (input: Operand, attrs: Attrs) => SlidingWindow;
+
+const planarWindow: WindowMaker<MaxPoolGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) =>
+    window2D(backend_util.computePool2DInfo(shape as Shape4, filterSize, strides, 1, pad, dimRoundingMode));
+
+const volumeWindow: WindowMaker<AvgPool3DGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) => window3D(
+    backend_util.computePool3DInfo(shape as Shape5, filterSize, strides, 1, pad, dimRoundingMode));
+
+function maxGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>, ties: WindowSearch['ties']): Kernel {
+  return kernel<Attrs>(name, ({dy, input}, attrs, graph) =>
+      maximumGradient(graph, dy, [input], fittedTo(name, dy, windowOf(input, attrs)), {kind: 'max', dtype: deviceDType(input), ties}));
+}
+
+function averageGradientKernel<Attrs>(name: string, windowOf: WindowMaker<Attrs>): Kernel {
+  return kernel<Attrs>(name, ({dy, input}, attrs, graph) => {
+    const window = fittedTo(name, dy, windowOf(input, attrs));
+    if (dy.value.size === 0) return fill(graph, input.shape, 0, 'float32');
+    return addNode(graph, 'averagePoolGradient', window, [dy], inputShapeOf(window), 'float32');
+  });
+}
+
+export const POOLING_GRADIENTS_KERNELS = [
+  // Core's specs give a tie to the first element in two dimensions, and to the last in three.
+  maxGradientKernel(MaxPoolGrad, planarWindow, 'first'),
+  maxGradientKernel(MaxPool3DGrad, volumeWindow, 'last'),
+  averageGradientKernel(AvgPoolGrad, planarWindow),
+  averageGradientKernel(AvgPool3DGrad, volumeWindow),
 ];

@@ -7,12 +7,12 @@ import {product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
-import type {ScatterLayout} from '../programs/scatter_add';
+import {cast} from '../ops/elementwise';
+import {assertTuplesInRange} from '../ops/gather';
+import {countTuples, scatterAdd, scatterUpdate} from '../ops/scatter';
+import {broadcastTo, reshape} from '../ops/views';
+import type {ScatterLayout} from '../programs/indexing/scatter_add';
 import {kernel} from './kernel';
-import {cast} from './ops/elementwise';
-import {assertTuplesInRange} from './ops/gather';
-import {countTuples, scatterAdd, scatterUpdate} from './ops/scatter';
-import {broadcastTo, reshape} from './ops/views';
 
 function checkedLayout(updates: Operand, indices: Operand, shape: readonly number[]): ScatterLayout {
   const {sliceRank, numUpdates, sliceSize, outputSize} =

@@ -3,14 +3,14 @@ import {
   backend_util, SparseSegmentMean, SparseSegmentSum, UnsortedSegmentSum, type UnsortedSegmentSumAttrs, util,
 } from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../arithmetic';
-import type {WebGPUCustomBackend} from '../backend';
+import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
+import {apply, cast} from '../ops/elementwise';
+import {countTuples, scatterAdd} from '../ops/scatter';
+import {reshape, scalar, sliceAxis} from '../ops/views';
 import {type Inputs, kernel} from './kernel';
-import {apply, cast} from './ops/elementwise';
-import {countTuples, scatterAdd} from './ops/scatter';
-import {reshape, scalar, sliceAxis} from './ops/views';
 
 /** The output's shape depends on the last id, so that one value is read back if the ids have no host copy. */
 function countSegments(segmentIds: Operand, {graph, reader}: WebGPUCustomBackend): number {

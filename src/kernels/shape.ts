@@ -9,10 +9,10 @@ import {
 import {product, range, stridesOf} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
+import {concat} from '../ops/concat';
+import {pad, reshape, slice, sliceAxis, transpose, view} from '../ops/views';
 import {indexMap, mapAxis} from '../wgsl/index_map';
 import {kernel, listOf} from './kernel';
-import {concat} from './ops/concat';
-import {pad, reshape, slice, sliceAxis, transpose, view} from './ops/views';
 
 /** Core's shape helpers ask for a tensor, and read only its shape. */
 function shapeHolder({shape, dtype}: Operand): TensorInfo {

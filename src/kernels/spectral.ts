@@ -3,10 +3,10 @@ import {FFT, IFFT} from '@tensorflow/tfjs-core';
 import {ceilPowerOfTwo, floorPowerOfTwo, product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {addNode, type Operand} from '../graph/operand';
+import {complex, imagPart, multiplyComplex, realPart} from '../ops/complex';
+import {apply} from '../ops/elementwise';
+import {pad, reshape, sliceAxis} from '../ops/views';
 import {type Kernel, kernel, STARTS_DISPATCH} from './kernel';
-import {complex, imagPart, multiplyComplex, realPart} from './ops/complex';
-import {apply} from './ops/elementwise';
-import {pad, reshape, sliceAxis} from './ops/views';
 
 const BUTTERFLY_SIZES = [7, 5, 4, 3, 2];
 const BYTES_PER_POINT = 8;

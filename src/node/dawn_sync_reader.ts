@@ -3,7 +3,7 @@
  * global setImmediate. Catching that callback lets a read do the polling itself. This leans on Dawn's internals,
  * which is why package.json pins its version range.
  */
-import type {SyncReader} from '../runtime/device';
+import type {SyncReader} from '../runtime/device/device';
 import {PollPace} from './poll_pace';
 
 const TIMEOUT_MS = 10 * 60 * 1000;

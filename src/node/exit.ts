@@ -1,7 +1,7 @@
 /** A driver's threads crash the process if they are still at work while `process.exit` unloads their library. */
-import type {DeviceContext} from '../runtime/device';
-import {LossWatch} from '../runtime/device_loss';
-import {PipelineCache} from '../runtime/pipeline_cache';
+import type {DeviceContext} from '../runtime/device/device';
+import {LossWatch} from '../runtime/device/loss';
+import {PipelineCache} from '../runtime/execute/pipeline_cache';
 
 /** Weak, because the application may drop a device of its own. */
 const open = new Set<WeakRef<GPUDevice>>();

@@ -4,7 +4,7 @@ import {check} from './errors';
 import type {ModelFile} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {isNamed, nameOfNode} from './node_order';
-import type {Value} from './value';
+import type {OnnxValue} from './value';
 
 interface AttributeTypes {
   [Kind.FLOAT]: number;
@@ -113,7 +113,7 @@ export class GraphNode {
   }
 
   /** Integers that were an attribute, and are an input from the opset `since` on. */
-  intsOrInput(name: string, since: number): (input?: Value) => readonly number[]|undefined {
+  intsOrInput(name: string, since: number): (input?: OnnxValue) => readonly number[]|undefined {
     const attribute = this.opset < since ? this.ints(name) : undefined;
     return input => input?.numbers() ?? attribute;
   }

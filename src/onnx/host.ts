@@ -3,7 +3,7 @@ import {tensor} from '@tensorflow/tfjs-core';
 import {product, range, stridesOf} from '../arithmetic';
 import {check, shapeText} from './errors';
 import {assertRank, MOST_ELEMENTS_BEHIND_SIZES} from './limits';
-import {type DType, type Element, type Shape, Value} from './value';
+import {type DType, type Element, OnnxValue, type Shape} from './value';
 
 /** Enough for any shape or list of pads. Anything larger is data, unless a size is computed from it. */
 export const MOST_HOST_ELEMENTS = 64;
@@ -21,29 +21,29 @@ export function forSizes<T>(work: () => T): T {
   }
 }
 
-export function staysOnHost(operands: readonly Value[], resultShape: Shape): boolean {
+export function staysOnHost(operands: readonly OnnxValue[], resultShape: Shape): boolean {
   return operands.every(({host}) => host !== null) && product(resultShape) <= hostLimit;
 }
 
-export function tabulate(shape: Shape, dtype: DType, element: (coords: number[]) => Element): Value {
+export function tabulate(shape: Shape, dtype: DType, element: (coords: number[]) => Element): OnnxValue {
   const strides = stridesOf(shape);
   const elements = range(product(shape)).map(index => element(shape.map((size, axis) => Math.floor(index / strides[axis]) % size)));
-  return Value.onHost(elements, shape, dtype);
+  return OnnxValue.onHost(elements, shape, dtype);
 }
 
 /** The element at `coords`, with broadcasting. */
-export function elementAt(x: Value, coords: readonly number[]): Element {
+export function elementAt(x: OnnxValue, coords: readonly number[]): Element {
   const added = coords.length - x.rank;
   return (x.host ?? x.numbers())[x.shape.reduce((index, size, axis) => index * size + (size === 1 ? 0 : coords[added + axis]), 0)];
 }
 
-export function numberAt(x: Value, coords: readonly number[]): number {
+export function numberAt(x: OnnxValue, coords: readonly number[]): number {
   return Number(elementAt(x, coords));
 }
 
 /** Replaces each group of elements that differ only along `axes` by a list, which lies along the first of those axes. */
 export function mapGroups(
-    x: Value, axes: readonly number[], length: number, dtype: DType, apply: (group: Element[]) => readonly Element[]): Value {
+    x: OnnxValue, axes: readonly number[], length: number, dtype: DType, apply: (group: Element[]) => readonly Element[]): OnnxValue {
   const outer = x.shape.map((size, axis) => axes.includes(axis) ? 1 : size);
   const strides = stridesOf(outer);
   const groupOf = (coords: number[]): number => coords.reduce((sum, i, axis) => axes.includes(axis) ? sum : sum + i * strides[axis], 0);
@@ -55,11 +55,11 @@ export function mapGroups(
   return tabulate(shape, dtype, coords => lists[groupOf(coords)][coords[axes[0]] ?? 0]);
 }
 
-export function integers(elements: readonly Element[], shape: Shape = [elements.length]): Value {
-  return Value.onHost(elements, shape, 'int32');
+export function integers(elements: readonly Element[], shape: Shape = [elements.length]): OnnxValue {
+  return OnnxValue.onHost(elements, shape, 'int32');
 }
 
-export function sizesIn(value: Value): Shape {
+export function sizesIn(value: OnnxValue): Shape {
   assertRank(value.size);
   const sizes = value.numbers();
   check(sizes.every(size => Number.isInteger(size) && size >= 0), () => `${shapeText(sizes)} is not a list of sizes`);
@@ -67,12 +67,12 @@ export function sizesIn(value: Value): Shape {
 }
 
 /** A long list is data, and gets a tensor. */
-export function listOf(elements: readonly Element[], dtype: DType): Value {
-  const value = Value.onHost(elements, [elements.length], dtype);
-  return staysOnHost([], value.shape) ? value : Value.of(value.tensor());
+export function listOf(elements: readonly Element[], dtype: DType): OnnxValue {
+  const value = OnnxValue.onHost(elements, [elements.length], dtype);
+  return staysOnHost([], value.shape) ? value : OnnxValue.of(value.tensor());
 }
 
 /** Typed, as a long one would fill the heap. */
-export function indexList(indices: Int32Array): Value {
-  return staysOnHost([], [indices.length]) ? integers([...indices]) : Value.of(tensor(indices));
+export function indexList(indices: Int32Array): OnnxValue {
+  return staysOnHost([], [indices.length]) ? integers([...indices]) : OnnxValue.of(tensor(indices));
 }

@@ -15,14 +15,14 @@ import {sizeInputsOf, sourcesOf} from './operators/schemas';
 import type {Signature} from './signature';
 import {type Flow, SizeFlow} from './size_flow';
 import {lastUses, NO_SLOT, Slots, type Step} from './slots';
-import type {DType, Value} from './value';
+import type {DType, OnnxValue} from './value';
 
 export interface LoweredGraph {
   readonly steps: readonly Step[];
   /** For each step, the slots that are dead after it. */
   readonly releases: readonly (readonly number[])[];
   /** By slot. */
-  readonly constants: readonly (Value|undefined)[];
+  readonly constants: readonly (OnnxValue|undefined)[];
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
   readonly outputDTypes: readonly DType[];
@@ -47,7 +47,7 @@ class Lowering {
   /** The constants that nodes still to be lowered read. */
   private readonly known = new Slots();
   /** The constants that steps read. */
-  private readonly constants: (Value|undefined)[] = [];
+  private readonly constants: (OnnxValue|undefined)[] = [];
   private hostElements = 0;
   private sizes!: SizeFlow;
 

@@ -4,11 +4,11 @@ import {check, within} from './errors';
 import type {LoweredGraph} from './lower';
 import {checkedInputs, type OnnxTensorInfo, type Signature} from './signature';
 import {Slots} from './slots';
-import {Value} from './value';
+import {OnnxValue} from './value';
 
-function run(graph: LoweredGraph, inputs: readonly Tensor[]): Value[] {
+function run(graph: LoweredGraph, inputs: readonly Tensor[]): OnnxValue[] {
   const slots = new Slots([...graph.constants]);
-  inputs.forEach((tensor, i) => slots.borrow(graph.inputs[i], Value.of(tensor)));
+  inputs.forEach((tensor, i) => slots.borrow(graph.inputs[i], OnnxValue.of(tensor)));
   graph.steps.forEach((step, i) => {
     slots.run(step);
     for (const slot of graph.releases[i]) slots.clear(slot);

@@ -4,10 +4,10 @@ import {product, range, sameNumbers} from '../arithmetic';
 import {check, shapeText} from './errors';
 import {elementAt, numberAt, staysOnHost, tabulate} from './host';
 import {assertBuildable, assertRank} from './limits';
-import {assertFitsInt32, type Element, type Order, type Shape, Value} from './value';
+import {assertFitsInt32, type Element, OnnxValue, type Order, type Shape} from './value';
 
 /** The order in which a value's elements are already stored for a new shape, if there is one. */
-function orderAfterReshape(x: Value, shape: Shape): Order|null {
+function orderAfterReshape(x: OnnxValue, shape: Shape): Order|null {
   const longAxes = (sizes: Shape): number[] => range(sizes.length).filter(axis => sizes[axis] !== 1);
   const [from, to] = [longAxes(x.shape), longAxes(shape)];
   const stored = x.order.filter(axis => x.shape[axis] !== 1);
@@ -30,29 +30,29 @@ function orderAfterReshape(x: Value, shape: Shape): Order|null {
   return [...range(shape.length).filter(axis => shape[axis] === 1), ...blocks.flat()];
 }
 
-export function reshape(x: Value, shape: Shape): Value {
+export function reshape(x: OnnxValue, shape: Shape): OnnxValue {
   check(product(shape) === x.size, () => `the shape ${shapeText(x.shape)} cannot become ${shapeText(shape)}`);
   if (sameNumbers(shape, x.shape)) return x;
   if (x.size === 0) assertBuildable(shape);
   assertRank(shape.length);
-  if (x.host !== null) return Value.onHost(x.host, shape, x.dtype);
+  if (x.host !== null) return OnnxValue.onHost(x.host, shape, x.dtype);
   const order = orderAfterReshape(x, shape);
-  if (order === null) return Value.of(tf.reshape(x.tensor(), shape as number[]));
-  return Value.of(tf.reshape(x.tensor(x.order), order.map(axis => shape[axis])), order);
+  if (order === null) return OnnxValue.of(tf.reshape(x.tensor(), shape as number[]));
+  return OnnxValue.of(tf.reshape(x.tensor(x.order), order.map(axis => shape[axis])), order);
 }
 
-export function withoutAxes(x: Value, axes: readonly number[]): Value {
+export function withoutAxes(x: OnnxValue, axes: readonly number[]): OnnxValue {
   return reshape(x, x.shape.filter((_, axis) => !axes.includes(axis)));
 }
 
 /** With axes of size 1 added before its own, or after them. */
-export function withRank(x: Value, rank: number, side: 'before'|'after' = 'before'): Value {
+export function withRank(x: OnnxValue, rank: number, side: 'before'|'after' = 'before'): OnnxValue {
   const ones = range(rank - x.rank).fill(1);
   return reshape(x, side === 'before' ? [...ones, ...x.shape] : [...x.shape, ...ones]);
 }
 
-export function transpose(x: Value, perm: readonly number[]): Value {
-  if (x.host === null) return Value.of(x.tensor(x.order), x.order.map(axis => perm.indexOf(axis)));
+export function transpose(x: OnnxValue, perm: readonly number[]): OnnxValue {
+  if (x.host === null) return OnnxValue.of(x.tensor(x.order), x.order.map(axis => perm.indexOf(axis)));
   return tabulate(perm.map(axis => x.shape[axis]), x.dtype, coords => elementAt(x, x.shape.map((_, axis) => coords[perm.indexOf(axis)])));
 }
 
@@ -69,18 +69,18 @@ export function sliceTensor(x: tf.Tensor, begin: Shape, shape: Shape, steps: Sha
   return reversed.length > 0 ? tf.reverse(ascending, reversed) : ascending;
 }
 
-export function slice(x: Value, begin: Shape, shape: Shape, steps: Shape = shape.map(() => 1)): Value {
+export function slice(x: OnnxValue, begin: Shape, shape: Shape, steps: Shape = shape.map(() => 1)): OnnxValue {
   if (x.host !== null) return tabulate(shape, x.dtype, coords => elementAt(x, coords.map((i, axis) => begin[axis] + i * steps[axis])));
   return x.map(stored => sliceTensor(stored, x.inStoredOrder(begin), x.inStoredOrder(shape), x.inStoredOrder(steps)));
 }
 
-export function sliceAxis(x: Value, axis: number, start: number, length: number, step = 1): Value {
+export function sliceAxis(x: OnnxValue, axis: number, start: number, length: number, step = 1): OnnxValue {
   const along = (own: number, others: (size: number) => number): number[] => x.shape.map((size, i) => i === axis ? own : others(size));
   return slice(x, along(start, () => 0), along(length, size => size), along(step, () => 1));
 }
 
 /** Negative amounts cut elements off. */
-export function padOrCrop(x: Value, before: Shape, after: Shape, padding: Element = 0): Value {
+export function padOrCrop(x: OnnxValue, before: Shape, after: Shape, padding: Element = 0): OnnxValue {
   const shape = x.shape.map((size, axis) => before[axis] + size + after[axis]);
   check(shape.every(size => size >= 0), () => `the pads cut more than the whole of the shape ${shapeText(x.shape)}`);
   assertBuildable(shape);
@@ -92,18 +92,18 @@ export function padOrCrop(x: Value, before: Shape, after: Shape, padding: Elemen
   }
   if (x.dtype === 'int32') assertFitsInt32(padding);
   const kept = x.shape.map((size, axis) => Math.max(0, size + Math.min(before[axis], 0) + Math.min(after[axis], 0)));
-  if (product(kept) === 0) return Value.of(tf.fill(shape, Number(padding), x.dtype));
+  if (product(kept) === 0) return OnnxValue.of(tf.fill(shape, Number(padding), x.dtype));
   const cropped = slice(x, before.map(amount => Math.max(-amount, 0)), kept);
   if (sameNumbers(kept, shape)) return cropped;
   const amounts = kept.map((_, axis): [number, number] => [Math.max(before[axis], 0), Math.max(after[axis], 0)]);
   return cropped.map(stored => tf.pad(stored, cropped.inStoredOrder(amounts), Number(padding)));
 }
 
-export function tile(x: Value, repeats: Shape): Value {
+export function tile(x: OnnxValue, repeats: Shape): OnnxValue {
   const shape = x.shape.map((size, axis) => size * repeats[axis]);
   if (sameNumbers(shape, x.shape)) return x;
   assertBuildable(shape);
-  if (shape.includes(0)) return Value.onHost([], shape, x.dtype);
+  if (shape.includes(0)) return OnnxValue.onHost([], shape, x.dtype);
   if (staysOnHost([x], shape)) return tabulate(shape, x.dtype, coords => elementAt(x, coords.map((i, axis) => i % x.shape[axis])));
   return x.map(stored => tf.tile(stored, x.inStoredOrder(repeats)));
 }
@@ -119,26 +119,26 @@ export function broadcastShape(shapes: readonly Shape[]): Shape {
   });
 }
 
-export function assertBroadcastsTo(x: Value, shape: Shape, name: string): void {
+export function assertBroadcastsTo(x: OnnxValue, shape: Shape, name: string): void {
   check(x.rank <= shape.length && x.shape.every((size, axis) => size === 1 || size === shape[axis + shape.length - x.rank]), () =>
       `its ${name} of shape ${shapeText(x.shape)} does not broadcast to ${shapeText(shape)}`);
 }
 
-export function broadcastTo(x: Value, shape: Shape): Value {
+export function broadcastTo(x: OnnxValue, shape: Shape): OnnxValue {
   const ranked = withRank(x, shape.length);
   return tile(ranked, shape.map((size, axis) => ranked.shape[axis] === size ? 1 : size));
 }
 
 /** The order in which to combine values: that of the largest, and among those of one that was moved for a reason. */
-export function commonOrder(operands: readonly Value[], rank: number): Order {
-  const isMoved = ({order}: Value): boolean => order.some((axis, position) => axis !== position);
+export function commonOrder(operands: readonly OnnxValue[], rank: number): Order {
+  const isMoved = ({order}: OnnxValue): boolean => order.some((axis, position) => axis !== position);
   const {order} = operands.reduce((best, next) => next.size > best.size || (next.size === best.size && isMoved(next)) ? next : best);
   const added = rank - order.length;
   return added === 0 ? order : [...range(added), ...order.map(axis => axis + added)];
 }
 
 /** As in onnxruntime, an empty part of any shape is skipped. Exporters start a cache with one. */
-export function concat(given: readonly Value[], givenAxis: number): Value {
+export function concat(given: readonly OnnxValue[], givenAxis: number): OnnxValue {
   const first = given.find(({size}) => size > 0) ?? given[0];
   const axis = first.axis(givenAxis);
   const parts = given.filter(({shape, size: elements}) => {
@@ -148,18 +148,18 @@ export function concat(given: readonly Value[], givenAxis: number): Value {
   });
   const shape = first.shape.map((size, i) => i === axis ? parts.reduce((sum, part) => sum + part.shape[axis], 0) : size);
   assertBuildable(shape);
-  if (first.size === 0) return Value.onHost([], shape, first.dtype);
+  if (first.size === 0) return OnnxValue.onHost([], shape, first.dtype);
   if (staysOnHost(parts, shape)) {
     const rows = product(shape.slice(0, axis));
-    const rowOf = ({host, size}: Value, row: number): Element[] => host?.slice(row * size / rows, (row + 1) * size / rows) ?? [];
-    return Value.onHost(range(rows).flatMap(row => parts.flatMap(part => rowOf(part, row))), shape, first.dtype);
+    const rowOf = ({host, size}: OnnxValue, row: number): Element[] => host?.slice(row * size / rows, (row + 1) * size / rows) ?? [];
+    return OnnxValue.onHost(range(rows).flatMap(row => parts.flatMap(part => rowOf(part, row))), shape, first.dtype);
   }
   const order = commonOrder(parts, first.rank);
-  return Value.of(tf.concat(parts.map(part => part.tensor(order)), order.indexOf(axis)), order);
+  return OnnxValue.of(tf.concat(parts.map(part => part.tensor(order)), order.indexOf(axis)), order);
 }
 
 /** `indices` are not negative. */
-export function gather(x: Value, indices: Value, axis: number): Value {
+export function gather(x: OnnxValue, indices: OnnxValue, axis: number): OnnxValue {
   const shape = [...x.shape.slice(0, axis), ...indices.shape, ...x.shape.slice(axis + 1)];
   const end = axis + indices.rank;
   assertBuildable(shape);
@@ -169,5 +169,5 @@ export function gather(x: Value, indices: Value, axis: number): Value {
   }
   if (indices.host?.length === 1) return reshape(sliceAxis(x, axis, indices.number(), 1), shape);
   const order = x.order.flatMap(own => own < axis ? own : own > axis ? own + indices.rank - 1 : range(indices.rank).map(i => axis + i));
-  return Value.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
+  return OnnxValue.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
 }

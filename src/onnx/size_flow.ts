@@ -3,7 +3,7 @@ import {forSizes, MOST_HOST_ELEMENTS} from './host';
 import {MOST_ELEMENTS_BEHIND_SIZES} from './limits';
 import type {Run} from './operator';
 import {NO_SLOT} from './slots';
-import type {Value} from './value';
+import type {OnnxValue} from './value';
 
 /** Each list has slots. */
 export interface Flow {
@@ -26,10 +26,10 @@ function upstreamOf(slots: readonly number[], nodes: readonly Flow[]): Set<numbe
 
 /** The size has to be read in the end. Reading it before this node keeps what a tensor would lose. */
 function readingEarly(run: Run, hasDoubles: boolean): Run {
-  return (...inputs: (Value|undefined)[]) => {
+  return (...inputs: (OnnxValue|undefined)[]) => {
     const reads = (hasDoubles || inputs.some(input => input?.fitsTensor === false)) &&
         inputs.every(input => input === undefined || input.host !== null || input.size <= MOST_HOST_ELEMENTS);
-    return run(...(reads ? inputs.map(input => input?.readToHost()) : inputs) as Value[]);
+    return run(...(reads ? inputs.map(input => input?.readToHost()) : inputs) as OnnxValue[]);
   };
 }
 
@@ -50,7 +50,7 @@ export class SizeFlow {
   }
 
   /** A constant, on the host if a size needs it. */
-  constant(slot: number, make: () => Value): Value {
+  constant(slot: number, make: () => OnnxValue): OnnxValue {
     if (!this.behindKnownSize.has(slot)) return make();
     const value = forSizes(make);
     return value.size <= MOST_ELEMENTS_BEHIND_SIZES ? value.readToHost() : value;

@@ -3,7 +3,7 @@ import {type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
 import {assertFitsHeap} from './limits';
 import type {Run} from './operator';
-import type {Value} from './value';
+import type {OnnxValue} from './value';
 
 /** The slot of an input or output that a node leaves out. */
 export const NO_SLOT = -1;
@@ -19,15 +19,15 @@ export class Slots {
   private readonly holders = new Map<Tensor, number>();
   private hostElements = 0;
 
-  constructor(readonly values: (Value|undefined)[] = []) {}
+  constructor(readonly values: (OnnxValue|undefined)[] = []) {}
 
   /** For a tensor that someone else disposes. */
-  borrow(slot: number, value: Value): void {
+  borrow(slot: number, value: OnnxValue): void {
     this.values[slot] = value;
     if (value.stored !== null) this.holders.set(value.stored, Infinity);
   }
 
-  set(slot: number, value: Value): void {
+  set(slot: number, value: OnnxValue): void {
     this.values[slot] = value;
     this.count(value, 1);
   }
@@ -38,8 +38,8 @@ export class Slots {
     if (value !== undefined) this.count(value, -1);
   }
 
-  read(slots: readonly number[]): Value[] {
-    return slots.map(slot => (slot === NO_SLOT ? undefined : this.values[slot]) as Value);
+  read(slots: readonly number[]): OnnxValue[] {
+    return slots.map(slot => (slot === NO_SLOT ? undefined : this.values[slot]) as OnnxValue);
   }
 
   run({label, run, inputs, outputs}: Step): void {
@@ -61,7 +61,7 @@ export class Slots {
     }
   }
 
-  private count({host, stored}: Value, change: number): void {
+  private count({host, stored}: OnnxValue, change: number): void {
     if (host !== null) assertFitsHeap(this.hostElements += change * host.length);
     if (stored === null || stored.kept) return;
     const holders = (this.holders.get(stored) ?? 0) + change;

@@ -32,7 +32,7 @@ function toInteger(element: Element): Element {
 
 const TO_DTYPE = {float32: Number, int32: toInteger, bool: (element: Element) => Number(Number(element) !== 0)};
 
-export class Value {
+export class OnnxValue {
   private asNumbers: readonly number[]|null = null;
 
   /** `extremes` are known for a long list of integers from the file: the least of each column, then the greatest. */
@@ -40,14 +40,14 @@ export class Value {
       readonly shape: Shape, readonly dtype: DType, readonly host: readonly Element[]|null, readonly stored: Tensor|null,
       readonly order: Order, readonly extremes: readonly number[] = []) {}
 
-  static of(stored: Tensor, order: Order = range(stored.rank), extremes?: readonly number[]): Value {
+  static of(stored: Tensor, order: Order = range(stored.rank), extremes?: readonly number[]): OnnxValue {
     const shape = new Array<number>(order.length);
     order.forEach((axis, position) => shape[axis] = stored.shape[position]);
-    return new Value(shape, stored.dtype as DType, null, stored, order, extremes);
+    return new OnnxValue(shape, stored.dtype as DType, null, stored, order, extremes);
   }
 
-  static onHost(elements: readonly Element[], shape: Shape, dtype: DType): Value {
-    return new Value(shape, dtype, elements.map<Element>(TO_DTYPE[dtype]), null, range(shape.length));
+  static onHost(elements: readonly Element[], shape: Shape, dtype: DType): OnnxValue {
+    return new OnnxValue(shape, dtype, elements.map<Element>(TO_DTYPE[dtype]), null, range(shape.length));
   }
 
   get rank(): number {
@@ -62,14 +62,14 @@ export class Value {
     return this.dtype !== 'int32' || (this.host?.every(fitsInt32) ?? true);
   }
 
-  readToHost(): Value {
-    return this.host === null ? Value.onHost(this.numbers(), this.shape, this.dtype) : this;
+  readToHost(): OnnxValue {
+    return this.host === null ? OnnxValue.onHost(this.numbers(), this.shape, this.dtype) : this;
   }
 
   /** The same value, with a tensor if it can have one. */
-  withTensor(): Value {
+  withTensor(): OnnxValue {
     if (this.host === null || !this.fitsTensor) return this;
-    return new Value(this.shape, this.dtype, this.host, this.tensor(), this.order);
+    return new OnnxValue(this.shape, this.dtype, this.host, this.tensor(), this.order);
   }
 
   /** Its tensor, with the axes in this order. A longer order adds leading axes, as broadcasting does. */
@@ -117,8 +117,8 @@ export class Value {
   }
 
   /** Applies a function that leaves the axes in their order to the stored tensor. */
-  map(apply: (stored: Tensor) => Tensor): Value {
-    return Value.of(apply(this.tensor(this.order)), this.order);
+  map(apply: (stored: Tensor) => Tensor): OnnxValue {
+    return OnnxValue.of(apply(this.tensor(this.order)), this.order);
   }
 
   private shapeIn(order: Order): number[] {

@@ -3,11 +3,11 @@ import type {Tensor, TensorLike} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import {addNode, type Operand} from '../graph/operand';
 import {memoize} from '../memoize';
-import {reduce as reduceOperand} from '../kernels/ops/reduce';
-import {reshape} from '../kernels/ops/views';
-import {countsValues, customReducer, type CustomReduction, MAX_COMPONENTS, resultSize} from '../programs/custom_reducer';
-import type {Reducer} from '../programs/reducers';
-import {VALID_COUNT_REDUCER} from '../programs/statistics';
+import {reduce as reduceOperand} from '../ops/reduce';
+import {reshape} from '../ops/views';
+import {countsValues, customReducer, type CustomReduction, MAX_COMPONENTS, resultSize} from '../programs/reduce/custom_reducer';
+import type {Reducer} from '../programs/reduce/reducers';
+import {VALID_COUNT_REDUCER} from '../programs/reduce/statistics';
 import {checkOptionNames, parseReduction, type ReduceOptions} from './reduce_options';
 import {runReduction} from './run_reduction';
 

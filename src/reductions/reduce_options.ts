@@ -1,6 +1,6 @@
 /** The options of `reduce`, and their checks. */
 import {clamp} from '../arithmetic';
-import {type CustomReduction, MAX_COMPONENTS} from '../programs/custom_reducer';
+import {type CustomReduction, MAX_COMPONENTS} from '../programs/reduce/custom_reducer';
 import {type Axis, describe, parseFlag} from './arguments';
 
 export interface ReduceOptions {

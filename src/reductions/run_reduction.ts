@@ -1,9 +1,9 @@
 /** Runs a reduction as one op of the engine, with its own gradient. */
 import {backend as activeBackend, customGrad, engine, getBackend, reshape, type Tensor, type TensorLike, tidy} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../backend';
+import {WebGPUCustomBackend} from '../backend/backend';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
-import {reducedShape} from '../kernels/ops/reduce';
+import {reducedShape} from '../ops/reduce';
 import {type Axis, numericTensor, parseAxes, parseFlag} from './arguments';
 
 /** `dy` has the reduced axes, with size 1. */

@@ -1,24 +1,23 @@
 /** Everything that touches the device, behind one ordered queue of work. */
 import type {DeviceProfile} from '../device_profile';
 import {Choices} from '../tuning/choices';
-import {Backlog} from './backlog';
-import {settleAllocations, settleChecks, waitForGpu} from './blocking_waits';
-import {BufferPool} from './buffer_pool';
-import {Check, CheckBoard, mergeChecks} from './checks';
-import {Commands} from './commands';
-import {type DeviceContext, profileOf} from './device';
-import type {DeviceBuffer} from './device_buffer';
-import {Executor, type Job} from './executor';
-import {hurryWaitsOn, workDone} from './hurry';
-import {Lifetime} from './lifetime';
-import {type Pipeline, PipelineCache} from './pipeline_cache';
+import {Commands} from './device/commands';
+import {type DeviceContext, profileOf} from './device/device';
+import {hurryWaitsOn, workDone} from './device/hurry';
+import {Lifetime} from './device/lifetime';
+import {Check, CheckBoard, mergeChecks} from './errors/checks';
+import {Backlog} from './execute/backlog';
+import {Executor, type Job} from './execute/executor';
+import {type Pipeline, PipelineCache} from './execute/pipeline_cache';
+import {ShaderLog} from './execute/shader_log';
+import {type DispatchTiming, Stopwatch} from './execute/timing';
+import {WorkQueue} from './execute/work_queue';
+import {BufferPool} from './memory/buffer_pool';
+import type {DeviceBuffer} from './memory/device_buffer';
 import type {Plan} from './plan';
-import {ReadBack} from './read_back';
-import {readRegions, readRegionSync, type Region} from './region_reads';
-import {ShaderLog} from './shader_log';
-import {type DispatchTiming, Stopwatch} from './timing';
-import {writeToBuffer} from './upload';
-import {WorkQueue} from './work_queue';
+import {ReadBack} from './transfer/read_back';
+import {readRegions, readRegionSync, type Region, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
+import {writeToBuffer} from './transfer/upload';
 
 /** Running totals of the work done, which tests and benchmarks take differences of. */
 export type Counters = Readonly<Record<'dispatches'|'submits'|'readBacks'|`${'buffers'|'bindGroups'|'pipelines'}Created`, number>>;

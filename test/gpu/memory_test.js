@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture, registerBackend} from 'tfjs-backend-webgpu-custom';
-import {MAX_BACKLOG} from '../../src/runtime/backlog';
+import {MAX_BACKLOG} from '../../src/runtime/execute/backlog';
 import {assertValues, countWork} from '../support/backends.js';
 import {meterMemory} from '../support/faulty_device.js';
 import {describeOnFreshBackends, FRESH, MIB, uploaded} from '../support/fresh_backend.js';

@@ -44,7 +44,6 @@ function productSpecs(path) {
     expectSameAsCpu(() => groupedConv(whole([1, 9, 9, 16], 1), whole([3, 3, 4, 24], 2)), 0));
 
   spec('is right with every tile, whatever size the subgroups turn out to have', async () => {
-    const backend = tf.backend();
     const operands = () => [whole([136, 64], 1), whole([64, 264], 2)];
     const [wanted] = await resultsOn('cpu', () => tf.matMul(...operands()));
     const configs = tunableOf(() => tf.matMul(...operands())).candidates();

@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {exportTuning, importTuning, listDispatches, registerBackend} from 'tfjs-backend-webgpu-custom';
-import {adapterInfoOf, profileOf, requestDevice} from '../../src/runtime/device';
+import {adapterInfoOf, profileOf, requestDevice} from '../../src/runtime/device/device';
 import {onDevice, requestAdapter, withLimits} from '../support/adapters.js';
 import {assertValues, describeOnGpu} from '../support/backends.js';
 

@@ -115,7 +115,7 @@ describe('the installed package', () => {
     const files = moduleIds.filter(path => path.startsWith(installed) && existsSync(`${path}.map`))
         .map(path => path.slice(installed.length));
     for (const sources of [files.flatMap(sourcesOf), sourcesOf(script)]) {
-      assert(sources.some(path => path.endsWith('src/backend.ts')));
+      assert(sources.some(path => path.endsWith('src/backend/backend.ts')));
       assert.deepEqual(sources.filter(path => NOT_FOR_BROWSERS.test(path)), []);
     }
     const sizes = [code, read(script)].map(text => gzipSync(text, {level: 9}).length);

@@ -64,7 +64,8 @@ const SCENARIOS = {
   async adapterOptions() {
     const {registerBackend} = loadOurs();
     const asked = [];
-    require('../../src/register').setPlatform({requestAdapter: options => Promise.reject(new Error(`request ${asked.push(options)}`))});
+    require('../../src/backend/register')
+        .setPlatform({requestAdapter: options => Promise.reject(new Error(`request ${asked.push(options)}`))});
     tf.env().set('WEBGPU_USE_LOW_POWER_GPU', true);
     await tf.setBackend('webgpu-custom');
     registerBackend({adapterOptions: {powerPreference: 'high-performance', forceFallbackAdapter: true}});

@@ -1,5 +1,5 @@
 /** What fails any run beside its specs: a GPU error that nobody caught, a failed check, or too few specs. */
-import {Check} from '../../src/runtime/checks';
+import {Check} from '../../src/runtime/errors/checks';
 
 const gpuErrors = [];
 let errorsExpected = 0;

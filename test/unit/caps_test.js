@@ -4,9 +4,9 @@ import {operand} from '../../src/graph/operand';
 import {Snapshot} from '../../src/graph/snapshot';
 import {memoize} from '../../src/memoize';
 import {Value} from '../../src/graph/value';
-import {apply} from '../../src/kernels/ops/elementwise';
-import {BindGroupCache} from '../../src/runtime/bind_group_cache';
-import {PipelineCache} from '../../src/runtime/pipeline_cache';
+import {apply} from '../../src/ops/elementwise';
+import {BindGroupCache} from '../../src/runtime/execute/bind_group_cache';
+import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {Choices} from '../../src/tuning/choices';
 
 /** `find(key)` must keep `cap` results, and forget the first once there are more. */

@@ -1,4 +1,4 @@
-import {Hurrier} from '../../src/runtime/hurry';
+import {Hurrier} from '../../src/runtime/device/hurry';
 
 describe('a Hurrier', () => {
   beforeEach(() => jasmine.clock().install());

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import {OldestFirst} from '../../src/runtime/oldest_first';
+import {OldestFirst} from '../../src/runtime/memory/oldest_first';
 
 describe('the pool\'s free list', () => {
   it('always hands out the lowest id', () => {

@@ -6,11 +6,11 @@ import {operand} from '../../src/graph/operand';
 import {Snapshot} from '../../src/graph/snapshot';
 import {memoize} from '../../src/memoize';
 import {Value} from '../../src/graph/value';
-import {concat} from '../../src/kernels/ops/concat';
-import {apply} from '../../src/kernels/ops/elementwise';
-import {matMul} from '../../src/kernels/ops/gemm';
-import {reduce} from '../../src/kernels/ops/reduce';
-import {scalar, transpose} from '../../src/kernels/ops/views';
+import {concat} from '../../src/ops/concat';
+import {apply} from '../../src/ops/elementwise';
+import {matMul} from '../../src/ops/products';
+import {reduce} from '../../src/ops/reduce';
+import {scalar, transpose} from '../../src/ops/views';
 import {Choices} from '../../src/tuning/choices';
 
 const SIDE = 8;

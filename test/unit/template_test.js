@@ -5,11 +5,11 @@ import {Graph} from '../../src/graph/graph';
 import {operand} from '../../src/graph/operand';
 import {Snapshot} from '../../src/graph/snapshot';
 import {Value} from '../../src/graph/value';
-import {concat} from '../../src/kernels/ops/concat';
-import {apply} from '../../src/kernels/ops/elementwise';
-import {matMul} from '../../src/kernels/ops/gemm';
-import {reduce, softmax} from '../../src/kernels/ops/reduce';
-import {pad, reshape, slice, transpose} from '../../src/kernels/ops/views';
+import {concat} from '../../src/ops/concat';
+import {apply} from '../../src/ops/elementwise';
+import {matMul} from '../../src/ops/products';
+import {reduce, softmax} from '../../src/ops/reduce';
+import {pad, reshape, slice, transpose} from '../../src/ops/views';
 import {Choices} from '../../src/tuning/choices';
 
 const leaf = shape => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);

@@ -2,10 +2,10 @@
  * depthwise -> elementwise ops -> 1x1 convolution becomes one dispatch, in which the 1x1's loads compute the rest. On an H100
  * that takes up to 20% off a replayed frame, but only 5% off an eager one, and doubles the time spent compiling.
  */
-import {DepthwiseFormula} from '../../programs/depthwise_formula';
+import {DepthwiseFormula} from '../../programs/window/depthwise_formula';
 import {Keep, type NodeList, usersOf} from '../node';
 import {formulaOperation, isMeaning} from '../operation';
-import type {RewriteContext} from '../rewrite';
+import type {RewriteContext} from './context';
 
 const NONE = -1;
 /** The 1x1 computes each element as often as it loads it. Past this many for each thread that fills the device, a dispatch costs less. */

@@ -1,14 +1,13 @@
 /** Programs for matMul, convolutions and their gradients, which are all one GEMM with different index arithmetic. */
 import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../../programs/gemm/convolution';
 import {DirectGemmProgram} from '../../programs/gemm/direct';
+import {HalfGemmProgram, type HalfOperand} from '../../programs/gemm/half/gemm';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import type {GemmProblem} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
-import {HalfGemmProgram, type HalfOperand} from '../../programs/half/gemm';
-import type {SlidingWindow} from '../../programs/window';
-import {tunableGemm} from '../../tuning/gemm_candidates';
-import {defaultGemmConfig, type GemmConfig, isLargeProduct} from '../../tuning/gemm_defaults';
-import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half_defaults';
+import type {SlidingWindow} from '../../programs/window/window';
+import {defaultGemmConfig, type GemmConfig, isLargeProduct, tunableGemm} from '../../tuning/gemm';
+import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half';
 import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
 

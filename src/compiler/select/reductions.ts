@@ -1,14 +1,13 @@
 /** Programs for reductions, softmax, scans and top-k. Each works along the middle axis of [outer, length, inner]. */
 import {ceilDiv, ceilPowerOfTwo} from '../../arithmetic';
-import {columnWidth, ReduceColumnsProgram} from '../../programs/reduce_columns';
-import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce_rows';
-import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from '../../programs/reducers';
-import {ScanColumnsProgram} from '../../programs/scan_columns';
-import type {ScanPass} from '../../programs/scan_pass';
-import {ScanRowsProgram} from '../../programs/scan_rows';
-import {LONGEST_SPAN, TopKMergeProgram, TopKSelectProgram} from '../../programs/top_k';
-import {columnLayout, rowLayout} from '../../tuning/reduce_defaults';
-import {columnScanLayout, LONGEST_SERIAL_ROW, rowScanLayout} from '../../tuning/scan_defaults';
+import {columnWidth, ReduceColumnsProgram} from '../../programs/reduce/columns';
+import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from '../../programs/reduce/reducers';
+import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce/rows';
+import {LONGEST_SPAN, TopKMergeProgram, TopKSelectProgram} from '../../programs/reduce/top_k';
+import {ScanColumnsProgram} from '../../programs/scan/columns';
+import type {ScanPass} from '../../programs/scan/pass';
+import {ScanRowsProgram} from '../../programs/scan/rows';
+import {columnLayout, columnScanLayout, LONGEST_SERIAL_ROW, rowLayout, rowScanLayout} from '../../tuning/reductions';
 import {indexMap, mapAxis} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
 import {type Intermediate, type Selection, sizeClassOf} from './selection';

@@ -5,7 +5,7 @@ import {product, range} from '../../arithmetic';
 import {check, shapeText, within} from '../errors';
 import {staysOnHost} from '../host';
 import {assertBuildable, assertRank} from '../limits';
-import {assertFitsInt32, type Element, Value} from '../value';
+import {assertFitsInt32, type Element, OnnxValue} from '../value';
 import {elementType} from './element_types';
 
 function declaredShape({dims}: TensorProto): number[] {
@@ -51,21 +51,21 @@ function extremesOf(numbers: ArrayLike<number>, shape: readonly number[]): numbe
   return [...least, ...most];
 }
 
-export function valueOf(proto: TensorProto): Value {
+export function valueOf(proto: TensorProto): OnnxValue {
   return within(`tensor '${proto.name}'`, () => {
     const {dtype, raw, widen} = elementType(proto.dataType);
     const shape = declaredShape(proto);
     const elements = elementsOf(proto, shape);
     const elementAt = (i: number): Element => widen?.(elements[i] as number) ?? elements[i];
-    if (staysOnHost([], shape)) return Value.onHost(range(elements.length).map(elementAt), shape, dtype);
+    if (staysOnHost([], shape)) return OnnxValue.onHost(range(elements.length).map(elementAt), shape, dtype);
     // A copy, because a backend may keep the array, and with it the whole file.
-    if (elements instanceof Float32Array) return Value.of(tensor(elements.slice(), shape));
+    if (elements instanceof Float32Array) return OnnxValue.of(tensor(elements.slice(), shape));
     const numbers = util.getTypedArrayFromDType(dtype, elements.length);
     for (let i = 0; i < numbers.length; i++) {
       const number = numbers[i] = Number(elementAt(i));
       if (dtype === 'int32') assertFitsInt32(number);
     }
     const mayBeIndices = dtype === 'int32' && raw.BYTES_PER_ELEMENT >= 4;
-    return Value.of(tensor(numbers, shape, dtype), undefined, mayBeIndices ? extremesOf(numbers, shape) : []);
+    return OnnxValue.of(tensor(numbers, shape, dtype), undefined, mayBeIndices ? extremesOf(numbers, shape) : []);
   });
 }

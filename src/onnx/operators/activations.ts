@@ -5,7 +5,7 @@ import {check} from '../errors';
 import {BOOL} from '../file/element_types';
 import type {Operator, Operators} from '../operator';
 import {assertBroadcastsTo, withRank} from '../rearrange';
-import type {Value} from '../value';
+import type {OnnxValue} from '../value';
 import {elementwise, scalarLike} from './elementwise';
 
 export interface Activation {
@@ -108,7 +108,7 @@ export const ACTIVATIONS: Operators = {
     node.ignore('is_test', 'ratio', 'seed');
     const hasMask = node.hasOutput(1);
     const {dtype} = node.laterResultType = node.opset >= 10 ? BOOL : node.resultType;
-    return (x, ratio?: Value, training?: Value) => {
+    return (x, ratio?: OnnxValue, training?: OnnxValue) => {
       check(!training?.number() || ratio?.number() === 0, () => 'training mode is not supported');
       return hasMask ? [x, x.map(({shape}) => tf.fill(shape, 1, dtype))] : x;
     };

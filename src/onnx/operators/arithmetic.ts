@@ -6,12 +6,12 @@ import {BOOL, type ElementType, elementType} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import type {Operator, Operators, Run} from '../operator';
 import {assertBroadcastsTo, reshape} from '../rearrange';
-import {type Element, INT32_MAX, INT32_MIN, Value} from '../value';
+import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../value';
 import {converted, roundHalfToEven} from './conversion';
 import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, SUM, throughFloats} from './elementwise';
 import {power} from './powers';
 
-type Binary = (a: Value, b: Value) => Value;
+type Binary = (a: OnnxValue, b: OnnxValue) => OnnxValue;
 
 function unary(tensors: Elementwise['tensors'], numbers?: Elementwise['numbers'], type?: ElementType): Operator {
   return node => {
@@ -55,9 +55,9 @@ function predicate(tensors: Elementwise['tensors'], holds: (a: Element, b: Eleme
 }
 
 /** Exporters write "no limit" as the end of int64's range, and the end of int32's means the same. */
-function limited(limit: Value, low: number, high: number): Value {
+function limited(limit: OnnxValue, low: number, high: number): OnnxValue {
   if (limit.host === null || limit.fitsTensor) return limit;
-  return Value.onHost(limit.host.map(element => element < low ? low : element > high ? high : element), limit.shape, limit.dtype);
+  return OnnxValue.onHost(limit.host.map(element => element < low ? low : element > high ? high : element), limit.shape, limit.dtype);
 }
 
 function extreme(op: Elementwise, low: number, high: number): Binary {
@@ -68,11 +68,11 @@ const maximum = extreme(GREATEST, INT32_MIN, Infinity);
 const minimum = extreme(LEAST, -Infinity, INT32_MAX);
 const add: Binary = (a, b) => elementwise(SUM, a, b);
 
-function variadic(combine: Binary, finish: (result: Value, count: number) => Value = result => result): Operator {
+function variadic(combine: Binary, finish: (result: OnnxValue, count: number) => OnnxValue = result => result): Operator {
   return () => (...operands) => finish(operands.reduce((a, b) => combine(a, b)), operands.length);
 }
 
-function clip(x: Value, low?: Value, high?: Value): Value {
+function clip(x: OnnxValue, low?: OnnxValue, high?: OnnxValue): OnnxValue {
   const [least, most] = [low, high].map(limit => limit?.host ? limit.number() : NaN);
   if (x.dtype === 'float32' && x.host === null && least < most) return x.map(stored => tf.clipByValue(stored, least, most));
   const raised = low === undefined ? x : maximum(x, reshape(low, []));
@@ -149,7 +149,7 @@ export const ARITHMETIC: Operators = {
   Xor: predicate(tf.notEqual, (a, b) => a !== b),
 
   Max: variadic(maximum),
-  Mean: variadic(add, (sum, count) => elementwise(QUOTIENT, sum, Value.onHost([count], [], sum.dtype))),
+  Mean: variadic(add, (sum, count) => elementwise(QUOTIENT, sum, OnnxValue.onHost([count], [], sum.dtype))),
   Min: variadic(minimum),
   Sum: variadic(add),
 
@@ -158,7 +158,8 @@ export const ARITHMETIC: Operators = {
   Clip: node => {
     if (node.opset >= 11) return clip;
     const largest = 3.4028234663852886e38;
-    const [low, high] = [node.float('min') ?? -largest, node.float('max') ?? largest].map(limit => Value.onHost([limit], [], 'float32'));
+    const [low, high] = [node.float('min') ?? -largest, node.float('max') ?? largest]
+        .map(limit => OnnxValue.onHost([limit], [], 'float32'));
     return x => clip(x, low, high);
   },
   IsInf: node => {

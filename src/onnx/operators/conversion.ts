@@ -1,7 +1,7 @@
 /** Keeps values within their ONNX element types, of which several share each dtype. */
 import * as tf from '@tensorflow/tfjs-core';
 import {type ElementType, FLOAT, type FloatFormat, limitsOf} from '../file/element_types';
-import {type Element, Value} from '../value';
+import {type Element, OnnxValue} from '../value';
 import {cast, scalarLike} from './elementwise';
 
 export function roundHalfToEven(number: number): number {
@@ -47,22 +47,22 @@ function wrappedTensor(x: tf.Tensor, type: ElementType): tf.Tensor {
 }
 
 /** An operator's result as its element type has it. Operators compute on the host in doubles and in integers of any length. */
-export function inType(x: Value, type: ElementType, mayOverflow: boolean): Value {
+export function inType(x: OnnxValue, type: ElementType, mayOverflow: boolean): OnnxValue {
   // A constant that has a tensor too was only passed on.
   if (x.host !== null && x.stored !== null && !mayOverflow) return x;
-  if (x.host !== null) return Value.onHost(x.host.map(element => narrowed(element, type)), x.shape, type.dtype);
+  if (x.host !== null) return OnnxValue.onHost(x.host.map(element => narrowed(element, type)), x.shape, type.dtype);
   // Some kernels of the cpu backend give float32 for any input.
   const typed = cast(x, type.dtype);
   return mayOverflow && (type.wraps?.bits ?? 32) < 32 ? typed.map(stored => wrappedTensor(stored, type)) : typed;
 }
 
 /** `inType` completes it. */
-export function converted(x: Value, from: ElementType, to: ElementType): Value {
+export function converted(x: OnnxValue, from: ElementType, to: ElementType): OnnxValue {
   const {format, wraps} = to;
   if (x.host !== null && x.dtype === 'float32' && wraps !== undefined) {
     // ONNX leaves a float that is out of range open. It saturates, as on the GPU, so that an infinite end stays "no limit".
     const limit = 1n << BigInt(Math.max(wraps.bits, 32) - Number(wraps.isSigned));
-    return Value.onHost(x.host.map(number => number >= limit ? limit - 1n : number < -limit ? -limit : number), x.shape, 'int32');
+    return OnnxValue.onHost(x.host.map(number => number >= limit ? limit - 1n : number < -limit ? -limit : number), x.shape, 'int32');
   }
   const result = cast(x, to.dtype);
   const losesBits = format !== undefined && from !== to && from.raw.BYTES_PER_ELEMENT > 1;

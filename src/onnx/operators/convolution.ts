@@ -6,7 +6,7 @@ import type {GraphNode} from '../graph_node';
 import {assertBuildable} from '../limits';
 import type {Hold, Operator, Operators, Run} from '../operator';
 import {padOrCrop, reshape, transpose} from '../rearrange';
-import {type Shape, Value} from '../value';
+import {OnnxValue, type Shape} from '../value';
 import {convolverFor} from './convolvers';
 import {batchNormAffine} from './normalization';
 import {allOnes, channelsLast, extentOf, type Kernel, spatialShape, WindowAttributes} from './windows';
@@ -20,12 +20,12 @@ function convolutionOf(node: GraphNode): Convolution {
   return {attributes: new WindowAttributes(node), groups: node.int('group') ?? 1};
 }
 
-function assertBias(bias: Value|undefined, channels: number): void {
+function assertBias(bias: OnnxValue|undefined, channels: number): void {
   if (bias === undefined) return;
   check(bias.rank === 1 && bias.size === channels, () => `its bias has the shape ${shapeText(bias.shape)}, for ${channels} channels`);
 }
 
-function kernelOf({attributes, groups}: Convolution, {shape}: Value): Kernel {
+function kernelOf({attributes, groups}: Convolution, {shape}: OnnxValue): Kernel {
   check(!shape.includes(0), () => `its weights of shape ${shapeText(shape)} are empty`);
   check(groups > 0 && shape[0] % groups === 0, () => `weights of shape ${shapeText(shape)} do not make ${groups} groups`);
   check(shape.length <= 5, () => `it has ${shape.length - 2} spatial axes, and the most that are supported is 3`);
@@ -33,17 +33,17 @@ function kernelOf({attributes, groups}: Convolution, {shape}: Value): Kernel {
 }
 
 /** From [a, b, ...kernel] to [...kernel, b, a]. */
-function filterOf(weights: Value): tf.Tensor {
+function filterOf(weights: OnnxValue): tf.Tensor {
   return weights.tensor([...range(weights.rank).slice(2), 1, 0]);
 }
 
 /** Completes a function between channels-last tensors. */
-function biased(inChannels: number, bias: tf.Tensor|undefined, convolve: (input: tf.Tensor, x: Value) => tf.Tensor): Run {
+function biased(inChannels: number, bias: tf.Tensor|undefined, convolve: (input: tf.Tensor, x: OnnxValue) => tf.Tensor): Run {
   return x => {
     check(x.shape[1] === inChannels, () => `it takes ${inChannels} channels, and its input has the shape ${shapeText(x.shape)}`);
     const order = channelsLast(x.rank);
     const result = convolve(x.tensor(order), x);
-    return Value.of(bias === undefined ? result : tf.add(result, bias), order);
+    return OnnxValue.of(bias === undefined ? result : tf.add(result, bias), order);
   };
 }
 
@@ -64,7 +64,7 @@ export const normalizedConv: Operator = node => {
   const affineOf = batchNormAffine(node);
   return {
     weights: [1, 2, 3, 4, 5, 6],
-    prepare(hold, weights, bias: Value|undefined, ...parameters) {
+    prepare(hold, weights, bias: OnnxValue|undefined, ...parameters) {
       const kernel = kernelOf(convolution, weights);
       const [gain, shift] = affineOf(...parameters);
       assertBias(bias, weights.shape[0]);
@@ -79,7 +79,7 @@ export const normalizedConv: Operator = node => {
 type Spreader = (x: tf.Tensor, reach: Shape) => tf.Tensor;
 
 /** On the gradient of a convolution, which multiplies no inserted zero. */
-function byGradient(weights: Value, {strides}: Kernel, hold: Hold): Spreader {
+function byGradient(weights: OnnxValue, {strides}: Kernel, hold: Hold): Spreader {
   const [isLine, channels] = [weights.rank === 3, weights.shape[1]];
   const filter = hold(isLine ? tf.expandDims(filterOf(weights)) : filterOf(weights));
   return (x, reach) => {
@@ -92,7 +92,7 @@ function byGradient(weights: Value, {strides}: Kernel, hold: Hold): Spreader {
 }
 
 /** Puts zeros between the input's elements, and convolves with the mirrored filter. */
-function byInsertingZeros(weights: Value, groups: number, kernel: Kernel, hold: Hold): Spreader {
+function byInsertingZeros(weights: OnnxValue, groups: number, kernel: Kernel, hold: Hold): Spreader {
   const {sizes, strides} = kernel;
   const [inChannels, outChannels] = [weights.shape[0] / groups, weights.shape[1]];
   const swapped = transpose(reshape(weights, [groups, inChannels, outChannels, product(sizes)]), [0, 2, 1, 3]);
@@ -104,7 +104,7 @@ function byInsertingZeros(weights: Value, groups: number, kernel: Kernel, hold: 
     assertBuildable([batch, ...input.map((size, axis) => size * strides[axis]), channels]);
     const gaps = strides.flatMap((stride): [number, number][] => [[0, 0], [stride - 1, 0]]);
     const spaced = tf.pad(tf.reshape(x, [batch, ...input.flatMap(size => [size, 1]), channels]), [[0, 0], ...gaps, [0, 0]]);
-    const spread = Value.of(tf.reshape(spaced, [batch, ...input.map((size, axis) => size * strides[axis]), channels]));
+    const spread = OnnxValue.of(tf.reshape(spaced, [batch, ...input.map((size, axis) => size * strides[axis]), channels]));
     const trimmed = padOrCrop(spread, [0, ...strides.map(stride => 1 - stride), 0], x.shape.map(() => 0));
     const pads = sizes.map((_, axis) => extentOf(kernel, axis) - 1);
     return convolve(trimmed.tensor(), {...dense, before: pads, after: pads, output: reach});
@@ -130,11 +130,11 @@ const ConvTranspose: Operator = node => {
         const [before, after] = [0, 1].map(side => [0, ...pads.map(pair => pair[side]), 0]);
         const shape = [x.shape[0], ...reach, outChannels];
         assertBuildable(shape);
-        return padOrCrop(Value.of(x.size === 0 ? tf.fill(shape, 0) : spread(input, reach)), before, after).tensor();
+        return padOrCrop(OnnxValue.of(x.size === 0 ? tf.fill(shape, 0) : spread(input, reach)), before, after).tensor();
       });
   return {
     weights: [1, 2],
-    prepare(hold, weights, bias?: Value) {
+    prepare(hold, weights, bias?: OnnxValue) {
       const kernel = kernelOf(convolution, weights);
       const axes = kernel.sizes.length;
       assertBias(bias, weights.shape[1] * groups);
@@ -154,7 +154,7 @@ export const CONVOLUTIONS: Operators = {
     const convolution = convolutionOf(node);
     return {
       weights: [1, 2],
-      prepare(hold, weights, bias?: Value) {
+      prepare(hold, weights, bias?: OnnxValue) {
         const kernel = kernelOf(convolution, weights);
         assertBias(bias, weights.shape[0]);
         return forward(convolution, kernel, filterOf(weights), bias?.tensor(), hold);

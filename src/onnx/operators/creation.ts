@@ -8,7 +8,7 @@ import type {GraphNode} from '../graph_node';
 import {elementAt, integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operators, Run} from '../operator';
-import {assertFitsInt32, Value} from '../value';
+import {assertFitsInt32, OnnxValue} from '../value';
 import {scalarLike} from './elementwise';
 
 function constant(node: GraphNode): Run {
@@ -22,25 +22,25 @@ function constant(node: GraphNode): Run {
     return () => valueOf(proto);
   }
   node.resultType = (float ?? floats) === undefined ? INT64 : FLOAT;
-  if (float !== undefined) return () => Value.onHost([float], [], 'float32');
+  if (float !== undefined) return () => OnnxValue.onHost([float], [], 'float32');
   if (floats !== undefined) return () => listOf(floats, 'float32');
   if (int !== undefined) return () => integers([int], []);
   check(ints !== undefined, () => 'it has no value');
   return () => listOf(ints, 'int32');
 }
 
-function filledWith(value: Value): Run {
+function filledWith(value: OnnxValue): Run {
   const [element, {dtype}] = [elementAt(value, value.shape), value];
   return sizes => {
     const shape = sizesIn(sizes);
     assertBuildable(shape);
     if (staysOnHost([], shape)) return tabulate(shape, dtype, () => element);
     if (dtype === 'int32') assertFitsInt32(element);
-    return Value.of(tf.fill(shape as number[], Number(element), dtype));
+    return OnnxValue.of(tf.fill(shape as number[], Number(element), dtype));
   };
 }
 
-function sequence(operands: readonly Value[], isDouble: boolean): Value {
+function sequence(operands: readonly OnnxValue[], isDouble: boolean): OnnxValue {
   const [start, limit, delta] = operands.map(operand => operand.number());
   const {dtype} = operands[0];
   check(delta !== 0, () => 'its step is 0');
@@ -52,7 +52,7 @@ function sequence(operands: readonly Value[], isDouble: boolean): Value {
   if (staysOnHost([], [count])) return tabulate([count], dtype, ([i]) => exact ? exact[0] + BigInt(i) * exact[2] : start + i * delta);
   if (dtype === 'int32') [start, start + (count - 1) * delta].forEach(assertFitsInt32);
   const steps = tf.range(0, count, 1, dtype as 'float32'|'int32');
-  return Value.of(tf.add(tf.mul(steps, scalarLike(steps, delta)), scalarLike(steps, start)));
+  return OnnxValue.of(tf.add(tf.mul(steps, scalarLike(steps, delta)), scalarLike(steps, start)));
 }
 
 export const CREATION: Operators = {
@@ -61,7 +61,7 @@ export const CREATION: Operators = {
     const proto = node.tensor('value');
     node.resultType = proto === undefined ? FLOAT : elementType(proto.dataType);
     check(proto === undefined || product(proto.dims.map(Number)) === 1, () => 'its value must have one element');
-    return filledWith(proto === undefined ? Value.onHost([0], [], 'float32') : valueOf(proto));
+    return filledWith(proto === undefined ? OnnxValue.onHost([0], [], 'float32') : valueOf(proto));
   },
   Range: node => {
     node.ignore('stash_type');

@@ -5,14 +5,14 @@ import {required} from '../graph_node';
 import {assertAtMost} from '../limits';
 import type {Operator} from '../operator';
 import {reshape, sliceAxis, transpose, withoutAxes} from '../rearrange';
-import type {Value} from '../value';
+import type {OnnxValue} from '../value';
 import {elementwise, PRODUCT} from './elementwise';
 import {matMul} from './matrix';
 import {summed} from './reduction';
 
 /** A value with a label for each axis. The axes under an ellipsis are numbered from its end. */
 interface Term {
-  readonly x: Value;
+  readonly x: OnnxValue;
   readonly labels: readonly string[];
 }
 
@@ -29,7 +29,7 @@ function sizeOf({x, labels}: Term, label: string): number {
 }
 
 /** With one axis for each group of labels. */
-function arranged(term: Term, groups: readonly (readonly string[])[]): Value {
+function arranged(term: Term, groups: readonly (readonly string[])[]): OnnxValue {
   const perm = groups.flat().map(label => term.labels.indexOf(label)).filter(axis => axis >= 0);
   return reshape(transpose(term.x, perm), groups.map(group => product(group.map(label => sizeOf(term, label)))));
 }
@@ -61,7 +61,7 @@ function contracted(left: Term, right: Term, kept: readonly string[]): Term {
   const [batch, depth] = [true, false].map(isKept => shared.filter(label => kept.includes(label) === isKept));
   const [rows, columns] = [a, b].map(({labels}) => labels.filter(label => !shared.includes(label)));
   const labels = [...batch, ...rows, ...columns];
-  const aligned = (term: Term): Value => arranged(term, labels.map(label => [label]));
+  const aligned = (term: Term): OnnxValue => arranged(term, labels.map(label => [label]));
   if (depth.length === 0) return {x: elementwise(PRODUCT, aligned(a), aligned(b)), labels};
   const products = matMul(arranged(a, [batch, rows, depth]), arranged(b, [batch, depth, columns]));
   return {x: reshape(products, labels.map(label => sizeOf(columns.includes(label) ? b : a, label))), labels};

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {elementAt, numberAt, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
 import {broadcastShape, commonOrder} from '../rearrange';
-import {type DType, type Element, Value} from '../value';
+import {type DType, type Element, OnnxValue} from '../value';
 
 export interface Elementwise {
   readonly tensors: (...operands: tf.Tensor[]) => tf.Tensor;
@@ -27,10 +27,10 @@ export function combiner({numbers, integers}: Fold, dtype: DType): (a: Element, 
   return (a, b) => (dtype === 'float32' ? numbers(Number(a), Number(b)) : integers(BigInt(a), BigInt(b))) as Element;
 }
 
-export function elementwise({tensors, numbers, integers, dtype}: Elementwise, ...operands: Value[]): Value {
+export function elementwise({tensors, numbers, integers, dtype}: Elementwise, ...operands: OnnxValue[]): OnnxValue {
   const shape = broadcastShape(operands.map(operand => operand.shape));
   if (staysOnHost(operands, shape)) {
-    const tabulated = (compute: (coords: number[]) => Element|boolean): Value => tabulate(shape, dtype ?? operands[0].dtype, coords => {
+    const tabulated = (compute: (coords: number[]) => Element|boolean): OnnxValue => tabulate(shape, dtype ?? operands[0].dtype, coords => {
       const result = compute(coords);
       return typeof result === 'boolean' ? Number(result) : result;
     });
@@ -46,7 +46,7 @@ export function elementwise({tensors, numbers, integers, dtype}: Elementwise, ..
     if (shape.includes(0)) return tf.zeros(order.map(axis => shape[axis]), operand.dtype);
     return operand.rank === shape.length ? operand.tensor(order) : operand.broadcastable(order);
   });
-  return Value.of(tensors(...inputs), order);
+  return OnnxValue.of(tensors(...inputs), order);
 }
 
 /** A number with the dtype of `x`. A bare one would be float32, and would make the result float32. */
@@ -54,7 +54,7 @@ export function scalarLike(x: tf.Tensor, number: number): tf.Tensor {
   return tf.scalar(number, x.dtype);
 }
 
-export function cast(x: Value, dtype: DType): Value {
+export function cast(x: OnnxValue, dtype: DType): OnnxValue {
   return x.dtype === dtype ? x : elementwise({tensors: a => tf.cast(a, dtype), numbers: a => a, dtype}, x);
 }
 

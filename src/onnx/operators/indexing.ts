@@ -8,7 +8,7 @@ import {elementAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '.
 import {assertBuildable} from '../limits';
 import type {Operator, Operators, Run} from '../operator';
 import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../rearrange';
-import {checkedAxis, type Element, type Order, type Shape, Value} from '../value';
+import {checkedAxis, type Element, OnnxValue, type Order, type Shape} from '../value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
 function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
@@ -16,7 +16,7 @@ function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
 }
 
 /** Indices that may count from the end, as ones that do not. `sizes` has one entry, or one for each index of a tuple. */
-export function fromStart(indices: Value, sizes: Shape): Value {
+export function fromStart(indices: OnnxValue, sizes: Shape): OnnxValue {
   const checked = (index: number, size: number): number => {
     check(index >= -size && index < size, () => `the index ${index} is out of range for an axis of ${size}`);
     return index < 0 ? index + size : index;
@@ -27,17 +27,17 @@ export function fromStart(indices: Value, sizes: Shape): Value {
 }
 
 /** 0 to size - 1, along `axis` of a value of this rank. */
-export function positionsAlong(axis: number, size: number, rank: number): Value {
+export function positionsAlong(axis: number, size: number, rank: number): OnnxValue {
   const shape = range(rank).map(i => i === axis ? size : 1);
   assertBuildable(shape);
-  return staysOnHost([], shape) ? integers(range(size), shape) : Value.of(tf.reshape(tf.range(0, size, 1, 'int32'), shape));
+  return staysOnHost([], shape) ? integers(range(size), shape) : OnnxValue.of(tf.reshape(tf.range(0, size, 1, 'int32'), shape));
 }
 
-function orderEndingWith(x: Value, axis: number): Order {
+function orderEndingWith(x: OnnxValue, axis: number): Order {
   return [...x.order.filter(other => other !== axis), axis];
 }
 
-function gatherElements(x: Value, indices: Value, axis: number): Value {
+function gatherElements(x: OnnxValue, indices: OnnxValue, axis: number): OnnxValue {
   check(indices.rank === x.rank && indices.shape.every((size, i) => i === axis || size <= x.shape[i]), () =>
       `indices of shape ${shapeText(indices.shape)} do not suit data of shape ${shapeText(x.shape)}`);
   const given = fromStart(indices, [x.shape[axis]]);
@@ -46,10 +46,10 @@ function gatherElements(x: Value, indices: Value, axis: number): Value {
   }
   const used = slice(x, x.shape.map(() => 0), indices.shape.map((size, i) => i === axis ? x.shape[i] : size));
   const order = orderEndingWith(used, axis);
-  return Value.of(tf.gather(used.tensor(order), given.tensor(order), x.rank - 1, x.rank - 1), order);
+  return OnnxValue.of(tf.gather(used.tensor(order), given.tensor(order), x.rank - 1, x.rank - 1), order);
 }
 
-function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
+function gatherTuples(x: OnnxValue, indices: OnnxValue, batchRank: number): OnnxValue {
   const [batchShape, depth] = [x.shape.slice(0, batchRank), indices.shape[indices.rank - 1]];
   check(batchRank >= 0 && batchRank < indices.rank && depth >= 1 && batchRank + depth <= x.rank &&
       sameNumbers(batchShape, indices.shape.slice(0, batchRank)), () =>
@@ -57,7 +57,7 @@ function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
   const places = indices.shape.slice(0, -1);
   const shape = [...places, ...x.shape.slice(batchRank + depth)];
   assertBuildable(shape);
-  if (product(shape) === 0) return Value.of(tf.zeros(shape, x.dtype));
+  if (product(shape) === 0) return OnnxValue.of(tf.zeros(shape, x.dtype));
   const given = fromStart(indices, x.shape.slice(batchRank, batchRank + depth));
   if (staysOnHost([x, given], shape)) {
     return tabulate(shape, x.dtype, coords => {
@@ -67,17 +67,17 @@ function gatherTuples(x: Value, indices: Value, batchRank: number): Value {
   }
   const batchIndices = batchShape.map((size, axis) => broadcastTo(positionsAlong(axis, size, indices.rank), [...places, 1]));
   const tuples = concat([...batchIndices, given], indices.rank - 1);
-  return Value.of(tf.reshape(tf.gatherND(x.tensor(), tuples.tensor()), shape));
+  return OnnxValue.of(tf.reshape(tf.gatherND(x.tensor(), tuples.tensor()), shape));
 }
 
 /** The places of the `count` best along an axis of a value on the host. Of equals, the first wins. */
-function ranking(x: Value, axis: number, count: number, largest: boolean): Value {
+function ranking(x: OnnxValue, axis: number, count: number, largest: boolean): OnnxValue {
   const compare = (a: Element, b: Element): number => (Number(a < b) - Number(a > b)) * (largest ? 1 : -1);
   return mapGroups(x, [axis], count, 'int32', group => range(group.length).sort((i, j) => compare(group[i], group[j])));
 }
 
 /** Backends have their own rules for NaN. */
-function ranksOnHost({host}: Value): boolean {
+function ranksOnHost({host}: OnnxValue): boolean {
   return host !== null && !host.some(Number.isNaN);
 }
 
@@ -106,7 +106,7 @@ function topK(node: GraphNode): Run {
   const [givenAxis, largest, fixedCount] = [node.int('axis') ?? -1, node.flag('largest', true), node.int('k')];
   // Unlike -x, -1 - x reverses the order of all integers.
   const ranked = (x: tf.Tensor): tf.Tensor => largest ? x : x.dtype === 'float32' ? tf.neg(x) : tf.sub(scalarLike(x, -1), x);
-  return (x, countInput?: Value) => {
+  return (x, countInput?: OnnxValue) => {
     const [axis, count] = [x.axis(givenAxis), required(countInput?.number() ?? fixedCount, 'k')];
     check(count >= 0 && count <= x.shape[axis], () => `its k is ${count}, for an axis of ${x.shape[axis]}`);
     if (x.size === 0 || count === 0 || ranksOnHost(x)) {
@@ -116,7 +116,7 @@ function topK(node: GraphNode): Run {
     }
     const order = orderEndingWith(x, axis);
     const {values, indices} = tf.topk(ranked(x.tensor(order)), count, true);
-    return [Value.of(ranked(values), order), Value.of(indices, order)];
+    return [OnnxValue.of(ranked(values), order), OnnxValue.of(indices, order)];
   };
 }
 
@@ -140,7 +140,7 @@ function oneHot(node: GraphNode): Run {
 function triangle(node: GraphNode): Run {
   const isUpper = node.flag('upper', true);
   const isInside = isUpper ? tf.greaterEqual : tf.lessEqual;
-  return (x, diagonal?: Value) => {
+  return (x, diagonal?: OnnxValue) => {
     check(x.rank >= 2, () => `it needs matrices, not the shape ${shapeText(x.shape)}`);
     if (x.size === 0) return x;
     const [rows, columns] = x.shape.slice(-2);

@@ -6,12 +6,12 @@ import {staysOnHost} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operators} from '../operator';
 import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
-import {type Shape, Value} from '../value';
+import {OnnxValue, type Shape} from '../value';
 import {elementwise, fromFloats, PRODUCT, SUM} from './elementwise';
 import {summed} from './reduction';
 
 /** The matrices, or their transposes if that is how they are stored. */
-function matricesOf(x: Value, batchShape: Shape): [tf.Tensor, boolean] {
+function matricesOf(x: OnnxValue, batchShape: Shape): [tf.Tensor, boolean] {
   const own = x.shape.slice(0, -2);
   // Other backends broadcast rightly only one matrix against many.
   const batched = product(own) === 1 || sameNumbers(own, batchShape) ? x : broadcastTo(x, [...batchShape, ...x.shape.slice(-2)]);
@@ -21,22 +21,22 @@ function matricesOf(x: Value, batchShape: Shape): [tf.Tensor, boolean] {
 }
 
 /** Both have rank 2 or more. */
-export function matMul(a: Value, b: Value): Value {
+export function matMul(a: OnnxValue, b: OnnxValue): OnnxValue {
   check(a.shape[a.rank - 1] === b.shape[b.rank - 2], () => `the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)} do not multiply`);
   const batchShape = broadcastShape([a.shape.slice(0, -2), b.shape.slice(0, -2)]);
   const [rows, depth, columns] = [...a.shape.slice(-2), b.shape[b.rank - 1]];
   const shape = [...batchShape, rows, columns];
   assertBuildable(shape);
-  if (a.size === 0 || b.size === 0) return broadcastTo(Value.onHost([0], [], a.dtype), shape);
+  if (a.size === 0 || b.size === 0) return broadcastTo(OnnxValue.onHost([0], [], a.dtype), shape);
   if (staysOnHost([a, b], [...shape, depth])) {
     const terms = elementwise(PRODUCT, reshape(a, [...a.shape, 1]), reshape(b, [...b.shape.slice(0, -2), 1, depth, columns]));
     return reshape(summed(terms, [terms.rank - 2]), shape);
   }
   const [[left, transposeLeft], [right, transposeRight]] = [matricesOf(a, batchShape), matricesOf(b, batchShape)];
-  return Value.of(tf.matMul(left, right, transposeLeft, transposeRight));
+  return OnnxValue.of(tf.matMul(left, right, transposeLeft, transposeRight));
 }
 
-function scaled(x: Value, factor: number): Value {
+function scaled(x: OnnxValue, factor: number): OnnxValue {
   if (factor === 1) return x;
   return elementwise({
     tensors: a =>
@@ -50,7 +50,7 @@ export const MATRIX_PRODUCTS: Operators = {
     node.ignore('broadcast');
     const [alpha, beta] = [node.float('alpha') ?? 1, node.float('beta') ?? 1];
     const [transposesA, transposesB] = [node.flag('transA'), node.flag('transB')];
-    return (a, b, c?: Value) => {
+    return (a, b, c?: OnnxValue) => {
       check(a.rank === 2 && b.rank === 2, () => `it needs matrices, not the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)}`);
       const result = scaled(matMul(transposesA ? transpose(a, [1, 0]) : a, transposesB ? transpose(b, [1, 0]) : b), alpha);
       if (c !== undefined) assertBroadcastsTo(c, result.shape, 'C');

@@ -7,19 +7,19 @@ import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_TAPS} from '../limits';
 import type {Operators} from '../operator';
 import {assertBroadcastsTo, padOrCrop, sliceAxis, withRank} from '../rearrange';
-import {Value} from '../value';
+import {OnnxValue} from '../value';
 import {elementwise} from './elementwise';
 import {mean} from './reduction';
 
 type Affine = readonly [gain: tf.Tensor, shift: tf.Tensor];
 
-function assertOneShape(parameters: readonly Value[]): void {
+function assertOneShape(parameters: readonly OnnxValue[]): void {
   check(parameters.every(({shape}) => sameNumbers(shape, parameters[0].shape)), () =>
       `its parameters differ in shape: ${parameters.map(({shape}) => shapeText(shape)).join(', ')}`);
 }
 
 /** Batch normalization as one product and one sum, from its scale, offset, mean and variance. */
-export function batchNormAffine(node: GraphNode): (...parameters: Value[]) => Affine {
+export function batchNormAffine(node: GraphNode): (...parameters: OnnxValue[]) => Affine {
   node.ignore('is_test', 'momentum', 'spatial');
   check(!node.flag('training_mode') && !node.hasOutput(1), () => 'training mode is not supported');
   const epsilon = node.float('epsilon') ?? 1e-5;
@@ -31,14 +31,14 @@ export function batchNormAffine(node: GraphNode): (...parameters: Value[]) => Af
   };
 }
 
-function scaledAndShifted(x: Value, gain: Value, shift?: Value): Value {
+function scaledAndShifted(x: OnnxValue, gain: OnnxValue, shift?: OnnxValue): OnnxValue {
   assertBroadcastsTo(gain, x.shape, 'scale');
   if (shift !== undefined) assertBroadcastsTo(shift, x.shape, 'bias');
   const scaled = elementwise({tensors: tf.mul}, x, gain);
   return shift === undefined ? scaled : elementwise({tensors: tf.add}, scaled, shift);
 }
 
-function byChannel(x: Value, gain: Value, shift: Value): Value {
+function byChannel(x: OnnxValue, gain: OnnxValue, shift: OnnxValue): OnnxValue {
   const channels = x.shape[1] ?? 1;
   assertOneShape([gain, shift]);
   check(gain.shape[0] === channels, () => `it has parameters for ${gain.shape[0]} channels, and its input has ${channels}`);
@@ -46,13 +46,13 @@ function byChannel(x: Value, gain: Value, shift: Value): Value {
 }
 
 /** Over every axis from `first` on. Returns the result, the mean and the inverse of the deviation. */
-function standardized(x: Value, first: number, epsilon: number): Value[] {
+function standardized(x: OnnxValue, first: number, epsilon: number): OnnxValue[] {
   const positions = range(x.rank).slice(first).map(axis => x.positionOf(axis));
   const stored = x.tensor(x.order);
   const average = mean(stored, positions);
   const centred = tf.sub(stored, average);
   const inverseDeviation = tf.rsqrt(tf.add(mean(tf.square(centred), positions), epsilon));
-  return [tf.mul(centred, inverseDeviation), average, inverseDeviation].map(tensor => Value.of(tensor, x.order));
+  return [tf.mul(centred, inverseDeviation), average, inverseDeviation].map(tensor => OnnxValue.of(tensor, x.order));
 }
 
 export const NORMALIZATIONS: Operators = {
@@ -61,7 +61,7 @@ export const NORMALIZATIONS: Operators = {
     return {
       weights: [1, 2, 3, 4],
       prepare(hold, ...parameters) {
-        const [gain, shift] = affineOf(...parameters).map(tensor => Value.of(hold(tensor)));
+        const [gain, shift] = affineOf(...parameters).map(tensor => OnnxValue.of(hold(tensor)));
         return x => byChannel(x, gain, shift);
       },
     };
@@ -74,7 +74,7 @@ export const NORMALIZATIONS: Operators = {
     const stashType = node.int('stash_type');
     node.laterResultType = stashType && node.outputs.length > 1 ? elementType(stashType) : FLOAT;
     const [axis, epsilon] = [node.int('axis') ?? -1, node.float('epsilon') ?? 1e-5];
-    return (x, gain, shift?: Value) => {
+    return (x, gain, shift?: OnnxValue) => {
       const [result, ...statistics] = standardized(x, x.axis(axis), epsilon);
       return [scaledAndShifted(result, gain, shift), ...statistics];
     };

@@ -7,7 +7,7 @@ import {elementAt, indexList} from '../host';
 import {assertAtMost, assertBuildable, MOST_ENTRIES} from '../limits';
 import type {Operator} from '../operator';
 import {broadcastTo, concat, gather, padOrCrop, reshape} from '../rearrange';
-import {assertFitsInt32, checkedAxes, type Shape, Value} from '../value';
+import {assertFitsInt32, checkedAxes, OnnxValue, type Shape} from '../value';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
 
@@ -25,16 +25,16 @@ const SOURCES = {
 };
 
 /** A padding that is in a tensor is not read, so that `capture` takes it. */
-function paddedWith(x: Value, before: Shape, after: Shape, padding: Value): Value {
+function paddedWith(x: OnnxValue, before: Shape, after: Shape, padding: OnnxValue): OnnxValue {
   if (padding.host !== null) return padOrCrop(x, before, after, elementAt(padding, []));
-  const isInside = padOrCrop(broadcastTo(Value.onHost([1], [], 'bool'), x.shape), before, after);
+  const isInside = padOrCrop(broadcastTo(OnnxValue.onHost([1], [], 'bool'), x.shape), before, after);
   return elementwise({tensors: tf.where}, isInside, padOrCrop(x, before, after), padding);
 }
 
 /** The input's own positions are listed only if they are few. */
-function sourcesAlong(size: number, start: number, end: number, source: (index: number, size: number) => number): Value {
+function sourcesAlong(size: number, start: number, end: number, source: (index: number, size: number) => number): OnnxValue {
   assertAtMost(start + end, MOST_ENTRIES, 'elements of padding along one axis');
-  const listed = (first: number, count: number): Value => indexList(new Int32Array(count).map((_, i) => source(first + i, size)));
+  const listed = (first: number, count: number): OnnxValue => indexList(new Int32Array(count).map((_, i) => source(first + i, size)));
   if (size <= MOST_LISTED_POSITIONS) return listed(-start, start + size + end);
   return concat([listed(-start, start), positionsAlong(0, size, 1), listed(size, end)], 0);
 }
@@ -43,7 +43,7 @@ export const Pad: Operator = node => {
   const mode = node.choice('mode', ['constant', 'edge', 'reflect', 'wrap']);
   const padsOf = node.intsOrInput('pads', 11);
   const fixedPadding = node.float('value') ?? 0;
-  return (x, padsInput?: Value, paddingInput?: Value, axesInput?: Value) => {
+  return (x, padsInput?: OnnxValue, paddingInput?: OnnxValue, axesInput?: OnnxValue) => {
     const pads = required(padsOf(padsInput), 'pads');
     const axes = checkedAxes(axesInput?.numbers() ?? range(x.rank), x.rank);
     check(pads.length === 2 * axes.length, () => `it has ${pads.length} pads for ${axes.length} axes`);

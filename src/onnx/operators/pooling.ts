@@ -6,7 +6,7 @@ import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_ENTRIES, MOST_TAPS} from '../limits';
 import type {Operator, Operators} from '../operator';
-import {type DType, INT32_MIN, type Shape, Value} from '../value';
+import {type DType, INT32_MIN, OnnxValue, type Shape} from '../value';
 import {scalarLike} from './elementwise';
 import {allOnes, channelsLast, covered, extentOf, tapsOf, type Window, WindowAttributes} from './windows';
 
@@ -42,7 +42,7 @@ function pooled(x: tf.Tensor, window: Window, pool: Pool): tf.Tensor {
   return tf.squeeze(planar(tf.expandDims<tf.Tensor4D>(x, 1), [1, sizes[0]], [1, strides[0]], 'valid'), [1]);
 }
 
-function windowReader(node: GraphNode): (x: Value) => Window {
+function windowReader(node: GraphNode): (x: OnnxValue) => Window {
   const attributes = new WindowAttributes(node);
   const kernel = attributes.kernel(required(attributes.kernelShape, 'kernel_shape'));
   const roundsUp = node.flag('ceil_mode');
@@ -58,18 +58,18 @@ function windowReader(node: GraphNode): (x: Value) => Window {
   };
 }
 
-function emptyResult({shape}: Value, {output}: Window, dtype: DType): Value {
+function emptyResult({shape}: OnnxValue, {output}: Window, dtype: DType): OnnxValue {
   check(!shape.slice(2).includes(0), () => `the shape ${shapeText(shape)} has nothing to pool`);
-  return Value.onHost([], [...shape.slice(0, 2), ...output], dtype);
+  return OnnxValue.onHost([], [...shape.slice(0, 2), ...output], dtype);
 }
 
 /** Each element's index in the whole input, with the spatial axes in row-major or column-major order. */
-function indicesIn(shape: Shape, isColumnMajor: boolean): Value {
+function indicesIn(shape: Shape, isColumnMajor: boolean): OnnxValue {
   const spatial = shape.slice(2);
   const strides = [...stridesOf(shape).slice(0, 2), ...isColumnMajor ? stridesOf([...spatial].reverse()).reverse() : stridesOf(spatial)];
   const terms = shape.map((size, axis) =>
       tf.reshape(tf.range(0, size * strides[axis], strides[axis], 'int32'), shape.map((_, i) => i === axis ? size : 1)));
-  return Value.of(terms.reduce((a, b) => tf.add(a, b)));
+  return OnnxValue.of(terms.reduce((a, b) => tf.add(a, b)));
 }
 
 /** The first index in each window that holds its maximum. */
@@ -89,9 +89,9 @@ const MaxPool: Operator = node => {
     if (x.size === 0) return [x.dtype, 'int32' as const].map(dtype => emptyResult(x, window, dtype));
     const padded = covered(x.tensor(order), window, x.dtype === 'float32' ? -Infinity : INT32_MIN);
     const maxima = pooled(padded, window, MAX);
-    if (!hasIndices) return Value.of(maxima, order);
+    if (!hasIndices) return OnnxValue.of(maxima, order);
     const indices = covered(indicesIn(x.shape, isColumnMajor).tensor(order), window, -1);
-    return [maxima, winners(tapsOf(padded, window), tapsOf(indices, window), maxima)].map(tensor => Value.of(tensor, order));
+    return [maxima, winners(tapsOf(padded, window), tapsOf(indices, window), maxima)].map(tensor => OnnxValue.of(tensor, order));
   };
 };
 
@@ -119,7 +119,7 @@ const AveragePool: Operator = node => {
       const factors = corrections(window, axis, x.shape[axis + 2], countsPads);
       return allOnes(factors) ? result : tf.mul(result, tf.tensor(factors, [count, ...range(x.rank - axis - 2).fill(1)]));
     }, pooled(covered(x.tensor(order), window), window, AVERAGE));
-    return Value.of(averages, order);
+    return OnnxValue.of(averages, order);
   };
 };
 

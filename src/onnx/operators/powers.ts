@@ -1,7 +1,7 @@
 /** Powers and roots where integers take part, which float32 alone gets wrong. */
 import * as tf from '@tensorflow/tfjs-core';
 import {check} from '../errors';
-import type {Value} from '../value';
+import type {OnnxValue} from '../value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
 /** From here on, every float32 is even. */
@@ -47,8 +47,8 @@ function truncatedPower(base: number, exponent: number): number|bigint {
   return result;
 }
 
-function floatToInteger(base: Value, exponent: Value): Value {
-  const plain = (x: Value): Value => elementwise({tensors: tf.pow, numbers: Math.pow}, x, cast(exponent, 'float32'));
+function floatToInteger(base: OnnxValue, exponent: OnnxValue): OnnxValue {
+  const plain = (x: OnnxValue): OnnxValue => elementwise({tensors: tf.pow, numbers: Math.pow}, x, cast(exponent, 'float32'));
   if (exponent.host?.every(element => Math.abs(Number(element)) <= FIRST_ROUNDED)) return plain(base);
   const isOdd = elementwise({tensors: n => tf.cast(tf.mod(n, scalarLike(n, 2)), 'bool'), integers: n => n % 2n, dtype: 'bool'}, exponent);
   // The reciprocal tells the sign of a zero.
@@ -58,7 +58,7 @@ function floatToInteger(base: Value, exponent: Value): Value {
   }, plain(elementwise({tensors: tf.abs, numbers: Math.abs}, base)), base, isOdd);
 }
 
-export function power(base: Value, exponent: Value): Value {
+export function power(base: OnnxValue, exponent: OnnxValue): OnnxValue {
   if (base.dtype === exponent.dtype) return elementwise({tensors: tf.pow, numbers: Math.pow, integers: integerPower}, base, exponent);
   if (base.dtype === 'float32') return floatToInteger(base, exponent);
   return elementwise({tensors: integerToFloat, numbers: truncatedPower}, base, exponent);

@@ -6,7 +6,7 @@ import type {GraphNode} from '../graph_node';
 import {assertAtMost, assertBuildable} from '../limits';
 import type {Operators, Run, WithWeights} from '../operator';
 import {reshape, sliceAxis, transpose} from '../rearrange';
-import {type Shape, Value} from '../value';
+import {OnnxValue, type Shape} from '../value';
 import {cellActivation} from './activations';
 import {type Cell, type CellKind, gru, lstm, type Unary} from './cells';
 import {scalarLike} from './elementwise';
@@ -50,18 +50,18 @@ function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, i
   return [tf.stack(outputs), ...states];
 }
 
-function assertShape(name: string, value: Value|undefined, shape: Shape): void {
+function assertShape(name: string, value: OnnxValue|undefined, shape: Shape): void {
   check(value === undefined || sameNumbers(value.shape, shape), () =>
       `its ${name} must have the shape ${shapeText(shape)}, not ${shapeText(value?.shape ?? [])}`);
 }
 
-function forDirection(value: Value, i: number): Value {
+function forDirection(value: OnnxValue, i: number): OnnxValue {
   return reshape(sliceAxis(value, 0, i, 1), value.shape.slice(1));
 }
 
 function runner(directions: readonly Direction[], size: number, stateCount: number, isBatchFirst: boolean): Run {
-  const swapped = (value: Value): Value => isBatchFirst && value.rank === 3 ? transpose(value, [1, 0, 2]) : value;
-  return (input, lengths?: Value, ...givenStates: (Value|undefined)[]) => {
+  const swapped = (value: OnnxValue): OnnxValue => isBatchFirst && value.rank === 3 ? transpose(value, [1, 0, 2]) : value;
+  return (input, lengths?: OnnxValue, ...givenStates: (OnnxValue|undefined)[]) => {
     const x = swapped(input);
     const [steps, batch] = x.shape;
     assertShape('input, with time first,', x, [steps, batch, directions[0].projection.shape[0]]);
@@ -77,7 +77,7 @@ function runner(directions: readonly Direction[], size: number, stateCount: numb
     const results = directions.map((direction, i) => unroll(
         direction, x.tensor(), initial.map(state => state === undefined ? tf.zeros([batch, size]) : forDirection(state, i).tensor()),
         isRagged ? reshape(lengths, [batch, 1]).tensor() : undefined));
-    const [outputs, ...states] = range(1 + stateCount).map(i => Value.of(tf.stack(results.map(result => result[i]), i === 0 ? 1 : 0)));
+    const [outputs, ...states] = range(1 + stateCount).map(i => OnnxValue.of(tf.stack(results.map(result => result[i]), i === 0 ? 1 : 0)));
     return [isBatchFirst ? transpose(outputs, [2, 0, 1, 3]) : outputs, ...states.map(swapped)];
   };
 }
@@ -93,7 +93,7 @@ function recurrent(node: GraphNode, {gates, states, activations, build}: CellKin
   const clipped: Unary = x => limit === undefined ? x : tf.clipByValue(x, -limit, limit);
   return {
     weights: [1, 2, 3, 7],
-    prepare(hold, w, r, b?: Value, p?: Value): Run {
+    prepare(hold, w, r, b?: OnnxValue, p?: OnnxValue): Run {
       const size = r.shape[r.rank - 1];
       check((hiddenSize ?? size) === size, () => `its hidden_size is ${hiddenSize}, and its R has the shape ${shapeText(r.shape)}`);
       check(size > 0, () => 'its R is empty');

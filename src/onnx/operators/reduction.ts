@@ -5,7 +5,7 @@ import {type ElementType, limitsOf} from '../file/element_types';
 import {mapGroups, staysOnHost} from '../host';
 import type {Operator, Operators} from '../operator';
 import {broadcastTo, withoutAxes} from '../rearrange';
-import {type DType, type Element, Value} from '../value';
+import {type DType, type Element, OnnxValue} from '../value';
 import {absolute, combiner, type Fold, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
 import {wholeRoot} from './powers';
 
@@ -82,14 +82,14 @@ const SUMMATION: Reduction = {tensors: sum, elements: total, ofNothing: () => 0}
 const leastOf = (type: ElementType): number => limitsOf(type)[0];
 
 /** It keeps the reduced axes, with size 1. */
-function reduced(x: Value, axes: readonly number[], {tensors, elements}: Reduction, ofNothing: number): Value {
+function reduced(x: OnnxValue, axes: readonly number[], {tensors, elements}: Reduction, ofNothing: number): OnnxValue {
   const shape = x.shape.map((size, axis) => axes.includes(axis) ? 1 : size);
-  if (x.size === 0) return broadcastTo(Value.onHost([ofNothing], [], x.dtype), shape);
+  if (x.size === 0) return broadcastTo(OnnxValue.onHost([ofNothing], [], x.dtype), shape);
   if (staysOnHost([x], shape)) return mapGroups(x, axes, 1, x.dtype, group => [elements(group, x.dtype)]);
   return x.map(stored => tensors(stored, axes.map(axis => x.positionOf(axis))));
 }
 
-export function summed(x: Value, axes: readonly number[]): Value {
+export function summed(x: OnnxValue, axes: readonly number[]): OnnxValue {
   return reduced(x, axes, SUMMATION, 0);
 }
 
@@ -98,7 +98,7 @@ function reduction(kind: Reduction, axesInputSince = 18): Operator {
     const axesOf = node.intsOrInput('axes', axesInputSince);
     const [keepsAxes, emptyMeansNone] = [node.flag('keepdims', true), node.flag('noop_with_empty_axes')];
     const ofNothing = kind.ofNothing(node.resultType);
-    return (x, axesInput?: Value) => {
+    return (x, axesInput?: OnnxValue) => {
       const given = axesOf(axesInput) ?? [];
       const axes = given.length > 0 || emptyMeansNone ? [...new Set(given.map(axis => x.axis(axis)))] : range(x.rank);
       const result = reduced(x, axes, kind, ofNothing);

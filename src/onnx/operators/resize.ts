@@ -8,13 +8,13 @@ import {indexList, sizesIn} from '../host';
 import {assertAtMost, assertBuildable, assertRank, MOST_ENTRIES} from '../limits';
 import type {Operators, Run} from '../operator';
 import {gather, withoutAxes, withRank} from '../rearrange';
-import {checkedAxes, type Shape, Value} from '../value';
+import {checkedAxes, OnnxValue, type Shape} from '../value';
 import {cast, elementwise, fromFloats, scalarLike} from './elementwise';
 import {interpolationTaps, nearestIndices, positionsOf, type ResizedAxis, ROUNDINGS, type Sampling, TRANSFORMS} from './resize_taps';
 import {channelsLast} from './windows';
 
 /** Whole repeats are a view, which the next kernel reads through. */
-function nearestAlong(x: Value, axis: number, indices: Int32Array): Value {
+function nearestAlong(x: OnnxValue, axis: number, indices: Int32Array): OnnxValue {
   const repeats = indices.length / x.shape[axis];
   if (!Number.isInteger(repeats) || indices.some((source, i) => source !== Math.floor(i / repeats))) {
     return gather(x, indexList(indices), axis);
@@ -26,11 +26,11 @@ function nearestAlong(x: Value, axis: number, indices: Int32Array): Value {
   });
 }
 
-function interpolatedAlong(x: Value, axis: number, resized: ResizedAxis, sampling: Sampling): Value {
+function interpolatedAlong(x: OnnxValue, axis: number, resized: ResizedAxis, sampling: Sampling): OnnxValue {
   const {indices, weights} = interpolationTaps(resized, sampling);
   const shape = [indices.length / resized.to, resized.to];
-  const taps = gather(x, Value.of(tf.tensor(indices, shape, 'int32')), axis);
-  const weighted = elementwise({tensors: tf.mul}, taps, withRank(Value.of(tf.tensor(weights, shape)), taps.rank - axis, 'after'));
+  const taps = gather(x, OnnxValue.of(tf.tensor(indices, shape, 'int32')), axis);
+  const weighted = elementwise({tensors: tf.mul}, taps, withRank(OnnxValue.of(tf.tensor(weights, shape)), taps.rank - axis, 'after'));
   return withoutAxes(weighted.map(stored => tf.sum(stored, weighted.positionOf(axis), true)), [axis]);
 }
 
@@ -39,14 +39,14 @@ function isUnchanged({from, to, exactTo, start, end}: ResizedAxis): boolean {
 }
 
 /** Null where TF.js's own bilinear resize would give something else. */
-function bilinear(x: Value, axes: readonly ResizedAxis[], {mode, transform, antialias}: Sampling): Value|null {
+function bilinear(x: OnnxValue, axes: readonly ResizedAxis[], {mode, transform, antialias}: Sampling): OnnxValue|null {
   const halfPixel = transform.includes('half_pixel') && transform !== 'tf_half_pixel_for_nn';
   if (mode !== 'linear' || x.rank !== 4 || !(halfPixel || transform === 'asymmetric' || transform === 'align_corners')) return null;
   const order = [channelsLast(4), range(4)].find(([batch, , , channels]) => isUnchanged(axes[batch]) && isUnchanged(axes[channels]));
   const planar = order?.slice(1, 3).map(axis => axes[axis]);
   if (!planar?.every(({from, to, exactTo}) => to > 1 && to === exactTo && (!antialias || to >= from))) return null;
   const image = x.tensor(order) as tf.Tensor4D;
-  return Value.of(tf.image.resizeBilinear(image, [planar[0].to, planar[1].to], transform === 'align_corners', halfPixel), order);
+  return OnnxValue.of(tf.image.resizeBilinear(image, [planar[0].to, planar[1].to], transform === 'align_corners', halfPixel), order);
 }
 
 function roundHalfAway(x: tf.Tensor): tf.Tensor {
@@ -54,10 +54,10 @@ function roundHalfAway(x: tf.Tensor): tf.Tensor {
   return tf.where(isTie, tf.add(x, tf.mul(tf.sign(x), 0.5)), tf.round(x));
 }
 
-function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], sampling: Sampling): Value {
+function resized(x: OnnxValue, type: ElementType, axes: readonly ResizedAxis[], sampling: Sampling): OnnxValue {
   const shape = axes.map(({to}) => to);
   assertBuildable(shape);
-  if (shape.includes(0)) return Value.of(tf.zeros(shape, x.dtype));
+  if (shape.includes(0)) return OnnxValue.of(tf.zeros(shape, x.dtype));
   check(x.size > 0, () => `the empty shape ${shapeText(x.shape)} cannot be resized`);
   // Shrinking first keeps every step small.
   const changed = range(x.rank).filter(axis => !isUnchanged(axes[axis])).sort((a, b) => shape[a] / x.shape[a] - shape[b] / x.shape[b]);
@@ -67,7 +67,7 @@ function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], samp
   const floats = cast(x, 'float32');
   if (sampling.antialias && x.dtype !== 'float32') {
     // As in Pillow and onnxruntime, each pass ends in integers, and the last axis goes first.
-    const pass = (y: Value, axis: number): Value =>
+    const pass = (y: OnnxValue, axis: number): OnnxValue =>
         interpolatedAlong(y, axis, axes[axis], sampling).map(stored => tf.clipByValue(roundHalfAway(stored), ...limitsOf(type)));
     return cast(changed.sort((a, b) => b - a).reduce(pass, floats), x.dtype);
   }
@@ -77,12 +77,12 @@ function resized(x: Value, type: ElementType, axes: readonly ResizedAxis[], samp
 }
 
 /** Outputs whose region of interest lies outside the input get `outside`. */
-function extrapolated(x: Value, axes: readonly ResizedAxis[], sampling: Sampling, outside: number): Value {
+function extrapolated(x: OnnxValue, axes: readonly ResizedAxis[], sampling: Sampling, outside: number): OnnxValue {
   return axes.reduce((y, resizedAxis, axis) => {
     if (y.size === 0 || isUnchanged(resizedAxis)) return y;
     const inside = positionsOf(resizedAxis, sampling).map(position => Number(position >= 0 && position <= resizedAxis.from - 1));
     if (!inside.includes(0)) return y;
-    const mask = withRank(Value.of(tf.tensor(new Uint8Array(inside), [inside.length], 'bool')), x.rank - axis, 'after');
+    const mask = withRank(OnnxValue.of(tf.tensor(new Uint8Array(inside), [inside.length], 'bool')), x.rank - axis, 'after');
     return elementwise({tensors: (isInside, a) => tf.where(isInside, a, scalarLike(a, outside))}, mask, y);
   }, x);
 }
@@ -102,7 +102,7 @@ function fittedLengths(from: Shape, sizes: Shape, policy: 'stretch'|'not_larger'
   return from.map(size => ({to: Math.round(size * scale), exactTo: size * scale}));
 }
 
-function axesOf(x: Value, named: Shape, lengths: readonly Lengths[], region: Shape = []): ResizedAxis[] {
+function axesOf(x: OnnxValue, named: Shape, lengths: readonly Lengths[], region: Shape = []): ResizedAxis[] {
   check(lengths.length === named.length, () => `it has ${lengths.length} scales or sizes for ${named.length} axes`);
   return x.shape.map((from, axis) => {
     const i = named.indexOf(axis);
@@ -119,7 +119,7 @@ function upsample(node: GraphNode): Run {
   const mode = node.choice('mode', ['nearest', 'linear', 'bilinear']) === 'nearest' ? 'nearest' : 'linear';
   const sampling = {mode, transform: 'asymmetric', rounding: null, cubicCoefficient: 0, excludesOutside: false, antialias: false} as const;
   const [fixedScales, type, onlyGrows] = [node.floats('scales'), node.resultType, node.opType === 'Upsample'];
-  return (x, scalesInput?: Value) => {
+  return (x, scalesInput?: OnnxValue) => {
     const scales = required(scalesInput?.numbers() ?? fixedScales, 'scales');
     assertRank(scales.length);
     check(!onlyGrows || scales.every(scale => scale >= 1), () => `its scales ${shapeText(scales)} must be at least 1`);
@@ -144,7 +144,7 @@ function resize(node: GraphNode): Run {
   // shrink with align_corners over the size before rounding.
   const spansWholeSize = ({from, to}: ResizedAxis): boolean =>
       crops || (sampling.transform === 'align_corners' && (to >= from || isFromPyTorch));
-  return (x, roi?: Value, scales?: Value, sizes?: Value) => {
+  return (x, roi?: OnnxValue, scales?: OnnxValue, sizes?: OnnxValue) => {
     const named = checkedAxes(givenAxes ?? range(x.rank), x.rank);
     const from = named.map(axis => x.shape[axis]);
     check(!scales?.size || !sizes?.size, () => 'it has both scales and sizes');

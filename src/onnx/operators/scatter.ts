@@ -4,7 +4,7 @@ import {product, sameNumbers, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {staysOnHost} from '../host';
 import type {Operator} from '../operator';
-import {type Element, type Shape, Value} from '../value';
+import {type Element, OnnxValue, type Shape} from '../value';
 import {cast, combiner, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart} from './indexing';
 
@@ -50,7 +50,7 @@ const SCATTERS = {
 const FOLDS = {add: SUM, mul: PRODUCT, max: GREATEST, min: LEAST};
 
 /** Exporters assign to an element of a shape with it. */
-function scatteredOnHost(x: Value, tuples: Value, updates: Value, reduction: keyof typeof SCATTERS): Value {
+function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, reduction: keyof typeof SCATTERS): OnnxValue {
   const combine = reduction === 'none' ? (_: Element, update: Element) => update : combiner(FOLDS[reduction], x.dtype);
   const [numbers, depth] = [[...x.host ?? []], tuples.shape[tuples.rank - 1]];
   const strides = stridesOf(x.shape).slice(0, depth);
@@ -60,7 +60,7 @@ function scatteredOnHost(x: Value, tuples: Value, updates: Value, reduction: key
     const place = strides.reduce((sum, stride, axis) => sum + stride * tuples.numbers()[first + axis], i % slice);
     numbers[place] = combine(numbers[place], update);
   });
-  return Value.onHost(numbers, x.shape, x.dtype);
+  return OnnxValue.onHost(numbers, x.shape, x.dtype);
 }
 
 export const ScatterND: Operator = node => {
@@ -74,10 +74,10 @@ export const ScatterND: Operator = node => {
     const tuples = fromStart(indices, limits);
     if (staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, reduction);
     // Bools are combined as integers, which become bools again with the result's type.
-    const shaped = (value: Value, shape: Shape): tf.Tensor =>
+    const shaped = (value: OnnxValue, shape: Shape): tf.Tensor =>
         tf.reshape(cast(value, value.dtype === 'bool' ? 'int32' : value.dtype).tensor(), shape as number[]);
     const [count, slice] = [product(places), product(sliceShape)];
     const result = SCATTERS[reduction](shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
-    return Value.of(tf.reshape(result, x.shape as number[]));
+    return OnnxValue.of(tf.reshape(result, x.shape as number[]));
   };
 };

@@ -6,9 +6,9 @@ import {sizesIn} from '../host';
 import {assertRank} from '../limits';
 import type {Operators, Run} from '../operator';
 import {broadcastShape, broadcastTo, concat, reshape, slice, sliceAxis, tile, transpose, withoutAxes} from '../rearrange';
-import {checkedAxes, type Shape, type Value} from '../value';
+import {checkedAxes, type OnnxValue, type Shape} from '../value';
 
-function resolvedShape(x: Value, requested: Shape, allowsZero: boolean): Shape {
+function resolvedShape(x: OnnxValue, requested: Shape, allowsZero: boolean): Shape {
   assertRank(requested.length);
   const sizes = requested.map((size, axis) => size === 0 && !allowsZero ? x.shape[axis] : size);
   const known = sizes.filter(size => size !== -1);
@@ -20,7 +20,7 @@ function resolvedShape(x: Value, requested: Shape, allowsZero: boolean): Shape {
 
 function sliceOperator(node: GraphNode): Run {
   const [startsOf, endsOf, axesOf] = ['starts', 'ends', 'axes'].map(name => node.intsOrInput(name, 10));
-  return (x, startsInput?: Value, endsInput?: Value, axesInput?: Value, stepsInput?: Value) => {
+  return (x, startsInput?: OnnxValue, endsInput?: OnnxValue, axesInput?: OnnxValue, stepsInput?: OnnxValue) => {
     const [starts, ends] = [required(startsOf(startsInput), 'starts'), required(endsOf(endsInput), 'ends')];
     const axes = checkedAxes(axesOf(axesInput) ?? range(starts.length), x.rank);
     const givenSteps = stepsInput?.numbers() ?? starts.map(() => 1);
@@ -43,7 +43,7 @@ function split(node: GraphNode): Run {
   const lengthsOf = node.intsOrInput('split', 13);
   const [count, mustBeEven] = [node.outputs.length, node.opset < 18];
   check((node.int('num_outputs') ?? count) === count, () => `its num_outputs is not the number of its outputs, ${count}`);
-  return (x, lengthsInput?: Value) => {
+  return (x, lengthsInput?: OnnxValue) => {
     const axis = x.axis(givenAxis);
     const [size, even] = [x.shape[axis], ceilDiv(x.shape[axis], count)];
     const given = lengthsOf(lengthsInput) ?? [];
@@ -62,7 +62,7 @@ function blockSizeOf(node: GraphNode): number {
   return block;
 }
 
-function regrouped(x: Value, parts: Shape, perm: Shape, shape: Shape): Value {
+function regrouped(x: OnnxValue, parts: Shape, perm: Shape, shape: Shape): OnnxValue {
   check(x.rank === 4 && parts.every(Number.isInteger), () => `the shape ${shapeText(x.shape)} is not an image made of whole blocks`);
   return reshape(transpose(reshape(x, parts), perm), shape);
 }
@@ -108,7 +108,7 @@ export const SHAPES: Operators = {
   Split: split,
   Squeeze: node => {
     const axesOf = node.intsOrInput('axes', 13);
-    return (x, axesInput?: Value) => {
+    return (x, axesInput?: OnnxValue) => {
       const given = axesOf(axesInput) ?? [];
       const axes = given.length > 0 ? given.map(axis => x.axis(axis)) : range(x.rank).filter(axis => x.shape[axis] === 1);
       for (const axis of axes) check(x.shape[axis] === 1, () => `axis ${axis} of the shape ${shapeText(x.shape)} does not have size 1`);
@@ -129,7 +129,7 @@ export const SHAPES: Operators = {
   },
   Unsqueeze: node => {
     const axesOf = node.intsOrInput('axes', 13);
-    return (x, axesInput?: Value) => {
+    return (x, axesInput?: OnnxValue) => {
       const given = required(axesOf(axesInput), 'axes');
       assertRank(x.rank + given.length);
       const axes = checkedAxes(given, x.rank + given.length);

@@ -5,7 +5,7 @@ import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
 import {padOrCrop, sliceTensor} from '../rearrange';
-import {INT32_MAX, type Order, type Shape, Value} from '../value';
+import {INT32_MAX, OnnxValue, type Order, type Shape} from '../value';
 
 /** Each list has an entry for each spatial axis. */
 export interface Kernel {
@@ -71,7 +71,7 @@ export class WindowAttributes {
     return [before, Math.max(total, 0) - before];
   }
 
-  window(x: Value, kernel: Kernel, roundsUp = false): Window {
+  window(x: OnnxValue, kernel: Kernel, roundsUp = false): Window {
     const input = spatialShape(x, kernel);
     const [before, after, output]: number[][] = [[], [], []];
     input.forEach((size, axis) => {
@@ -88,7 +88,7 @@ export class WindowAttributes {
   }
 }
 
-export function spatialShape(x: Value, {sizes}: Kernel): Shape {
+export function spatialShape(x: OnnxValue, {sizes}: Kernel): Shape {
   check(x.rank === sizes.length + 2, () => `its kernel ${shapeText(sizes)} does not suit an input of shape ${shapeText(x.shape)}`);
   return x.shape.slice(2);
 }
@@ -97,7 +97,7 @@ export function spatialShape(x: Value, {sizes}: Kernel): Shape {
 export function covered(x: tf.Tensor, window: Window, padding = 0): tf.Tensor {
   const {before, output, strides} = window;
   const after = output.map((count, axis) => (count - 1) * strides[axis] + extentOf(window, axis) - before[axis] - x.shape[axis + 1]);
-  return padOrCrop(Value.of(x), [0, ...before, 0], [0, ...after, 0], padding).tensor();
+  return padOrCrop(OnnxValue.of(x), [0, ...before, 0], [0, ...after, 0], padding).tensor();
 }
 
 /** For each place in the kernel, in row-major order, the element that every window has there. `x` is from `covered`. */

@@ -1,6 +1,6 @@
 /** What an application writes to run its own WGSL. docs/custom-programs.md lists the functions that the WGSL may call. */
 
-export interface WebGPUProgram {
+export interface UserProgram {
   /** One for each input. The input `x` gets `getX`, `loadX`, `uniforms.xShape` and the array `x`. */
   variableNames: string[];
   outputShape: number[];

@@ -1,7 +1,7 @@
 /** Convolution, with or without groups, and its two gradients as GEMM problems, in two or three dimensions. No patch is ever copied. */
 import {ceilDiv, product} from '../../arithmetic';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import {inputShapeOf, outputShapeOf, pointCode, reachesPadding, type SlidingWindow, windowUniforms} from '../window';
+import {inputShapeOf, outputShapeOf, pointCode, reachesPadding, type SlidingWindow, windowUniforms} from '../window/window';
 import {matrixCode, matrixSide} from './mat_mul';
 import {DENSE_OUTPUT, type GemmProblem, type Side} from './problem';
 

@@ -1,0 +1,115 @@
+/**
+ * Every change that this package makes to an object of TF.js, Dawn or JavaScript, each with its reason:
+ * - `engine().makeVariable` and two methods of `Optimizer.prototype`, from the first capture or warm-up on;
+ * - `Math.random`, while a function is traced;
+ * - `env().registerFlag`, if a backend is registered under the stock backend's name;
+ * - the gradients of Sum and Mean;
+ * - `setImmediate`, during a synchronous read in Node. That one is in node/dawn_sync_reader.ts, as only node/ may know Node.
+ * test/gpu/patches_test.js fails when the other side no longer behaves as a patch assumes.
+ */
+import {
+  backend, div, engine, env, fill, getGradient, type GradConfig, Mean, mul, Optimizer, registerGradient, reshape, Sum, type Tensor, util,
+  type Variable,
+} from '@tensorflow/tfjs-core';
+
+/** Hears of changes that TF.js makes in JavaScript alone, which no backend is told about. */
+export interface TrainingObserver {
+  variableMade(variable: Variable): void;
+  /** Called before the optimizer computes gradients, and before it counts a step. */
+  optimizerUsed(optimizer: Optimizer, countsStep: boolean): void;
+}
+
+/** Core keeps both members protected. */
+export interface CountingOptimizer {
+  iterations_: number;
+  incrementIterations(): void;
+}
+
+const trainingObservers = new Set<TrainingObserver>();
+let isWatchingTraining = false;
+let variablesMade = 0;
+
+/** A replay must count an optimizer's steps, a rehearsal must undo them, and both must know of new variables. */
+function watchTraining(): void {
+  isWatchingTraining = true;
+  const {makeVariable} = engine();
+  engine().makeVariable = function(...args): Variable {
+    const variable = makeVariable.apply(this, args);
+    variablesMade++;
+    for (const observer of trainingObservers) observer.variableMade(variable);
+    return variable;
+  };
+  const prototype = Optimizer.prototype as unknown as CountingOptimizer&Pick<Optimizer, 'computeGradients'>;
+  const {incrementIterations, computeGradients} = prototype;
+  prototype.incrementIterations = function(this: Optimizer): void {
+    for (const observer of trainingObservers) observer.optimizerUsed(this, true);
+    incrementIterations.call(this);
+  };
+  prototype.computeGradients = function(this: Optimizer, ...args) {
+    for (const observer of trainingObservers) observer.optimizerUsed(this, false);
+    return computeGradients.apply(this, args);
+  };
+}
+
+/** Returns the function that ends the observation. */
+export function observeTraining(observer: TrainingObserver): () => void {
+  if (!isWatchingTraining) watchTraining();
+  trainingObservers.add(observer);
+  return () => void trainingObservers.delete(observer);
+}
+
+/** Rises with each variable that is made after the first `observeTraining`. */
+export function countOfVariablesMade(): number {
+  return variablesMade;
+}
+
+/** Core seeds every unseeded random op from Math.random, so replacing it for the length of `work` catches them all. */
+export function withMathRandom<T>(replacement: () => number, work: () => T): T {
+  const {random} = Math;
+  Math.random = replacement;
+  try {
+    return work();
+  } finally {
+    Math.random = random;
+  }
+}
+
+/**
+ * Loading the stock package overwrites the kernels of 'webgpu', even where another backend has that name. The registry
+ * has no events, but the package registers this flag first, and has finished loading by the next microtask.
+ */
+export function afterStockLoads(callback: () => void): void {
+  const environment = env();
+  const {registerFlag} = environment;
+  environment.registerFlag = (name, ...rest) => {
+    if (name === 'WEBGPU_DEFERRED_SUBMIT_BATCH_SIZE') queueMicrotask(callback);
+    registerFlag.call(environment, name, ...rest);
+  };
+}
+
+const replaced = new Set<string>();
+
+function spread(dy: Tensor, shape: number[], axis: number|number[], averages: boolean): Tensor {
+  const axes = util.parseAxisParam(axis, shape);
+  const repeated = mul(reshape(dy, shape.map((size, i) => axes.includes(i) ? 1 : size)), fill(shape, 1, 'float32'));
+  return averages ? div(repeated, util.sizeFromShape(axes.map(i => shape[i]))) : repeated;
+}
+
+/**
+ * Core's gradients of sum and mean build a JavaScript array of ones as large as their input. Filling and uploading
+ * those took 80% of a batch-norm training step, so on this backend the ones are a `fill`, which fusion never stores.
+ * Each is replaced once, so a gradient that the application registers later stays. Other backends keep core's.
+ */
+export function replaceReductionGradients(isOwn: (backend: unknown) => boolean): void {
+  for (const kernelName of [Sum, Mean]) {
+    const original = getGradient(kernelName) as GradConfig|undefined;
+    if (original === undefined || replaced.has(kernelName)) continue;
+    replaced.add(kernelName);
+    registerGradient({
+      ...original,
+      gradFunc: (dy, saved, attrs) => isOwn(backend()) ?
+          {x: () => spread(dy as Tensor, saved[0].shape, attrs.axis as number|number[], kernelName === Mean)} :
+          original.gradFunc(dy, saved, attrs),
+    });
+  }
+}

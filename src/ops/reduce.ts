@@ -1,0 +1,63 @@
+/** Reduces or scans any axes of an operand, by seeing it as [outer, length, inner]. */
+import {product, range} from '../arithmetic';
+import {type Meaning, meaning} from '../compiler/operation';
+import type {Axis} from '../compiler/select/reductions';
+import type {Graph} from '../graph/graph';
+import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
+import {memoize} from '../memoize';
+import {builtInReducer, type Reducer, type ReductionName} from '../programs/reduce/reducers';
+import type {DeviceDType} from '../wgsl/syntax';
+import {cast} from './elementwise';
+import {fill, transpose} from './views';
+
+type Shape = readonly number[];
+
+interface Reduction {
+  /** Set where kept axes lie between reduced ones. The transpose is a view, which the reducer's loads absorb. */
+  readonly order: Shape|null;
+  readonly operation: Meaning;
+}
+
+/** Working a reduction out takes longer than running a small one, so it is remembered. */
+const describe = memoize((shape: Shape, dtype: DeviceDType, how: ReductionName|Reducer, axes: Shape, keepDims: boolean): Reduction => {
+  const {results = 1, dtype: resultDType} = typeof how === 'string' ? builtInReducer(how, dtype) : how;
+  const sizeOf = (some: Shape): number => product(some.map(axis => shape[axis]));
+  const all = range(shape.length);
+  const reduced = all.filter(axis => axes.includes(axis) && shape[axis] !== 1);
+  const last = reduced.length > 0 ? reduced[reduced.length - 1] : -1;
+  const outer = all.filter(axis => axis < last && !reduced.includes(axis));
+  const inner = all.filter(axis => axis > last);
+  const axis = {outer: sizeOf(outer), length: sizeOf(reduced), inner: sizeOf(inner)};
+  const result = {shape: [...reducedShape(shape, axes, keepDims), ...results > 1 ? [results] : []], dtype: resultDType};
+  return {
+    order: outer.some(kept => kept > reduced[0]) ? [...outer, ...reduced, ...inner] : null,
+    operation: meaning('reduce', {how, axis}, [{shape: [axis.outer, axis.length, axis.inner], dtype}], result),
+  };
+});
+
+/** `axes` are distinct and not negative. A reducer that finishes to a vector adds a last axis. */
+export function reduce(graph: Graph, x: Operand, how: ReductionName|Reducer, axes: Shape, keepDims = false): Operand {
+  const {order, operation} = describe(x.shape, deviceDType(x), how, axes, keepDims);
+  const {value} = order === null ? x : transpose(graph, x, order);
+  return operand(graph.add(operation, [value], operation.size, operation.result.dtype), operation.result.shape.slice());
+}
+
+export function reducedShape(shape: Shape, axes: Shape, keepDims: boolean): number[] {
+  return keepDims ? shape.map((size, axis) => axes.includes(axis) ? 1 : size) : shape.filter((_, axis) => !axes.includes(axis));
+}
+
+function axisOf(shape: Shape, axis: number): Axis {
+  return {outer: product(shape.slice(0, axis)), length: shape[axis] ?? 1, inner: product(shape.slice(axis + 1))};
+}
+
+/** `axis` is not negative. */
+export function softmax(graph: Graph, logits: Operand, axis: number): Operand {
+  return addNode(graph, 'softmax', axisOf(logits.shape, axis), [cast(graph, logits, 'float32')], logits.shape, 'float32');
+}
+
+/** A cumulative sum or product. `axis` is not negative. */
+export function scan(graph: Graph, x: Operand, operator: 'sum'|'product', axis: number, exclusive = false, reverse = false): Operand {
+  const dtype = deviceDType(x) === 'float32' ? 'float32' : 'int32';
+  if (x.value.size === 0) return fill(graph, x.shape, 0, dtype);
+  return addNode(graph, 'scan', {operator, exclusive, reverse, axis: axisOf(x.shape, axis)}, [x], x.shape, dtype);
+}

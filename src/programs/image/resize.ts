@@ -1,0 +1,90 @@
+/** Bilinear and nearest-neighbour resizing of NHWC images, and its gradient. */
+import {product} from '../../arithmetic';
+import {vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
+import type {Uniforms} from '../../wgsl/uniform_block';
+import {ELEMENT_WORK, PerElementProgram} from '../program';
+import {locateCode, type Resize, resizeUniforms} from './resize_axes';
+
+/** Defines `fn interpolate(batch: i32, low: vec2<i32>, high: vec2<i32>, fraction: vec2<f32>, channel: i32)` over the input `x`. */
+export function interpolateCode(width: Width): string {
+  const type = vectorType('f32', width);
+  const corner = (row: string, column: string): string => `${type}(readX${widthSuffix(width)}(batch, ${row}.x, ${column}.y, channel))`;
+  return `fn interpolate(batch: i32, low: vec2<i32>, high: vec2<i32>, fraction: vec2<f32>, channel: i32) -> ${type} {
+  let topLeft = ${corner('low', 'low')};
+  let bottomLeft = ${corner('high', 'low')};
+  let top = topLeft + (${corner('low', 'high')} - topLeft) * fraction.y;
+  let bottom = bottomLeft + (${corner('high', 'high')} - bottomLeft) * fraction.y;
+  return top + (bottom - top) * fraction.x;
+}`;
+}
+
+export class ResizeProgram extends PerElementProgram {
+  readonly variableNames = ['x'];
+
+  constructor(batch: number, channels: number, private readonly resize: Resize) {
+    super([batch, ...resize.to, channels], widthFor(channels));
+  }
+
+  getUniforms(): Uniforms {
+    return resizeUniforms(this.resize);
+  }
+
+  protected getElementCode(): string {
+    const {width, resize: {interpolation}} = this;
+    const isBilinear = interpolation === 'bilinear';
+    return `${locateCode(interpolation)}
+${isBilinear ? interpolateCode(width) : ''}
+fn element(index: i32) -> ${vectorType('Out', width)} {
+  let at = getCoordsFromIndex(index);
+  let sources = locate(at.yz);
+  return ${isBilinear ? 'interpolate(at.x, sources.low, sources.high, sources.fraction, at.w)' :
+                        `readX${widthSuffix(width)}(at.x, sources.low.x, sources.low.y, at.w)`};
+}`;
+  }
+}
+
+/** Each input sums over the outputs that can have read it, which it finds by inverting their positions. */
+export class ResizeGradientProgram extends PerElementProgram {
+  readonly variableNames = ['dy'];
+
+  constructor(batch: number, channels: number, private readonly resize: Resize) {
+    super([batch, ...resize.from, channels], widthFor(channels));
+  }
+
+  get work(): number {
+    const [batch, , , channels] = this.outputShape;
+    // Up to nine inputs look at each output, and each works out its position.
+    return batch * product(this.resize.to) * channels * 16 * ELEMENT_WORK;
+  }
+
+  getUniforms(): Uniforms {
+    return resizeUniforms(this.resize);
+  }
+
+  protected getElementCode(): string {
+    const {width, resize: {interpolation}} = this;
+    const type = vectorType('f32', width);
+    return `${locateCode(interpolation)}
+fn lastOutputUpTo(point: vec2<i32>) -> vec2<i32> {
+  let found = divide(point, uniforms.denominators, -uniforms.offsets, max(uniforms.steps, vec2(1))).whole;
+  return clamp(found, vec2(0), uniforms.toSize - 1);
+}
+fn element(index: i32) -> ${type} {
+  let at = getCoordsFromIndex(index);
+  let point = at.yz;
+  let first = select(lastOutputUpTo(point${interpolation === 'bilinear' ? ' - 1' : ''}), vec2(0), point == vec2(0));
+  let last = select(lastOutputUpTo(point + 1), uniforms.toSize - 1, point == uniforms.fromSize - 1);
+  var sum = ${type}(0);
+  for (var row = first.x; row <= last.x; row++) {
+    for (var column = first.y; column <= last.y; column++) {
+      let sources = locate(vec2(row, column));
+      let weights = select(vec2(0.0), 1 - sources.fraction, sources.low == point) +
+          select(vec2(0.0), sources.fraction, sources.high == point);
+      let weight = weights.x * weights.y;
+      if (weight != 0) { sum += ${type}(readDy${widthSuffix(width)}(at.x, row, column, at.w)) * weight; }
+    }
+  }
+  return sum;
+}`;
+  }
+}

@@ -1,0 +1,70 @@
+/** Max and average pooling and greyscale dilation, four channels at a time where they allow. */
+import {product} from '../../arithmetic';
+import {LEAST_NUMBER_KEY} from '../../wgsl/scalar_library';
+import {type DeviceDType, scalarType, unroll, vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
+import type {Uniforms} from '../../wgsl/uniform_block';
+import {ELEMENT_WORK, PerElementProgram} from '../program';
+import {INT_MAX, INT_MIN} from '../reduce/reducers';
+import {eachTap, perOutputCode} from './loops';
+import {outputShapeOf, type SlidingWindow, windowUniforms} from './window';
+
+/** A dilation is a maximum with a filter `w` added to the window. */
+export type PoolKind = 'max'|'avg'|'dilation';
+
+/** Defines `fn tapValue(source: i32, tap: Point, channel: i32)`: what a window of this kind compares or adds. */
+export function tapValueCode(kind: PoolKind, dtype: DeviceDType, width: Width): string {
+  const type = vectorType(kind === 'avg' ? 'f32' : scalarType(dtype), width);
+  const suffix = widthSuffix(width);
+  // A sum that wrapped round would win or lose wrongly, so integers saturate.
+  const add = dtype === 'float32' ? 'x + w' : `clamp(x, ${INT_MIN} - min(w, ${type}(0)), ${INT_MAX} - max(w, ${type}(0))) + w`;
+  return `fn tapValue(source: i32, tap: Point, channel: i32) -> ${type} {
+  let x = ${type}(loadX${suffix}(source));
+  ${kind === 'dilation' ? `let w = ${type}(loadW${suffix}(flatten(0, tap, uniforms.filterSize) * uniforms.inChannels + channel));
+  return ${add};` : 'return x;'}
+}`;
+}
+
+export class PoolProgram extends PerElementProgram {
+  constructor(private readonly window: SlidingWindow, private readonly kind: PoolKind, private readonly dtype: DeviceDType) {
+    super(outputShapeOf(window), widthFor(window.inChannels));
+  }
+
+  get variableNames(): string[] {
+    return this.kind === 'dilation' ? ['x', 'w'] : ['x'];
+  }
+
+  get work(): number {
+    return product(this.outputShape) * product(this.window.filter) * ELEMENT_WORK;
+  }
+
+  getUniforms(): Uniforms {
+    return windowUniforms(this.window);
+  }
+
+  protected getElementCode(): string {
+    const {width, kind, dtype, window} = this;
+    const isAverage = kind === 'avg';
+    const isFloatMax = !isAverage && dtype === 'float32';
+    const result = vectorType('Out', width);
+    const accumulator = vectorType(isAverage ? 'f32' : 'i32', width);
+    const identity = isAverage || dtype === 'bool' ? '0' : isFloatMax ? LEAST_NUMBER_KEY : INT_MIN;
+    // Floats are compared as integer keys, which need no infinity and, like the cpu backend, pass over NaN.
+    const converted = (convert: string, value: string): string =>
+        !isFloatMax ? value : width === 1 ? `${convert}(${value})` : `vec4(${unroll(4, i => `${convert}(${value}[${i}])`, ', ')})`;
+    // A window that lies wholly in the padding has no average. The cpu backend gives NaN in two dimensions and 0 in three.
+    const average = dtype === 'float32' && window.filter.length === 2 ?
+        `select(acc / f32(max(count, 1)), ${result}(nan()), count == 0)` :
+        `${result}(acc / f32(max(count, 1)))`;
+    return `${perOutputCode(window, result, 'pool')}
+${tapValueCode(kind, dtype, width)}
+fn pool(batch: i32, outPoint: Point, channel: i32) -> ${result} {
+  let identity = ${accumulator}(${identity});
+  var acc = identity;
+  var count = 0;
+  ${eachTap(window, `let tapped = tapValue(source, tap, channel);
+    let value = select(identity, ${converted('numberKey', 'tapped')}, inside);
+    ${isAverage ? 'acc += value; count += i32(inside);' : 'acc = max(acc, value);'}`)}
+  return ${isAverage ? average : converted('ofNumberKey', 'acc')};
+}`;
+  }
+}

@@ -1,0 +1,127 @@
+/** Compute pipelines by their WGSL text. One cache serves every backend on a device. */
+import {range} from '../../arithmetic';
+import {ENTRY_POINT} from '../../wgsl/entry_point';
+import {withoutSuffixes} from '../../wgsl/user_names';
+import type {Check} from '../errors/checks';
+import {catchGpuErrors} from '../errors/scopes';
+import type {PlanStep} from '../plan';
+
+const MAX_PIPELINES = 4096;
+
+export interface Layout {
+  readonly id: number;
+  readonly bindGroup: GPUBindGroupLayout;
+  readonly pipeline: GPUPipelineLayout;
+}
+
+export class Pipeline {
+  gpuPipeline: GPUComputePipeline|null = null;
+  /** Why it cannot run. */
+  error: string|null = null;
+  /** The check on its first use, where it was compiled synchronously. */
+  firstUse: Check|null = null;
+  private compiledAsynchronously = false;
+  private compiling: Promise<void>|null = null;
+  private module: GPUShaderModule|null = null;
+
+  constructor(
+      private readonly device: GPUDevice, private readonly code: string, readonly layout: Layout,
+      private readonly cache: {compilesPending: number}) {}
+
+  get isCompiled(): boolean {
+    return this.gpuPipeline !== null || this.error !== null;
+  }
+
+  get isProven(): boolean {
+    return this.compiledAsynchronously || this.firstUse?.state === 'passed';
+  }
+
+  /** Never rejects: a failure sets `error`. */
+  compile(): Promise<void> {
+    if (this.isCompiled) return Promise.resolve();
+    if (this.compiling !== null) return this.compiling;
+    this.cache.compilesPending++;
+    return this.compiling = this.createAsynchronously().then(
+        pipeline => {
+          this.gpuPipeline = pipeline;
+          this.compiledAsynchronously = true;
+        },
+        async (error: Error) => {
+          this.error = await this.compilerMessage() ?? error.message;
+        }).finally(() => this.cache.compilesPending--);
+  }
+
+  /** Errors go to the caller's error scope. */
+  compileNow(): GPUComputePipeline {
+    return this.gpuPipeline ??= this.device.createComputePipeline(this.descriptor());
+  }
+
+  async compilerMessage(): Promise<string|null> {
+    const info = await this.module?.getCompilationInfo();
+    const error = info?.messages.find(message => message.type === 'error');
+    if (error === undefined) return null;
+    return withoutSuffixes(`WGSL error at line ${error.lineNum}: ${error.message}\n${this.code.split('\n')[error.lineNum - 1] ?? ''}`);
+  }
+
+  /** Deno resolves with an invalid pipeline, and gives the error to the scope. */
+  private async createAsynchronously(): Promise<GPUComputePipeline> {
+    let creating!: Promise<GPUComputePipeline>;
+    const caught = catchGpuErrors(this.device, () => creating = this.device.createComputePipelineAsync(this.descriptor()));
+    const [pipeline, error] = await Promise.all([creating, caught]);
+    if (error !== null) throw new Error(error.message);
+    return pipeline;
+  }
+
+  private descriptor(): GPUComputePipelineDescriptor {
+    // An error in the module comes back through the pipeline, so it is only silenced here.
+    if (this.module === null) void catchGpuErrors(this.device, () => this.module = this.device.createShaderModule({code: this.code}));
+    return {layout: this.layout.pipeline, compute: {module: this.module as GPUShaderModule, entryPoint: ENTRY_POINT}};
+  }
+}
+
+const caches = new WeakMap<GPUDevice, PipelineCache>();
+
+export class PipelineCache {
+  pipelinesCreated = 0;
+  compilesPending = 0;
+  /** In order of last use by a new plan. Plans keep their own pipelines alive. */
+  private readonly pipelines = new Map<string, Pipeline>();
+  private readonly layouts = new Map<string, Layout>();
+
+  private constructor(private readonly device: GPUDevice) {}
+
+  static of(device: GPUDevice): PipelineCache {
+    let cache = caches.get(device);
+    if (cache === undefined) caches.set(device, cache = new PipelineCache(device));
+    return cache;
+  }
+
+  pipelineFor({code, slots, readCount, uniformBytes}: PlanStep): Pipeline {
+    let pipeline = this.pipelines.get(code);
+    if (pipeline === undefined) {
+      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes), this);
+      this.pipelinesCreated++;
+    }
+    this.pipelines.delete(code);
+    this.pipelines.set(code, pipeline);
+    if (this.pipelines.size > MAX_PIPELINES) this.pipelines.delete(this.pipelines.keys().next().value as string);
+    return pipeline;
+  }
+
+  private layoutFor(count: number, readCount: number, uniformBytes: number): Layout {
+    const key = `${count},${readCount},${uniformBytes}`;
+    let layout = this.layouts.get(key);
+    if (layout === undefined) {
+      const buffers: GPUBufferBindingLayout[] = [
+        // Without a size, Deno holds a dispatch to what the previous pipeline of the same layout needed.
+        {type: 'uniform', hasDynamicOffset: true, minBindingSize: uniformBytes},
+        ...range(count).map((i): GPUBufferBindingLayout => ({type: i < readCount ? 'read-only-storage' : 'storage'})),
+      ];
+      const bindGroup = this.device.createBindGroupLayout(
+          {entries: buffers.map((buffer, binding) => ({binding, visibility: GPUShaderStage.COMPUTE, buffer}))});
+      layout = {id: this.layouts.size, bindGroup, pipeline: this.device.createPipelineLayout({bindGroupLayouts: [bindGroup]})};
+      this.layouts.set(key, layout);
+    }
+    return layout;
+  }
+}

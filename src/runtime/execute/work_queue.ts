@@ -1,0 +1,93 @@
+/** Keeps GPU work in order while some of it waits for its pipelines to compile, or for its buffers to be allocated. */
+import type {DeviceBuffer} from '../memory/device_buffer';
+import {MAX_BACKLOG_BYTES} from './backlog';
+import type {Pipeline} from './pipeline_cache';
+
+export interface Work {
+  readonly pipelines?: readonly Pipeline[];
+  /** Those of its buffers that may not be allocated yet. */
+  readonly newBuffers?: readonly DeviceBuffer[];
+  /** Host memory that it holds until it runs. */
+  readonly bytes?: number;
+  run(): void;
+}
+
+/** A loop that never yields never sees an asynchronous compile end, so past this the queue stops waiting. */
+const MAX_WAITING = 256;
+
+function isReady({pipelines, newBuffers}: Work): boolean {
+  return (pipelines?.every(pipeline => pipeline.isCompiled) ?? true) && (newBuffers?.every(buffer => buffer.allocating === null) ?? true);
+}
+
+export class WorkQueue {
+  /** Work stays here while it runs. */
+  private readonly waiting: Work[] = [];
+  private bytes = 0;
+  /** How many from the front have their compiles started. */
+  private started = 0;
+  private awaited: Work|null = null;
+
+  /**
+   * `onDrained` is called after work has run. With `compilesOnYield`, no compile starts until the running script ends. A
+   * browser would not send it sooner, and a `draw` or `dataSync()` later in that script would compile the shader again.
+   */
+  constructor(private readonly onDrained: () => void, private readonly compilesOnYield: boolean) {}
+
+  get isEmpty(): boolean {
+    return this.waiting.length === 0;
+  }
+
+  get holdsTooMuch(): boolean {
+    return this.bytes > MAX_BACKLOG_BYTES;
+  }
+
+  push(work: Work): void {
+    this.waiting.push(work);
+    this.bytes += work.bytes ?? 0;
+  }
+
+  clear(): void {
+    this.waiting.length = this.bytes = this.started = 0;
+    this.awaited = null;
+  }
+
+  /** Runs everything, compiling on this thread what is missing. */
+  drainNow(): void {
+    while (this.waiting.length > 0) this.runFirst();
+    this.onDrained();
+  }
+
+  /** Runs what is ready, starts every missing compile at once, and runs the rest as they end. */
+  drainWhenCompiled(): void {
+    const {waiting} = this;
+    if (waiting.length > MAX_WAITING) return this.drainNow();
+    while (waiting.length > 0 && isReady(waiting[0])) this.runFirst();
+    this.onDrained();
+    if (waiting.length === 0) return;
+    if (this.compilesOnYield) queueMicrotask(() => this.startCompiles());
+    else this.startCompiles();
+  }
+
+  private startCompiles(): void {
+    const {waiting} = this;
+    for (; this.started < waiting.length; this.started++) waiting[this.started].pipelines?.forEach(pipeline => void pipeline.compile());
+    if (waiting.length === 0 || waiting[0] === this.awaited) return;
+    const head = this.awaited = waiting[0];
+    const compiles = head.pipelines?.map(pipeline => pipeline.compile()) ?? [];
+    void Promise.all([...compiles, ...head.newBuffers?.map(buffer => buffer.allocating) ?? []]).then(() => {
+      if (this.awaited === head) this.drainWhenCompiled();
+    });
+  }
+
+  private runFirst(): void {
+    const [work] = this.waiting;
+    try {
+      work.run();
+    } finally {
+      this.waiting.shift();
+      this.bytes -= work.bytes ?? 0;
+      if (this.started > 0) this.started--;
+      this.awaited = null;
+    }
+  }
+}

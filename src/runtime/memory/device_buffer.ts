@@ -1,0 +1,53 @@
+/** A storage buffer, with what is known of its memory and its contents. */
+import {type Check, NO_CHECKS, throwIfFailed} from '../errors/checks';
+
+/** A 'borrowed' buffer is the application's own; a 'lent' one was made for it, and dies with its tensor. */
+export type Ownership = 'pooled'|'borrowed'|'lent';
+
+let lastId = 0;
+
+export class DeviceBuffer {
+  readonly id = ++lastId;
+  references = 1;
+  lastUse = 0;
+  /** What its contents depend on that has not passed yet, as of the work submitted so far. */
+  checks: readonly Check[] = NO_CHECKS;
+  /** Set until the device has said whether it had the memory. Never rejects. */
+  allocating: Promise<void>|null = null;
+  /** Why it has no memory, for good. Its `gpuBuffer` must not be used then. */
+  failure: string|null = null;
+  /** Until a command names it, a failed allocation can be made again. */
+  isTouched = false;
+  /** The application can write to or destroy it at any time. */
+  readonly isForeign: boolean;
+
+  constructor(public gpuBuffer: GPUBuffer, readonly bytes: number, readonly ownership: Ownership) {
+    this.isForeign = ownership !== 'pooled';
+  }
+
+  static unallocated(bytes: number, ownership: Ownership): DeviceBuffer {
+    return new DeviceBuffer(null as unknown as GPUBuffer, bytes, ownership);
+  }
+
+  /** Stands for data that could not be made. */
+  static failed(cause: string): DeviceBuffer {
+    const buffer = DeviceBuffer.unallocated(0, 'pooled');
+    buffer.failure = cause;
+    return buffer;
+  }
+
+  /** Whether a command that names it is sure to be valid. */
+  get isSound(): boolean {
+    return this.allocating === null && this.failure === null && !this.isForeign;
+  }
+
+  get hasFailed(): boolean {
+    return this.failure !== null || (this.checks.length > 0 && this.checks.some(check => check.state === 'failed'));
+  }
+
+  /** `checks` may be those that it had when a read began. */
+  throwIfFailed(checks = this.checks): void {
+    if (this.failure !== null) throw new Error(`This tensor has no data: ${this.failure}`);
+    throwIfFailed(checks);
+  }
+}

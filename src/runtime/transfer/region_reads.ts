@@ -1,0 +1,87 @@
+/** Reads tensors' buffers once the work that fills them is encoded. Each read fails only for what it depends on. */
+import {type CheckBoard, FLAG_BYTES, throwIfFailed} from '../errors/checks';
+import type {Allocator} from '../memory/allocator';
+import type {DeviceBuffer} from '../memory/device_buffer';
+import {MAX_STAGED_BYTES, type ReadBack, type Span} from './read_back';
+
+/** The first `bytes` of a buffer. */
+export interface Region {
+  readonly buffer: DeviceBuffer;
+  readonly bytes: number;
+}
+
+/** Regions share one staging buffer where none can spoil it for the others. */
+export function readRegions(readBack: ReadBack, regions: readonly Region[]): Promise<ArrayBuffer>[] {
+  const total = regions.reduce((sum, region) => sum + region.bytes, 0);
+  if (total > MAX_STAGED_BYTES || !regions.every(({buffer}) => buffer.isSound)) {
+    return regions.map(region => checked(region.buffer, readAlone(readBack, region)));
+  }
+  const together = readBack.read(regions.map(({buffer, bytes}) => ({source: buffer.gpuBuffer, offset: 0, bytes})), true);
+  return regions.map(({buffer}, i) => checked(buffer, together.then(parts => parts[i])));
+}
+
+/** The checks that have a flag on the GPU must be settled. */
+export function readRegionSync(readBack: ReadBack, region: Region): ArrayBuffer {
+  region.buffer.throwIfFailed();
+  if (region.buffer.checks.some(check => check.state === 'pending')) {
+    throw new Error('WebGPU could not read a tensor: the GPU has not yet told whether its work ran. Use await tensor.data().');
+  }
+  return joined(spansOf(region).flatMap(span => readBack.readSync([span], region.buffer.isSound)));
+}
+
+async function readAlone(readBack: ReadBack, region: Region): Promise<ArrayBuffer> {
+  const {buffer} = region;
+  buffer.throwIfFailed();
+  buffer.isTouched = true;
+  try {
+    return joined((await Promise.all(spansOf(region).map(span => readBack.read([span], buffer.isSound)))).flat());
+  } catch (error) {
+    await buffer.allocating;
+    buffer.throwIfFailed([]);
+    throw error;
+  }
+}
+
+/** The buffer may be reused while the read is under way, so its checks are taken now. */
+function checked({checks}: DeviceBuffer, reading: Promise<ArrayBuffer>): Promise<ArrayBuffer> {
+  if (checks.length === 0) return reading;
+  return Promise.allSettled([reading, ...checks.map(check => check.settled)]).then(() => {
+    throwIfFailed(checks);
+    return reading;
+  });
+}
+
+function spansOf({buffer, bytes}: Region): Span[] {
+  const spans: Span[] = [];
+  for (let offset = 0; offset < bytes; offset += MAX_STAGED_BYTES) {
+    spans.push({source: buffer.gpuBuffer, offset, bytes: Math.min(MAX_STAGED_BYTES, bytes - offset)});
+  }
+  return spans;
+}
+
+function joined(parts: readonly ArrayBuffer[]): ArrayBuffer {
+  if (parts.length === 1) return parts[0];
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.byteLength, 0));
+  parts.forEach((part, i) => whole.set(new Uint8Array(part), i * MAX_STAGED_BYTES));
+  return whole.buffer;
+}
+
+export function settleAllocations(allocator: Allocator, readBack: ReadBack): void {
+  // A copy of nothing is still dropped if its source is invalid.
+  allocator.settleNow(
+      buffers => readBack.tryReadSync(buffers.map(({gpuBuffer}) => ({source: gpuBuffer, offset: 0, bytes: 0})), false) !== null);
+}
+
+export function settleChecks(board: CheckBoard, readBack: ReadBack): void {
+  board.settle(readBack.readSync([{source: board.flags, offset: 0, bytes: FLAG_BYTES}], true)[0]);
+}
+
+/** Returns once all that was submitted is done, or the GPU fails to answer. */
+export function waitForGpu(allocator: Allocator, board: CheckBoard, readBack: ReadBack): void {
+  try {
+    settleAllocations(allocator, readBack);
+    settleChecks(board, readBack);
+  } catch {
+    // No read was asked for, so there is nobody to tell. The next one meets the same trouble.
+  }
+}

@@ -1,0 +1,134 @@
+/** The GEMM's variants: the default for a shape and a device, and those worth timing. */
+import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
+import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
+import type {DirectConfig} from '../programs/gemm/direct';
+import {type GemmProblem, type GemmSizes, multiplyAdds, type Side} from '../programs/gemm/problem';
+import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
+import type {LoadFusion} from '../programs/program';
+import {nameOf, type Tunable} from './choices';
+
+export type GemmConfig = TiledConfig|DirectConfig;
+
+/** Below this many multiplications for each thread that fills the device, latency matters more than reuse. */
+const TILED_WORK_PER_THREAD = 1024;
+/** A split costs a second dispatch, and a write and a read of every partial result. */
+const SHORTEST_SPLIT = 128;
+const SHALLOW = 64;
+
+export function mostSplits(depth: number): number {
+  return Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
+}
+
+/** A long product runs in slices, and each should fill the device. The cap bounds the memory of the partial results. */
+export function threadsForSlices(problem: GemmSizes, {threadsToFill, maxDispatchWork}: DeviceProfile): number {
+  return threadsToFill * clamp(Math.ceil(multiplyAdds(problem) / maxDispatchWork), 1, 8);
+}
+
+export function directThreads(depthLanes: number): number {
+  return depthLanes === 32 ? 256 : 64;
+}
+
+export function isLargeProduct(problem: GemmSizes, {threadsToFill}: DeviceProfile): boolean {
+  return multiplyAdds(problem) >= TILED_WORK_PER_THREAD * threadsToFill;
+}
+
+export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
+  const {rows, columns, depth, a} = problem;
+  const isLarge = isLargeProduct(problem, profile);
+  // A tile pays for the four loads of a scattered quad once, not once for each four columns.
+  const gathersOften = !a.vectorized && rows * columns >= profile.threadsToFill * 2;
+  const fitsTiles = rows >= 24 && columns >= 16 && depth >= 16;
+  const loadFusion = isLarge ? 'none' : 'views';
+  return (fitsTiles && (isLarge || gathersOften) ? tiledConfig : directConfig)(problem, profile, loadFusion);
+}
+
+/** A tile's rows and columns, then those of one thread's block. */
+type Tile = readonly [number, number, number, number];
+
+function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill}: DeviceProfile): Tile {
+  const outputs = batches * rows * columns;
+  const side = (size: number, sides: readonly number[]): number =>
+      sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
+  // Blocks of 8x8 halve the shared loads of 4x4, where enough of them remain to fill the device.
+  if (Math.min(rows, columns) <= 32 || outputs * Math.max(5, mostSplits(depth)) < 64 * threadsToFill) {
+    return [side(rows, [64, 32]), side(columns, [64, 32, 16]), 4, 4];
+  }
+  // Most of a shallow product's time is its stores, which more and lighter threads overlap better.
+  if (depth <= SHALLOW && a.vectorized) return [64, 64, 8, 4];
+  const tileRows = side(rows, [128, 64]);
+  if (outputs < 128 * threadsToFill || depth < 256 || side(columns, [128, 64]) === 64) return [tileRows, 64, 8, 8];
+  // Blocks of 16x8 need so many registers that only a device known to be large gets them.
+  const isRoomy = tileRows === 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill;
+  return [tileRows, 128, isRoomy ? 16 : 8, 8];
+}
+
+function tiledConfig(problem: GemmSizes, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
+  const {batches, rows, columns, depth} = problem;
+  const [tileRows, tileColumns, blockRows, blockColumns] = tileFor(problem, profile);
+  const threads = batches * rows * columns / (blockRows * blockColumns);
+  const takesShortSteps = blockRows === 8 && depth < 256;
+  const config: TiledConfig = {
+    kind: 'tiled',
+    rowThreads: tileRows / blockRows,
+    columnThreads: tileColumns / blockColumns,
+    rowQuads: blockRows / 4,
+    columnQuads: blockColumns / 4,
+    tileDepth: takesShortSteps ? 8 : 16,
+    // Shared memory limits how many workgroups run at once, so two pages go only with short steps.
+    doubleBuffered: takesShortSteps && blockColumns === 8,
+    splits: clamp(Math.floor(threadsForSlices(problem, profile) / (2 * threads)), 1, mostSplits(depth)),
+    loadFusion,
+  };
+  return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
+}
+
+function directConfig({batches, rows, columns, depth}: GemmSizes, {threadsToFill}: DeviceProfile, loadFusion: LoadFusion): DirectConfig {
+  const rowsPerThread = rows >= 3 ? 4 : 1;
+  const blocks = batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4);
+  const depthQuads = ceilDiv(depth, 4);
+  // Few lane counts make few shaders, which a first frame must compile.
+  const fitting = Math.min(threadsToFill * 2 / blocks, ceilPowerOfTwo(depthQuads));
+  const depthLanes = [32, 8, 2].find(lanes => lanes <= fitting) ?? 1;
+  const steps = depthQuads / depthLanes;
+  const splits = steps > 16 ? clamp(Math.floor(threadsToFill * 2 / (blocks * depthLanes)), 1, Math.floor(steps / 4)) : 1;
+  return {kind: 'direct', rowsPerThread, threads: directThreads(depthLanes), depthLanes, splits, loadFusion};
+}
+
+/** Threads down and across, then each one's quads down and across. */
+const TILES = [[8, 16, 4, 2], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [8, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
+const STAGING = [{tileDepth: 16, doubleBuffered: false}, {tileDepth: 8, doubleBuffered: true}];
+
+export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<GemmConfig> {
+  const {batches, rows, columns, depth, a, b} = problem;
+  const describe = ({along, vectorized, padded}: Side): string => `${along}${vectorized ? '4' : ''}${padded ? 'p' : ''}`;
+  return {
+    key: () => `gemm ${batches}x${rows}x${columns}x${depth} ${describe(a)} ${describe(b)}`,
+    candidates: () => candidatesFor(problem, profile),
+  };
+}
+
+function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig[] {
+  const {batches, rows, columns, depth} = problem;
+  const preset = defaultGemmConfig(problem, profile);
+  const {loadFusion} = preset;
+  const splitsFor = (threads: number): number[] =>
+      [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
+  const configs = [preset];
+  for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
+    if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;
+    for (const staging of STAGING) {
+      for (const splits of splitsFor(batches * rows * columns / (16 * rowQuads * columnQuads))) {
+        const config = {kind: 'tiled', rowThreads, columnThreads, rowQuads, columnQuads, ...staging, splits, loadFusion} as const;
+        if (tiledSharedBytes(config) <= profile.maxWorkgroupBytes) configs.push(config);
+      }
+    }
+  }
+  for (const rowsPerThread of rows > 1 ? [1, 4] as const : [1] as const) {
+    for (const depthLanes of [1, 2, 8, 32].filter(lanes => lanes <= ceilPowerOfTwo(depth / 4))) {
+      for (const splits of splitsFor(batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4) * depthLanes)) {
+        configs.push({kind: 'direct', rowsPerThread, threads: directThreads(depthLanes), depthLanes, splits, loadFusion});
+      }
+    }
+  }
+  return [...new Map(configs.map(config => [nameOf(config), config])).values()];
+}

@@ -1,0 +1,71 @@
+/** Decides whether a product gains from f16 operands, and picks its tiles. */
+import {ceilDiv, clamp, roundUp} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import {type HalfConfig, HalfLayout} from '../programs/gemm/half/gemm';
+import type {GemmProblem} from '../programs/gemm/problem';
+import {nameOf, type Tunable} from './choices';
+import {threadsForSlices, tunableGemm} from './gemm';
+
+/** Largest first: subgroups down and across, then each one's matrices down and across. */
+const MATRIX_TILES = [[2, 4, 4, 4], [2, 2, 4, 4], [2, 2, 4, 2], [2, 2, 2, 2]];
+/** Threads down and across. */
+const THREAD_TILES = [[16, 8], [8, 8]];
+const MOST_THREADS = 256;
+const SHORTEST_SPLIT = 512;
+
+/** `elements` counts both operands. */
+export function gainsFromHalves({batches, rows, columns, depth}: GemmProblem, elements: number, {mixedPrecision}: DeviceProfile): boolean {
+  const work = batches * rows * columns * depth;
+  return mixedPrecision !== null && work >= mixedPrecision.leastWork && work >= mixedPrecision.leastReuse * elements;
+}
+
+/** The last always fits. A second page of tiles lost on an H100 at every size, because fewer workgroups then run at once. */
+function tilesFor(problem: GemmProblem, profile: DeviceProfile): HalfConfig[] {
+  const matrixUnits = profile.mixedPrecision?.matrixUnits ?? null;
+  const configs = matrixUnits === null ?
+      THREAD_TILES.map(([rowUnits, columnUnits]) => ({rowUnits, columnUnits, blockRows: 8, blockColumns: 8, tileDepth: 32})) :
+      MATRIX_TILES.map(([rowUnits, columnUnits, down, across]) => {
+        const {rows, columns, depth} = matrixUnits.shape;
+        return {rowUnits, columnUnits, blockRows: down * rows, blockColumns: across * columns, tileDepth: depth * 2};
+      });
+  return configs.map(config => ({matrixUnits, ...config, splits: 1})).filter(config => {
+    const {threads, sharedBytes} = new HalfLayout(problem, config);
+    return threads <= MOST_THREADS && sharedBytes <= profile.maxWorkgroupBytes;
+  });
+}
+
+function threadsOf(problem: GemmProblem, config: HalfConfig): number {
+  const {rows, columns, threads} = new HalfLayout(problem, config);
+  return problem.batches * ceilDiv(problem.rows, rows) * ceilDiv(problem.columns, columns) * threads;
+}
+
+function withSplits(problem: GemmProblem, config: HalfConfig, profile: DeviceProfile): HalfConfig {
+  const threadsToFill = threadsForSlices(problem, profile);
+  const threads = threadsOf(problem, config);
+  const splits = clamp(Math.floor(threadsToFill / threads), 1, Math.max(1, Math.floor(problem.depth / SHORTEST_SPLIT)));
+  return threads * 4 >= threadsToFill ? config : {...config, splits};
+}
+
+/** The largest tile that wastes little and leaves enough workgroups to fill the device. */
+export function defaultHalfConfig(problem: GemmProblem, profile: DeviceProfile): HalfConfig {
+  const tiles = tilesFor(problem, profile);
+  const suits = (config: HalfConfig): boolean => {
+    const {rows, columns} = new HalfLayout(problem, config);
+    const fill = threadsOf(problem, config) / profile.threadsToFill;
+    const isWide = config.columnUnits > config.rowUnits;
+    return roundUp(problem.rows, rows) * roundUp(problem.columns, columns) <= problem.rows * problem.columns * 1.2 &&
+        (isWide ? fill >= 2 && problem.depth >= 1024 : fill >= 0.5);
+  };
+  return withSplits(problem, tiles.find(suits) ?? tiles[tiles.length - 1], profile);
+}
+
+/** All its candidates use f16, so tuning never changes a product's precision. */
+export function tunableHalfGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<HalfConfig> {
+  return {
+    key: () => `f16 ${tunableGemm(problem, profile).key()}`,
+    candidates: () => {
+      const others = tilesFor(problem, profile).flatMap(config => [config, withSplits(problem, config, profile)]);
+      return [...new Map([defaultHalfConfig(problem, profile), ...others].map(config => [nameOf(config), config])).values()];
+    },
+  };
+}

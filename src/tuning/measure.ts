@@ -1,0 +1,118 @@
+/** Times the variants of an op on this adapter. */
+import {util} from '@tensorflow/tfjs-core';
+import {ceilDiv, clamp, product, range} from '../arithmetic';
+import {Compiler} from '../compiler/compiler';
+import {isMeaning, type Meaning, type TensorType} from '../compiler/operation';
+import type {DeviceProfile} from '../device_profile';
+import type {Graph} from '../graph/graph';
+import {type Operand, operand} from '../graph/operand';
+import {Snapshot} from '../graph/snapshot';
+import type {Value} from '../graph/value';
+import {halfCopyOf} from '../ops/products';
+import type {Plan} from '../runtime/plan';
+import {type Chooser, nameOf, type Tunable} from './choices';
+
+/** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
+const BURST_MS = 4;
+const MOST_REPEATS = 256;
+/** A GPU lowers its clocks while it waits for the compiler. */
+const WAKE_UP_MS = 100;
+const ROUNDS = 4;
+/** A smaller gain may be noise. */
+const WORTHWHILE = 0.97;
+/** A sample is a rough guide, so only a variant that it shows to be this many times slower than another is dropped. */
+const HOPELESS = 3;
+
+interface Variant {
+  readonly plan: Plan;
+  readonly leaves: readonly Value[];
+}
+
+/** Zeros would run faster than real data. */
+function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
+  const values = new (dtype === 'float32' ? Float32Array : Int32Array)(product(shape));
+  for (let i = 0; i < values.length; i++) values[i] = (Math.imul(i + 1, 0x9e3779b1) >> 8) / 2 ** 21;
+  const value = graph.fromBuffer(graph.runtime.upload(values), values.length, dtype === 'float32' ? dtype : 'int32');
+  graph.hold(value);
+  return operand(value, shape);
+}
+
+function variantOf(graph: Graph, meaning: Meaning, config: unknown, operands: readonly Operand[]): Variant {
+  graph.beginKernel('tuning', false);
+  const inputs = isMeaning(meaning, 'halfProduct') ? [...operands.map(each => halfCopyOf(graph, each)), ...operands] : operands;
+  const snapshot = new Snapshot([graph.add(meaning, inputs.map(input => input.value), meaning.size, meaning.result.dtype)], true);
+  const {plan} = new Compiler(graph.profile, {winnerFor: () => config} as Chooser).compile(snapshot.describe(), 'eager');
+  graph.endKernel();
+  return {plan, leaves: snapshot.values};
+}
+
+/** Milliseconds for each run. Every run writes the same buffers, so none overlaps the next. */
+async function timeBurst(graph: Graph, {plan, leaves}: Variant, repeats: number): Promise<number> {
+  const again = plan.steps.map(step => ({...step, releases: []}));
+  const start = util.now();
+  const buffers = graph.run({...plan, steps: [...range(repeats - 1).flatMap(() => again), ...plan.steps]}, leaves);
+  for (const slot of plan.outputs) graph.runtime.pool.release(buffers[slot]);
+  await graph.runtime.finished();
+  return (util.now() - start) / repeats;
+}
+
+/** Which variants are worth running at full size, judged by a small part of each. The default always is. */
+async function screen(graph: Graph, variants: readonly Variant[]): Promise<boolean[]> {
+  const samples = variants.map(({plan, leaves}) => ({...sampleOf(plan, graph.profile), leaves}));
+  // Queued together, they compile in parallel.
+  await Promise.all(samples.map(sample => timeBurst(graph, sample, 1)));
+  const canRun = variants.map(({plan}) => graph.runtime.canRun(plan));
+  if (samples.every(({share}) => share === 1)) return canRun;
+  const times: number[] = [];
+  for (const [i, sample] of samples.entries()) {
+    times.push(canRun[i] ? Math.min(await timeBurst(graph, sample, 1), await timeBurst(graph, sample, 1)) : Infinity);
+  }
+  const best = Math.min(...samples.map(({share}, i) => times[i] / share));
+  // Up to a burst's length of each time may be the wait for the answer.
+  return samples.map(({share}, i) => canRun[i] && (i === 0 || (times[i] - BURST_MS) / share <= HOPELESS * best));
+}
+
+export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unknown>): Promise<void> {
+  const candidates = tunable.candidates();
+  if (candidates.length === 1) return;
+  // Every tunable meaning is a product, whose operands are its last two inputs.
+  const inputs = meaning.inputs.slice(-2).map(input => noise(graph, input));
+  try {
+    const variants = candidates.map(config => variantOf(graph, meaning, config, inputs));
+    const isPromising = await screen(graph, variants);
+    let repeats = 1;
+    for (const end = util.now() + WAKE_UP_MS; util.now() < end;) {
+      repeats = clamp(Math.round(BURST_MS / await timeBurst(graph, variants[0], repeats)), 1, MOST_REPEATS);
+    }
+    const times = variants.map(() => Infinity);
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const [i, variant] of variants.entries()) {
+        const hasLost = i > 0 && round > 1 && times[i] > 1.5 * Math.min(...times);
+        if (isPromising[i] && !hasLost) times[i] = Math.min(times[i], await timeBurst(graph, variant, repeats));
+      }
+    }
+    const best = times.indexOf(Math.min(...times));
+    graph.runtime.choices.set(tunable.key(), nameOf(candidates[times[best] < times[0] * WORTHWHILE ? best : 0]));
+  } finally {
+    for (const {value} of inputs) graph.release(value);
+  }
+}
+
+/** A sample has this part of the work that a dispatch may have. */
+const SAMPLE_WORK = 1 / 32;
+
+/** `share` is the part of the heaviest step that the new plan runs. Its results are good for nothing but timing. */
+export function sampleOf(plan: Plan, {maxDispatchWork, threadsToFill}: DeviceProfile): {plan: Plan, share: number} {
+  const heaviest = plan.steps.reduce((a, b) => b.work > a.work ? b : a);
+  const {workgroups, slices, threads, work} = heaviest;
+  // Fewer threads than fill the device would take no less time, and so make the whole look slow.
+  const wanted = Math.max(maxDispatchWork * SAMPLE_WORK / work, threadsToFill / threads);
+  if (wanted >= 1) return {plan, share: 1};
+  const total = product(workgroups) * slices;
+  const groups = Math.ceil(total * wanted);
+  const x = Math.min(workgroups[0], groups);
+  const y = Math.min(workgroups[1], ceilDiv(groups, x));
+  const z = Math.min(workgroups[2], ceilDiv(groups, x * y));
+  const steps = plan.steps.map(step => step === heaviest ? {...step, workgroups: [x, y, z] as const, slices: 1} : step);
+  return {plan: {...plan, steps}, share: x * y * z / total};
+}
