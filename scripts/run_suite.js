@@ -21,7 +21,7 @@ if (!['node', 'browser', 'firefox'].includes(platform) || !['core', 'own'].inclu
   process.exit(2);
 }
 const flags = JSON.parse(values.flags ?? '{"WEBGPU_CPU_FORWARD": false}');
-const file = await bundleSuite(platform === 'node' ? 'node' : 'browser', suite, {...values, flags, name: values.bundle});
+const file = await bundleSuite(platform, suite, {...values, flags, name: values.bundle});
 if (values.bundle === undefined) {
   // The specs make much short-lived garbage.
   const inNode = ['--enable-source-maps', '--max-semi-space-size=64', file];

@@ -3,8 +3,8 @@ import {readdirSync} from 'node:fs';
 import {join} from 'node:path';
 import {bundle, ROOT} from './bundle.js';
 
-/** How many of tfjs-core 4.22's specs apply to each platform. A run of fewer fails. */
-const CORE_SPECS = {node: 4225, browser: 4370};
+/** How many of tfjs-core 4.22's specs apply to each platform: it declares some only for Chrome. A run of fewer fails. */
+const CORE_SPECS = {node: 4225, browser: 4370, firefox: 4351};
 
 function specFiles(platform, only) {
   const folders = platform === 'node' ? ['unit', 'gpu', 'node', 'onnx'] : ['gpu', 'browser'];
@@ -15,17 +15,18 @@ function specFiles(platform, only) {
 /**
  * `suite` is 'core' for tfjs-core's specs or 'own' for the project's. Options: `flags` for TF.js, `grep` for spec
  * names, `files` for the project's spec files, and `name` for the bundle. Core's suite also takes a list of `flags`, and
- * runs once with each.
+ * runs once with each. `platform` is 'node', 'browser' for Chromium, or 'firefox'.
  */
 export async function bundleSuite(platform, suite, {flags = {}, grep, files, name = `${suite}_${process.pid}`} = {}) {
   const isWhole = grep === undefined && files === undefined;
   const options = {flags, grep, fewestSpecs: suite === 'core' && isWhole ? CORE_SPECS[platform] * [flags].flat().length : 1};
+  const target = platform === 'node' ? 'node' : 'browser';
   const specs = suite === 'core' ? ['./test/support/core_suite.js'] : specFiles(platform, files);
   const source = [
     `globalThis.testOptions = ${JSON.stringify(options)};`,
-    `const runner = require('./test/support/${platform}_runner.js');`,
+    `const runner = require('./test/support/${target}_runner.js');`,
     ...specs.map(file => `require('${file}');`),
     'runner.start();',
   ];
-  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, platform);
+  return bundle(source.join('\n'), `test/${name}.${platform === 'node' ? 'cjs' : 'js'}`, target);
 }
