@@ -104,6 +104,8 @@ class Tracer {
     const inputs = operands.map((data, i) => call.inputs[i] instanceof Variable ? null : this.placeholderFor(data));
     const variables = new Map(journal.variables.map(variable => [variable, this.placeholderFor(backend.operandOf(variable))]));
     for (const [variable, data] of variables) assign(backend, variable, data);
+    // What the variables held is not the function's doing, and a replay that frees it has lost nothing.
+    this.used.clear();
     const variablesMade = countOfVariablesMade();
     const {nextTapeNodeId} = engine().state;
     let traced!: Trace;

@@ -196,6 +196,18 @@ describeOnGpu('capture and the world outside', {WEBGPU_CPU_FORWARD: true}, () =>
     });
   }
 
+  it('does not warn when variables get new values, by a replay or from elsewhere', async () => {
+    spyOn(tf.env(), 'getBool').and.callFake(flag => flag !== 'IS_TEST' && tf.env().get(flag));
+    const warn = spyOn(console, 'warn');
+    const unrelated = tf.tidy(() => tf.variable(tf.scalar(1)));
+    const {variables, step} = learner(tf.train.adam(0.02));
+    const model = {variables, step: capture(step)};
+    await train(model, 2);
+    unrelated.assign(tf.scalar(2));
+    await train(model, 2);
+    expect(warn).not.toHaveBeenCalled();
+  });
+
   const ASYNCHRONOUS = {
     'trainOnBatch on its inputs': model => (x, y) => model.trainOnBatch(x, y),
     'trainOnBatch on other tensors': (model, x, y) => () => model.trainOnBatch(x, y),
