@@ -24,6 +24,11 @@ export function threadsForSlices(problem: GemmSizes, {threadsToFill, maxDispatch
   return threadsToFill * clamp(Math.ceil(multiplyAdds(problem) / maxDispatchWork), 1, 8);
 }
 
+/** Its variants stay among the candidates, because a tuning file may name them whatever the bound on a dispatch is. */
+export function withoutSlices(profile: DeviceProfile): DeviceProfile {
+  return {...profile, maxDispatchWork: Infinity};
+}
+
 export function directThreads(depthLanes: number): number {
   return depthLanes === 32 ? 256 : 64;
 }
@@ -113,7 +118,7 @@ function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig
   const {loadFusion} = preset;
   const splitsFor = (threads: number): number[] =>
       [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
-  const configs = [preset];
+  const configs = [preset, defaultGemmConfig(problem, withoutSlices(profile))];
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
     if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;
     for (const staging of STAGING) {

@@ -4,7 +4,7 @@ import type {DeviceProfile} from '../device_profile';
 import {type HalfConfig, HalfLayout} from '../programs/gemm/half/gemm';
 import type {GemmProblem} from '../programs/gemm/problem';
 import {nameOf, type Tunable} from './choices';
-import {threadsForSlices, tunableGemm} from './gemm';
+import {threadsForSlices, tunableGemm, withoutSlices} from './gemm';
 
 /** Largest first: subgroups down and across, then each one's matrices down and across. */
 const MATRIX_TILES = [[2, 4, 4, 4], [2, 2, 4, 4], [2, 2, 4, 2], [2, 2, 2, 2]];
@@ -64,7 +64,8 @@ export function tunableHalfGemm(problem: GemmProblem, profile: DeviceProfile): T
   return {
     key: () => `f16 ${tunableGemm(problem, profile).key()}`,
     candidates: () => {
-      const others = tilesFor(problem, profile).flatMap(config => [config, withSplits(problem, config, profile)]);
+      const others = tilesFor(problem, profile)
+          .flatMap(config => [config, withSplits(problem, config, profile), withSplits(problem, config, withoutSlices(profile))]);
       return [...new Map([defaultHalfConfig(problem, profile), ...others].map(config => [nameOf(config), config])).values()];
     },
   };

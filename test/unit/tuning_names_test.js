@@ -1,0 +1,29 @@
+import {BASELINE_PROFILE} from '../../src/device_profile';
+import {MatMulProblem} from '../../src/programs/gemm/mat_mul';
+import {Choices, nameOf} from '../../src/tuning/choices';
+import {tunableGemm} from '../../src/tuning/gemm';
+import {tunableHalfGemm} from '../../src/tuning/half';
+
+const PROFILE = {...BASELINE_PROFILE, mixedPrecision: {matrixUnits: null, leastWork: 1, leastReuse: 1}};
+
+const problemOf = (rows, columns, depth) =>
+  new MatMulProblem({batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along: 'outer', isShared: true}});
+
+/** As files of version 1 have them. Both products are long enough to run in slices. */
+const STORED = [
+  [tunableGemm(problemOf(512, 4096, 65536), PROFILE), 'gemm 1x512x4096x65536 depth4 outer4',
+    '{"kind":"tiled","rowThreads":16,"columnThreads":16,"rowQuads":2,"columnQuads":2,"tileDepth":8,"doubleBuffered":false,' +
+    '"splits":1,"loadFusion":"none"}'],
+  [tunableHalfGemm(problemOf(100, 1024, 262144), PROFILE), 'f16 gemm 1x100x1024x262144 depth4 outer4',
+    '{"matrixUnits":null,"rowUnits":16,"columnUnits":8,"blockRows":8,"blockColumns":8,"tileDepth":32,"splits":8}'],
+];
+
+describe('a choice from a tuning file of version 1', () => {
+  for (const [tunable, key, name] of STORED) {
+    it(`is in effect for ${key}`, () => {
+      const choices = new Choices();
+      choices.set(key, name);
+      expect(nameOf(choices.winnerFor(tunable))).toBe(name);
+    });
+  }
+});
