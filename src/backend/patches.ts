@@ -1,7 +1,7 @@
 /**
  * Every change that this package makes to an object of TF.js, Dawn or JavaScript, each with its reason:
  * - `engine().makeVariable` and two methods of `Optimizer.prototype`, from the first capture or warm-up on;
- * - `Math.random`, while a function is traced;
+ * - `Math.random`, and an optimizer's `learningRate` and `applyGradients`, while a function is traced;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
  * - the gradients of Sum and Mean;
  * - `setImmediate`, during a synchronous read in Node. That one is in node/dawn_sync_reader.ts, as only node/ may know Node.
@@ -61,6 +61,30 @@ export function observeTraining(observer: TrainingObserver): () => void {
 /** Rises with each variable that is made after the first `observeTraining`. */
 export function countOfVariablesMade(): number {
   return variablesMade;
+}
+
+/** Tells of each read of `learningRate` from outside the optimizer's own update. Returns the function that undoes the patch. */
+export function watchRateReads(optimizer: Optimizer, onRead: () => void): () => void {
+  const {learningRate: field, applyGradients: ownMethod} = Object.getOwnPropertyDescriptors(optimizer as object);
+  const {applyGradients} = optimizer;
+  let updates = 0;
+  optimizer.applyGradients = gradients => {
+    updates++;
+    applyGradients.call(optimizer, gradients);
+    updates--;
+  };
+  Object.defineProperty(optimizer, 'learningRate', {
+    get(): unknown {
+      if (updates === 0) onRead();
+      return field.value;
+    },
+    set: (rate: unknown) => field.value = rate,
+  });
+  return () => {
+    Object.defineProperty(optimizer, 'learningRate', field);
+    if (ownMethod === undefined) delete (optimizer as Partial<Optimizer>).applyGradients;
+    else optimizer.applyGradients = applyGradients;
+  };
 }
 
 /** Core seeds every unseeded random op from Math.random, so replacing it for the length of `work` catches them all. */

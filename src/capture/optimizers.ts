@@ -3,7 +3,7 @@
  * the replay; a change to any other setting makes the function record again.
  */
 import {type Optimizer, scalar, SGDOptimizer, Tensor} from '@tensorflow/tfjs-core';
-import type {CountingOptimizer} from '../backend/patches';
+import {type CountingOptimizer, watchRateReads} from '../backend/patches';
 
 type Fields = Record<string, unknown>;
 
@@ -14,6 +14,8 @@ const STEPS_AHEAD = 100003;
 export class Rate {
   /** What the field holds during `withOtherRates`, which tells its uses from every other number. */
   readonly probe: number;
+  /** Whether anything but the optimizer's update has read it. One probe cannot show what that does with other rates, as a clamp does. */
+  isReadElsewhere = false;
 
   constructor(readonly fields: Fields, readonly name: string, index: number) {
     this.probe = Math.fround(0.0123457 + index * 0.00010007);
@@ -41,9 +43,12 @@ export function ratesOf(optimizers: readonly Optimizer[]): Rate[] {
 export function withOtherRates<T>(rates: readonly Rate[], work: () => T): T {
   const originals = rates.map(({fields, name}) => fields[name]);
   for (const {fields, name, probe} of rates) fields[name] = fields[name] instanceof Tensor ? scalar(probe) : probe;
+  const watches = rates.filter(({name}) => name === 'learningRate')
+      .map(rate => watchRateReads(rate.fields as unknown as Optimizer, () => rate.isReadElsewhere = true));
   try {
     return work();
   } finally {
+    for (const stop of watches) stop();
     rates.forEach(({fields, name}, i) => {
       if (fields[name] instanceof Tensor) fields[name].dispose();
       fields[name] = originals[i];

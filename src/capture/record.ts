@@ -49,7 +49,7 @@ function compare(real: Trace, probed: Trace, rates: readonly Rate[]): RateUse[]|
 /** Returns why there is no recording, if a second trace does not confirm the first. */
 function confirm(backend: WebGPUCustomBackend, call: Call, first: Trace, optimizers: Optimizer[], rates: Rate[]): Recording|string {
   const second = withOtherRates(rates, () => atLaterStep(optimizers, () => trace(backend, call)));
-  const uses = compare(first, second, rates);
+  const uses = rates.some(rate => rate.isReadElsewhere) ? 'it computes with a learning rate' : compare(first, second, rates);
   if (typeof uses !== 'string') return new Recording(backend, second, uses, new Assumptions(backend, first, second, optimizers, rates));
   disposeTrace(backend, second);
   return uses;

@@ -101,6 +101,27 @@ describeOnGpu('capture and optimizers', {WEBGPU_CPU_FORWARD: true}, () => {
     return [...values, ...await train(model, 2)];
   }));
 
+  for (const [name, decayAt] of Object.entries({
+    'a cap': rate => Math.min(rate, 0.005), 'a floor': rate => Math.max(rate, 0.01), 'a threshold': rate => rate > 0.05 ? 0.1 : 0,
+  })) {
+    it(`follows a rate that the function puts through ${name}`, () => expectSameAsPlain(async wrap => {
+      const optimizer = tf.train.adam(0.02);
+      const {variables, step} = learner(optimizer);
+      const model = {variables, step: wrap((x, y) => {
+        for (const variable of variables) variable.assign(variable.sub(variable.mul(decayAt(optimizer.learningRate))));
+        return step(x, y);
+      })};
+      const values = [];
+      for (const rate of [0.02, 0.001, 0.1]) {
+        optimizer.learningRate = rate;
+        values.push(...await train(model, 2));
+      }
+      const {learningRate, applyGradients} = Object.getOwnPropertyDescriptors(optimizer);
+      expect([learningRate, applyGradients]).toEqual([{value: 0.1, writable: true, enumerable: true, configurable: true}, undefined]);
+      return values;
+    }));
+  }
+
   it('keeps the rates of two optimizers apart, though they start equal', () => expectSameAsPlain(async wrap => {
     const optimizers = [tf.train.adam(0.02), tf.train.rmsprop(0.02)];
     const [first, second] = optimizers.map(learner);
