@@ -6,6 +6,7 @@ import {CURRENT, readOptions, runCommand} from './driver/options.js';
 import {chooseRows, race} from './driver/race.js';
 import {ensureReferences, referencePath} from './driver/references.js';
 import {copyModels} from './model_files.js';
+import {DETECTOR_NAMES, HUMAN_NAMES, MODEL_NAMES} from './model_names.js';
 
 const REFERENCES = join(ROOT, 'build/references');
 
@@ -24,7 +25,7 @@ function sourceTrees(sources) {
 
 async function writeFolder(folder, trees) {
   mkdirSync(folder, {recursive: true});
-  copyModels(join(folder, 'models'));
+  copyModels(join(folder, 'models'), [...MODEL_NAMES, ...DETECTOR_NAMES, ...HUMAN_NAMES]);
   writeFileSync(join(folder, 'versions.json'), JSON.stringify([...trees.keys()]));
   const write = (entry, output, platform, tree) => bundle(`import './bench/${entry}';`, join(folder, output), platform, tree);
   await Promise.all([

@@ -15,6 +15,8 @@ const COLUMNS = {
   'error': ({showsError, custom}) => showsError ? custom.error?.toExponential(1) ?? '' : '',
   'captured ms': ({custom}) => figure(custom.capturedMs),
   'captured': ({stock, custom}) => times(stock.ms, custom.capturedMs),
+  'accelerated ms': ({custom}) => figure(custom.acceleratedMs),
+  'accelerated': ({stock, custom}) => times(stock.ms, custom.acceleratedMs),
   'stock new ms': ({stock}) => figure(stock.newMs),
   'ours new ms': ({custom}) => figure(custom.newMs),
   'new': ({stock, custom}) => times(stock.newMs, custom.newMs),
@@ -30,9 +32,13 @@ const COLUMNS = {
 
 /** Which of stock's times is set against which of ours. */
 const MEANS = {
-  'faster': ['ms', 'ms'], 'captured': ['ms', 'capturedMs'], 'new sizes': ['newMs', 'newMs'], 'first frame': ['firstMs', 'firstMs'],
+  'faster': ['ms', 'ms'], 'captured': ['ms', 'capturedMs'], 'accelerated': ['ms', 'acceleratedMs'],
+  'new sizes': ['newMs', 'newMs'], 'first frame': ['firstMs', 'firstMs'],
 };
-const COMPARED = {'steady': 'ms', 'captured': 'capturedMs', 'new sizes': 'newMs', 'new mean': 'newMeanMs', 'first frame': 'firstMs'};
+const COMPARED = {
+  'steady': 'ms', 'captured': 'capturedMs', 'accelerated': 'acceleratedMs',
+  'new sizes': 'newMs', 'new mean': 'newMeanMs', 'first frame': 'firstMs',
+};
 
 function table(heading, rows, cellsByTitle) {
   const columns = [[heading, row => row.name], ...Object.entries(cellsByTitle)]

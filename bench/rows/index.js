@@ -1,5 +1,5 @@
 /**
- * Every row of `npm run bench` and of the benchmark page. A row knows no platform: it is given an engine and `loadModel`.
+ * The rows that `npm run bench` and the benchmark page share. A row knows no platform: it is given an engine and `loadModel`.
  * `measure` throws on a wrong result, and `reference`, where a row has one, gives the right one on the cpu backend.
  * `rehearse` does the row's work once, unchecked and untimed, with a `heading` before each part, for a list of its dispatches.
  */

@@ -2,9 +2,15 @@
 import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-backend-cpu';
 import {enableProfiles} from '../profiling.js';
-import {idOf, referenceIdOf, rowOf, ROWS} from '../rows/index.js';
+import {HUMAN_ROW} from '../rows/human.js';
+import {idOf, referenceIdOf, ROWS as PAGE_ROWS} from '../rows/index.js';
+import {DETECTOR_ROWS} from '../rows/models.js';
 import {RECORDED_REFERENCES} from '../rows/recorded_references.js';
 import {recordDispatches} from './recorder.js';
+
+/** The added rows would double what the benchmark page downloads. */
+const ROWS = [...PAGE_ROWS, ...DETECTOR_ROWS, HUMAN_ROW];
+const rowOf = id => ROWS.find(row => idOf(row) === id);
 
 export function makeTasks({startEngine, loadModel}) {
   let engine;
