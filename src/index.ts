@@ -2,6 +2,7 @@
 import {register} from './backend/register';
 
 export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend/backend';
+export {accelerate, type AccelerateOptions, whyEager} from './capture/accelerate/accelerate';
 export {capture, type Captured} from './capture/capture';
 export {type Dispatch, listDispatches} from './capture/list_dispatches';
 export {exportTuning, importTuning} from './tuning/file';

@@ -1,6 +1,8 @@
 /**
  * Every change that this package makes to an object of TF.js, Dawn or JavaScript, each with its reason:
  * - `engine().makeVariable` and two methods of `Optimizer.prototype`, from the first capture or warm-up on;
+ * - `call`, `resetStates` and `states` of recurrent layers, likewise;
+ * - the methods that capture/accelerate/ passes to `wrapMethod`, on the classes of the models that it is given;
  * - `Math.random`, and an optimizer's `learningRate` and `applyGradients`, while a function is traced;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
  * - the gradients of Sum and Mean;
@@ -8,8 +10,8 @@
  * test/gpu/patches_test.js fails when the other side no longer behaves as a patch assumes.
  */
 import {
-  backend, div, engine, env, fill, getGradient, type GradConfig, Mean, mul, Optimizer, registerGradient, reshape, Sum, type Tensor, util,
-  type Variable,
+  backend, div, engine, env, fill, getGradient, type GradConfig, Mean, mul, Optimizer, registerGradient, reshape, serialization, Sum,
+  type Tensor, util, type Variable,
 } from '@tensorflow/tfjs-core';
 
 /** Hears of changes that TF.js makes in JavaScript alone, which no backend is told about. */
@@ -17,6 +19,16 @@ export interface TrainingObserver {
   variableMade(variable: Variable): void;
   /** Called before the optimizer computes gradients, and before it counts a step. */
   optimizerUsed(optimizer: Optimizer, countsStep: boolean): void;
+  /** Called before a stateful layer's states are read or replaced. */
+  statesUsed(layer: RecurrentLayer): void;
+}
+
+/** An RNN of tfjs-layers. If it is stateful, each call disposes its states and keeps new ones. */
+export interface RecurrentLayer {
+  readonly stateful: boolean;
+  states_: Tensor[]|null;
+  /** Where a call that trains puts the old states. */
+  keptStates: Tensor[][];
 }
 
 /** Core keeps both members protected. */
@@ -51,9 +63,52 @@ function watchTraining(): void {
   };
 }
 
+export type Method<This> = (this: This, ...args: unknown[]) => unknown;
+
+const wrapped = new WeakMap<object, Set<string>>();
+
+function isFirstPatch(prototype: object, name: string): boolean {
+  const names = wrapped.get(prototype) ?? new Set();
+  wrapped.set(prototype, names);
+  return names.size < names.add(name).size;
+}
+
+/** Replaces a method of a class, unless this function has done so before. */
+export function wrapMethod<This>(prototype: object, name: string, wrap: (original: Method<This>) => Method<This>): void {
+  const methods = prototype as Record<string, Method<This>>;
+  if (isFirstPatch(prototype, name)) methods[name] = wrap(methods[name]);
+}
+
+/** An object and its prototypes, the most basic last. */
+export function chainOf(object: object|null): object[] {
+  return object === null ? [] : [object, ...chainOf(Object.getPrototypeOf(object) as object|null)];
+}
+
+export function announceUseOfStates(layer: RecurrentLayer): void {
+  if (layer.stateful) trainingObservers.forEach(observer => observer.statesUsed(layer));
+}
+
+/** States are plain tensors in a field, so nothing else shows that a replay must pass them on. Other layers are left alone. */
+export function watchStatesOf(layer: object): void {
+  const announcing = (original: Method<RecurrentLayer>): Method<RecurrentLayer> => function(...args) {
+    announceUseOfStates(this);
+    return original.apply(this, args);
+  };
+  for (const prototype of chainOf(layer)) {
+    if (!Object.hasOwn(prototype, 'resetStates') || !('getInitialState' in prototype)) continue;
+    for (const name of ['call', 'resetStates']) wrapMethod(prototype, name, announcing);
+    const {get, set} = Object.getOwnPropertyDescriptor(prototype, 'states') ?? {};
+    if (get === undefined || !isFirstPatch(prototype, 'states')) continue;
+    Object.defineProperty(prototype, 'states', {get: announcing(get), set: announcing(set as Method<RecurrentLayer>)});
+  }
+}
+
 /** Returns the function that ends the observation. */
 export function observeTraining(observer: TrainingObserver): () => void {
   if (!isWatchingTraining) watchTraining();
+  // tfjs-layers may load at any time. This class derives from both classes that keep states.
+  const recurrent = serialization.SerializationMap.getMap().classNameMap.ConvLSTM2D as [{prototype: object}, unknown]|undefined;
+  if (recurrent !== undefined) watchStatesOf(recurrent[0].prototype);
   trainingObservers.add(observer);
   return () => void trainingObservers.delete(observer);
 }

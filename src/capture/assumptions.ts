@@ -1,12 +1,13 @@
 /** What a recording took for granted about the world outside its inputs, checked before each replay. */
 import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+import {sameNumbers} from '../arithmetic';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Handle} from '../backend/handles';
 import {countOfVariablesMade} from '../backend/patches';
 import type {Value} from '../graph/value';
 import type {Runtime} from '../runtime/runtime';
 import {type Rate, watchSettings} from './optimizers';
-import type {Trace} from './trace';
+import type {StateSlots, Trace} from './trace';
 
 /** A tensor that the function found outside itself. Of one that was only read, the data is all that is known. */
 interface OutsideTensor {
@@ -14,6 +15,11 @@ interface OutsideTensor {
   readonly dataId: object;
   readonly handle: Handle;
   readonly value: Value;
+}
+
+function statesFit({layer: {states_}, before}: StateSlots): boolean {
+  return states_?.length === before.length &&
+      states_.every((state, i) => !state.isDisposed && state.dtype === before[i].dtype && sameNumbers(state.shape, before[i].shape));
 }
 
 export class Assumptions {
@@ -49,6 +55,7 @@ export class Assumptions {
     for (const variable of this.trace.variablesRead.keys()) {
       if (variable.isDisposed) return true;
     }
+    if (!this.trace.states.every(statesFit)) return true;
     // Every replay would fail, whereas the function may by now use a reloaded model, or make a lost f16 copy again.
     for (const {host, buffer} of this.trace.constants.values()) {
       if (host === null && buffer?.hasFailed) return true;

@@ -1,8 +1,8 @@
-/** Undoes what a function does to variables, to optimizers' step counts, and to tensors that custom programs overwrite. */
-import {engine, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+/** Undoes what a function does to variables, optimizers' step counts and layers' states, and to tensors that custom programs overwrite. */
+import {dispose, engine, keep, type Optimizer, type Tensor, type Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Handle} from '../backend/handles';
-import {type CountingOptimizer, observeTraining, type TrainingObserver} from '../backend/patches';
+import {type CountingOptimizer, observeTraining, type RecurrentLayer, type TrainingObserver} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
 
@@ -16,13 +16,16 @@ export function assign(backend: WebGPUCustomBackend, variable: Variable, data: O
 export class Journal implements TrainingObserver {
   /** An entry for each step that an optimizer counted. */
   readonly optimizerSteps: Optimizer[] = [];
+  /** The data that each stateful layer was given to work on. Its own tensors are set aside, since it would dispose them. */
+  readonly statesGiven = new Map<RecurrentLayer, Operand[]>();
+  private readonly firstStates = new Map<RecurrentLayer, Pick<RecurrentLayer, 'states_'|'keptStates'>>();
   private readonly firstCounts = new Map<Optimizer, number>();
   /** A reference to the data that each variable had when the journal began, or when it was made, on whichever backend. */
   private readonly firstData = new Map<Variable, object>();
   private readonly overwritten = new Map<Handle, Value>();
   private readonly stopObserving = observeTraining(this);
 
-  constructor(private readonly backend: WebGPUCustomBackend) {
+  constructor(private readonly backend: WebGPUCustomBackend, private readonly standInFor = (state: Operand): Operand => state) {
     for (const variable of Object.values(engine().registeredVariables)) this.variableMade(variable);
     backend.handles.overwriteObservers.add(this.willOverwrite);
   }
@@ -55,6 +58,19 @@ export class Journal implements TrainingObserver {
     if (countsStep) this.optimizerSteps.push(optimizer);
   }
 
+  statesUsed(layer: RecurrentLayer): void {
+    const {states_, keptStates} = layer;
+    if (states_ === null || this.firstStates.has(layer) || states_.some(state => state.isDisposed)) return;
+    const given = states_.map(({dataId, shape, dtype}) => {
+      const {value, imag} = this.backend.handles.get(dataId);
+      return this.standInFor({value, imag, shape, dtype});
+    });
+    this.firstStates.set(layer, {states_, keptStates});
+    this.statesGiven.set(layer, given);
+    layer.states_ = given.map(data => keep(this.backend.tensorOf(data)));
+    layer.keptStates = [];
+  }
+
   /** Puts everything back, and goes on watching. */
   rollBack(): void {
     const {graph, handles} = this.backend;
@@ -64,6 +80,12 @@ export class Journal implements TrainingObserver {
       graph.release(value);
     }
     this.overwritten.clear();
+    for (const [layer, first] of this.firstStates) {
+      dispose([layer.states_ ?? [], layer.keptStates]);
+      Object.assign(layer, first);
+    }
+    this.firstStates.clear();
+    this.statesGiven.clear();
     for (const [variable, dataId] of this.firstData) {
       const {shape, dtype} = variable;
       if (!variable.isDisposed && variable.dataId !== dataId) variable.assign({dataId, shape, dtype} as Tensor);

@@ -5,7 +5,7 @@ import type {WebGPUCustomBackend} from '../backend/backend';
 import type {NumericArray, Value} from '../graph/value';
 import {withoutEviction} from '../memoize';
 import {Assumptions} from './assumptions';
-import {outlineOf} from './containers';
+import {isTensor, outlineOf} from './containers';
 import {atLaterStep, type Rate, ratesOf, withOtherRates} from './optimizers';
 import {type RateUse, Recording} from './recording';
 import {rehearse} from './rehearsal';
@@ -17,9 +17,12 @@ function sameConstant(a: Value, b: Value|undefined): boolean {
   return a.dtype === 'string' ? String(a.host) === String(b.host) : sameNumbers(a.host as NumericArray, b.host as NumericArray);
 }
 
-function outlineOfTrace({inputs, variablesRead, variablesWritten, optimizerSteps, result}: Trace): string {
+function outlineOfTrace({inputs, variablesRead, variablesWritten, states, optimizerSteps, result}: Trace): string {
   const byId = (variables: ReadonlyMap<Variable, TensorSlots>): unknown => [...variables].map(([{id}, slots]) => [id, slots]);
-  return outlineOf([inputs, byId(variablesRead), byId(variablesWritten), optimizerSteps.length, result], () => null);
+  const stateSlots = states.map(({before, after}) => [before, after]);
+  return outlineOf(
+      [inputs, byId(variablesRead), byId(variablesWritten), stateSlots, optimizerSteps.length, result],
+      item => isTensor(item) ? `tensor ${item.id}` : null);
 }
 
 /**
@@ -53,6 +56,12 @@ function confirm(backend: WebGPUCustomBackend, call: Call, first: Trace, optimiz
   if (typeof uses !== 'string') return new Recording(backend, second, uses, new Assumptions(backend, first, second, optimizers, rates));
   disposeTrace(backend, second);
   return uses;
+}
+
+/** For a function that has run before, uses no optimizer, and is known to do the same each time. */
+export function recordInOneRun(backend: WebGPUCustomBackend, call: Call): Recording {
+  const only = trace(backend, call);
+  return new Recording(backend, only, [], new Assumptions(backend, only, only, [], []));
 }
 
 export function record(backend: WebGPUCustomBackend, call: Call): Recording {

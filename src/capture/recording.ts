@@ -1,7 +1,7 @@
 /** A function's GPU work as one plan, and its replay on new inputs. */
-import type {Tensor} from '@tensorflow/tfjs-core';
+import {dispose, keep, type Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
-import type {CountingOptimizer} from '../backend/patches';
+import {announceUseOfStates, type CountingOptimizer} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
 import type {Assumptions} from './assumptions';
@@ -17,18 +17,19 @@ export interface RateUse {
   readonly sign: number;
 }
 
-function isTensorSlots(item: unknown): item is TensorSlots {
+export function isTensorSlots(item: unknown): item is TensorSlots {
   return item instanceof TensorSlots;
 }
 
 export class Recording {
   constructor(
-      readonly backend: WebGPUCustomBackend, private readonly trace: Trace, private readonly rateUses: readonly RateUse[],
+      readonly backend: WebGPUCustomBackend, readonly trace: Trace, private readonly rateUses: readonly RateUse[],
       readonly assumptions: Assumptions) {}
 
   replay(inputs: readonly Tensor[]): unknown {
     const {backend, trace} = this;
     const {graph} = backend;
+    for (const {layer} of trace.states) announceUseOfStates(layer);
     const values = this.leavesFor(inputs);
     const rates = this.rateUses.map(({slot, rate, sign}) => values[slot] = graph.fromHost(Float32Array.of(sign * rate.current), 'float32'));
     for (const value of rates) graph.hold(value);
@@ -37,7 +38,14 @@ export class Recording {
     for (const slot of trace.plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], trace.slots[slot].size, trace.slots[slot].dtype);
     const operandOf = ({real, imag, shape, dtype}: TensorSlots): Operand =>
         ({value: values[real], imag: imag === null ? null : values[imag], shape, dtype});
-    const result = mapLeaves(trace.result, isTensorSlots, slots => backend.tensorOf(operandOf(slots)));
+    const made = new Map<TensorSlots, Tensor>();
+    const result = mapLeaves(trace.result, isTensorSlots, slots => {
+      const {origin} = slots;
+      if (origin !== null) return typeof origin === 'number' ? inputs[origin] : origin;
+      return made.get(slots) ?? made.set(slots, backend.tensorOf(operandOf(slots))).get(slots);
+    });
+    const oldStates = trace.states.map(({layer}) => layer.states_ as Tensor[]);
+    for (const {layer, after} of trace.states) layer.states_ = after.map(slots => keep(backend.tensorOf(operandOf(slots))));
     // All new values are held first, because one variable may take what another is giving up.
     const updates = [...trace.variablesWritten].map(([variable, slots]) => ({variable, data: operandOf(slots)}));
     const held = updates.map(({data}) => backend.handles.create(data));
@@ -45,6 +53,7 @@ export class Recording {
       if (!variable.isDisposed) assign(backend, variable, data);
     }
     for (const handle of held) backend.disposeData(handle);
+    for (const states of oldStates) dispose(states);
     for (const value of rates) graph.release(value);
     for (const optimizer of trace.optimizerSteps) (optimizer as unknown as CountingOptimizer).incrementIterations();
     return result;
@@ -68,6 +77,7 @@ export class Recording {
     for (const [slot, value] of trace.constants) values[slot] = value;
     trace.inputs.forEach((slots, i) => slots === null || bind(inputs[i], slots));
     for (const [variable, slots] of trace.variablesRead) bind(variable, slots);
+    for (const {layer, before} of trace.states) layer.states_?.forEach((state, i) => bind(state, before[i]));
     if (pending.length > 0) backend.graph.computeFrontier(pending);
     return values;
   }

@@ -1,7 +1,7 @@
 /** Runs a function on placeholders, which have no data, to learn what it would compute. Variables end as they began. */
 import {engine, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
-import {countOfVariablesMade, withMathRandom} from '../backend/patches';
+import {countOfVariablesMade, type RecurrentLayer, withMathRandom} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
@@ -14,12 +14,24 @@ export interface Call {
   readonly inputs: readonly Tensor[];
   /** Calls the function with other tensors in the places of `inputs`. */
   run(inputs: readonly Tensor[]): unknown;
+  /** Whether a replay returns an input, a tensor from outside, or one tensor twice, where the function does. Otherwise each is new. */
+  readonly keepsIdentity?: boolean;
 }
 
 /** A tensor as the slots that its parts have in a plan. */
 export class TensorSlots {
+  /** For a result that is no new tensor: the index of the input that it is, or the tensor from outside. */
+  origin: number|Tensor|null = null;
+
   constructor(
       readonly real: number, readonly imag: number|null, readonly shape: readonly number[], readonly dtype: Operand['dtype']) {}
+}
+
+/** What a stateful layer starts from, and what it is left with. */
+export interface StateSlots {
+  readonly layer: RecurrentLayer;
+  readonly before: readonly TensorSlots[];
+  readonly after: readonly TensorSlots[];
 }
 
 export interface Trace {
@@ -33,6 +45,7 @@ export interface Trace {
   readonly inputs: readonly (TensorSlots|null)[];
   readonly variablesRead: ReadonlyMap<Variable, TensorSlots>;
   readonly variablesWritten: ReadonlyMap<Variable, TensorSlots>;
+  readonly states: readonly StateSlots[];
   readonly optimizerSteps: readonly Optimizer[];
   readonly takesGradients: boolean;
   /** Every data id that the function used, with its tensor where an op was given one. */
@@ -64,7 +77,7 @@ export function trace(backend: WebGPUCustomBackend, call: Call): Trace {
   graph.computeAll();
   graph.runtime.submitWhenCompiled();
   const tracer = new Tracer(backend);
-  const journal = new Journal(backend);
+  const journal = new Journal(backend, state => tracer.placeholderFor(state));
   let traced: Trace;
   let overwrites: boolean;
   let escapes: boolean;
@@ -88,12 +101,17 @@ function partsOf({value, imag}: Operand): Value[] {
 }
 
 class Tracer {
-  readonly refuse = refuse;
+  /** Kept in case the function catches it. */
+  private refusal: Refusal|null = null;
   /** The real value behind each placeholder. */
   private readonly placeholders = new Map<Value, Value>();
   private readonly used = new Map<object, TensorInfo|null>();
 
   constructor(private readonly backend: WebGPUCustomBackend) {}
+
+  refuse(reason: string): never {
+    throw this.refusal = new Refusal(reason);
+  }
 
   notice(dataId: object, tensor: TensorInfo|null): void {
     if (this.used.get(dataId) == null) this.used.set(dataId, tensor);
@@ -112,11 +130,16 @@ class Tracer {
     tidy(() => {
       const tensors = inputs.map((data, i) => data === null ? call.inputs[i] : backend.tensorOf(data));
       // Comparing two traces is not enough: both could draw the same small mask by chance.
-      const draw = (): never => refuse('it draws random numbers in JavaScript, as dropout does, and a replay would repeat them');
+      const draw = (): never => this.refuse('it draws random numbers in JavaScript, as dropout does, and a replay would repeat them');
       const result = withMathRandom(draw, () => call.run(tensors));
+      if (this.refusal !== null) throw this.refusal;
       if (countOfVariablesMade() > variablesMade) refuse('it creates a variable on every call');
       const takesGradients = engine().state.nextTapeNodeId > nextTapeNodeId;
-      traced = {...this.plan(result, inputs, variables), optimizerSteps: journal.optimizerSteps, takesGradients, used: this.used};
+      const {track} = engine().state.activeScope;
+      const originOf = (tensor: Tensor): TensorSlots['origin'] =>
+          tensors.includes(tensor) ? tensors.indexOf(tensor) : track.includes(tensor) ? null : tensor;
+      const planned = this.plan(result, inputs, variables, journal.statesGiven, call.keepsIdentity ? originOf : null);
+      traced = {...planned, optimizerSteps: journal.optimizerSteps, takesGradients, used: this.used};
       for (const value of traced.constants.values()) backend.graph.holdForCapture(value);
     });
     return traced;
@@ -138,7 +161,7 @@ class Tracer {
     return escapes;
   }
 
-  private placeholderFor(data: Operand): Operand {
+  placeholderFor(data: Operand): Operand {
     const stand = (real: Value): Value => {
       const placeholder = new Value(real.size, real.dtype);
       this.backend.graph.hold(real);
@@ -148,13 +171,16 @@ class Tracer {
     return {...data, value: stand(data.value), imag: data.imag === null ? null : stand(data.imag)};
   }
 
-  private plan(returned: unknown, inputs: readonly (Operand|null)[], variables: ReadonlyMap<Variable, Operand>):
+  private plan(
+      returned: unknown, inputs: readonly (Operand|null)[], variables: ReadonlyMap<Variable, Operand>,
+      statesGiven: Journal['statesGiven'], originOf: ((tensor: Tensor) => TensorSlots['origin'])|null):
       Omit<Trace, 'optimizerSteps'|'takesGradients'|'used'> {
     const {backend} = this;
     const written = [...variables].filter(([variable]) => !variable.isDisposed)
         .map(([variable, before]) => ({variable, before, after: backend.operandOf(variable)}))
         .filter(({before, after}) => before.value !== after.value || before.imag !== after.imag);
-    const results = leavesOf(returned, isTensor).map(tensor => backend.operandOf(tensor));
+    const statesLeft = [...statesGiven.keys()].map(layer => layer.states_ ?? refuse('it removes the states of a layer'));
+    const results = leavesOf([returned, statesLeft], isTensor).map(tensor => backend.operandOf(tensor));
     const snapshot = new Snapshot([...written.map(({after}) => after), ...results].flatMap(partsOf), true);
     const plan = backend.graph.plans.planFor(snapshot, 'replayed');
 
@@ -162,7 +188,14 @@ class Tracer {
     const slotFor = (value: Value): number => slotOf.get(value) ?? slotOf.set(value, slotOf.size).size - 1;
     const slotsOf = ({value, imag, shape, dtype}: Operand): TensorSlots =>
         new TensorSlots(slotFor(value), imag === null ? null : slotFor(imag), shape, dtype);
-    const result = mapLeaves(returned, isTensor, tensor => slotsOf(backend.operandOf(tensor)));
+    const slotsOfTensor = (tensor: Tensor): TensorSlots => slotsOf(backend.operandOf(tensor));
+    const distinct = new Map<Tensor, TensorSlots>();
+    const result = mapLeaves(returned, isTensor, originOf === null ? slotsOfTensor : tensor => {
+      if (!distinct.has(tensor)) distinct.set(tensor, Object.assign(slotsOfTensor(tensor), {origin: originOf(tensor)}));
+      return distinct.get(tensor);
+    });
+    const states = [...statesGiven].map(([layer, given], i) =>
+        ({layer, before: given.map(slotsOf), after: statesLeft[i].map(slotsOfTensor)}));
     const variablesWritten = new Map(written.map(({variable, after}) => [variable, slotsOf(after)]));
     const read = [...variables].filter(([, data]) => partsOf(data).some(part => slotOf.has(part)));
     const variablesRead = new Map(read.map(([variable, data]) => [variable, slotsOf(data)]));
@@ -170,6 +203,6 @@ class Tracer {
     const values = [...slotOf.keys()];
     const constants = new Map([...values.entries()].filter(([, value]) => value.operation === null && !this.placeholders.has(value)));
     const slots = values.map(({size, dtype}) => ({size, dtype}));
-    return {plan, signature: snapshot.signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, result};
+    return {plan, signature: snapshot.signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result};
   }
 }

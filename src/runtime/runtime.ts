@@ -120,6 +120,14 @@ export class Runtime {
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
     if (this.lifetime.hasEnded) return;
+    const pipelines = this.pipelinesFor(plan);
+    const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
+    const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
+    this.queue.push({pipelines, newBuffers, run: () => this.executor.execute(job)});
+  }
+
+  /** Also tells the observers that the plan is about to be used. */
+  pipelinesFor(plan: Plan): Pipeline[] {
     let pipelines = this.pipelinesOfPlan.get(plan);
     if (pipelines === undefined) {
       pipelines = plan.steps.map(step => this.pipelineCache.pipelineFor(step));
@@ -127,9 +135,7 @@ export class Runtime {
       pipelines.forEach((pipeline, i) => this.shaderLog.add(pipeline, plan.steps[i]));
     }
     for (const observer of this.pipelineObservers) pipelines.forEach((pipeline, i) => observer(pipeline, plan.steps[i].label));
-    const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
-    const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
-    this.queue.push({pipelines, newBuffers, run: () => this.executor.execute(job)});
+    return pipelines;
   }
 
   /**

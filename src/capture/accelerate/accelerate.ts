@@ -1,0 +1,62 @@
+/** `accelerate`: makes the methods of models replay, with no change to the code that calls them. */
+import {patchGraphModel} from './graph_model';
+import type {LayersModel} from './layers';
+import {chooseInnerModel, patchLayersModel, patchSequential} from './layers_model';
+import {baseWith, choose, freeOnDispose, replayerOf, replayMethod} from './registry';
+
+export interface AccelerateOptions {
+  /** Promises that custom layers and ops depend only on their inputs, their weights and their own fields. */
+  readonly replayCustomCode?: boolean;
+}
+
+/** Marks the class of ONNX models, which is in a bundle of its own. Its `execute` depends on nothing but its arguments. */
+const ONNX_MODEL = Symbol.for('tfjs-backend-webgpu-custom.OnnxModel');
+
+function patchOnnxModel(prototype: object): void {
+  replayMethod(prototype, 'execute', () => ({customCode: null, variables: [], isUnchanged: () => true}));
+  freeOnDispose(prototype);
+}
+
+/** Classes are known by their methods, as a library may bring its own minified copy of them. Returns whether it is of a model. */
+function patchClassOf(object: object): boolean {
+  if (ONNX_MODEL in object) {
+    patchOnnxModel(baseWith(object, 'execute') as object);
+  } else if ('predictLoop' in object) {
+    patchLayersModel(baseWith(object, 'predictLoop') as object);
+    if ('pop' in object) patchSequential(baseWith(object, 'pop') as object);
+  } else if ('executeAsync' in object && 'loadSync' in object) {
+    patchGraphModel(baseWith(object, 'loadSync') as object);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+function isObject(item: unknown): item is object {
+  return typeof item === 'object' && item !== null;
+}
+
+/**
+ * Makes a GraphModel or a LayersModel replay its GPU work once it is warm, and returns it. Given an object that has
+ * those classes, such as `tf`, it does so for all their models. What cannot be replayed runs as before.
+ */
+export function accelerate<Target extends object>(target: Target, {replayCustomCode = false}: AccelerateOptions = {}): Target {
+  const {GraphModel, LayersModel, Sequential} = (target ?? {}) as Record<string, {prototype?: unknown}|undefined>;
+  const found = [target, GraphModel?.prototype, LayersModel?.prototype, Sequential?.prototype].filter(isObject).filter(patchClassOf);
+  if (found.length === 0) {
+    throw new Error(target instanceof Promise ? 'accelerate was given a promise. Await the model first.' :
+        'accelerate takes a GraphModel, a LayersModel, or an object that has one of those classes. ' +
+        '@tensorflow/tfjs-core has neither: pass @tensorflow/tfjs, tfjs-converter or tfjs-layers.');
+  }
+  for (const each of found) choose(each, replayCustomCode === true);
+  if ('predictLoop' in target) chooseInnerModel(target as unknown as LayersModel);
+  return target;
+}
+
+/** Why the model's last call was not a replay, or null if it was one. */
+export function whyEager(model: object): string|null {
+  if (!isObject(model) || !('execute' in model)) throw new Error('whyEager takes a model.');
+  const {model: inner} = model as Partial<LayersModel>;
+  const replayers = [model, inner as unknown].filter(isObject).flatMap(each => replayerOf(each) ?? []);
+  return replayers.length === 0 ? 'it was not given to accelerate' : replayers.sort((a, b) => b.lastCall - a.lastCall)[0].reason;
+}

@@ -1,0 +1,186 @@
+/** Decides, call by call, whether a model runs its own code or a recording of it. A call that cannot be replayed just runs. */
+import {engine, env, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../../backend/backend';
+import {flag} from '../../flags';
+import {isTensor, leavesOf} from '../containers';
+import {record, recordInOneRun} from '../record';
+import {isTensorSlots, type Recording} from '../recording';
+import {backendForReplay, callOf, type KeyedCall, Recordings} from '../recordings';
+import {Refusal, refuse} from '../trace';
+import {Demand, type Sighting} from './demand';
+
+/** What a model is made of, as of now. */
+export interface Inspection {
+  /** Names JavaScript of the application's in it, which may depend on anything. */
+  readonly customCode: string|null;
+  /** Variables that it reads, wherever their data is. */
+  readonly variables: readonly Variable[];
+  isUnchanged(): boolean;
+}
+
+/** A method of one model. */
+export interface Job {
+  /** Jobs of one name share recordings. */
+  readonly name: string;
+  run(...args: unknown[]): unknown;
+  /** Does the same as `run`, synchronously, where that is asynchronous. */
+  readonly runToRecord?: (...args: unknown[]) => unknown;
+  /** Called before each recording. It may refuse. */
+  inspect(): Inspection;
+}
+
+interface Status {
+  readonly isUnchanged: () => boolean;
+  isCompiled: boolean;
+  replays: number;
+}
+
+/** A compile can end only between tasks. A caller that makes this many calls without yielding is not drawing frames, and can wait. */
+const MAX_CALLS_WITHOUT_YIELDING = 32;
+
+let calls = 0;
+
+/** What a plan depends on besides its ops. */
+function settingsOf({graph}: WebGPUCustomBackend): unknown[] {
+  return [graph.runtime.choices.version, flag('WEBGPU_CUSTOM_FUSION'), flag('WEBGPU_CUSTOM_MIXED_PRECISION')];
+}
+
+/** Why the ops themselves must run now, whatever the model. */
+function reasonToRunOps({graph}: WebGPUCustomBackend): string|null {
+  const {DEBUG, KEEP_INTERMEDIATE_TENSORS, WEBGPU_ENGINE_COMPILE_ONLY} = env().getFlags();
+  if (engine().state.profiling || DEBUG || KEEP_INTERMEDIATE_TENSORS) return 'tf.profile or a debugging flag watches each op';
+  if (graph.meaningObservers.size > 0 || WEBGPU_ENGINE_COMPILE_ONLY) return 'its ops are being tuned or compiled';
+  return graph.runtime.lifetime.hasEnded ? 'the device is lost' : null;
+}
+
+function canBind(input: Tensor): boolean {
+  return input.dtype !== 'string' && !input.isDisposed && engine().state.tensorInfo.has(input.dataId);
+}
+
+function reasonFor(error: unknown): string {
+  if (error instanceof Refusal) return error.reason;
+  const {cause, message} = error as Error;
+  return cause === undefined ? `recording it failed: ${message}` : reasonFor(cause);
+}
+
+/** Results that a replay leaves on the host if they were there, because it does not compute them. */
+function countOfPassedResults({trace}: Recording): number {
+  return leavesOf(trace.result, isTensorSlots).filter(({real}) => !trace.plan.outputs.includes(real)).length;
+}
+
+export class Replayer {
+  /** Why the last call was not a replay. */
+  reason: string|null = 'it has not been called yet';
+  /** Rises with the time of that call. */
+  lastCall = 0;
+  private readonly recordings = new Recordings();
+  private readonly statuses = new WeakMap<Recording, Status>();
+  private demand = new Demand();
+  private callsWithoutYielding = 0;
+
+  constructor(readonly replaysCustomCode: boolean) {}
+
+  call(job: Job, args: unknown[]): unknown {
+    this.lastCall = ++calls;
+    const backend = backendForReplay();
+    this.reason = backend === null ? 'another backend is active, or a gradient tape or capture needs its ops' : reasonToRunOps(backend);
+    if (backend === null || this.reason !== null) return job.run(...args);
+    const {key, inputs, run} = callOf(job.runToRecord ?? job.run, args);
+    if (!inputs.every(canBind)) {
+      this.reason = 'an input holds strings, is disposed, or belongs to another TF.js';
+      return job.run(...args);
+    }
+    const call: KeyedCall = {key: job.name + key, inputs, run, keepsIdentity: true};
+    const recording = this.find(call.key, backend) ?? this.recordIfWanted(backend, job, call);
+    if (recording !== null && this.isReady(recording, call.key)) return recording.replay(inputs);
+    const result = job.run(...args);
+    if (recording !== null) return result;
+    if (!(result instanceof Promise)) return this.learnFrom(result, backend, job, call);
+    return result.then(outputs => this.learnFrom(outputs, backend, job, call));
+  }
+
+  /** Frees the recordings. Later calls start afresh. */
+  clear(): void {
+    this.recordings.clear();
+    this.demand = new Demand();
+  }
+
+  private find(key: string, backend: WebGPUCustomBackend): Recording|null {
+    const recording = this.recordings.find(key, backend);
+    if (recording === null || (this.statusOf(recording).isUnchanged() && !recording.assumptions.lostATensor)) return recording;
+    // The others hold the same old weights.
+    this.recordings.clear();
+    return null;
+  }
+
+  private statusOf(recording: Recording): Status {
+    return this.statuses.get(recording) as Status;
+  }
+
+  private recordIfWanted(backend: WebGPUCustomBackend, job: Job, call: KeyedCall): Recording|null {
+    const sighting = this.demand.find(call.key);
+    this.reason = sighting?.refusal ?? 'inputs of these shapes have not come often enough yet';
+    return sighting !== undefined && this.demand.justifiesRecording(sighting) ? this.record(backend, job, call, sighting) : null;
+  }
+
+  /** Only a call that succeeded counts, so a recording is never the first to meet bad input. */
+  private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): unknown {
+    const sighting = this.demand.count(call.key);
+    if (sighting.refusal !== null) return result;
+    sighting.hostResults = leavesOf(result, isTensor).filter(({dataId}) => backend.handles.find(dataId)?.value.host != null).length;
+    const {runtime} = backend.graph;
+    if (runtime.warmUps > 0 && backendForReplay() === backend && call.inputs.every(canBind) && this.find(call.key, backend) === null) {
+      const recording = this.record(backend, job, call, sighting);
+      if (recording !== null) runtime.pipelinesFor(recording.trace.plan);
+    }
+    return result;
+  }
+
+  private record(backend: WebGPUCustomBackend, job: Job, call: KeyedCall, sighting: Sighting): Recording|null {
+    this.demand.spend(sighting);
+    try {
+      const {customCode, variables, isUnchanged} = job.inspect();
+      if (customCode !== null && !this.replaysCustomCode) refuse(`it has ${customCode}, and the option replayCustomCode is not set`);
+      // This moves them here. A trace would take a variable on another backend for a constant.
+      for (const variable of variables) backend.operandOf(variable);
+      const recording = customCode === null ? recordInOneRun(backend, call) : record(backend, call);
+      if (countOfPassedResults(recording) < sighting.hostResults) {
+        recording.dispose();
+        refuse('it computes a result on the host, where reading it costs nothing');
+      }
+      const settings = settingsOf(backend);
+      const hasSameSettings = (): boolean => settingsOf(backend).every((setting, i) => setting === settings[i]);
+      this.statuses.set(recording, {isUnchanged: () => hasSameSettings() && isUnchanged(), isCompiled: false, replays: 0});
+      return this.recordings.add(call.key, recording);
+    } catch (error) {
+      this.reason = sighting.refusal = reasonFor(error);
+      return null;
+    }
+  }
+
+  private isReady(recording: Recording, key: string): boolean {
+    const status = this.statusOf(recording);
+    if (!status.isCompiled) {
+      const {runtime} = recording.backend.graph;
+      const {plan} = recording.trace;
+      if (!runtime.canRun(plan)) {
+        this.recordings.remove(recording);
+        this.reason = this.demand.count(key).refusal = 'a shader of its recording does not compile';
+        return false;
+      }
+      status.isCompiled = runtime.isCompiled(plan);
+      if (!status.isCompiled && runtime.warmUps === 0 && this.callerYields()) {
+        this.reason = 'the shaders of its recording are still compiling';
+        return false;
+      }
+    }
+    this.demand.repay(++status.replays);
+    this.reason = null;
+    return true;
+  }
+
+  private callerYields(): boolean {
+    if (this.callsWithoutYielding++ === 0) queueMicrotask(() => this.callsWithoutYielding = 0);
+    return this.callsWithoutYielding <= MAX_CALLS_WITHOUT_YIELDING;
+  }
+}
