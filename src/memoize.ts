@@ -20,7 +20,12 @@ function flatten(value: unknown): void {
   } else if (Array.isArray(value)) {
     push(Array, value.length);
     push(value.length, 0);
-    for (let i = 0; i < value.length; i++) flatten(value[i]);
+    for (let i = 0; i < value.length; i++) {
+      const item: unknown = value[i];
+      // Most arrays are shapes.
+      if (typeof item === 'number') push(item, item | 0);
+      else flatten(item);
+    }
   } else {
     push(value.constructor, 0);
     for (const name in value) {

@@ -119,7 +119,7 @@ export class WebGPUCustomBackend extends KernelBackend {
 
   /** @internal A new data id for the operand. */
   tensorInfoOf(result: Operand): TensorInfo {
-    return {dataId: this.handles.create(result), shape: result.shape as number[], dtype: result.dtype};
+    return {dataId: this.handles.create(result), shape: result.shape.slice(), dtype: result.dtype};
   }
 
   /** @internal */

@@ -1,6 +1,6 @@
 /** A value with the shape it is read in: what kernels take and return. Operands need no disposal. */
 import type {DataType} from '@tensorflow/tfjs-core';
-import {meaning} from '../compiler/operation';
+import {type Meaning, meaning, type TensorType} from '../compiler/operation';
 import type {AttrsOf, MeaningName} from '../compiler/select/meanings';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Graph} from './graph';
@@ -24,14 +24,22 @@ export function complexOperand(real: Value, imag: Value, shape: readonly number[
 }
 
 /** Throws for the dtypes that no shader can take. */
-export function deviceDType({dtype}: Operand): DeviceDType {
+export function deviceDType({dtype}: Pick<Operand, 'dtype'>): DeviceDType {
   if (dtype === 'string' || dtype === 'complex64') throw new Error(`This operation does not support ${dtype} tensors.`);
   return dtype;
+}
+
+export function typeOf(x: Operand): TensorType {
+  return {shape: x.shape, dtype: deviceDType(x)};
+}
+
+/** For a meaning that the caller has remembered, which is quicker than `addNode`. */
+export function addMeaning(graph: Graph, operation: Meaning, inputs: readonly Operand[]): Operand {
+  return operand(graph.add(operation, inputs.map(input => input.value), operation.size, operation.result.dtype), operation.result.shape);
 }
 
 /** Adds a node that has this meaning, and a result of this shape and dtype. Nothing runs yet. */
 export function addNode<Name extends MeaningName>(
     graph: Graph, name: Name, attrs: AttrsOf<Name>, inputs: readonly Operand[], shape: readonly number[], dtype: DeviceDType): Operand {
-  const operation = meaning(name, attrs, inputs.map(input => ({shape: input.shape, dtype: deviceDType(input)})), {shape, dtype});
-  return operand(graph.add(operation, inputs.map(input => input.value), operation.size, dtype), shape);
+  return addMeaning(graph, meaning(name, attrs, inputs.map(typeOf), {shape, dtype}), inputs);
 }

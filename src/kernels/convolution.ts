@@ -5,15 +5,18 @@ import {
   type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs, util,
 } from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
+import type {Meaning, TensorType} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
-import type {Operand} from '../graph/operand';
+import {deviceDType, type Operand, typeOf} from '../graph/operand';
+import {memoize} from '../memoize';
 import {addBiasAndActivate} from '../ops/activation';
 import {assertGradientShape, fittedTo} from '../ops/pools';
-import {addProduct} from '../ops/products';
+import {addProduct, productMeaning} from '../ops/products';
 import {reshape, slice} from '../ops/views';
 import {fromChannelsLast, isChannelsFirst, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from '../ops/windows';
 import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
-import {kernel, STARTS_DISPATCH} from './kernel';
+import type {DeviceDType} from '../wgsl/syntax';
+import {kernel, PRODUCT, STARTS_DISPATCH} from './kernel';
 
 type Shape = readonly number[];
 
@@ -35,44 +38,48 @@ function isPointwise({input, output, filter, strides, pads}: SlidingWindow): boo
   return input.every((size, i) => filter[i] === 1 && strides[i] === 1 && pads[i] === 0 && output[i] === size);
 }
 
-/** As in TensorFlow, a filter with a fraction of the input's channels makes groups. Core's functions let none through. */
-function convolveGroups(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow, groupChannels: number): Operand {
-  const {inChannels, outChannels} = window;
+/** Of a channels-last input. As in TensorFlow, a filter with a fraction of the input's channels makes groups. */
+function convolution(window: SlidingWindow, dtype: DeviceDType, filter: TensorType): Meaning {
+  const {batch, input, inChannels, outChannels} = window;
+  const groupChannels = filter.shape[filter.shape.length - 2];
+  const [x, shape] = [{shape: inputShapeOf(window), dtype}, outputShapeOf(window)];
+  if (groupChannels === inChannels) {
+    const asMatrices = {batches: 1, rows: batch * product(input), columns: outChannels, depth: inChannels, ...ROW_MAJOR};
+    if (isPointwise(window)) return productMeaning({name: 'matMul', attrs: asMatrices}, x, filter, shape);
+    return productMeaning({name: 'conv', attrs: {window, groups: 1}}, x, filter, shape);
+  }
   const groups = inChannels / groupChannels;
   util.assert(Number.isInteger(groups) && outChannels % groups === 0, () =>
       `A filter of shape [${filter.shape.join()}] does not suit an input with ${inChannels} channels.`);
   // Mixed precision learns from the last axes how many elements are adjacent.
-  const runsOf = (whole: Operand, length: number): Operand => reshape(whole, [whole.value.size / length, length]);
-  const [a, b] = [runsOf(x, groupChannels), runsOf(filter, outChannels / groups)];
-  return addProduct(graph, {name: 'conv', attrs: {window, groups}}, a, b, outputShapeOf(window));
+  const runsOf = (whole: TensorType, length: number): TensorType => ({...whole, shape: [product(whole.shape) / length, length]});
+  return productMeaning({name: 'conv', attrs: {window, groups}}, runsOf(x, groupChannels), runsOf(filter, outChannels / groups), shape);
 }
 
-function convolve(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow): Operand {
-  const groupChannels = filter.shape[filter.shape.length - 2];
-  if (groupChannels !== window.inChannels) return convolveGroups(graph, x, filter, window, groupChannels);
-  if (!isPointwise(window)) return addProduct(graph, {name: 'conv', attrs: {window, groups: 1}}, x, filter, outputShapeOf(window));
-  const {batch, input, inChannels, outChannels} = window;
-  const attrs = {batches: 1, rows: batch * product(input), columns: outChannels, depth: inChannels, ...ROW_MAJOR};
-  return addProduct(graph, {name: 'matMul', attrs}, x, filter, outputShapeOf(window));
+const describeConv2D = memoize((
+    x: Shape, filter: Shape, dtype: DeviceDType, filterDType: DeviceDType, strides: Conv2DAttrs['strides'], pad: Conv2DAttrs['pad'],
+    dataFormat: Conv2DAttrs['dataFormat'], dilations: Conv2DAttrs['dilations'], dimRoundingMode: Conv2DAttrs['dimRoundingMode']) =>
+    convolution(windowOf2D(x, filter, {strides, pad, dataFormat, dimRoundingMode}, dilations), dtype, {shape: filter, dtype: filterDType}));
+
+function conv2d(graph: Graph, x: Operand, filter: Operand, {strides, pad, dataFormat, dilations, dimRoundingMode}: Conv2DAttrs): Operand {
+  const wanted =
+      describeConv2D(x.shape, filter.shape, deviceDType(x), deviceDType(filter), strides, pad, dataFormat, dilations, dimRoundingMode);
+  return fromChannelsLast(graph, addProduct(graph, wanted, toChannelsLast(graph, x, dataFormat), filter), dataFormat);
 }
 
 function filterGradient(graph: Graph, x: Operand, dy: Operand, window: SlidingWindow): Operand {
-  return addProduct(graph, {name: 'convFilterGradient', attrs: window}, x, dy, [...window.filter, window.inChannels, window.outChannels]);
-}
-
-function conv2d(graph: Graph, x: Operand, filter: Operand, attrs: Conv2DAttrs): Operand {
-  const window = windowOf2D(x.shape, filter.shape, attrs, attrs.dilations);
-  return fromChannelsLast(graph, convolve(graph, toChannelsLast(graph, x, attrs.dataFormat), filter, window), attrs.dataFormat);
+  const shape = [...window.filter, window.inChannels, window.outChannels];
+  return addProduct(graph, productMeaning({name: 'convFilterGradient', attrs: window}, typeOf(x), typeOf(dy), shape), x, dy);
 }
 
 export const CONVOLUTION_KERNELS = [
-  kernel<Conv2DAttrs>(Conv2D, ({x, filter}, attrs, graph) => conv2d(graph, x, filter, attrs), STARTS_DISPATCH),
+  kernel<Conv2DAttrs>(Conv2D, ({x, filter}, attrs, graph) => conv2d(graph, x, filter, attrs), PRODUCT),
   kernel<FusedConv2DAttrs>(FusedConv2D, ({x, filter, bias, preluActivationWeights}, attrs, graph) => {
     // A vector is one value for each channel, wherever the channels are.
     const perChannel = (values: Operand|undefined): Operand|undefined =>
         values?.shape.length === 1 && isChannelsFirst(attrs.dataFormat) ? reshape(values, [values.shape[0], 1, 1]) : values;
     return addBiasAndActivate(graph, conv2d(graph, x, filter, attrs), perChannel(bias), perChannel(preluActivationWeights), attrs);
-  }, STARTS_DISPATCH),
+  }, PRODUCT),
   kernel<Conv2DBackpropFilterAttrs>(Conv2DBackpropFilter, ({x, dy}, attrs, graph) => {
     const gradient = toChannelsLast(graph, dy, attrs.dataFormat);
     const window = fittedTo(Conv2DBackpropFilter, gradient, windowOf2D(x.shape, attrs.filterShape, attrs, 1));
@@ -85,8 +92,10 @@ export const CONVOLUTION_KERNELS = [
     const window = typeof attrs.pad === 'string' ? computed : fittedTo(Conv2DBackpropInput, gradient, computed);
     return fromChannelsLast(graph, inputGradient(graph, gradient, filter, window), attrs.dataFormat);
   }, STARTS_DISPATCH),
-  kernel<Conv3DAttrs>(Conv3D, ({x, filter}, attrs, graph) =>
-      convolve(graph, x, filter, windowOf3D(x.shape, filter.shape, attrs, attrs.dilations)), STARTS_DISPATCH),
+  kernel<Conv3DAttrs>(Conv3D, ({x, filter}, attrs, graph) => {
+    const window = windowOf3D(x.shape, filter.shape, attrs, attrs.dilations);
+    return addProduct(graph, convolution(window, deviceDType(x), typeOf(filter)), x, filter);
+  }, PRODUCT),
   kernel<Conv3DBackpropFilterV2Attrs>(Conv3DBackpropFilterV2, ({x, dy}, attrs, graph) => {
     const window = windowOf3D(x.shape, attrs.filterShape, attrs, 1);
     assertGradientShape(Conv3DBackpropFilterV2, dy, window);
@@ -106,5 +115,6 @@ function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: Slidi
     throw new Error(`This transposed convolution needs an input of shape [${expected.join()}], channels last, not [${dy.shape.join()}].`);
   }
   const used = slice(graph, dy, expected.map(() => 0), expected);
-  return addProduct(graph, {name: 'convInputGradient', attrs: window}, used, filter, inputShapeOf(window));
+  const wanted = productMeaning({name: 'convInputGradient', attrs: window}, typeOf(used), typeOf(filter), inputShapeOf(window));
+  return addProduct(graph, wanted, used, filter);
 }

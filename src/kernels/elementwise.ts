@@ -7,7 +7,7 @@ import {applyToParts, complex, imagPart, multiplyComplex, realPart} from '../ops
 import {apply, cast, pow} from '../ops/elementwise';
 import {reshape, scalar} from '../ops/views';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
-import {type Kernel, kernel, listOf} from './kernel';
+import {type Kernel, kernel, listOf, READERS, UNARY} from './kernel';
 
 const COMPLEX_OPS: Partial<Record<ElementwiseName, (graph: Graph, ...operands: Operand[]) => Operand>> = {
   Add: (graph, a, b) => applyToParts(graph, 'Add', a, b),
@@ -22,8 +22,9 @@ function isComplex(x: Operand): boolean {
 
 function tableKernel(name: ElementwiseName, {inputs: names = [], attrs: attrNames = [], int, keepsDType}: ElementwiseOp): Kernel {
   const complexOp = COMPLEX_OPS[name];
+  const read = Object.entries(READERS).find(([key]) => key === names.join())?.[1];
   return kernel<Record<string, number>>(name, (inputs, attrs, graph) => {
-    const operands = names.map(input => inputs[input]);
+    const operands = read === READERS.x ? [inputs.x] : read === READERS['a,b'] ? [inputs.a, inputs.b] : names.map(key => inputs[key]);
     if (complexOp !== undefined && operands.some(isComplex)) return complexOp(graph, ...operands);
     const isInt = int !== undefined && operands[0].dtype !== 'float32';
     for (const attr of attrNames) {
@@ -31,7 +32,7 @@ function tableKernel(name: ElementwiseName, {inputs: names = [], attrs: attrName
     }
     const result = apply(graph, name, ...operands);
     return keepsDType ? cast(graph, result, deviceDType(operands[0])) : result;
-  });
+  }, {read});
 }
 
 export const ELEMENTWISE_KERNELS = [
@@ -51,7 +52,7 @@ export const ELEMENTWISE_KERNELS = [
     if (x.dtype === dtype) return x;
     if (dtype === 'string') throw new Error('Only strings can be cast to strings.');
     return dtype === 'complex64' ? complex(graph, x, imagPart(graph, x)) : cast(graph, realPart(x), dtype);
-  }),
+  }, UNARY),
 ];
 
 export const COMPLEX_KERNELS = [

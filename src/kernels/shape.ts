@@ -9,14 +9,19 @@ import {
 import {product, range, stridesOf} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
+import {memoize} from '../memoize';
 import {concat} from '../ops/concat';
-import {pad, reshape, slice, sliceAxis, transpose, view} from '../ops/views';
+import {
+  applyLayout, type Layout, pad, padLayout, reshape, slice, sliceAxis, sliceLayout, transpose, transposeLayout, view,
+} from '../ops/views';
 import {indexMap, mapAxis} from '../wgsl/index_map';
-import {kernel, listOf} from './kernel';
+import {kernel, listOf, UNARY} from './kernel';
+
+type Shape = readonly number[];
 
 /** Core's shape helpers ask for a tensor, and read only its shape. */
-function shapeHolder({shape, dtype}: Operand): TensorInfo {
-  return {dataId: {}, shape: shape as number[], dtype};
+function shapeHolder({shape}: Pick<Operand, 'shape'>): TensorInfo {
+  return {dataId: {}, shape: shape as number[], dtype: 'float32'};
 }
 
 /** A view trusts its map, so whatever goes into one is checked here unless core has checked it. */
@@ -55,26 +60,37 @@ function stridedSlice(graph: Graph, x: Operand, attrs: StridedSliceAttrs): Opera
   return reshape(slice(graph, x, begin, sizes, strides), finalShape);
 }
 
+// A model calls these with the same few arguments again and again, so each is checked and worked out once.
+const describeTranspose = memoize((shape: Shape, perm: Shape): Layout => {
+  util.assert(new Set(perm).size === shape.length, () => `Error in transpose: [${perm.join()}] is not a permutation.`);
+  assertIntegers('transpose: perm', perm, 0);
+  return transposeLayout(shape, perm);
+});
+
+const describeSlice = memoize((shape: Shape, from: SliceAttrs['begin'], sizes: SliceAttrs['size']): Layout => {
+  const [begin, size] = slice_util.parseSliceParams(shapeHolder({shape}), from, sizes);
+  slice_util.assertParamsValid(shapeHolder({shape}), begin, size);
+  assertIntegers('slice: begin and size', [...begin, ...size], 0);
+  return sliceLayout(shape, begin, size);
+});
+
+const describePad = memoize((shape: Shape, paddings: readonly Shape[]): Layout => {
+  util.assert(paddings.length === shape.length, () => `Error in pad: got ${paddings.length} paddings for rank ${shape.length}.`);
+  assertIntegers('pad: paddings', paddings.flat());
+  return padLayout(shape, paddings);
+});
+
 export const SHAPE_KERNELS = [
-  kernel(Identity, ({x}) => x),
+  kernel(Identity, ({x}) => x, UNARY),
   kernel<ReshapeAttrs>(Reshape, ({x}, {shape}) => {
     const inferred = util.inferFromImplicitShape(shape, x.value.size);
     util.assert(product(inferred) === x.value.size, () =>
         `The new shape (${inferred.join()}) has ${product(inferred)} elements and the old shape (${x.shape.join()}) has ${x.value.size}.`);
     return reshape(x, inferred);
-  }),
+  }, UNARY),
   kernel<ExpandDimsAttrs>(ExpandDims, ({input}, {dim}) => expandDims(input, dim)),
-  kernel<TransposeAttrs>(Transpose, ({x}, {perm}, graph) => {
-    util.assert(new Set(perm).size === x.shape.length, () => `Error in transpose: [${perm.join()}] is not a permutation.`);
-    assertIntegers('transpose: perm', perm, 0);
-    return transpose(graph, x, perm);
-  }),
-  kernel<SliceAttrs>(Slice, ({x}, attrs, graph) => {
-    const [begin, size] = slice_util.parseSliceParams(shapeHolder(x), attrs.begin, attrs.size);
-    slice_util.assertParamsValid(shapeHolder(x), begin, size);
-    assertIntegers('slice: begin and size', [...begin, ...size], 0);
-    return slice(graph, x, begin, size);
-  }),
+  kernel<TransposeAttrs>(Transpose, ({x}, {perm}, graph) => applyLayout(graph, x, describeTranspose(x.shape, perm)), UNARY),
+  kernel<SliceAttrs>(Slice, ({x}, {begin, size}, graph) => applyLayout(graph, x, describeSlice(x.shape, begin, size)), UNARY),
   kernel<StridedSliceAttrs>(StridedSlice, ({x}, attrs, graph) => stridedSlice(graph, x, attrs)),
   kernel<ReverseAttrs>(Reverse, ({x}, {dims}, graph) => reverse(graph, x, util.parseAxisParam(dims, x.shape as number[]))),
   kernel(FlipLeftRight, ({image}, _, graph) => reverse(graph, image, [2])),
@@ -84,11 +100,8 @@ export const SHAPE_KERNELS = [
     const axes = x.shape.flatMap((size, axis) => [mapAxis(reps[axis], 0), mapAxis(size, strides[axis])]);
     return view(graph, x, indexMap(axes), x.shape.map((size, axis) => size * reps[axis]));
   }),
-  kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) => {
-    util.assert(paddings.length === x.shape.length, () => `Error in pad: got ${paddings.length} paddings for rank ${x.shape.length}.`);
-    assertIntegers('pad: paddings', paddings.flat());
-    return pad(graph, x, paddings, constantValue);
-  }),
+  kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) =>
+      applyLayout(graph, x, describePad(x.shape, paddings), constantValue), UNARY),
   kernel<MirrorPadAttrs>(MirrorPad, ({x}, attrs, graph) => mirrorPad(graph, x, attrs)),
   kernel<SplitVAttrs>(SplitV, ({x}, attrs, graph) => {
     const [axis] = util.parseAxisParam(attrs.axis, x.shape as number[]);

@@ -1,26 +1,30 @@
 /** Applies the rows of the elementwise table to operands, with broadcasting. */
-import {backend_util} from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../arithmetic';
 import {elementwiseOperation} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand, operand} from '../graph/operand';
 import type {ElementwiseName} from '../wgsl/elementwise_ops';
 import type {DeviceDType} from '../wgsl/syntax';
-import {broadcastValue} from './views';
+import {broadcastsOf} from './views';
 
 export function apply(graph: Graph, name: ElementwiseName, ...operands: readonly Operand[]): Operand {
-  let {shape} = operands[0];
+  const [first] = operands;
   let widest: DeviceDType = 'bool';
+  let isAligned = true;
   for (const each of operands) {
     const dtype = deviceDType(each);
     if (widest !== 'float32' && dtype !== 'bool') widest = dtype;
-    if (each.shape !== shape && each.shape.length > 0 && !sameNumbers(each.shape, shape)) {
-      shape = backend_util.assertAndGetBroadcastShape(shape as number[], each.shape as number[]);
-    }
+    isAligned &&= (each.shape.length === 0 && each.value.isHostScalar) || sameNumbers(each.shape, first.shape);
   }
-  const size = product(shape);
   const operation = elementwiseOperation(name, operands.length, widest);
-  const inputs = operands.map(each => each.value.isHostScalar || size === 0 ? each.value : broadcastValue(graph, each, shape, size));
+  const inputs = operands.map(each => each.value);
+  if (isAligned) return operand(graph.add(operation, inputs, first.value.size, operation.fn.dtype), first.shape);
+  const {shape, views} = broadcastsOf(operands.map(each => each.shape));
+  const size = product(shape);
+  // A broadcast is never expanded on the host.
+  inputs.forEach((value, i) => {
+    if (value.size !== size && size > 0 && !value.isHostScalar) inputs[i] = graph.add(views[i], [value], size, value.dtype);
+  });
   return operand(graph.add(operation, inputs, size, operation.fn.dtype), shape);
 }
 

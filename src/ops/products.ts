@@ -1,13 +1,15 @@
 /** Sums of products: matMul and convolutions. */
 import {backend_util, util} from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
+import {type Meaning, meaning, type TensorType} from '../compiler/operation';
 import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
-import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
+import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
+import {memoize} from '../memoize';
 import type {HalfOperand} from '../programs/gemm/half/gemm';
 import {wordsOfCopy} from '../programs/gemm/half/packing';
 import type {Side} from '../programs/gemm/problem';
-import {outputShapeOf, type SlidingWindow} from '../programs/window/window';
+import type {SlidingWindow} from '../programs/window/window';
 import {gainsFromHalves} from '../tuning/half';
 import type {DeviceDType} from '../wgsl/syntax';
 import {broadcastTo, fill} from './views';
@@ -15,7 +17,7 @@ import {broadcastTo, fill} from './views';
 type Shape = readonly number[];
 
 /** The dtype of a sum of products. */
-export function productDType(a: Operand, b: Operand): DeviceDType {
+export function productDType(a: Pick<Operand, 'dtype'>, b: Pick<Operand, 'dtype'>): DeviceDType {
   return deviceDType(a) === 'float32' || deviceDType(b) === 'float32' ? 'float32' : 'int32';
 }
 
@@ -29,47 +31,51 @@ export function halfCopyOf(graph: Graph, {value}: Operand): Operand {
 }
 
 /** A side's elements are adjacent for the length of its operand's last axis. */
-function halfOperand({value, shape}: Operand, {vectorized}: Side): HalfOperand {
+function halfOperand({shape}: TensorType, {vectorized}: Side): HalfOperand {
   const adjacent = shape[shape.length - 1];
-  return {size: value.size, run: vectorized && adjacent % 8 === 0 ? 8 : adjacent % 2 === 0 ? 2 : 1};
+  return {size: product(shape), run: vectorized && adjacent % 8 === 0 ? 8 : adjacent % 2 === 0 ? 2 : 1};
 }
 
-/** Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
-export function addProduct(graph: Graph, wanted: Product, a: Operand, b: Operand, shape: Shape): Operand {
-  const dtype = productDType(a, b);
+export function productMeaning({name, attrs}: Product, a: TensorType, b: TensorType, shape: Shape): Meaning {
+  return meaning(name, attrs, [a, b], {shape, dtype: productDType(a, b)});
+}
+
+/** `wanted` is from `productMeaning`. Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
+export function addProduct(graph: Graph, wanted: Meaning, a: Operand, b: Operand): Operand {
+  const {name, attrs, inputs, result: {shape, dtype}} = wanted;
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, shape, 0, dtype);
-  const problem = dtype === 'float32' && graph.profile.mixedPrecision !== null ? problemOf(wanted) : null;
-  if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) {
-    return addNode(graph, wanted.name, wanted.attrs, [a, b], shape, dtype);
-  }
-  const attrs = {product: wanted, a: halfOperand(a, problem.a), b: halfOperand(b, problem.b)};
-  return addNode(graph, 'halfProduct', attrs, [halfCopyOf(graph, a), halfCopyOf(graph, b), a, b], shape, dtype);
+  const problem = dtype === 'float32' && graph.profile.mixedPrecision !== null ? problemOf(wanted as Product) : null;
+  if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) return addMeaning(graph, wanted, [a, b]);
+  const halves = {product: {name, attrs} as Product, a: halfOperand(inputs[0], problem.a), b: halfOperand(inputs[1], problem.b)};
+  return addNode(graph, 'halfProduct', halves, [halfCopyOf(graph, a), halfCopyOf(graph, b), a, b], shape, dtype);
 }
 
-/** Leading axes are batches, and broadcast. */
-export function matMul(graph: Graph, a: Operand, b: Operand, transposeA = false, transposeB = false): Operand {
-  const matrixOf = (x: Operand, transposed: boolean): number[] => transposed ? x.shape.slice(-2).reverse() : x.shape.slice(-2);
+const describeMatMul = memoize((a: Shape, b: Shape, dtypeA: DeviceDType, dtypeB: DeviceDType, transposeA: boolean, transposeB: boolean) => {
+  const matrixOf = (x: Shape, transposed: boolean): number[] => transposed ? x.slice(-2).reverse() : x.slice(-2);
   const [rows, depth] = matrixOf(a, transposeA);
   const [depthOfB, columns] = matrixOf(b, transposeB);
   util.assert(depth === depthOfB, () =>
-      `Error in matMul: inner shapes (${depth}) and (${depthOfB}) of Tensors with shapes ${a.shape.join()} and ${b.shape.join()} ` +
+      `Error in matMul: inner shapes (${depth}) and (${depthOfB}) of Tensors with shapes ${a.join()} and ${b.join()} ` +
       `and transposeA=${transposeA} and transposeB=${transposeB} must match.`);
-  const batchShape = backend_util.assertAndGetBroadcastShape(a.shape.slice(0, -2), b.shape.slice(0, -2));
+  const batchShape = backend_util.assertAndGetBroadcastShape(a.slice(0, -2), b.slice(0, -2));
   const batches = product(batchShape);
-  const isShared = (x: Operand): boolean => product(x.shape.slice(0, -2)) === 1;
-  const batched = (x: Operand): Operand => isShared(x) ? x : broadcastTo(graph, x, [...batchShape, ...x.shape.slice(-2)]);
+  const isShared = (x: Shape): boolean => product(x.slice(0, -2)) === 1;
+  const batched = (x: Shape): Shape => isShared(x) ? x : [...batchShape, ...x.slice(-2)];
   // Batches that meet the same B are just more rows.
   const stacked = isShared(b) && !transposeA ? batches : 1;
   const attrs = {
     batches: stacked === 1 ? batches : 1, rows: rows * stacked, columns, depth,
     a: {along: transposeA ? 'outer' : 'depth', isShared: isShared(a)}, b: {along: transposeB ? 'depth' : 'outer', isShared: isShared(b)},
   } as const;
-  return addProduct(graph, {name: 'matMul', attrs}, batched(a), batched(b), [...batchShape, rows, columns]);
-}
+  const shape = [...batchShape, rows, columns];
+  return productMeaning({name: 'matMul', attrs}, {shape: batched(a), dtype: dtypeA}, {shape: batched(b), dtype: dtypeB}, shape);
+});
 
-/** Of a channels-last operand. */
-export function depthwise(graph: Graph, x: Operand, filter: Operand, window: SlidingWindow): Operand {
-  return addNode(graph, 'depthwise', window, [x, filter], outputShapeOf(window), productDType(x, filter));
+/** Leading axes are batches, and broadcast. */
+export function matMul(graph: Graph, a: Operand, b: Operand, transposeA = false, transposeB = false): Operand {
+  const wanted = describeMatMul(a.shape, b.shape, deviceDType(a), deviceDType(b), transposeA, transposeB);
+  const batched = (x: Operand, {shape}: TensorType): Operand => product(shape) === x.value.size ? x : broadcastTo(graph, x, shape);
+  return addProduct(graph, wanted, batched(a, wanted.inputs[0]), batched(b, wanted.inputs[1]));
 }
 
 /** The gradient of a filter that keeps channels apart. */

@@ -3,7 +3,7 @@ import {product, range} from '../arithmetic';
 import {type Meaning, meaning} from '../compiler/operation';
 import type {Axis} from '../compiler/select/reductions';
 import type {Graph} from '../graph/graph';
-import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
+import {addMeaning, addNode, deviceDType, type Operand} from '../graph/operand';
 import {memoize} from '../memoize';
 import {builtInReducer, type Reducer, type ReductionName} from '../programs/reduce/reducers';
 import type {DeviceDType} from '../wgsl/syntax';
@@ -38,8 +38,7 @@ const describe = memoize((shape: Shape, dtype: DeviceDType, how: ReductionName|R
 /** `axes` are distinct and not negative. A reducer that finishes to a vector adds a last axis. */
 export function reduce(graph: Graph, x: Operand, how: ReductionName|Reducer, axes: Shape, keepDims = false): Operand {
   const {order, operation} = describe(x.shape, deviceDType(x), how, axes, keepDims);
-  const {value} = order === null ? x : transpose(graph, x, order);
-  return operand(graph.add(operation, [value], operation.size, operation.result.dtype), operation.result.shape.slice());
+  return addMeaning(graph, operation, [order === null ? x : transpose(graph, x, order)]);
 }
 
 export function reducedShape(shape: Shape, axes: Shape, keepDims: boolean): number[] {

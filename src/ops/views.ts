@@ -1,12 +1,12 @@
 /** Ops that only rearrange elements. They add an index map, which fusion folds into whatever reads them. */
-import {util} from '@tensorflow/tfjs-core';
+import {backend_util, util} from '@tensorflow/tfjs-core';
 import {product, stridesOf} from '../arithmetic';
 import {viewOperation, type ViewOperation} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
 import {complexOperand, type Operand, operand} from '../graph/operand';
 import {allocateHostArray, type HostArray, type Value, type ValueDType} from '../graph/value';
 import {memoize} from '../memoize';
-import {type IndexMap, indexMap, isIdentity, isPadded, mapAxis, sizeOfMap, sourceIndices} from '../wgsl/index_map';
+import {type IndexMap, indexMap, isIdentity, isPadded, mapAxis, sourceIndices} from '../wgsl/index_map';
 import {belongsOnHost} from './host';
 
 type Shape = readonly number[];
@@ -28,20 +28,34 @@ export function fill(graph: Graph, shape: Shape, number: number, dtype: Operand[
   return view(graph, scalar(graph, number, dtype), indexMap([mapAxis(product(shape), 0)]), shape);
 }
 
-/** Works for every dtype. `padding` is the value of the elements that a padded map leaves outside. */
-export function view(graph: Graph, x: Operand, map: IndexMap, shape: Shape, padding = 0): Operand {
-  if (x.imag === null) return operand(viewOfValue(graph, x.value, map, padding), shape);
-  return complexOperand(viewOfValue(graph, x.value, map, padding), viewOfValue(graph, x.imag, map, 0), shape);
+/** A view, and the shape that it gives. */
+export interface Layout {
+  readonly operation: ViewOperation;
+  readonly shape: Shape;
 }
 
-function viewOfValue(graph: Graph, source: Value, map: IndexMap, padding: number): Value {
+function layoutOf(map: IndexMap, shape: Shape): Layout {
+  return {operation: viewOperation(map), shape: shape.slice()};
+}
+
+/** Works for every dtype. `padding` is the value of the elements that a padded map leaves outside. */
+export function applyLayout(graph: Graph, x: Operand, {operation, shape}: Layout, padding = 0): Operand {
+  if (x.imag === null) return operand(viewOfValue(graph, x.value, operation, padding), shape);
+  return complexOperand(viewOfValue(graph, x.value, operation, padding), viewOfValue(graph, x.imag, operation, 0), shape);
+}
+
+export function view(graph: Graph, x: Operand, map: IndexMap, shape: Shape): Operand {
+  return applyLayout(graph, x, layoutOf(map, shape));
+}
+
+function viewOfValue(graph: Graph, source: Value, operation: ViewOperation, padding: number): Value {
   const {dtype, host} = source;
-  const size = sizeOfMap(map);
+  const {map, size} = operation;
   if (isIdentity(map, source.size)) return source;
   if (size === 0) return graph.fromHost(dtype === 'string' ? [] : allocateHostArray(dtype, 0), dtype);
   if (host !== null && belongsOnHost(size, dtype)) return graph.fromHost(viewOnHost(graph, host, dtype, map, padding), dtype);
   if (source.size === 0) return fill(graph, [size], padding, dtype).value;
-  return graph.add(viewOperation(map), isPadded(map) ? [source, scalar(graph, padding, dtype).value] : [source], size, dtype);
+  return graph.add(operation, isPadded(map) ? [source, scalar(graph, padding, dtype).value] : [source], size, dtype);
 }
 
 function viewOnHost(graph: Graph, host: HostArray, dtype: ValueDType, map: IndexMap, padding: number): HostArray {
@@ -59,37 +73,48 @@ function broadcastMap(from: Shape, to: Shape): IndexMap {
   return indexMap(to.map((size, axis) => mapAxis(size, axis < extra || from[axis - extra] === 1 ? 0 : strides[axis - extra])));
 }
 
-const broadcastOperation = memoize((from: Shape, to: Shape): ViewOperation => viewOperation(broadcastMap(from, to)));
-
-/** A numeric operand at every index of `shape`, which has `size` elements. It is never expanded on the host. */
-export function broadcastValue(graph: Graph, x: Operand, shape: Shape, size: number): Value {
-  return x.value.size === size ? x.value : graph.add(broadcastOperation(x.shape, shape), [x.value], size, x.value.dtype);
-}
+/** The shape that operands of these shapes broadcast to, and the view that takes each of them there. */
+export const broadcastsOf = memoize((shapes: readonly Shape[]): {shape: Shape, views: ViewOperation[]} => {
+  const shape = shapes.reduce((a, b) => backend_util.assertAndGetBroadcastShape(a as number[], b as number[]));
+  return {shape, views: shapes.map(from => viewOperation(broadcastMap(from, shape)))};
+});
 
 export function broadcastTo(graph: Graph, x: Operand, shape: Shape): Operand {
   return view(graph, x, broadcastMap(x.shape, shape), shape);
 }
 
+export function transposeLayout(from: Shape, perm: Shape): Layout {
+  const strides = stridesOf(from);
+  return layoutOf(indexMap(perm.map(axis => mapAxis(from[axis], strides[axis]))), perm.map(axis => from[axis]));
+}
+
 export function transpose(graph: Graph, x: Operand, perm: Shape): Operand {
-  const strides = stridesOf(x.shape);
-  return view(graph, x, indexMap(perm.map(axis => mapAxis(x.shape[axis], strides[axis]))), perm.map(axis => x.shape[axis]));
+  return applyLayout(graph, x, transposeLayout(x.shape, perm));
 }
 
 /** `steps` may be negative, and default to 1. */
-export function slice(graph: Graph, x: Operand, begin: Shape, shape: Shape, steps?: Shape): Operand {
-  const strides = stridesOf(x.shape);
+export function sliceLayout(from: Shape, begin: Shape, shape: Shape, steps?: Shape): Layout {
+  const strides = stridesOf(from);
   const offset = begin.reduce((sum, start, axis) => sum + start * strides[axis], 0);
-  return view(graph, x, indexMap(shape.map((size, axis) => mapAxis(size, strides[axis] * (steps?.[axis] ?? 1))), offset), shape);
+  return layoutOf(indexMap(shape.map((size, axis) => mapAxis(size, strides[axis] * (steps?.[axis] ?? 1))), offset), shape);
+}
+
+export function slice(graph: Graph, x: Operand, begin: Shape, shape: Shape, steps?: Shape): Operand {
+  return applyLayout(graph, x, sliceLayout(x.shape, begin, shape, steps));
 }
 
 export function sliceAxis(graph: Graph, x: Operand, axis: number, start: number, length: number): Operand {
   return slice(graph, x, x.shape.map((_, i) => i === axis ? start : 0), x.shape.map((size, i) => i === axis ? length : size));
 }
 
-export function pad(graph: Graph, x: Operand, paddings: readonly Shape[], padding = 0): Operand {
-  const strides = stridesOf(x.shape);
-  const shape = x.shape.map((size, axis) => paddings[axis][0] + size + paddings[axis][1]);
+export function padLayout(from: Shape, paddings: readonly Shape[]): Layout {
+  const strides = stridesOf(from);
+  const shape = from.map((size, axis) => paddings[axis][0] + size + paddings[axis][1]);
   util.assertNonNegativeIntegerDimensions(shape);
-  const axes = shape.map((size, axis) => mapAxis(size, strides[axis], paddings[axis][0], paddings[axis][0] + x.shape[axis]));
-  return view(graph, x, indexMap(axes, -axes.reduce((sum, axis) => sum + axis.start * axis.stride, 0)), shape, padding);
+  const axes = shape.map((size, axis) => mapAxis(size, strides[axis], paddings[axis][0], paddings[axis][0] + from[axis]));
+  return layoutOf(indexMap(axes, -axes.reduce((sum, axis) => sum + axis.start * axis.stride, 0)), shape);
+}
+
+export function pad(graph: Graph, x: Operand, paddings: readonly Shape[]): Operand {
+  return applyLayout(graph, x, padLayout(x.shape, paddings));
 }

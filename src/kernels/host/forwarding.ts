@@ -140,6 +140,9 @@ export function hostForwarderFor(kernelName: string): Forwarder|null {
   const forNumbers = numericForwarderFor(kernelName);
   if (forStrings === null && forNumbers === null) return null;
   return (inputs, attrs, backend) => {
+    const {a, b, x} = inputs;
+    // Most calls end here, with their inputs on the GPU, or with one there and a number beside it.
+    if (x?.value.host === null || (a?.value.host === null && b?.dtype !== 'string')) return null;
     let forward = forNumbers;
     for (const key in inputs) {
       const {value, dtype} = inputs[key];
