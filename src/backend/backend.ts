@@ -117,7 +117,7 @@ export class WebGPUCustomBackend extends KernelBackend {
     return {value, imag, shape, dtype};
   }
 
-  /** @internal A new data id for the operand. */
+  /** @internal A new data id for the operand. Its shape is copied, because results share theirs with the tables of meanings. */
   tensorInfoOf(result: Operand): TensorInfo {
     return {dataId: this.handles.create(result), shape: result.shape.slice(), dtype: result.dtype};
   }
