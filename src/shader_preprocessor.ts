@@ -3,6 +3,7 @@
  * Only what the code names is generated, so a program that ignores shapes has one shader for every rank.
  */
 import {product, range} from './arithmetic';
+import {memoize} from './memoize';
 import type {WebGPUProgram} from './programs/program';
 import {BufferBindings} from './wgsl/buffer_bindings';
 import {type DispatchLayout, flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
@@ -32,6 +33,9 @@ export interface PreprocessedShader {
 type Declarations = Map<string, () => string>;
 
 const WIDTHS: readonly Width[] = [1, 4];
+
+/** A model's layers mostly have the same code. */
+const namesIn = memoize((code: string) => [identifiersIn(code), functionsDefinedIn(code)]);
 
 function shapeNameOf(variable: string): string {
   return `${variable[0].toLowerCase()}${variable.slice(1)}Shape`;
@@ -77,8 +81,8 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
 
   const userCode = program.getUserCode();
   const parts = [userCode];
-  const used = identifiersIn(userCode);
-  const ownFunctions = functionsDefinedIn(userCode);
+  const [identifiers, ownFunctions] = namesIn(userCode);
+  const used = new Set(identifiers);
   // A Set's iteration also visits what is added on the way.
   for (const name of used) {
     const code = ownFunctions.has(name) ? undefined : declarations.get(name)?.();

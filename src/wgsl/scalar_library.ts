@@ -1,6 +1,6 @@
 /** WGSL functions that any shader may call by name. The preprocessor adds those that are used. */
 import {EXACT_ARITHMETIC} from './exact_arithmetic';
-import {functionsDefinedIn, identifiersIn} from './syntax';
+import {functionsDefinedIn} from './syntax';
 import {TRANSCENDENTALS} from './transcendentals';
 
 /** The `orderKey` of each infinity, and the `numberKey` of the negative one. */
@@ -62,16 +62,19 @@ const LIBRARY: Readonly<Record<string, string>> = {
   ...TRANSCENDENTALS,
 };
 
+/** Several times quicker than listing every identifier, which a first frame would do for each dispatch. */
+const LIBRARY_NAMES = new RegExp(`\\b(?:${Object.keys(LIBRARY).join('|')})\\b`, 'g');
+
 /** The definitions that `code` needs and does not have itself. */
 export function libraryFor(code: string): string {
   const defined = functionsDefinedIn(code);
-  const needed = identifiersIn(code);
+  const needed = new Set(code.match(LIBRARY_NAMES));
   const definitions: string[] = [];
   // A Set's iteration also visits what is added on the way.
   for (const name of needed) {
-    if (!Object.hasOwn(LIBRARY, name) || defined.has(name)) continue;
+    if (defined.has(name)) continue;
     definitions.push(LIBRARY[name]);
-    for (const used of identifiersIn(LIBRARY[name])) needed.add(used);
+    for (const used of LIBRARY[name].match(LIBRARY_NAMES) ?? []) needed.add(used);
   }
   return definitions.join('\n');
 }
