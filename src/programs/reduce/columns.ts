@@ -1,7 +1,7 @@
 /** Reduces the middle axis of [outer, length, inner] in place, with adjacent threads on adjacent columns. */
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll, type Width, widthFor} from '../../wgsl/syntax';
-import {int, type Uniforms} from '../../wgsl/uniform_block';
+import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import {StreamingProgram, type Triple} from '../program';
 import {outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
@@ -73,28 +73,31 @@ export class ReduceColumnsProgram extends StreamingProgram {
       chunkLength: int(chunkLength),
       steps: int(ceilDiv(chunkLength, lanes * UNROLL)),
       count: int(this.pass.count),
+      lanes: int(lanes),
+      columnBits: uint(Math.log2(COLUMN_THREADS / lanes)),
     };
   }
 
   getUserCode(): string {
     const {width, pass} = this;
-    const {lanes} = this.layout;
-    const columns = COLUMN_THREADS / lanes;
+    const isShared = this.layout.lanes > 1;
     const each = (code: (j: number) => string): string => unroll(width, code, ' ');
     const take = (i: number): string => `{
-      let position = first + (step * ${UNROLL} + ${i}) * ${lanes};
+      let position = first + (step * ${UNROLL} + ${i}) * lanes;
       let at = select(0, position, position < end);
       ${width === 4 ? 'let x = loadX4(base + at * uniforms.inner);' : ''}
       ${each(j => `acc${j} = combine(acc${j}, select(identity(), ${
         width === 4 ? `lift(x[${j}], at)` : 'fetch(base + at * uniforms.inner, at)'}, position < end));`)}
     }`;
     return `${reducerCode(pass, '')}
-${lanes > 1 ? `var<workgroup> partials: array<Acc, ${COLUMN_THREADS * width}>;` : ''}
+${isShared ? `var<workgroup> partials: array<Acc, ${COLUMN_THREADS * width}>;` : ''}
 fn main(group: vec3<i32>, local: i32) {
-  let wanted = group.x * ${columns} + local % ${columns};
+  let lanes = ${isShared ? 'uniforms.lanes' : 1};
+  let columnBits = ${isShared ? 'uniforms.columnBits' : `${Math.log2(COLUMN_THREADS)}u`};
+  let wanted = (group.x << columnBits) + (local & ((1 << columnBits) - 1));
   // Threads past the end repeat the last item, because all must reach the barriers.
   let item = min(wanted, uniforms.items - 1);
-  let lane = local / ${columns};
+  let lane = local >> columnBits;
   let sliceAndColumn = divMod(item * ${width}, uniforms.inner);
   let outerAndChunk = divMod(sliceAndColumn.x, uniforms.chunks);
   let base = outerAndChunk.x * uniforms.length * uniforms.inner + sliceAndColumn.y;
@@ -105,26 +108,22 @@ fn main(group: vec3<i32>, local: i32) {
   for (var step = 0; step < uniforms.steps; step++) {
     ${unroll(UNROLL, take, ' ')}
   }
-  ${this.combineLanes()}
+  ${isShared ? this.combineLanes() : ''}
   if (wanted == item && lane == 0) { ${this.storeCode()} }
 }`;
   }
 
+  /** Four lanes become one in each round. Their number is a uniform, so that all numbers share a shader. */
   private combineLanes(): string {
-    const columns = COLUMN_THREADS / this.layout.lanes;
     const each = (code: (j: number) => string): string => unroll(this.width, code, ' ');
-    const lines: string[] = [];
-    for (let active = this.layout.lanes; active > 1;) {
-      const radix = Math.min(active, 4);
-      const remaining = active / radix;
-      const gather = (i: number): string =>
-          each(j => `acc${j} = combine(acc${j}, partials[local + ${j * COLUMN_THREADS + (i + 1) * remaining * columns}]);`);
-      lines.push(
-          `if (lane >= ${remaining} && lane < ${active}) { ${each(j => `partials[local + ${j * COLUMN_THREADS}] = acc${j};`)} }`,
-          'workgroupBarrier();', `if (lane < ${remaining}) { ${unroll(radix - 1, gather, ' ')} }`);
-      active = remaining;
+    return `for (var left = lanes; left > 1; left = max(left >> 2u, 1)) {
+    let next = max(left >> 2u, 1);
+    if (lane >= next && lane < left) { ${each(j => `partials[local + ${j * COLUMN_THREADS}] = acc${j};`)} }
+    workgroupBarrier();
+    for (var other = next; lane < next && other < left; other += next) {
+      ${each(j => `acc${j} = combine(acc${j}, partials[local + ${j * COLUMN_THREADS} + (other << columnBits)]);`)}
     }
-    return lines.join('\n  ');
+  }`;
   }
 
   private storeCode(): string {
