@@ -15,7 +15,7 @@ import {type Selected, Selector} from './select';
 import {SignatureCache} from './signature_cache';
 import {StepTemplate} from './step_template';
 
-/** With 'off', each op is a dispatch. 'replayed' also allows rewrites whose shaders are slow to compile. */
+/** With 'off', each op is a dispatch. 'replayed' also allows rewrites, which need more shaders. */
 export type FusionLevel = 'off'|'eager'|'replayed';
 
 /** Counts dispatches, because a template's memory grows with them. */
@@ -63,7 +63,7 @@ export class Compiler {
   compile(list: NodeList, level: FusionLevel, earlier?: readonly (Operation|null)[]): {plan: Plan, isGeneral: boolean} {
     const {profile, selector} = this;
     const fuses = level !== 'off';
-    const selected = selector.select(fuses ? rewrite(list, {profile, selector, isReplayed: level === 'replayed'}) : list, earlier);
+    const selected = selector.select(fuses ? rewrite(list, {profile, isReplayed: level === 'replayed'}) : list, earlier);
     const {isGeneral} = selected;
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];

@@ -42,6 +42,10 @@ export function traitsOf(nodes: readonly PlanNode[], slot: number): number {
   return 3 + 4 * flags.reduce((bits: number, isSet) => bits * 2 + (isSet ? 1 : 0), LOAD_FUSIONS.indexOf(program.loadFusion ?? 'none'));
 }
 
+function isCostly({cost, holdsFormula}: Term): boolean {
+  return cost > MAX_REPEATED_COST || holdsFormula;
+}
+
 /** By slot, as in `Group.risks`. */
 function risksOf({nodes, order}: NodeList): bigint[] {
   let count = 0n;
@@ -98,7 +102,7 @@ class Fusion {
     const node = this.nodes[slot];
     const isView = node.operation?.kind === 'view';
     const [source] = node.inputs;
-    if (isView && node.size > this.nodes[source].size && this.terms[source].cost > MAX_REPEATED_COST) this.place(source);
+    if (isView && node.size > this.nodes[source].size && isCostly(this.terms[source])) this.place(source);
     const term = this.terms[slot] = computing(slot, node, this.fit(node.inputs, MAX_TERM_COST));
     if (node.keep === Keep.Yes || (!this.options.enabled && !this.isBroadcast(slot))) {
       this.place(slot);
@@ -166,7 +170,7 @@ class Fusion {
   private isCheapToRepeat(term: Term): boolean {
     const {size} = this.nodes[term.slot];
     const fullReads = term.reads.filter(read => this.nodes[read.slot].size >= size).length;
-    return term.cost <= MAX_REPEATED_COST && fullReads <= 1;
+    return !isCostly(term) && fullReads <= 1;
   }
 
   private place(slot: number): void {

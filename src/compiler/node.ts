@@ -22,7 +22,7 @@ export interface PlanNode {
   readonly keep: Keep;
   /** The TF.js kernel that made it. */
   readonly kernel: string;
-  /** A rewrite wants it computed inside the loads of the program that it leads to. */
+  /** A rewrite wants it computed where it is read, and not in a dispatch of its own or an earlier store. */
   readonly isInLoad: boolean;
 }
 

@@ -6,7 +6,8 @@ import {product} from '../arithmetic';
 import {memoize} from '../memoize';
 import type {WebGPUProgram} from '../programs/program';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
-import type {Formula, ScalarFunction} from '../wgsl/expression';
+import type {ScalarFunction} from '../wgsl/expression';
+import type {Formula} from '../wgsl/formula';
 import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
 import {type DeviceDType, scalarType} from '../wgsl/syntax';
 import type {AttrsOf, MeaningName} from './select/meanings';
@@ -51,7 +52,7 @@ export interface ProgramOperation {
   readonly size: number;
 }
 
-/** A result that a rewrite has put inside the loads of its consumer, so that it has no dispatch of its own. */
+/** A result that a rewrite has put inside the loads or stores of its consumer, so that it has no dispatch of its own. */
 export interface FormulaOperation {
   readonly kind: 'formula';
   readonly id: number;

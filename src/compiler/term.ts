@@ -16,10 +16,12 @@ export interface Term {
   readonly cost: number;
   /** How many of them are not views. */
   readonly arithmetic: number;
+  /** Whether one of them is a formula, which loads many elements and so is never cheap to repeat. */
+  readonly holdsFormula: boolean;
 }
 
 export function referenceTo(slot: number, node: PlanNode): Term {
-  return {slot, args: null, reads: node.isHostScalar ? [] : [{slot, via: 'index'}], cost: 0, arithmetic: 0};
+  return {slot, args: null, reads: node.isHostScalar ? [] : [{slot, via: 'index'}], cost: 0, arithmetic: 0, holdsFormula: false};
 }
 
 export function computing(slot: number, {operation}: PlanNode, args: readonly Term[]): Term {
@@ -30,7 +32,8 @@ export function computing(slot: number, {operation}: PlanNode, args: readonly Te
     if (!reads.some(other => other.slot === read.slot && other.via === via)) reads.push({slot: read.slot, via});
   }
   const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);
-  return {slot, args, reads, cost, arithmetic: args.reduce((sum, arg) => sum + arg.arithmetic, isView ? 0 : 1)};
+  const arithmetic = args.reduce((sum, arg) => sum + arg.arithmetic, isView ? 0 : 1);
+  return {slot, args, reads, cost, arithmetic, holdsFormula: operation?.kind === 'formula' || args.some(arg => arg.holdsFormula)};
 }
 
 export function slotsReadBy(terms: readonly Term[]): Set<number> {

@@ -153,7 +153,7 @@ export class ChirpProgram extends PerElementProgram {
   }
 
   // The square passes 32 bits, so it is built a bit at a time, modulo the period.
-  protected getElementCode(): string {
+  getElementCode(): string {
     return `fn element(index: i32) -> f32 {
   let at = divMod(index, uniforms.outShape.z);
   let k = u32(min(at.y, uniforms.outShape.z - at.y));

@@ -9,7 +9,7 @@ export class MultinomialProgram extends PerElementProgram {
   }
 
   // The seed enters twice, so that no two seeds give the same draws in another order.
-  protected getElementCode(): string {
+  getElementCode(): string {
     return `fn scramble(word: u32) -> u32 {
   var bits = (word ^ (word >> 16u)) * 0x7feb352du;
   bits = (bits ^ (bits >> 15u)) * 0x846ca68bu;

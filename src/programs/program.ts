@@ -46,8 +46,6 @@ export interface WebGPUProgram {
    * `atomicOutput: array<atomic<i32>>`.
    */
   readonly atomic?: boolean;
-  /** How often it loads each element of its first input, if a formula may be computed there. */
-  readonly formulaReads?: number|null;
   /** It may not compile, so work that needs its result shares no dispatch with work that does not. */
   readonly holdsUserCode?: boolean;
   /** Set only on an application's program, which never has `atomicOutput`. */
@@ -109,7 +107,7 @@ export abstract class PerElementProgram extends FusingProgram {
   }
 
   /** WGSL that defines `fn element(index: i32)`, returning `Out`, or `vec4<Out>` at width 4. */
-  protected abstract getElementCode(): string;
+  abstract getElementCode(): string;
 
   getUserCode(): string {
     return `${this.getElementCode()}

@@ -14,7 +14,7 @@ export class IntSequenceProgram extends PerElementProgram {
     return {start: int(this.start), stride: int(this.step)};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     return 'fn element(index: i32) -> i32 { return uniforms.start + index * uniforms.stride; }';
   }
 }
@@ -34,7 +34,7 @@ export class FloatSequenceProgram extends PerElementProgram {
     return {anchor: int(anchor), atAnchor: float(start + anchor * step), stride: float(step), ends: float(start, start + last * step)};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     return `fn element(index: i32) -> f32 {
   let inner = uniforms.atAnchor + f32(index - uniforms.anchor) * uniforms.stride;
   return select(select(inner, uniforms.ends.y, index == uniforms.size - 1), uniforms.ends.x, index == 0);

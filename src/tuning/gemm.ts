@@ -3,6 +3,7 @@ import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
 import {type GemmProblem, type GemmSizes, multiplyAdds, type Side} from '../programs/gemm/problem';
+import {STAGED_QUADS, STAGED_THREADS, type StagedLayout} from '../programs/gemm/staged';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
 import {nameOf, type Tunable} from './choices';
@@ -97,6 +98,29 @@ function directConfig({batches, rows, columns, depth}: GemmSizes, {threadsToFill
   const steps = depthQuads / depthLanes;
   const splits = steps > 16 ? clamp(Math.floor(threadsToFill * 2 / (blocks * depthLanes)), 1, Math.floor(steps / 4)) : 1;
   return {kind: 'direct', rowsPerThread, threads: directThreads(depthLanes), depthLanes, splits, loadFusion};
+}
+
+/** Workgroups that share the columns of the same rows each compute those rows. This bounds the work that is repeated. */
+const MOST_STAGED_REPEATS = 4;
+const MOST_STAGED_LANES = 32;
+/** With more steps along the depth, so few workgroups take longer than a second dispatch that fills the device. */
+const MOST_STAGED_STEPS = 24;
+
+/** Null where rows do not fit a workgroup, or where another GEMM gains more than a dispatch costs. */
+export function stagedLayout(problem: GemmSizes, profile: DeviceProfile): StagedLayout|null {
+  const {batches, rows, columns, depth, a} = problem;
+  if (batches > 1 || a.along !== 'depth' || !a.vectorized || isLargeProduct(problem, profile)) return null;
+  const [depthQuads, columnQuads] = [depth / 4, ceilDiv(columns, 4)];
+  const groupsToFill = profile.threadsToFill / STAGED_THREADS / 2;
+  const rowsPerThread = rows >= groupsToFill && 4 * depthQuads <= STAGED_QUADS ? 4 : 1;
+  const strips = ceilDiv(rows, rowsPerThread);
+  const repeats = clamp(Math.floor(groupsToFill / strips), 1, Math.min(MOST_STAGED_REPEATS, ceilDiv(columnQuads, 4)));
+  const columnThreads = ceilDiv(columnQuads, repeats);
+  const mostRowThreads = Math.floor(Math.min(STAGED_THREADS / columnThreads, STAGED_QUADS / (depthQuads * rowsPerThread)));
+  if (mostRowThreads === 0) return null;
+  const rowThreads = clamp(Math.floor(strips / groupsToFill), 1, mostRowThreads);
+  const depthLanes = Math.min(Math.floor(STAGED_THREADS / (rowThreads * columnThreads)), depthQuads, MOST_STAGED_LANES);
+  return depthQuads <= depthLanes * MOST_STAGED_STEPS ? {rowsPerThread, rowThreads, columnThreads, depthLanes} : null;
 }
 
 /** Threads down and across, then each one's quads down and across. */

@@ -1,7 +1,7 @@
 /** What fusion puts behind a program's accessors: expressions over buffers, host scalars and the program's result. */
+import type {Formula} from './formula';
 import type {IndexMap} from './index_map';
-import type {DeviceDType, ScalarType, Width} from './syntax';
-import type {Uniforms} from './uniform_block';
+import type {DeviceDType, ScalarType} from './syntax';
 
 /** One elementwise op for one set of operand types. */
 export interface ScalarFunction {
@@ -12,13 +12,6 @@ export interface ScalarFunction {
   readonly dtype: DeviceDType;
   /** WGSL statements that return the result. */
   readonly body: string;
-}
-
-/** A program's result at one index, in a form that can be computed inside another program's load. */
-export interface Formula {
-  getUniforms(): Uniforms;
-  /** The body of a function of `index` that returns `width` adjacent elements. `field` gives the WGSL for one of its uniforms. */
-  getBody(type: ScalarType, width: Width, load: (input: number, index: string) => string, field: (name: string) => string): string;
 }
 
 export type Expression = {readonly dtype: DeviceDType}&(

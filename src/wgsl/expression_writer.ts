@@ -1,11 +1,13 @@
 /** Turns expressions into WGSL functions of a flat index. */
 import type {BufferBindings} from './buffer_bindings';
-import type {Expression, Formula, ScalarFunction, Store} from './expression';
+import type {Expression, ScalarFunction, Store} from './expression';
+import {formulaBody, formulaCode, formulaUniforms} from './formula';
 import {type IndexMap, indexMapCode, isPadded, mapUniforms, quadAccess, sizeOfMap} from './index_map';
 import {scalarType, unroll, vectorType, type Width} from './syntax';
 import {type Description, int, type UniformBlock, type Uniforms} from './uniform_block';
 
 type View = Extract<Expression, {kind: 'view'}>;
+type Inlined = Extract<Expression, {kind: 'formula'}>;
 
 /** The body of one function. Values at its `index` are computed once, however often they are used. */
 interface Scope {
@@ -21,13 +23,10 @@ export function describeView(map: IndexMap): Description {
   return {form: `${quadAccess(map)} ${sizeOfMap(map) % 4 === 0} ${indexMapCode(map, name => name)}`, uniforms: mapUniforms(map)};
 }
 
-export function describeFormula(formula: Formula): Description {
-  return {form: formula.getBody('f32', 4, (input, index) => `${input}(${index})`, name => name), uniforms: formula.getUniforms()};
-}
-
 export class ExpressionWriter {
   private readonly functions: string[] = [];
   private readonly scalarFunctions = new Set<string>();
+  private readonly suffixes = new Map<Inlined, string>();
   private readonly evaluators = {1: new Map<Expression, string>(), 4: new Map<Expression, string>()};
 
   constructor(private readonly block: UniformBlock, private readonly buffers: BufferBindings) {}
@@ -74,14 +73,22 @@ export class ExpressionWriter {
 
   private body(expression: Expression, width: Width): string {
     if (expression.kind === 'view') return this.viewBody(expression, width);
-    if (expression.kind === 'formula') {
-      const load = (input: number, index: string): string => this.evaluate(expression.args[input], width, index);
-      const {formula, slot, dtype} = expression;
-      return formula.getBody(scalarType(dtype), width, load, this.fieldsOf(slot, formula.getUniforms()));
-    }
+    if (expression.kind === 'formula') return this.inlinedBody(expression, width);
     const scope: Scope = {width, lines: [], names: new Map()};
     const result = this.bind(expression, scope);
     return [...scope.lines, `return ${result};`].join('\n  ');
+  }
+
+  private inlinedBody(inlined: Inlined, width: Width): string {
+    const {formula, slot, args, dtype} = inlined;
+    const field = this.fieldsOf(slot, formulaUniforms(formula));
+    let suffix = this.suffixes.get(inlined);
+    if (suffix === undefined) {
+      this.suffixes.set(inlined, suffix = `_inlined${this.suffixes.size}`);
+      const inputs = args.map(arg => ({type: scalarType(arg.dtype), load: (each: Width): string => this.evaluate(arg, each, 'index')}));
+      this.functions.push(formulaCode(formula, suffix, scalarType(dtype), inputs, field));
+    }
+    return formulaBody(formula, suffix, width, field);
   }
 
   private fieldsOf(slot: number, uniforms: Uniforms): (name: string) => string {

@@ -1,5 +1,4 @@
 import * as tf from '@tensorflow/tfjs-core';
-import {capture} from 'tfjs-backend-webgpu-custom';
 import {assertSameResults, assertValues, BACKEND, countWork, describeOnBothDevices, describeOnGpu, resultsOn} from '../support/backends.js';
 import {random} from '../support/inputs.js';
 
@@ -55,13 +54,6 @@ describeOnBothDevices('fusion', () => {
 
   it('takes at most two dispatches for layer norm of a residual sum', async () => {
     expect(await dispatchesOf([ROWS, ROWS, [40]], (a, b, scale) => layerNorm(a.add(b), scale, scale))).toBeLessThanOrEqual(2);
-  });
-
-  it('computes a small depthwise convolution inside the 1x1 after it, when captured', async () => {
-    const step = capture((x, depthwise, bias, pointwise) =>
-      tf.conv2d(tf.depthwiseConv2d(x, depthwise, 2, 'same').add(bias).relu6(), pointwise, 1, 'same').relu());
-    expect(await dispatchesOf([[2, 7, 6, 8], [3, 3, 8, 1], [8], [1, 1, 8, 12]], step)).toBe(1);
-    step.dispose();
   });
 
   it('computes once what a maximum is compared with, so that its gradient finds it', async () => {

@@ -5,6 +5,8 @@
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
 import type {HalfOperand} from '../../programs/gemm/half/gemm';
 import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/gemm/half/packing';
+import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
+import {StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
 import {CropAndResizeProgram} from '../../programs/image/crop_and_resize';
 import {PackPixelsProgram, UnpackPixelsProgram} from '../../programs/image/pixels';
 import {ResizeGradientProgram, ResizeProgram} from '../../programs/image/resize';
@@ -56,6 +58,9 @@ function filterGradientRow(Program: typeof DepthwiseFilterGradientProgram|typeof
 
 export const MEANINGS = {
   matMul: productRow('matMul'),
+  /** A matMul that loads its left operand about once. Only a rewrite makes it. */
+  stagedMatMul: row<{sizes: MatMulSizes, layout: StagedLayout}>(({sizes, layout}, s) =>
+      s.run(new StagedGemmProgram(new MatMulProblem(sizes), layout))),
   conv: productRow('conv'),
   convInputGradient: productRow('convInputGradient'),
   convFilterGradient: productRow('convFilterGradient'),

@@ -4,7 +4,7 @@
  */
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
-import {int, type Uniforms} from '../../wgsl/uniform_block';
+import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
 import {blockElement, blockSlice, commonUniforms, quadCode, type Side, storeQuadCode} from './problem';
@@ -33,10 +33,6 @@ export class DirectGemmProgram extends GemmProgram<DirectConfig> {
     return this.blocks * 4 * this.problem.depth * (this.config.rowsPerThread + 4);
   }
 
-  get formulaReads(): number|null {
-    return this.problem.isPlain && this.problem.a.vectorized ? ceilDiv(this.problem.columns, 4) : null;
-  }
-
   private get blocks(): number {
     const {batches, rows, columns} = this.problem;
     return batches * ceilDiv(rows, this.config.rowsPerThread) * ceilDiv(columns, 4);
@@ -49,13 +45,13 @@ export class DirectGemmProgram extends GemmProgram<DirectConfig> {
       blocks: int(this.blocks),
       rowBlocks: int(ceilDiv(problem.rows, config.rowsPerThread)),
       columnBlocks: int(ceilDiv(problem.columns, 4)),
+      laneBits: uint(Math.log2(config.depthLanes)),
     };
   }
 
   getUserCode(): string {
     const {problem, config} = this;
     const {rowsPerThread, threads, depthLanes, splits} = config;
-    const blocksPerGroup = threads / depthLanes;
     const alongA = rowsPerThread === 4 ? problem.a.along : 'depth';
     // Fewer than four columns are loaded one by one, along the depth.
     const columns = problem.columnsVary ? 4 : Math.min(problem.columns, 4);
@@ -74,9 +70,11 @@ ${quadCode('B', problem.b, alongB, hasTail)}
 ${storeQuadCode(problem, splits)}
 ${depthLanes > 1 ? `var<workgroup> partials: array<vec4<Out>, ${threads * rowsPerThread}>;` : ''}
 fn main(group: vec3<i32>, local: i32) {
-  let slot = i32(u32(local) % ${blocksPerGroup}u);
-  let lane = i32(u32(local) / ${blocksPerGroup}u);
-  let wanted = group.x * ${blocksPerGroup} + slot;
+  let laneBits = ${depthLanes > 1 ? 'uniforms.laneBits' : '0u'};
+  let blockBits = ${Math.log2(threads)}u - laneBits;
+  let slot = local & ((1 << blockBits) - 1);
+  let lane = local >> blockBits;
+  let wanted = (group.x << blockBits) + slot;
   // Threads past the end repeat the last block, because all must reach the barrier.
   let stripAndColumn = divMod(min(wanted, uniforms.blocks - 1), uniforms.columnBlocks);
   let batchAndRow = ${problem.batches > 1 ? 'divMod(stripAndColumn.x, uniforms.rowBlocks)' : 'vec2(0, stripAndColumn.x)'};
@@ -85,12 +83,12 @@ fn main(group: vec3<i32>, local: i32) {
   let column = stripAndColumn.y * 4;
   let start = group.y * uniforms.splitDepth + lane * 4;
   let end = min((group.y + 1) * uniforms.splitDepth, depthOf(batch));
-  let steps = (end - start + ${depthLanes * 4 - 1}) >> ${Math.log2(depthLanes * 4)}u;
+  let steps = (end - start + (4 << laneBits) - 1) >> (laneBits + 2);
   ${setUp('A', alongA, rowsPerThread, 'row')}
   ${setUp('B', alongB, columns, 'column')}
   ${eachRow(row => `var sum${row}: vec4<Out>;`)}
   for (var step = 0; step < steps; step++) {
-    let k = start + step * ${depthLanes * 4};
+    let k = start + (step << (laneBits + 2));
     ${fetch('A', alongA, rowsPerThread)}
     ${fetch('B', alongB, columns)}
     ${unroll(4 - columns, i => `let blockB${columns + i} = vec4<Out>();`, ' ')}
@@ -102,20 +100,18 @@ fn main(group: vec3<i32>, local: i32) {
 }`;
   }
 
-  /** Each of the first lanes adds up one row. */
+  /** Each of the first lanes adds up one row. Their number is a uniform, so that a model's layers share few shaders. */
   private combineLanes(): string {
-    const {rowsPerThread, threads, depthLanes} = this.config;
-    const blocksPerGroup = threads / depthLanes;
-    const total = (i: number): string => `{
-      let own = lane + ${i * depthLanes};
-      var total = partials[own * ${threads} + slot];
-      for (var other = 1; other < ${depthLanes}; other++) { total += partials[own * ${threads} + other * ${blocksPerGroup} + slot]; }
-      storeQuad(batch, group.y, row + own, column, total);
-    }`;
+    const {rowsPerThread, threads} = this.config;
+    const pair = (at: string): string => `partials[${at}] + partials[${at} + (1 << blockBits)]`;
     return `${unroll(rowsPerThread, row => `partials[${row * threads} + local] = sum${row};`, ' ')}
   workgroupBarrier();
-  if (wanted < uniforms.blocks && lane < ${rowsPerThread}) {
-    ${unroll(ceilDiv(rowsPerThread, depthLanes), total, ' ')}
+  if (wanted >= uniforms.blocks) { return; }
+  for (var own = lane; own < ${rowsPerThread}; own += 1 << laneBits) {
+    let first = own * ${threads} + slot;
+    var total = ${pair('first')};
+    for (var other = 2 << blockBits; other < ${threads}; other += 2 << blockBits) { total += ${pair('first + other')}; }
+    storeQuad(batch, group.y, row + own, column, total);
   }`;
   }
 }

@@ -49,10 +49,6 @@ export class MatMulProblem implements GemmProblem {
     return this.ragged.columns;
   }
 
-  get isPlain(): boolean {
-    return this.batches === 1;
-  }
-
   get outputShape(): number[] {
     return [this.batches, this.rows, this.columns];
   }

@@ -31,8 +31,6 @@ export interface GemmProblem {
   readonly depthVaries: boolean;
   /** Between calls, so that the shader must not depend on their number. */
   readonly columnsVary?: boolean;
-  /** Whether each element of A lies in one row only, as it does not in a convolution's patches. */
-  readonly isPlain?: boolean;
   readonly outputShape: readonly number[];
   readonly a: Side;
   readonly b: Side;

@@ -11,7 +11,7 @@ export class CropAndResizeProgram extends PerElementProgram {
     super(outputShape, widthFor(outputShape[3]));
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {width} = this;
     const type = vectorType('f32', width);
     const isBilinear = this.interpolation === 'bilinear';

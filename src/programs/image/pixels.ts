@@ -16,7 +16,7 @@ export class UnpackPixelsProgram extends PerElementProgram {
     return {columns: int(columns), rowPadding: int(this.pitch - columns)};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const [, columns, channels] = this.outputShape;
     const type = vectorType('i32', this.width);
     return `fn byteAt(index: i32) -> i32 {
@@ -43,7 +43,7 @@ export class PackPixelsProgram extends PerElementProgram {
     return {columns: int(this.columns), scale: float(255 / this.fullScale), alpha: float(Math.round(255 * this.alpha))};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {channels} = this;
     return `fn byteAt(index: i32) -> f32 {
   let value = f32(loadImage(index));

@@ -1,8 +1,9 @@
 /** Bilinear and nearest-neighbour resizing of NHWC images, and its gradient. */
 import {product} from '../../arithmetic';
 import {vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
-import type {Uniforms} from '../../wgsl/uniform_block';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {ELEMENT_WORK, PerElementProgram} from '../program';
+import {pointCode} from '../window/window';
 import {locateCode, type Resize, resizeUniforms} from './resize_axes';
 
 /** Defines `fn interpolate(batch: i32, low: vec2<i32>, high: vec2<i32>, fraction: vec2<f32>, channel: i32)` over the input `x`. */
@@ -26,19 +27,25 @@ export class ResizeProgram extends PerElementProgram {
   }
 
   getUniforms(): Uniforms {
-    return resizeUniforms(this.resize);
+    return {...resizeUniforms(this.resize), channels: int(this.outputShape[3])};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {width, resize: {interpolation}} = this;
     const isBilinear = interpolation === 'bilinear';
+    const [type, suffix] = [vectorType('Out', width), widthSuffix(width)];
     return `${locateCode(interpolation)}
+${pointCode(2)}
+fn readX${suffix}(batch: i32, row: i32, column: i32, channel: i32) -> ${type} {
+  return ${type}(loadX${suffix}(flatten(batch, Point(row, column), uniforms.fromSize) * uniforms.channels + channel));
+}
 ${isBilinear ? interpolateCode(width) : ''}
-fn element(index: i32) -> ${vectorType('Out', width)} {
-  let at = getCoordsFromIndex(index);
-  let sources = locate(at.yz);
-  return ${isBilinear ? 'interpolate(at.x, sources.low, sources.high, sources.fraction, at.w)' :
-                        `readX${widthSuffix(width)}(at.x, sources.low.x, sources.low.y, at.w)`};
+fn element(index: i32) -> ${type} {
+  let pixelAndChannel = divMod(index, uniforms.channels);
+  let at = split(pixelAndChannel.x, uniforms.toSize);
+  let sources = locate(at.point);
+  return ${isBilinear ? 'interpolate(at.rest, sources.low, sources.high, sources.fraction, pixelAndChannel.y)' :
+                        `readX${suffix}(at.rest, sources.low.x, sources.low.y, pixelAndChannel.y)`};
 }`;
   }
 }
@@ -61,7 +68,7 @@ export class ResizeGradientProgram extends PerElementProgram {
     return resizeUniforms(this.resize);
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {width, resize: {interpolation}} = this;
     const type = vectorType('f32', width);
     return `${locateCode(interpolation)}

@@ -32,7 +32,7 @@ export class RotateProgram extends PerElementProgram {
     super(shape, widthFor(shape[3]));
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const suffix = widthSuffix(this.width);
     return `fn floorOfLine(line: i32, point: vec2<i32>) -> i32 {
   let terms = vec4(point, 1, 0);

@@ -32,7 +32,7 @@ export class TransformProgram extends PerElementProgram {
     super(outputShape, widthFor(outputShape[3]));
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {width, fillMode} = this;
     const type = vectorType('Out', width);
     const floats = vectorType('f32', width);

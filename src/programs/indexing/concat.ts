@@ -21,7 +21,7 @@ export class ConcatProgram extends PerElementProgram {
     return Object.fromEntries(this.lengths.map((length, i) => [`span${i}`, int(start, start += length)]));
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const type = vectorType('Out', this.width);
     const last = this.lengths.length - 1;
     const parts = this.lengths.map((_, i) => {

@@ -30,7 +30,7 @@ export class GatherProgram extends PerElementProgram {
     return {outer: int(outer), slots: int(product(limits)), count: int(count), slice: int(slice), ...tupleUniforms(limits)};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {batch, outer, limits, slice} = this.layout;
     const type = vectorType('Out', this.width);
     return `${tupleCode(limits)}

@@ -8,7 +8,7 @@ export class InterleaveProgram extends PerElementProgram {
     super([...shape, 2]);
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     return 'fn element(index: i32) -> f32 { return select(loadReal(index / 2), loadImag(index / 2), index % 2 == 1); }';
   }
 }

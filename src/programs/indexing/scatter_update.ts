@@ -50,7 +50,7 @@ export class ApplyUpdatesProgram extends PerElementProgram {
     return 'any';
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const suffix = widthSuffix(this.width);
     return `fn element(index: i32) -> ${vectorType('Out', this.width)} {
   let at = divMod(index, uniforms.outShape.y);

@@ -37,7 +37,7 @@ export class SearchSortedProgram extends PerElementProgram {
     return {length: int(this.length), count: int(this.outputShape[1])};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     return `${this.sequenceType === this.valueType ? '' : COMPARE_MIXED}
 fn element(index: i32) -> i32 {
   let base = divMod(index, uniforms.count).x * uniforms.length;

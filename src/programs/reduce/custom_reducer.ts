@@ -116,7 +116,7 @@ export class FinishWithCountsProgram extends PerElementProgram {
     super(resultSize(reduction) > 1 ? [...shape, resultSize(reduction)] : shape);
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const size = resultSize(this.reduction);
     return `${finishFunction(this.reduction, 'customFinish')}
 fn element(index: i32) -> f32 {

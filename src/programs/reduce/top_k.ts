@@ -156,7 +156,7 @@ export class TopKMergeProgram extends PerElementProgram {
     return roundUniforms(this.round);
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     return `${entryCode(this.round.type)}
 fn candidate(row: i32, position: i32) -> vec2<i32> { return entryOf(row, loadCandidates(row * uniforms.candidates + position)); }
 fn element(index: i32) -> i32 {

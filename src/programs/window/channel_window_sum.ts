@@ -19,7 +19,7 @@ export class ChannelWindowSumProgram extends PerElementProgram {
     return {channels: int(channels), radius: int(Math.min(this.radius, channels))};
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     return `fn element(index: i32) -> f32 {
   let channel = divMod(index, uniforms.channels).y;
   let last = index + min(uniforms.radius, uniforms.channels - 1 - channel);

@@ -8,9 +8,9 @@ import {inputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './win
 const MOST_UNROLLED_STEPS = 9;
 
 /** Runs `body` with `name` set to each Point below `counts`, in row-major order. `bound` holds the counts at run time. */
-function eachPoint(name: string, counts: readonly number[], bound: string, body: string): string {
+function eachPoint(name: string, counts: readonly number[], bound: string, body: string, mostUnrolled = MOST_UNROLLED_STEPS): string {
   const at = (coords: readonly (number|string)[]): string => `{\n    let ${name} = Point(${coords.join(', ')});\n    ${body}\n  }`;
-  if (product(counts) <= MOST_UNROLLED_STEPS) {
+  if (product(counts) <= mostUnrolled) {
     const strides = stridesOf(counts);
     return range(product(counts)).map(step => at(counts.map((count, i) => Math.floor(step / strides[i]) % count))).join(' ');
   }
@@ -23,12 +23,12 @@ function eachPoint(name: string, counts: readonly number[], bound: string, body:
  * Runs `body` for each `tap` of the window at `outPoint`, in row-major order. `inside` is false in the padding, and
  * `source` is the index of the input at `batch` and `channel`, or 0 in the padding.
  */
-export function eachTap({filter}: SlidingWindow, body: string): string {
+export function eachTap({filter}: SlidingWindow, body: string, mostUnrolled?: number): string {
   return `let corner = outPoint * uniforms.strides - uniforms.pads;
   ${eachPoint('tap', filter, 'uniforms.filterSize', `let point = corner + tap * uniforms.dilations;
     let inside = contains(uniforms.inSize, point);
     let source = select(0, flatten(batch, point, uniforms.inSize) * uniforms.inChannels + channel, inside);
-    ${body}`)}`;
+    ${body}`, mostUnrolled)}`;
 }
 
 /** A program with one result for each output of a window. */
@@ -72,7 +72,7 @@ export abstract class InputGradientProgram extends PerElementProgram {
    */
   protected abstract getShareCode(): string;
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {window} = this;
     const type = vectorType('f32', this.width);
     const locate = isDilated(window) ? `let tap = candidate;

@@ -41,7 +41,7 @@ export class PoolProgram extends PerElementProgram {
     return windowUniforms(this.window);
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {width, kind, dtype, window} = this;
     const isAverage = kind === 'avg';
     const isFloatMax = !isAverage && dtype === 'float32';

@@ -69,7 +69,7 @@ export class WinnerProgram extends PerElementProgram {
     return windowUniforms(this.window);
   }
 
-  protected getElementCode(): string {
+  getElementCode(): string {
     const {window, width} = this;
     return `${perOutputCode(window, vectorType('i32', width), 'winner')}\n${winnerCode(window, this.search, this.label, width)}`;
   }
