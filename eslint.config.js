@@ -4,7 +4,8 @@ import ts from 'typescript-eslint';
 
 /** Each layer may import only from those after it. */
 const LAYERS = [
-  'capture', 'reductions', 'kernels', 'ops', 'backend', 'graph', 'compiler', 'shader_preprocessor', 'runtime', 'tuning', 'programs', 'wgsl',
+  'capture', 'reductions', 'random', 'kernels', 'ops', 'backend', 'graph', 'compiler', 'shader_preprocessor', 'runtime',
+  'tuning', 'programs', 'wgsl',
 ];
 /** These stand above every layer: one registers the kernels, and two run graphs to tune them. */
 const ON_TOP = ['backend/register', 'tuning/file', 'tuning/measure'];
@@ -12,7 +13,7 @@ const ON_TOP = ['backend/register', 'tuning/file', 'tuning/measure'];
 function importsAbove(layer) {
   const above = LAYERS.slice(0, LAYERS.indexOf(layer));
   const names = ['index$', 'node/', 'onnx/', ...above.length > 0 ? ON_TOP : [], ...above.map(name => `${name}(/|$)`)];
-  return `^${layer === 'shader_preprocessor' ? '\\./' : '(\\.\\./)+'}(${names.join('|')})`;
+  return `^${['random', 'shader_preprocessor'].includes(layer) ? '\\./' : '(\\.\\./)+'}(${names.join('|')})`;
 }
 
 const layerRules = LAYERS.map(layer => ({

@@ -8,6 +8,7 @@ export {type Dispatch, listDispatches} from './capture/list_dispatches';
 export {exportTuning, importTuning} from './tuning/file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';
 export type {WebGPUMemoryInfo} from './graph/measurements';
+export {dropout, randomNormal, randomUniform, truncatedNormal} from './random';
 export * from './reductions/index';
 export {getMainHeaderString, type ProgramUniforms, type UserProgram as WebGPUProgram} from './programs/custom/user_program';
 export {type BackendOptions, registerBackend} from './backend/register';

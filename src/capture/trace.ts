@@ -1,5 +1,5 @@
 /** Runs a function on placeholders, which have no data, to learn what it would compute. Variables end as they began. */
-import {engine, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
+import {engine, OP_SCOPE_SUFFIX, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {countOfVariablesMade, type RecurrentLayer, withMathRandom} from '../backend/patches';
 import type {Operand} from '../graph/operand';
@@ -8,6 +8,9 @@ import {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
 import {assign, Journal} from './journal';
+
+const DRAWS_ON_HOST = 'it draws random numbers in JavaScript, and a replay would repeat them. Import dropout, randomUniform, ' +
+    'randomNormal or truncatedNormal from tfjs-backend-webgpu-custom in place of TF.js\'s';
 
 /** A call of a user's function, with the tensors of its arguments as a flat list, each once. */
 export interface Call {
@@ -130,7 +133,8 @@ class Tracer {
     tidy(() => {
       const tensors = inputs.map((data, i) => data === null ? call.inputs[i] : backend.tensorOf(data));
       // Comparing two traces is not enough: both could draw the same small mask by chance.
-      const draw = (): never => this.refuse('it draws random numbers in JavaScript, as dropout does, and a replay would repeat them');
+      // The seed that tf.multinomial draws for itself goes only to its kernel, which takes NaN for a fresh one in each replay.
+      const draw = (): number => engine().state.activeScope.name === `multinomial${OP_SCOPE_SUFFIX}` ? NaN : this.refuse(DRAWS_ON_HOST);
       const result = withMathRandom(draw, () => call.run(tensors));
       if (this.refusal !== null) throw this.refusal;
       if (countOfVariablesMade() > variablesMade) refuse('it creates a variable on every call');

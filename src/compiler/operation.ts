@@ -84,6 +84,7 @@ function scalarFunction(name: ElementwiseName, arity: number, widest: DeviceDTyp
     parameters: new Array<'i32'|'f32'>(arity).fill(usesInt ? 'i32' : 'f32'),
     dtype,
     body: /\breturn\b/.test(code) ? code : `return ${result};`,
+    quadBody: op.quad && `return ${op.quad};`,
   };
 }
 

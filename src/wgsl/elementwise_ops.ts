@@ -12,10 +12,13 @@ export interface ElementwiseOp {
   readonly dtype?: DeviceDType;
   /** As on the cpu backend, the kernel casts its result to the dtype of its first input. */
   readonly keepsDType?: boolean;
+  /** For an op that also reads its element's `index`: an expression for the four elements from there. */
+  readonly quad?: string;
 }
 
 const X = ['x'];
 const AB = ['a', 'b'];
+const SHARE_WITHIN_TWO_DEVIATIONS = 0.9544997361036416;
 const SELU_SCALE = 1.0507009873554805;
 const SELU_SCALE_ALPHA = 1.7580993408473768;
 
@@ -110,6 +113,14 @@ export const ELEMENTWISE_OPS = {
   ToBool: {float: 'magnitudeBits(a) != 0u', int: 'a != 0', dtype: 'bool'},
   ToFloat: {float: 'a'},
   ToInt: {float: 'wrapToInt(a)', int: 'a', dtype: 'int32'},
+
+  // From the two words of a key, which are the same for every element.
+  RandomWord: {int: 'randomPair(index, a, b)[index & 1]', quad: 'vec4(randomPair(index, a.x, b.x), randomPair(index + 2, a.x, b.x))'},
+  // These take a random word. As in TF.js, an integer is a real number from [b, b + c), cut towards zero.
+  UniformInt: {int: 'let below = b + bitcast<i32>(highProduct(bitcast<u32>(a), bitcast<u32>(c))); return below + i32(below < 0);'},
+  UnitUniform: {int: 'unitOfWord(a)', dtype: 'float32'},
+  UnitNormal: {int: 'normalOfWord(a, 1)', dtype: 'float32'},
+  UnitTruncatedNormal: {int: `clamp(normalOfWord(a, ${SHARE_WITHIN_TWO_DEVIATIONS}), -2, 2)`, dtype: 'float32'},
 } as const satisfies Record<string, ElementwiseOp>;
 
 export type ElementwiseName = keyof typeof ELEMENTWISE_OPS;

@@ -12,6 +12,8 @@ export interface ScalarFunction {
   readonly dtype: DeviceDType;
   /** WGSL statements that return the result. */
   readonly body: string;
+  /** If set, the function also takes the element's `index`, and this is its body for the four elements from there. */
+  readonly quadBody?: string;
 }
 
 export type Expression = {readonly dtype: DeviceDType}&(

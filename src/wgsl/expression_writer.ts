@@ -135,6 +135,7 @@ export class ExpressionWriter {
       const invitesShortcut = fn.parameters[i] === 'f32' && (arg.dtype === 'bool' || args.indexOf(arg) < i);
       return invitesShortcut ? this.opaque(converted, scope.width) : converted;
     });
+    if (fn.quadBody !== undefined) values.push('index');
     return `${this.define(fn, scope.width)}(${values.join(', ')})`;
   }
 
@@ -152,9 +153,10 @@ export class ExpressionWriter {
     if (this.scalarFunctions.has(name)) return name;
     this.scalarFunctions.add(name);
     const parameters = fn.parameters.map((type, i) => `${ARGUMENT_NAMES[i]}: ${vectorType(type, width)}`);
+    if (fn.quadBody !== undefined) parameters.push('index: i32');
     const lane = (j: number): string =>
         `${this.define(fn, 1)}(${fn.parameters.map((_, i) => `${ARGUMENT_NAMES[i]}[${j}]`).join(', ')})`;
-    const body = width === 1 ? fn.body : `return vec4(${unroll(4, lane, ', ')});`;
+    const body = width === 1 ? fn.body : fn.quadBody ?? `return vec4(${unroll(4, lane, ', ')});`;
     this.functions.push(`fn ${name}(${parameters.join(', ')}) -> ${vectorType(scalarType(fn.dtype), width)} { ${body} }`);
     return name;
   }
