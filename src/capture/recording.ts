@@ -5,6 +5,7 @@ import {announceUseOfStates, type CountingOptimizer} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
 import {freshWord, standsForFreshWord} from '../ops/random';
+import type {Plan} from '../runtime/plan';
 import type {Assumptions} from './assumptions';
 import {mapLeaves} from './containers';
 import {assign} from './journal';
@@ -23,9 +24,20 @@ export function isTensorSlots(item: unknown): item is TensorSlots {
 }
 
 export class Recording {
+  private interimPlan: Plan|null;
+
   constructor(
       readonly backend: WebGPUCustomBackend, readonly trace: Trace, private readonly rateUses: readonly RateUse[],
-      readonly assumptions: Assumptions) {}
+      readonly assumptions: Assumptions) {
+    this.interimPlan = trace.interimPlan;
+  }
+
+  /** The plan to run now. Asking starts to compile the best one, which takes over once it is ready. */
+  currentPlan(): Plan {
+    const {backend: {graph: {runtime}}, trace: {plan}} = this;
+    if (this.interimPlan !== null && (runtime.warmUps > 0 || (runtime.isCompiled(plan) && runtime.canRun(plan)))) this.interimPlan = null;
+    return this.interimPlan ?? plan;
+  }
 
   replay(inputs: readonly Tensor[]): unknown {
     const {backend, trace} = this;
@@ -34,9 +46,10 @@ export class Recording {
     const values = this.leavesFor(inputs);
     const rates = this.rateUses.map(({slot, rate, sign}) => values[slot] = graph.fromHost(Float32Array.of(sign * rate.current), 'float32'));
     for (const value of rates) graph.hold(value);
-    const buffers = graph.run(trace.plan, values);
+    const plan = this.currentPlan();
+    const buffers = graph.run(plan, values);
     graph.runtime.submitWhenCompiled();
-    for (const slot of trace.plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], trace.slots[slot].size, trace.slots[slot].dtype);
+    for (const slot of plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], trace.slots[slot].size, trace.slots[slot].dtype);
     const operandOf = ({real, imag, shape, dtype}: TensorSlots): Operand =>
         ({value: values[real], imag: imag === null ? null : values[imag], shape, dtype});
     const made = new Map<TensorSlots, Tensor>();

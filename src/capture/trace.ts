@@ -2,11 +2,13 @@
 import {engine, OP_SCOPE_SUFFIX, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {countOfVariablesMade, type RecurrentLayer, withMathRandom} from '../backend/patches';
+import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
+import {type IndexInput, indexInputsOf} from './index_inputs';
 import {assign, Journal} from './journal';
 
 const DRAWS_ON_HOST = 'it draws random numbers in JavaScript, and a replay would repeat them. Import dropout, randomUniform, ' +
@@ -39,6 +41,9 @@ export interface StateSlots {
 
 export interface Trace {
   readonly plan: Plan;
+  /** Does the same with fewer fusions, and with shaders that eager calls have compiled, where `plan` would have to wait. */
+  readonly interimPlan: Plan|null;
+  readonly indexInputs: readonly IndexInput[];
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
   readonly slots: readonly Pick<Value, 'size'|'dtype'>[];
@@ -101,6 +106,16 @@ export function trace(backend: WebGPUCustomBackend, call: Call): Trace {
 
 function partsOf({value, imag}: Operand): Value[] {
   return imag === null ? [value] : [value, imag];
+}
+
+/** A longer plan with no shader compiled is of a function that has never run, so no other plan of it is ready either. */
+const MAX_STEPS_OF_WHOLLY_NEW_PLAN = 8;
+
+function interimPlanFor({plans, runtime}: Graph, snapshot: Snapshot, best: Plan): Plan|null {
+  const missing = runtime.countUncompiled(best);
+  if (missing === 0 || runtime.warmUps > 0 || (missing === best.steps.length && missing > MAX_STEPS_OF_WHOLLY_NEW_PLAN)) return null;
+  const interim = plans.planFor(snapshot, 'eager');
+  return runtime.countUncompiled(interim) * 2 <= missing ? interim : null;
 }
 
 class Tracer {
@@ -187,6 +202,8 @@ class Tracer {
     const results = leavesOf([returned, statesLeft], isTensor).map(tensor => backend.operandOf(tensor));
     const snapshot = new Snapshot([...written.map(({after}) => after), ...results].flatMap(partsOf), true);
     const plan = backend.graph.plans.planFor(snapshot, 'replayed');
+    const interimPlan = interimPlanFor(backend.graph, snapshot, plan);
+    const indexInputs = indexInputsOf(snapshot.values, inputs);
 
     const slotOf = new Map(snapshot.values.map((value, slot) => [value, slot]));
     const slotFor = (value: Value): number => slotOf.get(value) ?? slotOf.set(value, slotOf.size).size - 1;
@@ -207,6 +224,9 @@ class Tracer {
     const values = [...slotOf.keys()];
     const constants = new Map([...values.entries()].filter(([, value]) => value.operation === null && !this.placeholders.has(value)));
     const slots = values.map(({size, dtype}) => ({size, dtype}));
-    return {plan, signature: snapshot.signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result};
+    const {signature} = snapshot;
+    return {
+      plan, interimPlan, indexInputs, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
+    };
   }
 }

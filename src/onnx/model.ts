@@ -1,5 +1,6 @@
 /** A loaded model. */
 import {clone, dispose, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {accelerate} from '../index';
 import {check, within} from './errors';
 import type {LoweredGraph} from './lower';
 import {checkedInputs, type OnnxTensorInfo, type Signature} from './signature';
@@ -26,9 +27,15 @@ export class OnnxModel {
     this.inputs = inputs;
     this.outputs = outputs.map((output, i) => ({...output, dtype: graph.outputDTypes[i]}));
     this.graph = graph;
+    accelerate(this);
   }
 
-  /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. */
+  /** @internal Tells `accelerate` that `execute` depends on nothing but its arguments. */
+  get [Symbol.for('tfjs-backend-webgpu-custom.OnnxModel')](): boolean {
+    return true;
+  }
+
+  /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. Shapes that come back are replayed. */
   execute(inputs: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
     const {graph, outputs} = this;
     const results = within('Cannot execute the ONNX model', () => {

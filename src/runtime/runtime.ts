@@ -177,6 +177,11 @@ export class Runtime {
     return missing.length === 0;
   }
 
+  /** How many of the plan's dispatches would wait for the compiler. Asking starts nothing. */
+  countUncompiled({steps}: Plan): number {
+    return steps.filter(step => !this.pipelineCache.isCompiled(step)).length;
+  }
+
   submitNow(): void {
     this.queue.drainNow();
   }

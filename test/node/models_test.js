@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs-core';
-import {capture} from 'tfjs-backend-webgpu-custom';
+import {accelerate, capture, whyEager} from 'tfjs-backend-webgpu-custom';
 import {BACKEND, countWork, describeOnGpu} from '../support/backends.js';
 import {inputMaker, loadModel, relativeError, runFrame} from '../support/models.js';
 
@@ -8,7 +8,7 @@ const MODELS = ['blazeface', 'facemesh', 'movenet-lightning'];
 
 describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
   for (const name of MODELS) {
-    it(`${name} agrees with the cpu backend, eager and captured, and a steady frame builds nothing`, async () => {
+    it(`${name} agrees with the cpu backend, eager, captured and accelerated, and a steady frame builds nothing`, async () => {
       await tf.setBackend('cpu');
       const onCpu = loadModel(name);
       const reference = await runFrame(input => onCpu.execute(input), inputMaker(onCpu));
@@ -26,6 +26,9 @@ describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
       const step = capture(input => model.execute(input));
       expect(relativeError(await runFrame(step, inputMaker(model)), reference)).toBeLessThan(1e-3);
       step.dispose();
+      accelerate(model);
+      for (let i = 0; i < 2; i++) expect(relativeError(await frame(), reference)).toBeLessThan(1e-3);
+      expect(whyEager(model)).toBeNull();
       model.dispose();
     });
   }

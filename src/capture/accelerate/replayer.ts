@@ -2,7 +2,9 @@
 import {engine, env, type Tensor, type Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend/backend';
 import {flag} from '../../flags';
+import type {Runtime} from '../../runtime/runtime';
 import {isTensor, leavesOf} from '../containers';
+import {hasBadIndex} from '../index_inputs';
 import {record, recordInOneRun} from '../record';
 import {isTensorSlots, type Recording} from '../recording';
 import {backendForReplay, callOf, type KeyedCall, Recordings} from '../recordings';
@@ -33,6 +35,8 @@ interface Status {
   readonly isUnchanged: () => boolean;
   isCompiled: boolean;
   replays: number;
+  /** Whether numbers in an input that seem out of range are worth showing to the model. */
+  checksIndices: boolean;
 }
 
 /** A compile can end only between tasks. A caller that makes this many calls without yielding is not drawing frames, and can wait. */
@@ -68,6 +72,12 @@ function countOfPassedResults({trace}: Recording): number {
   return leavesOf(trace.result, isTensorSlots).filter(({real}) => !trace.plan.outputs.includes(real)).length;
 }
 
+function onSuccess(result: unknown, callback: (outputs: unknown) => void): unknown {
+  if (result instanceof Promise) return result.then(outputs => onSuccess(outputs, callback));
+  callback(result);
+  return result;
+}
+
 export class Replayer {
   /** Why the last call was not a replay. */
   reason: string|null = 'it has not been called yet';
@@ -76,6 +86,8 @@ export class Replayer {
   private readonly recordings = new Recordings();
   private readonly statuses = new WeakMap<Recording, Status>();
   private demand = new Demand();
+  /** What was learnt on a lost device, or on another backend, does not hold on this one. */
+  private runtime: Runtime|null = null;
   private callsWithoutYielding = 0;
 
   constructor(readonly replaysCustomCode: boolean) {}
@@ -85,6 +97,8 @@ export class Replayer {
     const backend = backendForReplay();
     this.reason = backend === null ? 'another backend is active, or a gradient tape or capture needs its ops' : reasonToRunOps(backend);
     if (backend === null || this.reason !== null) return job.run(...args);
+    if (backend.graph.runtime !== this.runtime) this.clear();
+    this.runtime = backend.graph.runtime;
     const {key, inputs, run} = callOf(job.runToRecord ?? job.run, args);
     if (!inputs.every(canBind)) {
       this.reason = 'an input holds strings, is disposed, or belongs to another TF.js';
@@ -92,11 +106,14 @@ export class Replayer {
     }
     const call: KeyedCall = {key: job.name + key, inputs, run, keepsIdentity: true};
     const recording = this.find(call.key, backend) ?? this.recordIfWanted(backend, job, call);
-    if (recording !== null && this.isReady(recording, call.key)) return recording.replay(inputs);
-    const result = job.run(...args);
-    if (recording !== null) return result;
-    if (!(result instanceof Promise)) return this.learnFrom(result, backend, job, call);
-    return result.then(outputs => this.learnFrom(outputs, backend, job, call));
+    if (recording === null) return onSuccess(job.run(...args), result => this.learnFrom(result, backend, job, call));
+    const status = this.statusOf(recording);
+    if (status.checksIndices && hasBadIndex(backend, recording.trace.indexInputs, inputs)) {
+      // The model throws its own error. If it does not, the input has other numbers beside its indices.
+      this.reason = 'an index seems out of range';
+      return onSuccess(job.run(...args), () => status.checksIndices = false);
+    }
+    return this.isReady(recording, call.key) ? recording.replay(inputs) : job.run(...args);
   }
 
   /** Frees the recordings. Later calls start afresh. */
@@ -124,16 +141,15 @@ export class Replayer {
   }
 
   /** Only a call that succeeded counts, so a recording is never the first to meet bad input. */
-  private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): unknown {
+  private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): void {
     const sighting = this.demand.count(call.key);
-    if (sighting.refusal !== null) return result;
+    if (sighting.refusal !== null) return;
     sighting.hostResults = leavesOf(result, isTensor).filter(({dataId}) => backend.handles.find(dataId)?.value.host != null).length;
     const {runtime} = backend.graph;
     if (runtime.warmUps > 0 && backendForReplay() === backend && call.inputs.every(canBind) && this.find(call.key, backend) === null) {
       const recording = this.record(backend, job, call, sighting);
       if (recording !== null) runtime.pipelinesFor(recording.trace.plan);
     }
-    return result;
   }
 
   private record(backend: WebGPUCustomBackend, job: Job, call: KeyedCall, sighting: Sighting): Recording|null {
@@ -150,7 +166,8 @@ export class Replayer {
       }
       const settings = settingsOf(backend);
       const hasSameSettings = (): boolean => settingsOf(backend).every((setting, i) => setting === settings[i]);
-      this.statuses.set(recording, {isUnchanged: () => hasSameSettings() && isUnchanged(), isCompiled: false, replays: 0});
+      this.statuses.set(
+          recording, {isUnchanged: () => hasSameSettings() && isUnchanged(), isCompiled: false, replays: 0, checksIndices: true});
       return this.recordings.add(call.key, recording);
     } catch (error) {
       this.reason = sighting.refusal = reasonFor(error);
@@ -162,7 +179,7 @@ export class Replayer {
     const status = this.statusOf(recording);
     if (!status.isCompiled) {
       const {runtime} = recording.backend.graph;
-      const {plan} = recording.trace;
+      const plan = recording.currentPlan();
       if (!runtime.canRun(plan)) {
         this.recordings.remove(recording);
         this.reason = this.demand.count(key).refusal = 'a shader of its recording does not compile';

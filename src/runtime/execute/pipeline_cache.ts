@@ -96,6 +96,10 @@ export class PipelineCache {
     return cache;
   }
 
+  isCompiled({code}: PlanStep): boolean {
+    return this.pipelines.get(code)?.isCompiled === true;
+  }
+
   pipelineFor({code, slots, readCount, uniformBytes}: PlanStep): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
