@@ -7,7 +7,7 @@
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
  * - the gradients of Sum and Mean;
  * - `setImmediate`, during a synchronous read in Node. That one is in node/dawn_sync_reader.ts, as only node/ may know Node.
- * test/gpu/patches_test.js fails when the other side no longer behaves as a patch assumes.
+ * patches_test.js, in test/gpu and test/node, fails when the other side no longer behaves as a patch assumes.
  */
 import {
   backend, div, engine, env, fill, getGradient, type GradConfig, Mean, mul, Optimizer, registerGradient, reshape, serialization, Sum,

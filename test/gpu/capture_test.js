@@ -140,6 +140,26 @@ describeOnGpu('warmUp', {WEBGPU_CPU_FORWARD: true}, () => {
     assertValues(await train(warmed, 4), await train(learner(tf.train.adam(0.03)), 4), 1e-5);
   });
 
+  it('leaves capture a plan that is ready, which gives way to a better one without a wait', async () => {
+    const [x, depthwise, pointwise] = [random([1, 9, 5, 8]), random([3, 3, 8, 1]), random([1, 1, 8, 4])];
+    let runs = 0;
+    const block = input => (runs++, tf.conv2d(tf.depthwiseConv2d(input, depthwise, 1, 'same').relu6(), pointwise, 1, 'same').elu());
+    await warmUp(() => block(x));
+    const wanted = await tf.tidy(() => block(x)).data();
+    const {runtime} = tf.backend().graph;
+    const step = capture(block);
+    const waits = [];
+    const observer = pipeline => waits.push(!pipeline.isCompiled);
+    runtime.pipelineObservers.add(observer);
+    const dispatches = async () => (await countWork(async () => assertValues(await step(x).data(), wanted, 1e-5))).dispatches;
+    expect(await dispatches()).toBe(2);
+    runs = 0;
+    while (await dispatches() > 1) await new Promise(resolve => setTimeout(resolve, 5));
+    runtime.pipelineObservers.delete(observer);
+    expect([runs, waits.includes(true)]).toEqual([0, false]);
+    step.dispose();
+  });
+
   it('leaves nothing to compile and no tensor behind, for a function that is asynchronous too', async () => {
     const x = random([3, 11]);
     const direct = () => x.sinh().atan().sum(1);

@@ -1,8 +1,10 @@
 import * as tf from '@tensorflow/tfjs-core';
-import {capture, registerBackend, warmUp} from 'tfjs-backend-webgpu-custom';
+import {accelerate, capture, registerBackend, warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
 import {requestAdapter, startOn} from '../support/adapters.js';
 import {assertValues} from '../support/backends.js';
 import {describeOnFreshBackends, FRESH, MIB, uploaded} from '../support/fresh_backend.js';
+import {graphModel} from '../support/graph_models.js';
+import {settle} from '../support/replays.js';
 import {expectingGpuErrors} from '../support/run_checks.js';
 
 const LOST = /device was lost \(destroyed\)/;
@@ -32,6 +34,19 @@ describeOnFreshBackends('device loss', OPTIONS, () => {
     expect(() => x.add(1).dataSync()).toThrowError(LOST);
     expect(() => x.dataToGPU()).toThrowError(LOST);
     expect(tf.memory().numBytesAllocatedInGPU).toBe(0);
+  }));
+
+  it('leaves an accelerated model to fail as a plain one does, and to replay again after recovery', () => expectingGpuErrors(async () => {
+    const model = accelerate(graphModel({inputs: {x: 'float32'}, weights: {w: [[1], [3]]}, nodes: {y: ['Mul', ['x', 'w']]}}));
+    const step = () => model.execute(tf.fill([20], 2));
+    expect(await settle(model, step)).toBeNull();
+    await lose();
+    await expectAsync(step().data()).toBeRejectedWithError(LOST);
+    expect(whyEager(model)).toMatch(/lost/);
+    await tf.backend().recover();
+    expect(await settle(model, step)).toBeNull();
+    assertValues(await step().data(), new Array(20).fill(6));
+    model.dispose();
   }));
 
   it('is recovered from, again and again, with the tensors that have a host copy', () => expectingGpuErrors(async () => {

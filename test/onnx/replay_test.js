@@ -1,0 +1,36 @@
+import * as tf from '@tensorflow/tfjs-core';
+import {whyEager} from 'tfjs-backend-webgpu-custom';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {assertValues, describeOnGpu} from '../support/backends.js';
+import {int64, modelBytes, node, noise} from '../support/onnx_models.js';
+import {kernelsOf, settle} from '../support/replays.js';
+
+describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => {
+  it('replays by itself, checks its inputs as before, and frees everything', async () => {
+    const count = () => [tf.memory().numTensors, tf.backend().graph.bytesPinnedByCaptures];
+    const [x, other, integers] = [tf.fill([20], 2), tf.range(0, 20), tf.zeros([20], 'int32')];
+    const before = count();
+    const w = noise([20], 1);
+    const model = await loadOnnxModel(modelBytes({inputs: {x: noise([20])}, weights: {w}, nodes: [node('Mul', ['x', 'w'], 'y')]}));
+    tf.engine().startScope();
+    expect(await settle(model, () => model.execute({x}))).toBeNull();
+    let y;
+    expect(await kernelsOf(() => ({y} = model.execute({x: other})))).toEqual([]);
+    assertValues(await y.data(), w.values.map((weight, i) => weight * i), 1e-6);
+    tf.engine().endScope();
+    expect(() => model.execute({x: integers})).toThrowError(/must be float32/);
+    model.dispose();
+    expect(count()).toEqual(before);
+    expect(() => model.execute({x})).toThrowError(/it is disposed/);
+  });
+
+  it('runs eagerly where an input gives a shape, and says why', async () => {
+    const nodes = [node('Reshape', ['x', 'sizes'], 'y')];
+    const model = await loadOnnxModel(modelBytes({inputs: {x: noise([24]), sizes: int64(1, 24)}, nodes}));
+    for (const rows of [1, 2, 3, 4]) {
+      expect(model.execute({x: tf.ones([24]), sizes: tf.tensor1d([rows, -1], 'int32')}).y.shape).toEqual([rows, 24 / rows]);
+    }
+    expect(whyEager(model)).toMatch(/^it reads a tensor/);
+    model.dispose();
+  });
+});
