@@ -24,10 +24,15 @@ const dense = () => stack(layers.dense({units: 4, inputShape: [3], activation: '
     layers.batchNormalization(), layers.dense({units: 2, activation: 'softmax'}));
 
 function functional() {
-  const [a, b] = [tfl.input({shape: [3], name: 'a'}), tfl.input({shape: [3], name: 'b'})];
-  const shared = stack(layers.dense({units: 4, inputShape: [3]}));
-  const joined = layers.add().apply([shared.apply(a), shared.apply(b)]);
+  const [a, b] = [tfl.input({shape: [3]}), tfl.input({shape: [3]})];
+  const joined = layers.add().apply([layers.dense({units: 4}).apply(a), layers.dense({units: 4}).apply(b)]);
   return tfl.model({inputs: [a, b], outputs: [joined, layers.reLU().apply(joined)]});
+}
+
+function nested() {
+  const input = tfl.input({shape: [3]});
+  const shared = stack(layers.dense({units: 3, inputShape: [3]}));
+  return tfl.model({inputs: input, outputs: shared.apply(shared.apply(input))});
 }
 
 const recurrent = {units: 2, stateful: true, recurrentInitializer: 'glorotUniform'};
@@ -50,7 +55,9 @@ describeOnGpu('accelerate, of a LayersModel', {WEBGPU_CPU_FORWARD: true}, () => 
     'predictOnBatch': [dense, (model, x) => model.predictOnBatch(x)],
     'execute': [dense, (model, x) => model.execute(x, model.layers[0].output.name)],
     'several inputs and outputs': [functional, (model, x, y) => model.predict([x, y])],
-    'execute with names': [functional, (model, a, b) => model.execute({a, b}, [model.outputs[1].name])],
+    'a model inside a model': [nested, (model, x) => model.predict(x)],
+    'execute with names': [functional, (model, x, y) =>
+      model.execute({[model.inputs[1].name]: y, [model.inputs[0].name]: x}, [model.outputs[1].name])],
   };
   for (const [name, [make, call]] of Object.entries(CALLS)) {
     it(`replays ${name}`, async () => {
@@ -82,11 +89,7 @@ describeOnGpu('accelerate, of a LayersModel', {WEBGPU_CPU_FORWARD: true}, () => 
         model.compile({optimizer: 'sgd', loss: 'meanSquaredError'});
         await model.trainOnBatch(x, tf.ones([20, 2]));
       },
-      async model => {
-        await tf.setBackend('cpu');
-        model.predict(x);
-        await tf.setBackend(BACKEND);
-      },
+      model => model.layers[0].activation = model.layers[3].activation,
       model => model.add(layers.rescaling({scale: 3, offset: 1})),
     ];
     for (const change of changes) {
@@ -95,6 +98,30 @@ describeOnGpu('accelerate, of a LayersModel', {WEBGPU_CPU_FORWARD: true}, () => 
       await expectSame(both, model => model.predict(x));
     }
     expect(await settle(both[1], () => both[1].predict(x))).toBeNull();
+  });
+
+  it('does not freeze weights that are on another backend when it records', async () => {
+    const both = twins(dense);
+    const x = random([20, 3]);
+    both[1].predict(x);
+    await tf.setBackend('cpu');
+    both[1].setWeights(both[0].getWeights().map(weight => tf.tensor(weight.dataSync(), weight.shape)));
+    await tf.setBackend(BACKEND);
+    expect(await settle(both[1], () => both[1].predict(x))).toBeNull();
+    for (const model of both) model.setWeights(model.getWeights().map(weight => weight.abs()));
+    await expectSame(both, model => model.predict(x));
+  });
+
+  it('runs its ops while they are tuned, and records them anew', async () => {
+    const both = twins(() => stack(layers.dense({units: 5, inputShape: [7], useBias: false})));
+    const x = random([3, 7]);
+    expect(await settle(both[1], () => both[1].predict(x))).toBeNull();
+    const {choices} = tf.backend().graph.runtime;
+    const tuned = choices.winners.size;
+    await warmUp(() => both[1].predict(x), {tune: true});
+    expect(choices.winners.size).toBe(tuned + 1);
+    await expectSame(both, model => model.predict(x));
+    expect(whyEager(both[1])).toBeNull();
   });
 
   it('throws for a token that is out of range, a bad batch size and a disposed model', async () => {
