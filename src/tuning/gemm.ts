@@ -111,6 +111,8 @@ export function stagedLayout(problem: GemmSizes, profile: DeviceProfile): Staged
   const {batches, rows, columns, depth, a} = problem;
   if (batches > 1 || a.along !== 'depth' || !a.vectorized || isLargeProduct(problem, profile)) return null;
   const [depthQuads, columnQuads] = [depth / 4, ceilDiv(columns, 4)];
+  // The direct GEMM runs so large an output with no barrier, and barriers take most of a software adapter's time.
+  if (ceilDiv(rows, 4) * columnQuads > profile.threadsToFill) return null;
   const groupsToFill = profile.threadsToFill / STAGED_THREADS / 2;
   const rowsPerThread = rows >= groupsToFill && 4 * depthQuads <= STAGED_QUADS ? 4 : 1;
   const strips = ceilDiv(rows, rowsPerThread);

@@ -50,6 +50,10 @@ describe('the rewrite into products', () => {
     expect(stepsOf(separable(1, 1024, 2048))[0].code).toContain('weightAt');
   });
 
+  it('adds no barrier to a product that fills the device without one', () => {
+    expect(stepsOf(separable(128, 24, 24)).map(step => step.code.includes('workgroupBarrier'))).toEqual([false, false]);
+  });
+
   it('does not compute for each of two products what both read', () => {
     expect(stepsOf(graph => {
       const x = spread(graph, 4, 8);
