@@ -33,6 +33,7 @@ const JOBS = {
   'core\'s suite in Chromium, shaders only and default flags': suite('browser', 'core', ...BOTH_FLAG_SETS),
   ...hasFirefox && {'core\'s suite in Firefox, shaders only': suite('firefox', 'core')},
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
+  'other people\'s libraries in Chromium': ['--test-reporter=spec', 'test/libraries/libraries_test.js'],
   'the package, installed outside the checkout': onPackage('install'),
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},

@@ -4,6 +4,7 @@ import * as custom from 'tfjs-backend-webgpu-custom';
 import {CUSTOM} from '../backend_names.js';
 import {relativeError} from '../frames.js';
 import {profiled} from '../profiling.js';
+import {runUntilReplaying} from '../replaying.js';
 import {elapsedMs, medianMs} from '../timing.js';
 
 /** Human rounds its boxes to whole pixels and its emotions to hundredths. */
@@ -12,7 +13,7 @@ const SCHEME = 'bench://';
 const SHRINK = 3;
 const OFF = {enabled: false};
 
-/** Human's own sample of an upper body, as 400x400 pixels. */
+/** Human's own picture of a person, as 400x400 pixels. */
 async function loadPicture() {
   const [{decode}, {body}] = await Promise.all([import('jpeg-js'), import('../../node_modules/@vladmandic/human/src/sample.ts')]);
   const {data, width, height} = decode(Uint8Array.from(atob(body), letter => letter.charCodeAt(0)), {useTArray: true, formatAsRGBA: false});
@@ -75,6 +76,7 @@ export const HUMAN_ROW = {
     // An older source tree lacks the export.
     if (engine.name === CUSTOM && custom.accelerate !== undefined) {
       custom.accelerate(human.tf);
+      await runUntilReplaying(Object.values(human.models.models).filter(Boolean), detect);
       result.acceleratedMs = await frameMs('accelerated');
     }
     return result;

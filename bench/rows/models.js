@@ -4,6 +4,7 @@ import {inputMaker, relativeError, runFrame} from '../frames.js';
 import {CUSTOM} from '../backend_names.js';
 import {DETECTOR_NAMES, MODEL_NAMES} from '../model_names.js';
 import {profiled} from '../profiling.js';
+import {runUntilReplaying} from '../replaying.js';
 import {elapsedMs, medianMs} from '../timing.js';
 
 const TOLERANCE = 1e-3;
@@ -42,6 +43,7 @@ function modelRow(group, name, compared = outputs => outputs) {
       // An older source tree lacks the export.
       if (engine.name === CUSTOM && custom.accelerate !== undefined) {
         custom.accelerate(model);
+        await runUntilReplaying([model], () => runFrame(execute, makeInput));
         result.acceleratedMs = await frameMs(execute, 'accelerated');
         check(await runFrame(execute, makeInput));
       }

@@ -17,7 +17,9 @@ const BROWSER_RUNNER = `export * from ${JSON.stringify(fileURLToPath(RUNNER))}; 
 const WRONG_SAMPLE = 'expectStated([tf.ones([2])], [[1, 2]], \'ones\'); export const declared = {};';
 
 const fileOf = ({place}) => `${place.replace(/\W/g, '_')}.js`;
-const pages = manualPages().map(page => ({page, samples: samplesOf(page)})).filter(({samples}) => samples.length > 0);
+// The samples of other people's libraries need a page each, and test/libraries runs them.
+const pages = manualPages().filter(page => page !== 'docs/libraries.md')
+    .map(page => ({page, samples: samplesOf(page)})).filter(({samples}) => samples.length > 0);
 
 describe('the samples of', () => {
   const wrong = {place: 'wrong', platform: 'browser', source: WRONG_SAMPLE};
