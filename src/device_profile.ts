@@ -56,3 +56,12 @@ export const BASELINE_PROFILE: DeviceProfile = {
   subgroups: null,
   mixedPrecision: null,
 };
+
+/** Indices are i32. */
+export const MAX_ELEMENTS = 2 ** 31 - 1;
+
+/** Names the limit that a tensor of this size passes. */
+export function describeExcess(size: number, {maxBindingBytes}: DeviceProfile): string {
+  const limit = size > MAX_ELEMENTS ? `${MAX_ELEMENTS} elements` : `maxStorageBufferBindingSize, ${maxBindingBytes} bytes`;
+  return `a tensor of ${size} elements (${size * 4} bytes) passes this device's limit: ${limit}.`;
+}

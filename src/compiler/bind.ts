@@ -1,6 +1,6 @@
 /** The last pass: a template and the sizes of one list make a plan, with its uniforms, grids and the lifetimes of its buffers. */
 import {ceilPowerOfTwo, roundUp} from '../arithmetic';
-import type {DeviceProfile} from '../device_profile';
+import {describeExcess, type DeviceProfile} from '../device_profile';
 import type {Plan, PlanStep} from '../runtime/plan';
 import type {ScalarPatch} from '../wgsl/uniform_block';
 import {Keep} from './node';
@@ -19,7 +19,7 @@ export function bind(template: readonly StepTemplate[], {nodes, isGeneral}: Sele
     if (next === null) return null;
     bound.push(next);
   }
-  const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.length * 4, profile.uniformAlignment);
+  const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.byteLength, profile.uniformAlignment);
   const words = new Int32Array(bound.reduce((bytes, step) => bytes + bytesOf(step) * step.slices, 0) / 4);
   const scalarPatches: ScalarPatch[] = [];
   const lastUse = new Int32Array(nodes.length).fill(-1);
@@ -43,8 +43,9 @@ export function bind(template: readonly StepTemplate[], {nodes, isGeneral}: Sele
   });
   const inputs: number[] = [];
   const outputs: number[] = [];
-  nodes.forEach(({operation, keep}, slot) => {
+  nodes.forEach(({operation, keep, size}, slot) => {
     if (lastUse[slot] < 0) return;
+    if (size * 4 > profile.maxBindingBytes) throw new Error(describeExcess(size, profile));
     if (operation === null) inputs.push(slot);
     if (keep === Keep.No) releases[lastUse[slot]].push(slot);
     else outputs.push(slot);

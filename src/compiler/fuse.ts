@@ -127,7 +127,7 @@ class Fusion {
     const node = this.nodes[slot];
     const inputs = program.atomic ? node.inputs.slice(0, -1) : node.inputs;
     const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
-    for (const input of inputs) {
+    for (const input of fusion === 'none' ? inputs : inputs.slice(0, program.firstStreamedInput)) {
       if (this.nodes[input].isInLoad) continue;
       const {arithmetic} = this.terms[input];
       // Two copies of a * b + c may round differently, and the gradient of a maximum looks for it by equality.

@@ -20,6 +20,8 @@ export interface PlanNode {
   /** Its buffer is one that the application can destroy. */
   readonly isForeign: boolean;
   readonly keep: Keep;
+  /** Only tensors hold it, as they hold everything inside `tidy`. A rewrite may leave it pending, whatever `keep` says. */
+  readonly isOnlyHeld?: boolean;
   /** The TF.js kernel that made it. */
   readonly kernel: string;
   /** A rewrite wants it computed where it is read, and not in a dispatch of its own or an earlier store. */

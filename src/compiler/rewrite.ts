@@ -1,10 +1,11 @@
 /** The pass that replaces patterns of meanings with cheaper ones. A new pattern is a file in rewrites/ and an entry here. */
 import type {NodeList} from './node';
+import {fuseAttention} from './rewrites/attention';
 import type {Rewrite, RewriteContext} from './rewrites/context';
 import {intoProducts} from './rewrites/into_products';
 import {intoStores} from './rewrites/into_stores';
 
-const REWRITES: readonly Rewrite[] = [intoProducts, intoStores];
+const REWRITES: readonly Rewrite[] = [fuseAttention, intoProducts, intoStores];
 
 export function rewrite(list: NodeList, context: RewriteContext): NodeList {
   return REWRITES.reduce((current, next) => next(current, context), list);

@@ -32,7 +32,7 @@ export interface StepShader extends PreprocessedShader {
 
 export interface BoundStep extends Grid {
   readonly shader: StepShader;
-  readonly uniformWords: readonly number[];
+  readonly uniformWords: Int32Array;
   readonly updatesInPlace: boolean;
   readonly threads: number;
   readonly work: number;
@@ -111,10 +111,11 @@ export class StepTemplate {
     const forms = [describe(THE_PROGRAM).form, grid.isFolded, grid.slices > 1, ...this.inAccessors.map(slot => describe(slot).form)];
     const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
         this.addShader(operation, nodes, grid, forms);
-    const uniformWords = shader.uniformWords.slice();
-    for (const {word, slot, name} of shader.sizedFields) writeUniform(uniformWords, word, describe(slot).uniforms[name]);
+    const words = shader.uniformWords.slice();
+    for (const {word, slot, name} of shader.sizedFields) writeUniform(words, word, describe(slot).uniforms[name]);
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
-    return {...grid, shader, uniformWords, updatesInPlace: atomic === true, threads, work};
+    const {workgroups, slices, isFolded} = grid;
+    return {workgroups, slices, isFolded, shader, uniformWords: new Int32Array(words), updatesInPlace: atomic === true, threads, work};
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {

@@ -1,7 +1,8 @@
 /** Holds the pending values, and decides when to compute them. */
-import type {Meaning, Operation} from '../compiler/operation';
+import {isMeaning, type Meaning, type Operation} from '../compiler/operation';
 import {PlanCache} from '../compiler/plan_cache';
-import type {DeviceProfile} from '../device_profile';
+import {LARGEST_HEAD} from '../compiler/rewrites/attention';
+import {describeExcess, type DeviceProfile, MAX_ELEMENTS} from '../device_profile';
 import {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
@@ -19,7 +20,8 @@ const MAX_PENDING_VALUES = 4096;
 /** A longer chain of views is computed like any other result, or it could grow for ever. */
 const MAX_PENDING_VIEWS = 64;
 const MAX_PINNED_BYTES = 64 * 2 ** 20;
-const MAX_ELEMENTS = 2 ** 31 - 1;
+/** A product of less depth is taken for an outer product, and refused at once if it is too large. */
+const SMALLEST_HEAD = 8;
 
 export class Graph extends Liveness {
   profile: DeviceProfile;
@@ -31,6 +33,9 @@ export class Graph extends Liveness {
   private fresh: Value[] = [];
   private freshBeforeKernel = 0;
   private freshPrograms = 0;
+  private lastSoftmax: Value|null = null;
+  /** The last product that is too large for a buffer. */
+  private unstoredScores: Value|null = null;
   private readsForeignBuffer = false;
   private endOfTask: ReturnType<typeof setTimeout>|null = null;
 
@@ -76,10 +81,11 @@ export class Graph extends Liveness {
 
   add(operation: Operation, inputs: readonly Value[], size: number, dtype: ValueDType): Value {
     if (size === 0) return this.fromHost(allocateHostArray(dtype, 0), dtype);
-    this.assertFits(size);
+    if (!this.fits(size) && !this.mayStayUnstored(operation, size)) this.assertFits(size);
     for (const input of inputs) {
-      if (input.host !== null) this.assertFits(input.size);
-      else if (input.buffer?.isForeign) this.readsForeignBuffer = true;
+      if (input.buffer?.isForeign) this.readsForeignBuffer = true;
+      const goesOn = input.operation !== null && (size === input.size || isMeaning(operation, 'matMul'));
+      if (!this.fits(input.size) && !goesOn) this.assertFits(input.size);
     }
     const value = new Value(size, dtype);
     value.operation = operation;
@@ -87,24 +93,25 @@ export class Graph extends Liveness {
     value.kernel = this.kernel;
     for (const input of inputs) input.users++;
     if (operation.kind === 'meaning' || operation.kind === 'program') this.freshPrograms++;
-    if (operation.kind === 'meaning') this.meaningObservers.forEach(observer => observer(operation));
+    if (operation.kind === 'meaning') {
+      this.meaningObservers.forEach(observer => observer(operation));
+      if (operation.name === 'softmax') this.lastSoftmax = value;
+      else if (!this.fits(size)) this.unstoredScores = value;
+    }
     this.fresh.push(value);
     return value;
   }
 
   assertFits(size: number, caller = this.kernel): void {
-    const {maxBindingBytes} = this.profile;
-    if (size * 4 <= maxBindingBytes && size <= MAX_ELEMENTS) return;
-    const limit = size > MAX_ELEMENTS ? `${MAX_ELEMENTS} elements` : `maxStorageBufferBindingSize, ${maxBindingBytes} bytes`;
-    throw new Error(`${caller}: a tensor of ${size} elements (${size * 4} bytes) passes this device's limit: ${limit}.`);
+    if (!this.fits(size)) throw new Error(`${caller}: ${describeExcess(size, this.profile)}`);
   }
 
   /** A batch is best cut before a kernel that would start a dispatch of its own anyway. */
   beginKernel(name: string, startsDispatch: boolean): void {
     this.kernel = name;
     if (this.recorder !== null) return;
-    if ((startsDispatch && this.freshPrograms >= PROGRAMS_PER_BATCH) || this.fresh.length >= MAX_PENDING_VALUES ||
-        this.pinnedBytes > MAX_PINNED_BYTES) {
+    const isFull = startsDispatch && this.freshPrograms >= PROGRAMS_PER_BATCH * (this.isInsideAttention ? 2 : 1);
+    if (isFull || this.fresh.length >= MAX_PENDING_VALUES || this.pinnedBytes > MAX_PINNED_BYTES) {
       this.computeFrontier([]);
       if (this.pinnedBytes > MAX_PINNED_BYTES) this.computeAll();
       this.runtime.submitWhenCompiled();
@@ -158,6 +165,7 @@ export class Graph extends Liveness {
   bufferOf(value: Value): DeviceBuffer {
     const {buffer} = value;
     if (buffer !== null && (buffer.failure === null || value.host === null)) return buffer;
+    if (value.operation !== null && !this.fits(value.size)) return DeviceBuffer.failed(describeExcess(value.size, this.profile));
     if (value.host === null) return DeviceBuffer.failed('it was made inside a function given to capture. Return it from the function.');
     return value.buffer = this.runtime.upload(deviceArray(value.host as NumericArray, value.dtype));
   }
@@ -186,13 +194,31 @@ export class Graph extends Liveness {
     this.recipes.clear();
   }
 
+  /** The product that ends an attention is still to come, and a batch should not be cut before it. */
+  private get isInsideAttention(): boolean {
+    return this.lastSoftmax?.operation != null && this.lastSoftmax.users === 0;
+  }
+
+  private fits(size: number): boolean {
+    return size * 4 <= this.profile.maxBindingBytes && size <= MAX_ELEMENTS;
+  }
+
+  /** The scores of an attention may be larger than any buffer, and so may what is made of them, because it stores none of those. */
+  private mayStayUnstored(operation: Operation, size: number): boolean {
+    if (size > MAX_ELEMENTS || operation.kind === 'program') return false;
+    if (isMeaning(operation, 'matMul')) return operation.attrs.depth >= SMALLEST_HEAD && operation.attrs.depth <= LARGEST_HEAD;
+    const scores = this.unstoredScores;
+    return scores?.operation != null && scores.size === size && (operation.kind !== 'meaning' || operation.name === 'softmax');
+  }
+
   private flushAtEndOfTask(): void {
     this.endOfTask = null;
     this.computeAll();
     this.runtime.submitWhenCompiled();
   }
 
-  private compute(targets: readonly Value[]): void {
+  private compute(wanted: readonly Value[]): void {
+    const targets = this.unstoredScores === null ? wanted : wanted.filter(value => this.fits(value.size));
     if (targets.length > 0) {
       const snapshot = new Snapshot(targets);
       // Planned one by one, only what is at fault fails, along with what depends on it.

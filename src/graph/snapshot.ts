@@ -19,6 +19,7 @@ export class Snapshot {
   /** Equal for two snapshots exactly when one plan serves both. */
   readonly signature: number[] = [];
   private readonly keep: Keep[] = [];
+  private readonly isOnlyHeld: boolean[] = [];
 
   /** With `onlyTargets`, nothing else is kept, whoever holds it. */
   constructor(targets: readonly Value[], onlyTargets = false) {
@@ -61,6 +62,7 @@ export class Snapshot {
       isHostScalar: value.isHostScalar,
       isForeign: value.buffer?.isForeign === true,
       keep: this.keep[slot] ?? Keep.No,
+      isOnlyHeld: this.isOnlyHeld[slot] === true,
       kernel: value.kernel,
       isInLoad: false,
     }));
@@ -78,11 +80,14 @@ export class Snapshot {
       const kind = value.operation?.kind;
       const wanted = !onlyTargets && (value.holders > 0 || value.users > usersWithin[slot]);
       const canRecompute = (kind === 'view' || (wanted && kind === 'elementwise')) && value.inputs.every(isAvailable);
+      this.isOnlyHeld.push(wanted && value.users === usersWithin[slot]);
       available.push(wanted || canRecompute);
       keep.push(!wanted ? Keep.No : canRecompute ? Keep.IfWritten : Keep.Yes);
     }
     for (const target of targets) {
-      if (target.operation !== null) keep[target.slot] = Keep.Yes;
+      if (target.operation === null) continue;
+      keep[target.slot] = Keep.Yes;
+      this.isOnlyHeld[target.slot] = false;
     }
   }
 
@@ -91,7 +96,8 @@ export class Snapshot {
     for (let slot = 0; slot < values.length; slot++) {
       const {operation, inputs, size, dtype, isHostScalar, buffer} = values[slot];
       const role = operation !== null ? this.keep[slot] : isHostScalar ? 1 : buffer?.isForeign ? 2 : 0;
-      signature.push(operation === null ? 0 : operation.id, size, DTYPE_CODES[dtype] + 4 * role + 16 * inputs.length);
+      const held = operation !== null && this.isOnlyHeld[slot] ? 16 : 0;
+      signature.push(operation === null ? 0 : operation.id, size, DTYPE_CODES[dtype] + 4 * role + held + 32 * inputs.length);
       for (const input of inputs) signature.push(input.slot);
     }
   }

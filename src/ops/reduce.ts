@@ -1,4 +1,5 @@
 /** Reduces or scans any axes of an operand, by seeing it as [outer, length, inner]. */
+import {engine} from '@tensorflow/tfjs-core';
 import {product, range} from '../arithmetic';
 import {type Meaning, meaning} from '../compiler/operation';
 import type {Axis} from '../compiler/select/reductions';
@@ -51,7 +52,8 @@ function axisOf(shape: Shape, axis: number): Axis {
 
 /** `axis` is not negative. */
 export function softmax(graph: Graph, logits: Operand, axis: number): Operand {
-  return addNode(graph, 'softmax', axisOf(logits.shape, axis), [cast(graph, logits, 'float32')], logits.shape, 'float32');
+  const attrs = {axis: axisOf(logits.shape, axis), isForGradient: engine().state.gradientDepth > 0};
+  return addNode(graph, 'softmax', attrs, [cast(graph, logits, 'float32')], logits.shape, 'float32');
 }
 
 /** A cumulative sum or product. `axis` is not negative. */

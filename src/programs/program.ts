@@ -39,6 +39,8 @@ export interface WebGPUProgram {
   readonly dispatchLayout?: DispatchLayout;
   /** Defaults to 'none'. */
   readonly loadFusion?: LoadFusion;
+  /** From this input on, loads take 'any' work, whatever `loadFusion` says. */
+  readonly firstStreamedInput?: number;
   /** Promises that every output element goes through `store` or `store4` exactly once. */
   readonly storeFusion?: boolean;
   /**

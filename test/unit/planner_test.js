@@ -17,10 +17,10 @@ const SIDE = 8;
 const leaf = (shape = [SIDE, SIDE]) => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);
 
 /** Planning needs a device's description, and no device. */
-function planOf(build, fusion = 'eager') {
-  const graph = new Graph({profile: BASELINE_PROFILE, choices: new Choices()});
+function planOf(build, fusion = 'eager', profile = BASELINE_PROFILE) {
+  const graph = new Graph({profile, choices: new Choices()});
   const snapshot = new Snapshot([build(graph)].flat().map(({value}) => value), true);
-  return {...new Compiler(BASELINE_PROFILE, new Choices()).compile(snapshot.describe(), fusion).plan, snapshot};
+  return {...new Compiler(profile, new Choices()).compile(snapshot.describe(), fusion).plan, snapshot};
 }
 
 describe('the planner', () => {
@@ -36,7 +36,9 @@ describe('the planner', () => {
   });
 
   it('slices a product only above the bound on work, and leaves each slice enough threads', () => {
-    const stepOf = (rows, depth, columns) => planOf(graph => matMul(graph, leaf([rows, depth]), leaf([depth, columns]))).steps[0];
+    const roomy = {...BASELINE_PROFILE, maxBindingBytes: 2 ** 30};
+    const stepOf = (rows, depth, columns) =>
+      planOf(graph => matMul(graph, leaf([rows, depth]), leaf([depth, columns])), 'eager', roomy).steps[0];
     expect(stepOf(2048, 2048, 2048).slices).toBe(1);
     expect(stepOf(2048, 2048, 2048).code).toBe(stepOf(1024, 2048, 2048).code);
     for (const [rows, depth, columns] of [[4096, 4096, 4096], [1024, 65536, 1024], [512, 2 ** 18, 512]]) {

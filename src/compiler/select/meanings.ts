@@ -2,6 +2,7 @@
  * Every meaning that a node can have, and the programs that compute it. A row gets the node's attributes, and a Selection
  * that knows the shapes and dtypes of its inputs and its result. A comment names the inputs where there are several.
  */
+import type {Attention} from '../../programs/attention/attention';
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
 import type {HalfOperand} from '../../programs/gemm/half/gemm';
 import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/gemm/half/packing';
@@ -34,6 +35,7 @@ import {type WindowSearch, type WinnerLabel, WinnerProgram} from '../../programs
 import type {SlidingWindow} from '../../programs/window/window';
 import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuning/windows';
 import {scalarType} from '../../wgsl/syntax';
+import {attend} from './attention';
 import {gemm, halfGemm, type Product, type Products} from './products';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
 import type {Selection} from './selection';
@@ -67,6 +69,8 @@ export const MEANINGS = {
   /** The f16 copies of both operands, then the operands. */
   halfProduct: row<{product: Product, a: HalfOperand, b: HalfOperand}>(({product, a, b}, s) => halfGemm(s, product, a, b)),
   halfCopy: row<number>((size, s) => s.run(new PackHalvesProgram(size), [s.inputs[0], s.run(new LargestMagnitudesProgram(size))])),
+  /** Q, K, V and the extra inputs. Only a rewrite makes it. */
+  attention: row<Attention>((attention, s) => attend(s, attention)),
 
   depthwise: row<SlidingWindow>((window, s) =>
       s.run(new DepthwiseProgram(window, s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile)))),
@@ -88,7 +92,8 @@ export const MEANINGS = {
   reduce: row<{how: ReductionName|Reducer, axis: Axis}>(({how, axis}, s) => reduce(s, s.inputs[0], how, axis)),
   /** Totals and counts. */
   finishWithCounts: row<CustomReduction>((reduction, s) => s.run(new FinishWithCountsProgram(s.inputs[1].shape, reduction))),
-  softmax: row<Axis>((axis, s) => softmax(s, axis)),
+  /** `isForGradient` says that a backward pass will want the result. */
+  softmax: row<{axis: Axis, isForGradient: boolean}>(({axis}, s) => softmax(s, axis)),
   scan: row<Pick<ScanPass, 'operator'|'exclusive'|'reverse'>&{axis: Axis}>(({axis, ...pass}, s) =>
       scan(s, s.inputs[0], {...pass, scansTotals: false, writesTotals: false}, axis)),
   topIndices: row<{rows: number, length: number, k: number}>(({rows, length, k}, s) => topIndices(s, rows, length, k)),

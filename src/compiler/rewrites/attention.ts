@@ -1,0 +1,117 @@
+/**
+ * matMul -> elementwise ops -> softmax -> matMul becomes attention, which never stores the values in between. The elementwise
+ * ops are whatever scales, masks or caps the scores. If anything else needs one of those values, the ops stay as they are.
+ */
+import {type Attention, type LogitStep, SCORE} from '../../programs/attention/attention';
+import type {MatMulSizes} from '../../programs/gemm/mat_mul';
+import {MOST_FEW_QUERIES} from '../../tuning/attention';
+import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
+import {Keep, type NodeList, type PlanNode, temporary, usersOf} from '../node';
+import {type ElementwiseOperation, isMeaning, meaning, type Meaning, viewOperation} from '../operation';
+
+export const LARGEST_HEAD = 256;
+const MOST_STEPS = 6;
+const MOST_EXTRA_INPUTS = 6;
+/** With few queries or few keys most of a workgroup idles, which matters only where there are more rows than this. */
+const MOST_WASTEFUL_ROWS = 4096;
+const FEWEST_KEYS = 32;
+
+interface Match {
+  /** The slots from the first product to the softmax. */
+  readonly between: readonly number[];
+  readonly scores: MatMulSizes;
+}
+
+/** The way from a matMul to this slot through elementwise ops, on which each value has no other use. */
+function pathTo(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number) => boolean, steps = 0): number[]|null {
+  const {operation, inputs, dtype} = nodes[slot];
+  if (!isSpare(slot) || dtype !== 'float32') return null;
+  if (isMeaning(operation, 'matMul')) return [slot];
+  if (operation?.kind !== 'elementwise' || steps === MOST_STEPS) return null;
+  for (const input of inputs) {
+    const path = pathTo(input, nodes, isSpare, steps + 1);
+    if (path !== null) return [...path, slot];
+  }
+  return null;
+}
+
+function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number) => boolean): Match|null {
+  const {operation, inputs: [weights, values]} = nodes[slot] as PlanNode&{operation: Meaning<'matMul'>};
+  const softmax = nodes[weights].operation as Meaning<'softmax'>;
+  const path = isSpare(weights) && weights !== values ? pathTo(nodes[weights].inputs[0], nodes, isSpare) : null;
+  if (path === null || softmax.attrs.isForGradient) return null;
+  const first = nodes[path[0]].operation as Meaning<'matMul'>;
+  const [scores, mix, {length, inner}] = [first.attrs, operation.attrs, softmax.attrs.axis];
+  const isRowMajor = ({a, batches}: MatMulSizes): boolean => a.along === 'depth' && (batches === 1 || !a.isShared);
+  const isAttention = isRowMajor(scores) && isRowMajor(mix) && mix.b.along === 'outer' && inner === 1 && length === scores.columns &&
+      mix.depth === length && mix.batches === scores.batches && mix.rows === scores.rows &&
+      [...first.inputs, ...operation.inputs].every(({dtype}) => dtype === 'float32');
+  const isWasteful = (scores.rows <= MOST_FEW_QUERIES || length < FEWEST_KEYS) && scores.batches * scores.rows > MOST_WASTEFUL_ROWS;
+  return isAttention && !isWasteful && Math.max(scores.depth, mix.columns) <= LARGEST_HEAD ? {between: [...path, weights], scores} : null;
+}
+
+/** Takes axes with `size` elements in all off the end, cutting one in two if need be. Null where they do not end there. */
+function takeLast(axes: MapAxis[], size: number): MapAxis[]|null {
+  const taken: MapAxis[] = [];
+  for (let rest = size; rest > 1; rest /= taken[0].size) {
+    const axis = axes.pop() as MapAxis;
+    if (axis.size > rest ? axis.size % rest !== 0 : rest % axis.size !== 0) return null;
+    if (axis.size > rest) axes.push(mapAxis(axis.size / rest, axis.stride * rest));
+    taken.unshift(mapAxis(Math.min(axis.size, rest), axis.stride));
+  }
+  return taken;
+}
+
+/** A view of keys that are stored as [depth, keys], with a row for each key. Mostly they are a transpose, which this undoes. */
+function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: MatMulSizes, kernel: string): PlanNode {
+  const {operation, inputs, size} = nodes[slot];
+  if (operation?.kind === 'view' && !isPadded(operation.map)) {
+    const outer = [...operation.map.axes];
+    const keys = takeLast(outer, columns);
+    const head = keys && takeLast(outer, depth);
+    const map = keys && head && indexMap([...outer, ...keys, ...head], operation.map.offset);
+    if (map !== null) return temporary(viewOperation(map), inputs, size, 'float32', kernel);
+  }
+  const map = indexMap([mapAxis(size / (depth * columns), depth * columns), mapAxis(columns, 1), mapAxis(depth, columns)]);
+  return temporary(viewOperation(map), [slot], size, 'float32', kernel);
+}
+
+export function fuseAttention(list: NodeList): NodeList {
+  const candidates = list.order.filter(slot => {
+    const {operation, inputs} = list.nodes[slot];
+    return isMeaning(operation, 'matMul') && isMeaning(list.nodes[inputs[0]].operation, 'softmax');
+  });
+  if (candidates.length === 0) return list;
+  const nodes = list.nodes.slice();
+  const users = usersOf(list);
+  const isSpare = (slot: number): boolean =>
+      users[slot]?.length === 1 && (nodes[slot].keep !== Keep.Yes || nodes[slot].isOnlyHeld === true);
+  // What takes each slot's place in the order.
+  const replacements = new Map<number, number[]>();
+  for (const slot of candidates) {
+    const match = matchAt(slot, nodes, isSpare);
+    if (match === null) continue;
+    const {between, scores} = match;
+    const extras = [...new Set(between.slice(1, -1).flatMap(each => nodes[each].inputs))].filter(input => !between.includes(input));
+    if (extras.length > MOST_EXTRA_INPUTS) continue;
+    const steps = between.slice(1, -1).map((each): LogitStep => ({
+      fn: (nodes[each].operation as ElementwiseOperation).fn,
+      args: nodes[each].inputs.map(input => between.includes(input) ? SCORE : extras.indexOf(input)),
+    }));
+    const node = nodes[slot];
+    const {attrs: mix, result} = node.operation as Meaning<'matMul'>;
+    const [queries, given] = nodes[between[0]].inputs;
+    const keys = scores.b.along === 'depth' ? given : nodes.push(keysByRow(given, nodes, scores, nodes[between[0]].kernel)) - 1;
+    const attention: Attention = {
+      batches: scores.batches, queries: scores.rows, keys: scores.columns, headSize: scores.depth, valueSize: mix.columns,
+      sharesKeys: scores.b.isShared, sharesValues: mix.b.isShared, steps, extraInputs: extras.length,
+    };
+    const inputs = [queries, keys, node.inputs[1], ...extras];
+    const types = inputs.map(input => ({shape: [nodes[input].size], dtype: nodes[input].dtype}));
+    const kernel = [...new Set([...between, slot].map(each => nodes[each].kernel))].join('+');
+    nodes[slot] = {...node, operation: meaning('attention', attention, types, result), inputs, kernel};
+    for (const each of between) replacements.set(each, []);
+    replacements.set(slot, keys === given ? [slot] : [keys, slot]);
+  }
+  return replacements.size === 0 ? list : {nodes, order: list.order.flatMap(slot => replacements.get(slot) ?? slot)};
+}

@@ -1,0 +1,180 @@
+/**
+ * What the attention programs share. They compute softmax(logits) x V, where the logits are Q x K transposed after some
+ * elementwise steps, and never store the logits.
+ */
+import {ceilDiv, product, roundUp} from '../../arithmetic';
+import type {ScalarFunction} from '../../wgsl/expression';
+import {unroll, type Width, widthSuffix} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+import {FusingProgram, PerElementProgram} from '../program';
+
+/** In place of the number of an extra input: the result of the step before. */
+export const SCORE = -1;
+
+/** One elementwise op between the product and the softmax, such as a scale or a mask. */
+export interface LogitStep {
+  readonly fn: ScalarFunction;
+  /** SCORE, or the number of an extra input, which has a value for each logit. */
+  readonly args: readonly number[];
+}
+
+/** Q is [batches, queries, headSize], K is [batches, keys, headSize] and V is [batches, keys, valueSize]. */
+export interface Attention {
+  readonly batches: number;
+  readonly queries: number;
+  readonly keys: number;
+  readonly headSize: number;
+  readonly valueSize: number;
+  /** Whether all batches use the one K, or the one V. */
+  readonly sharesKeys: boolean;
+  readonly sharesValues: boolean;
+  readonly steps: readonly LogitStep[];
+  readonly extraInputs: number;
+}
+
+/** A split of the keys leaves, for each query, its weighted sum of values, and then a quad with its largest logit and total weight. */
+function partialSize(valueSize: number): number {
+  return roundUp(valueSize, 4) + 4;
+}
+
+/**
+ * Maxima start from the least float, and leave out what is not finite, so that no finite input meets an infinity. As in a
+ * plain softmax, -Infinity weighs nothing, and NaN or Infinity makes its whole row NaN.
+ */
+const WEIGHTS = `const LEAST = -0x1.fffffep+127f;
+fn finiteOf(logit: f32) -> f32 { return select(LEAST, logit, isFinite(logit)); }
+// Halves cannot overflow when they are subtracted.
+fn decay(lower: f32, largest: f32) -> f32 { return exp2(max(lower * 0.5 - largest * 0.5, -64.0) * 2.88539008); }
+fn weightOf(logit: f32, largest: f32) -> f32 {
+  return select(select(nan(), 0.0, bitcast<u32>(logit) == 0xff800000u), decay(finiteOf(logit), largest), isFinite(logit));
+}
+fn share(total: f32) -> f32 { return select(1.0 / total, nan(), magnitudeBits(total) == 0u); }`;
+
+export abstract class AttentionProgram extends FusingProgram {
+  /** Each of `splits` workgroups takes `keysPerSplit` of the keys. With more than one, a MergeSplitsProgram must follow. */
+  constructor(protected readonly attention: Attention, protected readonly keysPerSplit: number) {
+    super();
+  }
+
+  get splits(): number {
+    return ceilDiv(this.attention.keys, this.keysPerSplit);
+  }
+
+  get variableNames(): string[] {
+    return ['q', 'k', 'v', ...Array.from({length: this.attention.extraInputs}, (_, i) => `extra${i}_`)];
+  }
+
+  /** A mask is loaded once for each logit, and computing it beforehand would take as much memory as the logits. */
+  get firstStreamedInput(): number {
+    return 3;
+  }
+
+  get outputShape(): number[] {
+    const {batches, queries, valueSize} = this.attention;
+    return this.splits > 1 ? [batches * queries, this.splits, partialSize(valueSize)] : [batches, queries, valueSize];
+  }
+
+  get work(): number {
+    const {batches, queries, keys, headSize, valueSize} = this.attention;
+    return batches * queries * keys * (headSize + valueSize);
+  }
+
+  getUniforms(): Uniforms {
+    const {queries, keys, sharesKeys, sharesValues} = this.attention;
+    return {
+      queries: int(queries), keys: int(keys), splits: int(this.splits), keysPerSplit: int(this.keysPerSplit),
+      batchRows: int(sharesKeys ? 0 : keys, sharesValues ? 0 : keys),
+    };
+  }
+
+  /**
+   * Declares `quadOfQ`, `quadOfK` and `quadOfV`, which give four elements of a row and zeros past its end; `logitOf`, from a
+   * product and its index, at this width; `storeSums` and `storeTotal`; and the functions of WEIGHTS.
+   */
+  protected sharedCode(width: Width): string {
+    const {headSize, valueSize} = this.attention;
+    return `${WEIGHTS}
+${quadLoader('Q', headSize)}
+${quadLoader('K', headSize)}
+${quadLoader('V', valueSize)}
+${this.logitCode(width)}
+${this.storeCode()}`;
+  }
+
+  private logitCode(width: Width): string {
+    const {steps, extraInputs} = this.attention;
+    const type = width === 4 ? 'vec4<f32>' : 'f32';
+    const lane = (name: string, j: number): string => width === 4 ? `${name}[${j}]` : name;
+    const functions = steps.map(({fn}, i) =>
+      `fn logitStep${i}(${fn.parameters.map((parameter, j) => `${'abc'[j]}: ${parameter}`).join(', ')}) -> f32 { ${fn.body} }`);
+    const logit = (j: number): string => steps.reduce((score, {fn, args}, i) => {
+      const values = args.map((arg, k) => `${fn.parameters[k]}(${arg === SCORE ? score : lane(`extra${arg}`, j)})`);
+      return `logitStep${i}(${values.join(', ')})`;
+    }, lane('score', j));
+    return `${functions.join('\n')}
+fn logitOf(score: ${type}, index: i32) -> ${type} {
+  ${unroll(extraInputs, i => `let extra${i} = loadExtra${i}_${widthSuffix(width)}(index);`, '\n  ')}
+  return ${type}(${unroll(width, logit, ', ')});
+}`;
+  }
+
+  private storeCode(): string {
+    const {valueSize} = this.attention;
+    const partial = `(row * uniforms.splits + split) * ${partialSize(valueSize)}`;
+    if (this.splits > 1) {
+      return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, total: f32) { store4(${partial} + quad * 4, sums); }
+fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {
+  store4(${partial} + ${roundUp(valueSize, 4)}, vec4(largest, total, 0, 0));
+}`;
+    }
+    const write = valueSize % 4 === 0 ? 'store4(index, result);' :
+        `for (var j = 0; j < 4; j++) { if (quad * 4 + j < ${valueSize}) { store(index + j, result[j]); } }`;
+    return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, total: f32) {
+  let index = row * ${valueSize} + quad * 4;
+  let result = sums * share(total);
+  ${write}
+}
+fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {}`;
+  }
+}
+
+function quadLoader(name: string, length: number): string {
+  const element = (j: number): string => `select(0.0, load${name}(row * ${length} + min(at + ${j}, ${length - 1})), at + ${j} < ${length})`;
+  const quad = length % 4 !== 0 ? `vec4(${unroll(4, element, ', ')})` :
+                                  `select(vec4(0.0), load${name}4(row * ${length} + min(at, ${length - 4})), at < ${length})`;
+  return `fn quadOf${name}(row: i32, quad: i32) -> vec4<f32> {\n  let at = quad * 4;\n  return ${quad};\n}`;
+}
+
+/** Joins what the splits of the keys left, each weighed against the largest logit of all. */
+export class MergeSplitsProgram extends PerElementProgram {
+  readonly variableNames = ['partials'];
+
+  constructor(outputShape: readonly number[], private readonly valueSize: number, private readonly splits: number) {
+    super(outputShape);
+  }
+
+  get work(): number {
+    return product(this.outputShape) * this.splits * 16;
+  }
+
+  getUniforms(): Uniforms {
+    return {splits: int(this.splits)};
+  }
+
+  getElementCode(): string {
+    const pitch = partialSize(this.valueSize);
+    return `${WEIGHTS}
+fn element(index: i32) -> f32 {
+  let at = divMod(index, ${this.valueSize});
+  let first = at.x * uniforms.splits * ${pitch};
+  var largest = LEAST;
+  for (var split = 0; split < uniforms.splits; split++) { largest = max(largest, loadPartials(first + split * ${pitch} + ${pitch - 4})); }
+  var sums = vec2(0.0);
+  for (var split = 0; split < uniforms.splits; split++) {
+    let start = first + split * ${pitch};
+    sums += decay(loadPartials(start + ${pitch - 4}), largest) * vec2(loadPartials(start + at.y), loadPartials(start + ${pitch - 3}));
+  }
+  return sums.x * share(sums.y);
+}`;
+  }
+}

@@ -1,0 +1,174 @@
+/**
+ * Attention for many queries. A workgroup takes a tile of queries through the keys, 64 at a time, and keeps a running softmax:
+ * when a larger logit turns up, the sums so far are scaled down to match. Its threads are 8 rows of 16. Each has a few
+ * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
+ */
+import {ceilDiv} from '../../arithmetic';
+import {unroll, type Width} from '../../wgsl/syntax';
+import type {Triple} from '../program';
+import {type Attention, AttentionProgram} from './attention';
+
+export const TILED_THREADS = 128;
+export const TILE_KEYS = 64;
+const ACROSS = 16;
+const DOWN = TILED_THREADS / ACROSS;
+
+export interface TiledAttentionConfig {
+  readonly queriesPerThread: number;
+  /** How much is in shared memory at once: quads of the head of each query and key, and keys of V. Powers of two. */
+  readonly stagedQuads: number;
+  readonly stagedKeys: number;
+  readonly keysPerSplit: number;
+  /** 4 where the keys are sure to be a multiple of four, so that masks load as vectors. */
+  readonly width: Width;
+}
+
+/** One area is used in turn for Q and K, and for the weights and V. */
+function sharedQuads({valueSize}: Attention, {queriesPerThread, stagedQuads, stagedKeys}: TiledAttentionConfig): number {
+  const queries = queriesPerThread * DOWN;
+  return Math.max(queries * stagedQuads + TILE_KEYS * (stagedQuads + 1), queries * ACROSS + stagedKeys * ceilDiv(valueSize, 4));
+}
+
+export function tiledAttentionBytes(attention: Attention, config: TiledAttentionConfig): number {
+  return sharedQuads(attention, config) * 16 + config.queriesPerThread * TILED_THREADS * 4;
+}
+
+export class TiledAttentionProgram extends AttentionProgram {
+  constructor(attention: Attention, private readonly config: TiledAttentionConfig) {
+    super(attention, config.keysPerSplit);
+  }
+
+  override get workgroupSize(): Triple {
+    return [TILED_THREADS, 1, 1];
+  }
+
+  get dispatch(): Triple {
+    return [ceilDiv(this.attention.queries, this.config.queriesPerThread * DOWN), this.splits, this.attention.batches];
+  }
+
+  /** Where the part of the shared area starts that follows the weights. */
+  private get afterWeights(): number {
+    return this.config.queriesPerThread * TILED_THREADS;
+  }
+
+  private get columns(): number {
+    return ceilDiv(this.attention.valueSize, 4 * ACROSS);
+  }
+
+  getUserCode(): string {
+    const {queriesPerThread, width} = this.config;
+    const valueQuads = ceilDiv(this.attention.valueSize, 4);
+    return `${this.sharedCode(width)}
+var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;
+var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
+fn main(group: vec3<i32>, local: i32) {
+  let lane = u32(local) % ${TILED_THREADS}u;
+  let x = lane % ${ACROSS}u;
+  let y = lane / ${ACROSS}u;
+  let firstQuery = group.x * ${queriesPerThread * DOWN};
+  let firstRow = group.z * uniforms.queries;
+  let firstRows = group.z * uniforms.batchRows;
+  let end = min((group.y + 1) * uniforms.keysPerSplit, uniforms.keys);
+  ${this.eachQuery(i => `let query${i} = firstQuery + i32(y) * ${queriesPerThread} + ${i}; var largest${i} = LEAST; var total${i} = 0.0;
+  ${unroll(this.columns, c => `var sum${i}_${c}: vec4<f32>;`, ' ')}`)}
+  for (var tile = group.y * uniforms.keysPerSplit; tile < end; tile += ${TILE_KEYS}) {
+    ${this.productCode()}
+    ${this.weightCode()}
+    ${this.valueCode()}
+  }
+  ${this.eachQuery(i => `ofThreads[${this.placeOf(i)} + x] = total${i};`)}
+  workgroupBarrier();
+  ${this.eachQuery(i => `if (query${i} < uniforms.queries) {
+    var total = 0.0;
+    for (var other = 0u; other < ${ACROSS}u; other++) { total += ofThreads[${this.placeOf(i)} + other]; }
+    ${unroll(this.columns, c => `if (x + ${c * ACROSS}u < ${valueQuads}u) {
+      storeSums(firstRow + query${i}, group.y, i32(x) + ${c * ACROSS}, sum${i}_${c}, total);
+    }`, ' ')}
+    if (x == 0u) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
+  }`)}
+}`;
+  }
+
+  private eachQuery(code: (i: number) => string): string {
+    return unroll(this.config.queriesPerThread, code, '\n    ');
+  }
+
+  /** Where the sixteen items start that the threads of a row have for one of their queries. */
+  private placeOf(query: number): string {
+    return `(y * ${this.config.queriesPerThread}u + ${query}u) * ${ACROSS}u`;
+  }
+
+  /** All threads together run `body` for each `item` below `count`. */
+  private together(count: number, body: string): string {
+    return unroll(ceilDiv(count, TILED_THREADS), i => {
+      const guard = (i + 1) * TILED_THREADS > count ? `if (item < ${count}u) ` : '';
+      return `{ let item = lane + ${i * TILED_THREADS}u; ${guard}{ ${body} } }`;
+    }, '\n      ');
+  }
+
+  /** Leaves the thread's four products for each query in `score`. Queries and keys past the end repeat the last. */
+  private productCode(): string {
+    const {queriesPerThread, stagedQuads: quads} = this.config;
+    const queryQuads = queriesPerThread * DOWN * quads;
+    // A thread's four keys lie sixteen rows apart and rows have an odd pitch, so neighbours read different banks.
+    const keyAt = (row: string, quad: string): string => `area[${queryQuads}u + (${row}) * ${quads + 1}u + ${quad}]`;
+    return `${this.eachQuery(i => `var score${i} = vec4(0.0);`)}
+    for (var firstQuad = 0; firstQuad < ${ceilDiv(this.attention.headSize, 4)}; firstQuad += ${quads}) {
+      ${this.together(queryQuads, `area[item] =
+        quadOfQ(firstRow + min(firstQuery + i32(item / ${quads}u), uniforms.queries - 1), firstQuad + i32(item % ${quads}u));`)}
+      ${this.together(TILE_KEYS * quads, `let key = item / ${quads}u; ${keyAt(`key % 4u * ${ACROSS}u + key / 4u`, `item % ${quads}u`)} =
+        quadOfK(firstRows.x + min(tile + i32(key), end - 1), firstQuad + i32(item % ${quads}u));`)}
+      workgroupBarrier();
+      for (var quad = 0u; quad < ${quads}u; quad++) {
+        ${unroll(4, j => `let k${j} = ${keyAt(`x + ${j * ACROSS}u`, 'quad')};`, ' ')}
+        ${this.eachQuery(i => `{ let q = area[(y * ${queriesPerThread}u + ${i}u) * ${quads}u + quad]; ${
+            unroll(4, d => `score${i} += q[${d}] * vec4(${unroll(4, j => `k${j}[${d}]`, ', ')});`, ' ')} }`)}
+      }
+      workgroupBarrier();
+    }`;
+  }
+
+  /** Turns the products into weights in the shared area, and scales the sums so far. */
+  private weightCode(): string {
+    const logits = (i: number): string => {
+      const base = `(firstRow + min(query${i}, uniforms.queries - 1)) * uniforms.keys`;
+      return this.config.width === 4 ? `logitOf(score${i}, ${base} + min(firstKey, end - 4))` :
+          `vec4(${unroll(4, j => `logitOf(score${i}[${j}], ${base} + min(firstKey + ${j}, end - 1))`, ', ')})`;
+    };
+    const lanes = (code: (j: number) => string): string => `vec4(${unroll(4, code, ', ')})`;
+    return `let firstKey = tile + i32(x) * 4;
+    let isKey = firstKey + vec4(0, 1, 2, 3) < vec4(end);
+    ${this.eachQuery(i => `let logit${i} = ${logits(i)};
+    { let finite = select(vec4(LEAST), ${lanes(j => `finiteOf(logit${i}[${j}])`)}, isKey);
+      ofThreads[${this.placeOf(i)} + x] = max(max(finite.x, finite.y), max(finite.z, finite.w)); }`)}
+    workgroupBarrier();
+    ${this.eachQuery(i => `{
+      var largest = largest${i};
+      for (var other = 0u; other < ${ACROSS}u; other++) { largest = max(largest, ofThreads[${this.placeOf(i)} + other]); }
+      let scale = decay(largest${i}, largest);
+      let weights = select(vec4(0.0), ${lanes(j => `weightOf(logit${i}[${j}], largest)`)}, isKey);
+      area[${this.placeOf(i)} + x] = weights;
+      largest${i} = largest;
+      total${i} = total${i} * scale + (weights.x + weights.y) + (weights.z + weights.w);
+      ${unroll(this.columns, c => `sum${i}_${c} *= scale;`, ' ')}
+    }`)}`;
+  }
+
+  private valueCode(): string {
+    const {stagedKeys} = this.config;
+    const quads = ceilDiv(this.attention.valueSize, 4);
+    const valueAt = (j: number, c: number): string =>
+        `area[${this.afterWeights}u + (four * 4u + ${j}u) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)]`;
+    return `for (var first = 0u; first < ${TILE_KEYS}u; first += ${stagedKeys}u) {
+      ${this.together(stagedKeys * quads, `let key = tile + i32(first + item / ${quads}u); area[${this.afterWeights}u + item] =
+        select(vec4(0.0), quadOfV(firstRows.y + min(key, end - 1), i32(item % ${quads}u)), key < end);`)}
+      workgroupBarrier();
+      for (var four = 0u; four < ${stagedKeys / 4}u; four++) {
+        ${unroll(this.columns, c => unroll(4, j => `let v${j}_${c} = ${valueAt(j, c)};`, ' '), '\n        ')}
+        ${this.eachQuery(i => `{ let w = area[${this.placeOf(i)} + first / 4u + four]; ${
+            unroll(this.columns, c => unroll(4, j => `sum${i}_${c} += w[${j}] * v${j}_${c};`, ' '), ' ')} }`)}
+      }
+      workgroupBarrier();
+    }`;
+  }
+}

@@ -1,0 +1,31 @@
+/** Picks the tiles of attention from its sizes and the device. */
+import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import type {Attention} from '../programs/attention/attention';
+import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
+
+/** Up to this many queries, most of a tile would be empty. */
+export const MOST_FEW_QUERIES = 8;
+/** A split costs a second dispatch, and a write and a read of its partial results. */
+const FEWEST_KEYS_PER_SPLIT = 256;
+/** More shared memory than this for a workgroup would leave room for fewer of them. */
+const MOST_SHARED_BYTES = 40 * 1024;
+
+/** `queries` may stand for a class of sizes. */
+export function tiledAttentionConfig(
+    attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
+  const {batches, keys, headSize, valueSize} = attention;
+  const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
+  const threadsWith = (queriesPerThread: number): number => batches * ceilDiv(queries, queriesPerThread * 8) * TILED_THREADS;
+  const mostPerThread = valueSize <= 128 && bytes >= 32768 ? 8 : 4;
+  const queriesPerThread = [8, 4].find(count => count <= mostPerThread && threadsWith(count) * 3 >= profile.threadsToFill) ?? 2;
+  const splits = clamp(Math.floor(profile.threadsToFill / 2 / threadsWith(queriesPerThread)), 1, ceilDiv(keys, FEWEST_KEYS_PER_SPLIT));
+  const config = {
+    queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16), stagedKeys: TILE_KEYS,
+    keysPerSplit: roundUp(keys / splits, TILE_KEYS), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
+  };
+  const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
+  while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;
+  while (!fits({})) config.stagedKeys /= 2;
+  return config;
+}
