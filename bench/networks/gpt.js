@@ -31,9 +31,7 @@ function attend(x, block, past, mask) {
   return [linear(tf.reshape(tf.transpose(mixed, [1, 0, 2]), [-1, WIDTH]), block.out), [keys, values]];
 }
 
-/** Gives `run(tokens, cache)`, which returns the `logits` of each token, and the `cache` to go on from. Call it in `tidy`. */
-export function makeGpt() {
-  const weight = weightMaker();
+function makeWeights(weight) {
   const dense = (inputs, outputs) => ({matrix: weight([inputs, outputs], Math.sqrt(3 / inputs)), bias: weight([outputs], 0.1)});
   const norm = () => ({gain: weight([WIDTH], 0.2, 1), bias: weight([WIDTH], 0.1)});
   const [embedding, positions] = [weight([VOCABULARY, WIDTH], 1), weight([POSITIONS, WIDTH], 0.5)];
@@ -41,8 +39,12 @@ export function makeGpt() {
     norms: [norm(), norm()], qkv: dense(WIDTH, 3 * WIDTH), out: dense(WIDTH, WIDTH),
     up: dense(WIDTH, 4 * WIDTH), down: dense(4 * WIDTH, WIDTH),
   }));
-  const [lastNorm, head] = [norm(), dense(WIDTH, VOCABULARY)];
+  return {embedding, positions, blocks, lastNorm: norm(), head: dense(WIDTH, VOCABULARY)};
+}
 
+/** Gives `run(tokens, cache)`, which returns the `logits` of each token, and the `cache` to go on from. Call it in `tidy`. */
+export function makeGpt() {
+  const {embedding, positions, blocks, lastNorm, head} = makeWeights(weightMaker());
   return (tokens, past) => {
     const start = past?.[0][0].shape[1] ?? 0;
     const mask = tokens.length > 1 ? causalMask(tokens.length, start + tokens.length) : undefined;
@@ -55,4 +57,30 @@ export function makeGpt() {
     });
     return {logits: linear(layerNorm(x, lastNorm), head), cache};
   };
+}
+
+/**
+ * The same network with variables. `lossOf` takes tokens and their successors as [batch, length], and applies `drop` to the
+ * embedding, the attention weights and the end of each branch.
+ */
+export function makeTrainableGpt() {
+  const weight = weightMaker();
+  const variables = [];
+  const {embedding, positions, blocks, lastNorm, head} =
+      makeWeights((...args) => variables[variables.length] = tf.tidy(() => tf.variable(weight(...args))));
+  const lossOf = (tokens, targets, drop) => {
+    const [batch, length] = tokens.shape;
+    const mask = causalMask(length, length);
+    const toHeads = part => tf.transpose(tf.reshape(part, [batch, length, HEADS, HEAD_SIZE]), [0, 2, 1, 3]);
+    let x = drop(tf.reshape(tf.add(tf.gather(embedding, tokens), tf.slice(positions, 0, length)), [-1, WIDTH]));
+    for (const block of blocks) {
+      const [query, keys, values] = tf.split(linear(layerNorm(x, block.norms[0]), block.qkv), 3, 1).map(toHeads);
+      const weights = tf.softmax(tf.add(tf.mul(tf.matMul(query, keys, false, true), HEAD_SIZE ** -0.5), mask));
+      const mixed = tf.reshape(tf.transpose(tf.matMul(drop(weights), values), [0, 2, 1, 3]), [-1, WIDTH]);
+      x = tf.add(x, drop(linear(mixed, block.out)));
+      x = tf.add(x, drop(linear(gelu(linear(layerNorm(x, block.norms[1]), block.up)), block.down)));
+    }
+    return tf.losses.softmaxCrossEntropy(tf.oneHot(tf.reshape(targets, [-1]), VOCABULARY), linear(layerNorm(x, lastNorm), head));
+  };
+  return {variables, lossOf};
 }

@@ -5,11 +5,12 @@ import {enableProfiles} from '../profiling.js';
 import {HUMAN_ROW} from '../rows/human.js';
 import {idOf, referenceIdOf, ROWS as PAGE_ROWS} from '../rows/index.js';
 import {DETECTOR_ROWS} from '../rows/models.js';
+import {RANDOM_ROWS} from '../rows/random.js';
 import {RECORDED_REFERENCES} from '../rows/recorded_references.js';
 import {recordDispatches} from './recorder.js';
 
-/** The added rows would double what the benchmark page downloads. */
-const ROWS = [...PAGE_ROWS, ...DETECTOR_ROWS, HUMAN_ROW];
+/** The added rows would double what the benchmark page downloads, or need more memory than many GPUs have. */
+const ROWS = [...PAGE_ROWS, ...DETECTOR_ROWS, HUMAN_ROW, ...RANDOM_ROWS];
 const rowOf = id => ROWS.find(row => idOf(row) === id);
 
 export function makeTasks({startEngine, loadModel}) {

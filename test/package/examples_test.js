@@ -1,6 +1,8 @@
 /** Runs the examples of other libraries on top of the built package. The pinned results are those of the cpu backend. */
 import assert from 'node:assert/strict';
-import {describe, it} from 'node:test';
+import {writeFileSync} from 'node:fs';
+import {join} from 'node:path';
+import {before, describe, it} from 'node:test';
 import {ROOT} from '../../scripts/bundle.js';
 import {node} from './support/processes.js';
 
@@ -33,4 +35,26 @@ describe('the example of', () => {
 
   it('pose-detection finds every joint', () =>
     assertNear(numbersIn(outputOf('pose_detection'), / x +(\S+) +y +(\S+)/g), JOINTS.flat(), 0.15));
+});
+
+describe('the GPT example', () => {
+  const file = join(ROOT, 'build/cycle.txt');
+  const CYCLE = 'abcdéf😀';
+  before(() => writeFileSync(file, CYCLE.repeat(100)));
+
+  it('learns a text, and goes on with it', () => {
+    const sizes = {steps: 150, batch: 2, context: 8, layers: 1, heads: 1, sample: 41};
+    const output = node(ROOT, 'examples/gpt.js', file, ...Object.entries(sizes).map(([name, size]) => `--${name}=${size}`));
+    const losses = numbersIn(output, /held out (\S+)/g);
+    assert(losses.length === 10 && losses[0] > 0.5 && losses.at(-1) < 0.2, output);
+    const sample = [...output.split('Sample:\n')[1]];
+    assert.equal(sample.length, sizes.sample);
+    assert(sample.slice(1).filter((character, i) => CYCLE.repeat(2).includes(sample[i] + character)).length >= 32, output);
+  });
+
+  it('says what is wrong with its arguments', () => {
+    assert.throws(() => node(ROOT, 'examples/gpt.js'), /Name one text file/);
+    assert.throws(() => node(ROOT, 'examples/gpt.js', file), /has 700 characters, and needs 1290/);
+    assert.throws(() => node(ROOT, 'examples/gpt.js', file, '--steps', 'many'), /--steps must be a positive integer/);
+  });
 });
