@@ -38,6 +38,9 @@ const ONE_DISPATCH = {
     tf.concat([a, b, c], 1).matMul(v, false, true)],
   'a concat of integers and a matrix': [[integers([5, 4], 1), integers([5, 8], 2), integers([12, 3], 3)], (a, b, v) =>
     tf.concat([a, b], 1).matMul(v)],
+  'two tiny dense layers': [[[3, 36], [36, 12], [12], [12, 7]], (x, w, bias, v) => x.matMul(w).add(bias).relu().matMul(v).sigmoid()],
+  'two tiny dense layers of integers': [[integers([1, 4], 1), integers([4, 8], 2), integers([8, 4], 3)], (x, w, v) =>
+    x.matMul(w).matMul(v)],
   'two pools that are added, and a 1x1': [[[1, 6, 6, 8], [1, 1, 8, 8]], (x, v) =>
     pointwise(tf.maxPool(x, 2, 2, 'valid').add(tf.avgPool(x, 2, 2, 'valid')), v)],
   'a block with a pooled and padded shortcut': [[[1, 9, 7, 8], [3, 3, 8, 1], [1, 1, 8, 16]], (x, w, v) =>
@@ -55,9 +58,9 @@ describeOnBothDevices('a replay', () => {
     it(`makes one dispatch of ${name}`, async () => expect(await replayed(inputs, build)).toBe(1));
   }
 
-  it('applies the gate of a squeeze-and-excite block inside the 1x1 after it', async () => {
-    expect(await replayed([[2, 5, 3, 12], [1, 1, 12, 12], [1, 1, 12, 8]], (x, w, v) =>
-      pointwise(x.mul(pointwise(x.mean([1, 2], true), w).sigmoid()), v))).toBe(3);
+  it('makes three dispatches of a squeeze-and-excite block and the 1x1 after it', async () => {
+    expect(await replayed([[2, 5, 3, 12], [1, 1, 12, 4], [1, 1, 4, 12], [1, 1, 12, 8]], (x, squeeze, excite, v) =>
+      pointwise(x.mul(pointwise(pointwise(x.mean([1, 2], true), squeeze).relu(), excite).sigmoid()), v))).toBe(3);
   });
 
   it('still gives a depthwise result that is also an output', async () => {

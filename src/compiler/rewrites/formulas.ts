@@ -1,5 +1,6 @@
 /** The meanings that can be computed at one index, inside another dispatch. */
 import {product} from '../../arithmetic';
+import {DenseFormula} from '../../programs/gemm/dense_formula';
 import {ResizeProgram} from '../../programs/image/resize';
 import {ConcatProgram} from '../../programs/indexing/concat';
 import {DepthwiseFormula} from '../../programs/window/depthwise_formula';
@@ -13,6 +14,7 @@ const MOST_POOLED_TAPS = 9;
 
 function formulaOf({operation, dtype}: PlanNode): Formula|null {
   if (isMeaning(operation, 'depthwise')) return DepthwiseFormula.suits(operation.attrs) ? new DepthwiseFormula(operation.attrs) : null;
+  if (isMeaning(operation, 'matMul')) return DenseFormula.suits(operation.attrs) ? new DenseFormula(operation.attrs) : null;
   if (isMeaning(operation, 'resize')) return new ResizeProgram(operation.result.shape[0], operation.result.shape[3], operation.attrs);
   if (isMeaning(operation, 'concat')) return new ConcatProgram(operation.attrs.rows, operation.attrs.lengths);
   if (!isMeaning(operation, 'pool')) return null;

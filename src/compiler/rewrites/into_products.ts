@@ -1,6 +1,6 @@
 /**
  * Work that leads only to the left operand of a small product is computed as that product loads it, and so needs no dispatch:
- * a depthwise convolution, pool, resize or concat before a 1x1 convolution, or the gate of a squeeze-and-excite block.
+ * a depthwise convolution, pool, resize or concat before a 1x1, or the first layer and the gate of a squeeze-and-excite block.
  */
 import {MatMulProblem} from '../../programs/gemm/mat_mul';
 import {stagedLayout} from '../../tuning/gemm';

@@ -8,6 +8,7 @@ import {isMeaning} from '../operation';
 import type {RewriteContext} from './context';
 import {inlined} from './formulas';
 
+const MOVED = ['pool', 'resize', 'concat'] as const;
 /** Past this many elements for each thread that fills the device, the time that a dispatch takes to start no longer matters. */
 const MOST_ELEMENTS_PER_THREAD = 16;
 
@@ -26,7 +27,7 @@ export function intoStores(list: NodeList, {profile, isReplayed}: RewriteContext
     ['meaning', 'elementwise'].includes(nodes[slot].operation?.kind as string) && !rewritten[slot].isInLoad;
   for (const slot of order) {
     const node = nodes[slot];
-    if (!hasOneUse(slot) || isMeaning(node.operation, 'depthwise') || node.size > largest) continue;
+    if (!hasOneUse(slot) || !MOVED.some(name => isMeaning(node.operation, name)) || node.size > largest) continue;
     const last = isPadding(users[slot][0]) ? users[slot][0] : slot;
     const {operation, inputs, size, isInLoad} = nodes[users[last][0]];
     if (operation?.kind !== 'elementwise' || isInLoad || size !== nodes[last].size) continue;
