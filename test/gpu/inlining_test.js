@@ -53,6 +53,23 @@ const ONE_DISPATCH = {
     tf.image.resizeBilinear(x, [3, 3]).add(y.exp())],
 };
 
+const LAYERED = [2, 3, 5, 8];
+const channels = (x, first, count) => x.slice([0, 0, 0, first], [-1, -1, -1, count]);
+/** Each makes a tensor of that shape from two others. */
+const LAYERS = [
+  (a, b, {square}) => pointwise(a, square),
+  (a, b, {taps}) => tf.depthwiseConv2d(a, taps, 1, 'same'),
+  (a, b, {wide}) => pointwise(tf.concat([a, b.tanh()], 3), wide),
+  (a, b, {square}) => a.mul(pointwise(pointwise(b.mean([1, 2], true), square).relu(), square).sigmoid()),
+  a => tf.avgPool(a, 3, 1, 'same'),
+  a => tf.image.resizeBilinear(a.slice([0, 0, 0], [2, 2, 2]), [3, 5]),
+  (a, b) => tf.concat([channels(a, 0, 3), channels(b, 3, 5)], 3),
+  (a, b) => a.add(tf.maxPool(b, 2, 1, 'valid').pad([[0, 0], [1, 0], [0, 1], [0, 0]], 0.5)),
+  (a, b) => a.add(b),
+  (a, b) => a.sub(b.mean(-1, true)),
+  a => a.transpose([0, 1, 3, 2]).reshape(LAYERED),
+];
+
 describeOnBothDevices('a replay', () => {
   for (const [name, [inputs, build]] of Object.entries(ONE_DISPATCH)) {
     it(`makes one dispatch of ${name}`, async () => expect(await replayed(inputs, build)).toBe(1));
@@ -79,6 +96,18 @@ describeOnBothDevices('a replay', () => {
     const spoiled = () => tf.tensor(Float32Array.from({length: 5 * 8}, (_, i) => i === 0 ? Infinity : i), [1, 5, 1, 8]);
     expect(await replayed([spoiled, () => tf.ones([1, 3, 8, 1]), () => tf.ones([1, 1, 8, 3])], (x, w, v) =>
       pointwise(tf.depthwiseConv2d(x, w, 1, 'same'), v))).toBe(1);
+  });
+
+  it('gives the values of any mix of such layers', () => {
+    const line = fc.tuple(fc.constantFrom(...LAYERS), fc.nat(4), fc.nat(7));
+    const weights = [[1, 1, 8, 8], [3, 3, 8, 1], [1, 1, 16, 8]].map((shape, i) => () => random(shape, i + 1).mul(0.4));
+    return forAll(fc.array(line, {minLength: 3, maxLength: 10, size: 'max'}), async lines => {
+      await replayed([LAYERED, ...weights], (x, square, taps, wide) => {
+        const made = [x];
+        for (const [layer, back] of lines) made.push(layer(made.at(-1), made.at(-1 - back % made.length), {square, taps, wide}));
+        return made.slice(1).filter((_, i) => lines[i][2] === 7 || i === lines.length - 1);
+      });
+    });
   });
 
   it('multiplies what it has staged at any size', () => {
