@@ -15,6 +15,11 @@ const TILED_WORK_PER_THREAD = 1024;
 /** A split costs a second dispatch, and a write and a read of every partial result. */
 const SHORTEST_SPLIT = 128;
 const SHALLOW = 64;
+const DEEPEST_STEM = 80;
+const WIDEST_STEM = 64;
+/** One size of workgroup lets all numbers of lanes share a shader. More weights than these are streamed, and want wider loads. */
+const COMMON_THREADS = 128;
+const MOST_CACHED_WEIGHTS = 2 ** 20;
 
 export function mostSplits(depth: number): number {
   return Math.max(1, Math.floor(depth / SHORTEST_SPLIT));
@@ -38,7 +43,20 @@ export function isLargeProduct(problem: GemmSizes, {threadsToFill}: DeviceProfil
   return multiplyAdds(problem) >= TILED_WORK_PER_THREAD * threadsToFill;
 }
 
+/** A small product takes microseconds whatever its variant, so it gets one that costs a first frame less compiling. */
 export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
+  const {columns, depth} = problem;
+  const config = fastestConfig(problem, profile);
+  if (isLargeProduct(problem, profile)) return config;
+  if (config.kind === 'direct') {
+    return config.depthLanes > 1 && depth * columns <= MOST_CACHED_WEIGHTS ? {...config, threads: COMMON_THREADS} : config;
+  }
+  // Such as the first layer on an RGB image, whose tiles can take longer to compile than all of a model's other shaders.
+  const isStem = depth <= DEEPEST_STEM && columns <= WIDEST_STEM;
+  return isStem ? {kind: 'direct', rowsPerThread: 1, threads: directThreads(1), depthLanes: 1, splits: 1, loadFusion: 'views'} : config;
+}
+
+function fastestConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
   const {rows, columns, depth, a} = problem;
   const isLarge = isLargeProduct(problem, profile);
   // A tile pays for the four loads of a scattered quad once, not once for each four columns.
@@ -92,7 +110,6 @@ function directConfig({batches, rows, columns, depth}: GemmSizes, {threadsToFill
   const rowsPerThread = rows >= 3 ? 4 : 1;
   const blocks = batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4);
   const depthQuads = ceilDiv(depth, 4);
-  // Few lane counts make few shaders, which a first frame must compile.
   const fitting = Math.min(threadsToFill * 2 / blocks, ceilPowerOfTwo(depthQuads));
   const depthLanes = [32, 8, 2].find(lanes => lanes <= fitting) ?? 1;
   const steps = depthQuads / depthLanes;
@@ -144,7 +161,7 @@ function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig
   const {loadFusion} = preset;
   const splitsFor = (threads: number): number[] =>
       [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
-  const configs = [preset, defaultGemmConfig(problem, withoutSlices(profile))];
+  const configs = [preset, fastestConfig(problem, profile), fastestConfig(problem, withoutSlices(profile))];
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
     if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;
     for (const staging of STAGING) {

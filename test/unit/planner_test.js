@@ -35,6 +35,13 @@ describe('the planner', () => {
     expect(steps.map(({slots, readCount}) => [readCount, slots.length - readCount])).toEqual([[3, 1]]);
   });
 
+  it('gives small products one shader, however many threads share their depth', () => {
+    const steps = [[2048, 8, 16], [256, 32, 32], [16, 128, 32]].map(([rows, depth, columns]) =>
+      planOf(graph => matMul(graph, leaf([rows, depth]), leaf([depth, columns]))).steps[0]);
+    expect(steps.map(step => step.threads)).toEqual([4096, 4096, 1024]);
+    expect(new Set(steps.map(step => step.code)).size).toBe(1);
+  });
+
   it('slices a product only above the bound on work, and leaves each slice enough threads', () => {
     const roomy = {...BASELINE_PROFILE, maxBindingBytes: 2 ** 30};
     const stepOf = (rows, depth, columns) =>

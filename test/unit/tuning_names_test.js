@@ -9,13 +9,18 @@ const PROFILE = {...BASELINE_PROFILE, mixedPrecision: {matrixUnits: null, leastW
 const problemOf = (rows, columns, depth) =>
   new MatMulProblem({batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along: 'outer', isShared: true}});
 
-/** As files of version 1 have them. Both products are long enough to run in slices. */
+/** As files of version 1 have them. The first two run in slices, and the defaults of the others are quicker to compile. */
 const STORED = [
   [tunableGemm(problemOf(512, 4096, 65536), PROFILE), 'gemm 1x512x4096x65536 depth4 outer4',
     '{"kind":"tiled","rowThreads":16,"columnThreads":16,"rowQuads":2,"columnQuads":2,"tileDepth":8,"doubleBuffered":false,' +
     '"splits":1,"loadFusion":"none"}'],
   [tunableHalfGemm(problemOf(100, 1024, 262144), PROFILE), 'f16 gemm 1x100x1024x262144 depth4 outer4',
     '{"matrixUnits":null,"rowUnits":16,"columnUnits":8,"blockRows":8,"blockColumns":8,"tileDepth":32,"splits":8}'],
+  [tunableGemm(problemOf(9216, 16, 27), PROFILE), 'gemm 1x9216x16x27 depth outer4',
+    '{"kind":"tiled","rowThreads":16,"columnThreads":4,"rowQuads":1,"columnQuads":1,"tileDepth":16,"doubleBuffered":false,' +
+    '"splits":1,"loadFusion":"views"}'],
+  [tunableGemm(problemOf(1, 16, 16384), PROFILE), 'gemm 1x1x16x16384 depth4 outer4',
+    '{"kind":"direct","rowsPerThread":1,"threads":256,"depthLanes":32,"splits":32,"loadFusion":"views"}'],
 ];
 
 describe('a choice from a tuning file of version 1', () => {
