@@ -9,10 +9,9 @@ import type {BoundStep, StepTemplate} from './step_template';
 
 /** Where sizes change, buffers up to this size get room to spare, so that the next sizes find them and their bind groups again. */
 const LARGEST_ROOMY_BYTES = 4 * 2 ** 20;
-const LEAST_ROOMY_BYTES = 4096;
 
 /** Null if the template does not fit these sizes. */
-export function bind(template: readonly StepTemplate[], {nodes, isGeneral}: Selected, profile: DeviceProfile): Plan|null {
+export function bind(template: readonly StepTemplate[], {nodes, changing}: Selected, profile: DeviceProfile): Plan|null {
   const bound: BoundStep[] = [];
   for (const step of template) {
     const next = step.bind(nodes, profile);
@@ -43,14 +42,18 @@ export function bind(template: readonly StepTemplate[], {nodes, isGeneral}: Sele
   });
   const inputs: number[] = [];
   const outputs: number[] = [];
-  nodes.forEach(({operation, keep, size}, slot) => {
-    if (lastUse[slot] < 0) return;
+  const slotBytes: number[] = [];
+  for (let slot = 0; slot < nodes.length; slot++) {
+    const {operation, keep, size} = nodes[slot];
+    slotBytes.push(size * 4);
+    if (lastUse[slot] < 0) continue;
     if (size * 4 > profile.maxBindingBytes) throw new Error(describeExcess(size, profile));
     if (operation === null) inputs.push(slot);
     if (keep === Keep.No) releases[lastUse[slot]].push(slot);
     else outputs.push(slot);
-  });
-  const slotBytes = nodes.map(({size, operation}) =>
-    isGeneral && operation !== null && size * 4 < LARGEST_ROOMY_BYTES ? Math.max(ceilPowerOfTwo(size * 4), LEAST_ROOMY_BYTES) : size * 4);
+  }
+  for (const slot of changing) {
+    if (slotBytes[slot] < LARGEST_ROOMY_BYTES) slotBytes[slot] = ceilPowerOfTwo(slotBytes[slot]);
+  }
   return {steps, slotBytes, inputs, outputs, uniformWords: words, scalarPatches};
 }

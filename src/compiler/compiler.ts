@@ -7,8 +7,7 @@ import type {Plan} from '../runtime/plan';
 import type {Chooser} from '../tuning/choices';
 import {bind} from './bind';
 import {fuse, traitsOf} from './fuse';
-import type {NodeList} from './node';
-import type {Operation} from './operation';
+import type {NodeList, PlanNode} from './node';
 import {rewrite} from './rewrite';
 import {schedule} from './schedule';
 import {type Selected, Selector} from './select';
@@ -17,6 +16,11 @@ import {StepTemplate} from './step_template';
 
 /** With 'off', each op is a dispatch. 'replayed' also allows rewrites, which need more shaders. */
 export type FusionLevel = 'off'|'eager'|'replayed';
+
+/** Shared by all lists of one structure. Comparing a list with the first of them tells which sizes change. */
+export interface SizeHistory {
+  first: readonly PlanNode[]|null;
+}
 
 /** Counts dispatches, because a template's memory grows with them. */
 const MAX_TEMPLATE_STEPS = 4096;
@@ -59,11 +63,11 @@ export class Compiler {
     this.selector = new Selector(profile, chooser);
   }
 
-  /** `earlier` is as in `Selector.select`. */
-  compile(list: NodeList, level: FusionLevel, earlier?: readonly (Operation|null)[]): {plan: Plan, isGeneral: boolean} {
+  compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}): {plan: Plan, isGeneral: boolean} {
     const {profile, selector} = this;
     const fuses = level !== 'off';
-    const selected = selector.select(fuses ? rewrite(list, {profile, isReplayed: level === 'replayed'}) : list, earlier);
+    const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed'}) : list;
+    const selected = selector.select(rewritten, history.first ??= rewritten.nodes);
     const {isGeneral} = selected;
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];

@@ -6,9 +6,8 @@ import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
-import {Compiler, type FusionLevel} from './compiler';
+import {Compiler, type FusionLevel, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
-import type {Operation} from './operation';
 import {SignatureCache} from './signature_cache';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
@@ -33,8 +32,7 @@ export interface PlanTarget {
   isCompiled(plan: Plan): boolean;
 }
 
-interface History {
-  operations: readonly (Operation|null)[];
+interface History extends SizeHistory {
   uses: number;
 }
 
@@ -44,12 +42,13 @@ interface Entry {
   general: {readonly history: History, lastUse: number, steadyUses: number, exact: Plan|null}|null;
 }
 
-/** Leaves out sizes, and views, whose places depend on sizes too little to matter. */
+/** A rough key for a structure. Two that share one only get general shaders and roomy buffers sooner than they need. */
 function outlineOf({nodes, order}: NodeList): number[] {
   const outline: number[] = [];
   for (const slot of order) {
     const {operation, inputs} = nodes[slot];
-    outline.push(operation?.kind === 'meaning' ? -operation.name.length : operation?.kind === 'elementwise' ? operation.id : 0, ...inputs);
+    outline.push(operation?.kind === 'meaning' ? -operation.name.length : operation?.kind === 'elementwise' ? operation.id : 0);
+    for (let i = 0; i < inputs.length; i++) outline.push(inputs[i]);
   }
   return outline;
 }
@@ -94,7 +93,7 @@ export class PlanCache {
   private compile(list: NodeList, level: FusionLevel, isExact: boolean): Entry {
     this.plansMade++;
     const history = isExact ? null : this.historyOf(list);
-    const {plan, isGeneral} = this.compiler.compile(list, level, history?.operations);
+    const {plan, isGeneral} = this.compiler.compile(list, level, history ?? undefined);
     return {plan, general: history !== null && isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
   }
 
@@ -102,7 +101,7 @@ export class PlanCache {
     const outline = outlineOf(list);
     let history = this.histories.get(outline);
     if (history === undefined) {
-      history = {operations: list.nodes.map(node => node.operation), uses: 0};
+      history = {first: null, uses: 0};
       this.histories.set(outline, history, list.nodes.length);
     }
     return history;

@@ -9,6 +9,8 @@ import {Selection} from './select/selection';
 export interface Selected extends NodeList {
   /** Whether any program was chosen for a class of sizes, and so may be slower than the best for these. */
   readonly isGeneral: boolean;
+  /** The slots whose sizes change from call to call. */
+  readonly changing: readonly number[];
 }
 
 export class Selector {
@@ -17,20 +19,24 @@ export class Selector {
 
   constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {}
 
-  /** `earlier` are the operations, by slot, that a list of the same structure had when it was first met. */
-  select({nodes, order}: NodeList, earlier: readonly (Operation|null)[] = []): Selected {
+  /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
+  select({nodes, order}: NodeList, earlier: readonly PlanNode[] = nodes): Selected {
     const selected: PlanNode[] = nodes.slice();
     const newOrder: number[] = [];
+    const changing: number[] = [];
     let isGeneral = false;
     for (const slot of order) {
       const node = nodes[slot];
+      const changes = node.size !== earlier[slot]?.size;
+      if (changes) changing.push(slot);
       if (node.operation?.kind === 'meaning') {
-        const selection = this.selectionFor(node.operation, earlier[slot]);
+        const selection = this.selectionFor(node.operation, earlier[slot]?.operation);
         const slots = node.inputs.slice();
         isGeneral ||= selection.isGeneral;
         selection.stages.forEach(({operation, inputs, size, dtype}, i, {length}) => {
           const inputSlots = inputs.map(index => slots[index]);
           if (i === length - 1) return void (selected[slot] = {...node, operation, inputs: inputSlots});
+          if (changes || selection.isGeneral) changing.push(selected.length);
           slots.push(selected.length);
           newOrder.push(selected.length);
           selected.push(temporary(operation, inputSlots, size, dtype, node.kernel));
@@ -38,7 +44,7 @@ export class Selector {
       }
       newOrder.push(slot);
     }
-    return {nodes: selected, order: newOrder, isGeneral};
+    return {nodes: selected, order: newOrder, isGeneral, changing};
   }
 
   selectionFor(meaning: Meaning, earlier: Operation|null = null): Selection {

@@ -1,5 +1,4 @@
 /** A cache whose keys are long lists of integers, and whose entries have weights. When full, it drops the older half. */
-import {sameNumbers} from '../arithmetic';
 
 interface Entry<T> {
   readonly signature: readonly number[];
@@ -8,7 +7,16 @@ interface Entry<T> {
   lastUse: number;
 }
 
-export function hashOf(signature: readonly number[]): number {
+/** Its own function, and not the general `sameNumbers`, so that the engine compiles it for small integers alone. */
+function areEqual(a: readonly number[], b: readonly number[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let i = 0; i < a.length; i++) {
+    if (a[i] !== b[i]) return false;
+  }
+  return true;
+}
+
+function hashOf(signature: readonly number[]): number {
   let hash = 0;
   for (let i = 0; i < signature.length; i++) hash = Math.imul(hash ^ signature[i] ^ (hash >>> 15), 0x2c1b3c6d);
   return hash;
@@ -24,7 +32,7 @@ export class SignatureCache<T> {
 
   get(signature: readonly number[]): T|undefined {
     const entry = this.entries.get(hashOf(signature));
-    if (entry === undefined || !sameNumbers(entry.signature, signature)) return undefined;
+    if (entry === undefined || !areEqual(entry.signature, signature)) return undefined;
     entry.lastUse = ++this.clock;
     return entry.value;
   }

@@ -6,7 +6,7 @@ import {type Attention, type LogitStep, SCORE} from '../../programs/attention/at
 import type {MatMulSizes} from '../../programs/gemm/mat_mul';
 import {MOST_FEW_QUERIES} from '../../tuning/attention';
 import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
-import {Keep, type NodeList, type PlanNode, temporary, usersOf} from '../node';
+import {Keep, type NodeList, type PlanNode, temporary} from '../node';
 import {type ElementwiseOperation, isMeaning, meaning, type Meaning, viewOperation} from '../operation';
 
 export const LARGEST_HEAD = 256;
@@ -83,9 +83,13 @@ export function fuseAttention(list: NodeList): NodeList {
   });
   if (candidates.length === 0) return list;
   const nodes = list.nodes.slice();
-  const users = usersOf(list);
-  const isSpare = (slot: number): boolean =>
-      users[slot]?.length === 1 && (nodes[slot].keep !== Keep.Yes || nodes[slot].isOnlyHeld === true);
+  // This runs for every new length of a text, so it only counts the users.
+  const users = new Int32Array(nodes.length);
+  for (const slot of list.order) {
+    const {inputs} = nodes[slot];
+    for (let i = 0; i < inputs.length; i++) users[inputs[i]] += inputs.indexOf(inputs[i]) === i ? 1 : 0;
+  }
+  const isSpare = (slot: number): boolean => users[slot] === 1 && (nodes[slot].keep !== Keep.Yes || nodes[slot].isOnlyHeld === true);
   // What takes each slot's place in the order.
   const replacements = new Map<number, number[]>();
   for (const slot of candidates) {
@@ -113,5 +117,11 @@ export function fuseAttention(list: NodeList): NodeList {
     for (const each of between) replacements.set(each, []);
     replacements.set(slot, keys === given ? [slot] : [keys, slot]);
   }
-  return replacements.size === 0 ? list : {nodes, order: list.order.flatMap(slot => replacements.get(slot) ?? slot)};
+  const order: number[] = [];
+  for (const slot of list.order) {
+    const replacement = replacements.get(slot);
+    if (replacement === undefined) order.push(slot);
+    else order.push(...replacement);
+  }
+  return {nodes, order};
 }
