@@ -17,6 +17,10 @@ const ON_LAVAPIPE = 'f16, subgroups and subgroup matrices on lavapipe';
 const OPTIONAL_PATHS =
     suite('node', 'own', '--files', 'gpu/(mixed_precision|subgroup|reduction|scan)_test', '--grep', '^(?!.*default limits)');
 
+/** Attention shuffles only where a subgroup has sixteen lanes, which lavapipe's have with vectors of 512 bits. */
+const ON_WIDE_LAVAPIPE = 'attention with subgroups of sixteen on lavapipe';
+const WIDE_SUBGROUPS = suite('node', 'own', '--files', 'attention_test', '--grep', '^attention (equals|takes)');
+
 const SHADERS = join(ROOT, 'build/shaders');
 const WITH_NAGA = 'every shader of those runs with naga';
 
@@ -37,8 +41,9 @@ const JOBS = {
   'the package, installed outside the checkout': onPackage('install'),
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
+  ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', '--files', 'attention_test', '--grep', '^attention equals')},
   'the benchmark page in Chromium': ['test/demo/main.js'],
-  ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
+  ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS, [ON_WIDE_LAVAPIPE]: WIDE_SUBGROUPS},
   'the examples of other libraries': onPackage('examples'),
   'the manual\'s samples': onPackage('samples'),
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
@@ -48,7 +53,10 @@ const JOBS = {
 function run(name, args) {
   const start = Date.now();
   console.log(`started: ${name}`);
-  const env = {...process.env, SHADER_FOLDER: SHADERS, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'}};
+  const env = {
+    ...process.env, SHADER_FOLDER: SHADERS, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'},
+    ...name === ON_WIDE_LAVAPIPE && {...lavapipe, LP_NATIVE_VECTOR_WIDTH: '512'},
+  };
   const child = spawn(process.execPath, args, {cwd: ROOT, env});
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);

@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Attention} from '../programs/attention/attention';
-import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
+import {ACROSS, TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
 
 /** Up to this many queries, most of a tile would be empty. */
 export const MOST_FEW_QUERIES = 8;
@@ -18,11 +18,14 @@ export function tiledAttentionConfig(
   const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
   const threadsWith = (queriesPerThread: number): number => batches * ceilDiv(queries, queriesPerThread * 8) * TILED_THREADS;
   const mostPerThread = valueSize <= 128 && bytes >= 32768 ? 8 : 4;
-  const queriesPerThread = [8, 4].find(count => count <= mostPerThread && threadsWith(count) * 3 >= profile.threadsToFill) ?? 2;
-  const splits = clamp(Math.floor(profile.threadsToFill / 2 / threadsWith(queriesPerThread)), 1, ceilDiv(keys, FEWEST_KEYS_PER_SPLIT));
+  const mostSplits = ceilDiv(keys, FEWEST_KEYS_PER_SPLIT);
+  const queriesPerThread =
+      [8, 4].find(count => count <= mostPerThread && threadsWith(count) * mostSplits * 2 >= profile.threadsToFill) ?? 2;
+  const splits = clamp(Math.floor(profile.threadsToFill / threadsWith(queriesPerThread)), 1, mostSplits);
   const config = {
     queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16), stagedKeys: TILE_KEYS,
     keysPerSplit: roundUp(keys / splits, TILE_KEYS), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
+    shuffles: (profile.subgroups?.min ?? 0) >= ACROSS,
   };
   const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
   while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;
