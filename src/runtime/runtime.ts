@@ -15,9 +15,10 @@ import {WorkQueue} from './execute/work_queue';
 import {BufferPool} from './memory/buffer_pool';
 import type {DeviceBuffer} from './memory/device_buffer';
 import type {Plan} from './plan';
+import {ReadAhead} from './transfer/read_ahead';
 import {ReadBack} from './transfer/read_back';
 import {readRegions, readRegionSync, type Region, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
-import {writeToBuffer} from './transfer/upload';
+import {Uploader} from './transfer/upload';
 
 /** Running totals of the work done, which tests and benchmarks take differences of. */
 export type Counters = Readonly<Record<'dispatches'|'submits'|'readBacks'|`${'buffers'|'bindGroups'|'pipelines'}Created`, number>>;
@@ -41,6 +42,8 @@ export class Runtime {
   private readonly board: CheckBoard;
   private readonly executor: Executor;
   private readonly readBack: ReadBack;
+  private readonly readAhead = new ReadAhead();
+  private readonly uploader: Uploader;
   private readonly pipelineCache: PipelineCache;
   private readonly pipelinesOfPlan = new WeakMap<Plan, Pipeline[]>();
   private readonly queue: WorkQueue;
@@ -56,10 +59,14 @@ export class Runtime {
     this.pool = new BufferPool(device, this.profile.maxBindingBytes, {
       isSubmitted: () => this.queue.isEmpty,
       isAwaitingGpu: () => this.lifetime.isAwaited,
-      onShortage: () => this.readBack.freeStaging(),
+      onShortage: () => {
+        this.readBack.freeStaging();
+        this.uploader.freeStaging();
+      },
     });
     this.commands = new Commands(device);
     this.readBack = new ReadBack(context, this.commands, () => this.pool.makeRoom());
+    this.uploader = new Uploader(device, this.commands);
     const wait = (): void => waitForGpu(this.pool.allocator, this.board, this.readBack);
     this.board = new CheckBoard(device, wait);
     this.backlog = new Backlog(device.queue, wait);
@@ -93,8 +100,7 @@ export class Runtime {
     const buffer = this.pool.acquire(data.byteLength);
     if (buffer.failure !== null) return buffer;
     const write = (values: Float32Array|Int32Array): void => {
-      this.commands.submit();
-      writeToBuffer(this.device, buffer, values);
+      this.uploader.write(buffer, values);
       this.backlog.addTransfer(values.byteLength);
     };
     if (this.queue.isEmpty) {
@@ -116,10 +122,11 @@ export class Runtime {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
     for (const {slots, readCount, releases} of plan.steps) {
-      for (let i = readCount; i < slots.length; i++) buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]]);
+      for (let i = readCount; i < slots.length; i++) (buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]])).output = null;
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
     if (this.lifetime.hasEnded) return;
+    this.readAhead.noteOutputs(plan, buffers);
     const pipelines = this.pipelinesFor(plan);
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
     const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
@@ -200,20 +207,28 @@ export class Runtime {
 
   /** Each result rejects only for failures that its own region depends on. */
   read(regions: readonly Region[]): Promise<ArrayBuffer>[] {
-    this.readBacks++;
-    // The owner may write to its buffer as soon as the call returns.
-    if (this.sharesBuffers && regions.some(({buffer}) => buffer.isForeign)) this.submitNow();
-    const started = this.afterQueuedWork(() => readRegions(this.readBack, regions));
-    return regions.map((_, i) => this.lifetime.guard(started.then(results => results[i])));
+    const copies = regions.map(region => this.lifetime.hasEnded ? null : this.readAhead.claim(region));
+    const missing = regions.filter((_, i) => copies[i] === null);
+    if (missing.length === 0) this.submitWhenCompiled();
+    const fetched = missing.length === 0 ? [] : this.fetch(missing);
+    let next = 0;
+    return copies.map(copy => copy === null ? fetched[next++] : Promise.resolve(copy));
   }
 
   readSync(region: Region): ArrayBuffer {
-    this.readBacks++;
     this.lifetime.throwIfEnded();
+    const copy = this.readAhead.claim(region);
+    if (copy !== null) {
+      this.submitWhenCompiled();
+      return copy;
+    }
+    this.readBacks++;
     settleAllocations(this.pool.allocator, this.readBack);
     this.submitNow();
     if (this.board.hasPending) settleChecks(this.board, this.readBack);
-    const bytes = readRegionSync(this.readBack, region);
+    const riders = this.readAhead.ridersWith([region]).filter(({buffer}) => buffer.checks.every(check => check.state === 'passed'));
+    const [bytes, ...copies] = readRegionSync(this.readBack, region, riders);
+    riders.forEach(({output}, i) => output.copy = copies[i]);
     this.backlog.clear();
     return bytes;
   }
@@ -273,12 +288,27 @@ export class Runtime {
     });
   }
 
+  private fetch(regions: readonly Region[]): Promise<ArrayBuffer>[] {
+    this.readBacks++;
+    // The owner may write to its buffer as soon as the call returns.
+    if (this.sharesBuffers && regions.some(({buffer}) => buffer.isForeign)) this.submitNow();
+    const riders = this.readAhead.ridersWith(regions);
+    const started = this.afterQueuedWork(() => {
+      const results = readRegions(this.readBack, [...regions, ...riders]);
+      // One that fails is read again when it is asked for, and fails then.
+      riders.forEach(({output}, i) => results[regions.length + i].then(copy => output.copy = copy, () => undefined));
+      return results;
+    });
+    return regions.map((_, i) => this.lifetime.guard(started.then(results => results[i])));
+  }
+
   private free(cause: string): void {
     this.queue.clear();
     this.backlog.clear();
     this.pool.close(cause);
     this.executor.dispose();
     this.readBack.dispose();
+    this.uploader.freeStaging();
     this.board.dispose();
     this.freeImportTexture();
   }

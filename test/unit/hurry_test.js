@@ -62,6 +62,27 @@ describe('a Hurrier', () => {
     }
   });
 
+  it('asks without awaiting answers only after a short wait, and only for 4 ms', async () => {
+    let now = 0;
+    spyOn(performance, 'now').and.callFake(() => now);
+    const device = fakeDevice();
+    let tasks = 0;
+    const hurrier = new Hurrier(device, false, async () => now += (tasks++, 1 / 32));
+    hurrier.add(Promise.resolve());
+    await pass(0);
+    expect(tasks).toBe(0);
+    device.trips = 0;
+    let finish;
+    hurrier.add(new Promise(resolve => finish = resolve));
+    await pass(10);
+    expect([now, device.trips, device.open]).toEqual([4, 128 / 2 + 63, 0]);
+    finish();
+    await pass(0);
+    hurrier.add(never());
+    await pass(10);
+    expect(tasks).toBe(128);
+  });
+
   it('gives up on a device that does not answer', async () => {
     const device = fakeDevice(() => {
       throw new Error('gone');

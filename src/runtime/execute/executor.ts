@@ -1,4 +1,5 @@
 /** Encodes a plan's dispatches. Work that has run before goes out unchecked; anything new is checked. */
+import {IS_CHROMIUM} from '../device/browsers';
 import type {Commands} from '../device/commands';
 import {Check, type CheckBoard, mergeChecks, NO_CHECKS} from '../errors/checks';
 import type {DeviceBuffer} from '../memory/device_buffer';
@@ -29,6 +30,9 @@ interface Dispatch {
 }
 
 const MOST_KERNELS_NAMED = 12;
+/** Chromium's GPU process starts on a run only at its submit, and the GPU after that, so a long one goes in parts. */
+const MOST_PARTS = IS_CHROMIUM ? 4 : 1;
+const LEAST_DISPATCHES_PER_PART = 12;
 
 export class Executor {
   dispatches = 0;
@@ -89,7 +93,12 @@ export class Executor {
   private submitRun(run: readonly Dispatch[], isProven: boolean, stopwatch: Stopwatch|null): void {
     if (run.length === 0) return;
     if (isProven) {
-      this.encode(this.commands.encoder, run, NO_CHECKS, stopwatch);
+      const parts = Math.max(1, Math.min(MOST_PARTS, Math.floor(run.length / LEAST_DISPATCHES_PER_PART)));
+      const length = Math.ceil(run.length / parts);
+      for (let start = 0; start < run.length; start += length) {
+        if (start > 0) this.commands.submit();
+        this.encode(this.commands.encoder, run.slice(start, start + length), NO_CHECKS, stopwatch);
+      }
       return;
     }
     this.commands.submit();

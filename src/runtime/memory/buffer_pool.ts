@@ -76,6 +76,7 @@ export class BufferPool {
 
   release(buffer: DeviceBuffer): void {
     if (--buffer.references > 0 || buffer.failure !== null) return;
+    buffer.output = null;
     if (buffer.ownership === 'borrowed') return void this.all.delete(buffer);
     this.bytesInUse -= buffer.bytes;
     if (buffer.ownership === 'lent') return void this.returned.push(buffer);

@@ -4,6 +4,17 @@ import {type Check, NO_CHECKS, throwIfFailed} from '../errors/checks';
 /** A 'borrowed' buffer is the application's own; a 'lent' one was made for it, and dies with its tensor. */
 export type Ownership = 'pooled'|'borrowed'|'lent';
 
+/** What one run of a plan left in a buffer, as `ReadAhead` follows it. */
+export interface PlanOutput {
+  /** For each of the plan's outputs, how many bytes were read late. All its runs share this. */
+  readonly lateBytes: number[];
+  readonly index: number;
+  /** How many reads had gone to the GPU before the run. Infinity once it has been asked for. */
+  tripsBefore: number;
+  /** Its bytes, where they came before they were asked for. */
+  copy: ArrayBuffer|null;
+}
+
 let lastId = 0;
 
 export class DeviceBuffer {
@@ -18,6 +29,8 @@ export class DeviceBuffer {
   failure: string|null = null;
   /** Until a command names it, a failed allocation can be made again. */
   isTouched = false;
+  /** Null once the buffer is released or written again, as of the work queued so far. */
+  output: PlanOutput|null = null;
   /** The application can write to or destroy it at any time. */
   readonly isForeign: boolean;
 

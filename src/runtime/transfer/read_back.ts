@@ -1,5 +1,6 @@
 /** Copies buffers to the host through staging buffers, and proves that each copy happened. */
 import {ceilPowerOfTwo, range} from '../../arithmetic';
+import {IS_CHROMIUM} from '../device/browsers';
 import type {Commands} from '../device/commands';
 import type {DeviceContext} from '../device/device';
 import {hurry} from '../device/hurry';
@@ -26,6 +27,8 @@ interface Staging {
 /** Larger reads go in pieces, which keeps below maxBufferSize. */
 export const MAX_STAGED_BYTES = 32 * 2 ** 20;
 const MAX_POOLED_BYTES = 40 * 2 ** 20;
+const LEAST_PREPARED_BYTES = 128 * 2 ** 10;
+const PAGE_BYTES = 4096;
 const STAMPS = 64;
 const STAMP_BYTES = 4;
 const UNREADABLE = 'WebGPU could not read a tensor';
@@ -54,8 +57,10 @@ export class ReadBack {
         this.stage(spans, staging);
         return staging.buffer.mapAsync(GPUMapMode.READ, 0, bytes);
       });
-      await hurry(this.device, mapping);
-      parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging);
+      const mapped = hurry(this.device, mapping);
+      const arrays = IS_CHROMIUM ? spans.map(span => span.bytes < LEAST_PREPARED_BYTES ? null : this.prepareArray(span.bytes)) : [];
+      await mapped;
+      parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging, arrays);
       staging.buffer.unmap();
     } catch {
       await LossWatch.of(this.device).catchUp();
@@ -102,6 +107,19 @@ export class ReadBack {
     this.isDisposed = true;
     this.stamps.destroy();
     this.freeStaging();
+  }
+
+  /**
+   * The first write to each page of a new array costs more than the copy into it, so it is made while the GPU works. The
+   * empty submits keep Chromium looking for the end of that work meanwhile.
+   */
+  private prepareArray(bytes: number): Uint8Array<ArrayBuffer> {
+    const array = new Uint8Array(bytes);
+    for (let offset = 0; offset < bytes; offset += PAGE_BYTES) {
+      if (offset % (2 * LEAST_PREPARED_BYTES) === 0) this.device.queue.submit([]);
+      array[offset] = 0;
+    }
+    return array;
   }
 
   /** A copy that may be invalid gets a command buffer of its own, or it would take the work before it along. */
@@ -161,8 +179,16 @@ function sizeOf(spans: readonly Span[]): number {
   return spans.reduce((sum, span) => sum + span.bytes, STAMP_BYTES);
 }
 
-function split(data: ArrayBuffer, spans: readonly Span[], {stamp}: Staging): ArrayBuffer[]|null {
+/** A span's bytes go to its entry of `arrays`, if it has one. */
+function split(
+    data: ArrayBuffer, spans: readonly Span[], {stamp}: Staging,
+    arrays: readonly (Uint8Array<ArrayBuffer>|null)[] = []): ArrayBuffer[]|null {
   if (new Uint32Array(data, 0, 1)[0] !== stamp) return null;
   let offset = STAMP_BYTES;
-  return spans.map(({bytes}) => data.slice(offset, offset += bytes));
+  return spans.map(({bytes}, i) => {
+    const [array, start] = [arrays[i], offset];
+    offset += bytes;
+    array?.set(new Uint8Array(data, start, bytes));
+    return array?.buffer ?? data.slice(start, offset);
+  });
 }

@@ -20,13 +20,14 @@ export function readRegions(readBack: ReadBack, regions: readonly Region[]): Pro
   return regions.map(({buffer}, i) => checked(buffer, together.then(parts => parts[i])));
 }
 
-/** The checks that have a flag on the GPU must be settled. */
-export function readRegionSync(readBack: ReadBack, region: Region): ArrayBuffer {
+/** The checks that have a flag on the GPU must be settled. `others` are small, sound and right, and their bytes follow the region's. */
+export function readRegionSync(readBack: ReadBack, region: Region, others: readonly Region[]): ArrayBuffer[] {
   region.buffer.throwIfFailed();
   if (region.buffer.checks.some(check => check.state === 'pending')) {
     throw new Error('WebGPU could not read a tensor: the GPU has not yet told whether its work ran. Use await tensor.data().');
   }
-  return joined(spansOf(region).flatMap(span => readBack.readSync([span], region.buffer.isSound)));
+  if (others.length > 0) return readBack.readSync([region, ...others].flatMap(spansOf), region.buffer.isSound);
+  return [joined(spansOf(region).flatMap(span => readBack.readSync([span], region.buffer.isSound)))];
 }
 
 async function readAlone(readBack: ReadBack, region: Region): Promise<ArrayBuffer> {

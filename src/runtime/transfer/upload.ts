@@ -1,23 +1,49 @@
-/** Writes host data to a buffer. */
+/**
+ * Writes host data to buffers. In Chromium the bytes are copied twice, here and in its GPU process. So they go in pieces
+ * that are each submitted at once: that process copies one while this one copies the next, or issues the model.
+ */
+import {IS_CHROMIUM} from '../device/browsers';
+import type {Commands} from '../device/commands';
 import {NO_CHECKS} from '../errors/checks';
 import {catchGpuErrors} from '../errors/scopes';
 import type {DeviceBuffer} from '../memory/device_buffer';
+import {STAGED_BYTES, UploadStaging} from './upload_staging';
 
-/** Each write needs staging memory of its size in one piece. */
-const MAX_WRITE_ELEMENTS = 2 ** 24;
+/** Elsewhere the only limit is that a write needs staging memory of its size in one piece. */
+const PIECE_BYTES = IS_CHROMIUM ? 256 * 2 ** 10 : 64 * 2 ** 20;
+/** Smaller writes are made just before the work that needs them, and go with it. */
+const MOST_BYTES_UNSENT = 64 * 2 ** 10;
 
-/** It overtakes commands that are not submitted. */
-export function writeToBuffer(device: GPUDevice, buffer: DeviceBuffer, values: Float32Array|Int32Array): void {
-  if (buffer.failure !== null) return;
-  const write = (): void => {
-    for (let start = 0; start < values.length; start += MAX_WRITE_ELEMENTS) {
-      const part = values.length > MAX_WRITE_ELEMENTS ? values.subarray(start, start + MAX_WRITE_ELEMENTS) : values;
-      device.queue.writeBuffer(buffer.gpuBuffer, start * 4, part as Float32Array<ArrayBuffer>);
-    }
-  };
-  buffer.checks = NO_CHECKS;
-  buffer.isTouched = true;
-  // If the allocation failed, that is the error to report.
-  if (buffer.allocating === null) write();
-  else void catchGpuErrors(device, write, ['validation']);
+export class Uploader {
+  private readonly staging: UploadStaging;
+
+  constructor(private readonly device: GPUDevice, private readonly commands: Commands) {
+    this.staging = new UploadStaging(device, commands);
+  }
+
+  /** It comes after every command so far, and is done with `values` when it returns. */
+  write(buffer: DeviceBuffer, values: Float32Array|Int32Array): void {
+    if (buffer.failure !== null) return;
+    this.commands.submit();
+    const {queue} = this.device;
+    const bytes = new Uint8Array(values.buffer as ArrayBuffer, values.byteOffset, values.byteLength);
+    // Weights go to new buffers, and a frame's input to one that has been used before.
+    const isWorthStaging = IS_CHROMIUM && bytes.length >= STAGED_BYTES && buffer.isTouched && buffer.isSound;
+    const staged = isWorthStaging ? this.staging.write(buffer.gpuBuffer, bytes) : 0;
+    const writeRest = (): void => {
+      for (let offset = staged; offset < bytes.length; offset += PIECE_BYTES) {
+        queue.writeBuffer(buffer.gpuBuffer, offset, bytes.subarray(offset, offset + PIECE_BYTES));
+        if (IS_CHROMIUM && bytes.length > MOST_BYTES_UNSENT) queue.submit([]);
+      }
+    };
+    buffer.checks = NO_CHECKS;
+    buffer.isTouched = true;
+    // If the allocation failed, that is the error to report.
+    if (buffer.allocating === null) writeRest();
+    else void catchGpuErrors(this.device, writeRest, ['validation']);
+  }
+
+  freeStaging(): void {
+    this.staging.free();
+  }
 }
