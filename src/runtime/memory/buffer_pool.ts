@@ -7,6 +7,8 @@ import {ALWAYS_POOLED_BYTES, PERIOD_MS, PoolAllowance} from './pool_allowance';
 
 const SMALLEST_CLASS = 256;
 const CLASSES_PER_DOUBLING = 8;
+/** A shorter pause may be one between a loop's rounds. */
+const IDLE_PERIODS_AFTER_LOOP = 2;
 
 function sizeClass(bytes: number): number {
   return bytes <= SMALLEST_CLASS ? SMALLEST_CLASS :
@@ -37,6 +39,7 @@ export class BufferPool {
   private isShort = false;
   /** A loop that disposes everything in each round should lose its buffers only once. */
   private wasVacated = false;
+  private idlePeriods = 0;
   private timer: ReturnType<typeof setTimeout>|null = null;
   private closedBecause: string|null = null;
 
@@ -103,6 +106,7 @@ export class BufferPool {
     if (this.bytesPooled <= ALWAYS_POOLED_BYTES) return;
     if (this.bytesInUse === 0 && !this.wasVacated) {
       this.wasVacated = true;
+      this.idlePeriods = 0;
       this.allowance.reset(0);
     }
     const allowed = this.allowance.bytes;
@@ -143,7 +147,9 @@ export class BufferPool {
       // A slow frame is not idleness.
       if (this.clock !== start || !this.user.isAwaitingGpu()) this.allowance.endPeriod(this.bytesInUse);
       this.trim();
-      if (this.clock === start && this.bytesPooled <= ALWAYS_POOLED_BYTES) this.wasVacated = false;
+      this.idlePeriods = this.clock === start ? this.idlePeriods + 1 : 0;
+      if (this.idlePeriods >= IDLE_PERIODS_AFTER_LOOP && this.bytesPooled <= ALWAYS_POOLED_BYTES) this.wasVacated = false;
+      if (this.wasVacated && this.timer === null) this.startPeriod();
     }, PERIOD_MS);
     // It must not keep Node alive. A browser's timer is a number.
     (this.timer as {unref?: () => void}).unref?.();
