@@ -12,6 +12,8 @@ export interface Span {
   readonly source: GPUBuffer;
   readonly offset: number;
   readonly bytes: number;
+  /** Where its bytes go, if not to a new array. Its result is then the whole buffer of this one. */
+  readonly into?: Uint8Array<ArrayBuffer>;
 }
 
 interface Staging {
@@ -58,9 +60,9 @@ export class ReadBack {
         return staging.buffer.mapAsync(GPUMapMode.READ, 0, bytes);
       });
       const mapped = hurry(this.device, mapping);
-      const arrays = IS_CHROMIUM ? spans.map(span => span.bytes < LEAST_PREPARED_BYTES ? null : this.prepareArray(span.bytes)) : [];
+      const prepared = IS_CHROMIUM ? spans.map(span => this.withPagedArray(span)) : spans;
       await mapped;
-      parts = split(staging.buffer.getMappedRange(0, bytes), spans, staging, arrays);
+      parts = split(staging.buffer.getMappedRange(0, bytes), prepared, staging);
       staging.buffer.unmap();
     } catch {
       await LossWatch.of(this.device).catchUp();
@@ -113,13 +115,14 @@ export class ReadBack {
    * The first write to each page of a new array costs more than the copy into it, so it is made while the GPU works. The
    * empty submits keep Chromium looking for the end of that work meanwhile.
    */
-  private prepareArray(bytes: number): Uint8Array<ArrayBuffer> {
-    const array = new Uint8Array(bytes);
-    for (let offset = 0; offset < bytes; offset += PAGE_BYTES) {
+  private withPagedArray(span: Span): Span {
+    if (span.bytes < LEAST_PREPARED_BYTES) return span;
+    const into = span.into ?? new Uint8Array(span.bytes);
+    for (let offset = 0; offset < span.bytes; offset += PAGE_BYTES) {
       if (offset % (2 * LEAST_PREPARED_BYTES) === 0) this.device.queue.submit([]);
-      array[offset] = 0;
+      into[offset] = 0;
     }
-    return array;
+    return {...span, into};
   }
 
   /** A copy that may be invalid gets a command buffer of its own, or it would take the work before it along. */
@@ -179,16 +182,12 @@ function sizeOf(spans: readonly Span[]): number {
   return spans.reduce((sum, span) => sum + span.bytes, STAMP_BYTES);
 }
 
-/** A span's bytes go to its entry of `arrays`, if it has one. */
-function split(
-    data: ArrayBuffer, spans: readonly Span[], {stamp}: Staging,
-    arrays: readonly (Uint8Array<ArrayBuffer>|null)[] = []): ArrayBuffer[]|null {
+function split(data: ArrayBuffer, spans: readonly Span[], {stamp}: Staging): ArrayBuffer[]|null {
   if (new Uint32Array(data, 0, 1)[0] !== stamp) return null;
   let offset = STAMP_BYTES;
-  return spans.map(({bytes}, i) => {
-    const [array, start] = [arrays[i], offset];
+  return spans.map(({bytes, into}) => {
+    into?.set(new Uint8Array(data, offset, bytes));
     offset += bytes;
-    array?.set(new Uint8Array(data, start, bytes));
-    return array?.buffer ?? data.slice(start, offset);
+    return into?.buffer ?? data.slice(offset - bytes, offset);
   });
 }

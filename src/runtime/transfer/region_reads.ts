@@ -27,7 +27,7 @@ export function readRegionSync(readBack: ReadBack, region: Region, others: reado
     throw new Error('WebGPU could not read a tensor: the GPU has not yet told whether its work ran. Use await tensor.data().');
   }
   if (others.length > 0) return readBack.readSync([region, ...others].flatMap(spansOf), region.buffer.isSound);
-  return [joined(spansOf(region).flatMap(span => readBack.readSync([span], region.buffer.isSound)))];
+  return spansOf(region).map(span => readBack.readSync([span], region.buffer.isSound))[0];
 }
 
 async function readAlone(readBack: ReadBack, region: Region): Promise<ArrayBuffer> {
@@ -35,7 +35,7 @@ async function readAlone(readBack: ReadBack, region: Region): Promise<ArrayBuffe
   buffer.throwIfFailed();
   buffer.isTouched = true;
   try {
-    return joined((await Promise.all(spansOf(region).map(span => readBack.read([span], buffer.isSound)))).flat());
+    return (await Promise.all(spansOf(region).map(span => readBack.read([span], buffer.isSound))))[0][0];
   } catch (error) {
     await buffer.allocating;
     buffer.throwIfFailed([]);
@@ -52,19 +52,16 @@ function checked({checks}: DeviceBuffer, reading: Promise<ArrayBuffer>): Promise
   });
 }
 
-function spansOf({buffer, bytes}: Region): Span[] {
+/** The result of each is the whole region, once all are read. */
+function spansOf({buffer: {gpuBuffer: source}, bytes}: Region): Span[] {
+  if (bytes <= MAX_STAGED_BYTES) return [{source, offset: 0, bytes}];
+  const whole = new Uint8Array(bytes);
   const spans: Span[] = [];
   for (let offset = 0; offset < bytes; offset += MAX_STAGED_BYTES) {
-    spans.push({source: buffer.gpuBuffer, offset, bytes: Math.min(MAX_STAGED_BYTES, bytes - offset)});
+    const into = whole.subarray(offset, offset + MAX_STAGED_BYTES);
+    spans.push({source, offset, bytes: into.length, into});
   }
   return spans;
-}
-
-function joined(parts: readonly ArrayBuffer[]): ArrayBuffer {
-  if (parts.length === 1) return parts[0];
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.byteLength, 0));
-  parts.forEach((part, i) => whole.set(new Uint8Array(part), i * MAX_STAGED_BYTES));
-  return whole.buffer;
 }
 
 export function settleAllocations(allocator: Allocator, readBack: ReadBack): void {
