@@ -5,13 +5,13 @@
  * - the methods that capture/accelerate/ passes to `wrapMethod`, on the classes of the models that it is given;
  * - `Math.random`, and an optimizer's `learningRate` and `applyGradients`, while a function is traced;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
- * - the gradients of Sum and Mean;
+ * - the gradients of Sum, Mean and UnsortedSegmentSum;
  * - `setImmediate`, during a synchronous read in Node. That one is in node/dawn_sync_reader.ts, as only node/ may know Node.
  * patches_test.js, in test/gpu and test/node, fails when the other side no longer behaves as a patch assumes.
  */
 import {
-  backend, div, engine, env, fill, getGradient, type GradConfig, Mean, mul, Optimizer, registerGradient, reshape, serialization, Sum,
-  type Tensor, util, type Variable,
+  backend, div, engine, env, fill, gather, getGradient, type GradConfig, greaterEqual, maximum, Mean, mul, type NamedAttrMap, Optimizer,
+  registerGradient, reshape, scalar, serialization, Sum, type Tensor, UnsortedSegmentSum, util, type Variable, where,
 } from '@tensorflow/tfjs-core';
 
 /** Hears of changes that TF.js makes in JavaScript alone, which no backend is told about. */
@@ -174,21 +174,34 @@ function spread(dy: Tensor, shape: number[], axis: number|number[], averages: bo
   return averages ? div(repeated, util.sizeFromShape(axes.map(i => shape[i]))) : repeated;
 }
 
+/** A row with a negative id went into no segment. */
+function gatherSegments(dy: Tensor, ids: Tensor): Tensor {
+  const zero = scalar(0, 'int32');
+  const isUsed = reshape(greaterEqual(ids, zero), [...ids.shape, ...dy.shape.slice(1).fill(1)]);
+  return where(isUsed, gather(dy, maximum(ids, zero)), 0);
+}
+
+/** The gradient for `x`, from the one tensor that core saves. */
+const REDUCTION_GRADIENTS: Readonly<Record<string, (dy: Tensor, saved: Tensor, attrs: NamedAttrMap) => Tensor>> = {
+  [Sum]: (dy, x, {axis}) => spread(dy, x.shape, axis as number|number[], false),
+  [Mean]: (dy, x, {axis}) => spread(dy, x.shape, axis as number|number[], true),
+  [UnsortedSegmentSum]: gatherSegments,
+};
+
 /**
- * Core's gradients of sum and mean build a JavaScript array of ones as large as their input. Filling and uploading
+ * Core's gradients of these build a JavaScript array of ones as large as their input. Filling and uploading
  * those took 80% of a batch-norm training step, so on this backend the ones are a `fill`, which fusion never stores.
  * Each is replaced once, so a gradient that the application registers later stays. Other backends keep core's.
  */
 export function replaceReductionGradients(isOwn: (backend: unknown) => boolean): void {
-  for (const kernelName of [Sum, Mean]) {
+  for (const [kernelName, gradient] of Object.entries(REDUCTION_GRADIENTS)) {
     const original = getGradient(kernelName) as GradConfig|undefined;
     if (original === undefined || replaced.has(kernelName)) continue;
     replaced.add(kernelName);
     registerGradient({
       ...original,
-      gradFunc: (dy, saved, attrs) => isOwn(backend()) ?
-          {x: () => spread(dy as Tensor, saved[0].shape, attrs.axis as number|number[], kernelName === Mean)} :
-          original.gradFunc(dy, saved, attrs),
+      gradFunc: (dy, saved, attrs) =>
+          isOwn(backend()) ? {x: () => gradient(dy as Tensor, saved[0], attrs)} : original.gradFunc(dy, saved, attrs),
     });
   }
 }

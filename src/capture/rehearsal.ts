@@ -55,7 +55,9 @@ export function rehearse(backend: WebGPUCustomBackend, call: Call): Optimizer[] 
   const journal = new Journal(backend);
   const afterEffects = new AfterEffects(backend);
   const outerCheck = backend.checkAfterRead;
+  const {isRehearsing} = backend.graph;
   backend.checkAfterRead = afterEffects.check;
+  backend.graph.isRehearsing = true;
   try {
     tidy(() => {
       // Tensors of its own, because it may dispose or overwrite its inputs.
@@ -67,6 +69,7 @@ export function rehearse(backend: WebGPUCustomBackend, call: Call): Optimizer[] 
     return journal.optimizers;
   } finally {
     backend.checkAfterRead = outerCheck;
+    backend.graph.isRehearsing = isRehearsing;
     journal.end();
   }
 }

@@ -28,7 +28,11 @@ export class Graph extends Liveness {
   plans: PlanCache;
   /** Each hears of every meaning that is added, which is how tuning learns what there is to tune. */
   readonly meaningObservers = new Set<(meaning: Meaning) => void>();
+  /** While set, no cap starts a flush, because the work will be thrown away. */
+  isRehearsing = false;
   private kernel = '';
+  /** The fewest bytes that were pinned since the last flush that a cap started. They were cheaper to keep than to free. */
+  private toleratedBytes = 0;
   /** Values added since the last flush, and how many of them earlier kernels added. */
   private fresh: Value[] = [];
   private freshBeforeKernel = 0;
@@ -109,11 +113,14 @@ export class Graph extends Liveness {
   /** A batch is best cut before a kernel that would start a dispatch of its own anyway. */
   beginKernel(name: string, startsDispatch: boolean): void {
     this.kernel = name;
-    if (this.recorder !== null) return;
+    if (this.recorder !== null || this.isRehearsing) return;
+    this.toleratedBytes = Math.min(this.toleratedBytes, this.pinnedBytes);
     const isFull = startsDispatch && this.freshPrograms >= PROGRAMS_PER_BATCH * (this.isInsideAttention ? 2 : 1);
-    if (isFull || this.fresh.length >= MAX_PENDING_VALUES || this.pinnedBytes > MAX_PINNED_BYTES) {
+    if (isFull || this.fresh.length >= MAX_PENDING_VALUES || this.pinnedBytes > this.toleratedBytes + MAX_PINNED_BYTES) {
       this.computeFrontier([]);
-      if (this.pinnedBytes > MAX_PINNED_BYTES) this.computeAll();
+      // A gradient tape holds many pending values of each activation. To compute them would take more than it frees.
+      if (this.pinnedBytes > MAX_PINNED_BYTES && this.pinnedBytes > this.bytesOfRecipes) this.computeAll();
+      this.toleratedBytes = this.pinnedBytes > MAX_PINNED_BYTES ? this.pinnedBytes : 0;
       this.runtime.submitWhenCompiled();
     }
   }
@@ -197,6 +204,12 @@ export class Graph extends Liveness {
   /** The product that ends an attention is still to come, and a batch should not be cut before it. */
   private get isInsideAttention(): boolean {
     return this.lastSoftmax?.operation != null && this.lastSoftmax.users === 0;
+  }
+
+  private get bytesOfRecipes(): number {
+    let bytes = 0;
+    for (const value of this.recipes) bytes += value.holders > 0 ? value.size * 4 : 0;
+    return bytes;
   }
 
   private fits(size: number): boolean {

@@ -68,6 +68,18 @@ describeOnBothDevices('the backend', () => {
     assertValues(tf.concat(kept).dataSync(), new Float32Array(160));
   });
 
+  it('keeps a disposed source where its pending results would take more memory', async () => {
+    const size = 17 * 2 ** 20;
+    const source = tf.tensor1d(new Float32Array(size).fill(3));
+    const views = [1, 2, 3].map(start => source.slice(start));
+    source.dispose();
+    const before = tf.memory().numBytesInGPU;
+    const ends = views.map(view => view.slice(0, 2).neg());
+    expect(tf.memory().numBytesInGPU - before).toBeLessThan(2 ** 20);
+    tf.dispose(views);
+    assertValues(await tf.concat(ends).data(), new Array(6).fill(-3));
+  });
+
   it('adds a thousand tensors', async () => {
     assertValues(await tf.addN(Array.from({length: 1000}, (_, i) => tf.tensor1d([i, 1], 'int32'))).data(), [499500, 1000]);
   });

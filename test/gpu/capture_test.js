@@ -88,6 +88,13 @@ describeOnGpu('capture', {WEBGPU_CPU_FORWARD: true}, () => {
     expect(await listOf(manyViews(tf.range(0, 17001)))).toEqual([4, 5]);
   });
 
+  it('computes nothing for the runs that record a function', async () => {
+    const step = capture(x => Array.from({length: 100}).reduce(y => y.matMul(x), x));
+    const x = random([16, 16]);
+    const [first, second] = [await countWork(() => step(x)), await countWork(() => step(x))];
+    expect([first.dispatches, second.dispatches]).toEqual([100, 100]);
+  });
+
   let counter = 0;
   let state = null;
   const REFUSED = {

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {GraphModel} from '@tensorflow/tfjs-converter';
 import * as tfl from '@tensorflow/tfjs-layers';
+import {unsortedSegmentSumGradConfig} from '@tensorflow/tfjs-core/dist/gradients/UnsortedSegmentSum_grad';
 import {sumGradConfig} from '@tensorflow/tfjs-core/dist/gradients/Sum_grad';
 import {meanGradConfig} from '@tensorflow/tfjs-core/dist/gradients/Mean_grad';
 import {observeTraining, watchRateReads, withMathRandom} from '../../src/backend/patches';
@@ -80,6 +81,22 @@ describeOnGpu('the patches assume that', {}, () => {
         expect(got.shape).toEqual(wanted.shape);
         assertValues(await got.data(), await wanted.data(), 1e-6);
       }
+    }
+  });
+
+  it('core\'s gradient of UnsortedSegmentSum saves the ids, and gives what its replacement gives with no upload', async () => {
+    const [replacement, original] = [tf.getGradient(tf.UnsortedSegmentSum), unsortedSegmentSumGradConfig];
+    expect(original.inputsToSave).toEqual(['segmentIds']);
+    const ids = tf.tensor1d([2, -1, 0, 2], 'int32');
+    const write = spyOn(tf.backend(), 'write').and.callThrough();
+    for (const shape of [[3], [3, 4], [3, 2, 50]]) {
+      const dy = random(shape);
+      write.calls.reset();
+      const got = replacement.gradFunc(dy, [ids], {}).x();
+      expect(write.calls.allArgs().every(([values]) => values.length === 1)).toBeTrue();
+      const wanted = original.gradFunc(dy, [ids], {}).x();
+      expect(got.shape).toEqual(wanted.shape);
+      assertValues(await got.data(), await wanted.data());
     }
   });
 
