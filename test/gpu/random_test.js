@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture, dropout, listDispatches, randomNormal, randomUniform, truncatedNormal} from 'tfjs-backend-webgpu-custom';
 import {assertValues, countWork, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
+import {random} from '../support/inputs.js';
 
 const COUNT = 40000;
 /** Five standard errors of a mean of COUNT numbers with variance 1. */
@@ -101,6 +102,21 @@ describeOnGpu('random numbers', {}, () => {
       const wanted = await resultsOn('cpu', () => uses.map(use => use(tf.tensor(values, shape))));
       got.forEach((each, i) => assertValues(each, wanted[i].values, 1e-6, String(uses[i])));
       expect(await DRAWS.randomUniform(shape, 'a seee').data()).not.toEqual(values);
+    }
+  });
+
+  it('repeats a seed inside an attention and a separable convolution', async () => {
+    const [q, k, v, image, filter, mix] =
+        [[2, 64, 16], [2, 64, 16], [2, 64, 16], [1, 8, 8, 8], [3, 3, 8, 1], [1, 1, 8, 8]].map((shape, i) => random(shape, i));
+    const scores = () => q.matMul(k, false, true);
+    const uses = [
+      [[2, 64, 64], noise => scores().add(noise).softmax().matMul(v)], [[64], noise => scores().mul(noise).softmax().matMul(v)],
+      [[2, 64, 64], noise => scores().softmax().mul(noise).matMul(v)], [[2, 64, 16], noise => scores().softmax().matMul(v).add(noise)],
+      [[1, 8, 8, 8], noise => image.depthwiseConv2d(filter, 1, 'same').mul(noise).conv2d(mix, 1, 'same')],
+    ];
+    for (const [shape, use] of uses) {
+      const stored = tf.tensor(await DRAWS.randomNormal(shape, 2).data(), shape);
+      assertValues(await capture(() => use(DRAWS.randomNormal(shape, 2)))().data(), await use(stored).data(), 1e-4, String(use));
     }
   });
 
