@@ -17,10 +17,6 @@ const ON_LAVAPIPE = 'f16, subgroups and subgroup matrices on lavapipe';
 const OPTIONAL_PATHS =
     suite('node', 'own', '--files', 'gpu/(mixed_precision|subgroup|reduction|scan)_test', '--grep', '^(?!.*default limits)');
 
-/** Attention shuffles only where a subgroup has sixteen lanes, which lavapipe's have with vectors of 512 bits. */
-const ON_WIDE_LAVAPIPE = 'attention with subgroups of sixteen on lavapipe';
-const WIDE_SUBGROUPS = suite('node', 'own', '--files', 'attention_test', '--grep', '^attention (equals|takes)');
-
 const SHADERS = join(ROOT, 'build/shaders');
 const WITH_NAGA = 'every shader of those runs with naga';
 
@@ -43,7 +39,7 @@ const JOBS = {
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
   ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', '--files', 'attention_test', '--grep', '^attention equals')},
   'the benchmark page in Chromium': ['test/demo/main.js'],
-  ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS, [ON_WIDE_LAVAPIPE]: WIDE_SUBGROUPS},
+  ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'the examples of other libraries': onPackage('examples'),
   'the manual\'s samples': onPackage('samples'),
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
@@ -53,10 +49,7 @@ const JOBS = {
 function run(name, args) {
   const start = Date.now();
   console.log(`started: ${name}`);
-  const env = {
-    ...process.env, SHADER_FOLDER: SHADERS, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'},
-    ...name === ON_WIDE_LAVAPIPE && {...lavapipe, LP_NATIVE_VECTOR_WIDTH: '512'},
-  };
+  const env = {...process.env, SHADER_FOLDER: SHADERS, ...name === ON_LAVAPIPE && {...lavapipe, REQUIRE_EVERY_PATH: '1'}};
   const child = spawn(process.execPath, args, {cwd: ROOT, env});
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', chunk => output += chunk);

@@ -117,6 +117,21 @@ export function softmax(rows, length) {
   };
 }
 
+/** As users write it, from four ops. */
+export function attention(heads, length, size) {
+  const scale = size ** -0.5;
+  return {
+    shapes: [0, 1, 2].map(() => [heads, length, size]),
+    flops: 4 * heads * length * length * size,
+    run: (q, k, v) => tf.matMul(tf.softmax(tf.mul(tf.matMul(q, k, false, true), scale)), v),
+    at(i, q, k, v) {
+      const [column, query, head] = [i % size, i - i % size, i - i % (length * size)];
+      const weights = Array.from({length}, (_, key) => Math.exp(scale * sum(size, j => q[query + j] * k[head + key * size + j])));
+      return sum(length, key => weights[key] * v[head + key * size + column]) / sum(length, key => weights[key]);
+    },
+  };
+}
+
 export function sumOverAxis([rows, columns], axis) {
   return {
     shapes: [[rows, columns]],

@@ -21,6 +21,7 @@ const TARGETED = [
   ['tanh GELU as 9 ops, 16M', 0.06, kinds.gelu(M16)],
   ['layer norm 16384x1024', 0.07, kinds.layerNorm(16384, 1024)],
   ['softmax 16384x1024', 0.065, kinds.softmax(16384, 1024)],
+  ['attention 12x2048x64', 0.6, kinds.attention(12, 2048, 64)],
   ['sum 16M', 0.04, kinds.sumOverAxis([1, M16], 1)],
   ['sum over axis 0, 4096x4096', 0.045, kinds.sumOverAxis([4096, 4096], 0)],
   ['argMax 16M', 0.045, kinds.argMax(1, M16)],

@@ -87,7 +87,11 @@ export class Graph extends Liveness {
     if (size === 0) return this.fromHost(allocateHostArray(dtype, 0), dtype);
     if (!this.fits(size) && !this.mayStayUnstored(operation, size)) this.assertFits(size);
     for (const input of inputs) {
-      if (input.buffer?.isForeign) this.readsForeignBuffer = true;
+      if (input.buffer?.isForeign) {
+        // It must be computed before the owner can write again, so it cannot wait for an attention.
+        this.assertFits(size);
+        this.readsForeignBuffer = true;
+      }
       const goesOn = input.operation !== null && (size === input.size || isMeaning(operation, 'matMul'));
       if (!this.fits(input.size) && !goesOn) this.assertFits(input.size);
     }

@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Attention} from '../programs/attention/attention';
-import {ACROSS, TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
+import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
 
 /** Up to this many queries, most of a tile would be empty. */
 export const MOST_FEW_QUERIES = 8;
@@ -21,11 +21,13 @@ export function tiledAttentionConfig(
   const mostSplits = ceilDiv(keys, FEWEST_KEYS_PER_SPLIT);
   const queriesPerThread =
       [8, 4].find(count => count <= mostPerThread && threadsWith(count) * mostSplits * 2 >= profile.threadsToFill) ?? 2;
-  const splits = clamp(Math.floor(profile.threadsToFill / threadsWith(queriesPerThread)), 1, mostSplits);
+  // These threads have so many registers that fewer of them fill the device.
+  const splits = clamp(Math.floor(0.75 * profile.threadsToFill / threadsWith(queriesPerThread)), 1, mostSplits);
+  // Wide sums leave no registers for staging a whole tile at once.
+  const parts = valueSize > 64 ? 2 : 1;
   const config = {
-    queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16), stagedKeys: TILE_KEYS,
+    queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16 / parts), stagedKeys: TILE_KEYS / parts,
     keysPerSplit: roundUp(keys / splits, TILE_KEYS), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
-    shuffles: (profile.subgroups?.min ?? 0) >= ACROSS,
   };
   const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
   while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;

@@ -10,7 +10,7 @@ import {type Attention, AttentionProgram} from './attention';
 
 export const TILED_THREADS = 128;
 export const TILE_KEYS = 64;
-export const ACROSS = 16;
+const ACROSS = 16;
 const DOWN = TILED_THREADS / ACROSS;
 
 export interface TiledAttentionConfig {
@@ -21,8 +21,6 @@ export interface TiledAttentionConfig {
   readonly keysPerSplit: number;
   /** 4 where the keys are sure to be a multiple of four, so that masks load as vectors. */
   readonly width: Width;
-  /** Whether each row of threads lies in one subgroup, so that it can find its largest logit by shuffles. */
-  readonly shuffles: boolean;
 }
 
 /** One area is used in turn for Q and K, and for the weights and V. */
@@ -58,14 +56,12 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   getUserCode(): string {
-    const {queriesPerThread, width, shuffles} = this.config;
+    const {queriesPerThread, width} = this.config;
     const valueQuads = ceilDiv(this.attention.valueSize, 4);
-    return `${shuffles ? 'enable subgroups;' : ''}
-${this.sharedCode(width)}
+    return `${this.sharedCode(width)}
 var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
 fn main(group: vec3<i32>, local: i32) {
-  ${shuffles ? '_ = subgroupLanes;' : ''}
   let lane = u32(local) % ${TILED_THREADS}u;
   let x = lane % ${ACROSS}u;
   let y = lane / ${ACROSS}u;
@@ -140,19 +136,15 @@ fn main(group: vec3<i32>, local: i32) {
           `vec4(${unroll(4, j => `logitOf(score${i}[${j}], ${base} + min(firstKey + ${j}, end - 1))`, ', ')})`;
     };
     const lanes = (code: (j: number) => string): string => `vec4(${unroll(4, code, ', ')})`;
-    const {shuffles} = this.config;
-    const ofRow = (i: number): string => shuffles ?
-        `largest = max(largest, own${i}); ${unroll(4, j => `largest = max(largest, subgroupShuffleXor(largest, ${2 ** j}u));`, ' ')}` :
-        `for (var other = 0u; other < ${ACROSS}u; other++) { largest = max(largest, ofThreads[${this.placeOf(i)} + other]); }`;
     return `let firstKey = tile + i32(x) * 4;
     let isKey = firstKey + vec4(0, 1, 2, 3) < vec4(end);
     ${this.eachQuery(i => `let logit${i} = ${logits(i)};
-    let finite${i} = select(vec4(LEAST), ${lanes(j => `finiteOf(logit${i}[${j}])`)}, isKey);
-    let own${i} = max(max(finite${i}.x, finite${i}.y), max(finite${i}.z, finite${i}.w));`)}
-    ${shuffles ? '' : `${this.eachQuery(i => `ofThreads[${this.placeOf(i)} + x] = own${i};`)}\n    workgroupBarrier();`}
+    { let finite = select(vec4(LEAST), ${lanes(j => `finiteOf(logit${i}[${j}])`)}, isKey);
+      ofThreads[${this.placeOf(i)} + x] = max(max(finite.x, finite.y), max(finite.z, finite.w)); }`)}
+    workgroupBarrier();
     ${this.eachQuery(i => `{
       var largest = largest${i};
-      ${ofRow(i)}
+      for (var other = 0u; other < ${ACROSS}u; other++) { largest = max(largest, ofThreads[${this.placeOf(i)} + other]); }
       let scale = decay(largest${i}, largest);
       let weights = select(vec4(0.0), ${lanes(j => `weightOf(logit${i}[${j}], largest)`)}, isKey);
       area[${this.placeOf(i)} + x] = weights;
