@@ -25,7 +25,7 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
   const releases = bound.map((): number[] => []);
   let nextWord = 0;
   const steps = bound.map((step, index): PlanStep => {
-    const {shader: {code, slots, reads, sources}, uniformWords, workgroups, slices, threads, work, updatesInPlace} = step;
+    const {shader: {code, slots, reads, sources}, uniformWords, workgroups, slices, threads, work, updatesInPlace, bufferFrom} = step;
     const uniformOffset = nextWord * 4;
     const uniformBytes = bytesOf(step);
     for (let slice = 0; slice < slices; slice++, nextWord += uniformBytes / 4) {
@@ -34,9 +34,10 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
       if (slice > 0) words[nextWord + uniformWords.length - 1] = slice;
     }
     for (const slot of slots) lastUse[slot] = index;
+    if (bufferFrom !== null) lastUse[bufferFrom] = index;
     const {kernels, label} = template[index];
     return {
-      kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, updatesInPlace, sources,
+      kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, updatesInPlace, bufferFrom, sources,
       releases: releases[index], uniformOffset, uniformBytes,
     };
   });

@@ -38,7 +38,8 @@ export function traitsOf(nodes: readonly PlanNode[], slot: number): number {
   if (operation.kind === 'view') return 1 + (size > nodes[inputs[0]].size ? 4 : 0) + (transposedShapeOf(operation.map) === null ? 0 : 8);
   if (operation.kind !== 'program') return 2;
   const {program} = operation;
-  const flags = [program.storeFusion, program.atomic, program.picksElements, program.holdsUserCode, chainableRows(program)];
+  const {storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput} = program;
+  const flags = [storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, chainableRows(program)];
   return 3 + 4 * flags.reduce((bits: number, isSet) => bits * 2 + (isSet ? 1 : 0), LOAD_FUSIONS.indexOf(program.loadFusion ?? 'none'));
 }
 

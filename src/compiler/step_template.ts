@@ -34,6 +34,7 @@ export interface BoundStep extends Grid {
   readonly shader: StepShader;
   readonly uniformWords: Int32Array;
   readonly updatesInPlace: boolean;
+  readonly bufferFrom: number|null;
   readonly threads: number;
   readonly work: number;
 }
@@ -104,7 +105,7 @@ export class StepTemplate {
 
   private bindAnew(nodes: Nodes, profile: DeviceProfile): BoundStep {
     const operation = programFor(this.groups, nodes);
-    const {dispatch, workgroupSize, atomic} = operation.program;
+    const {dispatch, workgroupSize, atomic, updatesLastInput} = operation.program;
     const work = this.workOf(operation, nodes);
     const grid = gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
     const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
@@ -115,7 +116,9 @@ export class StepTemplate {
     for (const {word, slot, name} of shader.sizedFields) writeUniform(words, word, describe(slot).uniforms[name]);
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
     const {workgroups, slices, isFolded} = grid;
-    return {workgroups, slices, isFolded, shader, uniformWords: new Int32Array(words), updatesInPlace: atomic === true, threads, work};
+    const bufferFrom = updatesLastInput ? nodes[this.groups[0].group.first].inputs.at(-1) as number : null;
+    const updatesInPlace = atomic === true || bufferFrom !== null;
+    return {workgroups, slices, isFolded, shader, uniformWords: new Int32Array(words), updatesInPlace, bufferFrom, threads, work};
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {

@@ -110,6 +110,10 @@ export class Graph extends Liveness {
     return value;
   }
 
+  fits(size: number): boolean {
+    return size * 4 <= this.profile.maxBindingBytes && size <= MAX_ELEMENTS;
+  }
+
   assertFits(size: number, caller = this.kernel): void {
     if (!this.fits(size)) throw new Error(`${caller}: ${describeExcess(size, this.profile)}`);
   }
@@ -145,10 +149,11 @@ export class Graph extends Liveness {
     }
   }
 
-  /** Queues the work for every held pending value. */
-  computeAll(): void {
+  /** Queues the work for `wanted`, and for every held pending value. Of a cache, only its store is needed. */
+  computeAll(wanted: readonly Value[] = []): void {
     const pending = this.recipes.size > 0 ? [...this.recipes, ...this.fresh] : this.fresh;
-    this.compute(pending.filter(value => value.operation !== null && value.holders > 0));
+    const held = pending.filter(value => value.operation !== null && value.holders > 0);
+    this.compute(held.map(value => value.isViewOfStore ? value.inputs[0] : value).concat(wanted).filter(value => value.operation !== null));
   }
 
   /**
@@ -214,10 +219,6 @@ export class Graph extends Liveness {
     let bytes = 0;
     for (const value of this.recipes) bytes += value.holders > 0 ? value.size * 4 : 0;
     return bytes;
-  }
-
-  private fits(size: number): boolean {
-    return size * 4 <= this.profile.maxBindingBytes && size <= MAX_ELEMENTS;
   }
 
   /** The scores of an attention may be larger than any buffer, and so may what is made of them, because it stores none of those. */

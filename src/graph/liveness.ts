@@ -42,7 +42,8 @@ export class Liveness {
   release(value: Value): void {
     if (--value.holders > 0) return;
     if (value.users === 0) this.discard(value);
-    else if (value.operation === null) this.setPinned(value, true);
+    // The store of a cache has no holder of its own, and computing its view would free nothing.
+    else if (value.operation === null && value.freeFrom === null) this.setPinned(value, true);
     // Not left to discard: a pending copy uses its source, so each would keep the other.
     this.forgetHalfCopy(value);
   }

@@ -45,7 +45,7 @@ export class Reader {
   private send(requests: readonly Request[]): void {
     const {graph} = this;
     try {
-      graph.computeAll();
+      graph.computeAll(requests.map(request => request.value));
       const results = graph.runtime.read(requests.map(({value}) => ({buffer: graph.bufferOf(value), bytes: value.size * 4})));
       requests.forEach(({value, resolve, reject}, i) => results[i].then(bytes => resolve(decode(value, bytes)), reject));
     } catch (error) {

@@ -74,11 +74,11 @@ export class Snapshot {
     const {values, keep} = this;
     const available: boolean[] = [];
     const isAvailable = (input: Value): boolean =>
-        input.operation === null ? input.holders > 0 || input.isHostScalar : available[input.slot];
+        input.operation === null ? input.holders > 0 || input.isHostScalar || input.freeFrom !== null : available[input.slot];
     for (let slot = 0; slot < this.pendingCount; slot++) {
       const value = values[slot];
       const kind = value.operation?.kind;
-      const wanted = !onlyTargets && (value.holders > 0 || value.users > usersWithin[slot]);
+      const wanted = !onlyTargets && (value.holders > 0 || value.users > usersWithin[slot] || value.freeFrom !== null);
       const canRecompute = (kind === 'view' || (wanted && kind === 'elementwise')) && value.inputs.every(isAvailable);
       this.isOnlyHeld.push(wanted && value.users === usersWithin[slot]);
       available.push(wanted || canRecompute);

@@ -31,11 +31,22 @@ export class Value {
   halfCopy: Value|null = null;
   /** Whether its data is kept only for pending values, and is counted as such. */
   isPinned = false;
+  /** If a concat made it, how many rows that joined. */
+  joinedRows = 0;
+  /** Set for the store of a cache (ops/growing.ts): where the room starts in each row, or Infinity once an append has taken it. */
+  freeFrom: number|null = null;
+  /** It was made as the filled part of a store. */
+  isCache = false;
   /** Its place in the snapshot that last visited it. */
   visit = 0;
   slot = 0;
 
   constructor(readonly size: number, readonly dtype: ValueDType) {}
+
+  /** Such a view stays pending, since computing it would copy the cache. */
+  get isViewOfStore(): boolean {
+    return this.isCache && this.operation !== null;
+  }
 
   /** Such a value travels in the uniform block, and needs no buffer. */
   get isHostScalar(): boolean {

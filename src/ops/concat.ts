@@ -3,6 +3,7 @@ import {product} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {addNode, deviceDType, type Operand} from '../graph/operand';
 import {byParts} from './complex';
+import {appendToCache} from './growing';
 import {reshape} from './views';
 
 const WIDEST_FIRST = ['float32', 'int32'] as const;
@@ -11,7 +12,12 @@ export function concat(graph: Graph, operands: readonly Operand[], axis: number)
   const shape = operands[0].shape.map((size, i) => i === axis ? operands.reduce((sum, each) => sum + each.shape[axis], 0) : size);
   const filled = operands.filter(each => each.value.size > 0);
   if (filled.length <= 1) return reshape(filled[0] ?? operands[0], shape);
-  return reshape(byParts(filled, parts => joinRows(graph, parts, product(shape.slice(0, axis)))), shape);
+  const rows = product(shape.slice(0, axis));
+  return reshape(byParts(filled, parts => {
+    const joined = (parts.length === 2 ? appendToCache(graph, parts[0], parts[1], rows) : null) ?? joinRows(graph, parts, rows);
+    joined.value.joinedRows = rows;
+    return joined;
+  }), shape);
 }
 
 /** More parts than bindings are joined as a tree. */

@@ -48,6 +48,8 @@ export interface WebGPUProgram {
    * `atomicOutput: array<atomic<i32>>`.
    */
   readonly atomic?: boolean;
+  /** Its output is the buffer of one extra, last input, of which it changes only elements that nothing else reads. */
+  readonly updatesLastInput?: boolean;
   /** It may not compile, so work that needs its result shares no dispatch with work that does not. */
   readonly holdsUserCode?: boolean;
   /** Set only on an application's program, which never has `atomicOutput`. */

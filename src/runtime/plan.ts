@@ -18,6 +18,8 @@ export interface PlanStep {
   readonly readCount: number;
   /** What it writes also depends on what the buffer held. */
   readonly updatesInPlace: boolean;
+  /** A slot whose buffer its one output shares, in place of a new one. */
+  readonly bufferFrom: number|null;
   /** For each slot that it writes, the indices in `slots` of those it is computed from. Null where there is one, which needs them all. */
   readonly sources: readonly (readonly number[])[]|null;
   /** Slots that nothing needs after this step. */

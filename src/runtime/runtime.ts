@@ -121,7 +121,8 @@ export class Runtime {
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[]): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
-    for (const {slots, readCount, releases} of plan.steps) {
+    for (const {slots, readCount, releases, bufferFrom} of plan.steps) {
+      if (bufferFrom !== null) (buffers[slots[readCount]] = buffers[bufferFrom]).references++;
       for (let i = readCount; i < slots.length; i++) (buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]])).output = null;
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }

@@ -14,6 +14,7 @@ import {ResizeGradientProgram, ResizeProgram} from '../../programs/image/resize'
 import type {Interpolation, Resize} from '../../programs/image/resize_axes';
 import {RotateProgram} from '../../programs/image/rotate';
 import {type FillMode, TransformProgram} from '../../programs/image/transform';
+import {AppendProgram} from '../../programs/indexing/append';
 import {ConcatProgram} from '../../programs/indexing/concat';
 import {type GatherLayout, GatherProgram} from '../../programs/indexing/gather';
 import {InterleaveProgram} from '../../programs/indexing/interleave';
@@ -99,6 +100,8 @@ export const MEANINGS = {
   topIndices: row<{rows: number, length: number, k: number}>(({rows, length, k}, s) => topIndices(s, rows, length, k)),
 
   concat: row<{rows: number, lengths: number[]}>(({rows, lengths}, s) => s.run(new ConcatProgram(rows, lengths))),
+  /** What is added to each row from this place on, and the store of a cache. */
+  append: row<number>((start, s) => s.run(new AppendProgram(s.result.shape, start, s.inputs[0].shape[1]))),
   gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout))),
   /** Updates, indices, the rows of the updates if `sourceRows` is set, and zeros. */
   scatterAdd: row<{layout: ScatterLayout, sourceRows: number|null}>(({layout, sourceRows}, s) =>
