@@ -56,3 +56,10 @@ export class LossWatch {
     });
   }
 }
+
+const contextsOfLostDevices: GPUCanvasContext[] = [];
+
+/** For the backend's own canvases. Chromium can freeze the page when it collects a context whose device is lost. */
+export function keepAfterLoss(device: GPUDevice, context: GPUCanvasContext): void {
+  void device.lost.then(() => contextsOfLostDevices.push(context));
+}

@@ -7,6 +7,7 @@
  */
 import {ceilDiv} from '../../arithmetic';
 import type {SyncReader} from '../device/device';
+import {keepAfterLoss} from '../device/loss';
 
 const FORMAT = 'rgba8unorm';
 /** Drawing reads the whole canvas back, so small reads get a small one. */
@@ -106,6 +107,7 @@ class Surface {
     this.canvas = new OffscreenCanvas(side, side);
     this.gpuContext = this.canvas.getContext('webgpu') as GPUCanvasContext;
     this.gpuContext.configure({device, format: FORMAT, alphaMode: 'opaque'});
+    keepAfterLoss(device, this.gpuContext);
     const module = device.createShaderModule({code: PAINT_WORDS});
     this.pipeline = device.createRenderPipeline({
       layout: 'auto',
