@@ -3,9 +3,13 @@ import type {Variable} from '@tensorflow/tfjs-core';
 import {watchStatesOf} from '../../backend/patches';
 import type {Inspection} from './replayer';
 
-interface Layer {
+export interface Layer {
   readonly name: string;
   readonly weights: readonly {read(): Variable}[];
+  /** Functions whose results training adds to the loss. */
+  readonly losses: readonly unknown[];
+  /** Of an RNN's cell. */
+  readonly dropoutFunc?: unknown;
 }
 
 export interface LayersModel extends Layer {
@@ -29,21 +33,24 @@ const PARTS = ['layers', 'layer', 'forwardLayer', 'backwardLayer', 'cell', 'cell
 /** Fields that a call itself replaces. */
 const SCRATCH = ['states_', 'keptStates', 'stateSpec', 'dropoutMask', 'recurrentDropoutMask'];
 
-function layersIn(layer: Layer, found = new Set<Layer>()): Set<Layer> {
+export function layersIn(layer: Layer, found = new Set<Layer>()): Set<Layer> {
   for (const part of PARTS.flatMap(name => (layer as unknown as Record<string, Layer|Layer[]|undefined>)[name] ?? [])) {
     if (typeof part === 'object' && 'computeOutputShape' in part && !found.has(part)) layersIn(part, found.add(part));
   }
   return found;
 }
 
+/** The name under which TF.js saves the object's class. Null for a subclass that only inherits one. */
+export function classNameOf({constructor}: object): string|null {
+  return Object.hasOwn(constructor, 'className') ? (constructor as unknown as {className: string}).className : null;
+}
+
 function isBuiltIn(layer: Layer): boolean {
-  const {className} = layer.constructor as {className?: string};
-  return Object.hasOwn(layer.constructor, 'className') && BUILT_IN.has(className as string) &&
-      !Object.hasOwn(layer, 'call') && !Object.hasOwn(layer, 'apply');
+  return BUILT_IN.has(classNameOf(layer) as string) && !Object.hasOwn(layer, 'call') && !Object.hasOwn(layer, 'apply');
 }
 
 /** Returns a test of whether the object's fields still hold the same things. */
-function watchFields(object: object): () => boolean {
+export function watchFields(object: object): () => boolean {
   const before = Object.values(object);
   const isScratch = Object.keys(object).map(name => SCRATCH.includes(name));
   return () => {

@@ -4,6 +4,7 @@ import {wrapMethod} from '../../backend/patches';
 import {backendForReplay} from '../recordings';
 import {inspectLayers, type LayersModel} from './layers';
 import {choiceFor, choose, freeOnDispose, freeRecordings, replaying, replayMethod} from './registry';
+import {patchTraining} from './training';
 
 /** A longer prediction replays in parts, because a recording grows with its batches. */
 const MAX_BATCHES_PER_REPLAY = 8;
@@ -33,6 +34,7 @@ export function patchLayersModel(prototype: object): void {
       return inParts(inputs, partSize, part => predict.call(this, part, batchSize, ...rest) as Tensor|Tensor[]);
     };
   });
+  patchTraining(prototype);
   freeOnDispose(prototype);
 }
 

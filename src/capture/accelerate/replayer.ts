@@ -25,8 +25,11 @@ export interface Job {
   /** Jobs of one name share recordings. */
   readonly name: string;
   run(...args: unknown[]): unknown;
-  /** Does the same as `run`, synchronously, where that is asynchronous. */
+  /** Does the same as `run`, where a trace cannot follow that: synchronously, and keeping nothing. */
   readonly runToRecord?: (...args: unknown[]) => unknown;
+  readonly usesOptimizer?: boolean;
+  /** For the steps of a long loop, which draws no frames, and may never leave a compile the turn that it needs to end. */
+  readonly waitsForShaders?: boolean;
   /** Called before each recording. It may refuse. */
   inspect(): Inspection;
 }
@@ -113,7 +116,7 @@ export class Replayer {
       this.reason = 'an index seems out of range';
       return onSuccess(job.run(...args), () => status.checksIndices = false);
     }
-    return this.isReady(recording, call.key) ? recording.replay(inputs) : job.run(...args);
+    return this.isReady(recording, job, call.key) ? recording.replay(inputs) : job.run(...args);
   }
 
   /** Frees the recordings. Later calls start afresh. */
@@ -159,7 +162,7 @@ export class Replayer {
       if (customCode !== null && !this.replaysCustomCode) refuse(`it has ${customCode}, and the option replayCustomCode is not set`);
       // This moves them here. A trace would take a variable on another backend for a constant.
       for (const variable of variables) backend.operandOf(variable);
-      const recording = customCode === null ? recordInOneRun(backend, call) : record(backend, call);
+      const recording = customCode === null && !job.usesOptimizer ? recordInOneRun(backend, call) : record(backend, call);
       if (countOfPassedResults(recording) < sighting.hostResults) {
         recording.dispose();
         refuse('it computes a result on the host, where reading it costs nothing');
@@ -175,7 +178,7 @@ export class Replayer {
     }
   }
 
-  private isReady(recording: Recording, key: string): boolean {
+  private isReady(recording: Recording, job: Job, key: string): boolean {
     const status = this.statusOf(recording);
     if (!status.isCompiled) {
       const {runtime} = recording.backend.graph;
@@ -186,7 +189,7 @@ export class Replayer {
         return false;
       }
       status.isCompiled = runtime.isCompiled(plan);
-      if (!status.isCompiled && runtime.warmUps === 0 && this.callerYields()) {
+      if (!status.isCompiled && runtime.warmUps === 0 && !job.waitsForShaders && this.callerYields()) {
         this.reason = 'the shaders of its recording are still compiling';
         return false;
       }
