@@ -14,6 +14,8 @@ interface Scope {
   readonly width: Width;
   readonly lines: string[];
   readonly names: Map<Expression, string>;
+  /** How often each has been an operand. */
+  readonly uses: Map<Expression, number>;
 }
 
 const ARGUMENT_NAMES = 'abcdefgh';
@@ -49,7 +51,7 @@ export class ExpressionWriter {
 
   /** Statements that write every store at `index`. */
   writeStores(stores: readonly Store[], width: Width): string {
-    const scope: Scope = {width, lines: [], names: new Map()};
+    const scope: Scope = {width, lines: [], names: new Map(), uses: new Map()};
     const writes =
         stores.map(({slot, value}) => this.buffers.write(slot, value.dtype, width, 'index', this.bind(value, scope)));
     return [...scope.lines, ...writes].join('\n  ');
@@ -74,7 +76,7 @@ export class ExpressionWriter {
   private body(expression: Expression, width: Width): string {
     if (expression.kind === 'view') return this.viewBody(expression, width);
     if (expression.kind === 'formula') return this.inlinedBody(expression, width);
-    const scope: Scope = {width, lines: [], names: new Map()};
+    const scope: Scope = {width, lines: [], names: new Map(), uses: new Map()};
     const result = this.bind(expression, scope);
     return [...scope.lines, `return ${result};`].join('\n  ');
   }
@@ -132,19 +134,21 @@ export class ExpressionWriter {
     const values = args.map((arg, i) => {
       const value = this.bind(arg, scope);
       const converted = scalarType(arg.dtype) === fn.parameters[i] ? value : `${vectorType(fn.parameters[i], scope.width)}(${value})`;
-      const invitesShortcut = fn.parameters[i] === 'f32' && (arg.dtype === 'bool' || args.indexOf(arg) < i);
-      return invitesShortcut ? this.opaque(converted, scope.width) : converted;
+      const earlierUses = scope.uses.get(arg) ?? 0;
+      scope.uses.set(arg, earlierUses + 1);
+      const invitesShortcut = fn.parameters[i] === 'f32' && (arg.dtype === 'bool' || earlierUses > 0);
+      return invitesShortcut ? this.opaque(converted, scope.width, earlierUses) : converted;
     });
     if (fn.quadBody !== undefined) values.push('index');
     return `${this.define(fn, scope.width)}(${values.join(', ')})`;
   }
 
   /**
-   * The same float, by way of a uniform zero that the compiler cannot see through. It may otherwise turn `x - x` into 0, or
-   * a product with a mask into a choice, and so lose a NaN.
+   * The same float, by way of a uniform zero that the compiler cannot see through, and that looks different for each `use`.
+   * It may otherwise turn `(x + 2) - x` into 2, or a product with a mask into a choice, and so lose a NaN.
    */
-  private opaque(value: string, width: Width): string {
-    const zero = splat(this.block.declare('opaqueZero', int(0)), width);
+  private opaque(value: string, width: Width, use: number): string {
+    const zero = splat(`(${this.block.declare('opaqueZero', int(0))} * ${use + 1})`, width);
     return `bitcast<${vectorType('f32', width)}>(bitcast<${vectorType('i32', width)}>(${value}) ^ ${zero})`;
   }
 

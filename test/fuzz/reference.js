@@ -17,6 +17,9 @@ const [LARGEST_EXACT, GRID] = [2048, 64];
 /** The cpu backend computes int32 in floats. */
 const LARGEST = 2 ** 22;
 
+/** Reductions that have no identity on the cpu backend. reduction_test.js has their right values for an empty axis. */
+const OF_AN_AXIS = /\btf\.(max|min|mean|moments|logSumExp|argMax|argMin)\(/;
+
 /** The line has no answer that this backend must give. */
 export class Unjudgeable extends Error {}
 
@@ -80,6 +83,8 @@ export class Reference {
     const values = tensor.dataSync();
     const scale = scaleOf(values);
     if (values.length !== tensor.size) throw new Unjudgeable('the cpu backend gives too few or too many values');
+    const reducesNothing = tensor.size > 0 && operands.some(operand => operand.tensor.size === 0) && OF_AN_AXIS.test(line.codes[this.run]);
+    if (reducesNothing) throw new Unjudgeable('the cpu backend reads past the end of an empty axis');
     if (tensor.size > this.maxElements || tensor.rank > 6 || scale > LARGEST) throw new Unjudgeable('it is too large');
     const isFinite = values.every(Number.isFinite);
     const isOnGrid = scale <= LARGEST_EXACT && values.every(value => !Number.isFinite(value) || Number.isInteger(value * GRID));

@@ -89,6 +89,11 @@ describeOnGpu('elementwise accuracy', {WEBGPU_CPU_FORWARD: false}, () => {
     [[NaN, Infinity, -Infinity, 0, 3], [NaN, Infinity, 0, 3]].map(values => tf.tensor1d(values))
         .flatMap(x => [x.sub(x), x.div(x), x.squaredDifference(x), x.mul(x.less(1).cast('float32'))])));
 
+  it('cancels no terms across fused ops', () => expectSameAsCpu(() => {
+    const x = tf.tensor1d([NaN, Infinity, -Infinity, 0, 3, 2 ** 26]);
+    return [x.add(-2).sub(x), x.add(x.neg()), x.mul(3).add(x.mul(-2)), x.add(x.add(1).sub(x)).sub(x)];
+  }));
+
   it('compares and divides NaN, infinities and zeros as the cpu backend does', () => expectSameAsCpu(() => {
     const [a, b] = pairsOf(SPECIALS, 'float32');
     return [...COMPARISONS, 'minimum', 'maximum', 'div', 'divNoNan'].map(name => tf[name](a, b));
