@@ -160,6 +160,20 @@ describeOnGpu('accelerate, of a LayersModel', {WEBGPU_CPU_FORWARD: true}, () => 
     expect(await first()).toBe(10);
   });
 
+  it('takes a subclass for custom code, even under the name of its parent', async () => {
+    let outside = 1;
+    class LoudReLU extends layers.reLU().constructor {
+      static className = 'ReLU';
+      call(inputs) {
+        return super.call(inputs).mul(outside);
+      }
+    }
+    const model = accelerate(stack(new LoudReLU({name: 'loud', inputShape: [20]})));
+    expect(await settle(model, () => model.predict(tf.ones([1, 20])))).toMatch(/custom layer loud/);
+    outside = 2;
+    expect((await model.predict(tf.ones([1, 20])).data())[0]).toBe(2);
+  });
+
   it('knows every layer of tfjs-layers but the one that counts its calls', async () => {
     const classes = [...new Set(Object.values(tf.serialization.SerializationMap.getMap().classNameMap).map(([Class]) => Class))]
         .filter(Class => Class.prototype instanceof layers.Layer && !(Class.prototype instanceof tfl.LayersModel));

@@ -145,7 +145,8 @@ describeOnGpu('accelerate, in training', {WEBGPU_CPU_FORWARD: true}, () => {
 
   it('stops early', async () => {
     await expectSameTraining(classifier, async model => {
-      const history = await fit(compiled(model), {epochs: 9, callbacks: tfl.callbacks.earlyStopping({monitor: 'loss', minDelta: 9, patience: 2})});
+      const callbacks = tfl.callbacks.earlyStopping({monitor: 'loss', minDelta: 9, patience: 2});
+      const history = await fit(compiled(model), {epochs: 9, callbacks});
       expect(history.loss.length).toBe(3);
       return history;
     });
@@ -262,6 +263,15 @@ describeOnGpu('accelerate, in training', {WEBGPU_CPU_FORWARD: true}, () => {
       'a metric': [/or a metric/, (model, scale) => compiled(model, {metrics: [(y, p) => tf.mul(p, scale())]})],
       'an added loss': [/added loss/, (model, scale) =>
         compiled(model).layers[0].addLoss(() => tf.mul(tf.sum(model.weights[0].read()), scale()))],
+      'an optimizer under the name of its parent': [/custom optimizer/, (model, scale) => {
+        class Scaled extends tf.SGDOptimizer {
+          static className = 'SGD';
+          applyGradients(grads) {
+            super.applyGradients(grads.map(({name, tensor}) => ({name, tensor: tf.mul(tensor, scale())})));
+          }
+        }
+        compiled(model, {optimizer: new Scaled(0.1)});
+      }],
       'a patched optimizer': [/custom optimizer/, (model, scale) => {
         const {optimizer} = compiled(model, {optimizer: tf.train.sgd(0.1)});
         const apply = optimizer.applyGradients.bind(optimizer);
@@ -281,6 +291,12 @@ describeOnGpu('accelerate, in training', {WEBGPU_CPU_FORWARD: true}, () => {
         await expectSameTraining(classifier, train(0), {options: {replayCustomCode: true}});
       });
     }
+
+    it('does not take the regularizer of a wrapped layer for an added loss', () => expectSameTraining(
+        () => classifier(
+            layers.repeatVector({n: 2, inputShape: [3]}),
+            layers.timeDistributed({layer: layers.dense({units: 4, kernelRegularizer: 'l1l2'})}), layers.flatten()),
+        model => steps(compiled(model), 4)));
 
     it('sees a loss that is added later', () => expectSameTraining(classifier, async model => {
       await steps(compiled(model), 3);

@@ -1,6 +1,6 @@
 /** Looks inside a model of tfjs-layers for what a recording of it depends on. */
 import type {Variable} from '@tensorflow/tfjs-core';
-import {watchStatesOf} from '../../backend/patches';
+import {chainOf, watchStatesOf} from '../../backend/patches';
 import type {Inspection} from './replayer';
 
 export interface Layer {
@@ -8,6 +8,8 @@ export interface Layer {
   readonly weights: readonly {read(): Variable}[];
   /** Functions whose results training adds to the loss. */
   readonly losses: readonly unknown[];
+  /** What a wrapper, such as TimeDistributed, wraps. */
+  readonly layer?: Layer;
   /** Of an RNN's cell. */
   readonly dropoutFunc?: unknown;
 }
@@ -40,9 +42,10 @@ export function layersIn(layer: Layer, found = new Set<Layer>()): Set<Layer> {
   return found;
 }
 
-/** The name under which TF.js saves the object's class. Null for a subclass that only inherits one. */
+/** The name under which TF.js saves the object's class. Null for a subclass that inherits or repeats an ancestor's name. */
 export function classNameOf({constructor}: object): string|null {
-  return Object.hasOwn(constructor, 'className') ? (constructor as unknown as {className: string}).className : null;
+  const [own, ...ancestors] = chainOf(constructor) as {className?: string}[];
+  return ancestors.some(({className}) => className === own.className) ? null : own.className ?? null;
 }
 
 function isBuiltIn(layer: Layer): boolean {

@@ -44,6 +44,8 @@ function regularizersOf(layer: Layer): object[] {
 
 /** Each regularizer adds one function to `losses`, so any more came from `addLoss`. */
 function hasCustomPenalty(layer: Layer): boolean {
+  // A wrapper shows the list of the layer in it, which is judged by itself.
+  if (layer.layer?.losses === layer.losses) return false;
   const regularizers = regularizersOf(layer);
   return layer.losses.length > regularizers.length || regularizers.some(regularizer => classNameOf(regularizer) !== 'L1L2');
 }
