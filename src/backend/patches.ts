@@ -2,7 +2,8 @@
  * Every change that this package makes to an object of TF.js, Dawn or JavaScript, each with its reason:
  * - `engine().makeVariable` and two methods of `Optimizer.prototype`, from the first capture or warm-up on;
  * - `call`, `resetStates` and `states` of recurrent layers, likewise;
- * - the methods that capture/accelerate/ passes to `wrapMethod`, on the classes of the models that it is given;
+ * - the methods that capture/accelerate/ passes to `wrapMethod`, on the classes of the models that it is given, and of random layers;
+ * - `onBatchEnd` of the History of an accelerated model's `fit`, in capture/accelerate/pacing.ts;
  * - `Math.random`, and an optimizer's `learningRate` and `applyGradients`, while a function is traced;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
  * - the gradients of Sum, Mean and UnsortedSegmentSum;

@@ -39,6 +39,11 @@ export class Recording {
     return this.interimPlan ?? plan;
   }
 
+  /** Makes replays wait for the shaders of the best plan. */
+  dropInterimPlan(): void {
+    this.interimPlan = null;
+  }
+
   replay(inputs: readonly Tensor[]): unknown {
     const {backend, trace} = this;
     const {graph} = backend;

@@ -213,20 +213,64 @@ describeOnGpu('accelerate, in training', {WEBGPU_CPU_FORWARD: true}, () => {
     return steps(model, 3);
   }));
 
-  it('calls no kernel in a step, and leaks nothing', async () => {
+  it('calls no kernel in a step', async () => {
     const [x, y] = [features(), labels()];
-    const before = tf.memory().numTensors;
-    const model = compiled(accelerate(classifier()), {optimizer: 'adam', loss: tf.losses.huberLoss});
+    const model = compiled(accelerate(classifier()), {loss: tf.losses.huberLoss});
     await steps(model, 2, x, y);
-    const warm = tf.memory().numTensors;
     expect(await kernelsOf(() => steps(model, 2, x, y))).toEqual([]);
-    await fit(model, {validationData: [x, y]}, x, y);
-    expect(tf.memory().numTensors).toBe(warm);
-    model.dispose();
-    expect(tf.memory().numTensors).toBe(before);
   });
 
-  it('replays in a fit that never lets another task run', async () => {
+  it('holds as many tensors as a plain model', async () => {
+    const [x, y] = [features(), labels()];
+    const countsFor = async wrap => {
+      const before = tf.memory().numTensors;
+      const model = compiled(wrap(classifier()), {optimizer: 'adam'});
+      const counts = [];
+      for (const work of [() => steps(model, 3, x, y), () => fit(model, {validationData: [x, y]}, x, y), () => model.dispose()]) {
+        await work();
+        counts.push(tf.memory().numTensors - before);
+      }
+      return counts;
+    };
+    expect(await countsFor(accelerate)).toEqual(await countsFor(model => model));
+  });
+
+  it('reads the loss and the metrics of trainOnBatch in one trip', async () => {
+    const model = compiled(accelerate(classifier()), {metrics: ['accuracy', 'mse']});
+    await steps(model, 2);
+    const read = spyOn(tf.backend().graph.runtime, 'read').and.callThrough();
+    expect((await steps(model, 1))[0].length).toBe(3);
+    expect(read).toHaveBeenCalledTimes(1);
+  });
+
+  it('keeps replaying while a model inside it is fitted and evaluated by itself', async () => {
+    const part = compiled(functional());
+    const whole = compiled(accelerate(stack(part)));
+    const reasons = [];
+    while (reasons.length < 4) {
+      await fit(part, {epochs: 1, batchSize: 8, validationSplit: 0.2});
+      await steps(whole, 1);
+      reasons.push(whyEager(whole));
+    }
+    const record = spyOn(tf.backend().graph.plans, 'planFor').and.callThrough();
+    await fit(part, {epochs: 1, batchSize: 8, validationSplit: 0.2});
+    await steps(whole, 1);
+    expect(reasons.slice(1)).toEqual([null, null, null]);
+    expect(record.calls.allArgs().filter(([, level]) => level === 'replayed')).toEqual([]);
+  });
+
+  it('waits for the GPU now and then in a fit whose callbacks do not', async () => {
+    const {runtime} = tf.backend().graph;
+    const finished = runtime.finished.bind(runtime);
+    let [begun, done, furthestAhead] = [0, 0, 0];
+    spyOn(runtime, 'finished').and.callFake((upTo = begun) => finished().then(() => void (done = upTo)));
+    const onBatchBegin = () => furthestAhead = Math.max(furthestAhead, begun++ - done);
+    await fit(compiled(accelerate(classifier())), {epochs: 14, callbacks: {onBatchBegin}});
+    expect(begun).toBe(42);
+    expect(furthestAhead).toBeLessThanOrEqual(16);
+  });
+
+  it('replays before another task has run', async () => {
     const model = compiled(accelerate(classifier(hidden({units: 7, activation: 'softsign'}))));
     const reasons = [];
     await fit(model, {epochs: 1, batchSize: 2, callbacks: {onBatchBegin: () => void reasons.push(whyEager(model))}});

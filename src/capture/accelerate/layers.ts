@@ -32,8 +32,10 @@ const BUILT_IN = new Set((
 
 /** Where a layer keeps other layers. */
 const PARTS = ['layers', 'layer', 'forwardLayer', 'backwardLayer', 'cell', 'cells'];
-/** Fields that a call itself replaces. */
-const SCRATCH = ['states_', 'keptStates', 'stateSpec', 'dropoutMask', 'recurrentDropoutMask'];
+/** Fields that a call itself replaces, or `fit` and `evaluate` of a model that is part of this one. */
+const SCRATCH = [
+  'states_', 'keptStates', 'stateSpec', 'dropoutMask', 'recurrentDropoutMask', 'history', 'isTraining', 'stopTraining_', 'testFunction',
+];
 
 export function layersIn(layer: Layer, found = new Set<Layer>()): Set<Layer> {
   for (const part of PARTS.flatMap(name => (layer as unknown as Record<string, Layer|Layer[]|undefined>)[name] ?? [])) {

@@ -167,6 +167,7 @@ export class Replayer {
         recording.dispose();
         refuse('it computes a result on the host, where reading it costs nothing');
       }
+      if (job.waitsForShaders) recording.dropInterimPlan();
       const settings = settingsOf(backend);
       const hasSameSettings = (): boolean => settingsOf(backend).every((setting, i) => setting === settings[i]);
       this.statuses.set(

@@ -5,7 +5,9 @@
 import {clone, losses, type Optimizer, type Tensor} from '@tensorflow/tfjs-core';
 import {wrapMethod} from '../../backend/patches';
 import {leavesOf} from '../containers';
+import {backendForReplay} from '../recordings';
 import {classNameOf, inspectLayers, type Layer, layersIn, type LayersModel, watchFields} from './layers';
+import {paceFit} from './pacing';
 import {withGpuRandomness} from './random_layers';
 import {choiceFor, freeRecordings, replayerOf} from './registry';
 import type {Inspection, Job} from './replayer';
@@ -20,6 +22,7 @@ interface CompiledModel extends LayersModel {
   readonly metrics: unknown;
   /** Whether `fit` or `fitDataset` is under way. */
   readonly isTraining: boolean;
+  readonly history: object;
   testFunction: Step;
 }
 
@@ -87,8 +90,12 @@ function replayingStep(model: CompiledModel, step: Step, kind: 'train'|'test'): 
     const replayer = replayerOf(model);
     if (replayer === null) return step(batch);
     const results = replayer.call(job, [batch]) as Tensor[];
-    // trainOnBatch awaits its results in turn, each a round trip to the GPU. It meets any error itself.
-    if (kind === 'train' && !model.isTraining && replayer.reason === null && results.length > 1) {
+    const backend = backendForReplay();
+    if (kind === 'test' || backend === null) return results;
+    if (model.isTraining) {
+      paceFit(model.history, backend.graph.runtime);
+    } else if (replayer.reason === null && results.length > 1) {
+      // trainOnBatch awaits its results in turn, each a round trip to the GPU. It meets any error itself.
       for (const result of results) result.data().catch(() => undefined);
     }
     return results;
