@@ -1,7 +1,7 @@
 /** A node as its operator sees it. */
 import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto} from 'onnx-buf';
 import {check} from './errors';
-import type {ModelFile} from './file/decode';
+import {type ModelFile, operatorName} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {isNamed, nameOfNode} from './node_order';
 import type {OnnxValue} from './value';
@@ -48,7 +48,7 @@ export class GraphNode {
   constructor(proto: NodeProto, {opset, producer}: ModelFile, readonly inputTypes: readonly ElementType[]) {
     this.opset = opset;
     this.producer = producer;
-    this.opType = proto.opType;
+    this.opType = operatorName(proto);
     this.label = `node ${nameOfNode(proto)} (${proto.opType})`;
     this.inputs = proto.input;
     this.outputs = proto.output;

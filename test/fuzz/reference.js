@@ -18,7 +18,7 @@ const [LARGEST_EXACT, GRID] = [2048, 64];
 const LARGEST = 2 ** 22;
 
 /** Reductions that have no identity on the cpu backend. reduction_test.js has their right values for an empty axis. */
-const OF_AN_AXIS = /\btf\.(max|min|mean|moments|logSumExp|argMax|argMin)\(/;
+const OF_AN_AXIS = /\btf\.(max|min|mean|moments|logSumExp|argMax|argMin|all|any)\(/;
 
 /** The line has no answer that this backend must give. */
 export class Unjudgeable extends Error {}

@@ -1,6 +1,6 @@
 /** Parses a model file, and says what it is when it is not one. */
 import {fromBinary} from '@bufbuild/protobuf';
-import {type GraphProto, ModelProtoSchema} from 'onnx-buf';
+import {type GraphProto, ModelProtoSchema, type NodeProto} from 'onnx-buf';
 import {check, within} from '../errors';
 
 export interface ModelFile {
@@ -36,6 +36,11 @@ export function refuseStandIn(bytes: Uint8Array): void {
 
 export function isDefaultDomain(domain: string): boolean {
   return domain === '' || domain === 'ai.onnx';
+}
+
+/** An operator of another domain is named with it, as in `com.microsoft.FastGelu`. */
+export function operatorName({domain, opType}: NodeProto): string {
+  return isDefaultDomain(domain) ? opType : `${domain}.${opType}`;
 }
 
 export function decodeModel(bytes: Uint8Array): ModelFile {

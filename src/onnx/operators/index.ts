@@ -2,7 +2,7 @@
 import type {NodeProto} from 'onnx-buf';
 import {NORMALIZED_CONV} from '../batch_norm_folding';
 import {check, someOf} from '../errors';
-import {isDefaultDomain} from '../file/decode';
+import {operatorName} from '../file/decode';
 import type {GraphNode} from '../graph_node';
 import {nameOfNode} from '../node_order';
 import type {Operator, Run, WithWeights} from '../operator';
@@ -36,9 +36,8 @@ const OLDEST_OPSETS = new Map(Object.entries({Cast: 6, Concat: 4, GRU: 3, Pad: 2
 export function assertSupported(needed: readonly NodeProto[], opset: number): void {
   const nodesByOperator = new Map<string, string[]>();
   for (const node of needed) {
-    const {opType, domain} = node;
-    if (isDefaultDomain(domain) && OPERATORS.has(opType) && opset >= (OLDEST_OPSETS.get(opType) ?? 1)) continue;
-    const operator = isDefaultDomain(domain) ? opType : `${domain}.${opType}`;
+    const operator = operatorName(node);
+    if (OPERATORS.has(operator) && opset >= (OLDEST_OPSETS.get(operator) ?? 0)) continue;
     if (!nodesByOperator.has(operator)) nodesByOperator.set(operator, []);
     nodesByOperator.get(operator)?.push(nameOfNode(node));
   }
