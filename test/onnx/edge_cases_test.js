@@ -69,8 +69,9 @@ describeOnGpu('ONNX edge cases', {WEBGPU_CPU_FORWARD: false}, () => {
       it('align_corners reaches the last corner where a scale gives no whole size', async () => {
         assertValues((await resultOf(resizeOfLine([0, 3, 6], 1.5, CORNERS))).values, [0, 2, 4, 6], 1e-6);
         const halving = resizeOfLine([0, 1, 2, 3, 4, 5, 6], 0.5, CORNERS);
-        assertValues((await resultOf({...halving, producerName: 'pytorch'})).values, [0, 3, 6], 1e-6);
-        assertValues((await resultOf(halving)).values, [0, 2.4, 4.8], 1e-6);
+        assertValues((await resultOf(halving)).values, [0, 3, 6], 1e-6);
+        assertValues((await resultOf({...halving, opset: 18, producerName: 'pytorch'})).values, [0, 3, 6], 1e-6);
+        assertValues((await resultOf({...halving, opset: 18})).values, [0, 2.4, 4.8], 1e-6);
       });
 
       it('tf_crop_and_resize spans its region where a scale gives no whole size', async () => {

@@ -20,16 +20,16 @@ import {POOLS} from './pooling';
 import {RECURRENT} from './recurrent';
 import {REDUCTIONS} from './reduction';
 import {RESIZES} from './resize';
-import {ScatterND} from './scatter';
+import {SCATTERS} from './scatter';
 import {assertMatchesSchema} from './schemas';
 import {SHAPES} from './shape';
 
-const OPERATORS = new Map<string, Operator>(Object.entries({
+export const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
-  ...REDUCTIONS, ...RESIZES, ...SHAPES, Einsum, Pad, ScatterND,
+  ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SHAPES, Einsum, Pad,
 }));
 
-const NEWEST_OPSET = 28;
+const NEWEST_OPSET = 29;
 /** Before these opsets they had other inputs or attributes. */
 const OLDEST_OPSETS = new Map(Object.entries({Cast: 6, Concat: 4, GRU: 3, Pad: 2, Reshape: 5, Split: 2, Tile: 6, Upsample: 7}));
 
@@ -49,7 +49,7 @@ export function assertSupported(needed: readonly NodeProto[], opset: number): vo
 /** Their results can pass the ends of a small integer type. */
 const OVERFLOWING = new Set([
   'Abs', 'Add', 'Cast', 'CastLike', 'CumSum', 'Div', 'Einsum', 'Gemm', 'MatMul', 'Mul', 'Neg', 'Pow', 'PRelu', 'ReduceL1', 'ReduceL2',
-  'ReduceProd', 'ReduceSum', 'ReduceSumSquare', 'ScatterND', 'Sub', 'Sum',
+  'ReduceProd', 'ReduceSum', 'ReduceSumSquare', 'ScatterElements', 'ScatterND', 'Sub', 'Sum',
 ]);
 
 function keepingTypes(run: Run, {opType, resultType, laterResultType = resultType}: GraphNode): Run {

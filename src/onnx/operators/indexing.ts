@@ -15,15 +15,21 @@ function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
   return tf.add(index, tf.mul(tf.cast(tf.less(index, scalarLike(index, 0)), 'int32'), size));
 }
 
-/** Indices that may count from the end, as ones that do not. `sizes` has one entry, or one for each index of a tuple. */
-export function fromStart(indices: OnnxValue, sizes: Shape): OnnxValue {
-  const checked = (index: number, size: number): number => {
-    check(index >= -size && index < size, () => `the index ${index} is out of range for an axis of ${size}`);
-    return index < 0 ? index + size : index;
-  };
-  (indices.host ?? indices.extremes).forEach((index, i) => checked(Number(index), sizes[i % sizes.length]));
+function checkedIndex(index: number, size: number): number {
+  check(index >= -size && index < size, () => `the index ${index} is out of range for an axis of ${size}`);
+  return index < 0 ? index + size : index;
+}
+
+/** As far as that is known without a read. `sizes` has one entry, or one for each index of a tuple. */
+export function assertIndicesInRange(indices: OnnxValue, sizes: Shape): void {
+  (indices.host ?? indices.extremes).forEach((index, i) => checkedIndex(Number(index), sizes[i % sizes.length]));
   check(indices.size === 0 || !sizes.includes(0), () => 'it has indices into an empty axis');
-  return elementwise({tensors: fromEnd, numbers: checked}, indices, integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
+}
+
+/** Indices that may count from the end, as ones that do not. */
+export function fromStart(indices: OnnxValue, sizes: Shape): OnnxValue {
+  assertIndicesInRange(indices, sizes);
+  return elementwise({tensors: fromEnd, numbers: checkedIndex}, indices, integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
 }
 
 /** 0 to size - 1, along `axis` of a value of this rank. */

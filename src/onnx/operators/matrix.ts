@@ -36,7 +36,18 @@ export function matMul(a: OnnxValue, b: OnnxValue): OnnxValue {
   return OnnxValue.of(tf.matMul(left, right, transposeLeft, transposeRight));
 }
 
-function scaled(x: OnnxValue, factor: number): OnnxValue {
+/** A vector is a row on the left and a column on the right. */
+export function matMulOfAnyRank(a: OnnxValue, b: OnnxValue): OnnxValue {
+  check(a.rank > 0 && b.rank > 0, () => 'it cannot multiply a scalar');
+  const result = matMul(a.rank === 1 ? reshape(a, [1, a.size]) : a, b.rank === 1 ? reshape(b, [b.size, 1]) : b);
+  return withoutAxes(result, [a, b].flatMap(({rank}, i) => rank === 1 ? result.rank - 2 + i : []));
+}
+
+export function swapLastAxes(x: OnnxValue): OnnxValue {
+  return x.rank < 2 ? x : transpose(x, [...range(x.rank - 2), x.rank - 1, x.rank - 2]);
+}
+
+export function scaled(x: OnnxValue, factor: number): OnnxValue {
   if (factor === 1) return x;
   return elementwise({
     tensors: a =>
@@ -50,16 +61,14 @@ export const MATRIX_PRODUCTS: Operators = {
     node.ignore('broadcast');
     const [alpha, beta] = [node.float('alpha') ?? 1, node.float('beta') ?? 1];
     const [transposesA, transposesB] = [node.flag('transA'), node.flag('transB')];
+    const takesAnyRank = node.opset >= 29;
     return (a, b, c?: OnnxValue) => {
-      check(a.rank === 2 && b.rank === 2, () => `it needs matrices, not the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)}`);
-      const result = scaled(matMul(transposesA ? transpose(a, [1, 0]) : a, transposesB ? transpose(b, [1, 0]) : b), alpha);
+      check((takesAnyRank ? a.rank > 0 : a.rank === 2) && b.rank === 2, () =>
+          `it needs matrices, not the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)}`);
+      const result = scaled(matMulOfAnyRank(transposesA ? swapLastAxes(a) : a, transposesB ? swapLastAxes(b) : b), alpha);
       if (c !== undefined) assertBroadcastsTo(c, result.shape, 'C');
       return c === undefined || beta === 0 ? result : elementwise(SUM, result, scaled(c, beta));
     };
   },
-  MatMul: () => (a, b) => {
-    check(a.rank > 0 && b.rank > 0, () => 'it cannot multiply a scalar');
-    const result = matMul(a.rank === 1 ? reshape(a, [1, a.size]) : a, b.rank === 1 ? reshape(b, [b.size, 1]) : b);
-    return withoutAxes(result, [a, b].flatMap(({rank}, i) => rank === 1 ? result.rank - 2 + i : []));
-  },
+  MatMul: () => matMulOfAnyRank,
 };

@@ -138,12 +138,12 @@ function resize(node: GraphNode): Run {
   };
   const [givenAxes, outside] = [node.ints('axes'), node.float('extrapolation_value') ?? 0];
   const policy = node.choice('keep_aspect_ratio_policy', ['stretch', 'not_larger', 'not_smaller']);
-  const [crops, isFromPyTorch] = [sampling.transform === 'tf_crop_and_resize', node.producer === 'pytorch'];
+  const [crops, roundsFirst] = [sampling.transform === 'tf_crop_and_resize', node.producer === 'pytorch' || node.opset >= 19];
   const type = node.resultType;
   // A span from corner to corner has the output's whole size, as in PyTorch and onnxruntime. Yet ONNX's own tests
-  // shrink with align_corners over the size before rounding.
+  // of older opsets shrink with align_corners over the size before rounding.
   const spansWholeSize = ({from, to}: ResizedAxis): boolean =>
-      crops || (sampling.transform === 'align_corners' && (to >= from || isFromPyTorch));
+      crops || (sampling.transform === 'align_corners' && (to >= from || roundsFirst));
   return (x, roi?: OnnxValue, scales?: OnnxValue, sizes?: OnnxValue) => {
     const named = checkedAxes(givenAxes ?? range(x.rank), x.rank);
     const from = named.map(axis => x.shape[axis]);

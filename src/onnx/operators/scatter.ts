@@ -1,12 +1,14 @@
-/** ScatterND, with each of its reductions. */
+/** Operators that write at given indices, with each of their reductions. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product, sameNumbers, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {staysOnHost} from '../host';
-import type {Operator} from '../operator';
+import type {GraphNode} from '../graph_node';
+import {integers, staysOnHost} from '../host';
+import type {Operator, Operators} from '../operator';
+import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../rearrange';
 import {type Element, OnnxValue, type Shape} from '../value';
-import {cast, combiner, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
-import {fromStart} from './indexing';
+import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
+import {assertIndicesInRange, fromStart, positionsAlong} from './indexing';
 
 type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
 
@@ -22,10 +24,10 @@ function combining(combine: Combine): Scatter {
   return (x, tuples, updates) => {
     const [count] = tuples.shape;
     const limits = x.shape.slice(0, -1);
-    const integers = (numbers: Shape): tf.Tensor => tf.tensor1d(numbers as number[], 'int32');
+    const list = (numbers: Shape): tf.Tensor => tf.tensor1d(numbers as number[], 'int32');
     // A tuple that is out of range must not share a place with one that is in it.
-    const isInside = tf.all(tf.logicalAnd(tf.greaterEqual(tuples, integers([0])), tf.less(tuples, integers(limits))), 1);
-    const flat = tf.where(isInside, tf.sum(tf.mul(tuples, integers(stridesOf(limits))), 1), integers([-1]));
+    const isInside = tf.all(tf.logicalAnd(tf.greaterEqual(tuples, list([0])), tf.less(tuples, list(limits))), 1);
+    const flat = tf.where(isInside, tf.sum(tf.mul(tuples, list(stridesOf(limits))), 1), list([-1]));
     const {values, indices: order} = tf.topk(flat, count, true);
     const places = tf.expandDims(values, 1);
     let combined = tf.gather(updates, order);
@@ -39,18 +41,29 @@ function combining(combine: Combine): Scatter {
   };
 }
 
-const SCATTERS = {
+const adding: Scatter = (x, tuples, updates) => tf.add(x, tf.scatterND(tuples, updates, x.shape));
+
+/** What a place held counts as one of its terms. A mean of integers is rounded down. */
+const averaging: Scatter = (x, tuples, updates) => {
+  const counts = adding(tf.ones([...x.shape.slice(0, -1), 1], x.dtype), tuples, tf.ones([tuples.shape[0], 1], x.dtype));
+  return (x.dtype === 'float32' ? tf.div : tf.floorDiv)(adding(x, tuples, updates), counts);
+};
+
+const BY_REDUCTION = {
   none: overwrite,
-  add: (x, tuples, updates) => tf.add(x, tf.scatterND(tuples, updates, x.shape)),
+  add: adding,
+  mean: averaging,
   mul: combining(tf.mul),
   max: combining(tf.maximum),
   min: combining(tf.minimum),
 } satisfies Record<string, Scatter>;
 
+type Reduction = keyof typeof BY_REDUCTION;
+
 const FOLDS = {add: SUM, mul: PRODUCT, max: GREATEST, min: LEAST};
 
 /** Exporters assign to an element of a shape with it. */
-function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, reduction: keyof typeof SCATTERS): OnnxValue {
+function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, reduction: Exclude<Reduction, 'mean'>): OnnxValue {
   const combine = reduction === 'none' ? (_: Element, update: Element) => update : combiner(FOLDS[reduction], x.dtype);
   const [numbers, depth] = [[...x.host ?? []], tuples.shape[tuples.rank - 1]];
   const strides = stridesOf(x.shape).slice(0, depth);
@@ -63,21 +76,69 @@ function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, re
   return OnnxValue.onHost(numbers, x.shape, x.dtype);
 }
 
-export const ScatterND: Operator = node => {
-  const reduction = node.choice('reduction', ['none', 'add', 'mul', 'max', 'min']);
+function scattered(x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: Reduction): OnnxValue {
+  const [places, depth] = [indices.shape.slice(0, -1), indices.shape[indices.rank - 1]];
+  const [limits, sliceShape] = [x.shape.slice(0, depth), x.shape.slice(depth)];
+  check(depth <= x.rank && sameNumbers(updates.shape, [...places, ...sliceShape]), () =>
+      `indices ${shapeText(indices.shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
+  if (updates.size === 0) return x;
+  // An empty tuple names the whole of the data.
+  if (depth === 0) {
+    return reshape(scattered(withRank(x, x.rank + 1), broadcastTo(integers([0]), [...places, 1]), updates, reduction), x.shape);
+  }
+  const tuples = fromStart(indices, limits);
+  if (reduction !== 'mean' && staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, reduction);
+  // Bools are combined as integers, which become bools again with the result's type.
+  const shaped = (value: OnnxValue, shape: Shape): tf.Tensor =>
+      tf.reshape(cast(value, value.dtype === 'bool' ? 'int32' : value.dtype).tensor(), shape as number[]);
+  const [count, slice] = [product(places), product(sliceShape)];
+  const result = BY_REDUCTION[reduction](shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
+  return OnnxValue.of(tf.reshape(result, x.shape as number[]));
+}
+
+function reductionOf(node: GraphNode): Reduction {
+  return node.choice<Reduction>('reduction', ['none', 'add', 'mul', 'max', 'min', ...node.opset >= 29 ? ['mean' as const] : []]);
+}
+
+/** A tuple for each place of `shape`: its own coordinates, but the given index along `axis`. */
+function tuplesAlong(axis: number, indices: OnnxValue, shape: Shape): OnnxValue {
+  const columns = shape.map((size, i) => i === axis ? indices : positionsAlong(i, size, shape.length));
+  return concat(columns.map(column => broadcastTo(withRank(column, shape.length + 1, 'after'), [...shape, 1])), -1);
+}
+
+const ScatterElements: Operator = node => {
+  const [givenAxis, reduction] = [node.int('axis') ?? 0, reductionOf(node)];
   return (x, indices, updates) => {
-    const [places, depth] = [indices.shape.slice(0, -1), indices.shape[indices.rank - 1]];
-    const [limits, sliceShape] = [x.shape.slice(0, depth), x.shape.slice(depth)];
-    check(depth >= 1 && depth <= x.rank && sameNumbers(updates.shape, [...places, ...sliceShape]), () =>
-        `indices ${shapeText(indices.shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
-    if (updates.size === 0) return x;
-    const tuples = fromStart(indices, limits);
-    if (staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, reduction);
-    // Bools are combined as integers, which become bools again with the result's type.
-    const shaped = (value: OnnxValue, shape: Shape): tf.Tensor =>
-        tf.reshape(cast(value, value.dtype === 'bool' ? 'int32' : value.dtype).tensor(), shape as number[]);
-    const [count, slice] = [product(places), product(sliceShape)];
-    const result = SCATTERS[reduction](shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
-    return OnnxValue.of(tf.reshape(result, x.shape as number[]));
+    const [axis, {shape}] = [x.axis(givenAxis), indices];
+    check(indices.rank === x.rank && sameNumbers(updates.shape, shape) && shape.every((size, i) => i === axis || size <= x.shape[i]), () =>
+        `indices ${shapeText(shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
+    assertIndicesInRange(indices, [x.shape[axis]]);
+    return scattered(x, tuplesAlong(axis, indices, shape), updates, reduction);
   };
+};
+
+/** Writes rows into a cache of fixed size, from a place of its own for each batch. */
+const TensorScatter: Operator = node => {
+  const [givenAxis, wraps] = [node.int('axis') ?? -2, node.choice('mode', ['linear', 'circular']) === 'circular'];
+  return (cache, update, starts = integers([0])) => {
+    const axis = cache.axis(givenAxis);
+    const [batch, capacity, count] = [cache.shape[0], cache.shape[axis], update.shape[axis]];
+    check(axis > 0 && count <= capacity && sameNumbers(update.shape, cache.shape.map((size, i) => i === axis ? count : size)), () =>
+        `an update of shape ${shapeText(update.shape)} does not suit a cache of shape ${shapeText(cache.shape)} along axis ${axis}`);
+    assertBroadcastsTo(starts, [batch], 'write_indices');
+    if (update.size === 0) return cache;
+    const rows = elementwise(SUM, withRank(starts, axis + 1, 'after'), positionsAlong(axis, count, axis + 1));
+    const places = wraps ? elementwise({tensors: tf.mod}, rows, integers([capacity], [])) : rows;
+    return scattered(cache, tuplesAlong(axis, places, update.shape.slice(0, axis + 1)), update, 'none');
+  };
+};
+
+export const SCATTERS: Operators = {
+  Scatter: ScatterElements,
+  ScatterElements,
+  ScatterND: node => {
+    const reduction = reductionOf(node);
+    return (x, indices, updates) => scattered(x, indices, updates, reduction);
+  },
+  TensorScatter,
 };
