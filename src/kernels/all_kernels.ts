@@ -13,6 +13,7 @@ import {MULTINOMIAL_KERNELS} from './multinomial';
 import {NORMALIZATION_KERNELS} from './normalization';
 import {PIXELS_KERNELS} from './pixels';
 import {POOLING_GRADIENTS_KERNELS, POOLING_KERNELS} from './pooling';
+import {QUANTIZATION_KERNELS} from './quantization';
 import {REDUCTION_KERNELS, SCAN_KERNELS, TOP_K_KERNELS} from './reduction';
 import {SCATTER_KERNELS} from './scatter';
 import {SEGMENT_KERNELS} from './segment';
@@ -37,6 +38,7 @@ export const ALL_KERNELS: readonly Kernel[] = [
   ...PIXELS_KERNELS,
   ...POOLING_KERNELS,
   ...POOLING_GRADIENTS_KERNELS,
+  ...QUANTIZATION_KERNELS,
   ...REDUCTION_KERNELS,
   ...SCAN_KERNELS,
   ...SCATTER_KERNELS,

@@ -42,6 +42,8 @@ export class GraphNode {
   resultType: ElementType;
   /** For an operator whose later outputs have another type than its first. */
   laterResultType: ElementType|undefined;
+  /** For one whose outputs each have their own. */
+  resultTypes: readonly ElementType[] = [];
   private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
 
   /** The type of an input that the node leaves out is undefined. */

@@ -89,7 +89,7 @@ class Lowering {
       const operation = within(node.label, () => operatorFor(node));
       const {resultType, laterResultType = resultType} = node;
       for (const [i, name] of node.outputs.entries()) {
-        if (isNamed(name)) this.types.set(name, i === 0 ? resultType : laterResultType);
+        if (isNamed(name)) this.types.set(name, node.resultTypes[i] ?? (i === 0 ? resultType : laterResultType));
       }
       const [inputs, outputs, sources, sizes] =
           [node.inputs, node.outputs, sourcesOf(node), sizeInputsOf(node)].map(names => names.map(name => this.slotOf(name)));

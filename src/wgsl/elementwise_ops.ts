@@ -102,6 +102,10 @@ export const ELEMENTWISE_OPS = {
   Tan: real(X, 'preciseTan(a)'),
   Tanh: real(X, 'preciseTanh(a)'),
 
+  // For quantized ONNX models.
+  ExactDiv: {inputs: AB, float: 'exactQuotient(a, b)'},
+  Quantize: {inputs: ['x', 'scale', 'zeroPoint'], attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
+
   Cube: {float: 'a * a * a', int: 'a * a * a'},
   // Rounded once, and never wrapped.
   Difference: {int: 'select(-f32(u32(b - a)), f32(u32(a - b)), a >= b)', dtype: 'float32'},

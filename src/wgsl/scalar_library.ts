@@ -1,5 +1,6 @@
 /** WGSL functions that any shader may call by name. The preprocessor adds those that are used. */
 import {EXACT_ARITHMETIC} from './exact_arithmetic';
+import {QUANTIZATION} from './quantization';
 import {RANDOM_NUMBERS} from './random_numbers';
 import {functionsDefinedIn} from './syntax';
 import {TRANSCENDENTALS} from './transcendentals';
@@ -60,6 +61,7 @@ const LIBRARY: Readonly<Record<string, string>> = {
   return vec2(quotient, a - quotient * b);
 }`,
   ...EXACT_ARITHMETIC,
+  ...QUANTIZATION,
   ...RANDOM_NUMBERS,
   ...TRANSCENDENTALS,
 };

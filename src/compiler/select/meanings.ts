@@ -38,6 +38,7 @@ import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuni
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import {gemm, halfGemm, type Product, type Products} from './products';
+import {byteScale, quantizingGemm} from './quantization';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
 import type {Selection} from './selection';
 
@@ -60,7 +61,7 @@ function filterGradientRow(Program: typeof DepthwiseFilterGradientProgram|typeof
 }
 
 export const MEANINGS = {
-  matMul: productRow('matMul'),
+  matMul: row<MatMulSizes>((attrs, s) => quantizingGemm(s, attrs) || gemm(s, {name: 'matMul', attrs})),
   /** A matMul that loads its left operand about once. Only a rewrite makes it. */
   stagedMatMul: row<{sizes: MatMulSizes, layout: StagedLayout}>(({sizes, layout}, s) =>
       s.run(new StagedGemmProgram(new MatMulProblem(sizes), layout))),
@@ -91,6 +92,7 @@ export const MEANINGS = {
       s.run(new ChannelWindowSumProgram(s.result.shape, radius, terms))),
 
   reduce: row<{how: ReductionName|Reducer, axis: Axis}>(({how, axis}, s) => reduce(s, s.inputs[0], how, axis)),
+  byteScale: row<number>((length, s) => byteScale(s, length)),
   /** Totals and counts. */
   finishWithCounts: row<CustomReduction>((reduction, s) => s.run(new FinishWithCountsProgram(s.inputs[1].shape, reduction))),
   /** `isForGradient` says that a backward pass will want the result. */

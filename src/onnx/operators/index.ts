@@ -17,6 +17,7 @@ import {MATRIX_PRODUCTS} from './matrix';
 import {NORMALIZATIONS} from './normalization';
 import {Pad} from './pad';
 import {POOLS} from './pooling';
+import {QUANTIZED} from './quantized/index';
 import {RECURRENT} from './recurrent';
 import {REDUCTIONS} from './reduction';
 import {RESIZES} from './resize';
@@ -27,6 +28,7 @@ import {SHAPES} from './shape';
 export const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
   ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SHAPES, Einsum, Pad,
+  ...QUANTIZED,
 }));
 
 const NEWEST_OPSET = 29;
@@ -52,12 +54,12 @@ const OVERFLOWING = new Set([
   'ReduceProd', 'ReduceSum', 'ReduceSumSquare', 'ScatterElements', 'ScatterND', 'Sub', 'Sum',
 ]);
 
-function keepingTypes(run: Run, {opType, resultType, laterResultType = resultType}: GraphNode): Run {
+function keepingTypes(run: Run, {opType, resultType, resultTypes, laterResultType = resultType}: GraphNode): Run {
   const mayOverflow = OVERFLOWING.has(opType);
   return (...inputs) => {
     const results = run(...inputs);
     if (!Array.isArray(results)) return inType(results, resultType, mayOverflow);
-    return results.map((result, i) => inType(result, i === 0 ? resultType : laterResultType, mayOverflow));
+    return results.map((result, i) => inType(result, resultTypes[i] ?? (i === 0 ? resultType : laterResultType), mayOverflow));
   };
 }
 
@@ -65,6 +67,6 @@ export function operatorFor(node: GraphNode): Run|WithWeights {
   assertMatchesSchema(node);
   const operation = (node.opType === NORMALIZED_CONV ? normalizedConv : OPERATORS.get(node.opType) as Operator)(node);
   node.assertAllRead();
-  // Those with weights give only float32 tensors.
+  // Those with weights see to their results' types themselves.
   return typeof operation === 'function' ? keepingTypes(operation, node) : operation;
 }

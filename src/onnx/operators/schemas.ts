@@ -37,7 +37,10 @@ function byOperator<T>(entries: readonly (readonly [T, string])[]): Map<string, 
   return new Map(entries.flatMap(([entry, names]) => names.split(/\s+/).map(name => [name, entry])));
 }
 
-/** A role for each input. Those after a `?` are optional, and one before a `+` repeats. An operator that is not listed takes `F`. */
+/**
+ * A role for each input. Those after a `?` are optional, and one before a `+` repeats, as does a group in brackets.
+ * An operator that is not listed takes `F`.
+ */
 const INPUTS = byOperator(Object.entries({
   '': 'Constant',
   'A': 'Cast DepthToSpace Flatten Identity Shape Size SpaceToDepth Transpose',
@@ -73,6 +76,19 @@ const INPUTS = byOperator(Object.entries({
   'Nn': 'Pow',
   'Ns': 'CumSum TopK',
   'RRR': 'Range',
+  'f': 'DynamicQuantizeLinear',
+  'fi(ifi)': 'com.microsoft.QLinearConcat',
+  'fif?if': 'com.microsoft.DynamicQuantizeMatMul',
+  'bifiifif?i': 'com.microsoft.QLinearWhere',
+  'if?i': 'DequantizeLinear com.microsoft.DequantizeLinear',
+  'if?ifi': ['AveragePool', 'GlobalAveragePool', 'LeakyRelu', 'Sigmoid', 'Softmax'].map(name => `com.microsoft.QLinear${name}`).join(' '),
+  'if?iififi': 'com.microsoft.QLinearAdd com.microsoft.QLinearMul',
+  'ifiifi?ifi': 'com.microsoft.QGemm',
+  'ifiififi': 'QLinearMatMul',
+  'ifiififi?i': 'QLinearConv',
+  'ii?ii': 'ConvInteger MatMulInteger',
+  'iiff?iif': 'com.microsoft.MatMulIntegerToFloat',
+  'nf?i': 'QuantizeLinear com.microsoft.QuantizeLinear',
   'bAA': 'Where',
   'nvA': 'OneHot',
   's': 'ConstantOfShape',
@@ -87,12 +103,14 @@ const ONE_INPUT_BEFORE = byOperator([
 /** The fewest and the most, where that is not one. */
 const OUTPUTS = byOperator<readonly [number, number]>([
   [[1, 2], 'Dropout GRU MaxPool'], [[2, 2], 'TopK'], [[1, 3], 'LayerNormalization LSTM'], [[1, 5], 'BatchNormalization'],
-  [[1, Infinity], 'Split'],
+  [[1, Infinity], 'Split'], [[3, 3], 'DynamicQuantizeLinear'],
 ]);
 
 function patternOf({opType, opset, inputs}: GraphNode): string {
   const pattern = INPUTS.get(opType === 'Resize' && opset < 11 ? 'Upsample' : opType) ?? 'F';
   if (opset < (ONE_INPUT_BEFORE.get(opType) ?? 0)) return pattern[0];
+  const [head, group] = pattern.split(/[()]/);
+  if (group !== undefined) return head + group.repeat(Math.max(Math.ceil((inputs.length - head.length) / group.length), 1));
   return pattern.endsWith('+') ? pattern[0].repeat(Math.max(inputs.length, 1)) : pattern;
 }
 

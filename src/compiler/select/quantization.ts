@@ -1,0 +1,68 @@
+/** Programs for quantized models, which quantize an activation before each product and so would spend their time on dispatches. */
+import {ceilDiv, clamp} from '../../arithmetic';
+import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
+import {multiplyAdds} from '../../programs/gemm/problem';
+import {STAGED_QUADS, STAGED_THREADS, StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
+import type {Reducer} from '../../programs/reduce/reducers';
+import {ReduceRowsProgram} from '../../programs/reduce/rows';
+import {reduce} from './reductions';
+import type {Selection} from './selection';
+
+/** Magnitudes are compared by their bits, among which a NaN's are the greatest. */
+const BYTE_SCALE: Reducer = {
+  accumulator: 'i32',
+  components: 2,
+  identity: '0',
+  map: 'select(vec2(0, 1), vec2(1, 0), bitcast<i32>(x) < 0) * i32(magnitudeBits(x))',
+  combine: 'max(a, b)',
+  finish: 'byteScaleOf(a)',
+  dtype: 'float32',
+  results: 2,
+};
+
+/** One workgroup reads this many elements in about the time of a second dispatch, and a product has to wait for the last. */
+const LONGEST_UNSPLIT_SCALE = 2 ** 17;
+
+export function byteScale(selection: Selection, length: number): void {
+  if (length > LONGEST_UNSPLIT_SCALE) return void reduce(selection, selection.inputs[0], BYTE_SCALE, {outer: 1, length, inner: 1});
+  const layout = {rows: 1, length, chunks: 1, lanes: 256, subgroups: selection.profile.subgroups};
+  selection.run(new ReduceRowsProgram(layout, [{reducer: BYTE_SCALE, readsPartials: false, writesPartials: false, count: length}]));
+}
+
+/** Its left operand comes last, where any work may go into the loads. */
+class QuantizingGemmProgram extends StagedGemmProgram {
+  override get variableNames(): string[] {
+    return ['b', 'a'];
+  }
+
+  get firstStreamedInput(): number {
+    return 1;
+  }
+}
+
+/** Above this many multiplications for each thread that fills the device, tiles gain more than two dispatches cost. */
+const MOST_STAGED_WORK_PER_THREAD = 4096;
+/** A workgroup multiplies each element that it loads by this many quads of columns, so quantizing it again is a small share of its work. */
+const COLUMN_THREADS = 16;
+const LEAST_STEPS_PER_LANE = 4;
+
+function layoutFor({rows, columns, depth}: MatMulSizes, rowsChange: boolean): StagedLayout {
+  const depthQuads = depth / 4;
+  const mostRows = Math.floor(STAGED_QUADS / depthQuads);
+  const rowsPerThread = [4, 2].find(count => count <= mostRows && (count <= rows || rowsChange)) ?? 1;
+  const columnThreads = Math.min(ceilDiv(columns, 4), COLUMN_THREADS);
+  const others = Math.floor(STAGED_THREADS / columnThreads);
+  const depthLanes = clamp(Math.floor(depthQuads / LEAST_STEPS_PER_LANE), 1, others);
+  return {rowsPerThread, columnThreads, depthLanes, rowThreads: Math.floor(Math.min(others / depthLanes, mostRows / rowsPerThread))};
+}
+
+/** Selects a GEMM that quantizes its left operand as it loads it, if the product is one of integers that it suits. */
+export function quantizingGemm(selection: Selection, sizes: MatMulSizes): boolean {
+  const {result, profile, inputs: [a, b]} = selection;
+  if (result.dtype !== 'int32') return false;
+  const problem = new MatMulProblem(sizes);
+  const fits = sizes.batches === 1 && sizes.a.along === 'depth' && problem.a.vectorized && sizes.depth <= STAGED_QUADS * 4;
+  if (!fits || multiplyAdds(problem) > MOST_STAGED_WORK_PER_THREAD * profile.threadsToFill) return false;
+  selection.run(new QuantizingGemmProgram(problem, layoutFor(sizes, selection.changes(sizes.rows))), [b, a]);
+  return true;
+}
