@@ -31,6 +31,6 @@ export function foldBatchNorms(nodes: readonly NodeProto[], graphOutputs: readon
     absorbed.add(conv);
     const [x = '', filter = '', bias = ''] = conv.input;
     const attribute = [...conv.attribute, ...node.attribute];
-    return {...conv, opType: NORMALIZED_CONV, input: [x, filter, bias, ...parameters], output: node.output, attribute};
+    return {...conv, domain: '', opType: NORMALIZED_CONV, input: [x, filter, bias, ...parameters], output: node.output, attribute};
   }).filter(node => !absorbed.has(node));
 }
