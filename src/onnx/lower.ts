@@ -11,6 +11,7 @@ import {assertFitsHeap} from './limits';
 import {isNamed} from './node_order';
 import type {Hold, Run, WithWeights} from './operator';
 import {operatorFor} from './operators/index';
+import {isRandom} from './operators/random';
 import {sizeInputsOf, sourcesOf} from './operators/schemas';
 import type {Signature} from './signature';
 import {type Flow, SizeFlow} from './size_flow';
@@ -32,6 +33,7 @@ export interface LoweredGraph {
 
 interface ParsedNode extends Omit<Step, 'run'>, Flow {
   readonly operation: Run|WithWeights;
+  readonly draws: boolean;
 }
 
 /** Outside `Lowering`, so that the closure does not keep it, and with it the file. */
@@ -93,7 +95,8 @@ class Lowering {
       }
       const [inputs, outputs, sources, sizes] =
           [node.inputs, node.outputs, sourcesOf(node), sizeInputsOf(node)].map(names => names.map(name => this.slotOf(name)));
-      return {label: node.label, operation, inputs, outputs, sources, sizes, hasDoubles: [resultType, ...node.inputTypes].includes(DOUBLE)};
+      const hasDoubles = [resultType, ...node.inputTypes].includes(DOUBLE);
+      return {label: node.label, operation, inputs, outputs, sources, sizes, hasDoubles, draws: isRandom(node.opType)};
     });
   }
 
@@ -119,7 +122,7 @@ class Lowering {
 
   private lowerNode(node: ParsedNode): Step|null {
     const step = this.withWeightsPrepared(node);
-    if (step.inputs.every(slot => this.isConstant(slot))) {
+    if (!node.draws && step.inputs.every(slot => this.isConstant(slot))) {
       this.known.run(step);
       return null;
     }

@@ -30,6 +30,9 @@ const RANDOM = /^(Bernoulli|Multinomial|Random)/;
  */
 const MISCOMPUTED = 'test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True';
 
+/** Doubles are float32 here, in which this input is -1. */
+const NEEDS_DOUBLES = 'test_log1p_near_negative_one_float64';
+
 /** The distance from 1 to the next number. */
 const SHORT_FLOATS = {[Code.FLOAT16]: 2 ** -10, [Code.BFLOAT16]: 2 ** -7};
 
@@ -60,7 +63,8 @@ function nodesIn(nodes) {
 
 function applies(name, {graph}, {hasShortFloats}) {
   const codes = [...graph.input, ...graph.output].map(({type}) => type.value.case === 'tensorType' ? type.value.value.elemType : undefined);
-  return !name.includes('training') && codes.every(code => isSupported(code) && (hasShortFloats || code in TYPES)) &&
+  return !name.includes('training') && name !== NEEDS_DOUBLES &&
+      codes.every(code => isSupported(code) && (hasShortFloats || code in TYPES)) &&
       nodesIn(graph.node).map(operatorName).every(operator => OPERATORS.has(operator) && !RANDOM.test(operator));
 }
 

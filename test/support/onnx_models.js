@@ -35,7 +35,10 @@ function tensorProto(name, tensor) {
   return {name, dataType: typeCode(tensor.type), dims: tensor.shape.map(BigInt), rawData, ...tensor.fields};
 }
 
-const FLOAT_ATTRIBUTES = /^(alpha|beta|gamma|bias|epsilon|min|max|value|clip|cubic_coeff_a|extrapolation_value|scales|activation_.*)$/;
+const FLOAT_ATTRIBUTES = new RegExp(`^(${[
+  'alpha|beta|gamma|bias|epsilon|min|max|value|clip|cubic_coeff_a|extrapolation_value|scales|activation_.*',
+  'scale|softcap|spatial_scale|mask_filter_value|lambd|low|high|mean|seed',
+].join('|')})$`);
 
 function attributeProto([name, value]) {
   const text = string => new TextEncoder().encode(string);

@@ -1,12 +1,12 @@
 /** Activation functions, as nodes and inside recurrent cells. */
 import * as tf from '@tensorflow/tfjs-core';
-import {clamp} from '../../arithmetic';
-import {check} from '../errors';
+import {clamp, sameNumbers} from '../../arithmetic';
+import {check, shapeText} from '../errors';
 import {BOOL} from '../file/element_types';
-import type {Operator, Operators} from '../operator';
+import type {Operator, Operators, Run} from '../operator';
 import {assertBroadcastsTo, withRank} from '../rearrange';
 import type {OnnxValue} from '../value';
-import {elementwise, scalarLike} from './elementwise';
+import {elementwise, scalarLike, throughFloats} from './elementwise';
 
 export interface Activation {
   /** Its parameters with their defaults, in the order that `apply` takes them. */
@@ -26,6 +26,10 @@ function hardSigmoid(x: tf.Tensor, alpha: number, beta: number): tf.Tensor {
   return tf.clipByValue(affine(x, alpha, beta), 0, 1);
 }
 
+export function swish(x: tf.Tensor, alpha: number): tf.Tensor {
+  return tf.mul(x, tf.sigmoid(alpha === 1 ? x : tf.mul(x, alpha)));
+}
+
 const FUNCTIONS: Readonly<Record<string, Activation>> = {
   Celu: {parameters: {alpha: 1}, apply: (x, alpha) => tf.add(tf.relu(x), tf.minimum(tf.mul(tf.expm1(tf.div(x, alpha)), alpha), 0))},
   Elu: {parameters: {alpha: 1}, apply: elu},
@@ -37,6 +41,7 @@ const FUNCTIONS: Readonly<Record<string, Activation>> = {
   Sigmoid: {apply: tf.sigmoid},
   Softplus: {apply: tf.softplus},
   Softsign: {apply: x => tf.div(x, tf.add(tf.abs(x), 1))},
+  Swish: {parameters: {alpha: 1}, apply: swish},
   Tanh: {apply: tf.tanh},
   ThresholdedRelu: {parameters: {alpha: 1}, apply: (x, alpha) => tf.where(tf.greater(x, alpha), x, 0)},
 };
@@ -66,6 +71,7 @@ const OF_NUMBERS: Readonly<Record<string, (x: number, ...parameters: number[]) =
   Sigmoid: x => 1 / (1 + Math.exp(-x)),
   Softplus: x => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x))),
   Softsign: x => x / (Math.abs(x) + 1),
+  Swish: (x, alpha) => x / (1 + Math.exp(-alpha * x)),
   Tanh: Math.tanh,
   ThresholdedRelu: (x, alpha) => x > alpha ? x : 0,
 };
@@ -83,6 +89,17 @@ const GELU_CURVES = {
   tanh: (x: tf.Tensor) => tf.tanh(tf.mul(tf.add(x, tf.mul(tf.mul(tf.square(x), x), 0.044715)), Math.sqrt(2 / Math.PI))),
 };
 
+export function gelu(x: tf.Tensor, curve: keyof typeof GELU_CURVES): tf.Tensor {
+  return tf.mul(tf.mul(x, 0.5), tf.add(GELU_CURVES[curve](x), 1));
+}
+
+function gated(activate: (x: tf.Tensor) => tf.Tensor): Run {
+  return (gate, x) => {
+    check(sameNumbers(gate.shape, x.shape), () => `its inputs have the shapes ${shapeText(gate.shape)} and ${shapeText(x.shape)}`);
+    return elementwise({tensors: (a, b) => tf.mul(activate(a), b)}, gate, x);
+  };
+}
+
 function prelu(x: tf.Tensor, slope: tf.Tensor): tf.Tensor {
   return x.dtype === 'float32' ? tf.prelu(x, slope) : tf.where(tf.less(x, scalarLike(x, 0)), tf.mul(x, slope), x);
 }
@@ -92,8 +109,22 @@ export const ACTIVATIONS: Operators = {
   // Sizes are clamped with it.
   Relu: () => x => elementwise({tensors: tf.relu, numbers: a => Math.max(a, 0), integers: a => a > 0n ? a : 0n}, x),
   Gelu: node => {
-    const curve = GELU_CURVES[node.choice('approximate', ['none', 'tanh'])];
-    return x => x.map(stored => tf.mul(tf.mul(stored, 0.5), tf.add(curve(stored), 1)));
+    const curve = node.choice('approximate', ['none', 'tanh']);
+    return x => x.map(stored => gelu(stored, curve));
+  },
+  GeGLU: node => {
+    const curve = node.choice('approximate', ['none', 'tanh']);
+    return gated(x => gelu(x, curve));
+  },
+  SwiGLU: node => {
+    const alpha = node.float('alpha') ?? 1;
+    return gated(x => swish(x, alpha));
+  },
+  Shrink: node => {
+    const [bias, limit] = [node.float('bias') ?? 0, node.float('lambd') ?? 0.5];
+    const shrunk = (x: tf.Tensor): tf.Tensor =>
+        tf.where(tf.less(x, -limit), tf.add(x, bias), tf.where(tf.greater(x, limit), tf.sub(x, bias), 0));
+    return x => x.map(stored => throughFloats(stored, shrunk));
   },
   PRelu: node => {
     // Before opset 7, a vector had a slope for each channel.

@@ -1,4 +1,4 @@
-/** One time step of an LSTM and of a GRU. */
+/** One time step of a plain RNN, an LSTM and a GRU. */
 import * as tf from '@tensorflow/tfjs-core';
 import type {Hold} from '../operator';
 
@@ -26,6 +26,14 @@ export interface CellKind {
   /** `clipped` limits a gate's input. */
   readonly build: (weights: Weights, activations: readonly Unary[], clipped: Unary, hold: Hold) => Cell;
 }
+
+export const rnn: CellKind['build'] = ({recurrent, inputBias, recurrentBias}, [f], clipped, hold) => {
+  const matrix = hold(recurrent);
+  return {
+    bias: tf.add(inputBias, recurrentBias),
+    step: (projected, [hidden]) => [f(clipped(tf.add(tf.matMul(hidden, matrix), projected)))],
+  };
+};
 
 export function lstm(couplesGates: boolean): CellKind['build'] {
   return ({recurrent, inputBias, recurrentBias, peepholes}, [f, g, h], clipped, hold) => {

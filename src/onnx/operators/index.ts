@@ -8,26 +8,36 @@ import {nameOfNode} from '../node_order';
 import type {Operator, Run, WithWeights} from '../operator';
 import {ACTIVATIONS} from './activations';
 import {ARITHMETIC} from './arithmetic';
+import {Attention} from './attention';
+import {AUDIO_TABLES} from './audio_tables';
+import {BITWISE} from './bitwise';
 import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
 import {CREATION} from './creation';
 import {Einsum} from './einsum';
+import {GRID_SAMPLING} from './grid_sample';
 import {INDEXING} from './indexing';
 import {MATRIX_PRODUCTS} from './matrix';
+import {MICROSOFT_ATTENTION} from './microsoft_attention';
+import {MICROSOFT_FUSIONS} from './microsoft_fusions';
 import {NORMALIZATIONS} from './normalization';
 import {Pad} from './pad';
 import {POOLS} from './pooling';
 import {QUANTIZED} from './quantized/index';
+import {RANDOM} from './random';
 import {RECURRENT} from './recurrent';
 import {REDUCTIONS} from './reduction';
 import {RESIZES} from './resize';
+import {RoiAlign} from './roi_align';
 import {SCATTERS} from './scatter';
 import {assertMatchesSchema} from './schemas';
 import {SHAPES} from './shape';
+import {SPECTRAL} from './spectral';
 
 export const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
   ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SHAPES, Einsum, Pad,
+  ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
   ...QUANTIZED,
 }));
 
@@ -52,6 +62,7 @@ export function assertSupported(needed: readonly NodeProto[], opset: number): vo
 const OVERFLOWING = new Set([
   'Abs', 'Add', 'Cast', 'CastLike', 'CumSum', 'Div', 'Einsum', 'Gemm', 'MatMul', 'Mul', 'Neg', 'Pow', 'PRelu', 'ReduceL1', 'ReduceL2',
   'ReduceProd', 'ReduceSum', 'ReduceSumSquare', 'ScatterElements', 'ScatterND', 'Sub', 'Sum',
+  'BitShift', 'BitwiseNot', 'CumProd', 'Shrink',
 ]);
 
 function keepingTypes(run: Run, {opType, resultType, resultTypes, laterResultType = resultType}: GraphNode): Run {

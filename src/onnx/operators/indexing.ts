@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {INT64} from '../file/element_types';
+import {elementType, INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {elementAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
@@ -158,9 +158,53 @@ function triangle(node: GraphNode): Run {
   };
 }
 
+function eyeLike(node: GraphNode): Run {
+  const [code, diagonal] = [node.int('dtype'), node.int('k') ?? 0];
+  if (code !== undefined) node.resultType = elementType(code);
+  return ({shape}) => {
+    check(shape.length === 2, () => `it needs a matrix, not the shape ${shapeText(shape)}`);
+    const [rows, columns] = shape;
+    return elementwise(
+        {tensors: (row, column, k) => tf.equal(tf.sub(column, row), k), numbers: (row, column, k) => column - row === k},
+        positionsAlong(0, rows, 2), positionsAlong(1, columns, 2), integers([clamp(diagonal, -rows, columns)], []));
+  };
+}
+
+/** Before opset 13 it ran over every axis from `axis` on. */
+function hardmax(node: GraphNode): Run {
+  const flattens = node.opset < 13;
+  const givenAxis = node.int('axis') ?? (flattens ? 1 : -1);
+  return x => {
+    const axis = x.axis(givenAxis);
+    if (x.size === 0) return x;
+    const rows = flattens ? reshape(x, [...x.shape.slice(0, axis), product(x.shape.slice(axis))]) : x;
+    const winners = rows.map(stored => tf.expandDims(tf.argMax(stored, rows.positionOf(axis)), rows.positionOf(axis)));
+    return reshape(elementwise({tensors: tf.equal}, winners, positionsAlong(axis, rows.shape[axis], rows.rank)), x.shape);
+  };
+}
+
+function reverseSequence(node: GraphNode): Run {
+  const axes = [node.int('batch_axis') ?? 1, node.int('time_axis') ?? 0];
+  check(axes.includes(0) && axes.includes(1), () => `its batch_axis and time_axis are ${axes.join(' and ')}`);
+  return (x, lengths) => {
+    const [batch, steps] = axes.map(axis => x.shape[x.axis(axis)]);
+    check(sameNumbers(lengths.shape, [batch]), () => `its sequence_lens has the shape ${shapeText(lengths.shape)}, not [${batch}]`);
+    for (const length of lengths.host ?? lengths.extremes) {
+      check(length >= 0 && length <= steps, () => `its sequence_lens has ${length}, and its input has ${steps} time steps`);
+    }
+    if (x.size === 0) return x;
+    const sources = elementwise(
+        {tensors: (end, time) => tf.where(tf.less(time, end), tf.sub(tf.sub(end, time), scalarLike(end, 1)), time)},
+        reshape(lengths, [batch, 1]), positionsAlong(1, steps, 2));
+    const order = [...axes, ...range(x.rank).slice(2)];
+    return OnnxValue.of(tf.gather(x.tensor(order), sources.tensor(), 1, 1), order);
+  };
+}
+
 export const INDEXING: Operators = {
   ArgMax: extremeIndex(true),
   ArgMin: extremeIndex(false),
+  EyeLike: eyeLike,
   Gather: node => {
     const axis = node.int('axis') ?? 0;
     return (x, indices) => gather(x, fromStart(indices, [x.shape[x.axis(axis)]]), x.axis(axis));
@@ -173,7 +217,9 @@ export const INDEXING: Operators = {
     const batchRank = node.int('batch_dims') ?? 0;
     return (x, indices) => gatherTuples(x, indices, batchRank);
   },
+  Hardmax: hardmax,
   OneHot: oneHot,
+  ReverseSequence: reverseSequence,
   TopK: topK,
   Trilu: triangle,
 };

@@ -1,4 +1,4 @@
-/** Batch, instance, layer and local response normalization. */
+/** Normalizations: by stored statistics, by those of the input, by a norm, and by neighbouring channels. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
@@ -6,8 +6,8 @@ import {elementType, FLOAT} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_TAPS} from '../limits';
 import type {Operators} from '../operator';
-import {assertBroadcastsTo, padOrCrop, sliceAxis, withRank} from '../rearrange';
-import {OnnxValue} from '../value';
+import {assertBroadcastsTo, padOrCrop, reshape, sliceAxis, withRank} from '../rearrange';
+import {checkedAxes, OnnxValue} from '../value';
 import {elementwise} from './elementwise';
 import {mean} from './reduction';
 
@@ -31,7 +31,7 @@ export function batchNormAffine(node: GraphNode): (...parameters: OnnxValue[]) =
   };
 }
 
-function scaledAndShifted(x: OnnxValue, gain: OnnxValue, shift?: OnnxValue): OnnxValue {
+export function scaledAndShifted(x: OnnxValue, gain: OnnxValue, shift?: OnnxValue): OnnxValue {
   assertBroadcastsTo(gain, x.shape, 'scale');
   if (shift !== undefined) assertBroadcastsTo(shift, x.shape, 'bias');
   const scaled = elementwise({tensors: tf.mul}, x, gain);
@@ -46,13 +46,21 @@ function byChannel(x: OnnxValue, gain: OnnxValue, shift: OnnxValue): OnnxValue {
 }
 
 /** Over every axis from `first` on. Returns the result, the mean and the inverse of the deviation. */
-function standardized(x: OnnxValue, first: number, epsilon: number): OnnxValue[] {
+export function standardized(x: OnnxValue, first: number, epsilon: number): OnnxValue[] {
   const positions = range(x.rank).slice(first).map(axis => x.positionOf(axis));
   const stored = x.tensor(x.order);
   const average = mean(stored, positions);
   const centred = tf.sub(stored, average);
   const inverseDeviation = tf.rsqrt(tf.add(mean(tf.square(centred), positions), epsilon));
   return [tf.mul(centred, inverseDeviation), average, inverseDeviation].map(tensor => OnnxValue.of(tensor, x.order));
+}
+
+/** It divides by the largest magnitude first, so that no square overflows or vanishes. Zeros stay zeros. */
+function normalizedByNorm(x: tf.Tensor, position: number, p: 1|2): tf.Tensor {
+  const divided = (dividend: tf.Tensor, divisor: tf.Tensor): tf.Tensor => tf.div(dividend, tf.where(tf.equal(divisor, 0), 1, divisor));
+  const peak = tf.max(tf.abs(x), position, true);
+  const scaled = divided(x, tf.where(tf.isFinite(peak), peak, 1));
+  return divided(scaled, p === 1 ? tf.sum(tf.abs(scaled), position, true) : tf.sqrt(tf.sum(tf.square(scaled), position, true)));
 }
 
 export const NORMALIZATIONS: Operators = {
@@ -66,6 +74,17 @@ export const NORMALIZATIONS: Operators = {
       },
     };
   },
+  GroupNormalization: node => {
+    node.ignore('stash_type');
+    const [groups, epsilon] = [required(node.int('num_groups'), 'num_groups'), node.float('epsilon') ?? 1e-5];
+    const scalesGroups = node.opset < 21;
+    return (x, gain, shift) => {
+      const [batch, channels, ...sizes] = x.shape;
+      check(groups > 0 && channels % groups === 0, () => `the shape ${shapeText(x.shape)} does not split into ${groups} groups`);
+      const [result] = standardized(reshape(x, [batch, groups, channels / groups, ...sizes]), 2, epsilon);
+      return scalesGroups ? reshape(byChannel(result, gain, shift), x.shape) : byChannel(reshape(result, x.shape), gain, shift);
+    };
+  },
   InstanceNormalization: node => {
     const epsilon = node.float('epsilon') ?? 1e-5;
     return (x, gain, shift) => byChannel(standardized(x, 2, epsilon)[0], gain, shift);
@@ -77,6 +96,21 @@ export const NORMALIZATIONS: Operators = {
     return (x, gain, shift?: OnnxValue) => {
       const [result, ...statistics] = standardized(x, x.axis(axis), epsilon);
       return [scaledAndShifted(result, gain, shift), ...statistics];
+    };
+  },
+  LpNormalization: node => {
+    const [axis, p] = [node.int('axis') ?? -1, node.int('p') ?? 2];
+    check(p === 1 || p === 2, () => `its p is ${p}, not 1 or 2`);
+    return x => x.size === 0 ? x : x.map(stored => normalizedByNorm(stored, x.positionOf(axis), p));
+  },
+  MeanVarianceNormalization: node => {
+    const [givenAxes, epsilon] = [node.ints('axes') ?? [0, 2, 3], node.float('epsilon') ?? 1e-9];
+    return x => {
+      const positions = (givenAxes.length > 0 ? checkedAxes(givenAxes, x.rank) : range(x.rank)).map(axis => x.positionOf(axis));
+      return x.map(stored => {
+        const centred = tf.sub(stored, mean(stored, positions));
+        return tf.div(centred, tf.add(tf.sqrt(mean(tf.square(centred), positions)), epsilon));
+      });
     };
   },
   LRN: node => {

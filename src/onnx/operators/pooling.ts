@@ -1,11 +1,11 @@
-/** Max and average pooling. */
+/** Pooling by maximum, average and norm. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, stridesOf} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_ENTRIES, MOST_TAPS} from '../limits';
-import type {Operator, Operators} from '../operator';
+import type {Operator, Operators, Run} from '../operator';
 import {type DType, INT32_MIN, OnnxValue, type Shape} from '../value';
 import {scalarLike} from './elementwise';
 import {allOnes, channelsLast, covered, extentOf, tapsOf, type Window, WindowAttributes} from './windows';
@@ -123,11 +123,38 @@ const AveragePool: Operator = node => {
   };
 };
 
-function globalPool(reduce: typeof tf.mean): Operator {
-  return () => x => {
+/** The norm that a node asks for, of the terms that `sum` adds up. */
+function normOf(node: GraphNode): (x: tf.Tensor, sum: (terms: tf.Tensor) => tf.Tensor) => tf.Tensor {
+  const p = (node.opset < 2 ? node.float('p') : node.int('p')) ?? 2;
+  check(p > 0, () => `its p is ${p}`);
+  return (x, sum) => p === 2 ? tf.sqrt(sum(tf.square(x))) : tf.pow(sum(tf.pow(tf.abs(x), p)), 1 / p);
+}
+
+const LpPool: Operator = node => {
+  const [windowOf, norm] = [windowReader(node), normOf(node)];
+  return x => {
+    const [window, order] = [windowOf(x), channelsLast(x.rank)];
+    if (x.size === 0) return emptyResult(x, window, x.dtype);
+    const sum = (terms: tf.Tensor): tf.Tensor => tf.mul(pooled(covered(terms, window), window, AVERAGE), product(window.sizes));
+    return OnnxValue.of(norm(x.tensor(order), sum), order);
+  };
+};
+
+function globalPool(reduce: (x: tf.Tensor, positions: number[], keepsAxes: true) => tf.Tensor): Run {
+  return x => {
     check(x.rank >= 3 && product(x.shape.slice(2)) > 0, () => `the shape ${shapeText(x.shape)} has nothing to pool`);
     return x.map(stored => reduce(stored, range(x.rank).slice(2).map(axis => x.positionOf(axis)), true));
   };
 }
 
-export const POOLS: Operators = {AveragePool, GlobalAveragePool: globalPool(tf.mean), GlobalMaxPool: globalPool(tf.max), MaxPool};
+export const POOLS: Operators = {
+  AveragePool,
+  GlobalAveragePool: () => globalPool(tf.mean),
+  GlobalLpPool: node => {
+    const norm = normOf(node);
+    return globalPool((x, positions) => norm(x, terms => tf.sum(terms, positions, true)));
+  },
+  GlobalMaxPool: () => globalPool(tf.max),
+  LpPool,
+  MaxPool,
+};

@@ -1,4 +1,4 @@
-/** LSTM and GRU. The inputs of all time steps are projected in one product, and the loop is unrolled. */
+/** RNN, LSTM and GRU. The inputs of all time steps are projected in one product, and the loop is unrolled. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
@@ -8,7 +8,7 @@ import type {Operators, Run, WithWeights} from '../operator';
 import {reshape, sliceAxis, transpose} from '../rearrange';
 import {OnnxValue, type Shape} from '../value';
 import {cellActivation} from './activations';
-import {type Cell, type CellKind, gru, lstm, type Unary} from './cells';
+import {type Cell, type CellKind, gru, lstm, rnn, type Unary} from './cells';
 import {scalarLike} from './elementwise';
 
 /** Each step of the unrolled loop holds about 7 kB of the heap. */
@@ -117,4 +117,5 @@ function recurrent(node: GraphNode, {gates, states, activations, build}: CellKin
 export const RECURRENT: Operators = {
   GRU: node => recurrent(node, {gates: 3, states: 1, activations: ['Sigmoid', 'Tanh'], build: gru(node.flag('linear_before_reset'))}),
   LSTM: node => recurrent(node, {gates: 4, states: 2, activations: ['Sigmoid', 'Tanh', 'Tanh'], build: lstm(node.flag('input_forget'))}),
+  RNN: node => recurrent(node, {gates: 1, states: 1, activations: ['Tanh'], build: rnn}),
 };

@@ -1,4 +1,4 @@
-/** Reductions, softmax and cumulative sums. */
+/** Reductions, softmax and cumulative sums and products. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {type ElementType, limitsOf} from '../file/element_types';
@@ -120,6 +120,24 @@ function softmaxLike(normalize: Reduce): Operator {
   };
 }
 
+function cumulative(scan: typeof tf.cumsum, fold: Fold, identity: number): Operator {
+  return node => {
+    const [exclusive, reverse] = [node.flag('exclusive'), node.flag('reverse')];
+    return (x, axisInput) => {
+      const axis = x.axis(axisInput.number());
+      if (x.size === 0) return x;
+      if (x.host === null) return x.map(stored => scan(stored, x.positionOf(axis), exclusive, reverse));
+      const combine = combiner(fold, x.dtype);
+      return mapGroups(x, [axis], x.shape[axis], x.dtype, group => {
+        const totals: Element[] = [identity];
+        for (const element of reverse ? group.reverse() : group) totals.push(combine(totals[totals.length - 1], element));
+        const wanted = exclusive ? totals.slice(0, -1) : totals.slice(1);
+        return reverse ? wanted.reverse() : wanted;
+      });
+    };
+  };
+}
+
 export const REDUCTIONS: Operators = {
   ReduceL1: reduction({
     ...SUMMATION,
@@ -155,19 +173,6 @@ export const REDUCTIONS: Operators = {
     return tf.div(weights, sum(weights, positions));
   }),
 
-  CumSum: node => {
-    const [exclusive, reverse] = [node.flag('exclusive'), node.flag('reverse')];
-    return (x, axisInput) => {
-      const axis = x.axis(axisInput.number());
-      if (x.size === 0) return x;
-      if (x.host === null) return x.map(stored => tf.cumsum(stored, x.positionOf(axis), exclusive, reverse));
-      const add = combiner(SUM, x.dtype);
-      return mapGroups(x, [axis], x.shape[axis], x.dtype, group => {
-        const sums: Element[] = [0];
-        for (const element of reverse ? group.reverse() : group) sums.push(add(sums[sums.length - 1], element));
-        const wanted = exclusive ? sums.slice(0, -1) : sums.slice(1);
-        return reverse ? wanted.reverse() : wanted;
-      });
-    };
-  },
+  CumProd: cumulative(tf.cumprod, PRODUCT, 1),
+  CumSum: cumulative(tf.cumsum, SUM, 0),
 };

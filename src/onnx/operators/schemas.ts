@@ -20,6 +20,7 @@ const ROLES: Readonly<Record<string, Role>> = {
   A: {dtypes: ANY, isShared: true},
   B: {dtypes: ['bool'], isShared: true},
   F: {dtypes: ['float32'], isShared: true},
+  I: {dtypes: ['int32'], isShared: true},
   N: {dtypes: NUMBERS, isShared: true},
   R: {dtypes: NUMBERS, isShared: true, isSize: true},
   a: {dtypes: ANY},
@@ -42,8 +43,8 @@ function byOperator<T>(entries: readonly (readonly [T, string])[]): Map<string, 
  * An operator that is not listed takes `F`.
  */
 const INPUTS = byOperator(Object.entries({
-  '': 'Constant',
-  'A': 'Cast DepthToSpace Flatten Identity Shape Size SpaceToDepth Transpose',
+  '': 'Constant RandomNormal RandomUniform',
+  'A': 'Cast DepthToSpace EyeLike Flatten Identity RandomNormalLike RandomUniformLike Shape Size SpaceToDepth Transpose',
   'A+': 'Concat',
   'A?i': 'Trilu',
   'A?s': 'ReduceMax ReduceMin Split Squeeze',
@@ -51,7 +52,7 @@ const INPUTS = byOperator(Object.entries({
   'AA': 'Equal',
   'AA?i': 'TensorScatter',
   'Aa': 'CastLike',
-  'Ai': 'Gather GatherElements GatherND',
+  'Ai': 'Gather GatherElements GatherND ReverseSequence',
   'AiA': 'Scatter ScatterElements ScatterND',
   'As': 'Expand Reshape Tile Unsqueeze',
   'As?As': 'Pad',
@@ -61,20 +62,34 @@ const INPUTS = byOperator(Object.entries({
   'BB': 'And Or Xor',
   'F+': 'Mean',
   'F?fv': 'Dropout',
-  'FF?F': 'Conv ConvTranspose',
-  'FFF': 'InstanceNormalization',
-  'FFF?FiF': 'GRU',
+  'FF?F': 'Conv ConvTranspose com.microsoft.FusedGemm',
+  'FFF': 'GroupNormalization InstanceNormalization',
+  'FFF?FiF': 'GRU RNN',
   'FFF?FiFFF': 'LSTM',
+  'F?F': 'com.microsoft.FastGelu',
+  'F?FFFiFFFii': 'com.microsoft.MultiHeadAttention',
+  'F?ss': 'DFT',
+  'FF': 'GeGLU SwiGLU com.microsoft.BiasGelu com.microsoft.FusedMatMul',
+  'FF?FF': 'com.microsoft.FusedConv',
+  'FF?FiFFi': 'com.microsoft.Attention',
+  'FFf?aFfi': 'Attention',
+  'FFi': 'RoiAlign',
+  'Ff': 'GridSample',
+  'Fs': 'AffineGrid',
+  'Fs?Fs': 'STFT',
+  'I': 'BitwiseNot',
+  'II': 'BitShift BitwiseAnd BitwiseOr BitwiseXor',
+  'i?iFFFFFii': 'com.microsoft.EmbedLayerNormalization',
   'Ff?f': 'LayerNormalization',
   'Fffff': 'BatchNormalization',
-  'N': 'Abs ArgMax ArgMin Erf MaxPool Neg Relu Sign',
+  'N': 'Abs ArgMax ArgMin Erf MaxPool Neg Relu Shrink Sign',
   'N+': 'Einsum Max Min Sum',
   'N?NN': 'Clip',
   'N?s': `${REDUCTIONS} ReduceSum`,
   'NN': 'Add Div Greater GreaterOrEqual Less LessOrEqual MatMul Mod Mul PRelu Sub',
   'NN?N': 'Gemm',
   'Nn': 'Pow',
-  'Ns': 'CumSum TopK',
+  'Ns': 'CumProd CumSum TopK',
   'RRR': 'Range',
   'f': 'DynamicQuantizeLinear',
   'fi(ifi)': 'com.microsoft.QLinearConcat',
@@ -91,7 +106,8 @@ const INPUTS = byOperator(Object.entries({
   'nf?i': 'QuantizeLinear com.microsoft.QuantizeLinear',
   'bAA': 'Where',
   'nvA': 'OneHot',
-  's': 'ConstantOfShape',
+  's': 'BlackmanWindow ConstantOfShape HammingWindow HannWindow',
+  'sssvv': 'MelWeightMatrix',
 })).set(NORMALIZED_CONV, 'FF?Fffff');
 
 /** Before these opsets, every input but the first was an attribute. */
@@ -103,6 +119,8 @@ const ONE_INPUT_BEFORE = byOperator([
 /** The fewest and the most, where that is not one. */
 const OUTPUTS = byOperator<readonly [number, number]>([
   [[1, 2], 'Dropout GRU MaxPool'], [[2, 2], 'TopK'], [[1, 3], 'LayerNormalization LSTM'], [[1, 5], 'BatchNormalization'],
+  [[1, 2], 'RNN com.microsoft.Attention'], [[1, 3], 'com.microsoft.EmbedLayerNormalization'],
+  [[1, 4], 'Attention com.microsoft.MultiHeadAttention'],
   [[1, Infinity], 'Split'], [[3, 3], 'DynamicQuantizeLinear'],
 ]);
 
@@ -143,5 +161,5 @@ export function sizeInputsOf(node: GraphNode): string[] {
 
 /** The inputs on whose elements, and not just on whose shape or type, the outputs depend. */
 export function sourcesOf({opType, inputs}: GraphNode): readonly string[] {
-  return opType === 'Shape' || opType === 'Size' ? [] : opType === 'CastLike' ? inputs.slice(0, 1) : inputs;
+  return ['EyeLike', 'Shape', 'Size'].includes(opType) ? [] : opType === 'CastLike' ? inputs.slice(0, 1) : inputs;
 }

@@ -1,0 +1,116 @@
+/** Attention and MultiHeadAttention of com.microsoft, which onnxruntime's optimizer writes into encoders and older decoders. */
+import * as tf from '@tensorflow/tfjs-core';
+import {range, sameNumbers} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import {type GraphNode, required} from '../graph_node';
+import {integers} from '../host';
+import type {Operator, Operators} from '../operator';
+import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../rearrange';
+import type {OnnxValue, Shape} from '../value';
+import {attend, type Attended, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
+import {elementwise, scalarLike, SUM} from './elementwise';
+import {positionsAlong} from './indexing';
+import {matMul} from './matrix';
+
+/** A mask has 1 for each key that counts. A vector has where each text ends, and perhaps then where each starts. */
+function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Shape, penalty: number): OnnxValue {
+  const part = (i: number): OnnxValue => withRank(sliceAxis(mask, 0, i * batch, batch), 4, 'after');
+  if (sameNumbers(mask.shape, [batch])) return biasWhere(tf.less, penalty, positionsAlong(3, keys, 4), part(0));
+  if (sameNumbers(mask.shape, [2 * batch])) {
+    const isBetween = (key: tf.Tensor, start: tf.Tensor, end: tf.Tensor): tf.Tensor =>
+        tf.logicalAnd(tf.greaterEqual(key, start), tf.less(key, end));
+    return biasWhere(isBetween, penalty, positionsAlong(3, keys, 4), part(1), part(0));
+  }
+  check([[batch, keys], [batch, queries, keys], [batch, 1], [1, 1]].some(shape => sameNumbers(mask.shape, shape)), () =>
+      `a mask of shape ${shapeText(mask.shape)} is not supported for a batch of ${batch} with ${queries} queries and ${keys} keys`);
+  const spread = reshape(mask, [mask.shape[0], ...range(4 - mask.rank).fill(1), ...mask.shape.slice(1)]);
+  return biasWhere(counts => tf.greater(counts, scalarLike(counts, 0)), penalty, spread);
+}
+
+type Attender = (heads: Heads, addedKeys: number, mask?: OnnxValue, bias?: OnnxValue) => Attended;
+
+function attenderOf(node: GraphNode): Attender {
+  const [scale, penalty] = [node.float('scale') || undefined, node.float('mask_filter_value') ?? -10000];
+  const isCausal = node.flag('unidirectional');
+  return (heads, addedKeys, mask, bias) => {
+    const shape = scoreShapeOf(heads);
+    const [, , queries, keys] = shape;
+    const biases = [...bias ? [bias] : [], ...mask ? [paddingBias(mask, shape, penalty)] : []];
+    if (isCausal && queries > 1) {
+      // onnxruntime's providers disagree on where the diagonal lies otherwise.
+      check(addedKeys === queries, () => `it is unidirectional, with ${queries} queries and ${addedKeys} new keys`);
+      biases.push(windowBias(shape, integers([keys - queries], []), Infinity, 0));
+    }
+    return attend(heads, {scale, biases});
+  };
+}
+
+function refuseInput(node: GraphNode, position: number, name: string): void {
+  check(!node.hasInput(position), () => `its input ${name} is not supported`);
+}
+
+/** The consecutive parts of the last axis that have these sizes. */
+function partsOf(x: OnnxValue, sizes: Shape, name: string): OnnxValue[] {
+  const [first, second, third] = sizes;
+  check(x.shape[x.rank - 1] === first + second + third, () =>
+      `its ${name} of shape ${shapeText(x.shape)} does not have parts of the sizes ${shapeText(sizes)}`);
+  return [0, first, first + second].map((start, i) => sliceAxis(x, x.rank - 1, start, sizes[i]));
+}
+
+const Attention: Operator = node => {
+  refuseInput(node, 6, 'past_sequence_length');
+  for (const name of ['do_rotary', 'past_present_share_buffer']) check(!node.flag(name), () => `its ${name} is not supported`);
+  node.ignore('rotary_embedding_dim');
+  const [count, givenSizes, attender] = [required(node.int('num_heads'), 'num_heads'), node.ints('qkv_hidden_sizes'), attenderOf(node)];
+  const givesPresent = node.hasOutput(1);
+  return (x, weights, bias?: OnnxValue, mask?: OnnxValue, past?: OnnxValue, scoreBias?: OnnxValue) => {
+    check(x.rank === 3 && weights.rank === 2 && (bias === undefined || sameNumbers(bias.shape, [weights.shape[1]])), () =>
+        `its input ${shapeText(x.shape)}, weights ${shapeText(weights.shape)} and bias ${shapeText(bias?.shape ?? [])} do not match`);
+    check(past === undefined || (past.rank === 5 && past.shape[0] === 2), () => `its past has the shape ${shapeText(past?.shape ?? [])}`);
+    const sizes = givenSizes?.length ? givenSizes : range(3).fill(Math.floor(weights.shape[1] / 3));
+    check(sizes.length === 3 && sizes.every(size => size > 0), () => `its queries, keys and values have the sizes ${shapeText(sizes)}`);
+    const product = matMul(x, weights);
+    const projected = bias === undefined ? product : elementwise(SUM, product, bias);
+    const [queries, keys, values] = partsOf(projected, sizes, 'projection').map(part => splitHeads(part, count));
+    const heads = withPast({queries, keys, values}, ...[0, 1].map(i => past && withoutAxes(sliceAxis(past, 0, i, 1), [0])));
+    const output = joinHeads(attender(heads, x.shape[1], mask, scoreBias).output);
+    return givesPresent ? [output, concat([heads.keys, heads.values].map(part => withRank(part, 5)), 0)] : output;
+  };
+};
+
+/** From [batch, tokens, heads, parts, size]. */
+function unpacked(x: OnnxValue, heads: number, parts: number): OnnxValue[] {
+  check(x.rank === 5 && x.shape[2] === heads && x.shape[3] === parts, () =>
+      `the shape ${shapeText(x.shape)} does not pack ${parts} parts of ${heads} heads`);
+  return range(parts).map(i => transpose(withoutAxes(sliceAxis(x, 3, i, 1), [3]), [0, 2, 1, 3]));
+}
+
+/** Keys and values of rank 4 are a cache for cross attention, which has its bias already. */
+function multiHeadsOf(count: number, q: OnnxValue, k?: OnnxValue, v?: OnnxValue, bias?: OnnxValue): Heads {
+  const isCached = k?.rank === 4;
+  const parts = k === undefined ? unpacked(q, count, 3) :
+      v === undefined           ? [splitHeads(q, count), ...unpacked(k, count, 2)] :
+                                  [splitHeads(q, count), ...[k, v].map(x => isCached ? x : splitHeads(x, count))];
+  const shifts = bias && partsOf(reshape(bias, [bias.size]), parts.map(({shape}) => count * shape[3]), 'bias');
+  const [queries, keys, values] = parts.map((part, i) =>
+      shifts === undefined || (isCached && i > 0) ? part : elementwise(SUM, part, reshape(shifts[i], [count, 1, part.shape[3]])));
+  return {queries, keys, values};
+}
+
+const MultiHeadAttention: Operator = node => {
+  refuseInput(node, 8, 'past_sequence_length');
+  refuseInput(node, 9, 'cache_indirection');
+  check(node.hasInput(1) || !node.hasInput(2), () => 'it has a value and no key');
+  check(!node.hasOutput(3), () => 'its output qk is not supported');
+  const [count, attender] = [required(node.int('num_heads'), 'num_heads'), attenderOf(node)];
+  return (q, k?: OnnxValue, v?: OnnxValue, bias?: OnnxValue, mask?: OnnxValue, scoreBias?: OnnxValue, ...past: OnnxValue[]) => {
+    const added = multiHeadsOf(count, q, k, v, bias);
+    const heads = withPast(added, past[0], past[1]);
+    return [joinHeads(attender(heads, added.keys.shape[2], mask, scoreBias).output), heads.keys, heads.values];
+  };
+};
+
+export const MICROSOFT_ATTENTION: Operators = {
+  'com.microsoft.Attention': Attention,
+  'com.microsoft.MultiHeadAttention': MultiHeadAttention,
+};

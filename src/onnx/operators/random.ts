@@ -1,0 +1,76 @@
+/** Operators that draw random numbers, anew in each run and each replay. A seed would repeat one draw for ever, so it is ignored. */
+import * as tf from '@tensorflow/tfjs-core';
+import {TensorProto_DataType as Code} from 'onnx-buf';
+import {randomNormal, randomUniform} from '../../index';
+import {check, shapeText} from '../errors';
+import {type ElementType, elementType, FLOAT} from '../file/element_types';
+import {type GraphNode, required} from '../graph_node';
+import {integers, sizesIn} from '../host';
+import {assertBuildable} from '../limits';
+import type {Operator, Operators} from '../operator';
+import {OnnxValue} from '../value';
+
+type Distribution = (node: GraphNode) => (shape: number[]) => tf.Tensor;
+
+const uniform: Distribution = node => {
+  const [low, high] = [node.float('low') ?? 0, node.float('high') ?? 1];
+  return shape => randomUniform(shape, low, high);
+};
+
+const normal: Distribution = node => {
+  const [mean, deviation] = [node.float('mean') ?? 0, node.float('scale') ?? 1];
+  return shape => randomNormal(shape, mean, deviation);
+};
+
+function readType(node: GraphNode, fallback: ElementType, dtype?: ElementType['dtype']): void {
+  node.ignore('seed');
+  const code = node.int('dtype');
+  const type = node.resultType = code === undefined ? fallback : elementType(code);
+  check(type.dtype === (dtype ?? type.dtype), () => `it cannot draw numbers of type ${type.name}`);
+}
+
+function ofGivenShape(distribution: Distribution): Operator {
+  return node => {
+    readType(node, FLOAT, 'float32');
+    const [shape, draw] = [sizesIn(integers(required(node.ints('shape'), 'shape'))), distribution(node)];
+    assertBuildable(shape);
+    return () => OnnxValue.of(draw([...shape]));
+  };
+}
+
+function ofInputShape(distribution: Distribution): Operator {
+  return node => {
+    readType(node, node.resultType, 'float32');
+    const draw = distribution(node);
+    // In the input's order, so that adding the noise to it moves nothing.
+    return x => OnnxValue.of(draw(x.inStoredOrder(x.shape)), x.order);
+  };
+}
+
+export const RANDOM: Operators = {
+  Bernoulli: node => {
+    readType(node, node.resultType);
+    return chances => chances.map(stored => tf.less(randomUniform(stored.shape), stored));
+  },
+  Multinomial: node => {
+    readType(node, elementType(Code.INT32), 'int32');
+    const count = node.int('sample_size') ?? 1;
+    check(count > 0, () => `its sample_size is ${count}`);
+    return logits => {
+      check(logits.rank === 2 && logits.shape[1] > 0, () => `it needs a row of classes for each batch, not ${shapeText(logits.shape)}`);
+      const [batch, classes] = logits.shape;
+      assertBuildable([batch, count]);
+      const hasChoice = batch > 0 && classes > 1;
+      return OnnxValue.of(hasChoice ? tf.multinomial(logits.tensor() as tf.Tensor2D, count) : tf.zeros([batch, count], 'int32'));
+    };
+  },
+  RandomNormal: ofGivenShape(normal),
+  RandomNormalLike: ofInputShape(normal),
+  RandomUniform: ofGivenShape(uniform),
+  RandomUniformLike: ofInputShape(uniform),
+};
+
+/** Such a node must run every time, even if its inputs are constant. */
+export function isRandom(opType: string): boolean {
+  return Object.hasOwn(RANDOM, opType);
+}

@@ -1,0 +1,92 @@
+/** RoiAlign: a program on this backend, and loops in JavaScript on others. */
+import * as tf from '@tensorflow/tfjs-core';
+import {clamp, product, range, sameNumbers} from '../../arithmetic';
+import {WebGPUCustomBackend} from '../../index';
+import {check, shapeText} from '../errors';
+import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
+import type {Operator} from '../operator';
+import {OnnxValue} from '../value';
+import {RoiAlignProgram, type RoiSampling} from './roi_align_program';
+import {channelsLast} from './windows';
+
+/** A bin's samples along one axis: how many there are, and for each that lies in the image its two pixels with their weights. */
+interface Line {
+  readonly count: number;
+  readonly inside: readonly (readonly (readonly [pixel: number, weight: number])[])[];
+}
+
+function linesOf(low: number, high: number, bins: number, size: number, {samples, scale, isCentred}: RoiSampling): Line[] {
+  const [start, end] = [low, high].map(edge => Math.fround(Math.fround(edge * scale) - (isCentred ? 0.5 : 0)));
+  const width = Math.fround(Math.max(Math.fround(end - start), isCentred ? -Infinity : 1) / bins);
+  const count = samples || Math.max(Math.ceil(width), 0);
+  return range(bins).map(bin => {
+    const [binStart, step] = [start + bin * width, width / count];
+    // Samples that a box chooses are over half a pixel apart, so only so many can lie in the image.
+    const first = samples > 0 || count <= 1 ? 0 : Math.max(Math.floor((-1 - binStart) / step) - 1, 0);
+    const points = range(samples || clamp(count - first || 0, 0, 2 * size + 8)).map(i => binStart + (first + i + 0.5) * step);
+    const inside = points.filter(point => point >= -1 && point <= size).map(point => clamp(point, 0, size - 1));
+    return {count, inside: inside.map(point => [[Math.floor(point), 1 - point % 1], [Math.ceil(point), point % 1]])};
+  });
+}
+
+function pooledBin(read: (y: number, x: number) => number, rows: Line, columns: Line, takesMaximum: boolean): number {
+  const count = rows.count * columns.count;
+  // A sample outside the image counts as 0.
+  let total = takesMaximum && count > 0 && rows.inside.length * columns.inside.length === count ? -Infinity : 0;
+  for (const [y, rowWeight] of rows.inside.flat()) {
+    for (const [x, columnWeight] of columns.inside.flat()) {
+      const term = rowWeight * columnWeight * read(y, x);
+      total = takesMaximum ? Math.max(total, term) : total + term;
+    }
+  }
+  return takesMaximum ? total : total / Math.max(count, 1);
+}
+
+function alignedOnHost(inputs: readonly tf.Tensor[], shape: number[], sampling: RoiSampling): tf.Tensor {
+  const [pixels, boxes, owners] = inputs.map(input => input.dataSync());
+  const [batch, height, width, channels] = inputs[0].shape;
+  const result = new Float32Array(product(shape));
+  owners.forEach((owner, box) => {
+    if (owner < 0 || owner >= batch) return;
+    const [left, top, right, bottom] = boxes.subarray(4 * box, 4 * box + 4);
+    const columns = linesOf(left, right, shape[2], width, sampling);
+    let index = box * product(shape.slice(1));
+    for (const row of linesOf(top, bottom, shape[1], height, sampling)) {
+      for (const column of columns) {
+        for (let channel = 0; channel < channels; channel++) {
+          const read = (y: number, x: number): number => pixels[((owner * height + y) * width + x) * channels + channel];
+          result[index++] = pooledBin(read, row, column, sampling.takesMaximum);
+        }
+      }
+    }
+  });
+  return tf.tensor(result, shape);
+}
+
+export const RoiAlign: Operator = node => {
+  const [rows, columns] = [node.int('output_height') ?? 1, node.int('output_width') ?? 1];
+  const sampling: RoiSampling = {
+    takesMaximum: node.choice('mode', ['avg', 'max']) === 'max',
+    samples: node.int('sampling_ratio') ?? 0,
+    scale: node.float('spatial_scale') ?? 1,
+    isCentred: node.opset >= 16 && node.choice('coordinate_transformation_mode', ['half_pixel', 'output_half_pixel']) === 'half_pixel',
+  };
+  check(rows > 0 && columns > 0 && sampling.samples >= 0, () =>
+      `it has ${rows} by ${columns} bins, and a sampling_ratio of ${sampling.samples}`);
+  for (const bins of [rows, columns]) assertAtMost(bins, MOST_TAPS, 'bins along one axis');
+  assertAtMost(sampling.samples ** 2, MOST_TAPS, 'samples in a bin');
+  return (x, boxes, owners) => {
+    check(x.rank === 4 && !x.shape.slice(2).includes(0) && owners.rank === 1 && sameNumbers(boxes.shape, [owners.size, 4]), () =>
+        `rois ${shapeText(boxes.shape)} and batch_indices ${shapeText(owners.shape)} do not suit an input of shape ${shapeText(x.shape)}`);
+    for (const owner of owners.host ?? owners.extremes) {
+      check(owner >= 0 && owner < x.shape[0], () => `the index ${owner} is out of range for a batch of ${x.shape[0]}`);
+    }
+    const [shape, order, backend] = [[owners.size, rows, columns, x.shape[1]], channelsLast(4), tf.backend()];
+    assertBuildable(shape);
+    if (x.size === 0 || owners.size === 0) return OnnxValue.of(tf.zeros(shape), order);
+    const inputs = [x.tensor(order), boxes.tensor(), owners.tensor()];
+    if (!(backend instanceof WebGPUCustomBackend)) return OnnxValue.of(alignedOnHost(inputs, shape, sampling), order);
+    const info = backend.runWebGPUProgram(new RoiAlignProgram(shape, sampling), inputs);
+    return OnnxValue.of(tf.engine().makeTensorFromTensorInfo(info), order);
+  };
+};
