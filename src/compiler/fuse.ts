@@ -10,7 +10,7 @@ import type {WebGPUProgram} from '../programs/program';
 import {transposedShapeOf} from '../programs/sweep/transposing';
 import {chainableRows, Group} from './group';
 import {Keep, type NodeList, type PlanNode, usersOf} from './node';
-import type {Operation} from './operation';
+import {type Operation, unpacks} from './operation';
 import {computing, referenceTo, slotsReadBy, type Term} from './term';
 
 export interface FusionOptions {
@@ -36,10 +36,10 @@ export function traitsOf(nodes: readonly PlanNode[], slot: number): number {
   const operation = nodes[slot].operation as Operation;
   if (operation.kind === 'elementwise') return operation.id * 4;
   if (operation.kind === 'view') return 1 + (size > nodes[inputs[0]].size ? 4 : 0) + (transposedShapeOf(operation.map) === null ? 0 : 8);
-  if (operation.kind !== 'program') return 2;
+  if (operation.kind !== 'program') return unpacks(operation) ? 6 : 2;
   const {program} = operation;
-  const {storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput} = program;
-  const flags = [storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, chainableRows(program)];
+  const {storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, arrays} = program;
+  const flags = [storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, arrays, chainableRows(program)];
   return 3 + 4 * flags.reduce((bits: number, isSet) => bits * 2 + (isSet ? 1 : 0), LOAD_FUSIONS.indexOf(program.loadFusion ?? 'none'));
 }
 
@@ -91,8 +91,8 @@ class Fusion {
 
   run(): Group[] {
     for (const slot of this.list.order) {
-      const {operation, isInLoad} = this.nodes[slot];
-      if (isInLoad) this.addToLoad(slot);
+      const {operation, isInLoad, keep} = this.nodes[slot];
+      if (isInLoad || (unpacks(operation) && keep !== Keep.Yes)) this.addToLoad(slot);
       else if (operation?.kind === 'program') this.addProgram(slot, operation.program);
       else this.addTerm(slot);
     }
@@ -129,7 +129,8 @@ class Fusion {
     const inputs = program.atomic ? node.inputs.slice(0, -1) : node.inputs;
     const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
     for (const input of fusion === 'none' ? inputs : inputs.slice(0, program.firstStreamedInput)) {
-      if (this.nodes[input].isInLoad) continue;
+      // A program that indexes a buffer itself needs the elements there.
+      if (this.nodes[input].isInLoad || (unpacks(this.nodes[input].operation) && program.arrays === undefined)) continue;
       const {arithmetic} = this.terms[input];
       // Two copies of a * b + c may round differently, and the gradient of a maximum looks for it by equality.
       const mustMatch = program.picksElements && arithmetic > 1 && (this.users[input].length > 1 || this.nodes[input].keep !== Keep.No);

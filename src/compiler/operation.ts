@@ -4,6 +4,7 @@
  */
 import {product} from '../arithmetic';
 import {memoize} from '../memoize';
+import {UnpackFormula, type Unpacking} from '../programs/packed/unpack';
 import type {WebGPUProgram} from '../programs/program';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
 import type {ScalarFunction} from '../wgsl/expression';
@@ -52,11 +53,13 @@ export interface ProgramOperation {
   readonly size: number;
 }
 
-/** A result that a rewrite has put inside the loads or stores of its consumer, so that it has no dispatch of its own. */
+/** A result that is computed inside the loads or stores of its consumer, so that it has no dispatch of its own. */
 export interface FormulaOperation {
   readonly kind: 'formula';
   readonly id: number;
   readonly formula: Formula;
+  /** It reads a packed value, which is about as cheap as a view. A rewrite makes any other formula. */
+  readonly unpacks: boolean;
 }
 
 export type Operation = ElementwiseOperation|ViewOperation|Meaning|ProgramOperation|FormulaOperation;
@@ -102,4 +105,11 @@ export function programOperation(program: WebGPUProgram, inputShapes: readonly (
   return {kind: 'program', id: ++lastId, program, inputShapes, size: product(program.outputShape)};
 }
 
-export const formulaOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula}));
+export const formulaOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula, unpacks: false}));
+
+export const unpackOperation = memoize((unpacking: Unpacking): FormulaOperation =>
+    ({kind: 'formula', id: ++lastId, formula: new UnpackFormula(unpacking), unpacks: true}));
+
+export function unpacks(operation: Operation|null): boolean {
+  return operation?.kind === 'formula' && operation.unpacks;
+}

@@ -1,5 +1,6 @@
 /** Terms are expressions over slots, with what fusion must know to decide where they go. They hold no sizes. */
 import type {PlanNode} from './node';
+import {unpacks} from './operation';
 
 /** A buffer or computed value that a term reads: at its own index, through the view in one slot, or through several. */
 export interface Read {
@@ -14,7 +15,7 @@ export interface Term {
   readonly reads: readonly Read[];
   /** Operations in the expression. */
   readonly cost: number;
-  /** How many of them are not views. */
+  /** How many of them are neither views nor the unpacking of a weight. */
   readonly arithmetic: number;
   /** Whether one of them is a formula, which loads many elements and so is never cheap to repeat. */
   readonly holdsFormula: boolean;
@@ -32,8 +33,9 @@ export function computing(slot: number, {operation}: PlanNode, args: readonly Te
     if (!reads.some(other => other.slot === read.slot && other.via === via)) reads.push({slot: read.slot, via});
   }
   const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);
-  const arithmetic = args.reduce((sum, arg) => sum + arg.arithmetic, isView ? 0 : 1);
-  return {slot, args, reads, cost, arithmetic, holdsFormula: operation?.kind === 'formula' || args.some(arg => arg.holdsFormula)};
+  const arithmetic = args.reduce((sum, arg) => sum + arg.arithmetic, isView || unpacks(operation) ? 0 : 1);
+  const holdsFormula = (operation?.kind === 'formula' && !operation.unpacks) || args.some(arg => arg.holdsFormula);
+  return {slot, args, reads, cost, arithmetic, holdsFormula};
 }
 
 export function slotsReadBy(terms: readonly Term[]): Set<number> {

@@ -1,5 +1,5 @@
 /** Holds the pending values, and decides when to compute them. */
-import {isMeaning, type Meaning, type Operation} from '../compiler/operation';
+import {isMeaning, type Meaning, type Operation, unpacks} from '../compiler/operation';
 import {PlanCache} from '../compiler/plan_cache';
 import {LARGEST_HEAD} from '../compiler/rewrites/attention';
 import {describeExcess, type DeviceProfile, MAX_ELEMENTS} from '../device_profile';
@@ -93,13 +93,9 @@ export class Graph extends Liveness {
         this.readsForeignBuffer = true;
       }
       const goesOn = input.operation !== null && (size === input.size || isMeaning(operation, 'matMul'));
-      if (!this.fits(input.size) && !goesOn) this.assertFits(input.size);
+      if (!this.fits(input.size) && !goesOn) this.assertReadable(input);
     }
-    const value = new Value(size, dtype);
-    value.operation = operation;
-    value.inputs = inputs;
-    value.kernel = this.kernel;
-    for (const input of inputs) input.users++;
+    const value = this.pending(operation, inputs, size, dtype);
     if (operation.kind === 'meaning' || operation.kind === 'program') this.freshPrograms++;
     if (operation.kind === 'meaning') {
       this.meaningObservers.forEach(observer => observer(operation));
@@ -169,7 +165,7 @@ export class Graph extends Liveness {
       if (value.users > 0) continue;
       let source = value;
       for (let depth = 0; depth < MAX_PENDING_VIEWS && source.operation?.kind === 'view'; depth++) source = source.inputs[0];
-      if (source.operation !== null) targets.push(source.operation.kind === 'view' ? value : source);
+      if (source.operation !== null && !unpacks(source.operation)) targets.push(source.operation.kind === 'view' ? value : source);
     }
     this.compute(targets);
     for (const value of leftovers) {
@@ -177,11 +173,13 @@ export class Graph extends Liveness {
     }
   }
 
-  /** The buffer of a value that is not pending, uploaded if need be. */
+  /** The buffer of a value that is not pending, uploaded or unpacked if need be. */
   bufferOf(value: Value): DeviceBuffer {
     const {buffer} = value;
     if (buffer !== null && (buffer.failure === null || value.host === null)) return buffer;
-    if (value.operation !== null && !this.fits(value.size)) return DeviceBuffer.failed(describeExcess(value.size, this.profile));
+    const isComputed = value.operation !== null || value.packed !== null;
+    if (isComputed && !this.fits(value.size)) return DeviceBuffer.failed(describeExcess(value.size, this.profile));
+    if (value.packed !== null && value.host === null) return value.buffer = this.unpackedBuffer(value);
     if (value.host === null) return DeviceBuffer.failed('it was made inside a function given to capture. Return it from the function.');
     return value.buffer = this.runtime.upload(deviceArray(value.host as NumericArray, value.dtype));
   }
@@ -208,6 +206,39 @@ export class Graph extends Liveness {
     this.fresh = [];
     this.plans = new PlanCache(this.runtime);
     this.recipes.clear();
+  }
+
+  /** Only a packed value may be larger than a buffer. The ops that can read one that is split do so part by part. */
+  private assertReadable({packed, size}: Value): void {
+    if (packed?.parts.length !== 1) this.assertFits(size);
+    else packed.parameters.forEach(parameter => this.assertReadable(parameter));
+  }
+
+  private pending(operation: Operation, inputs: readonly Value[], size: number, dtype: ValueDType): Value {
+    // Inputs are made before their users.
+    const read = inputs.some(input => input.packed !== null) ? inputs.map(input => this.unpacked(input)) : inputs;
+    const value = new Value(size, dtype);
+    value.operation = operation;
+    value.inputs = read;
+    value.kernel = this.kernel;
+    for (const input of read) input.users++;
+    return value;
+  }
+
+  /** For a packed value, a new node that one reader may have. */
+  private unpacked(value: Value): Value {
+    const {packed, size, dtype} = value;
+    return packed === null ? value : this.pending(packed.operation, packed.sources, size, dtype);
+  }
+
+  private unpackedBuffer(value: Value): DeviceBuffer {
+    const elements = this.unpacked(value);
+    this.hold(elements);
+    const error = this.tryToQueue(new Snapshot([elements], true));
+    const buffer = elements.buffer ?? DeviceBuffer.failed(`a weight could not be unpacked: ${error?.message}`);
+    elements.buffer = null;
+    this.release(elements);
+    return buffer;
   }
 
   /** The product that ends an attention is still to come, and a batch should not be cut before it. */
@@ -248,7 +279,7 @@ export class Graph extends Liveness {
   }
 
   private computeAlone(value: Value): void {
-    const error = value.operation === null ? null : this.tryToQueue(new Snapshot([value]));
+    const error = value.operation === null || unpacks(value.operation) ? null : this.tryToQueue(new Snapshot([value]));
     if (error === null) return;
     value.buffer = DeviceBuffer.failed(`${value.kernel} could not be planned: ${error.message}`);
     this.detach(value).forEach(input => this.discard(input));

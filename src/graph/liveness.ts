@@ -35,7 +35,7 @@ export class Liveness {
   }
 
   hold(value: Value): void {
-    value.holders++;
+    if (value.holders++ === 0) value.packed?.sources.forEach(source => this.hold(source));
     if (value.isPinned) this.setPinned(value, false);
   }
 
@@ -46,6 +46,7 @@ export class Liveness {
     else if (value.operation === null && value.freeFrom === null) this.setPinned(value, true);
     // Not left to discard: a pending copy uses its source, so each would keep the other.
     this.forgetHalfCopy(value);
+    value.packed?.sources.forEach(source => this.release(source));
   }
 
   holdForCapture(value: Value): void {

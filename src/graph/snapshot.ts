@@ -79,7 +79,7 @@ export class Snapshot {
       const value = values[slot];
       const kind = value.operation?.kind;
       const wanted = !onlyTargets && (value.holders > 0 || value.users > usersWithin[slot] || value.freeFrom !== null);
-      const canRecompute = (kind === 'view' || (wanted && kind === 'elementwise')) && value.inputs.every(isAvailable);
+      const canRecompute = (kind === 'view' || kind === 'formula' || (wanted && kind === 'elementwise')) && value.inputs.every(isAvailable);
       this.isOnlyHeld.push(wanted && value.users === usersWithin[slot]);
       available.push(wanted || canRecompute);
       keep.push(!wanted ? Keep.No : canRecompute ? Keep.IfWritten : Keep.Yes);

@@ -2,6 +2,7 @@
 import type {DataType} from '@tensorflow/tfjs-core';
 import type {Operation} from '../compiler/operation';
 import type {DeviceBuffer} from '../runtime/memory/device_buffer';
+import type {Packed} from './packed';
 
 export type NumericArray = Float32Array|Int32Array|Uint8Array;
 export type HostArray = NumericArray|Uint8Array[];
@@ -12,12 +13,13 @@ export const NO_INPUTS: readonly Value[] = [];
 
 let lastOrder = 0;
 
-/** A flat, immutable array: on the host, on the device, on both, or pending. Shapes belong to those who read it. */
+/** A flat, immutable array: on the host, on the device, on both, packed, or pending. Shapes belong to those who read it. */
 export class Value {
   /** Rises with creation, so inputs sort before their users. */
   readonly order = ++lastOrder;
   host: HostArray|null = null;
   buffer: DeviceBuffer|null = null;
+  packed: Packed|null = null;
   /** Set while the value is pending. */
   operation: Operation|null = null;
   inputs = NO_INPUTS;

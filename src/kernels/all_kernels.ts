@@ -11,6 +11,7 @@ import type {Kernel} from './kernel';
 import {MAT_MUL_KERNELS} from './mat_mul';
 import {MULTINOMIAL_KERNELS} from './multinomial';
 import {NORMALIZATION_KERNELS} from './normalization';
+import {PACKED_KERNELS} from './packed';
 import {PIXELS_KERNELS} from './pixels';
 import {POOLING_GRADIENTS_KERNELS, POOLING_KERNELS} from './pooling';
 import {QUANTIZATION_KERNELS} from './quantization';
@@ -35,6 +36,7 @@ export const ALL_KERNELS: readonly Kernel[] = [
   ...MAT_MUL_KERNELS,
   ...MULTINOMIAL_KERNELS,
   ...NORMALIZATION_KERNELS,
+  ...PACKED_KERNELS,
   ...PIXELS_KERNELS,
   ...POOLING_KERNELS,
   ...POOLING_GRADIENTS_KERNELS,

@@ -158,6 +158,9 @@ export function concat(given: readonly OnnxValue[], givenAxis: number): OnnxValu
   return OnnxValue.of(tf.concat(parts.map(part => part.tensor(order)), order.indexOf(axis)), order);
 }
 
+/** A larger weight may lie in several buffers, which a gather can read and a slice cannot. */
+const MOST_ELEMENTS_NEVER_SPLIT = 2 ** 25;
+
 /** `indices` are not negative. */
 export function gather(x: OnnxValue, indices: OnnxValue, axis: number): OnnxValue {
   const shape = [...x.shape.slice(0, axis), ...indices.shape, ...x.shape.slice(axis + 1)];
@@ -167,7 +170,7 @@ export function gather(x: OnnxValue, indices: OnnxValue, axis: number): OnnxValu
     return tabulate(shape, x.dtype, coords =>
         elementAt(x, [...coords.slice(0, axis), numberAt(indices, coords.slice(axis, end)), ...coords.slice(end)]));
   }
-  if (indices.host?.length === 1) return reshape(sliceAxis(x, axis, indices.number(), 1), shape);
+  if (indices.host?.length === 1 && x.size <= MOST_ELEMENTS_NEVER_SPLIT) return reshape(sliceAxis(x, axis, indices.number(), 1), shape);
   const order = x.order.flatMap(own => own < axis ? own : own > axis ? own + indices.rank - 1 : range(indices.rank).map(i => axis + i));
   return OnnxValue.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
 }

@@ -4,12 +4,31 @@ import {addNode, deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
 import type {GatherLayout} from '../programs/indexing/gather';
 import {byParts} from './complex';
-import {fill} from './views';
+import {concat} from './concat';
+import {apply} from './elementwise';
+import {isSplit, rowsOfParts} from './split_weights';
+import {fill, reshape, scalar} from './views';
+
+/** Each part of a split table has some of the outer places, or if there is only one, some of the slices. */
+function fromSplitTable(graph: Graph, x: Operand, indices: Operand, layout: GatherLayout): Operand {
+  const {outer, limits, slice} = layout;
+  if (outer > 1) {
+    const parts = rowsOfParts(graph, x, limits[0] * slice);
+    return concat(graph, parts.map(({rows, count}) => gather(graph, rows, indices, {...layout, outer: count})), 1);
+  }
+  const column = reshape(indices, [layout.count, 1]);
+  return rowsOfParts(graph, x, slice).reduce((earlier: Operand|null, {rows, first, count}) => {
+    const start = scalar(graph, first, 'int32');
+    const own = gather(graph, rows, apply(graph, 'Sub', column, start), {...layout, limits: [count]});
+    return earlier === null ? own : apply(graph, 'Select', apply(graph, 'GreaterEqual', column, start), own, earlier);
+  }, null) as Operand;
+}
 
 /** The result has shape [batch, outer, count, slice]. */
 export function gather(graph: Graph, x: Operand, indices: Operand, layout: GatherLayout): Operand {
   const shape = [layout.batch, layout.outer, layout.count, layout.slice];
   if (x.value.size === 0) return fill(graph, shape, 0, x.dtype);
+  if (isSplit(x) && layout.batch === 1 && layout.limits.length === 1) return fromSplitTable(graph, x, indices, layout);
   return byParts([x], ([part]) => addNode(graph, 'gather', layout, [part, indices], shape, deviceDType(part)));
 }
 

@@ -1,18 +1,25 @@
 /** Sums of products: matMul and convolutions. */
 import {backend_util, util} from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
-import {type Meaning, meaning, type TensorType} from '../compiler/operation';
+import {isMeaning, type Meaning, meaning, type TensorType} from '../compiler/operation';
 import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
+import type {Packed} from '../graph/packed';
 import {memoize} from '../memoize';
 import type {HalfOperand} from '../programs/gemm/half/gemm';
 import {wordsOfCopy} from '../programs/gemm/half/packing';
+import type {MatMulSizes} from '../programs/gemm/mat_mul';
 import type {Side} from '../programs/gemm/problem';
+import {elementsPerChunk} from '../programs/packed/formats';
 import type {SlidingWindow} from '../programs/window/window';
+import {MOST_FEW_ROWS} from '../tuning/few_rows';
 import {gainsFromHalves} from '../tuning/half';
 import type {DeviceDType} from '../wgsl/syntax';
-import {broadcastTo, fill} from './views';
+import {concat} from './concat';
+import {apply} from './elementwise';
+import {isSplit, rowsOfParts} from './split_weights';
+import {broadcastTo, fill, reshape, sliceAxis} from './views';
 
 type Shape = readonly number[];
 
@@ -40,11 +47,23 @@ export function productMeaning({name, attrs}: Product, a: TensorType, b: TensorT
   return meaning(name, attrs, [a, b], {shape, dtype: productDType(a, b)});
 }
 
+function isFewRows({batches, rows, columns, depth, a, b}: MatMulSizes, {parts, unpacking}: Packed): boolean {
+  return batches === 1 && rows <= MOST_FEW_ROWS && (a.along === 'depth' || rows === 1) && parts.length === 1 &&
+      (b.along === 'depth' ? depth : columns) % elementsPerChunk(unpacking.format) === 0;
+}
+
 /** `wanted` is from `productMeaning`. Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
 export function addProduct(graph: Graph, wanted: Meaning, a: Operand, b: Operand): Operand {
   const {name, attrs, inputs, result: {shape, dtype}} = wanted;
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, shape, 0, dtype);
-  const problem = dtype === 'float32' && graph.profile.mixedPrecision !== null ? problemOf(wanted as Product) : null;
+  const {packed} = b.value;
+  if (packed !== null && dtype === 'float32' && isMeaning(wanted, 'matMul') && isFewRows(wanted.attrs, packed)) {
+    const {rows, columns, depth, b: {along}} = wanted.attrs;
+    const sources = packed.sources.map(source => operand(source, [source.size]));
+    return addNode(graph, 'fewRows', {rows, columns, depth, along, weight: packed.unpacking}, [a, ...sources], shape, dtype);
+  }
+  const mayHalve = dtype === 'float32' && graph.profile.mixedPrecision !== null && graph.fits(b.value.size);
+  const problem = mayHalve ? problemOf(wanted as Product) : null;
   if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) return addMeaning(graph, wanted, [a, b]);
   const halves = {product: {name, attrs} as Product, a: halfOperand(inputs[0], problem.a), b: halfOperand(inputs[1], problem.b)};
   return addNode(graph, 'halfProduct', halves, [halfCopyOf(graph, a), halfCopyOf(graph, b), a, b], shape, dtype);
@@ -71,9 +90,18 @@ const describeMatMul = memoize((a: Shape, b: Shape, dtypeA: DeviceDType, dtypeB:
   return productMeaning({name: 'matMul', attrs}, {shape: batched(a), dtype: dtypeA}, {shape: batched(b), dtype: dtypeB}, shape);
 });
 
+/** Each part of a split matrix has some of the columns if it is transposed, and otherwise some of the depth. */
+function byParts(graph: Graph, a: Operand, b: Operand, transposeA: boolean, transposeB: boolean): Operand {
+  const rank = a.shape.length;
+  const products = rowsOfParts(graph, b, b.shape[b.shape.length - 1]).map(({rows, first, count}) =>
+      matMul(graph, transposeB ? a : sliceAxis(graph, a, rank - (transposeA ? 2 : 1), first, count), rows, transposeA, transposeB));
+  return transposeB ? concat(graph, products, rank - 1) : products.reduce((sum, next) => apply(graph, 'Add', sum, next));
+}
+
 /** Leading axes are batches, and broadcast. */
 export function matMul(graph: Graph, a: Operand, b: Operand, transposeA = false, transposeB = false): Operand {
   const wanted = describeMatMul(a.shape, b.shape, deviceDType(a), deviceDType(b), transposeA, transposeB);
+  if (isSplit(b) && product(b.shape.slice(0, -2)) === 1) return reshape(byParts(graph, a, b, transposeA, transposeB), wanted.result.shape);
   const batched = (x: Operand, {shape}: TensorType): Operand => product(shape) === x.value.size ? x : broadcastTo(graph, x, shape);
   return addProduct(graph, wanted, batched(a, wanted.inputs[0]), batched(b, wanted.inputs[1]));
 }

@@ -114,6 +114,15 @@ export class Runtime {
     return buffer;
   }
 
+  /** For weights, of which `upload` might queue a copy. Work that waits cannot be using a new buffer, so the write may pass it. */
+  uploadAtOnce(words: Uint8Array): DeviceBuffer {
+    const buffer = this.pool.acquire(words.byteLength, !this.queue.isEmpty);
+    this.uploader.write(buffer, words);
+    this.backlog.addTransfer(words.byteLength);
+    this.afterWork();
+    return buffer;
+  }
+
   /**
    * Queues a plan. `buffers` has one reference to each of its inputs, which the plan gives up, and receives the
    * buffer of every other slot.

@@ -75,8 +75,8 @@ async function screen(graph: Graph, variants: readonly Variant[]): Promise<boole
 export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unknown>): Promise<void> {
   const candidates = tunable.candidates();
   if (candidates.length === 1) return;
-  // Every tunable meaning is a product, whose operands are its last two inputs.
-  const inputs = meaning.inputs.slice(-2).map(input => noise(graph, input));
+  // The f16 copies are made from the operands that follow them.
+  const inputs = meaning.inputs.slice(isMeaning(meaning, 'halfProduct') ? 2 : 0).map(input => noise(graph, input));
   try {
     const variants = candidates.map(config => variantOf(graph, meaning, config, inputs));
     const isPromising = await screen(graph, variants);

@@ -22,6 +22,8 @@ import {ScatterAddProgram, type ScatterLayout} from '../../programs/indexing/sca
 import {ApplyUpdatesProgram, LastUpdateProgram} from '../../programs/indexing/scatter_update';
 import {SearchSortedProgram} from '../../programs/indexing/search_sorted';
 import {MultinomialProgram} from '../../programs/multinomial';
+import type {FewRows} from '../../programs/packed/few_rows';
+import {PackProgram} from '../../programs/packed/unpack';
 import {type CustomReduction, FinishWithCountsProgram} from '../../programs/reduce/custom_reducer';
 import type {Reducer, ReductionName} from '../../programs/reduce/reducers';
 import type {ScanPass} from '../../programs/scan/pass';
@@ -37,7 +39,7 @@ import type {SlidingWindow} from '../../programs/window/window';
 import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuning/windows';
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
-import {gemm, halfGemm, type Product, type Products} from './products';
+import {fewRows, gemm, halfGemm, type Product, type Products} from './products';
 import {byteScale, quantizingGemm} from './quantization';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
 import type {Selection} from './selection';
@@ -65,6 +67,9 @@ export const MEANINGS = {
   /** A matMul that loads its left operand about once. Only a rewrite makes it. */
   stagedMatMul: row<{sizes: MatMulSizes, layout: StagedLayout}>(({sizes, layout}, s) =>
       s.run(new StagedGemmProgram(new MatMulProblem(sizes), layout))),
+  /** The rows, then the words of a packed weight, and its scales and zero points if it has them. */
+  fewRows: row<FewRows>((product, s) => fewRows(s, product)),
+  pack: row<{count: number, bits: number}>(({count, bits}, s) => s.run(new PackProgram(count, bits))),
   conv: productRow('conv'),
   convInputGradient: productRow('convInputGradient'),
   convFilterGradient: productRow('convFilterGradient'),

@@ -14,6 +14,8 @@ export interface ElementType {
   readonly name: string;
   readonly dtype: DType;
   readonly raw: {new(buffer: ArrayBuffer, offset: number, length: number): Elements, readonly BYTES_PER_ELEMENT: number};
+  /** The width of an element in the file. Of 4 bits, two share each raw byte, the first in the low half. */
+  readonly bits: number;
   /** Where the elements are if they are not raw. */
   readonly field: keyof TensorProto & `${'float'|'double'|'int32'|'int64'|'uint64'}Data`;
   /** From an element's bits to its value. */
@@ -38,10 +40,14 @@ function widenBrainFloat(bits: number): number {
   return word.getFloat32(0);
 }
 
-type Description = Omit<ElementType, 'name'>;
+type Description = Omit<ElementType, 'name'|'bits'>;
 
 function integer(raw: ElementType['raw'], isSigned: boolean, field: ElementType['field'] = 'int32Data'): Description {
   return {dtype: 'int32', raw, field, wraps: {bits: raw.BYTES_PER_ELEMENT * 8, isSigned}};
+}
+
+function halfByte(isSigned: boolean): Description {
+  return {...integer(Uint8Array, isSigned), wraps: {bits: 4, isSigned}, widen: bits => isSigned ? bits << 28 >> 28 : bits};
 }
 
 function shortFloat(widen: ElementType['widen'], format: FloatFormat): Description {
@@ -54,6 +60,8 @@ const DESCRIPTIONS: readonly (readonly [Code, Description])[] = [
   [Code.FLOAT16, shortFloat(widenHalf, {mantissaBits: 10, mostExponent: 15})],
   [Code.BFLOAT16, shortFloat(widenBrainFloat, {mantissaBits: 7, mostExponent: 127})],
   [Code.BOOL, {dtype: 'bool', raw: Uint8Array, field: 'int32Data', widen: bits => Number(bits !== 0)}],
+  [Code.INT4, halfByte(true)],
+  [Code.UINT4, halfByte(false)],
   [Code.INT8, integer(Int8Array, true)],
   [Code.UINT8, integer(Uint8Array, false)],
   [Code.INT16, integer(Int16Array, true)],
@@ -64,7 +72,8 @@ const DESCRIPTIONS: readonly (readonly [Code, Description])[] = [
   [Code.UINT64, integer(BigUint64Array, false, 'uint64Data')],
 ];
 
-const TYPES = new Map<number, ElementType>(DESCRIPTIONS.map(([code, type]) => [code, {...type, name: Code[code].toLowerCase()}]));
+const TYPES = new Map<number, ElementType>(DESCRIPTIONS.map(([code, type]) =>
+    [code, {...type, name: Code[code].toLowerCase(), bits: type.wraps?.bits ?? type.raw.BYTES_PER_ELEMENT * 8}]));
 
 export const [BOOL, DOUBLE, FLOAT, INT64] = [Code.BOOL, Code.DOUBLE, Code.FLOAT, Code.INT64].map(elementType);
 

@@ -5,8 +5,9 @@ import {product, range} from '../../arithmetic';
 import {check, shapeText, within} from '../errors';
 import {staysOnHost} from '../host';
 import {assertBuildable, assertRank} from '../limits';
+import {packedTensor} from '../packed';
 import {assertFitsInt32, type Element, OnnxValue} from '../value';
-import {elementType} from './element_types';
+import {type ElementType, elementType} from './element_types';
 
 function declaredShape({dims}: TensorProto): number[] {
   assertRank(dims.length);
@@ -17,22 +18,42 @@ function declaredShape({dims}: TensorProto): number[] {
 }
 
 export function declaredBytes(proto: TensorProto): number {
-  return product(declaredShape(proto)) * elementType(proto.dataType).raw.BYTES_PER_ELEMENT;
+  return Math.ceil(product(declaredShape(proto)) * elementType(proto.dataType).bits / 8);
 }
 
-function elementsOf(proto: TensorProto, shape: readonly number[]): ArrayLike<number>|ArrayLike<bigint> {
+function assertComplete(proto: TensorProto, shape: readonly number[]): void {
+  const {raw, field} = elementType(proto.dataType);
+  const [needed, found, unit] = proto.rawData.length === 0 ?
+      [declaredBytes(proto) / raw.BYTES_PER_ELEMENT, proto[field].length, 'elements'] :
+      [declaredBytes(proto), proto.rawData.length, 'bytes'];
+  check(found === needed, () => `its declared shape ${shapeText(shape)} needs ${needed} ${unit}, but its data has ${found}`);
+}
+
+/** As the file has them, so that two of 4 bits are one. */
+function storedElementsOf(proto: TensorProto): ArrayLike<number>|ArrayLike<bigint> {
   const {raw, field} = elementType(proto.dataType);
   const {rawData} = proto;
-  const size = product(shape);
-  const mismatch = (needed: number, found: number, unit: string): string =>
-      `its declared shape ${shapeText(shape)} needs ${needed} ${unit}, but its data has ${found}`;
-  if (rawData.length === 0) {
-    check(proto[field].length === size, () => mismatch(size, proto[field].length, 'elements'));
-    return proto[field];
-  }
-  check(rawData.length === declaredBytes(proto), () => mismatch(declaredBytes(proto), rawData.length, 'bytes'));
+  if (rawData.length === 0) return proto[field];
   const aligned = rawData.byteOffset % raw.BYTES_PER_ELEMENT === 0 ? rawData : new Uint8Array(rawData);
-  return new raw(aligned.buffer, aligned.byteOffset, size);
+  return new raw(aligned.buffer, aligned.byteOffset, aligned.length / raw.BYTES_PER_ELEMENT);
+}
+
+/** The raw data of a tensor of float32 or of a type of up to 16 bits, wherever the file has its elements. */
+export function packedBytesOf(proto: TensorProto): Uint8Array {
+  if (proto.rawData.length > 0) return proto.rawData;
+  const {bits} = elementType(proto.dataType);
+  const elements = bits === 32 ? new Float32Array(proto.floatData) : new (bits === 16 ? Uint16Array : Uint8Array)(proto.int32Data);
+  return new Uint8Array(elements.buffer);
+}
+
+const PACKED_TYPES = ['float', 'float16', 'bfloat16', 'int8', 'uint8', 'int4', 'uint4'];
+const MOST_UNPACKED_ELEMENTS = 256;
+/** Biases and gains take little room, and as float32 they let a model's layers share shaders whatever their widths. */
+const LONGEST_UNPACKED_FLOAT_VECTOR = 16384;
+
+function goesAsBytes({name, dtype}: ElementType, shape: readonly number[]): boolean {
+  const isFloatVector = dtype === 'float32' && shape.filter(size => size > 1).length === 1;
+  return PACKED_TYPES.includes(name) && product(shape) > (isFloatVector ? LONGEST_UNPACKED_FLOAT_VECTOR : MOST_UNPACKED_ELEMENTS);
 }
 
 /** More than a tuple of indices has. */
@@ -53,19 +74,27 @@ function extremesOf(numbers: ArrayLike<number>, shape: readonly number[]): numbe
 
 export function valueOf(proto: TensorProto): OnnxValue {
   return within(`tensor '${proto.name}'`, () => {
-    const {dtype, raw, widen} = elementType(proto.dataType);
+    const type = elementType(proto.dataType);
+    const {name, dtype, bits, widen} = type;
     const shape = declaredShape(proto);
-    const elements = elementsOf(proto, shape);
-    const elementAt = (i: number): Element => widen?.(elements[i] as number) ?? elements[i];
-    if (staysOnHost([], shape)) return OnnxValue.onHost(range(elements.length).map(elementAt), shape, dtype);
+    const size = product(shape);
+    assertComplete(proto, shape);
+    if (!staysOnHost([], shape) && goesAsBytes(type, shape)) {
+      const packed = packedTensor(packedBytesOf(proto), name === 'float' ? 'float32' : name, shape);
+      if (packed !== undefined) return OnnxValue.of(packed);
+    }
+    const elements = storedElementsOf(proto);
+    const storedAt = (i: number): Element => bits === 4 ? (elements[i >> 1] as number) >> (i & 1) * 4 & 15 : elements[i];
+    const elementAt = (i: number): Element => widen?.(storedAt(i) as number) ?? storedAt(i);
+    if (staysOnHost([], shape)) return OnnxValue.onHost(range(size).map(elementAt), shape, dtype);
     // A copy, because a backend may keep the array, and with it the whole file.
     if (elements instanceof Float32Array) return OnnxValue.of(tensor(elements.slice(), shape));
-    const numbers = util.getTypedArrayFromDType(dtype, elements.length);
+    const numbers = util.getTypedArrayFromDType(dtype, size);
     for (let i = 0; i < numbers.length; i++) {
       const number = numbers[i] = Number(elementAt(i));
       if (dtype === 'int32') assertFitsInt32(number);
     }
-    const mayBeIndices = dtype === 'int32' && raw.BYTES_PER_ELEMENT >= 4;
+    const mayBeIndices = dtype === 'int32' && bits >= 32;
     return OnnxValue.of(tensor(numbers, shape, dtype), undefined, mayBeIndices ? extremesOf(numbers, shape) : []);
   });
 }

@@ -5,6 +5,7 @@ import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
 import {assertBuildable} from '../limits';
 import type {Hold, Operator, Operators, Run} from '../operator';
+import {dequantize, transposedWeights} from '../packed';
 import {padOrCrop, reshape, transpose} from '../rearrange';
 import {OnnxValue, type Shape} from '../value';
 import {convolverFor} from './convolvers';
@@ -34,7 +35,7 @@ function kernelOf({attributes, groups}: Convolution, {shape}: OnnxValue): Kernel
 
 /** From [a, b, ...kernel] to [...kernel, b, a]. */
 function filterOf(weights: OnnxValue): tf.Tensor {
-  return weights.tensor([...range(weights.rank).slice(2), 1, 0]);
+  return transposedWeights(weights, [...range(weights.rank).slice(2), 1, 0]);
 }
 
 /** Completes a function between channels-last tensors. */
@@ -70,7 +71,8 @@ export const normalizedConv: Operator = node => {
       assertBias(bias, weights.shape[0]);
       check(gain.rank === 1 && gain.size === weights.shape[0], () => `it normalizes ${gain.size} channels of ${weights.shape[0]}`);
       const shifted = bias === undefined ? shift : tf.add(tf.mul(bias.tensor(), gain), shift);
-      return forward(convolution, kernel, tf.mul(filterOf(weights), gain), shifted, hold);
+      const filter = dequantize(OnnxValue.of(filterOf(weights)), OnnxValue.of(gain), undefined, -1, 0).tensor();
+      return forward(convolution, kernel, filter, shifted, hold);
     },
   };
 };

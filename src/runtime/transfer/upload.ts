@@ -22,7 +22,7 @@ export class Uploader {
   }
 
   /** It comes after every command so far, and is done with `values` when it returns. */
-  write(buffer: DeviceBuffer, values: Float32Array|Int32Array): void {
+  write(buffer: DeviceBuffer, values: ArrayBufferView): void {
     if (buffer.failure !== null) return;
     this.commands.submit();
     const {queue} = this.device;

@@ -1,0 +1,42 @@
+/**
+ * A packed value has no buffer of its own: it is a way to read other values, which it holds for as long as it is held itself.
+ * It is never the input of a node. Each reader gets a node that unpacks it instead, and that fusion puts into the reader's loads.
+ */
+import {type FormulaOperation, unpackOperation} from '../compiler/operation';
+import type {Unpacking} from '../programs/packed/unpack';
+import {Value, type ValueDType} from './value';
+
+export class Packed {
+  private cached: FormulaOperation|null = null;
+
+  /**
+   * `parts` have the words: one value, unless they pass a binding, and then each but the last has those of `partSize` elements.
+   * `parameters` are the scales and then the zero points, of those that it has. They may be packed too.
+   */
+  constructor(
+      readonly unpacking: Unpacking, readonly parts: readonly Value[], readonly partSize: number, readonly parameters: readonly Value[]) {}
+
+  get sources(): Value[] {
+    return [...this.parts, ...this.parameters];
+  }
+
+  /** It takes `sources`, of a value that has one part. */
+  get operation(): FormulaOperation {
+    return this.cached ??= unpackOperation(this.unpacking);
+  }
+
+  asValue(dtype: ValueDType): Value {
+    const value = new Value(this.unpacking.size, dtype);
+    value.packed = this;
+    return value;
+  }
+
+  /** The same for each part by itself. */
+  split(): Packed[] {
+    const {unpacking, partSize, parameters} = this;
+    return this.parts.map((words, i) => {
+      const first = i * partSize;
+      return new Packed({...unpacking, first, size: Math.min(partSize, unpacking.size - first)}, [words], partSize, parameters);
+    });
+  }
+}

@@ -1,0 +1,26 @@
+/**
+ * Kernels of this backend's own, with which the ONNX loader keeps weights packed. Those that take a tensor give a list of one
+ * result, or an empty list if the tensor is not packed as they need it. The caller then composes the result of standard ops.
+ */
+import type {Operand} from '../graph/operand';
+import {fromBytes, halvesOfBytes, type Parameter, repacked, scaled} from '../ops/packed';
+import type {PackedFormat} from '../programs/packed/formats';
+import type {Spread} from '../programs/packed/spread';
+import {kernel} from './kernel';
+
+function listed(result: Operand|null): Operand[] {
+  return result === null ? [] : [result];
+}
+
+function parameterOf(given: Operand|undefined, spread: Spread): Parameter|null {
+  return given === undefined ? null : {value: given.value, spread};
+}
+
+export const PACKED_KERNELS = [
+  kernel<{bytes: Uint8Array, format: PackedFormat, shape: number[]}>(
+      'PackedFromBytes', (_, {bytes, format, shape}, graph) => fromBytes(graph, bytes, format, shape)),
+  kernel<Record<'scales'|'zeroPoints', Spread>>('PackedScaled', ({x, scales, zeroPoints}, spreads) =>
+      listed(scaled(x, parameterOf(scales, spreads.scales), parameterOf(zeroPoints, spreads.zeroPoints)))),
+  kernel('PackedHalvesOfBytes', ({x}) => listed(halvesOfBytes(x))),
+  kernel<{perm: number[]}>('PackedTranspose', ({x}, {perm}, graph) => listed(repacked(graph, x, perm))),
+];

@@ -1,0 +1,104 @@
+/** onnxruntime's operators for weights in blocks of 4 or 8 bits. */
+import * as tf from '@tensorflow/tfjs-core';
+import {ceilDiv} from '../../arithmetic';
+import {check, shapeText} from '../errors';
+import {type GraphNode, required} from '../graph_node';
+import {integers} from '../host';
+import {assertBuildable} from '../limits';
+import type {Operator, Operators} from '../operator';
+import {dequantize, halvesOfBytes} from '../packed';
+import {gather, padOrCrop, reshape} from '../rearrange';
+import {OnnxValue, type Shape} from '../value';
+import {fromStart} from './indexing';
+
+function bitsOf(node: GraphNode): number {
+  const bits = node.int('bits') ?? 4;
+  check(bits === 4 || bits === 8, () => `its bits is ${bits}, and only 4 and 8 are supported`);
+  return bits;
+}
+
+function blockSizeOf(node: GraphNode, fallback?: number): number {
+  const size = required(node.int('block_size') ?? fallback, 'block_size');
+  check(size >= 16 && Number.isInteger(Math.log2(size)), () => `its block_size is ${size}, and must be a power of two from 16 on`);
+  return size;
+}
+
+function assertType(node: GraphNode, position: number, names: readonly string[]): void {
+  if (!node.hasInput(position)) return;
+  const {name} = node.inputTypes[position];
+  check(names.includes(name), () => `its input '${node.inputs[position]}' cannot be of type ${name}`);
+}
+
+function codesIn(bytes: OnnxValue, bits: number): OnnxValue {
+  return bits === 4 ? halvesOfBytes(bytes) : bytes;
+}
+
+/** Exporters write these flat or with axes. */
+function shaped(x: OnnxValue, shape: [number, number], name: string): OnnxValue {
+  check(x.size === shape[0] * shape[1], () => `its ${name} of shape ${shapeText(x.shape)} should have ${shape.join(' x ')} elements`);
+  return reshape(x, shape);
+}
+
+const MatMulNBits: Operator = node => {
+  // It only allows the activations to be rounded.
+  node.ignore('accuracy_level');
+  const [depth, columns] = [required(node.int('K'), 'K'), required(node.int('N'), 'N')];
+  const [bits, blockSize] = [bitsOf(node), blockSizeOf(node)];
+  check(depth > 0 && columns > 0, () => `its K is ${depth} and its N ${columns}`);
+  check(!node.hasInput(4), () => 'its input g_idx is not supported');
+  assertType(node, 1, ['uint8']);
+  assertType(node, 3, ['uint8', node.inputTypes[0].name]);
+  const blocks = ceilDiv(depth, blockSize);
+  const zeroPointsOf = (given: OnnxValue|undefined): OnnxValue => {
+    if (given === undefined) return integers([2 ** (bits - 1)], []);
+    if (given.dtype === 'float32') return shaped(given, [columns, blocks], 'zero_points');
+    return codesIn(shaped(given, [columns, ceilDiv(blocks * bits, 8)], 'zero_points'), bits);
+  };
+  return {
+    weights: [1, 2, 3, 4],
+    prepare(hold, bytes, scales, zeroPoints?: OnnxValue) {
+      const codes = codesIn(shaped(bytes, [columns, blocks * blockSize * bits / 8], 'B'), bits);
+      const byBlock = shaped(scales, [columns, blocks], 'scales');
+      const weights = hold(dequantize(codes, byBlock, zeroPointsOf(zeroPoints), 1, blockSize, 2).tensor());
+      return (a, bias?: OnnxValue) => {
+        check(a.shape.at(-1) === depth, () => `its K is ${depth}, and its input has the shape ${shapeText(a.shape)}`);
+        check(bias === undefined || (bias.rank === 1 && bias.size === columns), () =>
+            `its bias has the shape ${shapeText(bias?.shape as Shape)}, for ${columns} columns`);
+        const shape = [...a.shape.slice(0, -1), columns];
+        assertBuildable(shape);
+        if (a.size === 0) return OnnxValue.onHost([], shape, 'float32');
+        // Zeros meet the padding of the last block.
+        const rows = a.rank === 1 ? reshape(a, [1, depth]) : a;
+        const padding = rows.shape.map((_, axis) => axis === rows.rank - 1 ? blocks * blockSize - depth : 0);
+        const padded = depth % blockSize === 0 ? rows : padOrCrop(rows, padding.map(() => 0), padding);
+        const result = tf.matMul(padded.tensor(), weights, false, true);
+        return reshape(OnnxValue.of(bias === undefined ? result : tf.add(result, bias.tensor())), shape);
+      };
+    },
+  };
+};
+
+const GatherBlockQuantized: Operator = node => {
+  node.resultType = node.inputTypes[2];
+  const [gatherAxis, quantizeAxis] = [node.int('gather_axis') ?? 0, node.int('quantize_axis') ?? 1];
+  const [bits, blockSize] = [bitsOf(node), blockSizeOf(node, 128)];
+  const {name} = node.inputTypes[0];
+  assertType(node, 0, bits === 4 ? ['int4', 'uint4', 'uint8'] : ['uint8']);
+  assertType(node, 3, [name]);
+  const codesOf = (x: OnnxValue): OnnxValue => name === 'uint8' ? codesIn(x, bits) : x;
+  return {
+    weights: [0, 2, 3],
+    prepare(hold, data, scales, zeroPoints?: OnnxValue) {
+      const axis = data.axis(gatherAxis);
+      const centre = zeroPoints !== undefined ? codesOf(zeroPoints) : name === 'uint8' ? integers([2 ** (bits - 1)], []) : undefined;
+      const table = dequantize(codesOf(data), scales, centre, quantizeAxis, blockSize, 2).withTensor();
+      hold(table.tensor(table.order));
+      return indices => gather(table, fromStart(indices, [table.shape[axis]]), axis);
+    },
+  };
+};
+
+export const BLOCK_QUANTIZED: Operators = {
+  'com.microsoft.GatherBlockQuantized': GatherBlockQuantized,
+  'com.microsoft.MatMulNBits': MatMulNBits,
+};

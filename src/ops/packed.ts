@@ -1,0 +1,100 @@
+/** Makes packed values, from bytes and from each other. Only a transpose copies anything. */
+import {ceilDiv, product, range, roundUp, stridesOf} from '../arithmetic';
+import {MAX_ELEMENTS} from '../device_profile';
+import {type Graph, MAX_HOST_COPY_SIZE} from '../graph/graph';
+import {addNode, type Operand, operand} from '../graph/operand';
+import {Packed} from '../graph/packed';
+import type {Value} from '../graph/value';
+import {BITS, holdsFloats, type PackedFormat} from '../programs/packed/formats';
+import type {Spread} from '../programs/packed/spread';
+import {transpose} from './views';
+
+type Shape = readonly number[];
+
+/** Scales or zero points. */
+export interface Parameter {
+  readonly value: Value;
+  readonly spread: Spread;
+}
+
+function upload(graph: Graph, bytes: Uint8Array, dtype: 'float32'|'int32'): Value {
+  const size = ceilDiv(bytes.length, 4);
+  const isShared = bytes.buffer[Symbol.toStringTag] === 'SharedArrayBuffer';
+  if (size > MAX_HOST_COPY_SIZE && bytes.length % 4 === 0 && !isShared && graph.recorder === null) {
+    return graph.fromBuffer(graph.runtime.uploadAtOnce(bytes), size, dtype);
+  }
+  const words = new (dtype === 'float32' ? Float32Array : Int32Array)(size);
+  new Uint8Array(words.buffer).set(bytes);
+  return graph.copyFromHost(words, dtype);
+}
+
+/** As many elements as a binding holds, in whole rows. A part starts at a multiple of 32 elements, and so with a whole chunk. */
+function partSizeFor(graph: Graph, shape: Shape, bits: number): number {
+  const size = product(shape);
+  const most = Math.floor(graph.profile.maxBindingBytes / 4) * 32 / bits;
+  if (size > MAX_ELEMENTS) graph.assertFits(size);
+  if (size <= most) return size;
+  const row = size / (shape.find(length => length > 1) as number);
+  const unit = row * (row % 8 === 0 ? 4 : 32);
+  if (unit > most) graph.assertFits(size);
+  return most - most % unit;
+}
+
+export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat, shape: Shape): Operand {
+  const size = product(shape);
+  const partSize = partSizeFor(graph, shape, BITS[format]);
+  if (format === 'float32' && partSize === size) return operand(upload(graph, bytes, 'float32'), shape);
+  const partBytes = roundUp(partSize * BITS[format], 8) / 8;
+  const parts = range(ceilDiv(size, partSize)).map(i => upload(graph, bytes.subarray(i * partBytes, (i + 1) * partBytes), 'int32'));
+  const packed = new Packed({format, scales: null, zeroPoints: null, first: 0, size}, parts, partSize, []);
+  return operand(packed.asValue(holdsFloats(format) ? 'float32' : 'int32'), shape);
+}
+
+function withParameters(packed: Packed, scales: Parameter|null, zeroPoints: Parameter|null): Packed {
+  const unpacking = {...packed.unpacking, scales: scales?.spread ?? null, zeroPoints: zeroPoints?.spread ?? null};
+  return new Packed(unpacking, packed.parts, packed.partSize, [scales, zeroPoints].flatMap(each => each?.value ?? []));
+}
+
+/** (x - zeroPoints) * scales. Null unless x is packed, and has neither yet. */
+export function scaled(x: Operand, scales: Parameter|null, zeroPoints: Parameter|null): Operand|null {
+  const {packed, dtype} = x.value;
+  if (packed?.parameters.length !== 0) return null;
+  return operand(withParameters(packed, scales, zeroPoints).asValue(scales === null ? dtype : 'float32'), x.shape);
+}
+
+/** The low and the high half of each byte, along the last axis. Null unless x is packed as plain uint8. */
+export function halvesOfBytes(x: Operand): Operand|null {
+  const {packed, size} = x.value;
+  if (packed?.parameters.length !== 0 || packed.unpacking.format !== 'uint8' || size * 2 > MAX_ELEMENTS) return null;
+  const halves = new Packed({...packed.unpacking, format: 'uint4', size: size * 2}, packed.parts, packed.partSize * 2, []);
+  return operand(halves.asValue('int32'), x.shape.map((length, axis) => axis === x.shape.length - 1 ? length * 2 : length));
+}
+
+/** The transpose in the same format. Null unless x is packed in one part, with parameters that go along axes of its present shape. */
+export function repacked(graph: Graph, x: Operand, perm: Shape): Operand|null {
+  const {packed, size, dtype} = x.value;
+  if (packed?.parts.length !== 1 || !graph.fits(size)) return null;
+  const {format, scales, zeroPoints} = packed.unpacking;
+  const shape = perm.map(axis => x.shape[axis]);
+  const strides = stridesOf(x.shape);
+  const axisOf = ({length, inner}: Spread): number => strides.findIndex((stride, i) => stride === inner && x.shape[i] === length);
+  if ([scales, zeroPoints].some(spread => spread !== null && spread.by !== 'tensor' && axisOf(spread) < 0)) return null;
+  const moved = (spread: Spread|null, value: Value): Parameter|null => {
+    if (spread === null || spread.by === 'tensor') return spread && {value, spread};
+    const axis = axisOf(spread);
+    const byBlock = operand(value, x.shape.map((length, i) => i === axis ? spread.blocks : length));
+    return {
+      value: spread.by === 'axis' ? value : (repacked(graph, byBlock, perm) ?? transpose(graph, byBlock, perm)).value,
+      spread: {...spread, inner: stridesOf(shape)[perm.indexOf(axis)]},
+    };
+  };
+  const bits = BITS[format];
+  const plain = {format, scales: null, zeroPoints: null, first: 0, size};
+  const codes = new Packed({...plain, format: `uint${bits}` as PackedFormat}, packed.parts, size, []).asValue('int32');
+  const transposed = transpose(graph, operand(codes, x.shape), perm);
+  const words = addNode(graph, 'pack', {count: size, bits}, [transposed], [ceilDiv(size * bits, 32)], 'int32');
+  const {parameters} = packed;
+  const result = withParameters(
+      new Packed(plain, [words.value], size, []), moved(scales, parameters[0]), moved(zeroPoints, parameters[parameters.length - 1]));
+  return operand(result.asValue(dtype), shape);
+}

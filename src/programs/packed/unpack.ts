@@ -1,0 +1,94 @@
+/** Turns the words of a packed weight into its elements, inside the loads of whatever reads it, and elements into words. */
+import {ceilDiv} from '../../arithmetic';
+import type {Formula} from '../../wgsl/formula';
+import type {Width} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+import {PerElementProgram} from '../program';
+import {BITS, type PackedFormat, unpackQuad} from './formats';
+import {type Spread, spreadCode, spreadUniforms} from './spread';
+
+/** An element is (what is stored - its zero point) * its scale. */
+export interface Unpacking {
+  readonly format: PackedFormat;
+  readonly scales: Spread|null;
+  readonly zeroPoints: Spread|null;
+  /** The words are those of `size` elements from this one on. It is 0 unless the weight is split. */
+  readonly first: number;
+  readonly size: number;
+}
+
+export function unpackingInputs({scales, zeroPoints}: Unpacking): string[] {
+  return ['words', ...scales === null ? [] : ['scales'], ...zeroPoints === null ? [] : ['zeroPoints']];
+}
+
+export function unpackingUniforms({scales, zeroPoints, first, size}: Unpacking): Uniforms {
+  return {
+    firstElement: int(first), lastElement: int(first + size - 1), ...spreadUniforms('Scales', scales),
+    ...spreadUniforms('ZeroPoints', zeroPoints),
+  };
+}
+
+export function unpackingCode({scales, zeroPoints}: Unpacking): string {
+  return `${spreadCode('Scales', scales)}\n${spreadCode('ZeroPoints', zeroPoints)}`;
+}
+
+/** WGSL for four elements, from what is stored for them. `at` gives the index at which a spread is looked up. */
+export function scaledQuad({scales, zeroPoints}: Unpacking, stored: string, at: (spread: Spread) => string): string {
+  const centred = `(vec4<Out>(${stored})${zeroPoints === null ? '' : ` - quadOfZeroPoints(${at(zeroPoints)})`})`;
+  return scales === null ? centred : `${centred} * quadOfScales(${at(scales)})`;
+}
+
+export class UnpackFormula implements Formula {
+  readonly width: Width = 4;
+
+  constructor(private readonly unpacking: Unpacking) {}
+
+  get variableNames(): string[] {
+    return unpackingInputs(this.unpacking);
+  }
+
+  get outputShape(): number[] {
+    return [this.unpacking.size];
+  }
+
+  getUniforms(): Uniforms {
+    return unpackingUniforms(this.unpacking);
+  }
+
+  getElementCode(): string {
+    const {unpacking} = this;
+    const words = {
+      32: 'loadWords4(index)',
+      16: 'vec2(loadWords(index >> 1u), loadWords((index >> 1u) + 1))',
+      8: 'vec2(loadWords(index >> 2u))',
+      4: 'vec2(loadWords(index >> 3u) >> (u32(index & 4) * 4u))',
+    }[BITS[unpacking.format]];
+    return `${unpackingCode(unpacking)}
+fn element(index: i32) -> vec4<Out> {
+  let words = ${words};
+  return ${scaledQuad(unpacking, unpackQuad(unpacking.format, i => `words[${i}]`, 0), () => 'uniforms.firstElement + index')};
+}`;
+  }
+}
+
+/** Puts `count` integers that have `bits` bits each into words. */
+export class PackProgram extends PerElementProgram {
+  readonly variableNames = ['x'];
+
+  constructor(private readonly count: number, private readonly bits: number) {
+    super([ceilDiv(count * bits, 32)]);
+  }
+
+  getUniforms(): Uniforms {
+    return {count: int(this.count)};
+  }
+
+  getElementCode(): string {
+    const perWord = 32 / this.bits;
+    return `fn element(index: i32) -> i32 {
+  var word = 0;
+  for (var j = 0; j < ${perWord}; j++) { word |= loadX(min(index * ${perWord} + j, uniforms.count - 1)) << u32(j * ${this.bits}); }
+  return word;
+}`;
+  }
+}
