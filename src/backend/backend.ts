@@ -117,6 +117,11 @@ export class WebGPUCustomBackend extends KernelBackend {
     return {value, imag, shape, dtype};
   }
 
+  /** @internal The tensor's elements, if having them takes no read. The array must not be changed. */
+  hostCopyOf(tensor: TensorInfo): backend_util.BackendValues|null {
+    return this.operandOf(tensor).value.host;
+  }
+
   /** @internal A new data id for the operand. Its shape is copied, because results share theirs with the tables of meanings. */
   tensorInfoOf(result: Operand): TensorInfo {
     return {dataId: this.handles.create(result), shape: result.shape.slice(), dtype: result.dtype};

@@ -7,7 +7,7 @@ import type {OpenFile} from '../onnx/file/open_file';
 import type {OnnxLoadOptions, OnnxModel} from '../onnx/index';
 import {type FileAccess, load, type OnnxSource} from '../onnx/load';
 
-export type {OnnxLoadOptions, OnnxModel, OnnxTensorInfo} from '../onnx/index';
+export type {OnnxExecuteOptions, OnnxLoadOptions, OnnxModel, OnnxTensorInfo} from '../onnx/index';
 
 /** A link may lead to where the model really is, as in a download cache, and nowhere else. */
 async function assertBeside(path: string, model: URL): Promise<void> {

@@ -19,7 +19,7 @@ function isValidConv({opType, attribute, input, output}: NodeProto): boolean {
 }
 
 /** The merged node has the convolution's three inputs, then the normalization's four parameters. */
-export function foldBatchNorms(nodes: readonly NodeProto[], graphOutputs: readonly string[]): NodeProto[] {
+export function foldBatchNorms<Node extends NodeProto>(nodes: readonly Node[], graphOutputs: readonly string[]): Node[] {
   const readers = new Map<string, number>();
   for (const name of [...graphOutputs, ...nodes.flatMap(({input}) => input)]) readers.set(name, (readers.get(name) ?? 0) + 1);
   const convolutions = new Map(nodes.filter(isValidConv).map(node => [node.output[0], node]));

@@ -1,5 +1,5 @@
 /** A node as its operator sees it. */
-import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto} from 'onnx-buf';
+import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto, type TypeProto} from 'onnx-buf';
 import {check} from './errors';
 import {type ModelFile, operatorName} from './file/decode';
 import type {ElementType} from './file/element_types';
@@ -14,10 +14,11 @@ interface AttributeTypes {
   [Kind.FLOATS]: number[];
   [Kind.INTS]: bigint[];
   [Kind.STRINGS]: string[];
+  [Kind.TYPE_PROTO]: TypeProto;
 }
 
 /** Strings are decoded at once, because as bytes they would keep the whole file in memory. */
-function contentOf({type, f, i, s, t, floats, ints, strings}: AttributeProto): unknown {
+function contentOf({type, f, i, s, t, tp, floats, ints, strings}: AttributeProto): unknown {
   const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes.slice());
   const contents: Partial<Record<Kind, () => unknown>> = {
     [Kind.FLOAT]: () => f,
@@ -27,6 +28,7 @@ function contentOf({type, f, i, s, t, floats, ints, strings}: AttributeProto): u
     [Kind.FLOATS]: () => floats,
     [Kind.INTS]: () => ints,
     [Kind.STRINGS]: () => strings.map(text),
+    [Kind.TYPE_PROTO]: () => tp,
   };
   return contents[type]?.();
 }
@@ -47,7 +49,7 @@ export class GraphNode {
   private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
 
   /** The type of an input that the node leaves out is undefined. */
-  constructor(proto: NodeProto, {opset, producer}: ModelFile, readonly inputTypes: readonly ElementType[]) {
+  constructor(proto: NodeProto, {opset, producer}: Pick<ModelFile, 'opset'|'producer'>, readonly inputTypes: readonly ElementType[]) {
     this.opset = opset;
     this.producer = producer;
     this.opType = operatorName(proto);
@@ -105,6 +107,10 @@ export class GraphNode {
 
   tensor(name: string): TensorProto|undefined {
     return this.take(name, Kind.TENSOR);
+  }
+
+  type(name: string): TypeProto|undefined {
+    return this.take(name, Kind.TYPE_PROTO);
   }
 
   /** The first choice is the default. */

@@ -4,7 +4,7 @@ import {type FileAccess, load, type OnnxLoadOptions, type OnnxSource} from './lo
 import type {OnnxModel} from './model';
 
 export type {OnnxLoadOptions} from './load';
-export type {OnnxModel} from './model';
+export type {OnnxExecuteOptions, OnnxModel} from './model';
 export type {OnnxTensorInfo} from './signature';
 
 const OVER_THE_NETWORK: FileAccess = {locate: address => new URL(new Request(address).url), open: fetchBlob};

@@ -9,6 +9,15 @@ export const MOST_ENTRIES = 2 ** 24;
 export const MOST_ELEMENTS_BEHIND_SIZES = 2 ** 18;
 /** Of the places in a window, where each takes ops of its own. */
 export const MOST_TAPS = 2 ** 12;
+/** Of subgraphs inside each other. */
+export const MOST_NESTED_GRAPHS = 24;
+export const MOST_NESTED_CALLS = 64;
+/** Of the nodes that calls of functions unfold to, with their inputs, outputs and attributes. */
+export const MOST_UNFOLDED_NODES = 2 ** 20;
+export const MOST_SEQUENCE_ITEMS = 2 ** 20;
+/** Of all loops in one call of `execute`, which nothing could abort. */
+export const MOST_SYNCHRONOUS_TRIPS = 100_000;
+export const MOST_RECORDED_STEPS_IN_LOOPS = 2 ** 15;
 
 export function assertAtMost(count: number, limit: number, what: string): void {
   check(count <= limit, () => `it needs ${count} ${what}, and the limit is ${limit}`);

@@ -1,6 +1,7 @@
 /** From a model's address or bytes to a model that runs. */
 import {backend as activeBackend, ready} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../index';
+import {allNodesOf, unfold} from './blocks';
 import {check, inContext} from './errors';
 import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
@@ -8,7 +9,6 @@ import type {OnBytes} from './file/fetch_blob';
 import {type Bytes, openBytes, type OpenFile} from './file/open_file';
 import {lower} from './lower';
 import {OnnxModel} from './model';
-import {nodesToRun} from './node_order';
 import {assertSupported} from './operators/index';
 import {signatureOf} from './signature';
 
@@ -41,12 +41,13 @@ class Loader {
     this.options.onProgress?.(0);
     const contents = source instanceof URL ? await this.download(source) : openBytes(source);
     const file = decodeModel(await contents.read(0, contents.size));
-    const nodes = nodesToRun(file.graph);
+    const unfolded = unfold(file);
+    const nodes = allNodesOf(unfolded.main);
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);
-    await this.readExternalData(externalFilesOf(file.graph, nodes));
+    await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
     await ready();
-    const model = new OnnxModel(signature, lower(file, nodes, signature));
+    const model = new OnnxModel(signature, lower(unfolded, file.producer, signature));
     try {
       // Weights that were still pending would be fused into the first run, and the second would compile anew.
       const backend = activeBackend();

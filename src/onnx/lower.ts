@@ -1,157 +1,201 @@
-/** Turns a graph into a list of steps. Whatever depends only on constants is computed here, once. */
+/** Turns a graph into lists of steps. Whatever depends only on constants is computed here, once, inside subgraphs too. */
 import {dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
-import type {NodeProto, TensorProto} from 'onnx-buf';
-import {foldBatchNorms} from './batch_norm_folding';
-import {within} from './errors';
-import type {ModelFile} from './file/decode';
-import {DOUBLE, type ElementType, elementType} from './file/element_types';
+import type {UnfoldedModel} from './blocks';
+import {check, within} from './errors';
+import type {ElementType} from './file/element_types';
 import {valueOf} from './file/tensor_data';
-import {GraphNode} from './graph_node';
 import {assertFitsHeap} from './limits';
-import {isNamed} from './node_order';
 import type {Hold, Run, WithWeights} from './operator';
-import {operatorFor} from './operators/index';
-import {isRandom} from './operators/random';
-import {sizeInputsOf, sourcesOf} from './operators/schemas';
+import {type ControlNode, type ParsedBlock, type ParsedNode, Parser, type TensorNode} from './parse';
+import {Recipes} from './recipes';
+import {isTensorType, type Item, typeText} from './sequence';
 import type {Signature} from './signature';
-import {type Flow, SizeFlow} from './size_flow';
-import {lastUses, NO_SLOT, Slots, type Step} from './slots';
-import type {DType, OnnxValue} from './value';
+import {readsOf, SizeFlow} from './size_flow';
+import {lastUses, NO_SLOT, Slots, type Step, type Wired} from './slots';
+import {type ControlStep, type Routine, routineOf} from './steps';
+import type {OnnxValue} from './value';
 
 export interface LoweredGraph {
-  readonly steps: readonly Step[];
-  /** For each step, the slots that are dead after it. */
-  readonly releases: readonly (readonly number[])[];
+  readonly main: Routine;
   /** By slot. */
   readonly constants: readonly (OnnxValue|undefined)[];
-  readonly inputs: readonly number[];
-  readonly outputs: readonly number[];
-  readonly outputDTypes: readonly DType[];
+  readonly outputNames: readonly string[];
+  readonly outputTypes: readonly ElementType[];
+  /** The positions of the inputs from whose elements a size or a condition is computed. */
+  readonly steeringInputs: readonly number[];
   /** The tensors that the model owns. */
   readonly tensors: readonly Tensor[];
+  isDisposed: boolean;
 }
 
-interface ParsedNode extends Omit<Step, 'run'>, Flow {
-  readonly operation: Run|WithWeights;
-  readonly draws: boolean;
-}
+// These make closures outside `Lowering`, so that the steps do not keep it, and with it the file.
 
-/** Outside `Lowering`, so that the closure does not keep it, and with it the file. */
 function preparingEachTime({weights, prepare}: WithWeights): Run {
   return (...inputs) => prepare(tensor => tensor, ...inputs.slice(0, weights.length))(...inputs.slice(weights.length));
 }
 
+function failingWith(message: string): Run {
+  return () => {
+    throw new Error(message);
+  };
+}
+
+function passedOn(item: Item): Item {
+  return item;
+}
+
+/** In the order of their lowering. A control node comes after its bodies. */
+function nodesIn({nodes}: ParsedBlock): ParsedNode[] {
+  return nodes.flatMap(node => node.kind !== 'control' ? node : [...node.bodies.flatMap(nodesIn), node]);
+}
+
+function usesOf(node: ParsedNode): Wired {
+  return node.kind !== 'control' ? node : {inputs: [...node.inputs, ...node.bodies.flatMap(({outputs}) => outputs)], outputs: node.outputs};
+}
+
 class Lowering {
   readonly tensors = new Set<Tensor>();
-  private readonly slotsByName = new Map<string, number>();
-  private readonly types: Map<string, ElementType>;
-  private readonly unreadInitializers = new Map<number, TensorProto>();
   /** The constants that nodes still to be lowered read. */
-  private readonly known = new Slots();
+  readonly known = new Slots();
   /** The constants that steps read. */
-  private readonly constants: (OnnxValue|undefined)[] = [];
+  readonly constants: (OnnxValue|undefined)[] = [];
+  private readonly deadAfter: Map<ParsedNode, readonly number[]>;
+  private readonly recipes = new Recipes();
+  private readonly keptByRecipe = new Map<string, OnnxValue>();
+  private readonly preparedByRecipe = new Map<number, Run>();
   private hostElements = 0;
-  private sizes!: SizeFlow;
 
-  constructor(private readonly file: ModelFile, private readonly signature: Signature) {
-    this.types = new Map(signature.types);
-    for (const proto of file.graph.initializer) this.unreadInitializers.set(this.slotOf(proto.name), proto);
+  constructor(private readonly unreadInitializers: Parser['initializers'], private readonly sizes: SizeFlow, main: ParsedBlock) {
+    const nodes = nodesIn(main);
+    const dead = lastUses(nodes.map(usesOf), main.outputs);
+    this.deadAfter = new Map(nodes.map((node, i) => [node, dead[i]]));
   }
 
-  lower(protos: readonly NodeProto[]): LoweredGraph {
-    const [inputs, outputs] = [this.signature.inputs, this.signature.outputs].map(infos => infos.map(({name}) => this.slotOf(name)));
-    const nodes = this.parse(foldBatchNorms(protos, this.signature.outputs.map(({name}) => name)));
-    const outputDTypes = this.signature.outputs.map(({name}) => this.typeOf(name).dtype);
-    this.sizes = new SizeFlow(nodes, inputs);
-    const dead = lastUses(nodes, outputs);
-    const steps = nodes.flatMap((node, i) => {
-      const step = this.lowerNode(node);
-      for (const slot of dead[i]) this.known.clear(slot);
-      return step ?? [];
-    });
-    for (const slot of outputs) this.keepIfConstant(slot);
-    const releases = lastUses(steps, outputs);
-    return {steps, releases, constants: this.constants, inputs, outputs, outputDTypes, tensors: [...this.tensors]};
+  routine(block: ParsedBlock): Routine {
+    const steps: (Step|ControlStep)[] = [];
+    this.append(block.nodes, steps);
+    for (const slot of block.outputs) this.keepIfConstant(slot);
+    return routineOf(steps, block);
   }
 
-  private slotOf(name: string): number {
-    if (!isNamed(name)) return NO_SLOT;
-    return this.slotsByName.get(name) ?? this.slotsByName.set(name, this.slotsByName.size).size - 1;
+  private append(nodes: readonly ParsedNode[], steps: (Step|ControlStep)[]): void {
+    for (const node of nodes) {
+      const {label, inputs, outputs} = node;
+      if (node.kind === 'control') this.appendControl(node, steps);
+      else if (node.kind === 'tensors') this.appendTensorNode(node, steps);
+      else this.appendStep({label, run: node.run, inputs, outputs, reads: readsOf(inputs, node.sizes)}, steps);
+      for (const slot of this.deadAfter.get(node) ?? []) this.known.clear(slot);
+    }
   }
 
-  private typeOf(name: string): ElementType {
-    const initializer = this.unreadInitializers.get(this.slotOf(name));
-    if (initializer === undefined) return this.types.get(name) as ElementType;
-    return within(`tensor '${name}'`, () => elementType(initializer.dataType));
+  private appendStep(step: Step|ControlStep, steps: (Step|ControlStep)[]): void {
+    for (const slot of step.inputs) this.keepIfConstant(slot);
+    steps.push(step);
   }
 
-  private parse(protos: readonly NodeProto[]): ParsedNode[] {
-    return protos.map(proto => {
-      const node = new GraphNode(proto, this.file, proto.input.map(name => this.typeOf(name)));
-      const operation = within(node.label, () => operatorFor(node));
-      const {resultType, laterResultType = resultType} = node;
-      for (const [i, name] of node.outputs.entries()) {
-        if (isNamed(name)) this.types.set(name, node.resultTypes[i] ?? (i === 0 ? resultType : laterResultType));
-      }
-      const [inputs, outputs, sources, sizes] =
-          [node.inputs, node.outputs, sourcesOf(node), sizeInputsOf(node)].map(names => names.map(name => this.slotOf(name)));
-      const hasDoubles = [resultType, ...node.inputTypes].includes(DOUBLE);
-      return {label: node.label, operation, inputs, outputs, sources, sizes, hasDoubles, draws: isRandom(node.opType)};
-    });
+  private appendTensorNode(node: TensorNode, steps: (Step|ControlStep)[]): void {
+    const step = this.withWeightsPrepared(node);
+    if (node.isRandom || !step.inputs.every(slot => this.isConstant(slot))) return this.appendStep(step, steps);
+    this.known.run(step);
+    this.recipes.noteFolded(node);
+  }
+
+  private appendControl(node: ControlNode, steps: (Step|ControlStep)[]): void {
+    const {label, control, inputs, outputs} = node;
+    if (control.branchFor !== undefined && this.isConstant(inputs[0])) {
+      const branch = node.bodies[within(label, () => control.branchFor?.(this.known.read(inputs)[0].number()) as number)];
+      this.append(branch.nodes, steps);
+      return outputs.forEach((slot, i) => this.appendCopy(label, branch.outputs[i], slot, steps));
+    }
+    const bodies = node.bodies.map(body => this.routineThatMayNeverRun(body));
+    const read = [...inputs, ...new Set(bodies.flatMap(({captures}) => captures))];
+    this.appendStep({label, control: control.runWith(bodies), bodies, inputs: read, outputs}, steps);
+  }
+
+  private appendCopy(label: string, from: number, to: number, steps: (Step|ControlStep)[]): void {
+    const step = {label, run: passedOn, inputs: [from], outputs: [to]};
+    if (!this.isConstant(from)) return this.appendStep(step, steps);
+    this.known.run(step);
+    this.recipes.noteCopy(from, to);
+  }
+
+  /** Exporters leave branches for ranks and sizes that never come, whose constants need not fit each other. */
+  private routineThatMayNeverRun(block: ParsedBlock): Routine {
+    try {
+      return this.routine(block);
+    } catch (error) {
+      const failure = {label: 'its subgraph', run: failingWith((error as Error).message), inputs: [], outputs: []};
+      return routineOf([failure], {inputs: block.inputs, outputs: []});
+    }
   }
 
   /** Uploads an initializer only now, so that its unprepared form is gone before the next one comes. */
   private isConstant(slot: number): boolean {
     const initializer = this.unreadInitializers.get(slot);
-    if (initializer !== undefined) this.known.set(slot, this.sizes.constant(slot, () => valueOf(initializer)));
+    if (initializer !== undefined) tidy(() => this.known.set(slot, this.sizes.constant(slot, () => valueOf(initializer))));
     this.unreadInitializers.delete(slot);
     return slot === NO_SLOT || this.known.values[slot] !== undefined;
   }
 
   private keepIfConstant(slot: number): void {
     if (slot === NO_SLOT || this.constants[slot] !== undefined || !this.isConstant(slot)) return;
-    const value = this.constants[slot] = this.sizes.constant(slot, () => this.known.read([slot])[0]).withTensor();
+    let value = this.sizes.constant(slot, () => this.known.read([slot])[0]).withTensor();
+    const recipe = this.recipes.of(slot);
+    if (value.host === null) this.keptByRecipe.set(recipe, value = this.keptByRecipe.get(recipe) ?? value);
+    this.constants[slot] = value;
     if (value.stored !== null) this.hold(value.stored);
     assertFitsHeap(this.hostElements += value.host?.length ?? 0);
   }
 
   private readonly hold: Hold = tensor => {
     this.tensors.add(tensor);
+    this.known.borrow(tensor);
     return keep(tensor);
   };
 
-  private lowerNode(node: ParsedNode): Step|null {
-    const step = this.withWeightsPrepared(node);
-    if (!node.draws && step.inputs.every(slot => this.isConstant(slot))) {
-      this.known.run(step);
-      return null;
-    }
-    for (const slot of step.inputs) this.keepIfConstant(slot);
-    return step;
-  }
-
-  private withWeightsPrepared(node: ParsedNode): Step {
-    const {label, operation, inputs, outputs} = node;
-    if (typeof operation === 'function') return {label, run: this.sizes.adapted(operation, node), inputs, outputs};
+  private withWeightsPrepared(node: TensorNode): Step {
+    const {label, operation, inputs, outputs, sizes} = node;
+    const stepOf = (run: Run, read: readonly number[]): Step & {run: Run} =>
+        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes)});
+    if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));
-    if (!weights.every(slot => this.isConstant(slot))) {
-      return {label, run: preparingEachTime(operation), inputs: [...weights, ...others], outputs};
+    if (!weights.every(slot => this.isConstant(slot))) return stepOf(preparingEachTime(operation), [...weights, ...others]);
+    const recipe = this.recipes.ofNode(node, operation.weights);
+    if (!this.preparedByRecipe.has(recipe)) {
+      within(label, () => tidy(() => void this.preparedByRecipe.set(recipe, operation.prepare(this.hold, ...this.known.read(weights)))));
     }
-    let run!: Run;
-    within(label, () => tidy(() => void (run = operation.prepare(this.hold, ...this.known.read(weights)))));
-    return {label, run, inputs: others, outputs};
+    return stepOf(this.preparedByRecipe.get(recipe) as Run, others);
   }
 }
 
-export function lower(file: ModelFile, nodes: readonly NodeProto[], signature: Signature): LoweredGraph {
-  const lowering = new Lowering(file, signature);
-  let lowered!: LoweredGraph;
+export function lower({main, initializers}: UnfoldedModel, producer: string, signature: Signature): LoweredGraph {
+  const parser = new Parser(initializers, producer);
+  const outputNames = signature.outputs.map(({name}) => name);
+  // An output may be listed twice.
+  const uniqueNames = new Map(main.declared.output.map(({name}, i) => [name, main.outputs[i]]));
+  const outputs = outputNames.map(name => uniqueNames.get(name) as string);
+  const block = parser.block({...main, outputs}, signature.declaredInputs.map(({type}) => ({element: type})));
+  block.types.forEach((type, i) => check(isTensorType(type), () =>
+      `'${outputNames[i]}': inputs and outputs must be tensors, not ${typeText(type)}`));
+  const sizes = new SizeFlow(parser.flows, [...block.inputs, ...parser.draws]);
+  const lowering = new Lowering(parser.initializers, sizes, block);
   try {
-    tidy(() => void (lowered = lowering.lower(nodes)));
+    let routine!: Routine;
+    tidy(() => void (routine = lowering.routine(block)));
+    return {
+      main: routine,
+      constants: lowering.constants,
+      outputNames,
+      outputTypes: block.types.map(({element}) => element),
+      steeringInputs: block.inputs.flatMap((slot, i) => sizes.steers(slot) ? i : []),
+      tensors: [...lowering.tensors],
+      isDisposed: false,
+    };
   } catch (error) {
     dispose([...lowering.tensors]);
     throw error;
+  } finally {
+    lowering.known.dispose();
   }
-  return lowered;
 }

@@ -1,55 +1,80 @@
 /** A loaded model. */
-import {clone, dispose, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {dispose, type Tensor} from '@tensorflow/tfjs-core';
 import {accelerate} from '../index';
-import {check, within} from './errors';
+import {check, inContext, within} from './errors';
+import {execute, executeAsync, executeToRecord} from './execution';
+import {type ModelInput, onHostIfThere} from './host_inputs';
 import type {LoweredGraph} from './lower';
-import {checkedInputs, type OnnxTensorInfo, type Signature} from './signature';
-import {Slots} from './slots';
-import {OnnxValue} from './value';
+import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './signature';
 
-function run(graph: LoweredGraph, inputs: readonly Tensor[]): OnnxValue[] {
-  const slots = new Slots([...graph.constants]);
-  inputs.forEach((tensor, i) => slots.borrow(graph.inputs[i], OnnxValue.of(tensor)));
-  graph.steps.forEach((step, i) => {
-    slots.run(step);
-    for (const slot of graph.releases[i]) slots.clear(slot);
-  });
-  return slots.read(graph.outputs);
+export interface OnnxExecuteOptions {
+  /** Ends the execution at its next read or pause. The promise then rejects with the signal's reason. */
+  readonly signal?: AbortSignal;
 }
+
+type Execution<Result> = (inputs: readonly ModelInput[]) => Result;
+
+const CANNOT_EXECUTE = 'Cannot execute the ONNX model';
 
 export class OnnxModel {
   readonly inputs: readonly OnnxTensorInfo[];
   readonly outputs: readonly OnnxTensorInfo[];
+  /** @internal The inputs and outputs in ONNX's own terms, in the same order. */
+  readonly declared: {readonly inputs: readonly DeclaredTensor[], readonly outputs: readonly DeclaredTensor[]};
   private graph: LoweredGraph|null;
 
   /** @internal */
-  constructor({inputs, outputs}: Signature, graph: LoweredGraph) {
+  constructor({inputs, outputs, declaredInputs}: Signature, graph: LoweredGraph) {
     this.inputs = inputs;
-    this.outputs = outputs.map((output, i) => ({...output, dtype: graph.outputDTypes[i]}));
+    this.outputs = outputs.map(({name, shape}, i) => ({name, shape, dtype: graph.outputTypes[i].dtype}));
+    this.declared = {inputs: declaredInputs, outputs: outputs.map(({name, dims}, i) => ({name, dims, type: graph.outputTypes[i]}))};
     this.graph = graph;
     accelerate(this);
   }
 
-  /** @internal Tells `accelerate` that `execute` depends on nothing but its arguments. */
+  /** @internal Tells `accelerate` what this is. */
   get [Symbol.for('tfjs-backend-webgpu-custom.OnnxModel')](): boolean {
     return true;
   }
 
   /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. Shapes that come back are replayed. */
   execute(inputs: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
-    const {graph, outputs} = this;
-    const results = within('Cannot execute the ONNX model', () => {
-      check(graph !== null, () => 'it is disposed');
-      const tensors = checkedInputs(this.inputs, inputs);
-      // Clones, because an output may be an input, a weight or another output.
-      return tidy(() => run(graph, tensors).map((value, i) => within(`output '${outputs[i].name}'`, () => clone(value.tensor()))));
-    });
-    return Object.fromEntries(results.map((tensor, i) => [outputs[i].name, tensor]));
+    return within(CANNOT_EXECUTE, () => this.named(this.start(inputs, execute)));
+  }
+
+  /** Like `execute`, but it awaits the conditions and sizes that come from data on the GPU, and its loops have no limit. */
+  async executeAsync(inputs: Readonly<Record<string, Tensor>>, {signal}: OnnxExecuteOptions = {}): Promise<Record<string, Tensor>> {
+    try {
+      signal?.throwIfAborted();
+      return this.named(await this.start(inputs, (graph, given) => executeAsync(graph, given, signal)));
+    } catch (error) {
+      throw signal?.aborted && error === signal.reason ? error : inContext(CANNOT_EXECUTE, error);
+    }
+  }
+
+  /** @internal `accelerate` wraps this, to replay a recording of `runToRecord` where it can. That depends on nothing but `inputs`. */
+  replayOr<Result>(run: Execution<Result>, _runToRecord: Execution<Tensor[]>, inputs: readonly ModelInput[]): Result|Tensor[] {
+    return run(inputs);
   }
 
   /** Frees the weights. */
   dispose(): void {
-    dispose([...this.graph?.tensors ?? []]);
+    if (this.graph === null) return;
+    dispose([...this.graph.tensors]);
+    this.graph.isDisposed = true;
     this.graph = null;
+  }
+
+  private start<Result>(
+      given: Readonly<Record<string, Tensor>>, run: (graph: LoweredGraph, inputs: readonly ModelInput[]) => Result): Result|Tensor[] {
+    const {graph} = this;
+    check(graph !== null, () => 'it is disposed');
+    const inputs: ModelInput[] = checkedInputs(this.inputs, given);
+    for (const i of graph.steeringInputs) inputs[i] = onHostIfThere(inputs[i] as Tensor);
+    return this.replayOr(each => run(graph, each), each => executeToRecord(graph, each), inputs);
+  }
+
+  private named(results: readonly Tensor[]): Record<string, Tensor> {
+    return Object.fromEntries(results.map((tensor, i) => [this.outputs[i].name, tensor]));
   }
 }

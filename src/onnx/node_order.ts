@@ -1,6 +1,14 @@
-/** Checks how a graph's nodes are wired, and puts those that its outputs need in an order in which they can run. */
+/** Checks how a graph's nodes are wired, and puts them in an order in which they can run. */
 import type {GraphProto, NodeProto} from 'onnx-buf';
 import {check, someOf} from './errors';
+
+/** What a graph and the body of a function have in common. */
+export interface Wiring {
+  /** The names that have a value before any node runs. */
+  readonly given: readonly string[];
+  readonly nodes: readonly NodeProto[];
+  readonly outputs: readonly string[];
+}
 
 /** Optional inputs and outputs that are left out have no name. */
 export function isNamed(name: string): boolean {
@@ -12,17 +20,43 @@ export function nameOfNode({name, output}: Pick<NodeProto, 'name'|'output'>): st
   return `'${name || (output.find(isNamed) ?? '')}'`;
 }
 
+export function namesOf(items: readonly {readonly name: string}[]): string[] {
+  return items.map(({name}) => name);
+}
+
 function assertDistinct(items: readonly {readonly name: string}[], describe: (name: string) => string): void {
   const seen = new Set<string>();
   for (const {name} of items) check(seen.size < seen.add(name).size, () => `${describe(name)} is defined twice`);
 }
 
-function producersOf(graph: GraphProto): Map<string, NodeProto|null> {
-  assertDistinct(graph.input, name => `the input '${name}'`);
-  assertDistinct(graph.initializer, name => `the initializer '${name}'`);
-  check([...graph.input, ...graph.output].every(({name}) => isNamed(name)), () => 'an input or output of its graph has no name');
-  const producers = new Map<string, NodeProto|null>([...graph.input, ...graph.initializer].map(({name}) => [name, null]));
-  for (const node of graph.node) {
+export function wiringOf({input, initializer, sparseInitializer, node, output}: GraphProto): Wiring {
+  check(sparseInitializer.length === 0, () => 'sparse initializers are not supported');
+  assertDistinct(input, name => `the input '${name}'`);
+  assertDistinct(initializer, name => `the initializer '${name}'`);
+  check(namesOf([...input, ...output]).every(isNamed), () => 'an input or output of its graph has no name');
+  return {given: namesOf([...input, ...initializer]), nodes: node, outputs: namesOf(output)};
+}
+
+const outerNames = new WeakMap<GraphProto, readonly string[]>();
+
+/** A node's inputs, and the values that its subgraphs take from around it. */
+function namesReadBy({input, attribute}: NodeProto): readonly string[] {
+  return input.concat(...attribute.map(({g}) => g === undefined ? [] : outerNamesOf(g)));
+}
+
+function outerNamesOf(graph: GraphProto): readonly string[] {
+  let names = outerNames.get(graph);
+  if (names === undefined) {
+    const {given, nodes, outputs} = wiringOf(graph);
+    const own = new Set([...given, ...nodes.flatMap(({output}) => output)]);
+    outerNames.set(graph, names = [...new Set([...nodes.flatMap(namesReadBy), ...outputs])].filter(name => !own.has(name)));
+  }
+  return names;
+}
+
+function producersOf({given, nodes}: Wiring): Map<string, NodeProto|null> {
+  const producers = new Map<string, NodeProto|null>(given.map(name => [name, null]));
+  for (const node of nodes) {
     assertDistinct(node.attribute, name => `the attribute '${name}' of node ${nameOfNode(node)}`);
     for (const name of node.output.filter(isNamed)) {
       check(!producers.has(name), () => `the value '${name}' is defined twice, the second time by node ${nameOfNode(node)}`);
@@ -33,35 +67,39 @@ function producersOf(graph: GraphProto): Map<string, NodeProto|null> {
 }
 
 /** Depth first, with a stack of its own, as graphs can be deeper than JavaScript's. A sorted file keeps its order. */
-function sorted(nodes: readonly NodeProto[], producers: ReadonlyMap<string, NodeProto|null>): NodeProto[] {
+export function sortedNodes(wiring: Wiring, isDefinedOutside: (name: string) => boolean): NodeProto[] {
+  const producers = producersOf(wiring);
+  for (const name of wiring.outputs) check(producers.has(name) || isDefinedOutside(name), () => `nothing defines the output '${name}'`);
   const done = new Set<NodeProto>();
   const open = new Set<NodeProto>();
-  const stack = nodes.map(node => ({node, next: 0})).reverse();
+  const visitOf = (node: NodeProto): {node: NodeProto, reads: readonly string[], next: number} =>
+      ({node, reads: done.has(node) ? [] : namesReadBy(node), next: 0});
+  const stack = wiring.nodes.map(visitOf).reverse();
   for (let top = stack.at(-1); top !== undefined; top = stack.at(-1)) {
-    const {node} = top;
-    if (done.has(node) || top.next === node.input.length) {
+    const {node, reads} = top;
+    if (done.has(node) || top.next === reads.length) {
       done.add(node);
       open.delete(node);
       stack.pop();
       continue;
     }
     open.add(node);
-    const name = node.input[top.next++];
+    const name = reads[top.next++];
     const producer = isNamed(name) ? producers.get(name) : null;
-    check(producer !== undefined, () => `node ${nameOfNode(node)} reads '${name}', which nothing defines`);
-    if (producer === null) continue;
+    check(producer !== undefined || isDefinedOutside(name), () => `node ${nameOfNode(node)} reads '${name}', which nothing defines`);
+    if (producer == null) continue;
     check(!open.has(producer), () =>
         `its graph has a cycle through the nodes ${someOf([...open].slice([...open].indexOf(producer)).map(nameOfNode))}`);
-    stack.push({node: producer, next: 0});
+    stack.push(visitOf(producer));
   }
   return [...done];
 }
 
-export function nodesToRun(graph: GraphProto): NodeProto[] {
-  const producers = producersOf(graph);
-  const needed = new Set(graph.output.map(({name}) => name));
-  for (const name of needed) check(producers.has(name), () => `nothing defines the output '${name}'`);
-  return sorted(graph.node, producers).reverse().filter(node => {
+/** Those of some sorted nodes that the outputs need. */
+export function neededNodes<Node extends NodeProto>(nodes: readonly Node[], outputs: readonly string[]): Node[] {
+  const needed = new Set(outputs);
+  needed.delete('');
+  return [...nodes].reverse().filter(node => {
     if (!node.output.some(name => needed.has(name))) return false;
     for (const name of node.input.filter(isNamed)) needed.add(name);
     return true;

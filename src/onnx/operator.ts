@@ -1,7 +1,11 @@
 /** What an operator makes of a node. */
 import type {Tensor} from '@tensorflow/tfjs-core';
 import type {GraphNode} from './graph_node';
-import type {OnnxValue} from './value';
+import type {ItemType} from './sequence';
+import type {Flow} from './size_flow';
+import type {Wired} from './slots';
+import type {ControlRun, Routine} from './steps';
+import type {OnnxValue, Shape} from './value';
 
 /** An optional input that the node leaves out is undefined. */
 export type Run = (...inputs: OnnxValue[]) => OnnxValue|OnnxValue[];
@@ -18,3 +22,30 @@ export interface WithWeights {
 
 export type Operator = (node: GraphNode) => Run|WithWeights;
 export type Operators = Readonly<Record<string, Operator>>;
+
+/** A subgraph as its operator sees it. */
+export interface Body extends Wired {
+  /** As far as the file declares them. */
+  readonly inputRanks: readonly (number|undefined)[];
+  /** Of its outputs. */
+  readonly types: readonly ItemType[];
+  /** Of its outputs, as far as the file declares them. -1 stands for a dynamic size. */
+  readonly shapes: readonly (Shape|null)[];
+}
+
+/** What an operator with subgraphs makes of a node. */
+export interface Control {
+  /** Of its outputs. */
+  readonly types: readonly ItemType[];
+  /** How values pass into its bodies, around them and out of them. */
+  readonly flows: readonly Flow[];
+  /** Takes the bodies in the order in which the operator asked for them. */
+  runWith(bodies: readonly Routine[]): ControlRun;
+  /** For an If, the body that gives its outputs when its first input has this value. */
+  readonly branchFor?: (condition: number) => number;
+}
+
+/** `wired` has the node's slots, and the types of its inputs. */
+export type ControlOperator = (
+    node: GraphNode, wired: Wired & {readonly types: readonly ItemType[]},
+    bodyOf: (attribute: string, inputTypes: readonly ItemType[]) => Body) => Control;

@@ -11,12 +11,21 @@ export interface OnnxTensorInfo {
   readonly dtype: 'float32'|'int32'|'bool';
 }
 
+/** A size, the name of a dynamic one, or '' for a dynamic one with no name. Null if the rank is not declared. */
+type Dims = readonly (number|string)[]|null;
+
+/** An input or output in ONNX's own terms. */
+export interface DeclaredTensor {
+  readonly name: string;
+  readonly type: ElementType;
+  readonly dims: Dims;
+}
+
 export interface Signature {
   readonly inputs: readonly OnnxTensorInfo[];
-  /** Their dtypes follow from the nodes. Tools that add an output to a model often declare only its name. */
-  readonly outputs: readonly Omit<OnnxTensorInfo, 'dtype'>[];
-  /** Of the inputs, by name. */
-  readonly types: ReadonlyMap<string, ElementType>;
+  readonly declaredInputs: readonly DeclaredTensor[];
+  /** Their types follow from the nodes. Tools that add an output to a model often declare only its name. */
+  readonly outputs: readonly (Omit<OnnxTensorInfo, 'dtype'> & {readonly dims: Dims})[];
 }
 
 function tensorTypeOf({name, type}: ValueInfoProto): TypeProto_Tensor|undefined {
@@ -26,28 +35,36 @@ function tensorTypeOf({name, type}: ValueInfoProto): TypeProto_Tensor|undefined 
   return kind.value;
 }
 
-function shapeOf(info: ValueInfoProto): number[]|null {
-  return tensorTypeOf(info)?.shape?.dim.map(({value}) => value.case === 'dimValue' && value.value >= 0n ? Number(value.value) : -1) ?? null;
+export function declaredDims({type}: ValueInfoProto): Dims {
+  return type?.value.case !== 'tensorType' ? null : type.value.value.shape?.dim.map(({value}) =>
+      value.case === 'dimValue' && value.value >= 0n ? Number(value.value) : value.case === 'dimParam' ? value.value : '') ?? null;
 }
 
-function describe(input: ValueInfoProto): {info: OnnxTensorInfo, type: ElementType} {
+export function shapeFrom(dims: Dims): number[]|null {
+  return dims?.map(size => typeof size === 'number' ? size : -1) ?? null;
+}
+
+function describeInput(input: ValueInfoProto): DeclaredTensor {
   const code = tensorTypeOf(input)?.elemType;
   check(code !== undefined, () => `the input '${input.name}' has no type`);
-  const type = within(`'${input.name}'`, () => elementType(code));
-  return {info: {name: input.name, shape: shapeOf(input), dtype: type.dtype}, type};
+  return {name: input.name, type: within(`'${input.name}'`, () => elementType(code)), dims: declaredDims(input)};
+}
+
+function describeOutput(output: ValueInfoProto): Signature['outputs'][number] {
+  const dims = tensorTypeOf(output) === undefined ? null : declaredDims(output);
+  return {name: output.name, shape: shapeFrom(dims), dims};
 }
 
 export function signatureOf(graph: GraphProto): Signature {
   check(graph.output.length > 0, () => 'its graph has no outputs');
   // Older exporters list every weight as an input too.
   const weights = new Set(graph.initializer.map(({name}) => name));
-  const inputs = graph.input.filter(({name}) => !weights.has(name)).map(describe);
+  const declaredInputs = graph.input.filter(({name}) => !weights.has(name)).map(describeInput);
   return {
-    inputs: inputs.map(({info}) => info),
+    inputs: declaredInputs.map(({name, type, dims}) => ({name, shape: shapeFrom(dims), dtype: type.dtype})),
+    declaredInputs,
     // An output may be listed twice.
-    outputs: [...new Map(graph.output.map(output => [output.name, output])).values()]
-        .map(output => ({name: output.name, shape: shapeOf(output)})),
-    types: new Map(inputs.map(({info, type}) => [info.name, type])),
+    outputs: [...new Map(graph.output.map(output => [output.name, output])).values()].map(describeOutput),
   };
 }
 
@@ -67,7 +84,8 @@ export function checkedInputs(inputs: readonly OnnxTensorInfo[], given: Readonly
         `the input '${name}' must have the shape ${shapeText(shape ?? [])}, not ${shapeText(tensor.shape)}`);
     return tensor;
   });
-  const unknown = Object.keys(given).find(key => !inputs.some(({name}) => name === key));
+  const keys = Object.keys(given);
+  const unknown = keys.length === inputs.length ? undefined : keys.find(key => !inputs.some(({name}) => name === key));
   check(unknown === undefined, () => `it has no input '${unknown}', only ${names()}`);
   return tensors;
 }

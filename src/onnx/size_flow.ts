@@ -1,8 +1,8 @@
-/** Finds the values from which sizes are computed, so that they can be kept exact and on the host. */
+/** Finds the values from which sizes and conditions are computed, so that they can be kept exact and on the host. */
 import {forSizes, MOST_HOST_ELEMENTS} from './host';
 import {MOST_ELEMENTS_BEHIND_SIZES} from './limits';
 import type {Run} from './operator';
-import {NO_SLOT} from './slots';
+import {NO_SLOT, type Step} from './slots';
 import type {OnnxValue} from './value';
 
 /** Each list has slots. */
@@ -12,25 +12,36 @@ export interface Flow {
   /** The inputs whose elements the operator needs in JavaScript. */
   readonly sizes: readonly number[];
   readonly outputs: readonly number[];
-  readonly hasDoubles: boolean;
 }
 
-function upstreamOf(slots: readonly number[], nodes: readonly Flow[]): Set<number> {
-  const found = new Set(slots);
-  for (const {sources, outputs} of [...nodes].reverse()) {
-    if (outputs.some(slot => slot !== NO_SLOT && found.has(slot))) sources.forEach(slot => found.add(slot));
+/** All that flows lead to from `start`. Loops make circles, so no one order of the flows would do. */
+function reachedFrom(start: readonly number[], flows: readonly Flow[], from: 'sources'|'outputs', to: 'sources'|'outputs'): Set<number> {
+  const leaving = new Map<number, Flow[]>();
+  for (const flow of flows) {
+    for (const slot of flow[from]) {
+      if (slot !== NO_SLOT && leaving.get(slot)?.push(flow) === undefined) leaving.set(slot, [flow]);
+    }
+  }
+  const [found, followed] = [new Set(start), new Set<Flow>()];
+  for (const slot of found) {
+    for (const flow of leaving.get(slot) ?? []) {
+      if (followed.size < followed.add(flow).size) flow[to].forEach(next => found.add(next));
+    }
   }
   found.delete(NO_SLOT);
   return found;
 }
 
 /** The size has to be read in the end. Reading it before this node keeps what a tensor would lose. */
-function readingEarly(run: Run, hasDoubles: boolean): Run {
-  return (...inputs: (OnnxValue|undefined)[]) => {
-    const reads = (hasDoubles || inputs.some(input => input?.fitsTensor === false)) &&
-        inputs.every(input => input === undefined || input.host !== null || input.size <= MOST_HOST_ELEMENTS);
-    return run(...(reads ? inputs.map(input => input?.readToHost()) : inputs) as OnnxValue[]);
-  };
+function readsEarly(inputs: readonly (OnnxValue|undefined)[], hasDoubles: boolean): boolean {
+  return (hasDoubles || inputs.some(input => input?.fitsTensor === false)) &&
+      inputs.every(input => input === undefined || input.host !== null || input.size <= MOST_HOST_ELEMENTS);
+}
+
+/** Picks a step's sizes among its inputs. */
+export function readsOf(inputs: readonly number[], sizes: readonly number[]): Step['reads'] {
+  const positions = inputs.flatMap((slot, position) => slot !== NO_SLOT && sizes.includes(slot) ? position : []);
+  return positions.length === 0 ? undefined : values => positions.map(position => values[position]);
 }
 
 export class SizeFlow {
@@ -38,15 +49,17 @@ export class SizeFlow {
   private readonly behindKnownSize: Set<number>;
   private readonly behindReadSize: Set<number>;
 
-  /** The nodes are in the order in which they run. */
-  constructor(nodes: readonly Flow[], inputs: readonly number[]) {
-    const data = new Set(inputs);
-    for (const {sources, outputs} of nodes) {
-      if (sources.some(slot => slot !== NO_SLOT && data.has(slot))) outputs.forEach(slot => data.add(slot));
-    }
-    const sizes = nodes.flatMap(node => node.sizes);
-    this.behindKnownSize = upstreamOf(sizes.filter(slot => !data.has(slot)), nodes);
-    this.behindReadSize = upstreamOf(sizes.filter(slot => data.has(slot)), nodes);
+  /** `data` are the slots whose elements only a run knows. */
+  constructor(flows: readonly Flow[], data: readonly number[]) {
+    const fromData = reachedFrom(data, flows, 'sources', 'outputs');
+    const sizes = flows.flatMap(flow => flow.sizes);
+    this.behindKnownSize = reachedFrom(sizes.filter(slot => !fromData.has(slot)), flows, 'outputs', 'sources');
+    this.behindReadSize = reachedFrom(sizes.filter(slot => fromData.has(slot)), flows, 'outputs', 'sources');
+  }
+
+  /** Whether a size or a condition is computed from the elements of this input. */
+  steers(slot: number): boolean {
+    return this.behindReadSize.has(slot);
   }
 
   /** A constant, on the host if a size needs it. */
@@ -56,8 +69,16 @@ export class SizeFlow {
     return value.size <= MOST_ELEMENTS_BEHIND_SIZES ? value.readToHost() : value;
   }
 
-  adapted(run: Run, {outputs, hasDoubles}: Flow): Run {
-    if (outputs.some(slot => this.behindKnownSize.has(slot))) return (...inputs) => forSizes(() => run(...inputs));
-    return outputs.some(slot => this.behindReadSize.has(slot)) ? readingEarly(run, hasDoubles) : run;
+  adapted(step: Step & {readonly run: Run}, hasDoubles: boolean): Step {
+    const {run, reads, outputs} = step;
+    if (outputs.some(slot => this.behindKnownSize.has(slot))) {
+      return {...step, run: (...inputs: OnnxValue[]) => forSizes(() => run(...inputs))};
+    }
+    if (!outputs.some(slot => this.behindReadSize.has(slot))) return step;
+    return {
+      ...step,
+      run: (...inputs: OnnxValue[]) => run(...readsEarly(inputs, hasDoubles) ? inputs.map(input => input?.readToHost()) : inputs),
+      reads: inputs => readsEarly(inputs, hasDoubles) ? inputs : reads?.(inputs) ?? [],
+    };
   }
 }

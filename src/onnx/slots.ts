@@ -1,72 +1,117 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
-import {type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
 import {assertFitsHeap} from './limits';
 import type {Run} from './operator';
+import {type Item, Sequence} from './sequence';
 import type {OnnxValue} from './value';
 
 /** The slot of an input or output that a node leaves out. */
 export const NO_SLOT = -1;
 
-export interface Step {
-  readonly label: string;
-  readonly run: Run;
+export interface Wired {
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
 }
 
+/** Of an operator that takes or gives sequences or optionals. Their types are checked at load. */
+export type ItemRun = (...inputs: never[]) => Item|Item[];
+
+export interface Step extends Wired {
+  readonly label: string;
+  readonly run: Run|ItemRun;
+  /** Picks the inputs whose elements `run` may need in JavaScript. */
+  readonly reads?: (inputs: readonly OnnxValue[]) => readonly OnnxValue[];
+}
+
+/** It owns its tensors, whatever scopes of the application begin or end while a pass waits for the GPU. */
 export class Slots {
   private readonly holders = new Map<Tensor, number>();
+  /** For the store of a sequence, how many hold it, and how many of its values it holds so far. */
+  private readonly stores = new Map<readonly OnnxValue[], {holders: number, length: number}>();
   private hostElements = 0;
 
-  constructor(readonly values: (OnnxValue|undefined)[] = []) {}
+  constructor(readonly values: (Item|undefined)[] = []) {}
 
   /** For a tensor that someone else disposes. */
-  borrow(slot: number, value: OnnxValue): void {
-    this.values[slot] = value;
-    if (value.stored !== null) this.holders.set(value.stored, Infinity);
+  borrow(tensor: Tensor): void {
+    this.holders.set(tensor, Infinity);
   }
 
-  set(slot: number, value: OnnxValue): void {
-    this.values[slot] = value;
-    this.count(value, 1);
+  set(slot: number, item: Item): void {
+    this.hold(item);
+    this.values[slot] = item;
   }
 
   clear(slot: number): void {
-    const value = this.values[slot];
+    const item = this.values[slot];
     this.values[slot] = undefined;
-    if (value !== undefined) this.count(value, -1);
+    if (item !== undefined) this.release(item);
   }
 
-  read(slots: readonly number[]): OnnxValue[] {
-    return slots.map(slot => (slot === NO_SLOT ? undefined : this.values[slot]) as OnnxValue);
+  /** Keeps an item alive outside any slot, until it is released. */
+  hold(item: Item): void {
+    if (!(item instanceof Sequence)) return this.count(item, 1);
+    const held = this.stores.get(item.store) ?? {holders: 0, length: 0};
+    this.stores.set(item.store, held);
+    held.holders++;
+    while (held.length < item.length) this.count(item.store[held.length++], 1);
+  }
+
+  release(item: Item): void {
+    if (!(item instanceof Sequence)) return this.count(item, -1);
+    const held = this.stores.get(item.store);
+    if (held === undefined || --held.holders > 0) return;
+    this.stores.delete(item.store);
+    for (let i = 0; i < held.length; i++) this.count(item.store[i], -1);
+  }
+
+  /** Holds what `work` returns, and disposes any other tensor that it makes. */
+  holdResults<Result extends Item>(work: () => Result[]): Result[] {
+    let results!: Result[];
+    tidy(() => (results = work()).forEach(item => this.hold(item)));
+    return results;
+  }
+
+  read<Kind extends Item = OnnxValue>(slots: readonly number[]): Kind[] {
+    return slots.map(slot => (slot === NO_SLOT ? undefined : this.values[slot]) as Kind);
   }
 
   run({label, run, inputs, outputs}: Step): void {
     try {
       tidy(() => {
-        const returned = run(...this.read(inputs));
+        const returned = run(...this.read<never>(inputs));
         const results = Array.isArray(returned) ? returned : [returned];
-        const tensors: Tensor[] = [];
         outputs.forEach((slot, i) => {
           if (slot === NO_SLOT) return;
           check(i < results.length, () => `it has no output ${i}`);
           this.set(slot, results[i]);
-          if (results[i].stored !== null) tensors.push(results[i].stored);
         });
-        return tensors;
       });
     } catch (error) {
       throw inContext(label, error);
     }
   }
 
-  private count({host, stored}: OnnxValue, change: number): void {
+  /** Ends the pass, finished or not. */
+  dispose(): void {
+    for (const [tensor, holders] of this.holders) {
+      if (holders < Infinity) tensor.dispose();
+    }
+    this.holders.clear();
+  }
+
+  private count(value: OnnxValue|null, change: number): void {
+    if (value === null) return;
+    const {host, stored} = value;
     if (host !== null) assertFitsHeap(this.hostElements += change * host.length);
-    if (stored === null || stored.kept) return;
-    const holders = (this.holders.get(stored) ?? 0) + change;
+    if (stored === null) return;
+    const before = this.holders.get(stored);
+    // The model's own tensors are kept before they come here.
+    if (before === undefined && stored.kept) return;
+    const holders = (before ?? 0) + change;
     if (holders > 0) {
-      this.holders.set(stored, holders);
+      this.holders.set(before === undefined ? keep(stored) : stored, holders);
     } else {
       this.holders.delete(stored);
       stored.dispose();
@@ -75,7 +120,7 @@ export class Slots {
 }
 
 /** For each step, the slots that no later step reads and that are not `wanted` at the end. */
-export function lastUses(steps: readonly Pick<Step, 'inputs'|'outputs'>[], wanted: readonly number[]): number[][] {
+export function lastUses(steps: readonly Wired[], wanted: readonly number[]): number[][] {
   const seen = new Set([NO_SLOT, ...wanted]);
   const isNew = (slot: number): boolean => seen.size < seen.add(slot).size;
   return [...steps].reverse().map(({inputs, outputs}) => [...inputs, ...outputs].filter(isNew)).reverse();

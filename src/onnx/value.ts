@@ -3,7 +3,7 @@
  * run of convolutions stays channels last and a Transpose costs nothing. Small values that depend on no input's
  * data stay on the host, where doubles and 64-bit integers are exact.
  */
-import {reshape, type Tensor, tensor, transpose} from '@tensorflow/tfjs-core';
+import {reshape, type Tensor, tensor, tidy, transpose} from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../arithmetic';
 import {check, shapeText} from './errors';
 import {assertAtMost, MOST_ELEMENTS_BEHIND_SIZES} from './limits';
@@ -14,6 +14,8 @@ export type Shape = readonly number[];
 export type Order = readonly number[];
 /** An integer is a bigint if, and only if, a number cannot hold it. */
 export type Element = number|bigint;
+
+export type NumberArray = Float32Array|Int32Array|Uint8Array;
 
 export const [INT32_MIN, INT32_MAX] = [-(2 ** 31), 2 ** 31 - 1];
 
@@ -34,6 +36,7 @@ const TO_DTYPE = {float32: Number, int32: toInteger, bool: (element: Element) =>
 
 export class OnnxValue {
   private asNumbers: readonly number[]|null = null;
+  private asRead: NumberArray|null = null;
 
   /** `extremes` are known for a long list of integers from the file: the least of each column, then the greatest. */
   private constructor(
@@ -93,7 +96,20 @@ export class OnnxValue {
   /** Reads the tensor if it must, which waits for the GPU where the value was computed there. */
   numbers(): readonly number[] {
     if (this.host === null) assertAtMost(this.size, MOST_ELEMENTS_BEHIND_SIZES, 'numbers from one input');
-    return this.asNumbers ??= this.host?.map(Number) ?? (this.size === 0 ? [] : Array.from(this.tensor().dataSync()));
+    return this.asNumbers ??= this.host?.map(Number) ?? (this.size === 0 ? [] : Array.from(this.elements()));
+  }
+
+  /** Like `numbers`, for data of any length. */
+  elements(): ArrayLike<number> {
+    return this.host !== null || this.size === 0 ? this.numbers() : this.asRead ??= tidy(() => this.tensor().dataSync());
+  }
+
+  /** After this, `numbers` and `elements` do not wait for the GPU. */
+  async readAhead(): Promise<void> {
+    if (this.host !== null || this.size === 0 || this.asRead !== null) return;
+    let reading!: Promise<NumberArray>;
+    tidy(() => void (reading = this.tensor().data()));
+    this.asRead = await reading;
   }
 
   number(): number {

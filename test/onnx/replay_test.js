@@ -24,11 +24,12 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     expect(() => model.execute({x})).toThrowError(/it is disposed/);
   });
 
-  it('runs eagerly where an input gives a shape, and says why', async () => {
+  it('runs eagerly where an input on the GPU gives a shape, and says why', async () => {
     const nodes = [node('Reshape', ['x', 'sizes'], 'y')];
     const model = await loadOnnxModel(modelBytes({inputs: {x: noise([24]), sizes: int64(1, 24)}, nodes}));
     for (const rows of [1, 2, 3, 4]) {
-      expect(model.execute({x: tf.ones([24]), sizes: tf.tensor1d([rows, -1], 'int32')}).y.shape).toEqual([rows, 24 / rows]);
+      const sizes = tf.cumsum(tf.tensor1d([rows, -1 - rows], 'int32'));
+      expect(model.execute({x: tf.ones([24]), sizes}).y.shape).toEqual([rows, 24 / rows]);
     }
     expect(whyEager(model)).toMatch(/^it reads a tensor/);
     model.dispose();

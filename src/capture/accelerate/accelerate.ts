@@ -1,19 +1,24 @@
 /** `accelerate`: makes the methods of models replay, with no change to the code that calls them. */
+import {wrapMethod} from '../../backend/patches';
 import {patchGraphModel} from './graph_model';
 import type {LayersModel} from './layers';
 import {chooseInnerModel, patchLayersModel, patchSequential} from './layers_model';
-import {baseWith, choose, freeOnDispose, replayerOf, replayMethod} from './registry';
+import {baseWith, choose, freeOnDispose, replayerOf} from './registry';
+import type {Inspection, Job, Replayer} from './replayer';
 
 export interface AccelerateOptions {
   /** Promises that custom layers and ops depend only on their inputs, their weights and their own fields. */
   readonly replayCustomCode?: boolean;
 }
 
-/** Marks the class of ONNX models, which is in a bundle of its own. Its `execute` depends on nothing but its arguments. */
+/** Marks the class of ONNX models, which is in a bundle of its own. It passes its work through `replayOr`. */
 const ONNX_MODEL = Symbol.for('tfjs-backend-webgpu-custom.OnnxModel');
 
 function patchOnnxModel(prototype: object): void {
-  replayMethod(prototype, 'execute', () => ({customCode: null, variables: [], isUnchanged: () => true}));
+  const inspect = (): Inspection => ({customCode: null, variables: [], isUnchanged: () => true});
+  wrapMethod<object>(prototype, 'replayOr', () => function(run, runToRecord, ...args) {
+    return (replayerOf(this) as Replayer).call({name: 'execute', run, runToRecord, inspect} as Job, args);
+  });
   freeOnDispose(prototype);
 }
 

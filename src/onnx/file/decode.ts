@@ -1,10 +1,11 @@
 /** Parses a model file, and says what it is when it is not one. */
 import {fromBinary} from '@bufbuild/protobuf';
-import {type GraphProto, ModelProtoSchema, type NodeProto} from 'onnx-buf';
+import {type FunctionProto, type GraphProto, ModelProtoSchema, type NodeProto, type OperatorSetIdProto} from 'onnx-buf';
 import {check, within} from '../errors';
 
 export interface ModelFile {
   readonly graph: GraphProto;
+  readonly functions: readonly FunctionProto[];
   readonly opset: number;
   /** The name of the program that wrote it. */
   readonly producer: string;
@@ -39,8 +40,13 @@ export function isDefaultDomain(domain: string): boolean {
 }
 
 /** An operator of another domain is named with it, as in `com.microsoft.FastGelu`. */
-export function operatorName({domain, opType}: NodeProto): string {
+export function operatorName({domain, opType}: Pick<NodeProto, 'domain'|'opType'>): string {
   return isDefaultDomain(domain) ? opType : `${domain}.${opType}`;
+}
+
+export function standardOpsetIn(imports: readonly OperatorSetIdProto[]): number|undefined {
+  const standard = imports.find(({domain}) => isDefaultDomain(domain));
+  return standard && Number(standard.version);
 }
 
 export function decodeModel(bytes: Uint8Array): ModelFile {
@@ -48,11 +54,11 @@ export function decodeModel(bytes: Uint8Array): ModelFile {
   refuseAnyOf([...STAND_INS, ...OTHER_FORMATS], bytes);
   check(bytes[0] !== 0x1f || bytes[1] !== 0x8b, () => 'the file is compressed with gzip');
   const damaged = `the file of ${bytes.length} bytes is truncated, damaged or not ONNX`;
-  const {graph, opsetImport, producerName} = within(damaged, () => fromBinary(ModelProtoSchema, bytes, {readUnknownFields: false}));
+  const {graph, functions, opsetImport, producerName} =
+      within(damaged, () => fromBinary(ModelProtoSchema, bytes, {readUnknownFields: false}));
   check(graph !== undefined, () => `${damaged}: it has no graph`);
   check(opsetImport.length > 0, () => `${damaged}: it names no opset`);
-  check(graph.sparseInitializer.length === 0, () => 'sparse initializers are not supported');
-  const standard = opsetImport.find(({domain}) => isDefaultDomain(domain));
-  check(standard !== undefined || !graph.node.some(({domain}) => isDefaultDomain(domain)), () => `${damaged}: it names no standard opset`);
-  return {graph, opset: Number(standard?.version ?? 0), producer: producerName};
+  const opset = standardOpsetIn(opsetImport);
+  check(opset !== undefined || !graph.node.some(({domain}) => isDefaultDomain(domain)), () => `${damaged}: it names no standard opset`);
+  return {graph, functions, opset: opset ?? 0, producer: producerName};
 }

@@ -1,5 +1,5 @@
 /** Fills in the tensors whose data is in other files. */
-import {type GraphProto, type NodeProto, type TensorProto, TensorProto_DataLocation} from 'onnx-buf';
+import {type NodeProto, type TensorProto, TensorProto_DataLocation} from 'onnx-buf';
 import {check, inContext, within} from '../errors';
 import {refuseStandIn, SNIFFED_BYTES} from './decode';
 import type {OpenFile} from './open_file';
@@ -22,11 +22,12 @@ function pathBesideModel(location: string): string {
 }
 
 /** Those that the outputs and these nodes need. */
-export function externalFilesOf(graph: GraphProto, nodes: readonly NodeProto[]): ExternalFiles {
+export function externalFilesOf(
+    initializers: readonly TensorProto[], outputs: readonly string[], nodes: readonly NodeProto[]): ExternalFiles {
   const files = new Map<string, Part[]>();
-  const read = new Set([...graph.output.map(({name}) => name), ...nodes.flatMap(({input}) => input)]);
+  const read = new Set([...outputs, ...nodes.flatMap(({input}) => input)]);
   const tensors =
-      [...graph.initializer.filter(({name}) => read.has(name)), ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
+      [...initializers.filter(({name}) => read.has(name)), ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
   for (const tensor of tensors.filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL)) {
     within(`tensor '${tensor.name}'`, () => {
       const entries = new Map(tensor.externalData.map(({key, value}) => [key, value]));

@@ -1,6 +1,6 @@
 /** The table of operators, and the check that a model needs no others. */
-import type {NodeProto} from 'onnx-buf';
 import {NORMALIZED_CONV} from '../batch_norm_folding';
+import type {BlockNode} from '../blocks';
 import {check, someOf} from '../errors';
 import {operatorName} from '../file/decode';
 import type {GraphNode} from '../graph_node';
@@ -11,6 +11,7 @@ import {ARITHMETIC} from './arithmetic';
 import {Attention} from './attention';
 import {AUDIO_TABLES} from './audio_tables';
 import {BITWISE} from './bitwise';
+import {CONTROL_FLOW} from './control_flow';
 import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
 import {CREATION} from './creation';
@@ -31,6 +32,7 @@ import {RESIZES} from './resize';
 import {RoiAlign} from './roi_align';
 import {SCATTERS} from './scatter';
 import {assertMatchesSchema} from './schemas';
+import {isItemOperator} from './sequences';
 import {SHAPES} from './shape';
 import {SPECTRAL} from './spectral';
 
@@ -45,17 +47,22 @@ const NEWEST_OPSET = 29;
 /** Before these opsets they had other inputs or attributes. */
 const OLDEST_OPSETS = new Map(Object.entries({Cast: 6, Concat: 4, GRU: 3, Pad: 2, Reshape: 5, Split: 2, Tile: 6, Upsample: 7}));
 
-export function assertSupported(needed: readonly NodeProto[], opset: number): void {
+export function isOperator(name: string): boolean {
+  return OPERATORS.has(name) || CONTROL_FLOW.has(name) || isItemOperator(name);
+}
+
+export function assertSupported(needed: readonly BlockNode[], opset: number): void {
   const nodesByOperator = new Map<string, string[]>();
   for (const node of needed) {
     const operator = operatorName(node);
-    if (OPERATORS.has(operator) && opset >= (OLDEST_OPSETS.get(operator) ?? 0)) continue;
+    if (isOperator(operator) && node.opset >= (OLDEST_OPSETS.get(operator) ?? 0)) continue;
     if (!nodesByOperator.has(operator)) nodesByOperator.set(operator, []);
     nodesByOperator.get(operator)?.push(nameOfNode(node));
   }
   const lines = [...nodesByOperator].map(([operator, nodes]) => `\n  ${operator}, in ${someOf(nodes)}`);
   check(lines.length === 0, () => `it uses operators that are not supported at opset ${opset}:${lines.join('')}`);
-  check(opset <= NEWEST_OPSET, () => `it has opset ${opset}, and the newest that is supported is ${NEWEST_OPSET}`);
+  const newest = needed.reduce((most, node) => Math.max(most, node.opset), opset);
+  check(newest <= NEWEST_OPSET, () => `it has opset ${newest}, and the newest that is supported is ${NEWEST_OPSET}`);
 }
 
 /** Their results can pass the ends of a small integer type. */

@@ -1,0 +1,118 @@
+/**
+ * Runs lists of steps. A run is a generator, which yields the values that it is about to read, so one piece of code
+ * serves both a caller that waits for the GPU and one that awaits it.
+ */
+import {check, inContext} from './errors';
+import type {Item} from './sequence';
+import {lastUses, NO_SLOT, type Slots, type Step, type Wired} from './slots';
+import type {OnnxValue} from './value';
+
+/** It yields an empty list where it only offers to pause. */
+export type Running<Result> = Generator<readonly OnnxValue[], Result, void>;
+
+/** The items that it returns are held, and the caller releases them. */
+export type ControlRun = (pass: Pass, inputs: Item[]) => Running<Item[]>;
+
+/** Its inputs end with the slots that its bodies read from outside. */
+export interface ControlStep extends Wired {
+  readonly label: string;
+  readonly control: ControlRun;
+  readonly bodies: readonly Routine[];
+}
+
+/** A graph or a subgraph. All those of a model share one set of slots. */
+export interface Routine extends Wired {
+  readonly steps: readonly (Step|ControlStep)[];
+  /** For each step, the slots of the routine's own that are dead after it. */
+  readonly releases: readonly (readonly number[])[];
+  /** Those of its own that are left at its end. */
+  readonly lastReleases: readonly number[];
+  /** The slots that it reads and does not fill: constants, and the values of the routines around it. */
+  readonly captures: readonly number[];
+}
+
+export function routineOf(steps: Routine['steps'], {inputs, outputs}: Wired): Routine {
+  const own = new Set([...inputs, ...steps.flatMap(step => step.outputs)]);
+  const read = new Set([...steps.flatMap(step => step.inputs), ...outputs]);
+  return {
+    inputs,
+    outputs,
+    steps,
+    releases: lastUses(steps, outputs).map(slots => slots.filter(slot => own.has(slot))),
+    lastReleases: [...outputs.filter(slot => own.has(slot)), ...inputs.filter(slot => !read.has(slot))],
+    captures: [...read].filter(slot => slot !== NO_SLOT && !own.has(slot)),
+  };
+}
+
+export interface PassLimits {
+  /** Of all loops together. */
+  readonly trips: number;
+  /** Of the steps that the trips run. */
+  readonly stepsInLoops: number;
+}
+
+/** One execution of a model. */
+export class Pass {
+  private trips = 0;
+  private stepsInLoops = 0;
+  private openTrips = 0;
+
+  constructor(readonly slots: Slots, private readonly limits: PassLimits) {}
+
+  /** Takes over the caller's hold on `inputs`, so that each can go after its last use. The results are held. */
+  * run(routine: Routine, inputs: readonly Item[]): Running<Item[]> {
+    const {slots} = this;
+    const {steps, releases} = routine;
+    this.moveInto(routine.inputs, inputs);
+    if (this.openTrips > 0) {
+      check((this.stepsInLoops += steps.length) <= this.limits.stepsInLoops, () => `its loops run over ${this.limits.stepsInLoops} nodes`);
+    }
+    for (let i = 0; i < steps.length; i++) {
+      const step = steps[i];
+      if ('control' in step) {
+        yield* this.runControl(step);
+      } else {
+        const unread = step.reads?.(slots.read(step.inputs)).filter(value => value?.host === null);
+        if (unread !== undefined && unread.length > 0) yield unread;
+        slots.run(step);
+      }
+      for (const slot of releases[i]) slots.clear(slot);
+    }
+    const results = slots.read<Item>(routine.outputs);
+    for (const item of results) slots.hold(item);
+    for (const slot of routine.lastReleases) slots.clear(slot);
+    return results;
+  }
+
+  /** Like `run`, for one trip of a loop. */
+  * trip(body: Routine, inputs: readonly Item[]): Running<Item[]> {
+    check(++this.trips <= this.limits.trips, () =>
+        `its loops make too many trips: the limit is ${this.limits.trips}. executeAsync has none, and can be aborted`);
+    yield [];
+    this.openTrips++;
+    const results = yield* this.run(body, inputs);
+    this.openTrips--;
+    return results;
+  }
+
+  /** The one element of a condition or a count. */
+  * number(value: OnnxValue): Running<number> {
+    if (value.host === null && value.size === 1) yield [value];
+    return value.number();
+  }
+
+  private* runControl({label, control, inputs, outputs}: ControlStep): Running<void> {
+    try {
+      this.moveInto(outputs, yield* control(this, this.slots.read<Item>(inputs)));
+    } catch (error) {
+      throw inContext(label, error);
+    }
+  }
+
+  private moveInto(targets: readonly number[], held: readonly Item[]): void {
+    held.forEach((item, i) => {
+      if ((targets[i] ?? NO_SLOT) !== NO_SLOT) this.slots.set(targets[i], item);
+      this.slots.release(item);
+    });
+  }
+}
