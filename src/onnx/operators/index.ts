@@ -11,6 +11,7 @@ import {ARITHMETIC} from './arithmetic';
 import {Attention} from './attention';
 import {AUDIO_TABLES} from './audio_tables';
 import {BITWISE} from './bitwise';
+import {BLOCK_QUANTIZED} from './block_quantized';
 import {CONTROL_FLOW} from './control_flow';
 import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
@@ -41,6 +42,7 @@ export const OPERATORS = new Map<string, Operator>(Object.entries({
   ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SHAPES, Einsum, Pad,
   ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
   ...QUANTIZED,
+  ...BLOCK_QUANTIZED,
 }));
 
 const NEWEST_OPSET = 29;

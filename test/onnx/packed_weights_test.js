@@ -1,0 +1,128 @@
+import * as tf from '@tensorflow/tfjs-core';
+import fc from 'fast-check';
+import {TensorProto_DataType as Code} from 'onnx-buf';
+import {listDispatches} from 'tfjs-backend-webgpu-custom';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
+import {forAll} from '../support/inputs.js';
+import {data, execute, modelBytes, node, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
+import {randomStored} from '../support/packed.js';
+
+const sizeOf = tf.util.sizeFromShape;
+const contrib = (op, inputs, output, attributes) => node(op, inputs, output, attributes, {domain: 'com.microsoft'});
+
+/** Of any type, as raw data. */
+function stored(format, shape, seed = 0) {
+  const rawData = new Uint8Array(randomStored(format, sizeOf(shape), seed).stored.buffer);
+  return {type: 'uint8', shape, values: [], fields: {dataType: Code[format.replace('32', '').toUpperCase()], rawData}};
+}
+
+const smallScales = (shape, seed) => data('float32', noise(shape, seed).values.map(value => value / 256), shape);
+
+async function expectSameAsOnnxRuntime(graph) {
+  const bytes = modelBytes(graph);
+  const wanted = await runOnOnnxRuntime(bytes, graph.inputs);
+  for (const backend of ['cpu', BACKEND]) {
+    await tf.setBackend(backend);
+    assertSameResults(await runHere(bytes, graph.inputs), wanted, 2e-4);
+  }
+}
+
+function nBits({bits = 4, block = 32, K, N, zeroPoints = null, hasBias = false, batch = [1], isFlat = false}, attributes = {}) {
+  const blocks = Math.ceil(K / block);
+  const shaped = length => isFlat ? [N * length] : [N, length];
+  const weights = {b: stored('uint8', [N, blocks, block * bits / 8]), s: smallScales(shaped(blocks), 1)};
+  if (zeroPoints === 'packed') weights.z = stored('uint8', shaped(Math.ceil(blocks * bits / 8)), 2);
+  if (zeroPoints === 'float') weights.z = noise(shaped(blocks), 2);
+  if (hasBias) weights.c = noise([N], 3);
+  const names = ['a', 'b', 's', weights.z ? 'z' : '', '', hasBias ? 'c' : ''];
+  const nodes = [contrib('MatMulNBits', names, 'y', {K, N, bits, block_size: block, ...attributes})];
+  return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
+}
+
+/** The bytes on the GPU once the model has run, beside those of its file. */
+async function shareOfFile(graph) {
+  const {pool} = tf.backend().graph.runtime;
+  const [bytes, before] = [modelBytes(graph), pool.bytesInUse];
+  const model = await loadOnnxModel(bytes);
+  await execute(model, graph.inputs);
+  const share = (pool.bytesInUse - before) / bytes.length;
+  model.dispose();
+  expect(pool.bytesInUse).toBe(before);
+  return share;
+}
+
+describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+  it('MatMulNBits agrees with onnxruntime', () => forAll(fc.record({
+    bits: fc.constantFrom(4, 4, 8), block: fc.constantFrom(16, 32, 128), K: fc.constantFrom(7, 16, 48, 96, 100, 256),
+    N: fc.constantFrom(1, 5, 36, 130), zeroPoints: fc.constantFrom(null, 'packed', 'float'), hasBias: fc.boolean(),
+    batch: fc.constantFrom([1], [1, 1], [2, 3], [11]), isFlat: fc.boolean(),
+  // onnxruntime has float zero points only for 4 bits.
+  }).filter(({bits, zeroPoints}) => bits === 4 || zeroPoints !== 'float'), settings => expectSameAsOnnxRuntime(nBits(settings)), 14));
+
+  it('MatMulNBits computes in float32 at any accuracy_level, as one dispatch', async () => {
+    const settings = {K: 64, N: 32, zeroPoints: 'packed', hasBias: true};
+    const graph = nBits(settings, {accuracy_level: 4});
+    const model = await loadOnnxModel(modelBytes(graph));
+    assertSameResults(await execute(model, graph.inputs), await runOnOnnxRuntime(modelBytes(nBits(settings)), graph.inputs), 1e-5);
+    expect((await listDispatches(() => model.execute(tensorsOf(graph.inputs)))).length).toBe(1);
+    model.dispose();
+  });
+
+  it('MatMulNBits names what is wrong with a node', async () => {
+    const refusal = (attributes, pattern) =>
+      expectAsync(loadOnnxModel(modelBytes(nBits({K: 64, N: 8}, attributes)))).toBeRejectedWithError(pattern);
+    await refusal({bits: 3}, /its bits is 3/);
+    await refusal({block_size: 24}, /its block_size is 24/);
+    await refusal({N: 9}, /its B of shape .* should have 9 x 32 elements/);
+  });
+
+  it('GatherBlockQuantized agrees with onnxruntime', () => forAll(fc.record({
+    kind: fc.constantFrom(['int4', 4], ['uint4', 4], ['uint8', 4], ['uint8', 8]), shape: fc.constantFrom([5, 16], [21, 48], [9, 2, 40]),
+    gatherAxis: fc.nat(1), isLast: fc.boolean(), isCentred: fc.boolean(), indices: fc.constantFrom([1], [0, -1, 1]),
+  }), ({kind: [format, bits], shape, gatherAxis, isLast, isCentred, indices}) => {
+    // Of bytes, onnxruntime gathers only rows, with blocks along the last axis.
+    const [gather, quantize] = format === 'uint8' ? [0, shape.length - 1] : [gatherAxis, isLast ? shape.length - 1 : 0];
+    const inBytes = sizes => format === 'uint8' ? [...sizes.slice(0, -1), Math.ceil(sizes.at(-1) * bits / 8)] : sizes;
+    const blocks = shape.map((size, axis) => axis === quantize ? Math.ceil(size / 16) : size);
+    const weights = {w: stored(format, inBytes(shape)), s: noise(blocks, 1), ...isCentred && {z: stored(format, inBytes(blocks), 2)}};
+    const attributes = {gather_axis: gather, quantize_axis: quantize, block_size: 16, bits};
+    const nodes = [contrib('GatherBlockQuantized', ['w', 'i', 's', ...isCentred ? ['z'] : []], 'y', attributes)];
+    return expectSameAsOnnxRuntime({nodes, weights, inputs: {i: data('int64', indices, [1, indices.length])}});
+  }, 12));
+
+  const widened = name => node('Cast', [name], `${name}32`, {to: Code.FLOAT});
+
+  it('a float16 table that is gathered from and multiplied by is stored once', async () => {
+    const graph = {
+      nodes: [widened('w'), node('Gather', ['w32', 'i'], 'x'), node('Transpose', ['w32'], 't'), node('MatMul', ['x', 't'], 'y')],
+      weights: {w: stored('float16', [600, 64])}, inputs: {i: data('int64', [599, 3])},
+    };
+    await expectSameAsOnnxRuntime(graph);
+    expect(await shareOfFile(graph)).toBeLessThan(1.25);
+  });
+
+  it('a float16 filter stays so, with the batch norm after it', async () => {
+    const graph = {
+      nodes: [widened('w'), node('Conv', ['x', 'w32'], 'c'), node('BatchNormalization', ['c', 'g', 'g', 'g', 'v'], 'y')],
+      weights: {w: stored('float16', [32, 40, 3, 3]), g: noise([32]), v: data('float32', new Array(32).fill(2))},
+      inputs: {x: noise([1, 40, 4, 5])},
+    };
+    await expectSameAsOnnxRuntime(graph);
+    expect(await shareOfFile(graph)).toBeLessThan(1.25);
+  });
+
+  it('blocks of 4 bits take about the room that they have in the file', async () => {
+    expect(await shareOfFile(nBits({K: 512, N: 300, zeroPoints: 'packed'}))).toBeLessThan(1.25);
+  });
+
+  it('reads each type from raw data and from a list, also as an output', async () => {
+    for (const format of ['float16', 'bfloat16', 'int8', 'uint8', 'int4', 'uint4']) {
+      const {stored: elements, values} = randomStored(format, 7 * 43);
+      const raw = stored(format, [7, 43]);
+      const listed = {...raw, fields: {...raw.fields, rawData: new Uint8Array(), int32Data: Array.from(elements)}};
+      const results = await runHere(modelBytes({nodes: [], weights: {raw, listed}, outputs: {raw: null, listed: null}}), {});
+      for (const result of results) assertValues(result.values, values);
+    }
+  });
+});
