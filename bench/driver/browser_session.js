@@ -1,8 +1,9 @@
 /** A session like that of node_session.js, in a Chromium of its own. */
 import {once} from 'node:events';
-import {readdirSync, readFileSync} from 'node:fs';
+import {createReadStream, readdirSync, statSync} from 'node:fs';
 import {createServer} from 'node:http';
-import {join} from 'node:path';
+import {extname, join} from 'node:path';
+import {pipeline} from 'node:stream';
 import {findChromium} from '../../scripts/chromium.js';
 import {startChromium} from './devtools.js';
 import {within} from './time_limit.js';
@@ -13,30 +14,41 @@ const SAMPLING_MICROSECONDS = 200;
 /** With the flags for a GPU and none to use, Chromium never finishes loading a page. */
 const OPENING_MS = 60000;
 const NOT_OPENED = 'Chromium did not open the page. With no GPU, add --software';
+const TYPES = {'.js': 'text/javascript', '.mjs': 'text/javascript', '.wasm': 'application/wasm'};
+const CHUNK_BYTES = 2 ** 22;
 
-/** On loopback only, and only the page, its script and the models. */
-async function serve(folder, version) {
+const modelFiles = folder => readdirSync(join(folder, 'models')).map(name => [`models/${name}`, join(folder, 'models', name)]);
+
+function sendFile(response, path) {
+  const headers = {'Content-Type': TYPES[extname(path)] ?? 'application/octet-stream', 'Content-Length': statSync(path).size};
+  // Chromium would write each model to its cache while rows are timed.
+  response.writeHead(200, {...ISOLATION, ...headers, 'Cache-Control': 'no-store'});
+  pipeline(createReadStream(path, {highWaterMark: CHUNK_BYTES}), response, () => {});
+}
+
+/** On loopback only, and only the page, its script and `others`, which are pairs of an address and a path. */
+async function serve(folder, version, others) {
   const script = `versions/${version}.js`;
   const page = `<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,"><script src="${script}"></script>`;
-  const files = new Set([script, ...readdirSync(join(folder, 'models')).map(name => `models/${name}`)]);
+  const files = new Map([[script, join(folder, script)], ...others]);
   const server = createServer(({url}, response) => {
     const path = url.slice(1);
     if (path === '') response.writeHead(200, {...ISOLATION, 'Content-Type': 'text/html'}).end(page);
-    else if (files.has(path)) response.writeHead(200, ISOLATION).end(readFileSync(join(folder, path)));
+    else if (files.has(path)) sendFile(response, files.get(path));
     else response.writeHead(404).end();
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return server;
 }
 
-export function openBrowserSession(folder, version, {onProfile, software}) {
+export function openBrowserSession(folder, version, {onProfile, software, files = modelFiles(folder)}) {
   const executable = findChromium();
   if (executable === undefined) throw new Error('--browser needs Chromium or Chrome. Install one, or set CHROME_BIN to it.');
   const listeners = {'Profiler.consoleProfileFinished': ({title, profile}) => onProfile(title, profile)};
   const event = name => new Promise(resolve => listeners[name] = resolve);
   const crashed = event('Inspector.targetCrashed').then(() => ({exceptionDetails: {text: 'the page crashed'}}));
   const browser = startChromium(executable, {software}, ({method, params}) => listeners[method]?.(params));
-  const serving = serve(folder, version);
+  const serving = serve(folder, version, files);
 
   async function openPage() {
     const {targetId} = await browser.send('Target.createTarget', {url: 'about:blank'});

@@ -1,10 +1,10 @@
 /** onnxruntime-web's WebGPU provider, over the same Dawn. */
 import {readFileSync} from 'node:fs';
-import {resolve} from 'node:path';
+import {join} from 'node:path';
 import {pathToFileURL} from 'node:url';
-import {dawnLanguageFeatures, requestDawnAdapter} from '../../src/node/dawn_adapter';
-
-const DIST = 'node_modules/onnxruntime-web/dist';
+import {env} from '@tensorflow/tfjs-core';
+import {dawnLanguageFeatures, requestDawnAdapter} from '../../../src/node/dawn_adapter';
+import {ONNXRUNTIME_FILES} from '../names.js';
 
 /** Its memory is a SharedArrayBuffer, whose views Dawn's writeBuffer rejects. */
 function copySharedUploads({prototype}) {
@@ -16,12 +16,14 @@ function copySharedUploads({prototype}) {
   };
 }
 
-export async function startOnnxRuntime() {
+export async function importOnnxRuntime(folder) {
+  // With this flag Dawn offers f16 on NVIDIA too, which onnxruntime needs for models of that type.
+  env().set('WEBGPU_CUSTOM_MIXED_PRECISION', true);
   const gpu = {requestAdapter: requestDawnAdapter, wgslLanguageFeatures: await dawnLanguageFeatures()};
   Object.defineProperty(globalThis, 'navigator', {value: {gpu, hardwareConcurrency: 1, userAgent: ''}, configurable: true});
   copySharedUploads(globalThis.GPUQueue);
-  const ort = await import(pathToFileURL(resolve(DIST, 'ort.webgpu.bundle.min.mjs')).href);
+  const ort = await import(pathToFileURL(join(folder, ONNXRUNTIME_FILES.script)).href);
   ort.env.wasm.numThreads = 1;
-  ort.env.wasm.wasmBinary = readFileSync(`${DIST}/ort-wasm-simd-threaded.asyncify.wasm`);
+  ort.env.wasm.wasmBinary = readFileSync(join(folder, ONNXRUNTIME_FILES.wasm));
   return ort;
 }

@@ -1,0 +1,28 @@
+/** From `MODEL.onnx[:SHAPES]` to what the race needs to know of a model. */
+import {existsSync, readdirSync, statSync} from 'node:fs';
+import {basename, dirname, resolve} from 'node:path';
+
+/** onnxruntime computes in 16 bits where this backend has 32, and a last bit may round an activation to another of 256 steps. */
+const IS_COARSE = /fp?16|q8|int8|quantized/;
+
+/** By input name. The shape of the name '' serves every other input of its rank. */
+function parseShapes(text) {
+  return Object.fromEntries((text?.split(',') ?? []).map(part => {
+    const [, name = '', sizes] = /^(?:(.+)=)?(\d+(?:x\d+)*)$/.exec(part) ?? [];
+    if (sizes === undefined) throw new Error(`A shape is written as 1x128 or input_ids=1x128, not ${part}.`);
+    return [name, sizes.split('x').map(Number)];
+  }));
+}
+
+export function describeModel(argument, tolerance) {
+  const [, path = argument, shapes] = /^(.+\.onnx):(.+)$/.exec(argument) ?? [];
+  if (!existsSync(path) || !statSync(path).isFile()) throw new Error(`There is no file ${path}.`);
+  const [folder, file] = [dirname(path), basename(path)];
+  const externalFiles = readdirSync(folder).filter(name => name.startsWith(file) && /^[._]data/.test(name.slice(file.length)));
+  const paths = [file, ...externalFiles].map(name => resolve(folder, name));
+  return {
+    name: basename(path, '.onnx'), paths, shapes: parseShapes(shapes),
+    fileBytes: paths.reduce((sum, each) => sum + statSync(each).size, 0),
+    tolerance: tolerance ?? (IS_COARSE.test(file) ? 5e-2 : 1e-3),
+  };
+}

@@ -1,0 +1,95 @@
+"""A decoder like Qwen2's with random 4-bit weights, from the operators that onnxruntime-genai's model builder uses."""
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+BLOCK = 32
+POSITIONS = 4096
+CONTRIB = 'com.microsoft'
+
+
+@dataclass
+class Sizes:
+    layers: int
+    width: int
+    heads: int
+    cache_heads: int
+    inner: int
+    vocabulary: int
+
+
+class Decoder:
+    def __init__(self, sizes, real):
+        self.sizes, self.real = sizes, np.dtype(real)
+        self.head_size = sizes.width // sizes.heads
+        self.random = np.random.default_rng(0)
+        self.model = helper.make_model(helper.make_graph([], 'decoder', [], []), ir_version=10,
+                                       opset_imports=[helper.make_opsetid('', 21), helper.make_opsetid(CONTRIB, 1)])
+        self.graph = self.model.graph
+
+    def weight(self, values, dtype=None):
+        name = f'weight_{len(self.graph.initializer)}'
+        self.graph.initializer.append(numpy_helper.from_array(np.asarray(values, dtype or self.real), name))
+        return name
+
+    def add(self, operator, *inputs, outputs=None, **attributes):
+        name = f'{operator}_{len(self.graph.node)}'
+        self.graph.node.append(helper.make_node(operator, inputs, outputs or [name], name, **attributes))
+        return (outputs or [name])[0]
+
+    def project(self, x, rows, columns):
+        # The levels 1 to 15 have the zero point 8 as their mean, and a deviation of about 4.
+        low, high = self.random.integers(1, 16, (2, columns, rows // BLOCK, BLOCK // 2), np.uint8)
+        scales = self.random.uniform(0.5, 1.5, columns * rows // BLOCK) / (4 * rows ** 0.5)
+        return self.add('MatMulNBits', x, self.weight(high << 4 | low, np.uint8), self.weight(scales),
+                        domain=CONTRIB, K=rows, N=columns, bits=4, block_size=BLOCK)
+
+    def add_and_normalize(self, stream, update):
+        normalized, total = (f'{part}_{len(self.graph.node)}' for part in ('normalized', 'stream'))
+        self.add('SkipSimplifiedLayerNormalization', stream, update, self.weight(np.ones(self.sizes.width)),
+                 outputs=[normalized, '', '', total], domain=CONTRIB, epsilon=1e-6)
+        return total, normalized
+
+    def declare_cache(self, among, prefix, length):
+        names = [f'{prefix}.key', f'{prefix}.value']
+        code, shape = helper.np_dtype_to_tensor_dtype(self.real), ['batch', self.sizes.cache_heads, length, self.head_size]
+        among.extend(helper.make_tensor_value_info(name, code, shape) for name in names)
+        return names
+
+    def attend(self, x, layer, positions):
+        sizes = self.sizes
+        widths = [heads * self.head_size for heads in (sizes.heads, sizes.cache_heads, sizes.cache_heads)]
+        parts = [self.add('Add', self.project(x, sizes.width, width), self.weight(self.random.normal(0, 0.1, width))) for width in widths]
+        past = self.declare_cache(self.graph.input, f'past_key_values.{layer}', 'past')
+        present = self.declare_cache(self.graph.output, f'present.{layer}', 'total')
+        attended = self.add('GroupQueryAttention', *parts, *past, *positions, outputs=[f'attended_{layer}', *present],
+                            domain=CONTRIB, num_heads=sizes.heads, kv_num_heads=sizes.cache_heads, do_rotary=1)
+        return self.project(attended, sizes.width, sizes.width)
+
+    def feed_forward(self, x):
+        gate, value = (self.project(x, self.sizes.width, self.sizes.inner) for _ in range(2))
+        gated = self.add('Mul', self.add('Mul', gate, self.add('Sigmoid', gate)), value)
+        return self.project(gated, self.sizes.inner, self.sizes.width)
+
+    def positions(self):
+        """The last four inputs of GroupQueryAttention."""
+        one = self.weight([1], np.int64)
+        last = self.add('Sub', self.add('ReduceSum', 'attention_mask', one), one)
+        total = self.add('Gather', self.add('Shape', 'attention_mask'), self.weight(1, np.int64))
+        angles = np.arange(POSITIONS)[:, None] / 1e6 ** (np.arange(0, self.head_size, 2) / self.head_size)
+        return [*(self.add('Cast', x, to=TensorProto.INT32) for x in (last, total)), self.weight(np.cos(angles)), self.weight(np.sin(angles))]
+
+    def build(self):
+        sizes = self.sizes
+        for name, length in (('input_ids', 'new'), ('attention_mask', 'total')):
+            self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, ['batch', length]))
+        self.graph.output.append(helper.make_tensor_value_info('logits', TensorProto.FLOAT, ['batch', 'new', sizes.vocabulary]))
+        positions = self.positions()
+        stream = self.add('Gather', self.weight(self.random.standard_normal((sizes.vocabulary, sizes.width), np.float32)), 'input_ids')
+        x = self.add('SimplifiedLayerNormalization', stream, self.weight(np.ones(sizes.width)), axis=-1, epsilon=1e-6)
+        for layer in range(sizes.layers):
+            stream, x = self.add_and_normalize(stream, self.attend(x, layer, positions))
+            stream, x = self.add_and_normalize(stream, self.feed_forward(x))
+        self.add('Cast', self.project(x, sizes.width, sizes.vocabulary), outputs=['logits'], to=TensorProto.FLOAT)
+        return self.model

@@ -1,0 +1,11 @@
+/** How exporters name a decoder's cache. */
+import {fromBinary} from '@bufbuild/protobuf';
+import {ModelProtoSchema} from 'onnx-buf';
+
+export const isPast = ({name}) => name.startsWith('past_key_values.');
+export const presentOf = past => past.replace('past_key_values.', 'present.');
+
+/** onnxruntime must be told which outputs stay on the GPU before it loads the file. */
+export function cacheOutputsOf(bytes) {
+  return (fromBinary(ModelProtoSchema, bytes).graph?.input ?? []).filter(isPast).map(({name}) => presentOf(name));
+}
