@@ -7,7 +7,7 @@ import {ModelProtoSchema, TensorProto_DataType as Code, TensorProtoSchema} from 
 import {ONNX_NODE_TESTS, ONNX_RELEASE} from '../../scripts/onnx_tests.js';
 import {operatorName} from '../../src/onnx/file/decode';
 import {elementType} from '../../src/onnx/file/element_types';
-import {OPERATORS} from '../../src/onnx/operators/index';
+import {isOperator} from '../../src/onnx/operators/index';
 import {BACKEND, describeOnGpu} from '../support/backends.js';
 import {runHere, runOnOnnxRuntime} from '../support/onnx_models.js';
 
@@ -65,7 +65,7 @@ function applies(name, {graph}, {hasShortFloats}) {
   const codes = [...graph.input, ...graph.output].map(({type}) => type.value.case === 'tensorType' ? type.value.value.elemType : undefined);
   return !name.includes('training') && name !== NEEDS_DOUBLES &&
       codes.every(code => isSupported(code) && (hasShortFloats || code in TYPES)) &&
-      nodesIn(graph.node).map(operatorName).every(operator => OPERATORS.has(operator) && !RANDOM.test(operator));
+      nodesIn(graph.node).map(operatorName).every(operator => isOperator(operator) && !RANDOM.test(operator));
 }
 
 /**

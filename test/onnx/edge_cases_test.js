@@ -51,6 +51,41 @@ describeOnGpu('ONNX edge cases', {WEBGPU_CPU_FORWARD: false}, () => {
         }
       });
 
+      it('a half spectrum is padded or cut to the length of its signal', async () => {
+        const signalOf = async (parts, length) => (await resultOf(
+            graphOf('DFT', [data('float32', parts, [1, parts.length / 2, 2]), scalar(length, 'int64')], {inverse: 1, onesided: 1}))).values;
+        assertValues(await signalOf([4, 0, 2, 0], 4), [2, 1, 0, 1], 1e-6);
+        assertValues(await signalOf([3, 0, 0, 0, 5, 0, 7, 0], 3), [1, 1, 1], 1e-6);
+      });
+
+      it('RoiAlign visits only those samples of a huge box that lie in the image', async () => {
+        const inputs = [data('float32', [1, 2, 3, 4], [1, 1, 2, 2]), data('float32', [0, 0, 2 ** 30, 2 ** 30], [1, 4]), int64(0)];
+        expect((await resultOf(graphOf('RoiAlign', inputs, {mode: 'max'}))).values).toEqual([4]);
+      });
+
+      it('a uint32 shifts through its top bit', async () => {
+        const nodes = [
+          ...['x', 'places'].map(name => node('Cast', [name], `${name}32`, {to: 12})),
+          node('BitShift', ['x32', 'places32'], 'high', {direction: 'LEFT'}),
+          node('BitShift', ['high', 'places32'], 'y', {direction: 'RIGHT'}),
+        ];
+        const inputs = {x: data('int32', [0x1ff, 3, 7, 7]), places: data('int32', [24, 31, 0, 32])};
+        expect((await resultOf({nodes, inputs, outputs: {y: null}})).values).toEqual([0xff, 1, 7, 0]);
+      });
+
+      it('nothing is sampled, transformed and attended to', async () => {
+        const cases = [
+          ['RoiAlign', [noise([1, 3, 2, 2]), noise([0, 4]), int64()], [0, 3, 1, 1]],
+          ['GridSample', [noise([1, 3, 2, 2]), noise([1, 0, 5, 2])], [1, 3, 0, 5]],
+          ['DFT', [noise([0, 4, 1])], [0, 4, 2]],
+          ['STFT', [noise([0, 8, 1]), int64(2), noise([4])], [0, 3, 3, 2]],
+          ['Attention', [noise([1, 2, 0, 4]), noise([1, 2, 3, 4]), noise([1, 2, 3, 5])], [1, 2, 0, 5]],
+          ['RandomNormalLike', [noise([2, 0])], [2, 0]],
+          ['BitwiseOr', [int64(), int64(1)], [0]],
+        ];
+        for (const [op, inputs, shape] of cases) expect(await resultOf(graphOf(op, inputs))).withContext(op).toEqual({shape, values: []});
+      });
+
       it('Sign keeps NaN', async () => {
         expect((await resultOf(graphOf('Sign', [data('float32', [NaN, -3, 0, Infinity])]))).values).toEqual([NaN, -1, 0, 1]);
       });

@@ -209,6 +209,52 @@ export const ONNX_CASES = {
   },
   LSTM: r => recurrent(r, 'LSTM', 4),
   GRU: r => recurrent(r, 'GRU', 3),
+  RNN(r) {
+    const {attributes: {hidden_size: size, direction, clip}, inputs} = recurrent(r, 'RNN', 1);
+    return {op: 'RNN', outputs: ['float32', 'float32'], attributes: {hidden_size: size, direction, clip}, inputs};
+  },
+  ScatterElements(r) {
+    const [shape, type, reduction] = [r.shape(1, 3, 2), r.pick(['float32', 'int32']), r.pick(['none', 'add', 'mul', 'max', 'min'])];
+    const axis = r.axis(shape.length);
+    const places = shape.map((size, i) => r.int(1, i === (axis + shape.length) % shape.length ? 4 : size));
+    return {op: 'ScatterElements', attributes: {axis, reduction}, outputs: [type],
+      inputs: [r.noise(shape, type), indices(r, places, () => shape.at(axis)), r.noise(places, type)]};
+  },
+  bitwise(r) {
+    const [op, shape] = [r.pick(['BitwiseAnd', 'BitwiseOr', 'BitwiseXor', 'BitwiseNot', 'BitShift']), r.shape(1, 3, 2)];
+    const [type, least, most] = op === 'BitShift' ? ['uint8', 0, 255] : r.pick([['int8', -128, 127], ['uint8', 0, 255], ['int32']]);
+    const word = () => least === undefined ? r.int(0, 65535) << 16 | r.int(0, 65535) : r.int(least, most);
+    const operand = (sizes, make) => data(type, times(sizeOf(sizes), make), sizes);
+    const second = operand(shape.slice(r.int(0, shape.length)), op === 'BitShift' ? () => r.int(0, 7) : word);
+    return {op, outputs: [type], attributes: op === 'BitShift' ? {direction: r.pick(['LEFT', 'RIGHT'])} : {},
+      inputs: [operand(shape, word), ...op === 'BitwiseNot' ? [] : [second]]};
+  },
+  'group and norm normalizations'(r) {
+    const [groups, shape] = [r.int(1, 3), r.shape(3, 4, 3)];
+    const channels = groups * r.int(1, 4);
+    return r.pick([
+      {op: 'GroupNormalization', attributes: {num_groups: groups, epsilon: 0.01},
+        inputs: [r.noise([2, channels, ...shape.slice(2)]), r.noise([channels]), r.noise([channels])]},
+      {op: 'LpNormalization', attributes: {axis: r.axis(shape.length), p: r.int(1, 2)}, inputs: [r.noise(shape)]},
+      {op: 'MeanVarianceNormalization', attributes: {axes: r.pick([[0, 2], [1, 2]])}, inputs: [r.noise(shape)]},
+    ]);
+  },
+  LpPool(r) {
+    const [{sides, attributes}, p] = [windowOf(r, r.int(1, 3)), r.int(1, 3)];
+    const inputs = [r.noise([2, 3, ...sides])];
+    return r.int(0, 3) ? {op: 'LpPool', inputs, attributes: {...attributes, p}} : {op: 'GlobalLpPool', inputs, attributes: {p}};
+  },
+  'EyeLike, Hardmax, ReverseSequence and Shrink'(r) {
+    const [shape, batchAxis] = [r.shape(2, 4), r.bit()];
+    const x = r.noise(shape);
+    return r.pick([
+      {op: 'EyeLike', attributes: {k: r.int(-3, 3), dtype: 7}, inputs: [r.noise([r.int(1, 12), r.int(1, 12)])], outputs: ['int64']},
+      {op: 'Hardmax', opset: r.pick([11, 13]), attributes: {axis: r.axis(shape.length)}, inputs: [x]},
+      {op: 'ReverseSequence', attributes: {batch_axis: batchAxis, time_axis: 1 - batchAxis},
+        inputs: [x, int64(...times(shape[batchAxis], () => r.int(0, shape[1 - batchAxis])))]},
+      {op: 'Shrink', attributes: {bias: 0.25, lambd: 0.6}, inputs: [x]},
+    ]);
+  },
 };
 
 export function choicesFrom(seed) {
