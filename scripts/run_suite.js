@@ -15,9 +15,11 @@ const text = {type: 'string'};
 const {values, positionals: [platform, suite]} =
     parseArgs({allowPositionals: true, options: {grep: text, files: text, flags: text, bundle: text, privacy: text}});
 const knowsPrivacy = values.privacy === undefined || (platform === 'firefox' && Object.hasOwn(PRIVACY_SETTINGS, values.privacy));
-if (!['node', 'browser', 'firefox'].includes(platform) || !['core', 'own'].includes(suite) || !knowsPrivacy) {
+const suites = ['core', 'own', ...platform === 'node' ? ['pretrained'] : []];
+if (!['node', 'browser', 'firefox'].includes(platform) || !suites.includes(suite) || !knowsPrivacy) {
   console.error('usage: run_suite.js node|browser|firefox core|own [--grep NAMES] [--files FILES] [--flags JSON] [--bundle NAME]');
   console.error('       run_suite.js firefox own --privacy noise|hidden ...');
+  console.error('       run_suite.js node pretrained ...');
   process.exit(2);
 }
 const flags = JSON.parse(values.flags ?? '{"WEBGPU_CPU_FORWARD": false}');

@@ -2,6 +2,7 @@
 
 Each gets a folder as transformers.js expects it, with its config, its tokenizer and onnx/model*.onnx. Files that exist are kept.
 """
+import logging
 import os
 import shutil
 import subprocess
@@ -10,13 +11,15 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import onnx
 from huggingface_hub import snapshot_download
 
+SENTENCE = 'The weather is very nice today.'
+
 
 def fetch(repository, folder, patterns=('*.json', '*.txt')):
-    for_pytorch = ['*.index.json', 'onnx/*.json', 'runs/*']
-    snapshot_download(repository, local_dir=folder, allow_patterns=list(patterns), ignore_patterns=for_pytorch)
+    snapshot_download(repository, local_dir=folder, allow_patterns=list(patterns), ignore_patterns=['*.index.json', 'onnx/*.json'])
     (folder / 'onnx').mkdir(exist_ok=True)
 
 
@@ -56,7 +59,7 @@ def export_with_optimum(repository, folder, task, names=('model',)):
 def build_with_genai(repository, precision, provider):
     arguments = ['--model_name', repository, '--precision', precision, '--execution_provider', provider]
     arguments += ['--extra_options', 'hf_token=false', '--output']
-    # It needs transformers 5 and optimum needs 4, so environment.js puts the newer one in a folder of its own.
+    # It needs transformers 5 and optimum needs 4, so prepare.js puts the newer one in a folder of its own.
     with written_by('onnxruntime_genai.models.builder', *arguments, PYTHONPATH=str(Path(sys.prefix) / 'for_genai')) as built:
         return onnx.load(built / 'model.onnx')
 
@@ -71,16 +74,26 @@ def in_half(model):
 
 def in_four_bits(model):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+    logging.disable(logging.INFO)
     quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True)
     quantizer.process()
     quantizer.model.topological_sort()
     return quantizer.model.model
 
 
+def in_eight_bits(path, kind):
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+    with tempfile.TemporaryDirectory() as folder:
+        quantize_dynamic(path, Path(folder) / 'model.onnx', weight_type=QuantType[kind], per_channel=True, reduce_range=True)
+        return onnx.load(Path(folder) / 'model.onnx')
+
+
 def minilm(repository, folder):
     fetch(repository, folder, ['*.json', '*.txt', 'onnx/model.onnx', 'onnx/model_quantized.onnx'])
     original = folder / 'onnx/model.onnx'
     make(folder / 'onnx/model_fp16.onnx', lambda: in_half(onnx.load(original)))
+    make(folder / 'onnx/model_int8.onnx', lambda: in_eight_bits(original, 'QInt8'))
+    make(folder / 'onnx/model_uint8.onnx', lambda: in_eight_bits(original, 'QUInt8'))
     make(folder / 'onnx/model_q4.onnx', lambda: in_four_bits(onnx.load(original)))
     make(folder / 'onnx/model_q4f16.onnx', lambda: in_half(onnx.load(folder / 'onnx/model_q4.onnx')))
 
@@ -93,8 +106,21 @@ def smollm(repository, folder):
     export_with_optimum(repository, folder, 'text-generation-with-past')
 
 
+def speak(folder):
+    """Writes a sentence of espeak-ng's as 32-bit floats: its samples at 16 kHz, and Whisper's spectrogram of them."""
+    from transformers import WhisperFeatureExtractor
+    extract = WhisperFeatureExtractor.from_pretrained(folder)
+    wave = subprocess.run(['espeak-ng', '-v', 'en-us', '-s', '140', '--stdout', SENTENCE], check=True, capture_output=True).stdout
+    rate, spoken = int.from_bytes(wave[24:28], 'little'), np.frombuffer(wave[44:], '<i2') / 2 ** 15
+    length = len(spoken) * extract.sampling_rate // rate
+    samples = (np.fft.irfft(np.fft.rfft(spoken), length) * length / len(spoken)).astype('<f4')
+    samples.tofile(folder / 'speech_samples.f32')
+    extract(samples, sampling_rate=extract.sampling_rate).input_features[0].astype('<f4').tofile(folder / 'speech_features.f32')
+
+
 def whisper(repository, folder):
     export_with_optimum(repository, folder, 'automatic-speech-recognition-with-past', ['encoder_model', 'decoder_model_merged'])
+    speak(folder)
 
 
 MODELS = {

@@ -1,0 +1,31 @@
+/** Where pretrained models are kept, and the download of those that need no export. */
+import {existsSync, mkdirSync, renameSync, writeFileSync} from 'node:fs';
+import {dirname, join} from 'node:path';
+
+/** From the project's root. Transformers.js takes it as `env.localModelPath`. */
+export const MODELS_FOLDER = 'build/models';
+export const MINILM = 'Xenova/all-MiniLM-L6-v2';
+export const SMOLLM = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+export const WHISPER = 'openai/whisper-tiny';
+
+export const pathOf = (repository, file) => join(MODELS_FOLDER, repository, file);
+
+async function download(repository, file) {
+  const path = pathOf(repository, file);
+  if (existsSync(path)) return;
+  const url = `${process.env.HF_ENDPOINT ?? 'https://huggingface.co'}/${repository}/resolve/main/${file}`;
+  const response = await fetch(url).catch(error => {
+    throw new Error(`Cannot download ${url}: ${error.cause?.message ?? error.message}`);
+  });
+  if (!response.ok) throw new Error(`Cannot download ${url}: status ${response.status}`);
+  // Another suite may be downloading it too, and neither may see half a file.
+  const unfinished = `${path}.${process.pid}`;
+  mkdirSync(dirname(path), {recursive: true});
+  writeFileSync(unfinished, new Uint8Array(await response.arrayBuffer()));
+  renameSync(unfinished, path);
+}
+
+export function downloadMiniLm() {
+  const files = ['config.json', 'tokenizer.json', 'tokenizer_config.json', 'onnx/model.onnx', 'onnx/model_quantized.onnx'];
+  return Promise.all(files.map(file => download(MINILM, file)));
+}

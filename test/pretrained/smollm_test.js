@@ -1,0 +1,30 @@
+import {describeOnGpu} from '../support/backends.js';
+import {loadHere, loadOnOnnxRuntime, loadTokenizer, withModel} from './engines.js';
+import {pathOf, SMOLLM} from './files.js';
+import {expectSameGeneration, generate} from './generation.js';
+
+const PROMPT = 'The capital of France is';
+const TOKENS = Number(process.env.PRETRAINED_TOKENS ?? 16);
+const LIMIT_MS = 1800000;
+
+const TOLERANCES = {
+  // By optimum, in standard operators.
+  model: 1e-4,
+  // By onnxruntime-genai's builder, with GroupQueryAttention.
+  model_gqa: 1e-4,
+  model_q4: 1e-4,
+  model_q4f16: 1e-4,
+};
+
+describeOnGpu('SmolLM2-135M-Instruct', {}, () => {
+  for (const [file, tolerance] of Object.entries(TOLERANCES)) {
+    it(`${file} writes onnxruntime's greedy text`, async () => {
+      const tokenizer = await loadTokenizer(SMOLLM);
+      const on = load => withModel(load, pathOf(SMOLLM, `onnx/${file}.onnx`), model =>
+        generate(model, tokenizer.encode(PROMPT), {most: TOKENS}));
+      const [got, wanted] = [await on(loadHere), await on(loadOnOnnxRuntime)];
+      expectSameGeneration(got, wanted, tolerance);
+      expect(tokenizer.decode(got.tokens)).toContain('Paris');
+    }, LIMIT_MS);
+  }
+});
