@@ -3,7 +3,7 @@ import type {TensorProto} from 'onnx-buf';
 import {foldBatchNorms} from './batch_norm_folding';
 import type {Block, BlockNode} from './blocks';
 import {check, within} from './errors';
-import {DOUBLE, elementType} from './file/element_types';
+import {DOUBLE, type ElementType, elementType} from './file/element_types';
 import {GraphNode} from './graph_node';
 import {isNamed} from './node_order';
 import type {Body, Control, Run, WithWeights} from './operator';
@@ -24,6 +24,7 @@ interface Labelled extends Wired {
 export interface TensorNode extends Labelled {
   readonly kind: 'tensors';
   readonly proto: BlockNode;
+  readonly inputTypes: readonly (ElementType|undefined)[];
   readonly operation: Run|WithWeights;
   readonly sizes: readonly number[];
   readonly hasDoubles: boolean;
@@ -120,7 +121,7 @@ export class Parser {
     if (isRandom(node.opType)) this.draws.push(...wired.outputs);
     const hasDoubles = [resultType, ...node.inputTypes].includes(DOUBLE);
     return [
-      {...wired, kind: 'tensors', proto, operation, sizes, hasDoubles, isRandom: isRandom(node.opType)},
+      {...wired, kind: 'tensors', proto, inputTypes: node.inputTypes, operation, sizes, hasDoubles, isRandom: isRandom(node.opType)},
       node.outputs.map((_, i) => ({element: resultTypes[i] ?? (i === 0 ? resultType : laterResultType)})),
     ];
   }

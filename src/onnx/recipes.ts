@@ -19,8 +19,8 @@ export class Recipes {
   }
 
   /** Equal for nodes that do the same, with the same constants at these positions among their inputs. */
-  ofNode({proto: {domain, opType, opset, attribute}, inputs, outputs}: TensorNode, positions: readonly number[]): number {
-    const given = inputs.map((slot, position) => slot !== NO_SLOT && (!positions.includes(position) || this.of(slot)));
+  ofNode({proto: {domain, opType, opset, attribute}, inputs, inputTypes, outputs}: TensorNode, positions: readonly number[]): number {
+    const given = inputs.map((slot, position) => positions.includes(position) ? this.of(slot) : inputTypes[position]?.name);
     const attributes = attribute.map(each => this.textOf(each));
     return this.numberOf(JSON.stringify([domain, opType, opset, attributes, given, outputs.map(slot => slot === NO_SLOT)]));
   }

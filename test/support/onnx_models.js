@@ -122,16 +122,23 @@ export async function firstOutputOf(graph) {
   return {shape, dtype, values: [...values]};
 }
 
-export async function runOnOnnxRuntime(bytes, inputs) {
+export function runOnOnnxRuntime(bytes, inputs) {
+  return withOnnxRuntime(bytes, run => run(inputs));
+}
+
+/** `work` is given a function that runs the model, in one session. */
+export async function withOnnxRuntime(bytes, work) {
   // Not bundled, because it finds its wasm beside itself.
   const ort = createRequire(resolve('package.json'))('onnxruntime-web');
   ort.env.wasm.numThreads = 1;
   const session = await ort.InferenceSession.create(bytes, {executionProviders: ['wasm'], logSeverityLevel: 4});
   try {
-    const outputs = await session.run(Object.fromEntries(Object.entries(inputs).map(([name, tensor]) =>
-      [name, new ort.Tensor(tensor.type, typedArrayOf(tensor), tensor.shape)])));
-    return session.outputNames.map(name => outputs[name]).map(({dims, type, data: values}) =>
-      ({shape: dims, dtype: dtypeOf(type), values: Array.from(values, Number)}));
+    return await work(async inputs => {
+      const outputs = await session.run(Object.fromEntries(Object.entries(inputs).map(([name, tensor]) =>
+        [name, new ort.Tensor(tensor.type, typedArrayOf(tensor), tensor.shape)])));
+      return session.outputNames.map(name => outputs[name]).map(({dims, type, data: values}) =>
+        ({shape: dims, dtype: dtypeOf(type), values: Array.from(values, Number)}));
+    });
   } finally {
     await session.release();
   }

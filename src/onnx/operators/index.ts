@@ -33,13 +33,14 @@ import {RESIZES} from './resize';
 import {RoiAlign} from './roi_align';
 import {SCATTERS} from './scatter';
 import {assertMatchesSchema} from './schemas';
+import {SELECTIONS} from './selection';
 import {isItemOperator} from './sequences';
 import {SHAPES} from './shape';
 import {SPECTRAL} from './spectral';
 
-export const OPERATORS = new Map<string, Operator>(Object.entries({
+const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
-  ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SHAPES, Einsum, Pad,
+  ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SELECTIONS, ...SHAPES, Einsum, Pad,
   ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
   ...QUANTIZED,
   ...BLOCK_QUANTIZED,

@@ -25,11 +25,13 @@ const ROLES: Readonly<Record<string, Role>> = {
   R: {dtypes: NUMBERS, isShared: true, isSize: true},
   a: {dtypes: ANY},
   b: {dtypes: ['bool']},
+  c: {dtypes: ['bool'], isSize: true},
   f: {dtypes: ['float32']},
   i: {dtypes: ['int32']},
   n: {dtypes: NUMBERS},
   s: {dtypes: ['int32'], isSize: true},
   v: {dtypes: ANY, isSize: true},
+  w: {dtypes: ['float32'], isSize: true},
 };
 
 const REDUCTIONS = 'ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSumSquare';
@@ -52,6 +54,7 @@ const INPUTS = byOperator(Object.entries({
   'AA': 'Equal',
   'AA?i': 'TensorScatter',
   'Aa': 'CastLike',
+  'Ac': 'Compress',
   'Ai': 'Gather GatherElements GatherND ReverseSequence',
   'AiA': 'Scatter ScatterElements ScatterND',
   'As': 'Expand Reshape Tile Unsqueeze',
@@ -110,6 +113,8 @@ const INPUTS = byOperator(Object.entries({
   'nvA': 'OneHot',
   's': 'BlackmanWindow ConstantOfShape HammingWindow HannWindow',
   'sssvv': 'MelWeightMatrix',
+  'v': 'NonZero Unique',
+  'ww?sww': 'NonMaxSuppression',
 })).set(NORMALIZED_CONV, 'FF?Fffff');
 
 /** Before these opsets, every input but the first was an attribute. */
@@ -123,7 +128,7 @@ const OUTPUTS = byOperator<readonly [number, number]>([
   [[1, 2], 'Dropout GRU MaxPool'], [[2, 2], 'TopK'], [[1, 3], 'LayerNormalization LSTM'], [[1, 5], 'BatchNormalization'],
   [[1, 2], 'RNN com.microsoft.Attention'], [[1, 3], 'com.microsoft.EmbedLayerNormalization'],
   [[1, 4], 'Attention com.microsoft.MultiHeadAttention'],
-  [[1, Infinity], 'Split'], [[3, 3], 'DynamicQuantizeLinear'],
+  [[1, 4], 'Unique'], [[1, Infinity], 'Split'], [[3, 3], 'DynamicQuantizeLinear'],
 ]);
 
 function patternOf({opType, opset, inputs}: GraphNode): string {

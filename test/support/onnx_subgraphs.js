@@ -1,0 +1,94 @@
+/** Writes ONNX models that have subgraphs and functions, and runs them in every way that a model can run. */
+import {create, fromBinary, toBinary} from '@bufbuild/protobuf';
+import * as tf from '@tensorflow/tfjs-core';
+import {AttributeProto_AttributeType as Kind, ModelProtoSchema} from 'onnx-buf';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {modelBytes, node, tensorsOf} from './onnx_models.js';
+
+const decoded = graph => fromBinary(ModelProtoSchema, modelBytes(graph));
+
+/** As `modelBytes` takes a graph, but an output may also be {type, shape}. */
+export function subgraph({nodes = [], inputs = {}, weights = {}, outputs}) {
+  const described = Object.entries(outputs).map(([name, type]) => [name, type?.type === undefined ? {type} : type]);
+  const {graph} = decoded({nodes, inputs, weights});
+  graph.output = decoded({nodes: [], inputs: Object.fromEntries(described)}).graph.input;
+  return graph;
+}
+
+/** `graphs` are attributes too, each as `subgraph` takes it. */
+export function nodeWithGraphs(opType, input, output, graphs, attributes = {}, fields = {}) {
+  const plain = node(opType, input, output, attributes, fields);
+  plain.attribute.push(...Object.entries(graphs).map(([name, graph]) => ({name, type: Kind.GRAPH, g: subgraph(graph)})));
+  return plain;
+}
+
+export const ifNode = (condition, output, then_branch, else_branch) =>
+  nodeWithGraphs('If', [condition], output, {then_branch, else_branch});
+export const loopNode = (input, output, body) => nodeWithGraphs('Loop', input, output, {body});
+
+/** A graph of one node, whose output is the graph's. */
+export function branch(opType, input, output, attributes) {
+  return {nodes: [node(opType, input, output, attributes)], outputs: {[output]: null}};
+}
+
+export const LOCAL = 'local';
+
+/** `functions` are FunctionProtos with an `opset` in place of their imports. */
+export function bytesWithFunctions({functions, ...graph}) {
+  const imports = opset => [{domain: '', version: BigInt(opset)}, {domain: LOCAL, version: 1n}];
+  const model = decoded(graph);
+  const added = create(ModelProtoSchema, {
+    opsetImport: imports(graph.opset ?? 21),
+    functions: functions.map(({opset = graph.opset ?? 21, ...rest}) => ({domain: LOCAL, opsetImport: imports(opset), ...rest})),
+  });
+  return toBinary(ModelProtoSchema, Object.assign(model, {opsetImport: added.opsetImport, functions: added.functions}));
+}
+
+/** The same tensor with no copy on the host, as if the GPU had computed it. */
+export function onGpu(tensor) {
+  return tf.tidy(() => tf.reshape(tf.reverse(tf.reverse(tf.reshape(tensor, [tensor.size]))), tensor.shape));
+}
+
+export async function contentsIn(model, outputs) {
+  return Promise.all(model.outputs.map(({name}) => outputs[name]).map(async tensor =>
+    ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+}
+
+/** Runs `work` and counts the reads of tensors that have no copy on the host. */
+export async function countReads(work) {
+  const {reader} = tf.backend();
+  const counts = {blocking: 0, awaited: 0};
+  for (const [method, kind] of [['readSync', 'blocking'], ['read', 'awaited']]) {
+    const original = reader[method];
+    reader[method] = value => {
+      if (value.host === null && reader.graph.recorder === null) counts[kind]++;
+      return original.call(reader, value);
+    };
+  }
+  try {
+    return {result: await work(), reads: counts};
+  } finally {
+    delete reader.readSync;
+    delete reader.read;
+  }
+}
+
+/**
+ * The outputs of `execute` with inputs on the host and on the GPU, and of `executeAsync` with them on the GPU.
+ * Fails if the last blocks, or if anything leaks.
+ */
+export async function runEveryWay(bytes, inputs) {
+  const before = tf.memory().numTensors;
+  const model = await loadOnnxModel(bytes);
+  const results = [];
+  for (const [method, place] of [['execute', tf.clone], ['execute', onGpu], ['executeAsync', onGpu]]) {
+    const tensors = tf.tidy(() => Object.fromEntries(Object.entries(tensorsOf(inputs)).map(([name, tensor]) => [name, place(tensor)])));
+    const {result, reads} = await countReads(() => model[method](tensors));
+    if (method === 'executeAsync') expect(reads.blocking).withContext('blocking reads').toBe(0);
+    results.push(await contentsIn(model, result));
+    tf.dispose([tensors, result]);
+  }
+  model.dispose();
+  expect(tf.memory().numTensors).withContext('tensors').toBe(before);
+  return results;
+}
