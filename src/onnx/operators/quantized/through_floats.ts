@@ -13,12 +13,13 @@ import {REDUCTIONS} from '../reduction';
 import {SHAPES} from '../shape';
 import {channelsLast} from '../windows';
 import {perTensor, quantizedInput} from './parameters';
-import {dequantize, quantize} from './steps';
+import {dequantize, floats, ONE, over, quantize} from './steps';
 
 type Apply = (...operands: OnnxValue[]) => OnnxValue;
 
 /** Each operand is followed by its scale and zero point. `output` is the position of the output's scale. */
-function throughFloats(node: GraphNode, apply: Apply, operands: readonly number[], output: number, unquantized = 0): Apply {
+function throughFloats(
+    node: GraphNode, apply: Apply, operands: readonly number[], output: number, {unquantized = 0, round = quantize} = {}): Apply {
   for (const position of [...operands, ...operands.map(each => each + 1), output]) {
     check(node.hasInput(position), () => `its input ${position} is missing`);
   }
@@ -28,7 +29,7 @@ function throughFloats(node: GraphNode, apply: Apply, operands: readonly number[
   node.resultType = type;
   return (...inputs) => {
     const reals = operands.map(i => dequantize(inputs[i], perTensor(inputs[i + 1]), perTensor(inputs[i + 2])));
-    return quantize(apply(...inputs.slice(0, unquantized), ...reals), type, perTensor(inputs[output]), perTensor(inputs[output + 1]));
+    return round(apply(...inputs.slice(0, unquantized), ...reals), type, perTensor(inputs[output]), perTensor(inputs[output + 1]));
   };
 }
 
@@ -51,6 +52,10 @@ function inEitherLayout(operator: Operator): Operator {
   };
 }
 
+/** Averages often lie on a tie. There it matters that onnxruntime adds the zero point before it rounds them. */
+const quantizeAverage: typeof quantize = (real, type, scale, zeroPoint) =>
+    quantize(zeroPoint === undefined ? over(real, scale) : elementwise(SUM, over(real, scale), floats(zeroPoint)), type, ONE);
+
 /** Shows the float operator a node that it knows, with the same attributes. */
 function posingAs(operator: Operator, fieldsOf: (node: GraphNode) => Partial<GraphNode>): Operator {
   return node => operator(Object.assign(Object.create(node) as GraphNode, fieldsOf(node)));
@@ -62,7 +67,8 @@ function activation(opType: string): Operator {
 
 export const THROUGH_FLOATS: Operators = {
   'com.microsoft.QLinearAdd': binary((a, b) => elementwise(SUM, a, b)),
-  'com.microsoft.QLinearAveragePool': unary(inEitherLayout(POOLS.AveragePool)),
+  'com.microsoft.QLinearAveragePool': node =>
+      throughFloats(node, inEitherLayout(POOLS.AveragePool)(node) as Apply, [0], 3, {round: quantizeAverage}),
   'com.microsoft.QLinearConcat': node =>
       throughFloats(node, SHAPES.Concat(node) as Apply, range(node.inputs.length).filter(position => position % 3 === 2), 0),
   'com.microsoft.QLinearGlobalAveragePool': unary(inEitherLayout(POOLS.GlobalAveragePool)),
@@ -70,5 +76,5 @@ export const THROUGH_FLOATS: Operators = {
   'com.microsoft.QLinearMul': binary((a, b) => elementwise(PRODUCT, a, b)),
   'com.microsoft.QLinearSigmoid': activation('Sigmoid'),
   'com.microsoft.QLinearSoftmax': unary(posingAs(REDUCTIONS.Softmax, node => ({opset: required(node.int('opset'), 'opset')}))),
-  'com.microsoft.QLinearWhere': node => throughFloats(node, ARITHMETIC.Where(node) as Apply, [1, 4], 7, 1),
+  'com.microsoft.QLinearWhere': node => throughFloats(node, ARITHMETIC.Where(node) as Apply, [1, 4], 7, {unquantized: 1}),
 };
