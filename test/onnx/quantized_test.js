@@ -84,6 +84,24 @@ describeOnGpu('Quantized ONNX operators', {}, () => {
         await assertAgrees(graphOf({op: 'QuantizeLinear', attributes: {axis: 0}, inputs, outputs: ['int16']}, () => false));
       });
 
+      it('quantize to 4 and 16 bits and back', async () => {
+        const r = choicesFrom(3);
+        for (const [dataType, bytes] of [[Code.INT4, 0.5], [Code.UINT4, 0.5], [Code.UINT16, 2]]) {
+          const packed = shape => ({...steps(r, 'uint8', [Math.ceil(shape[0] * shape[1] * bytes)]), shape, fields: {dataType}});
+          const attributes = {axis: 0, block_size: 16};
+          await assertAgrees({
+            inputs: {x: r.noise([40, 10])},
+            weights: {w: packed([40, 10]), scale: scales(r, [3, 10]), zero: packed([3, 10])},
+            nodes: [
+              node('QuantizeLinear', ['x', 'scale', 'zero'], 'q', attributes),
+              node('DequantizeLinear', ['q', 'scale', 'zero'], 'y', attributes),
+              node('DequantizeLinear', ['w', 'scale', 'zero'], 'z', attributes),
+            ],
+            outputs: {y: 'float32', z: 'float32'},
+          });
+        }
+      });
+
       it('saturate what is out of range', async () => {
         const x = data('float32', [3e38, -3e38, Infinity, -Infinity, 1, -1, 0, NaN]);
         const {values} = await firstOutputOf(oneNode('QuantizeLinear', [x, scalar(1e-20), scalar(5, 'int8')]));
@@ -144,6 +162,28 @@ describeOnGpu('Quantized ONNX operators', {}, () => {
     expect((await listDispatches(() => model.execute(inputs))).length).toBe(5);
     tf.dispose(inputs);
     model.dispose();
+  });
+
+  it('keep their weights at a byte each', async () => {
+    const r = choicesFrom(4);
+    const [matrix, filter, x] = [steps(r, 'uint8', [256, 256]), steps(r, 'uint8', [256, 64, 2, 2]), steps(r, 'uint8', [1, 64, 2, 2])];
+    const weights =
+        {matrix, filter, scales: scales(r, [256]), zeros: steps(r, 'uint8', [256]), scale: scalar(0.5), zero: scalar(9, 'uint8')};
+    const inputs = {x, row: {...x, shape: [1, 256]}, image: r.noise(x.shape), ids: data('int64', [3, 255])};
+    for (const nodes of [
+      [node('MatMulInteger', ['row', 'matrix', 'zero', 'zeros'], 'y')],
+      [node('QLinearConv', ['x', 'scale', 'zero', 'filter', 'scales', 'zero', 'scale', 'zero'], 'y')],
+      [node('DequantizeLinear', ['filter', 'scales', 'zeros'], 'w', {axis: 0}), node('Conv', ['image', 'w'], 'y')],
+      [node('Gather', ['matrix', 'ids'], 'rows'), node('DequantizeLinear', ['rows', 'scale', 'zero'], 'y')],
+    ]) {
+      const graph = {nodes, inputs, weights, outputs: {y: null}};
+      const before = tf.memory().numBytesInGPU;
+      const model = await loadOnnxModel(modelBytes(graph));
+      const results = await execute(model, inputs);
+      expect(tf.memory().numBytesInGPU - before).withContext(nodes[0].opType).toBeLessThan(1.2 * 65536);
+      model.dispose();
+      assertSameResults(results, await runOnOnnxRuntime(modelBytes(graph), inputs), 1e-4);
+    }
   });
 
   it('refuse what does not fit together', async () => {

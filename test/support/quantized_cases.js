@@ -108,6 +108,36 @@ export const QUANTIZED_CASES = {
     const inputs = [...first.flatMap((each, i) => [each, second[i]]), maybe(r, r.noise([b.at(-1)]))];
     return microsoft('MatMulIntegerToFloat', {inputs, tolerance: 1e-5});
   },
+  DynamicQuantizeLSTM(r) {
+    const [type, count, batch] = [byteType(r), r.int(1, 2), r.int(1, 2)];
+    const parameters = r.bit() ? [count] : [count, 32];
+    const [w, recurrent] = [12, 8].map(depth => steps(r, type, [count, depth, 32]));
+    const quantization = () => [scales(r, parameters, 1e-5), filled(type, parameters, () => type === 'int8' ? 0 : 120)];
+    const state = () => maybe(r, r.noise([count, batch, 8]));
+    return microsoft('DynamicQuantizeLSTM', {
+      attributes: {hidden_size: 8, direction: count === 2 ? 'bidirectional' : r.pick(['forward', 'reverse'])},
+      inputs: [
+        r.noise([3, batch, 12]), w, recurrent, r.noise([count, 64]), null, state(), state(), null, ...quantization(), ...quantization(),
+      ],
+      outputs: ['float32', 'float32', 'float32'],
+      tolerance: 1e-4,
+    });
+  },
+  QAttention(r) {
+    const [[x, scale, zeroPoint], parameters] = [operand(r, 'uint8', [2, 5, 8]), r.bit() ? [] : [48]];
+    const [weights, , weightZeroPoint] = operand(r, byteType(r), [8, 48], parameters);
+    const mask = maybe(r, data('int32', [5, r.int(1, 5)]));
+    const inputs = [x, weights, r.noise([48]), scale, scales(r, parameters, 1e-6), mask, zeroPoint, weightZeroPoint];
+    return microsoft('QAttention', {attributes: {num_heads: r.pick([1, 4]), unidirectional: r.bit()}, inputs, tolerance: 1e-4});
+  },
+  QEmbedLayerNormalization(r) {
+    const [type, hasSegments] = [byteType(r), r.bit()];
+    const below = limit => filled('int32', [2, 5], () => r.int(0, limit - 1));
+    const weights = [[40, 8], [6, 8], hasSegments && [2, 8], [8], [8]].map(shape => shape ? operand(r, type, shape) : [null, null, null]);
+    const [tables, ...parameters] = [0, 1, 2].map(i => weights.map(each => each[i]));
+    const inputs = [below(40), hasSegments ? below(2) : null, ...tables, maybe(r, below(2)), ...parameters.flat()];
+    return microsoft('QEmbedLayerNormalization', {attributes: {epsilon: 1e-5}, inputs, outputs: ['float32', 'int32'], tolerance: 1e-4});
+  },
   QLinearAdd: throughFloats('QLinearAdd', broadcasting),
   QLinearMul: throughFloats('QLinearMul', broadcasting),
   QLinearSigmoid: throughFloats('QLinearSigmoid', anyShape),

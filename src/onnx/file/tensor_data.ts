@@ -59,7 +59,7 @@ function goesAsBytes({name, dtype}: ElementType, shape: readonly number[]): bool
 /** More than a tuple of indices has. */
 const MOST_COLUMNS = 16;
 
-/** They let operators check constant indices without a read. */
+/** They let operators check constant indices, and see that zero points are equal, without a read. */
 function extremesOf(numbers: ArrayLike<number>, shape: readonly number[]): number[] {
   const width = shape[shape.length - 1];
   const columns = range(width <= MOST_COLUMNS ? width : 1);
@@ -79,9 +79,11 @@ export function valueOf(proto: TensorProto): OnnxValue {
     const shape = declaredShape(proto);
     const size = product(shape);
     assertComplete(proto, shape);
+    const mayBeZeroPoints = dtype === 'int32' && bits === 8 && shape.length === 1;
     if (!staysOnHost([], shape) && goesAsBytes(type, shape)) {
       const packed = packedTensor(packedBytesOf(proto), name === 'float' ? 'float32' : name, shape);
-      if (packed !== undefined) return OnnxValue.of(packed);
+      const extremes = mayBeZeroPoints ? extremesOf(storedElementsOf(proto) as ArrayLike<number>, shape) : [];
+      if (packed !== undefined) return OnnxValue.of(packed, undefined, extremes);
     }
     const elements = storedElementsOf(proto);
     const storedAt = (i: number): Element => bits === 4 ? (elements[i >> 1] as number) >> (i & 1) * 4 & 15 : elements[i];
@@ -95,6 +97,6 @@ export function valueOf(proto: TensorProto): OnnxValue {
       if (dtype === 'int32') assertFitsInt32(number);
     }
     const mayBeIndices = dtype === 'int32' && bits >= 32;
-    return OnnxValue.of(tensor(numbers, shape, dtype), undefined, mayBeIndices ? extremesOf(numbers, shape) : []);
+    return OnnxValue.of(tensor(numbers, shape, dtype), undefined, mayBeIndices || mayBeZeroPoints ? extremesOf(numbers, shape) : []);
   });
 }

@@ -35,7 +35,8 @@ export const rnn: CellKind['build'] = ({recurrent, inputBias, recurrentBias}, [f
   };
 };
 
-export function lstm(couplesGates: boolean): CellKind['build'] {
+/** `rounded` is applied to the state before it is multiplied. */
+export function lstm(couplesGates: boolean, rounded: Unary): CellKind['build'] {
   return ({recurrent, inputBias, recurrentBias, peepholes}, [f, g, h], clipped, hold) => {
     const matrix = hold(recurrent);
     const peeps = peepholes && tf.split(peepholes, 3).map(hold);
@@ -43,7 +44,7 @@ export function lstm(couplesGates: boolean): CellKind['build'] {
     return {
       bias: tf.add(inputBias, recurrentBias),
       step(projected, [hidden, cell]): tf.Tensor[] {
-        const [input, output, forget, candidate] = tf.split(tf.add(tf.matMul(hidden, matrix), projected), 4, 1);
+        const [input, output, forget, candidate] = tf.split(tf.add(tf.matMul(rounded(hidden), matrix), projected), 4, 1);
         const admitted = gate(input, 0, cell);
         const kept = couplesGates ? tf.sub(1, admitted) : gate(forget, 2, cell);
         const next = tf.add(tf.mul(kept, cell), tf.mul(admitted, g(clipped(candidate))));

@@ -4,7 +4,7 @@ import {range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
 import {integers} from '../host';
-import type {Operator, Operators} from '../operator';
+import type {Operator, Operators, Run} from '../operator';
 import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../rearrange';
 import type {OnnxValue, Shape} from '../value';
 import {attend, type Attended, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
@@ -57,24 +57,31 @@ function partsOf(x: OnnxValue, sizes: Shape, name: string): OnnxValue[] {
   return [0, first, first + second].map((start, i) => sliceAxis(x, x.rank - 1, start, sizes[i]));
 }
 
-const Attention: Operator = node => {
-  refuseInput(node, 6, 'past_sequence_length');
+/** Attention from where its input has been projected to [batch, tokens, queries + keys + values]. */
+export function projectedAttention(node: GraphNode): Run {
   for (const name of ['do_rotary', 'past_present_share_buffer']) check(!node.flag(name), () => `its ${name} is not supported`);
   node.ignore('rotary_embedding_dim');
   const [count, givenSizes, attender] = [required(node.int('num_heads'), 'num_heads'), node.ints('qkv_hidden_sizes'), attenderOf(node)];
   const givesPresent = node.hasOutput(1);
-  return (x, weights, bias?: OnnxValue, mask?: OnnxValue, past?: OnnxValue, scoreBias?: OnnxValue) => {
-    check(x.rank === 3 && weights.rank === 2 && (bias === undefined || sameNumbers(bias.shape, [weights.shape[1]])), () =>
-        `its input ${shapeText(x.shape)}, weights ${shapeText(weights.shape)} and bias ${shapeText(bias?.shape ?? [])} do not match`);
+  return (projected, mask?: OnnxValue, past?: OnnxValue, scoreBias?: OnnxValue) => {
     check(past === undefined || (past.rank === 5 && past.shape[0] === 2), () => `its past has the shape ${shapeText(past?.shape ?? [])}`);
-    const sizes = givenSizes?.length ? givenSizes : range(3).fill(Math.floor(weights.shape[1] / 3));
+    const sizes = givenSizes?.length ? givenSizes : range(3).fill(Math.floor(projected.shape[2] / 3));
     check(sizes.length === 3 && sizes.every(size => size > 0), () => `its queries, keys and values have the sizes ${shapeText(sizes)}`);
-    const product = matMul(x, weights);
-    const projected = bias === undefined ? product : elementwise(SUM, product, bias);
     const [queries, keys, values] = partsOf(projected, sizes, 'projection').map(part => splitHeads(part, count));
     const heads = withPast({queries, keys, values}, ...[0, 1].map(i => past && withoutAxes(sliceAxis(past, 0, i, 1), [0])));
-    const output = joinHeads(attender(heads, x.shape[1], mask, scoreBias).output);
+    const output = joinHeads(attender(heads, projected.shape[1], mask, scoreBias).output);
     return givesPresent ? [output, concat([heads.keys, heads.values].map(part => withRank(part, 5)), 0)] : output;
+  };
+}
+
+const Attention: Operator = node => {
+  refuseInput(node, 6, 'past_sequence_length');
+  const attention = projectedAttention(node);
+  return (x, weights, bias?: OnnxValue, ...others: OnnxValue[]) => {
+    check(x.rank === 3 && weights.rank === 2 && (bias === undefined || sameNumbers(bias.shape, [weights.shape[1]])), () =>
+        `its input ${shapeText(x.shape)}, weights ${shapeText(weights.shape)} and bias ${shapeText(bias?.shape ?? [])} do not match`);
+    const product = matMul(x, weights);
+    return attention(bias === undefined ? product : elementwise(SUM, product, bias), ...others);
   };
 };
 

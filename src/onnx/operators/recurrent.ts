@@ -114,8 +114,21 @@ function recurrent(node: GraphNode, {gates, states, activations, build}: CellKin
   };
 }
 
+/** A quantized LSTM has its input and its state `rounded` before it multiplies them. */
+export function lstmOperator(node: GraphNode, rounded: Unary = x => x): WithWeights {
+  const build = lstm(node.flag('input_forget'), rounded);
+  const {weights, prepare} = recurrent(node, {gates: 4, states: 2, activations: ['Sigmoid', 'Tanh', 'Tanh'], build});
+  return {
+    weights,
+    prepare(hold, ...given): Run {
+      const run = prepare(hold, ...given);
+      return (x, ...others) => run(x.map(rounded), ...others);
+    },
+  };
+}
+
 export const RECURRENT: Operators = {
   GRU: node => recurrent(node, {gates: 3, states: 1, activations: ['Sigmoid', 'Tanh'], build: gru(node.flag('linear_before_reset'))}),
-  LSTM: node => recurrent(node, {gates: 4, states: 2, activations: ['Sigmoid', 'Tanh', 'Tanh'], build: lstm(node.flag('input_forget'))}),
+  LSTM: lstmOperator,
   RNN: node => recurrent(node, {gates: 1, states: 1, activations: ['Tanh'], build: rnn}),
 };

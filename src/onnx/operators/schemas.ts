@@ -107,6 +107,9 @@ const INPUTS = byOperator(Object.entries({
   'ifiififi?i': 'QLinearConv',
   'ii?ii': 'ConvInteger MatMulInteger',
   'iiff?iif': 'com.microsoft.MatMulIntegerToFloat',
+  'Fii?FiFFFfifi': 'com.microsoft.DynamicQuantizeLSTM',
+  'iifff?iiif': 'com.microsoft.QAttention',
+  'i?iiiiiiifffffiiiii': 'com.microsoft.QEmbedLayerNormalization',
   'nf?i': 'QuantizeLinear com.microsoft.QuantizeLinear',
   'bAA': 'Where',
   'iif?i': 'com.microsoft.GatherBlockQuantized',
@@ -128,7 +131,8 @@ const OUTPUTS = byOperator<readonly [number, number]>([
   [[1, 2], 'Dropout GRU MaxPool'], [[2, 2], 'TopK'], [[1, 3], 'LayerNormalization LSTM'], [[1, 5], 'BatchNormalization'],
   [[1, 2], 'RNN com.microsoft.Attention'], [[1, 3], 'com.microsoft.EmbedLayerNormalization'],
   [[1, 4], 'Attention com.microsoft.MultiHeadAttention'],
-  [[1, 4], 'Unique'], [[1, Infinity], 'Split'], [[3, 3], 'DynamicQuantizeLinear'],
+  [[1, 4], 'Unique'], [[1, Infinity], 'Split'], [[3, 3], 'DynamicQuantizeLinear'], [[1, 3], 'com.microsoft.DynamicQuantizeLSTM'],
+  [[1, 2], 'com.microsoft.QAttention com.microsoft.QEmbedLayerNormalization'],
 ]);
 
 function patternOf({opType, opset, inputs}: GraphNode): string {

@@ -21,6 +21,11 @@ export function quantizedInput(node: GraphNode, position: number, zeroPoint: num
   return assertQuantized(type, `input '${node.inputs[position]}'`, mostBits);
 }
 
+export function assertPaired(scale: OnnxValue, zeroPoint: Parameter): void {
+  check(zeroPoint === undefined || zeroPoint.size * scale.size === 1 || sameNumbers(zeroPoint.shape, scale.shape), () =>
+      `its scale has the shape ${shapeText(scale.shape)}, and its zero point ${shapeText(zeroPoint?.shape ?? [])}`);
+}
+
 export function perTensor<P extends Parameter>(parameter: P): P {
   if (parameter === undefined) return parameter;
   check(parameter.size === 1, () => `it needs one scale or zero point, not the shape ${shapeText(parameter.shape)}`);

@@ -23,7 +23,7 @@ type Multiply = (x: OnnxValue, zeroPoint: Optional) => OnnxValue;
 function multiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => Multiply {
   const matMul = MATRIX_PRODUCTS.MatMul(node) as (a: OnnxValue, b: OnnxValue) => OnnxValue;
   return (hold, b, bZeroPoint) => {
-    const weights = held(hold, centeredWeights(b, perLine(bZeroPoint, b.shape, -1)));
+    const weights = held(hold, centeredWeights(b, bZeroPoint, -1));
     return (a, zeroPoint) => matMul(centered(a, perLine(zeroPoint, a.shape, -2)), weights);
   };
 }
@@ -31,7 +31,7 @@ function multiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Op
 function convolverOf(node: GraphNode): (hold: Hold, filter: OnnxValue, zeroPoint: Optional, bias?: OnnxValue) => Multiply {
   const convolution = CONVOLUTIONS.Conv(node) as WithWeights;
   return (hold, filter, filterZeroPoint, bias) => {
-    const convolve = convolution.prepare(hold, centeredWeights(filter, perAxis(filterZeroPoint, filter.shape, 0)), bias as OnnxValue);
+    const convolve = convolution.prepare(hold, centeredWeights(filter, filterZeroPoint, 0), bias as OnnxValue);
     return (x, zeroPoint) => cast(convolve(centered(x, perTensor(zeroPoint))) as OnnxValue, 'int32');
   };
 }
@@ -124,7 +124,7 @@ const QGemm: Operator = node => {
 
 type ToFloat = (a: OnnxValue, aScale: OnnxValue, bScale: OnnxValue, aZeroPoint: Optional, bias: Optional) => OnnxValue;
 
-function floatMultiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => ToFloat {
+export function floatMultiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => ToFloat {
   const multiplier = multiplierOf(node);
   node.resultType = node.inputTypes[2];
   return (hold, b, bZeroPoint) => {
