@@ -7,6 +7,7 @@ import {STAGED_QUADS, STAGED_THREADS, type StagedLayout} from '../programs/gemm/
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
 import {nameOf, type Tunable} from './choices';
+import {middleCandidates, middleConfig} from './middle_gemm';
 
 export type GemmConfig = TiledConfig|DirectConfig;
 
@@ -47,13 +48,18 @@ export function isLargeProduct(problem: GemmSizes, {threadsToFill}: DeviceProfil
 export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
   const {columns, depth} = problem;
   const config = fastestConfig(problem, profile);
-  if (isLargeProduct(problem, profile)) return config;
+  if (isLargeProduct(problem, profile)) return middleConfig(problem, profile) ?? withLoopedStore(config, depth);
   if (config.kind === 'direct') {
     return config.depthLanes > 1 && depth * columns <= MOST_CACHED_WEIGHTS ? {...config, threads: COMMON_THREADS} : config;
   }
   // Such as the first layer on an RGB image, whose tiles can take longer to compile than all of a model's other shaders.
   const isStem = depth <= DEEPEST_STEM && columns <= WIDEST_STEM;
   return isStem ? {kind: 'direct', rowsPerThread: 1, threads: directThreads(1), depthLanes: 1, splits: 1, loadFusion: 'views'} : config;
+}
+
+/** Sixteen copies of a fused store can take half a second to compile. After a long sum, a loop over one copy is no slower. */
+function withLoopedStore(config: GemmConfig, depth: number): GemmConfig {
+  return config.kind === 'tiled' && config.rowQuads === 2 && config.columnQuads === 2 && depth >= 256 ? {...config, teams: 1} : config;
 }
 
 function fastestConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
@@ -162,6 +168,7 @@ function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig
   const splitsFor = (threads: number): number[] =>
       [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
   const configs = [preset, fastestConfig(problem, profile), fastestConfig(problem, withoutSlices(profile))];
+  if (isLargeProduct(problem, profile)) configs.push(...middleCandidates(profile));
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
     if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;
     for (const staging of STAGING) {

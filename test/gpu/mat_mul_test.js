@@ -1,7 +1,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
+import {middleCandidates} from '../../src/tuning/middle_gemm';
 import {assertValues, describeOnBothDevices, expectSameAsCpu} from '../support/backends.js';
 import {forAll, random, randomValues} from '../support/inputs.js';
+import {withVariant} from '../support/tunable.js';
 
 const side = fc.oneof(fc.integer({min: 1, max: 70}), fc.constantFrom(1, 4, 16, 64));
 
@@ -15,6 +17,16 @@ describeOnBothDevices('matMul', () => {
   it('is right for large, skinny and deep products', () => expectSameAsCpu(
       () => [[260, 270, 257], [1, 300, 2100], [3, 5, 20001], [2500, 3, 5]].map(([m, n, k]) =>
           tf.matMul(random([m, k], 1), random([k, n], 2))), 1e-3));
+
+  it('is right where teams share the depth of a tile, with work fused into the store', async () => {
+    const candidates = middleCandidates(tf.backend().graph.profile);
+    const wide = {...candidates.at(-1), columnThreads: 8, columnQuads: 2};
+    for (const [i, config] of [...candidates, wide].entries()) {
+      const [m, n, k, isTransposed] = [67 + i, 72 - i, 140 + 3 * i, i % 2 === 1];
+      await withVariant({...config, splits: i === 4 ? 2 : 1}, () => expectSameAsCpu(() => tf.relu(tf.add(
+          tf.matMul(random([2, m, k], 1), random(isTransposed ? [2, n, k] : [2, k, n], 2), false, isTransposed), random([n], 3))), 1e-4));
+    }
+  });
 
   it('broadcasts batches both ways', async () => {
     const [a, b] = [random([2, 1, 3, 5], 1), random([1, 3, 5, 2], 2)];

@@ -9,7 +9,7 @@ const PROFILE = {...BASELINE_PROFILE, mixedPrecision: {matrixUnits: null, leastW
 const problemOf = (rows, columns, depth) =>
   new MatMulProblem({batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along: 'outer', isShared: true}});
 
-/** As files of version 1 have them. The first two run in slices, and the defaults of the others are quicker to compile. */
+/** As files of version 1 have them. The first two run in slices, and the defaults of the others have changed. */
 const STORED = [
   [tunableGemm(problemOf(512, 4096, 65536), PROFILE), 'gemm 1x512x4096x65536 depth4 outer4',
     '{"kind":"tiled","rowThreads":16,"columnThreads":16,"rowQuads":2,"columnQuads":2,"tileDepth":8,"doubleBuffered":false,' +
@@ -19,6 +19,9 @@ const STORED = [
   [tunableGemm(problemOf(9216, 16, 27), PROFILE), 'gemm 1x9216x16x27 depth outer4',
     '{"kind":"tiled","rowThreads":16,"columnThreads":4,"rowQuads":1,"columnQuads":1,"tileDepth":16,"doubleBuffered":false,' +
     '"splits":1,"loadFusion":"views"}'],
+  [tunableGemm(problemOf(197, 768, 768), PROFILE), 'gemm 1x197x768x768 depth4 outer4',
+    '{"kind":"tiled","rowThreads":16,"columnThreads":16,"rowQuads":1,"columnQuads":1,"tileDepth":16,"doubleBuffered":false,' +
+    '"splits":1,"loadFusion":"none"}'],
   [tunableGemm(problemOf(1, 16, 16384), PROFILE), 'gemm 1x1x16x16384 depth4 outer4',
     '{"kind":"direct","rowsPerThread":1,"threads":256,"depthLanes":32,"splits":32,"loadFusion":"views"}'],
 ];

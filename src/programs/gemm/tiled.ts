@@ -1,10 +1,11 @@
 /** The GEMM for large products: a workgroup stages tiles in shared memory, and each thread sums a block in registers. */
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
-import type {Uniforms} from '../../wgsl/uniform_block';
+import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockElement, blockSlice, commonUniforms, multiplyAdds, quadCode, type Side, type SideName, storeQuadCode} from './problem';
+import {blockElement, blockSlice, commonUniforms, multiplyAdds, quadCode, storeQuadCode} from './problem';
+import {SharedTile} from './shared_tile';
 
 export interface TiledConfig extends SharedConfig {
   readonly kind: 'tiled';
@@ -16,77 +17,26 @@ export interface TiledConfig extends SharedConfig {
   readonly tileDepth: number;
   /** Two sets of shared tiles need one barrier a step, not two. */
   readonly doubleBuffered: boolean;
+  /**
+   * This many teams of threads each sum a share of every tile's depth, so that few tiles still fill the device. Their sums meet in
+   * shared memory, and are stored by a loop, which holds one copy of whatever is fused into the store.
+   */
+  readonly teams?: number;
 }
 
-/**
- * One operand's shared tile, in quads as they were loaded. Each 4x4 block keeps its four quads in four lines, so
- * either orientation is read the same way, and adjacent threads read adjacent quads.
- */
-class SharedTile {
-  readonly pitch: number;
-  readonly length: number;
-  private readonly depthQuads: number;
-  private readonly threads: number;
-  private readonly loads: number;
-
-  constructor(readonly name: SideName, readonly along: Side['along'], private readonly outerQuads: number, config: TiledConfig) {
-    this.depthQuads = config.tileDepth / 4;
-    this.threads = config.rowThreads * config.columnThreads;
-    // An odd pitch spreads the writes of threads that go along the depth over the banks.
-    this.pitch = outerQuads + (along === 'depth' ? 1 : 0);
-    this.length = config.tileDepth * this.pitch;
-    this.loads = ceilDiv(outerQuads * config.tileDepth, this.threads);
-  }
-
-  /** Where the thread's loads lie in the tile; `first` is the tile's first outer index. */
-  setUp(first: string): string {
-    const {name, depthQuads, outerQuads, pitch} = this;
-    return unroll(this.loads, i => {
-      const id = `(lane + ${i * this.threads}u)`;
-      const [outer, k, line, quad] = this.along === 'depth' ?
-          [`${id} / ${depthQuads}u`, `lane % ${depthQuads}u * 4u`, `outer${name}${i} % 4u`, `outer${name}${i} / 4u`] :
-          [`lane % ${outerQuads}u * 4u`, `${id} / ${outerQuads}u`, `k${name}${i} % 4u`, `outer${name}${i} / 4u`];
-      return `let outer${name}${i} = ${outer};
-  let k${name}${i} = ${k};
-  let slot${name}${i} = (${line} * ${depthQuads}u + k${name}${i} / 4u) * ${pitch}u + ${quad};
-  let outers${name}${i} = outers${name}(batch, ${first} + i32(outer${name}${i}));
-  var next${name}${i}: vec4<Out>;`;
-    }, '\n  ');
-  }
-
-  fetch(start: string): string {
-    const {name} = this;
-    return this.eachLoad(i => {
-      const k = `${start} + i32(k${name}${i})`;
-      return `next${name}${i} = quad${name}(outers${name}${i}, depths${name}(batch, ${k}), end - (${k}));`;
-    });
-  }
-
-  stage(page: string): string {
-    return this.eachLoad(i => `tile${this.name}[${page} * ${this.length}u + slot${this.name}${i}] = next${this.name}${i};`);
-  }
-
-  /** Declares the block as `block0` to `block3`. */
-  readBlock(block: string, page: string, depthQuad: number, outerQuad: string): string {
-    return unroll(4, line => `let ${block}${line} = tile${this.name}[${page} * ${this.length}u + ${outerQuad} + ${
-        (line * this.depthQuads + depthQuad) * this.pitch}u];`, ' ');
-  }
-
-  private eachLoad(code: (i: number) => string): string {
-    const quads = this.outerQuads * this.depthQuads * 4;
-    return unroll(this.loads, i => (i + 1) * this.threads <= quads ?
-        code(i) : `if (lane < ${quads - i * this.threads}u) { ${code(i)} }`, '\n    ');
-  }
+export function tiledThreads({rowThreads, columnThreads, teams = 1}: TiledConfig): number {
+  return rowThreads * columnThreads * teams;
 }
 
 export function tiledSharedBytes(config: TiledConfig): number {
   const {rowThreads, rowQuads, columnThreads, columnQuads, tileDepth, doubleBuffered} = config;
-  return (rowThreads * rowQuads + columnThreads * columnQuads + 2) * tileDepth * 16 * (doubleBuffered ? 2 : 1);
+  const tileQuads = (rowThreads * rowQuads + columnThreads * columnQuads + 2) * tileDepth * (doubleBuffered ? 2 : 1);
+  return Math.max(tileQuads, config.teams === undefined ? 0 : 4 * tiledThreads(config)) * 16;
 }
 
 export class TiledGemmProgram extends GemmProgram<TiledConfig> {
   override get workgroupSize(): Triple {
-    return [this.config.rowThreads * this.config.columnThreads, 1, 1];
+    return [tiledThreads(this.config), 1, 1];
   }
 
   get dispatch(): Triple {
@@ -103,22 +53,29 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
   }
 
   getUniforms(): Uniforms {
-    const {splits, tileDepth} = this.config;
-    return commonUniforms(this.problem, splits, roundUp(ceilDiv(this.problem.depth, splits), tileDepth));
+    const {splits, tileDepth, rowQuads, columnQuads} = this.config;
+    return {
+      ...commonUniforms(this.problem, splits, roundUp(ceilDiv(this.problem.depth, splits), tileDepth)),
+      // As constants, these would let a compiler unroll the loops of the store.
+      rounds: int(rowQuads * columnQuads),
+      handedIn: uint(4),
+    };
   }
 
   getUserCode(): string {
     const {problem, config} = this;
-    const {rowThreads, columnThreads, rowQuads, columnQuads, tileDepth, doubleBuffered, splits} = config;
-    const a = new SharedTile('A', problem.a.along, rowThreads * rowQuads, config);
-    const b = new SharedTile('B', problem.b.along, columnThreads * columnQuads, config);
+    const {rowThreads, columnThreads, rowQuads, columnQuads, tileDepth, doubleBuffered, splits, teams = 1} = config;
+    const threads = tiledThreads(config);
+    const a = new SharedTile('A', problem.a.along, rowThreads * rowQuads, tileDepth, threads, 0);
+    const b = new SharedTile('B', problem.b.along, columnThreads * columnQuads, tileDepth, threads, a.length * (doubleBuffered ? 2 : 1));
+    const teamQuads = tileDepth / 4 / teams;
     const both = (code: (tile: SharedTile) => string): string => `${code(a)}\n    ${code(b)}`;
     const hasTail = problem.depthVaries || problem.depth % tileDepth !== 0;
     const eachSum = (code: (sum: string, row: number, columnQuad: number) => string): string =>
         unroll(rowQuads * 4, row => unroll(columnQuads, quad => code(`sum${row}_${quad}`, row, quad), ' '), '\n    ');
     const multiply = (depthQuad: number): string => `{
-    ${unroll(rowQuads, i => a.readBlock(`a${i}_`, 'page', depthQuad, `y + ${i * rowThreads}u`), '\n    ')}
-    ${unroll(columnQuads, i => b.readBlock(`b${i}_`, 'page', depthQuad, `x + ${i * columnThreads}u`), '\n    ')}
+    ${unroll(rowQuads, i => a.readBlock(`a${i}_`, 'page', depthQuad, `readA + ${i * rowThreads}u`), '\n    ')}
+    ${unroll(columnQuads, i => b.readBlock(`b${i}_`, 'page', depthQuad, `readB + ${i * columnThreads}u`), '\n    ')}
     ${unroll(4, k => eachSum((sum, row, quad) =>
         `${sum} += ${blockElement(`a${row >> 2}_`, a.along, row & 3, k)} * ${blockSlice(`b${quad}_`, b.along, k)};`), '\n    ')}
     }`;
@@ -126,12 +83,15 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
 ${quadCode('A', problem.a, a.along, hasTail)}
 ${quadCode('B', problem.b, b.along, hasTail)}
 ${storeQuadCode(problem, splits)}
-${both(tile => `var<workgroup> tile${tile.name}: array<vec4<Out>, ${tile.length * (doubleBuffered ? 2 : 1)}>;`)}
+var<workgroup> tiles: array<vec4<Out>, ${tiledSharedBytes(config) / 16}>;
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local);
   let x = lane % ${columnThreads}u;
-  // The remainder changes nothing, but lets the compiler drop the bounds checks of the shared tiles.
   let y = lane / ${columnThreads}u % ${rowThreads}u;
+  // The remainder changes nothing, but lets the compiler drop the bounds checks of the shared tiles.
+  let team = lane / ${rowThreads * columnThreads}u % ${teams}u;
+  let readA = y + team * ${teamQuads * a.pitch}u;
+  let readB = x + team * ${teamQuads * b.pitch}u;
   let batchAndSplit = ${splits > 1 ? 'divMod(group.z, uniforms.splits)' : 'vec2(group.z, 0)'};
   let batch = batchAndSplit.x;
   let start = batchAndSplit.y * uniforms.splitDepth;
@@ -150,11 +110,34 @@ fn main(group: vec3<i32>, local: i32) {
     // The next tile's loads are in flight while this one is multiplied.
     let ahead = start + min(step + 1, steps - 1) * ${tileDepth};
     ${both(tile => tile.fetch('ahead'))}
-    ${unroll(tileDepth / 4, multiply, ' ')}
+    ${unroll(teamQuads, multiply, ' ')}
     ${doubleBuffered ? '' : 'workgroupBarrier();'}
   }
-  ${eachSum((sum, row, quad) => `storeQuad(batch, batchAndSplit.y, firstRow + i32(y) * 4 + ${(row >> 2) * rowThreads * 4 + (row & 3)}, ` +
-        `firstColumn + i32(x) * 4 + ${quad * columnThreads * 4}, ${sum});`)}
+  let ownRow = firstRow + i32(y) * 4;
+  let ownColumn = firstColumn + i32(x) * 4;
+  ${config.teams !== undefined ? this.storeByTeams(config.teams) : eachSum((sum, row, quad) => `storeQuad(batch, batchAndSplit.y, ` +
+        `ownRow + ${(row >> 2) * rowThreads * 4 + (row & 3)}, ownColumn + ${quad * columnThreads * 4}, ${sum});`)}
 }`;
+  }
+
+  /** In each round every thread hands in four rows of a quad, and each of the first four teams adds up one of them. */
+  private storeByTeams(teams: number): string {
+    const {rowThreads, columnThreads, rowQuads, columnQuads} = this.config;
+    const [threads, teamSize] = [tiledThreads(this.config), rowThreads * columnThreads];
+    const handIn = (round: number): string => unroll(
+        4, row => `tiles[${row * threads}u + lane] = sum${Math.floor(round / columnQuads) * 4 + row}_${round % columnQuads};`, ' ');
+    return `for (var round = 0; round < uniforms.rounds; round++) {
+    workgroupBarrier();
+    switch (round) {
+      ${unroll(rowQuads * columnQuads, round => `${round === 0 ? 'default' : `case ${round}`} { ${handIn(round)} }`, '\n      ')}
+    }
+    workgroupBarrier();
+    for (var own = team; own < uniforms.handedIn; own += ${teams}u) {
+      let first = own % 4u * ${threads}u + lane % ${teamSize}u;
+      let total = ${unroll(teams, team => `tiles[first + ${team * teamSize}u]`, ' + ')};
+      storeQuad(batch, batchAndSplit.y, ownRow + round / ${columnQuads} * ${rowThreads * 4} + i32(own),
+          ownColumn + round % ${columnQuads} * ${columnThreads * 4}, total);
+    }
+  }`;
   }
 }
