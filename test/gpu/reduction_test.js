@@ -53,6 +53,8 @@ describeOnBothDevices('a reduction', () => {
     await tf.add(random([64, 4]), 7).data();
     assertValues(await tf.concat([tf.sum(tf.zeros([2, 0]), 1), tf.prod(tf.zeros([0, 2]), 0), tf.mean(tf.zeros([1, 0]), 1)]).data(),
         [0, 0, 1, 1, NaN]);
+    const none = tf.zeros([2, 0], 'bool');
+    assertValues(await tf.concat([tf.all(none, 1), tf.any(none, 1)]).data(), [1, 1, 0, 0]);
   });
 
   it('gives softmax and log-softmax of masked, large, short and long rows', () => expectSameAsCpu(() => [
