@@ -6,7 +6,7 @@ import {spawnSync} from 'node:child_process';
 import {existsSync, renameSync, rmSync, statSync} from 'node:fs';
 import {fileURLToPath} from 'node:url';
 import {findChromium} from './chromium.js';
-import {ONNX_NODE_TESTS, ONNX_RELEASE} from './onnx_tests.js';
+import {ONNX_NODE_TESTS, ONNX_PACKAGES} from './onnx_tests.js';
 
 const root = new URL('..', import.meta.url);
 const HAS_ADAPTER = `const {create} = await import('webgpu');
@@ -39,7 +39,7 @@ function hasAdapter() {
 function writeOnnxTests() {
   const [packages, unfinished] = ['build/onnx-python', `${ONNX_NODE_TESTS}.unfinished`];
   rmSync(new URL(unfinished, root), {recursive: true, force: true});
-  run(`python3 -m pip install --quiet --upgrade --target ${packages} onnx==${ONNX_RELEASE}`);
+  run(`python3 -m pip install --quiet --upgrade --target ${packages} ${ONNX_PACKAGES.join(' ')}`);
   run(`python3 scripts/write_onnx_tests.py ${unfinished}`, {PYTHONPATH: packages});
   renameSync(new URL(unfinished, root), new URL(ONNX_NODE_TESTS, root));
   rmSync(new URL(packages, root), {recursive: true});
