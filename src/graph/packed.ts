@@ -16,6 +16,10 @@ export class Packed {
   constructor(
       readonly unpacking: Unpacking, readonly parts: readonly Value[], readonly partSize: number, readonly parameters: readonly Value[]) {}
 
+  static unscaled(format: Unpacking['format'], size: number, parts: readonly Value[], partSize = size): Packed {
+    return new Packed({format, scales: null, zeroPoints: null, first: 0, size}, parts, partSize, []);
+  }
+
   get sources(): Value[] {
     return [...this.parts, ...this.parameters];
   }

@@ -17,6 +17,9 @@ export interface Parameter {
   readonly spread: Spread;
 }
 
+/** A product with fewer gains more from the rewrites that put other work into a matMul. */
+const LEAST_STREAMED_FLOATS = 2 ** 16;
+
 function upload(graph: Graph, bytes: Uint8Array, dtype: 'float32'|'int32'): Value {
   const size = ceilDiv(bytes.length, 4);
   const isShared = bytes.buffer[Symbol.toStringTag] === 'SharedArrayBuffer';
@@ -43,10 +46,14 @@ function partSizeFor(graph: Graph, shape: Shape, bits: number): number {
 export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat, shape: Shape): Operand {
   const size = product(shape);
   const partSize = partSizeFor(graph, shape, BITS[format]);
-  if (format === 'float32' && partSize === size) return operand(upload(graph, bytes, 'float32'), shape);
+  if (format === 'float32' && partSize === size) {
+    const value = upload(graph, bytes, 'float32');
+    value.isWeight = size >= LEAST_STREAMED_FLOATS;
+    return operand(value, shape);
+  }
   const partBytes = roundUp(partSize * BITS[format], 8) / 8;
   const parts = range(ceilDiv(size, partSize)).map(i => upload(graph, bytes.subarray(i * partBytes, (i + 1) * partBytes), 'int32'));
-  const packed = new Packed({format, scales: null, zeroPoints: null, first: 0, size}, parts, partSize, []);
+  const packed = Packed.unscaled(format, size, parts, partSize);
   return operand(packed.asValue(holdsFloats(format) ? 'float32' : 'int32'), shape);
 }
 
@@ -66,7 +73,7 @@ export function scaled(x: Operand, scales: Parameter|null, zeroPoints: Parameter
 export function halvesOfBytes(x: Operand): Operand|null {
   const {packed, size} = x.value;
   if (packed?.parameters.length !== 0 || packed.unpacking.format !== 'uint8' || size * 2 > MAX_ELEMENTS) return null;
-  const halves = new Packed({...packed.unpacking, format: 'uint4', size: size * 2}, packed.parts, packed.partSize * 2, []);
+  const halves = Packed.unscaled('uint4', size * 2, packed.parts, packed.partSize * 2);
   return operand(halves.asValue('int32'), x.shape.map((length, axis) => axis === x.shape.length - 1 ? length * 2 : length));
 }
 
@@ -89,12 +96,11 @@ export function repacked(graph: Graph, x: Operand, perm: Shape): Operand|null {
     };
   };
   const bits = BITS[format];
-  const plain = {format, scales: null, zeroPoints: null, first: 0, size};
-  const codes = new Packed({...plain, format: `uint${bits}` as PackedFormat}, packed.parts, size, []).asValue('int32');
+  const codes = Packed.unscaled(`uint${bits}` as PackedFormat, size, packed.parts).asValue('int32');
   const transposed = transpose(graph, operand(codes, x.shape), perm);
   const words = addNode(graph, 'pack', {count: size, bits}, [transposed], [ceilDiv(size * bits, 32)], 'int32');
   const {parameters} = packed;
   const result = withParameters(
-      new Packed(plain, [words.value], size, []), moved(scales, parameters[0]), moved(zeroPoints, parameters[parameters.length - 1]));
+      Packed.unscaled(format, size, [words.value]), moved(scales, parameters[0]), moved(zeroPoints, parameters[parameters.length - 1]));
   return operand(result.asValue(dtype), shape);
 }

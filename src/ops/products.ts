@@ -5,7 +5,7 @@ import {isMeaning, type Meaning, meaning, type TensorType} from '../compiler/ope
 import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
-import type {Packed} from '../graph/packed';
+import {Packed} from '../graph/packed';
 import {memoize} from '../memoize';
 import type {HalfOperand} from '../programs/gemm/half/gemm';
 import {wordsOfCopy} from '../programs/gemm/half/packing';
@@ -56,11 +56,12 @@ function isFewRows({batches, rows, columns, depth, a, b}: MatMulSizes, {parts, u
 export function addProduct(graph: Graph, wanted: Meaning, a: Operand, b: Operand): Operand {
   const {name, attrs, inputs, result: {shape, dtype}} = wanted;
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, shape, 0, dtype);
-  const {packed} = b.value;
+  const packed = b.value.isWeight ? Packed.unscaled('float32', b.value.size, [b.value]) : b.value.packed;
   if (packed !== null && dtype === 'float32' && isMeaning(wanted, 'matMul') && isFewRows(wanted.attrs, packed)) {
-    const {rows, columns, depth, b: {along}} = wanted.attrs;
+    const {rows, depth, b: {along}} = wanted.attrs;
+    const few = {rows, depth, along, weights: [packed.unpacking], isPaired: false, norm: null};
     const sources = packed.sources.map(source => operand(source, [source.size]));
-    return addNode(graph, 'fewRows', {rows, columns, depth, along, weight: packed.unpacking}, [a, ...sources], shape, dtype);
+    return addNode(graph, 'fewRows', few, [a, ...sources], shape, dtype);
   }
   const mayHalve = dtype === 'float32' && graph.profile.mixedPrecision !== null && graph.fits(b.value.size);
   const problem = mayHalve ? problemOf(wanted as Product) : null;

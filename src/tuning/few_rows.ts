@@ -1,4 +1,4 @@
-/** The variants of the product of a few rows with a packed weight: the default for a shape and a device, and those worth timing. */
+/** The variants of the product of a few rows with packed weights: the default for a shape and a device, and those worth timing. */
 import {ceilPowerOfTwo, clamp, floorPowerOfTwo} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {FewRows, FewRowsConfig} from '../programs/packed/few_rows';
@@ -12,32 +12,54 @@ const MOST_PARTIALS = 4096;
 /** Streaming needs loads in flight from several times the threads that keep the arithmetic busy. */
 const STREAMING_FACTOR = 4;
 const LANES = [4, 8, 16, 32, 64, 128];
+/** Up to this many multiplications for each thread that fills the device, a product takes about as long as a dispatch does to start. */
+const BRIEF_WORK_PER_THREAD = 256;
 
-function configOf({rows, depth, along, weight}: FewRows, blockColumns: number, wantedLanes: number): FewRowsConfig {
-  const blockRows = Math.min(ceilPowerOfTwo(rows), 4, MOST_PARTIALS / 128 / blockColumns);
-  const threads = Math.min(256, MOST_PARTIALS / (blockRows * blockColumns));
+function elementsOf({weights}: FewRows): number {
+  return weights.reduce((sum, {size}) => sum + size, 0);
+}
+
+/** A block across more columns has no room for a second set of sums. */
+function hasNarrowBlocks({along, weights}: FewRows): boolean {
+  return along === 'depth' || elementsPerChunk(weights[0].format) <= 8;
+}
+
+export function canShareDispatch(a: FewRows, b: FewRows): boolean {
+  return a.rows === b.rows && a.along === b.along && a.weights[0].format === b.weights[0].format && hasNarrowBlocks(a);
+}
+
+/** Each block then squares and scales the rows for itself, which at most triples its multiplications. */
+export function gainsFromNormalizing(product: FewRows, {threadsToFill}: DeviceProfile): boolean {
+  return hasNarrowBlocks(product) && product.rows * elementsOf(product) <= BRIEF_WORK_PER_THREAD * threadsToFill;
+}
+
+function configOf({rows, depth, along, weights, isPaired, norm}: FewRows, blockColumns: number, wantedLanes: number): FewRowsConfig {
+  const floatsPerRow = blockColumns * (isPaired ? 2 : 1) + (norm === null ? 0 : 1);
+  const blockRows = Math.min(ceilPowerOfTwo(rows), 4, floorPowerOfTwo(MOST_PARTIALS / 128 / floatsPerRow));
+  const threads = Math.min(256, floorPowerOfTwo(MOST_PARTIALS / (blockRows * floatsPerRow)));
   // Along the depth, four blocks still share each load of activations. Across, two chunks make the 32 bytes that memory delivers.
-  const [steps, leastBlocks] = along === 'depth' ? [depth / elementsPerChunk(weight.format), 4] : [depth, 2];
+  const [steps, leastBlocks] = along === 'depth' ? [depth / elementsPerChunk(weights[0].format), 4] : [depth, 2];
   return {threads, blockRows, blockColumns, lanes: clamp(Math.min(wantedLanes, ceilPowerOfTwo(steps)), LANES[0], threads / leastBlocks)};
 }
 
-function blockWidthsOf({columns, along, weight}: FewRows): number[] {
-  return along === 'outer' ? [elementsPerChunk(weight.format)] : columns % 4 === 0 ? [1, 4] : [1];
+function blockWidthsOf({depth, along, weights}: FewRows): number[] {
+  return along === 'outer' ? [elementsPerChunk(weights[0].format)] : weights.every(({size}) => size / depth % 4 === 0) ? [1, 4] : [1];
 }
 
 export function defaultFewRowsConfig(product: FewRows, {threadsToFill}: DeviceProfile): FewRowsConfig {
-  const {rows, columns, weight} = product;
+  const {rows, depth, weights, isPaired} = product;
   const [narrow, wide = narrow] = blockWidthsOf(product);
+  const elements = elementsOf(product) / (isPaired ? 2 : 1);
   const wantedThreads = STREAMING_FACTOR * threadsToFill;
   // A wide block loads activations a quarter as often, but leaves a quarter as many threads.
-  const blockColumns = rows * weight.size / elementsPerChunk(weight.format) >= 2 * wantedThreads ? wide : narrow;
-  return configOf(product, blockColumns, floorPowerOfTwo(wantedThreads * blockColumns / columns));
+  const blockColumns = rows * elements / elementsPerChunk(weights[0].format) >= 2 * wantedThreads ? wide : narrow;
+  return configOf(product, blockColumns, floorPowerOfTwo(wantedThreads * blockColumns * depth / elements));
 }
 
 export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunable<FewRowsConfig> {
-  const {rows, columns, depth, along, weight} = product;
+  const {rows, depth, along, weights} = product;
   return {
-    key: () => `fewRows ${rows}x${columns}x${depth} ${along} ${weight.format}`,
+    key: () => `fewRows ${rows}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
     candidates: () => {
       const others = blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes)));
       return [...new Map([defaultFewRowsConfig(product, profile), ...others].map(config => [nameOf(config), config])).values()];

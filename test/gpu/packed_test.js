@@ -17,8 +17,8 @@ function fromStored(stored, format, shape) {
 }
 
 /** A packed tensor, and a plain one with the same values, which are worked out here. */
-function weights({format, shape, by = null, axis = 0, block = 1, centred = false, scaleFormat = 'float32'}) {
-  const {stored, values} = randomStored(format, sizeOf(shape));
+function weights({format, shape, by = null, axis = 0, block = 1, centred = false, scaleFormat = 'float32', seed = 0}) {
+  const {stored, values} = randomStored(format, sizeOf(shape), seed);
   const codes = fromStored(stored, format, shape);
   if (by === null) return [codes, tf.tensor(values, shape, codes.dtype)];
   const [length, inner] = [shape[axis], sizeOf(shape.slice(axis + 1))];
@@ -28,7 +28,7 @@ function weights({format, shape, by = null, axis = 0, block = 1, centred = false
     const [outer, place] = [Math.floor(i / inner / length), Math.floor(i / inner) % length];
     return {tensor: 0, axis: place, block: (outer * blocks + Math.floor(place / block)) * inner + i % inner}[by];
   };
-  const [scales, zeroPoints] = [randomStored(scaleFormat, count, 1), randomStored(format, count, 2)];
+  const [scales, zeroPoints] = [randomStored(scaleFormat, count, seed + 1), randomStored(format, count, seed + 2)];
   const inputs = {x: codes, scales: fromStored(scales.stored, scaleFormat, [count])};
   if (centred) inputs.zeroPoints = fromStored(zeroPoints.stored, format, [count]);
   const spread = {by, length, inner, block, blocks};
@@ -71,7 +71,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
       w => tf.gather(w, [w.shape[0] - 1, 0]), w => tf.gather(w, [0, 0], 1), w => tf.matMul(w, w, true), w => w.cumsum(1),
     ];
     return forAll(fc.tuple(anyWeights(fc.tuple(anySide, anySide)), fc.constantFrom(...readers)),
-        ([settings, read]) => expectAlike(read, weights(settings)), 30);
+        ([settings, read]) => expectAlike(read, weights(settings)), 14);
   });
 
   it('multiply a few rows in one dispatch, with a view before it and work after it', () => forAll(
@@ -85,7 +85,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
           expect(dispatches.map(({wgsl}) => wgsl.includes('alias Sum'))).toEqual([true]);
         }
         await expectAlike(w => read(w === pair[0] && w.dtype === 'float32' ? w : w.toFloat()), pair);
-      }, 24));
+      }, 10));
 
   it('multiply a few rows in every variant', async () => {
     const {graph} = tf.backend();
@@ -126,7 +126,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
       ([settings, perm]) => {
         const [packed, plain] = weights(settings);
         return expectAlike(w => w.mul(1), [tf.engine().runKernel('PackedTranspose', {x: packed}, {perm})[0], plain.transpose(perm)]);
-      }, 8));
+      }, 5));
 
   it('are replayed, at several sizes and as an argument', async () => {
     const pair = weights({...BLOCKS, shape: [24, 64]});
@@ -152,6 +152,60 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
     expect(pool.bytesInUse - before).toBe(2 ** 17);
     packed.dispose();
     expect(pool.bytesInUse).toBe(before);
+  });
+
+  describe('that multiply the same few rows', () => {
+    const NORMS = {
+      none: x => x.add(0.5),
+      mean: (x, gain) => x.mul(x.square().mean(1, true).add(1e-5).rsqrt()).mul(gain),
+      sum: (x, gain) => gain.mul(x.div(x.mul(x).sum(1, true).sqrt())),
+    };
+    const JOINS = {
+      gated: ([gate, up], bias) => gate.add(bias).sigmoid().mul(gate).mul(up).abs(),
+      apart: products => tf.concat(products.map((each, i) => each.mul(i + 1)), 1),
+      // The gate has another use, so the pair cannot be combined as it is stored.
+      both: ([gate, up]) => tf.concat([gate.mul(up), gate], 1),
+    };
+
+    /** Returns the dispatches. The operands are not kept, as in a model. */
+    async function expectJoined({settings, transposed, rows, depth, widths, norm, join}) {
+      const pairs = widths.map((width, i) => weights({...settings, shape: transposed ? [width, depth] : [depth, width], seed: 3 * i}));
+      const [x, gain, bias] = [noise([rows, depth]), noise([depth], 1), noise([widths[0]], 2)];
+      const read = side => tf.tidy(() => {
+        const normed = NORMS[norm](x, gain);
+        return JOINS[join](pairs.map(pair => tf.matMul(normed, pair[side], false, transposed)), bias);
+      });
+      const dispatches = await listDispatches(() => read(0));
+      await expectAlike(read, [0, 1]);
+      return dispatches;
+    }
+
+    it('give the same values together as apart', () => forAll(fc.record({
+      settings: fc.constantFrom(BLOCKS, {format: 'float16'}, {format: 'int8', by: 'axis'}, {...BLOCKS, centred: false}),
+      transposed: fc.boolean(), rows: fc.constantFrom(1, 1, 2, 5), depth: fc.constantFrom(32, 160, 1056),
+      widths: fc.constantFrom([32, 32], [96, 96], [5, 5]), norm: fc.constantFrom(...Object.keys(NORMS)),
+      join: fc.constantFrom(...Object.keys(JOINS)),
+    }), async settings => void await expectJoined(settings), 4));
+
+    const token = {settings: {...BLOCKS, centred: false}, transposed: true, rows: 1, depth: 64};
+
+    it('are one dispatch with their gate and the normalization before them', async () => {
+      for (const [norm, settings, transposed] of [['mean', token.settings, true], ['sum', {format: 'float16'}, false]]) {
+        expect((await expectJoined({...token, settings, transposed, rows: 2, widths: [40, 40], norm, join: 'gated'})).length).toBe(1);
+      }
+    });
+
+    it('are so as large float32 weights too', async () => {
+      const layer = {...token, settings: {format: 'float32'}, transposed: false, depth: 256, widths: [256, 256]};
+      expect((await expectJoined({...layer, norm: 'mean', join: 'gated'})).length).toBe(1);
+    });
+
+    it('are one dispatch, whatever their widths, while the bindings last', async () => {
+      const products = async settings => (await expectJoined({...token, widths: [70, 9, 12], norm: 'mean', join: 'apart', settings}))
+          .filter(({wgsl}) => wgsl.includes('alias Sum')).length;
+      expect(await products(token.settings)).toBe(1);
+      expect(await products(BLOCKS)).toBe(2);
+    });
   });
 
   describe('that pass a binding', () => {

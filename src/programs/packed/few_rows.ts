@@ -1,23 +1,32 @@
 /**
- * The product of a few rows with a packed weight, whose time is that of reading the weight. A thread loads it in chunks of
- * 16 bytes, and keeps the sums of a block of outputs. Lanes share a block's depth, and add their sums in shared memory.
+ * The product of a few rows with packed weights, whose time is that of reading them. A thread loads them in chunks of 16 bytes,
+ * and keeps the sums of a block of outputs. Lanes share a block's depth, and add their sums in shared memory.
  */
 import {ceilDiv} from '../../arithmetic';
-import {unroll} from '../../wgsl/syntax';
-import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
+import type {Formula} from '../../wgsl/formula';
+import {unroll, type Width} from '../../wgsl/syntax';
+import {int, uint, type Uniform, type Uniforms} from '../../wgsl/uniform_block';
 import type {Side} from '../gemm/problem';
 import {FusingProgram, type Triple} from '../program';
 import {elementsPerChunk, unpackQuad} from './formats';
 import {runOf} from './spread';
 import {scaledQuad, type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
 
+/** The graph has products with one weight and nothing more. Rewrites make the others. */
 export interface FewRows {
   readonly rows: number;
-  readonly columns: number;
   readonly depth: number;
-  /** The axis along which the weight's elements are adjacent. Its length is a whole number of chunks. */
+  /** The axis along which a weight's elements are adjacent. Its length is a whole number of chunks. */
   readonly along: Side['along'];
-  readonly weight: Unpacking;
+  /** All of one format. Their products lie side by side in the result, unless they are paired. */
+  readonly weights: readonly Unpacking[];
+  /** There are two of one size, and the result is the input `combined`, which is computed from `product0` and `product1`. */
+  readonly isPaired: boolean;
+  /**
+   * The rows are taken times the input `gain`, and their products times or over the input `factor`. That is computed from
+   * `squares`: the sum or the mean of the squares of a row.
+   */
+  readonly norm: {readonly isMean: boolean, readonly divides: boolean}|null;
 }
 
 export interface FewRowsConfig {
@@ -29,8 +38,28 @@ export interface FewRowsConfig {
   readonly lanes: number;
 }
 
+/** Stands for one of the program's own sums in the work behind its inputs `combined` and `factor`. */
+export class SumFormula implements Formula {
+  readonly variableNames = [];
+  readonly width: Width = 4;
+
+  constructor(private readonly name: 'product0'|'product1'|'squares', readonly outputShape: readonly number[]) {}
+
+  getUniforms(): Uniforms {
+    return {};
+  }
+
+  getElementCode(): string {
+    return `fn element(index: i32) -> vec4<Out> { return ${this.name}; }`;
+  }
+}
+
 /** A pass of the loop takes as many steps as make this many quads, so that their loads are in flight together. */
 const QUADS_PER_PASS = 8;
+
+function idOf(weight: number): string {
+  return `${weight}_`;
+}
 
 export class FewRowsProgram extends FusingProgram {
   constructor(private readonly product: FewRows, private readonly config: FewRowsConfig) {
@@ -38,11 +67,13 @@ export class FewRowsProgram extends FusingProgram {
   }
 
   get variableNames(): string[] {
-    return ['a', ...unpackingInputs(this.product.weight)];
+    const {weights, isPaired, norm} = this.product;
+    const ofWeights = weights.flatMap((weight, i) => unpackingInputs(weight, idOf(i)));
+    return ['a', ...ofWeights, ...isPaired ? ['combined'] : [], ...norm === null ? [] : ['gain', 'factor']];
   }
 
   get outputShape(): number[] {
-    return [this.product.rows, this.product.columns];
+    return [this.product.rows, this.starts.at(-1)?.column as number];
   }
 
   override get workgroupSize(): Triple {
@@ -50,86 +81,152 @@ export class FewRowsProgram extends FusingProgram {
   }
 
   get dispatch(): Triple {
-    const {threads, blockRows, blockColumns, lanes} = this.config;
-    return [ceilDiv(this.product.columns / blockColumns * lanes, threads), ceilDiv(this.product.rows, blockRows), 1];
+    return [this.starts.at(-1)?.group as number, ceilDiv(this.product.rows, this.config.blockRows), 1];
   }
 
   get work(): number {
-    return this.product.weight.size * (this.product.rows + 4);
+    return this.product.weights.reduce((sum, {size}) => sum + size, 0) * (this.product.rows + 4);
+  }
+
+  /** A section is the weights that a workgroup reads. */
+  private get sections(): number[][] {
+    return this.product.isPaired ? [[0, 1]] : this.product.weights.map((_, i) => [i]);
+  }
+
+  /** The first workgroup and column of each section, and those after the last. */
+  private get starts(): {group: number, column: number}[] {
+    const {threads, blockColumns, lanes} = this.config;
+    const starts = [{group: 0, column: 0}];
+    this.sections.forEach(([weight], i) => {
+      const columns = this.product.weights[weight].size / this.product.depth;
+      starts.push({group: starts[i].group + ceilDiv(columns / blockColumns * lanes, threads), column: starts[i].column + columns});
+    });
+    return starts;
   }
 
   getUniforms(): Uniforms {
-    const {rows, columns, depth, weight} = this.product;
-    const laneBits = uint(Math.log2(this.config.lanes));
-    return {rows: int(rows), columns: int(columns), depth: int(depth), laneBits, ...unpackingUniforms(weight)};
+    const {product: {rows, depth, weights}, starts} = this;
+    const uniforms: Record<string, Uniform> =
+        {rows: int(rows), columns: int(this.outputShape[1]), depth: int(depth), laneBits: uint(Math.log2(this.config.lanes))};
+    starts.slice(0, -1).forEach(({group, column}, i) => uniforms[`section${i}`] = int(group, column, starts[i + 1].column - column));
+    weights.forEach((weight, i) => Object.assign(uniforms, unpackingUniforms(weight, idOf(i))));
+    return uniforms;
   }
 
   getUserCode(): string {
-    const {along, weight} = this.product;
-    const {threads, blockRows, blockColumns} = this.config;
-    const chunk = elementsPerChunk(weight.format);
-    const width = Math.min(blockColumns, 4);
-    const sumsPerRow = blockColumns / width;
-    const sums = blockRows * sumsPerRow;
-    const stepsPerPass = Math.min(4, ceilDiv(QUADS_PER_PASS * 4, chunk * (along === 'depth' ? blockColumns : 1)));
-    const step = `{
-    ${along === 'depth' ? this.stepAlongDepth(chunk) : this.stepAcrossColumns(chunk)}
-    k += stride;
-  }`;
+    const {product: {along, weights, norm}, config: {threads, blockRows, blockColumns}, sections} = this;
+    const sums = blockRows * ceilDiv(blockColumns, 4);
+    const eachSide = (code: (side: number) => string): string => unroll(sections[0].length, code, '\n  ');
+    const depthPerStep = along === 'depth' ? elementsPerChunk(weights[0].format) : 1;
+    const loops = sections.map((section, i) =>
+        `${i + 1 < sections.length ? `if (group.x < uniforms.section${i + 1}.x) ` : ''}{\n  ${this.loopCode(section)}\n  }`);
     // Along the depth, four adjacent threads read 64 adjacent bytes, and the next ones the same activations for another column.
-    return `${unpackingCode(weight)}
-alias Sum = ${width === 4 ? 'vec4<f32>' : 'f32'};
-var<workgroup> partials: array<Sum, ${threads * sums}>;
+    return `${weights.map((weight, i) => unpackingCode(weight, idOf(i))).join('\n')}
+alias Sum = ${blockColumns > 1 ? 'vec4<f32>' : 'f32'};
+${eachSide(side => `var<workgroup> partials${side}: array<Sum, ${threads * sums}>; var<private> product${side}: vec4<f32>;`)}
+${norm === null ? '' : `var<workgroup> partialSquares: array<f32, ${threads / 2 * blockRows}>; var<private> squares: vec4<f32>;`}
 fn main(group: vec3<i32>, local: i32) {
+  var section = uniforms.section0;
+  ${unroll(sections.length - 1, i => `if (group.x >= uniforms.section${i + 1}.x) { section = uniforms.section${i + 1}; }`, '\n  ')}
+  let columns = section.z;
   let blockBits = ${Math.log2(threads)}u - uniforms.laneBits;
+  let firstBlock = (group.x - section.x) << blockBits;
   let block = ${along === 'depth' ? '(local >> 2u)' : 'local'} & ((1 << blockBits) - 1);
   let lane = ${along === 'depth' ? '((local >> blockBits) & ~3) | (local & 3)' : 'local >> blockBits'};
   // Threads past the last column or row repeat it, because all must reach the barrier.
-  let column = min(((group.x << blockBits) + block) * ${blockColumns}, uniforms.columns - ${blockColumns});
+  let column = min((firstBlock + block) * ${blockColumns}, columns - ${blockColumns});
   ${unroll(blockRows, row => `let row${row} = min(group.y * ${blockRows} + ${row}, uniforms.rows - 1) * uniforms.depth;`, '\n  ')}
-  ${unroll(sums, i => `var sum${i} = Sum();`, ' ')}
-  let stride = ${along === 'depth' ? chunk : 1} << uniforms.laneBits;
-  var k = lane * ${along === 'depth' ? chunk : 1};
-  ${stepsPerPass > 1 ? `while (k + ${stepsPerPass - 1} * stride < uniforms.depth) { ${unroll(stepsPerPass, () => step, ' ')} }` : ''}
-  while (k < uniforms.depth) ${step}
+  ${eachSide(side => unroll(sums, i => `var sum${side}_${i} = Sum();`, ' '))}
+  ${norm === null ? '' : unroll(blockRows, row => `var squared${row} = 0.0;`, ' ')}
+  let stride = ${depthPerStep} << uniforms.laneBits;
+  var k = lane * ${depthPerStep};
+  ${loops.join(' else ')}
   let outputs = ${sums} << blockBits;
-  ${unroll(sums, i => `partials[lane * outputs + block * ${sums} + ${i}] = sum${i};`, '\n  ')}
+  ${eachSide(side => unroll(sums, i => `partials${side}[lane * outputs + block * ${sums} + ${i}] = sum${side}_${i};`, '\n  '))}
+  ${unroll(norm === null ? 0 : blockRows, row => `if (block == 0) { partialSquares[lane * ${blockRows} + ${row}] = squared${row}; }`)}
   workgroupBarrier();
   for (var own = local; own < outputs; own += ${threads}) {
-    var total = Sum();
-    for (var at = own; at < ${threads * sums}; at += 4 * outputs) {
-      total += (partials[at] + partials[at + outputs]) + (partials[at + 2 * outputs] + partials[at + 3 * outputs]);
-    }
-    let row = group.y * ${blockRows} + own % ${sums} / ${sumsPerRow};
-    let first = ((group.x << blockBits) + own / ${sums}) * ${blockColumns} + own % ${sumsPerRow} * 4;
-    if ((row < uniforms.rows) & (first < uniforms.columns)) { store${width === 4 ? '4' : ''}(row * uniforms.columns + first, total); }
+    ${this.finishCode(sums)}
   }
 }`;
   }
 
-  /** Loads the chunk that starts at an element, and declares its quads as `name_0`, `name_1` and so on. */
-  private chunkCode(name: string, start: string, chunk: number): string {
-    const {weight} = this.product;
-    // Quads that share a parameter look it up at the same index, so that the compiler loads it once.
-    const quad = (i: number): string => scaledQuad(weight, unpackQuad(weight.format, j => `${name}[${j}]`, i), spread =>
-        `uniforms.firstElement + ${name}Start + ${i * 4 & -runOf(spread)}`);
+  /** Adds up the lanes' sums of the output `own`, and stores it. */
+  private finishCode(sums: number): string {
+    const {product: {isPaired, norm}, config: {blockRows, blockColumns}} = this;
+    const [sumsPerRow, four] = [sums / blockRows, blockColumns > 1 ? '4' : ''];
+    const eachSide = (code: (side: number) => string): string => unroll(isPaired ? 2 : 1, code, '\n    ');
+    const fourLanes = (array: string, stride: string, place: string): string =>
+        unroll(4, j => `${array}[(other + ${j}) * ${stride} + ${place}]`, ' + ');
+    return `let rowInBlock = own % ${sums} / ${sumsPerRow};
+    ${eachSide(side => `var total${side} = Sum();`)}
+    var squared = 0.0;
+    for (var other = 0; other < (1 << uniforms.laneBits); other += 4) {
+      ${eachSide(side => `total${side} += ${fourLanes(`partials${side}`, 'outputs', 'own')};`)}
+      ${norm === null ? '' : `squared += ${fourLanes('partialSquares', `${blockRows}`, 'rowInBlock')};`}
+    }
+    let row = group.y * ${blockRows} + rowInBlock;
+    let first = (firstBlock + own / ${sums}) * ${blockColumns} + own % ${sumsPerRow} * 4;
+    if ((row >= uniforms.rows) | (first >= columns)) { continue; }
+    ${norm === null ? '' : `squares = vec4(squared${norm.isMean ? ' / f32(uniforms.depth)' : ''});
+    ${eachSide(side => `total${side} ${norm.divides ? '/' : '*'}= loadFactor(row);`)}`}
+    let index = row * uniforms.columns + section.y + first;
+    ${isPaired ? eachSide(side => `product${side} = vec4(total${side});`) : ''}
+    store${four}(index, ${isPaired ? `loadCombined${four}(index)` : 'total0'});`;
+  }
+
+  private loopCode(section: readonly number[]): string {
+    const {along, weights} = this.product;
+    const chunk = elementsPerChunk(weights[0].format);
+    const quadsPerStep = chunk / 4 * section.length * (along === 'depth' ? this.config.blockColumns : 1);
+    const steps = Math.min(4, ceilDiv(QUADS_PER_PASS, quadsPerStep));
+    const step = `{
+    ${along === 'depth' ? this.stepAlongDepth(section, chunk / 4) : this.stepAcrossColumns(section, chunk / 4)}
+    k += stride;
+  }`;
+    return `${steps > 1 ? `while (k + ${steps - 1} * stride < uniforms.depth) { ${unroll(steps, () => step, ' ')} }` : ''}
+  while (k < uniforms.depth) ${step}`;
+  }
+
+  /** Loads the chunk of a weight that starts at an element, and declares its quads as `name_0`, `name_1` and so on. */
+  private chunkCode(name: string, weight: number, start: string): string {
+    const [unpacking, id] = [this.product.weights[weight], idOf(weight)];
+    const chunk = elementsPerChunk(unpacking.format);
+    // Quads that share a parameter share its load.
+    const parameters = new Set<string>();
+    const quads = unroll(chunk / 4, i => `let ${name}_${i} = ${
+        scaledQuad(unpacking, unpackQuad(unpacking.format, j => `${name}[${j}]`, i), (kind, spread) => {
+          const offset = i * 4 & -runOf(spread);
+          parameters.add(`let ${name}${kind}${offset} = quadOf${kind}${id}(${name}Start + ${offset});`);
+          return `${name}${kind}${offset}`;
+        })};`, '\n    ');
     return `let ${name}Start = ${start};
-    let ${name} = loadWords4((${name}Start >> ${Math.log2(chunk)}u) * 4);
-    ${unroll(chunk / 4, i => `let ${name}_${i} = ${quad(i)};`, '\n    ')}`;
+    let ${name} = loadWords${id}4((${name}Start >> ${Math.log2(chunk)}u) * 4);
+    ${[...parameters, quads].join('\n    ')}`;
   }
 
-  private stepAlongDepth(chunk: number): string {
+  /** Declares `a`, of one element or four. */
+  private activationCode(row: number, offset: number, width: Width): string {
+    const [four, type] = width === 4 ? ['4', 'vec4<f32>'] : ['', 'f32'];
+    const at = `row${row} + k + ${offset}`;
+    if (this.product.norm === null) return `let a = ${type}(loadA${four}(${at}));`;
+    return `let x = loadA${four}(${at}); squared${row} += ${width === 4 ? 'dot(x, x)' : 'x * x'}; let a = x * loadGain${four}(${at});`;
+  }
+
+  private stepAlongDepth(section: readonly number[], quads: number): string {
     const {blockRows, blockColumns} = this.config;
-    const multiply = (quad: number, row: number): string => `{ let a = vec4<f32>(loadA4(row${row} + k + ${quad * 4})); sum${row} += Sum(${
-        unroll(blockColumns, j => `dot(a, chunk${j}_${quad})`, ', ')}); }`;
-    return `${unroll(blockColumns, j => this.chunkCode(`chunk${j}`, `(column + ${j}) * uniforms.depth + k`, chunk), '\n    ')}
-    ${unroll(chunk / 4, quad => unroll(blockRows, row => multiply(quad, row), '\n    '), '\n    ')}`;
+    const load = (weight: number, side: number): string =>
+        unroll(blockColumns, j => this.chunkCode(`chunk${side}x${j}`, weight, `(column + ${j}) * uniforms.depth + k`), '\n    ');
+    const multiply = (quad: number, row: number): string => `{ ${this.activationCode(row, quad * 4, 4)} ${unroll(section.length, side =>
+        `sum${side}_${row} += Sum(${unroll(blockColumns, j => `dot(a, chunk${side}x${j}_${quad})`, ', ')});`, ' ')} }`;
+    return `${section.map(load).join('\n    ')}
+    ${unroll(quads, quad => unroll(blockRows, row => multiply(quad, row), '\n    '), '\n    ')}`;
   }
 
-  private stepAcrossColumns(chunk: number): string {
-    const multiply = (row: number): string =>
-        `{ let a = f32(loadA(row${row} + k)); ${unroll(chunk / 4, quad => `sum${row * chunk / 4 + quad} += a * chunk_${quad};`, ' ')} }`;
-    return `${this.chunkCode('chunk', 'k * uniforms.columns + column', chunk)}
+  private stepAcrossColumns(section: readonly number[], quads: number): string {
+    const multiply = (row: number): string => `{ ${this.activationCode(row, 0, 1)} ${unroll(section.length, side =>
+        unroll(quads, quad => `sum${side}_${row * quads + quad} += a * chunk${side}_${quad};`, ' '), ' ')} }`;
+    return `${section.map((weight, side) => this.chunkCode(`chunk${side}`, weight, 'k * columns + column')).join('\n    ')}
     ${unroll(this.config.blockRows, multiply, '\n    ')}`;
   }
 }

@@ -33,17 +33,22 @@ function placeCode(name: string, {by, length, inner, block, blocks}: Spread): st
                            `(outerAndPlace.x * ${sizes}.w + divMod(outerAndPlace.y, ${sizes}.z).x) * ${sizes}.y + rowAndInner.y`};`;
 }
 
-/** Declares `quadOfName(index)`: the parameters of the four elements from there, out of the input `name`. */
-export function spreadCode(name: string, spread: Spread|null): string {
+/**
+ * Declares `quadOfName(index)`: the parameters of the four elements from there, out of the input `name`. The index is within one
+ * part of the weight, and `span` is WGSL for that part's first index in the whole and its own last one.
+ */
+export function spreadCode(name: string, spread: Spread|null, span: string): string {
   if (spread === null) return '';
   const {by, length, inner} = spread;
   const areAdjacent = (by === 'axis' && inner === 1 ? length : inner) % 4 === 0;
-  const lane = (j: number): string => `load${name}(placeIn${name}(min(index + ${j}, uniforms.lastElement)))`;
+  const lane = (j: number): string => `load${name}(placeIn${name}(min(index + ${j}, ${span}.y)))`;
   const quad = runOf(spread) >= 4 ? `vec4(load${name}(placeIn${name}(index)))` :
       areAdjacent                 ? `load${name}4(placeIn${name}(index))` :
                                     `vec4(${unroll(4, lane, ', ')})`;
-  return `fn placeIn${name}(index: i32) -> i32 {
+  return `fn placeIn${name}(indexInPart: i32) -> i32 {
+  let index = ${span}.x + indexInPart;
   ${placeCode(name, spread)}
 }
-fn quadOf${name}(index: i32) -> vec4<Out> { return vec4<Out>(${quad}); }`;
+fn quadOf${name}(index: i32) -> vec4<Out> { return vec4<Out>(${quad}); }
+`;
 }

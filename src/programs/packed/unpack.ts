@@ -17,25 +17,24 @@ export interface Unpacking {
   readonly size: number;
 }
 
-export function unpackingInputs({scales, zeroPoints}: Unpacking): string[] {
-  return ['words', ...scales === null ? [] : ['scales'], ...zeroPoints === null ? [] : ['zeroPoints']];
+// In a shader that has several weights, the names of each end in its `id`.
+
+export function unpackingInputs({scales, zeroPoints}: Unpacking, id = ''): string[] {
+  return [`words${id}`, ...scales === null ? [] : [`scales${id}`], ...zeroPoints === null ? [] : [`zeroPoints${id}`]];
 }
 
-export function unpackingUniforms({scales, zeroPoints, first, size}: Unpacking): Uniforms {
-  return {
-    firstElement: int(first), lastElement: int(first + size - 1), ...spreadUniforms('Scales', scales),
-    ...spreadUniforms('ZeroPoints', zeroPoints),
-  };
+export function unpackingUniforms({scales, zeroPoints, first, size}: Unpacking, id = ''): Uniforms {
+  return {[`span${id}`]: int(first, size - 1), ...spreadUniforms(`Scales${id}`, scales), ...spreadUniforms(`ZeroPoints${id}`, zeroPoints)};
 }
 
-export function unpackingCode({scales, zeroPoints}: Unpacking): string {
-  return `${spreadCode('Scales', scales)}\n${spreadCode('ZeroPoints', zeroPoints)}`;
+export function unpackingCode({scales, zeroPoints}: Unpacking, id = ''): string {
+  return spreadCode(`Scales${id}`, scales, `uniforms.span${id}`) + spreadCode(`ZeroPoints${id}`, zeroPoints, `uniforms.span${id}`);
 }
 
-/** WGSL for four elements, from what is stored for them. `at` gives the index at which a spread is looked up. */
-export function scaledQuad({scales, zeroPoints}: Unpacking, stored: string, at: (spread: Spread) => string): string {
-  const centred = `(vec4<Out>(${stored})${zeroPoints === null ? '' : ` - quadOfZeroPoints(${at(zeroPoints)})`})`;
-  return scales === null ? centred : `${centred} * quadOfScales(${at(scales)})`;
+/** WGSL for four elements, from what is stored for them. `parameter` gives that for their scales or their zero points. */
+export function scaledQuad({scales, zeroPoints}: Unpacking, stored: string, parameter: (kind: string, spread: Spread) => string): string {
+  const centred = `(vec4<Out>(${stored})${zeroPoints === null ? '' : ` - ${parameter('ZeroPoints', zeroPoints)}`})`;
+  return scales === null ? centred : `${centred} * ${parameter('Scales', scales)}`;
 }
 
 export class UnpackFormula implements Formula {
@@ -66,7 +65,7 @@ export class UnpackFormula implements Formula {
     return `${unpackingCode(unpacking)}
 fn element(index: i32) -> vec4<Out> {
   let words = ${words};
-  return ${scaledQuad(unpacking, unpackQuad(unpacking.format, i => `words[${i}]`, 0), () => 'uniforms.firstElement + index')};
+  return ${scaledQuad(unpacking, unpackQuad(unpacking.format, i => `words[${i}]`, 0), kind => `quadOf${kind}(index)`)};
 }`;
   }
 }

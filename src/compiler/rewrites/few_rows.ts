@@ -1,0 +1,222 @@
+/**
+ * A token of a decoder is bound by its number of dispatches, most of which are products of a few rows with packed weights. Those
+ * that read the same rows become one, which also takes in an RMS normalization before it. No product is computed twice.
+ */
+import {type FewRows, SumFormula} from '../../programs/packed/few_rows';
+import {canShareDispatch, gainsFromNormalizing} from '../../tuning/few_rows';
+import {indexMap, isRowBroadcast, mapAxis} from '../../wgsl/index_map';
+import {Keep, type NodeList, type PlanNode, temporary, usersOf} from '../node';
+import {formulaOperation, isMeaning, meaning, type Meaning, unpacks, viewOperation} from '../operation';
+import type {RewriteContext} from './context';
+
+/** As fusion counts it, which would move costlier work out of a load. */
+const MOST_COMBINING_COST = 24;
+const MOST_FACTOR_STEPS = 6;
+const MOST_JOINED = 4;
+
+export function joinFewRows(list: NodeList, {profile}: RewriteContext): NodeList {
+  const byRows = new Map<number, number[]>();
+  for (const slot of list.order) {
+    const {operation, inputs: [rows]} = list.nodes[slot];
+    if (isMeaning(operation, 'fewRows')) byRows.set(rows, [...byRows.get(rows) ?? [], slot]);
+  }
+  if (byRows.size === 0) return list;
+  const joining = new Joining(list, profile);
+  for (const products of byRows.values()) joining.rewrite(products);
+  return joining.result();
+}
+
+class Joining {
+  private readonly nodes: PlanNode[];
+  /** As they were before any change. */
+  private readonly users: number[][];
+
+  constructor(private readonly list: NodeList, private readonly profile: RewriteContext['profile']) {
+    this.nodes = list.nodes.slice();
+    this.users = usersOf(list);
+  }
+
+  /** `products` are all that read one value as their rows. */
+  rewrite(products: readonly number[]): void {
+    const rows = this.nodes[products[0]].inputs[0];
+    const siblings: number[] = [];
+    for (const slot of products) {
+      const first = this.attrsOf(siblings[0] ?? slot);
+      const joins = this.nodes[slot].keep === Keep.No && siblings.length < MOST_JOINED && canShareDispatch(first, this.attrsOf(slot)) &&
+          this.nodes[slot].inputs.slice(1).every(input => this.isWeight(input));
+      if (joins && this.canBind([...siblings, slot].flatMap(each => this.nodes[each].inputs))) siblings.push(slot);
+    }
+    const product = siblings.length < 2 ? products[0] : this.pair(siblings) ?? this.placeSideBySide(siblings);
+    // Another use of the normalized rows would keep their dispatch.
+    if (this.users[rows].length === Math.max(siblings.length, 1)) this.takeInNorm(product);
+  }
+
+  /** What is still needed, each after its inputs and otherwise in the old order. */
+  result(): NodeList {
+    const {nodes} = this;
+    const isNeeded = nodes.map(({keep}) => keep === Keep.Yes);
+    const isPlaced = nodes.map(({operation}) => operation === null);
+    const order: number[] = [];
+    // The old order has each old input first, so only new nodes and weights deepen this.
+    const place = (slot: number): void => {
+      if (isPlaced[slot]) return;
+      isPlaced[slot] = true;
+      nodes[slot].inputs.forEach(place);
+      order.push(slot);
+    };
+    this.list.order.forEach(place);
+    for (const slot of [...order].reverse()) {
+      if (isNeeded[slot]) nodes[slot].inputs.forEach(input => isNeeded[input] = true);
+    }
+    return {nodes, order: order.filter(slot => isNeeded[slot])};
+  }
+
+  /** If both products lead only to one value, through elementwise ops, that value's slot. It becomes their product. */
+  private pair(siblings: readonly number[]): number|null {
+    const {nodes, users} = this;
+    const {size} = nodes[siblings[0]];
+    if (siblings.length !== 2 || nodes[siblings[1]].size !== size) return null;
+    const costs = new Map(siblings.map(slot => [slot, 1]));
+    const others: number[] = [];
+    // Slots are in order, so taking the least use first takes each op after all that it reads.
+    const waiting = new Set(siblings.flatMap(slot => users[slot]));
+    while (waiting.size > 0) {
+      const slot = Math.min(...waiting);
+      const {operation, inputs, keep, dtype} = nodes[slot];
+      const outside = inputs.filter(input => !costs.has(input));
+      const cost = [...new Set(inputs)].reduce((sum, input) => sum + (costs.get(input) ?? this.costOf(input)), 1);
+      if (operation?.kind !== 'elementwise' || cost > MOST_COMBINING_COST || !outside.every(input => this.isWeight(input))) return null;
+      others.push(...outside);
+      waiting.delete(slot);
+      if (waiting.size === 0) {
+        const given = this.inputsOf(siblings);
+        if (dtype !== 'float32' || !this.canBind([...given, ...others])) return null;
+        const attrs = {...this.joined(siblings), isPaired: true};
+        const combined = nodes.push({...nodes[slot], keep: Keep.No, isInLoad: true}) - 1;
+        for (const each of costs.keys()) nodes[each] = {...nodes[each], isInLoad: true};
+        siblings.forEach((each, i) => this.replaceBySum(each, i === 0 ? 'product0' : 'product1'));
+        this.setProduct(slot, attrs, [...given, combined]);
+        return slot;
+      }
+      if (keep !== Keep.No) return null;
+      costs.set(slot, cost);
+      users[slot].forEach(user => waiting.add(user));
+    }
+    return null;
+  }
+
+  /** Each product becomes a view of one wider product, whose slot this returns. */
+  private placeSideBySide(siblings: readonly number[]): number {
+    const {nodes} = this;
+    const attrs = this.joined(siblings);
+    const size = siblings.reduce((sum, slot) => sum + nodes[slot].size, 0);
+    const wide = nodes.push({...nodes[siblings[0]], size}) - 1;
+    this.setProduct(wide, attrs, this.inputsOf(siblings));
+    let first = 0;
+    for (const slot of siblings) {
+      const columns = nodes[slot].size / attrs.rows;
+      const map = indexMap([mapAxis(attrs.rows, size / attrs.rows), mapAxis(columns, 1)], first);
+      nodes[slot] = temporary(viewOperation(map), [wide], nodes[slot].size, 'float32', nodes[slot].kernel);
+      first += columns;
+    }
+    return wide;
+  }
+
+  /** Rows that are x * factor * gain, where the factor comes from the squares of x. Being one for a row, it can follow the product. */
+  private takeInNorm(product: number): void {
+    const {nodes} = this;
+    const attrs = this.attrsOf(product);
+    const [rows, ...rest] = nodes[product].inputs;
+    const isSpare = (slot: number): boolean => nodes[slot].keep === Keep.No && this.users[slot].length === 1;
+    if (nodes[rows].keep !== Keep.No || !this.isOp(rows, 'Multiply') || rest.includes(rows)) return;
+    if (!gainsFromNormalizing(attrs, this.profile)) return;
+    for (const [scaled, gain] of [nodes[rows].inputs, [...nodes[rows].inputs].reverse()]) {
+      const divides = this.isOp(scaled, 'RealDiv');
+      if (!(divides || this.isOp(scaled, 'Multiply')) || !this.isWeight(gain)) continue;
+      const [x, spread] = nodes[scaled].inputs;
+      const {operation, inputs: [factor]} = nodes[spread];
+      if (operation?.kind !== 'view' || !isRowBroadcast(operation.map, attrs.rows, attrs.depth)) continue;
+      const steps = this.stepsFromSquares(factor, x, attrs);
+      if (steps === null || ![scaled, spread, ...steps].every(isSpare) || !this.canBind([x, ...rest, gain])) continue;
+      const reduction = steps.at(-1) as number;
+      const isMean = (nodes[reduction].operation as Meaning<'reduce'>).attrs.how === 'mean';
+      for (const slot of steps) nodes[slot] = {...nodes[slot], isInLoad: true};
+      this.replaceBySum(reduction, 'squares');
+      return this.setProduct(product, {...attrs, norm: {isMean, divides}}, [x, ...rest, gain, factor]);
+    }
+  }
+
+  /** The slots from a factor back to the sum or the mean of the squares of each row of x, by float ops whose other operands are scalars. */
+  private stepsFromSquares(factor: number, x: number, {rows, depth}: FewRows): number[]|null {
+    const {nodes} = this;
+    const steps = [factor];
+    for (let slot = factor; steps.length <= MOST_FACTOR_STEPS && nodes[slot].dtype === 'float32' && nodes[slot].size === rows;) {
+      const {operation, inputs} = nodes[slot];
+      if (isMeaning(operation, 'reduce')) {
+        const {how, axis} = operation.attrs;
+        const [squares] = inputs;
+        const isSquare = ['Square', 'Multiply'].some(name => this.isOp(squares, name)) && nodes[squares].inputs.every(each => each === x);
+        return (how === 'mean' || how === 'sum') && axis.length === depth && axis.inner === 1 && isSquare ? steps : null;
+      }
+      const operands = inputs.filter(input => !nodes[input].isHostScalar);
+      if (operation?.kind !== 'elementwise' || operands.length !== 1) return null;
+      steps.push(slot = operands[0]);
+    }
+    return null;
+  }
+
+  private isOp(slot: number, name: string): boolean {
+    const {operation, inputs} = this.nodes[slot];
+    return operation?.kind === 'elementwise' && operation.name === name && inputs.every(input => this.nodes[input].dtype === 'float32');
+  }
+
+  private attrsOf(slot: number): FewRows {
+    return (this.nodes[slot].operation as Meaning<'fewRows'>).attrs;
+  }
+
+  private joined(siblings: readonly number[]): FewRows {
+    return {...this.attrsOf(siblings[0]), weights: siblings.flatMap(slot => this.attrsOf(slot).weights)};
+  }
+
+  private inputsOf(siblings: readonly number[]): number[] {
+    return siblings.flatMap((slot, i) => this.nodes[slot].inputs.slice(i === 0 ? 0 : 1));
+  }
+
+  private setProduct(slot: number, attrs: FewRows, inputs: readonly number[]): void {
+    const {nodes} = this;
+    const [result, ...types] = [slot, ...inputs].map(each => ({shape: [nodes[each].size], dtype: nodes[each].dtype}));
+    nodes[slot] = {...nodes[slot], operation: meaning('fewRows', attrs, types, result), inputs};
+  }
+
+  private replaceBySum(slot: number, name: ConstructorParameters<typeof SumFormula>[0]): void {
+    const node = this.nodes[slot];
+    this.nodes[slot] = {...node, operation: formulaOperation(new SumFormula(name, [node.size])), inputs: [], isInLoad: true};
+  }
+
+  /** Whether it is computed in the loads of what reads it. */
+  private floats(slot: number): boolean {
+    const {operation, isInLoad} = this.nodes[slot];
+    return operation?.kind === 'view' || unpacks(operation) || isInLoad;
+  }
+
+  /** Whether it depends on no dispatch. */
+  private isWeight(slot: number): boolean {
+    const {operation, inputs} = this.nodes[slot];
+    return operation === null || (this.floats(slot) && inputs.every(input => this.isWeight(input)));
+  }
+
+  private costOf(slot: number): number {
+    return this.floats(slot) ? this.nodes[slot].inputs.reduce((sum, input) => sum + this.costOf(input), 1) : 0;
+  }
+
+  /** Whether a dispatch that loads these has a binding left for its result. */
+  private canBind(inputs: readonly number[]): boolean {
+    const seen = new Set(inputs);
+    let buffers = 0;
+    for (const slot of seen) {
+      if (this.floats(slot)) this.nodes[slot].inputs.forEach(input => seen.add(input));
+      else if (!this.nodes[slot].isHostScalar) buffers++;
+    }
+    return buffers < this.profile.maxBindings;
+  }
+}
