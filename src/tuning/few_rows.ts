@@ -5,8 +5,8 @@ import type {FewRows, FewRowsConfig} from '../programs/packed/few_rows';
 import {elementsPerChunk} from '../programs/packed/formats';
 import {nameOf, type Tunable} from './choices';
 
-/** With more rows, unpacking a weight once into a tile is worth a barrier. */
-export const MOST_FEW_ROWS = 8;
+/** More rows fill a tile of the GEMM, which unpacks each element once for all of them. */
+export const MOST_FEW_ROWS = 23;
 /** The floats of the least shared memory that a device has. */
 const MOST_PARTIALS = 4096;
 /** Streaming needs loads in flight from several times the threads that keep the arithmetic busy. */

@@ -75,7 +75,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
   });
 
   it('multiply a few rows in one dispatch, with a view before it and work after it', () => forAll(
-      fc.tuple(anyWeights(fc.tuple(fc.oneof(anySide, wholeChunks), wholeChunks)), fc.boolean(), fc.constantFrom(1, 1, 2, 3, 8)),
+      fc.tuple(anyWeights(fc.tuple(fc.oneof(anySide, wholeChunks), wholeChunks)), fc.boolean(), fc.constantFrom(1, 1, 2, 3, 8, 23)),
       async ([settings, transposed, rows]) => {
         const [depth, columns] = transposed ? [...settings.shape].reverse() : settings.shape;
         const [a, bias, pair] = [noise([rows, depth + 4]), noise([columns]), weights(settings)];
@@ -131,7 +131,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
   it('are replayed, at several sizes and as an argument', async () => {
     const pair = weights({...BLOCKS, shape: [24, 64]});
     const replayed = capture((x, other) => tf.matMul(x, pair[0], false, true).add(other.sum(1)));
-    for (const rows of [1, 2, 1, 11, 1]) {
+    for (const rows of [1, 2, 1, 25, 1]) {
       const x = noise([rows, 64], rows);
       await expectAlike(w => w === pair[0] ? replayed(x, w) : tf.matMul(x, w, false, true).add(w.sum(1)), pair);
     }
@@ -235,7 +235,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
         const [rows, length] = settings.shape;
         return expectAlikeWhenSplit(settings, [
           w => tf.gather(w, [rows - 1, 0, 15, 16, 32, 33]), w => tf.gather(w, [length - 1, 2], 1),
-          w => tf.matMul(noise([1, 2, length]), w, false, true), w => tf.matMul(noise([9, length]), w, false, true),
+          w => tf.matMul(noise([1, 2, length]), w, false, true), w => tf.matMul(noise([24, length]), w, false, true),
           w => tf.matMul(noise([1, rows]), w),
         ]);
       });

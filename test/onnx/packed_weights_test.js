@@ -1,3 +1,5 @@
+import {createServer} from 'node:http';
+import {gzipSync} from 'node:zlib';
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {TensorProto_DataType as Code} from 'onnx-buf';
@@ -56,7 +58,7 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
   it('MatMulNBits agrees with onnxruntime', () => forAll(fc.record({
     bits: fc.constantFrom(4, 4, 8), block: fc.constantFrom(16, 32, 128), K: fc.constantFrom(7, 16, 48, 96, 100, 256),
     N: fc.constantFrom(1, 5, 36, 130), zeroPoints: fc.constantFrom(null, 'packed', 'float'), hasBias: fc.boolean(),
-    batch: fc.constantFrom([1], [1, 1], [2, 3], [11]), isFlat: fc.boolean(),
+    batch: fc.constantFrom([1], [1, 1], [2, 3], [25]), isFlat: fc.boolean(),
   // onnxruntime has float zero points only for 4 bits.
   }).filter(({bits, zeroPoints}) => bits === 4 || zeroPoints !== 'float'), settings => expectSameAsOnnxRuntime(nBits(settings)), 14));
 
@@ -114,6 +116,25 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
 
   it('blocks of 4 bits take about the room that they have in the file', async () => {
     expect(await shareOfFile(nBits({K: 512, N: 300, zeroPoints: 'packed'}))).toBeLessThan(1.25);
+  });
+
+  it('come whole from a server that states no length, or that of the compressed file', async () => {
+    const values = Float32Array.from({length: 1.2e6}, (_, i) => i % 1009);
+    const w = {type: 'float32', shape: [values.length], values: [], fields: {rawData: new Uint8Array(values.buffer)}};
+    const bytes = modelBytes({nodes: [], weights: {w}, outputs: {w: null}});
+    const server = createServer(({url}, response) => {
+      if (url === '/gzip') return void response.setHeader('content-encoding', 'gzip').end(gzipSync(bytes, {level: 1}));
+      response.write(bytes);
+      response.end();
+    });
+    await new Promise(resolve => server.listen(0, '127.0.0.1', resolve));
+    try {
+      for (const path of ['gzip', 'chunked']) {
+        assertValues((await runHere(`http://127.0.0.1:${server.address().port}/${path}`, {}))[0].values, values);
+      }
+    } finally {
+      server.close();
+    }
   });
 
   it('reads each type from raw data and from a list, also as an output', async () => {
