@@ -7,6 +7,7 @@ import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
 import type {OnBytes} from './file/fetch_blob';
 import {type Bytes, openBytes, type OpenFile} from './file/open_file';
+import {joinProjections} from './joined_projections';
 import {lower} from './lower';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
@@ -47,7 +48,7 @@ class Loader {
     const signature = signatureOf(file.graph);
     await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
     await ready();
-    const model = new OnnxModel(signature, lower(unfolded, file.producer, signature));
+    const model = new OnnxModel(signature, lower(joinProjections(unfolded), file.producer, signature));
     try {
       // Weights that were still pending would be fused into the first run, and the second would compile anew.
       const backend = activeBackend();

@@ -52,7 +52,7 @@ describeOnGpu('attention in an ONNX graph', {}, () => {
     assertSameResults(await runHere(bytes, LAYER.inputs), await runOnOnnxRuntime(bytes, LAYER.inputs), 1e-4);
     const model = await loadOnnxModel(bytes);
     const dispatches = await listDispatches(() => model.execute(tensorsOf(LAYER.inputs)));
-    expect(dispatches.map(({wgsl}) => wgsl.includes('logitOf'))).toEqual([false, false, false, true, false]);
+    expect(dispatches.map(({wgsl}) => wgsl.includes('logitOf'))).toEqual([false, true, false]);
     model.dispose();
   });
 
