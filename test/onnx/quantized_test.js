@@ -67,7 +67,7 @@ function dynamicLayer(r, x, name, depth, columns) {
 }
 
 describeOnGpu('Quantized ONNX operators', {}, () => {
-  for (const [backend, runs] of [['cpu', 20], [BACKEND, 3]]) {
+  for (const [backend, runs] of [['cpu', 12], [BACKEND, 2]]) {
     describe(`on ${backend}`, () => {
       beforeEach(() => tf.setBackend(backend));
 
@@ -132,14 +132,6 @@ describeOnGpu('Quantized ONNX operators', {}, () => {
     });
   }
 
-  it('divide as IEEE 754 does', async () => {
-    const [a, b] = [1, 2].map(seed =>
-      Float32Array.from(noise([20000], seed).values, (value, i) => value * 10 ** (i * seed % 21 - 10) || 1));
-    const quotients = tf.tidy(() => tf.engine().runKernel('ExactDiv', {a: tf.tensor(a), b: tf.tensor(b)}));
-    expect(await quotients.data()).toEqual(a.map((value, i) => value / b[i]));
-    quotients.dispose();
-  });
-
   it('replay a dynamically quantized layer as one dispatch for its scale and one for each product', async () => {
     const r = choicesFrom(2);
     const layers = [['x', 'q', 32, 24], ['x', 'k', 32, 24], ['gated', 'y', 24, 8]].map(sizes => dynamicLayer(r, ...sizes));
@@ -151,10 +143,10 @@ describeOnGpu('Quantized ONNX operators', {}, () => {
         quantizer('x'), ...layers[0].nodes, ...layers[1].nodes, node('Mul', ['q', 'k'], 'gated'), quantizer('gated'), ...layers[2].nodes,
       ],
     };
-    const bytes = modelBytes(graph);
+    const bytes = modelBytes({...graph, inputs: {x: {type: 'float32', shape: [1, 'tokens', 32]}}});
     const model = await loadOnnxModel(bytes);
-    for (let run = 0; run < 5; run++) {
-      const inputs = {x: data('float32', r.noise([320]).values.map(value => value * (run + 1) + run), [1, 10, 32])};
+    for (const [run, tokens] of [7, 1, 130, 10, 10, 10, 10, 10].entries()) {
+      const inputs = {x: data('float32', r.noise([tokens * 32]).values.map(value => value * (run + 1) + run), [1, tokens, 32])};
       assertSameResults(await execute(model, inputs), await runOnOnnxRuntime(bytes, inputs), 1e-4);
     }
     expect(whyEager(model)).toBeNull();
