@@ -1,3 +1,4 @@
+import {ATTENTION_KERNELS} from './attention';
 import {CONVOLUTION_KERNELS} from './convolution';
 import {CREATION_KERNELS} from './creation';
 import {DEPTHWISE_GRADIENTS_KERNELS, DEPTHWISE_KERNELS} from './depthwise';
@@ -22,6 +23,7 @@ import {SHAPE_KERNELS} from './shape';
 import {SPECTRAL_KERNELS} from './spectral';
 
 export const ALL_KERNELS: readonly Kernel[] = [
+  ...ATTENTION_KERNELS,
   ...COMPLEX_KERNELS,
   ...CONVOLUTION_KERNELS,
   ...CREATION_KERNELS,

@@ -27,7 +27,7 @@ function* outputsOf(graph: LoweredGraph, inputs: readonly ModelInput[], pass: Pa
 function executeWithin(limits: PassLimits, graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
   const slots = new Slots([...graph.constants]);
   try {
-    const running = outputsOf(graph, inputs, new Pass(slots, limits));
+    const running = outputsOf(graph, inputs, new Pass(slots, limits, graph.adapted));
     for (;;) {
       // Each value is read when its operator asks for it.
       const {done, value} = running.next();
@@ -59,7 +59,7 @@ export async function executeAsync(graph: LoweredGraph, inputs: readonly ModelIn
   const own = inputs.map(input => isHostInput(input) ? input : keep(clone(input)));
   const slots = new Slots([...graph.constants]);
   try {
-    const running = outputsOf(graph, own, new Pass(slots, {trips: Infinity, stepsInLoops: Infinity}));
+    const running = outputsOf(graph, own, new Pass(slots, {trips: Infinity, stepsInLoops: Infinity}, graph.adapted));
     let lastPause = performance.now();
     for (let next = running.next(); ; next = running.next()) {
       if (next.done) return next.value;

@@ -4,6 +4,7 @@ import {check} from './errors';
 import {type ModelFile, operatorName} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {isNamed, nameOfNode} from './node_order';
+import type {GroupQuery} from './operators/group_query_attention';
 import type {OnnxValue} from './value';
 
 interface AttributeTypes {
@@ -46,6 +47,8 @@ export class GraphNode {
   laterResultType: ElementType|undefined;
   /** For one whose outputs each have their own. */
   resultTypes: readonly ElementType[] = [];
+  /** Set by GroupQueryAttention, whose steps a decoder replaces. */
+  groupQuery: GroupQuery|undefined;
   private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
 
   /** The type of an input that the node leaves out is undefined. */

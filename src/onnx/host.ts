@@ -45,6 +45,12 @@ export function numberAt(x: OnnxValue, coords: readonly number[]): number {
 export function mapGroups(
     x: OnnxValue, axes: readonly number[], length: number, dtype: DType, apply: (group: Element[]) => readonly Element[]): OnnxValue {
   const outer = x.shape.map((size, axis) => axes.includes(axis) ? 1 : size);
+  const groupSize = x.size / product(outer);
+  // As in the sum of a decoder's mask, which is long and comes with each token.
+  if (length === 1 && axes.every(axis => axis >= x.rank - axes.length)) {
+    return OnnxValue.onHost(
+        range(product(outer)).flatMap(i => apply(x.host?.slice(i * groupSize, (i + 1) * groupSize) ?? [])), outer, dtype);
+  }
   const strides = stridesOf(outer);
   const groupOf = (coords: number[]): number => coords.reduce((sum, i, axis) => axes.includes(axis) ? sum : sum + i * strides[axis], 0);
   const groups = range(product(outer)).map((): Element[] => []);

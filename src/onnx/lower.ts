@@ -25,6 +25,8 @@ export interface LoweredGraph {
   readonly steeringInputs: readonly number[];
   /** The tensors that the model owns. */
   readonly tensors: readonly Tensor[];
+  /** Gives what to run in place of a routine, outside loops. */
+  readonly adapted?: (routine: Routine) => Routine;
   isDisposed: boolean;
 }
 
@@ -156,7 +158,7 @@ class Lowering {
   private withWeightsPrepared(node: TensorNode): Step {
     const {label, operation, inputs, outputs, sizes} = node;
     const stepOf = (run: Run, read: readonly number[]): Step & {run: Run} =>
-        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes)});
+        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType: node.proto.opType, groupQuery: node.groupQuery});
     if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));

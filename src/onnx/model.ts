@@ -1,6 +1,7 @@
 /** A loaded model. */
 import {dispose, type Tensor} from '@tensorflow/tfjs-core';
 import {accelerate} from '../index';
+import {Decoder} from './decoding/decoder';
 import {check, inContext, within} from './errors';
 import {execute, executeAsync, executeToRecord} from './execution';
 import {type ModelInput, onHostIfThere} from './host_inputs';
@@ -22,6 +23,7 @@ export class OnnxModel {
   /** @internal The inputs and outputs in ONNX's own terms, in the same order. */
   readonly declared: {readonly inputs: readonly DeclaredTensor[], readonly outputs: readonly DeclaredTensor[]};
   private graph: LoweredGraph|null;
+  private decoder: Decoder|null;
 
   /** @internal */
   constructor({inputs, outputs, declaredInputs}: Signature, graph: LoweredGraph) {
@@ -29,7 +31,13 @@ export class OnnxModel {
     this.outputs = outputs.map(({name, shape}, i) => ({name, shape, dtype: graph.outputTypes[i].dtype}));
     this.declared = {inputs: declaredInputs, outputs: outputs.map(({name, dims}, i) => ({name, dims, type: graph.outputTypes[i]}))};
     this.graph = graph;
+    this.decoder = new Decoder(graph);
     accelerate(this);
+  }
+
+  /** @internal The parts that replay by themselves, for `whyEager`. */
+  get stretches(): readonly object[] {
+    return this.decoder?.stretches ?? [];
   }
 
   /** @internal Tells `accelerate` what this is. */
@@ -57,12 +65,18 @@ export class OnnxModel {
     return run(inputs);
   }
 
+  /** @internal `accelerate` wraps this. It is false on other backends, and where a gradient tape or a capture needs the graph's own ops. */
+  mayDecode(): boolean {
+    return false;
+  }
+
   /** Frees the weights. */
   dispose(): void {
     if (this.graph === null) return;
     dispose([...this.graph.tensors]);
     this.graph.isDisposed = true;
-    this.graph = null;
+    this.decoder?.dispose();
+    this.graph = this.decoder = null;
   }
 
   private start<Result>(
@@ -71,10 +85,16 @@ export class OnnxModel {
     check(graph !== null, () => 'it is disposed');
     const inputs: ModelInput[] = checkedInputs(this.inputs, given);
     for (const i of graph.steeringInputs) inputs[i] = onHostIfThere(inputs[i] as Tensor);
+    const decoder = this.mayDecode() ? this.decoder : null;
+    const outputs = decoder?.addToken(inputs, run === execute);
+    if (outputs != null) return outputs;
+    const staged = decoder?.graphForGrowingCache(inputs);
+    if (staged != null) return run(staged, inputs);
     return this.replayOr(each => run(graph, each), each => executeToRecord(graph, each), inputs);
   }
 
   private named(results: readonly Tensor[]): Record<string, Tensor> {
+    this.decoder?.noteOutputs(results);
     return Object.fromEntries(results.map((tensor, i) => [this.outputs[i].name, tensor]));
   }
 }

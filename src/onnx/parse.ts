@@ -29,6 +29,7 @@ export interface TensorNode extends Labelled {
   readonly sizes: readonly number[];
   readonly hasDoubles: boolean;
   readonly isRandom: boolean;
+  readonly groupQuery: GraphNode['groupQuery'];
 }
 
 /** It takes or gives a sequence or an optional. */
@@ -121,7 +122,8 @@ export class Parser {
     if (isRandom(node.opType)) this.draws.push(...wired.outputs);
     const hasDoubles = [resultType, ...node.inputTypes].includes(DOUBLE);
     return [
-      {...wired, kind: 'tensors', proto, inputTypes: node.inputTypes, operation, sizes, hasDoubles, isRandom: isRandom(node.opType)},
+      {...wired, kind: 'tensors', proto, inputTypes: node.inputTypes, operation, sizes, hasDoubles, isRandom: isRandom(node.opType),
+        groupQuery: node.groupQuery},
       node.outputs.map((_, i) => ({element: resultTypes[i] ?? (i === 0 ? resultType : laterResultType)})),
     ];
   }

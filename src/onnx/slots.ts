@@ -3,6 +3,7 @@ import {keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
 import {assertFitsHeap} from './limits';
 import type {Run} from './operator';
+import type {GroupQuery} from './operators/group_query_attention';
 import {type Item, Sequence} from './sequence';
 import type {OnnxValue} from './value';
 
@@ -22,6 +23,8 @@ export interface Step extends Wired {
   readonly run: Run|ItemRun;
   /** Picks the inputs whose elements `run` may need in JavaScript. */
   readonly reads?: (inputs: readonly OnnxValue[]) => readonly OnnxValue[];
+  readonly opType?: string;
+  readonly groupQuery?: GroupQuery;
 }
 
 /** It owns its tensors, whatever scopes of the application begin or end while a pass waits for the GPU. */

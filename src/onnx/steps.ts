@@ -57,10 +57,11 @@ export class Pass {
   private stepsInLoops = 0;
   private openTrips = 0;
 
-  constructor(readonly slots: Slots, private readonly limits: PassLimits) {}
+  constructor(readonly slots: Slots, private readonly limits: PassLimits, private readonly adapted?: (routine: Routine) => Routine) {}
 
   /** Takes over the caller's hold on `inputs`, so that each can go after its last use. The results are held. */
-  * run(routine: Routine, inputs: readonly Item[]): Running<Item[]> {
+  * run(given: Routine, inputs: readonly Item[]): Running<Item[]> {
+    const routine = this.openTrips > 0 ? given : this.adapted?.(given) ?? given;
     const {slots} = this;
     const {steps, releases} = routine;
     this.moveInto(routine.inputs, inputs);

@@ -1,5 +1,6 @@
 /** `accelerate`: makes the methods of models replay, with no change to the code that calls them. */
 import {wrapMethod} from '../../backend/patches';
+import {backendForReplay} from '../recordings';
 import {patchGraphModel} from './graph_model';
 import type {LayersModel} from './layers';
 import {chooseInnerModel, patchLayersModel, patchSequential} from './layers_model';
@@ -19,6 +20,7 @@ function patchOnnxModel(prototype: object): void {
   wrapMethod<object>(prototype, 'replayOr', () => function(run, runToRecord, ...args) {
     return (replayerOf(this) as Replayer).call({name: 'execute', run, runToRecord, inspect} as Job, args);
   });
+  if ('mayDecode' in prototype) wrapMethod(prototype, 'mayDecode', () => () => backendForReplay()?.graph.isRehearsing === false);
   freeOnDispose(prototype);
 }
 
@@ -61,7 +63,7 @@ export function accelerate<Target extends object>(target: Target, {replayCustomC
 /** Why the model's last call was not a replay, or null if it was one. */
 export function whyEager(model: object): string|null {
   if (!isObject(model) || !('execute' in model)) throw new Error('whyEager takes a model.');
-  const {model: inner} = model as Partial<LayersModel>;
-  const replayers = [model, inner as unknown].filter(isObject).flatMap(each => replayerOf(each) ?? []);
+  const {model: inner, stretches = []} = model as Partial<LayersModel&{stretches: object[]}>;
+  const replayers = [model, inner as unknown, ...stretches].filter(isObject).flatMap(each => replayerOf(each) ?? []);
   return replayers.length === 0 ? 'it was not given to accelerate' : replayers.sort((a, b) => b.lastCall - a.lastCall)[0].reason;
 }

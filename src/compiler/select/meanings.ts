@@ -3,6 +3,8 @@
  * that knows the shapes and dtypes of its inputs and its result. A comment names the inputs where there are several.
  */
 import type {Attention} from '../../programs/attention/attention';
+import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
+import type {TokenAttention} from '../../programs/attention/token';
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
 import type {HalfOperand} from '../../programs/gemm/half/gemm';
 import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/gemm/half/packing';
@@ -37,8 +39,9 @@ import {AveragePoolGradientProgram, MaximumGradientProgram} from '../../programs
 import {type WindowSearch, type WinnerLabel, WinnerProgram} from '../../programs/window/search';
 import type {SlidingWindow} from '../../programs/window/window';
 import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuning/windows';
+import type {IndexMap} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
-import {attend} from './attention';
+import {attend, attendCausally, attendToCache} from './attention';
 import {fewRows, gemm, halfGemm, type Product, type Products} from './products';
 import {byteScale, quantizingGemm} from './quantization';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
@@ -78,6 +81,13 @@ export const MEANINGS = {
   halfCopy: row<number>((size, s) => s.run(new PackHalvesProgram(size), [s.inputs[0], s.run(new LargestMagnitudesProgram(size))])),
   /** Q, K, V and the extra inputs. Only a rewrite makes it. */
   attention: row<Attention>((attention, s) => attend(s, attention)),
+  /** Q, K, V, the extra inputs, and each text's last key. */
+  causalAttention: row<{attention: Attention, biasMap: IndexMap|null}>(({attention, biasMap}, s) => attendCausally(s, attention, biasMap)),
+  /** The inputs that its program names, and the room of a store. */
+  tokenAttention: row<TokenAttention>((token, s) => attendToCache(s, token)),
+  /** x, the cosines, the sines and the positions. */
+  rotary: row<Rotation>((rotation, s) =>
+      s.run(new RotaryProgram(s.result.shape, rotation, s.inputs[1].shape[0], s.inputs[3].shape.length < 2))),
 
   depthwise: row<SlidingWindow>((window, s) =>
       s.run(new DepthwiseProgram(window, s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile)))),

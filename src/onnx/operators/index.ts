@@ -18,6 +18,7 @@ import {CONVOLUTIONS, normalizedConv} from './convolution';
 import {CREATION} from './creation';
 import {Einsum} from './einsum';
 import {GRID_SAMPLING} from './grid_sample';
+import {GroupQueryAttention} from './group_query_attention';
 import {INDEXING} from './indexing';
 import {MATRIX_PRODUCTS} from './matrix';
 import {MICROSOFT_ATTENTION} from './microsoft_attention';
@@ -31,6 +32,8 @@ import {RECURRENT} from './recurrent';
 import {REDUCTIONS} from './reduction';
 import {RESIZES} from './resize';
 import {RoiAlign} from './roi_align';
+import {RMS_NORMALIZATIONS} from './rms_normalization';
+import {ROTARY} from './rotary';
 import {SCATTERS} from './scatter';
 import {assertMatchesSchema} from './schemas';
 import {SELECTIONS} from './selection';
@@ -44,6 +47,7 @@ const OPERATORS = new Map<string, Operator>(Object.entries({
   ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
   ...QUANTIZED,
   ...BLOCK_QUANTIZED,
+  ...RMS_NORMALIZATIONS, ...ROTARY, 'com.microsoft.GroupQueryAttention': GroupQueryAttention,
 }));
 
 const NEWEST_OPSET = 29;

@@ -18,6 +18,18 @@ export interface LogitStep {
   readonly args: readonly number[];
 }
 
+/**
+ * The queries are the last tokens of a text, and each sees the keys up to its own. A last input has the index of each
+ * text's last key. A batch is one head of one text.
+ */
+export interface Causality {
+  readonly heads: number;
+  /** So many heads in a row use one K and V. */
+  readonly group: number;
+  /** A query sees at most so many keys. */
+  readonly window: number;
+}
+
 /** Q is [batches, queries, headSize], K is [batches, keys, headSize] and V is [batches, keys, valueSize]. */
 export interface Attention {
   readonly batches: number;
@@ -30,10 +42,13 @@ export interface Attention {
   readonly sharesValues: boolean;
   readonly steps: readonly LogitStep[];
   readonly extraInputs: number;
+  readonly causality?: Causality;
+  /** Whether a row whose softmax is NaN, as one that is wholly masked, gives zeros. */
+  readonly zeroesNaN?: boolean;
 }
 
 /** A split of the keys leaves, for each query, its weighted sum of values, and then a quad with its largest logit and total weight. */
-function partialSize(valueSize: number): number {
+export function partialSize(valueSize: number): number {
   return roundUp(valueSize, 4) + 4;
 }
 
@@ -41,7 +56,7 @@ function partialSize(valueSize: number): number {
  * Maxima start from the least float, and leave out what is not finite, so that no finite input meets an infinity. As in a
  * plain softmax, -Infinity weighs nothing, and NaN or Infinity makes its whole row NaN.
  */
-const WEIGHTS = `const LEAST = -0x1.fffffep+127f;
+export const WEIGHTS = `const LEAST = -0x1.fffffep+127f;
 fn finiteOf(logit: f32) -> f32 { return select(LEAST, logit, isFinite(logit)); }
 // Halves cannot overflow when they are subtracted.
 fn decay(lower: f32, largest: f32) -> f32 { return exp2(max(lower * 0.5 - largest * 0.5, -64.0) * 2.88539008); }
@@ -61,7 +76,8 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   get variableNames(): string[] {
-    return ['q', 'k', 'v', ...Array.from({length: this.attention.extraInputs}, (_, i) => `extra${i}_`)];
+    const {extraInputs, causality} = this.attention;
+    return ['q', 'k', 'v', ...Array.from({length: extraInputs}, (_, i) => `extra${i}_`), ...causality ? ['lasts'] : []];
   }
 
   /** A mask is loaded once for each logit, and computing it beforehand would take as much memory as the logits. */
@@ -80,16 +96,18 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   getUniforms(): Uniforms {
-    const {queries, keys, sharesKeys, sharesValues} = this.attention;
+    const {queries, keys, sharesKeys, sharesValues, causality} = this.attention;
     return {
       queries: int(queries), keys: int(keys), splits: int(this.splits), keysPerSplit: int(this.keysPerSplit),
       batchRows: int(sharesKeys ? 0 : keys, sharesValues ? 0 : keys),
+      ...causality && {heads: int(causality.heads), group: int(causality.group), window: int(causality.window)},
     };
   }
 
   /**
    * Declares `quadOfQ`, `quadOfK` and `quadOfV`, which give four elements of a row and zeros past its end; `logitOf`, from a
-   * product and its index, at this width; `storeSums` and `storeTotal`; and the functions of WEIGHTS.
+   * product and its index, at this width; `firstRowsOf` a batch in K and V; `keysSeenBy` a query, as a first and an end;
+   * `storeSums` and `storeTotal`; and the functions of WEIGHTS.
    */
   protected sharedCode(width: Width): string {
     const {headSize, valueSize} = this.attention;
@@ -98,7 +116,18 @@ ${quadLoader('Q', headSize)}
 ${quadLoader('K', headSize)}
 ${quadLoader('V', valueSize)}
 ${this.logitCode(width)}
+${this.keysCode()}
 ${this.storeCode()}`;
+  }
+
+  private keysCode(): string {
+    const {causality} = this.attention;
+    return `fn firstRowsOf(batch: i32) -> vec2<i32> { return ${causality ? 'batch / uniforms.group' : 'batch'} * uniforms.batchRows; }
+fn keysSeenBy(batch: i32, query: i32) -> vec2<i32> {
+  ${causality ? `let total = clamp(loadLasts(batch / uniforms.heads), 0, uniforms.keys - 1) + 1;
+  let end = min(max(total - uniforms.queries, 0) + query + 1, total);
+  return vec2(max(end - uniforms.window, 0), end);` : 'return vec2(0, uniforms.keys);'}
+}`;
   }
 
   private logitCode(width: Width): string {
@@ -119,7 +148,7 @@ fn logitOf(score: ${type}, index: i32) -> ${type} {
   }
 
   private storeCode(): string {
-    const {valueSize} = this.attention;
+    const {valueSize, zeroesNaN} = this.attention;
     const partial = `(row * uniforms.splits + split) * ${partialSize(valueSize)}`;
     if (this.splits > 1) {
       return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, total: f32) { store4(${partial} + quad * 4, sums); }
@@ -131,11 +160,16 @@ fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {
         `for (var j = 0; j < 4; j++) { if (quad * 4 + j < ${valueSize}) { store(index + j, result[j]); } }`;
     return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, total: f32) {
   let index = row * ${valueSize} + quad * 4;
-  let result = sums * share(total);
+  let result = ${normalized('sums', 'total', zeroesNaN)};
   ${write}
 }
 fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {}`;
   }
+}
+
+function normalized(sums: string, total: string, zeroesNaN = false): string {
+  const result = `${sums} * share(${total})`;
+  return zeroesNaN ? `select(${result}, vec4(0.0), isNan(${total}) || magnitudeBits(${total}) == 0u)` : result;
 }
 
 function quadLoader(name: string, length: number): string {
@@ -149,7 +183,9 @@ function quadLoader(name: string, length: number): string {
 export class MergeSplitsProgram extends PerElementProgram {
   readonly variableNames = ['partials'];
 
-  constructor(outputShape: readonly number[], private readonly valueSize: number, private readonly splits: number) {
+  constructor(
+      outputShape: readonly number[], private readonly valueSize: number, private readonly splits: number,
+      private readonly zeroesNaN = false) {
     super(outputShape);
   }
 
@@ -174,7 +210,7 @@ fn element(index: i32) -> f32 {
     let start = first + split * ${pitch};
     sums += decay(loadPartials(start + ${pitch - 4}), largest) * vec2(loadPartials(start + at.y), loadPartials(start + ${pitch - 3}));
   }
-  return sums.x * share(sums.y);
+  return (${normalized('vec4(sums.x)', 'sums.y', this.zeroesNaN)}).x;
 }`;
   }
 }

@@ -32,9 +32,11 @@ var<workgroup> sums: array<vec4<f32>, ${THREADS}>;
 var<workgroup> totals: array<f32, ${lanes}>;
 fn main(group: vec3<i32>, local: i32) {
   let row = group.x;
-  let firstRows = divMod(row, uniforms.queries).x * uniforms.batchRows;
-  let start = group.y * ${THREADS};
-  let count = min(${THREADS}, uniforms.keys - start);
+  let at = divMod(row, uniforms.queries);
+  let firstRows = firstRowsOf(at.x);
+  let seen = keysSeenBy(at.x, at.y);
+  let start = seen.x + group.y * ${THREADS};
+  let count = min(${THREADS}, seen.y - start);
   if (local < ${headQuads}) { query[local] = quadOfQ(row, local); }
   workgroupBarrier();
   var logit = LEAST;

@@ -67,11 +67,13 @@ fn main(group: vec3<i32>, local: i32) {
   let y = lane / ${ACROSS}u;
   let firstQuery = group.x * ${queriesPerThread * DOWN};
   let firstRow = group.z * uniforms.queries;
-  let firstRows = group.z * uniforms.batchRows;
-  let end = min((group.y + 1) * uniforms.keysPerSplit, uniforms.keys);
+  let firstRows = firstRowsOf(group.z);
+  let start = max(group.y * uniforms.keysPerSplit, keysSeenBy(group.z, firstQuery).x & ~3);
+  let end = min((group.y + 1) * uniforms.keysPerSplit, ${this.attention.causality ?
+      `min((keysSeenBy(group.z, firstQuery + ${queriesPerThread * DOWN - 1}).y + 3) & ~3, uniforms.keys)` : 'uniforms.keys'});
   ${this.eachQuery(i => `let query${i} = firstQuery + i32(y) * ${queriesPerThread} + ${i}; var largest${i} = LEAST; var total${i} = 0.0;
   ${unroll(this.columns, c => `var sum${i}_${c}: vec4<f32>;`, ' ')}`)}
-  for (var tile = group.y * uniforms.keysPerSplit; tile < end; tile += ${TILE_KEYS}) {
+  for (var tile = start; tile < end; tile += ${TILE_KEYS}) {
     ${this.productCode()}
     ${this.weightCode()}
     ${this.valueCode()}
@@ -137,16 +139,18 @@ fn main(group: vec3<i32>, local: i32) {
     };
     const lanes = (code: (j: number) => string): string => `vec4(${unroll(4, code, ', ')})`;
     return `let firstKey = tile + i32(x) * 4;
-    let isKey = firstKey + vec4(0, 1, 2, 3) < vec4(end);
+    let keys = firstKey + vec4(0, 1, 2, 3);
     ${this.eachQuery(i => `let logit${i} = ${logits(i)};
-    { let finite = select(vec4(LEAST), ${lanes(j => `finiteOf(logit${i}[${j}])`)}, isKey);
+    ${this.attention.causality ? `let seen${i} = keysSeenBy(group.z, query${i});
+    let isKey${i} = (keys >= vec4(seen${i}.x)) & (keys < vec4(min(seen${i}.y, end)));` : `let isKey${i} = keys < vec4(end);`}
+    { let finite = select(vec4(LEAST), ${lanes(j => `finiteOf(logit${i}[${j}])`)}, isKey${i});
       ofThreads[${this.placeOf(i)} + x] = max(max(finite.x, finite.y), max(finite.z, finite.w)); }`)}
     workgroupBarrier();
     ${this.eachQuery(i => `{
       var largest = largest${i};
       for (var other = 0u; other < ${ACROSS}u; other++) { largest = max(largest, ofThreads[${this.placeOf(i)} + other]); }
       let scale = decay(largest${i}, largest);
-      let weights = select(vec4(0.0), ${lanes(j => `weightOf(logit${i}[${j}], largest)`)}, isKey);
+      let weights = select(vec4(0.0), ${lanes(j => `weightOf(logit${i}[${j}], largest)`)}, isKey${i});
       area[${this.placeOf(i)} + x] = weights;
       largest${i} = largest;
       total${i} = total${i} * scale + (weights.x + weights.y) + (weights.z + weights.w);

@@ -1,0 +1,52 @@
+/** The normalizations of transformers: by the root mean square, and after a skip connection. Each fuses into one dispatch. */
+import * as tf from '@tensorflow/tfjs-core';
+import {range} from '../../arithmetic';
+import {check} from '../errors';
+import {elementType, FLOAT} from '../file/element_types';
+import type {Operator, Operators} from '../operator';
+import {assertBroadcastsTo} from '../rearrange';
+import {OnnxValue} from '../value';
+import {elementwise} from './elementwise';
+import {mean} from './reduction';
+
+function combined(combine: typeof tf.add, x: OnnxValue, other: OnnxValue|undefined, name: string): OnnxValue {
+  if (other === undefined) return x;
+  assertBroadcastsTo(other, x.shape, name);
+  return elementwise({tensors: combine}, x, other);
+}
+
+/** Over every axis from `first` on. Returns the result and the inverse of the root mean square. */
+function normalized(x: OnnxValue, gain: OnnxValue, first: number, epsilon: number): OnnxValue[] {
+  const stored = x.tensor(x.order);
+  const inverse = tf.rsqrt(tf.add(mean(tf.square(stored), range(x.rank).slice(first).map(axis => x.positionOf(axis))), epsilon));
+  return [combined(tf.mul, OnnxValue.of(tf.mul(stored, inverse), x.order), gain, 'scale'), OnnxValue.of(inverse, x.order)];
+}
+
+const rootMeanSquare: Operator = node => {
+  const stashType = node.int('stash_type');
+  node.resultType = node.inputTypes[1];
+  node.laterResultType = stashType && node.outputs.length > 1 ? elementType(stashType) : FLOAT;
+  const [axis, epsilon] = [node.int('axis') ?? -1, node.float('epsilon') ?? 1e-5];
+  return (x, gain) => normalized(x, gain, x.axis(axis), epsilon);
+};
+
+function afterSkip(centres: boolean): Operator {
+  return node => {
+    const epsilon = node.float('epsilon') ?? 1e-12;
+    check(!node.hasOutput(1) && !node.hasOutput(2), () => 'its outputs mean and inv_std_var are not supported');
+    return (x, skip, gain, ...rest) => {
+      const [shift, bias] = centres ? rest : [undefined, ...rest];
+      const last = x.axis(-1);
+      const sum = combined(tf.add, combined(tf.add, x, skip, 'skip'), bias, 'bias');
+      const centred = centres ? sum.map(stored => tf.sub(stored, mean(stored, [sum.positionOf(last)]))) : sum;
+      return [combined(tf.add, normalized(centred, gain, last, epsilon)[0], shift, 'beta'), sum, sum, sum];
+    };
+  };
+}
+
+export const RMS_NORMALIZATIONS: Operators = {
+  'RMSNormalization': rootMeanSquare,
+  'SimplifiedLayerNormalization': rootMeanSquare,
+  'com.microsoft.SkipLayerNormalization': afterSkip(true),
+  'com.microsoft.SkipSimplifiedLayerNormalization': afterSkip(false),
+};

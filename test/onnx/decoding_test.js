@@ -1,0 +1,177 @@
+/** Tokens that replay, against the same calls on the cpu backend, which runs each graph's own steps as standard ops. */
+import * as tf from '@tensorflow/tfjs-core';
+import {capture, listDispatches, whyEager} from 'tfjs-backend-webgpu-custom';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {assertSameResults, BACKEND, countWork, describeOnGpu} from '../support/backends.js';
+import {decoderBytes, Texts} from '../support/onnx_decoders.js';
+import {modelBytes, node} from '../support/onnx_models.js';
+
+const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 8};
+
+/** `script` returns a list of results. It runs on both backends, and must leak nothing. */
+async function expectSameAsCpu(bytes, script) {
+  const results = [];
+  for (const backend of ['cpu', BACKEND]) {
+    await tf.setBackend(backend);
+    const [tensors, used] = [tf.memory().numTensors, tf.memory().numBytesInGPU];
+    const model = await loadOnnxModel(bytes);
+    results.push(await script(model, backend === BACKEND));
+    model.dispose();
+    expect([tf.memory().numTensors, tf.memory().numBytesInGPU]).toEqual([tensors, used]);
+  }
+  assertSameResults(results[1], results[0], 2e-4);
+}
+
+/** Disposes each state but the last, and adds the logits to `results`. */
+async function generate(first, tokens, results, seed = 0) {
+  let texts = first;
+  for (let i = 0; i < tokens; i++) {
+    const next = texts.extended(1, seed);
+    texts.dispose();
+    results.push(...await (texts = next).read(1));
+  }
+  return texts;
+}
+
+function prompted(model, tokens, padding, rows) {
+  const empty = Texts.empty(model, padding, rows);
+  const texts = empty.extended(tokens);
+  empty.dispose();
+  return texts;
+}
+
+/** Caches of any length, without the time that a prompt would take. */
+function resumed(model, length) {
+  const empty = Texts.empty(model);
+  const caches = empty.caches.map(({shape: [texts, heads, , size]}, i) =>
+    tf.randomUniform([texts, heads, length, size], -1, 1, 'float32', i + 1));
+  empty.dispose();
+  return new Texts(model, caches, length, [0]);
+}
+
+/** Generates until the tokens are replays, which they must be soon. */
+async function warm(first, results, isOnGpu) {
+  let texts = await generate(first, 5, results);
+  if (isOnGpu) await tf.backend().checkCompileCompletionAsync();
+  texts = await generate(texts, 3, results);
+  if (isOnGpu) expect(whyEager(texts.model)).toBeNull();
+  return texts;
+}
+
+async function finish(texts, results) {
+  results.push(...await texts.read());
+  texts.dispose();
+  return results;
+}
+
+describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+  const FORMS = {
+    'rotary and grouped heads': [{}],
+    'packed inputs, partial interleaved rotary, a window and a softcap': [
+      {...SMALL, headSize: 24, pairs: 4, isPacked: true, attributes: {rotary_interleaved: 1, local_window_size: 4, softcap: 1.5, scale: 2}},
+    ],
+    'two texts, positions and a bias': [{...SMALL, hasPositions: true, hasBias: true}, [0, 0]],
+    'no rotary, and caches with rows to spare': [{...SMALL, pairs: 0}, [0], 9],
+    'texts of different lengths': [SMALL, [0, 2]],
+    'attention made of standard operators': [{...SMALL, layers: 2, attention: 'composed'}],
+  };
+  for (const [name, [form, padding, rows]] of Object.entries(FORMS)) {
+    it(`replays with ${name}`, () => expectSameAsCpu(decoderBytes(form), async (model, isOnGpu) => {
+      const results = [];
+      return finish(await warm(prompted(model, 3, padding, rows), results, isOnGpu), results);
+    }));
+  }
+
+  for (const attention of ['grouped', 'composed']) {
+    it(`lets texts branch, and old caches be read, with ${attention} attention`, () =>
+      expectSameAsCpu(decoderBytes({...SMALL, attention}), async (model, isOnGpu) => {
+        const results = [];
+        const trunk = await warm(prompted(model, 3), results, isOnGpu);
+        let branches = [1, 2].map(seed => trunk.extended(1, seed));
+        for (let i = 0; i < 2; i++) branches = [await generate(branches[0], 1, results, 1), await generate(branches[1], 1, results, 2)];
+        // A second prompt in one text, and another text.
+        branches.push(await generate(branches[0].extended(4), 2, results), await generate(prompted(model, 2), 2, results));
+        if (isOnGpu) expect(whyEager(model)).toBeNull();
+        for (const texts of [trunk, ...branches]) await finish(texts, results);
+        return results;
+      }));
+  }
+
+  it('moves to a larger store, and splits the keys of a long text', () => expectSameAsCpu(decoderBytes(SMALL), async (model, isOnGpu) => {
+    const results = [];
+    // The store of 384 tokens is full at 512, which is also where the keys are split. Nothing is read on the way.
+    let texts = await warm(resumed(model, 384), results, isOnGpu);
+    while (texts.length < 510) {
+      const next = texts.extended(1);
+      texts.dispose();
+      texts = next;
+    }
+    return finish(await warm(texts, results, isOnGpu), results);
+  }));
+
+  it('has a window and a bias in a long text', () =>
+    expectSameAsCpu(decoderBytes({...SMALL, hasBias: true, attributes: {local_window_size: 300}}), async (model, isOnGpu) => {
+      const results = [];
+      return finish(await warm(resumed(model, 700), results, isOnGpu), results);
+    }));
+
+  it('keeps an attention\'s result that the caller gets', async () => {
+    const [flat, cache, length] = [[1, 1, 8], [1, 1, 'p', 8], [1]];
+    const inputs = Object.fromEntries(Object.entries({x: flat, keys: cache, values: cache, last: length, total: length})
+        .map(([name, shape]) => [name, {type: shape === length ? 'int32' : 'float32', shape}]));
+    const names = ['y', 'newKeys', 'newValues'];
+    const heads = {num_heads: 1, kv_num_heads: 1};
+    const nodes = [node('GroupQueryAttention', ['x', 'x', ...Object.keys(inputs)], names, heads, {domain: 'com.microsoft'})];
+    await expectSameAsCpu(modelBytes({nodes, inputs, outputs: Object.fromEntries(names.map(name => [name, 'float32']))}), async model => {
+      const all = tf.tidy(() => {
+        let [keys, values] = [tf.ones([1, 1, 1, 8]), tf.ones([1, 1, 1, 8])];
+        return [1, 2, 3, 4].map(i => {
+          const [last, total] = [i, i + 1].map(number => tf.tensor1d([number], 'int32'));
+          const outputs = model.execute({x: tf.randomUniform(flat, -1, 1, 'float32', i), keys, values, last, total});
+          [keys, values] = [outputs.newKeys, outputs.newValues];
+          return outputs.y;
+        });
+      });
+      return finish(new Texts(model, [], 0, [], all), []);
+    });
+  });
+
+  it('serves executeAsync, a mask on the GPU and capture', () => expectSameAsCpu(decoderBytes(SMALL), async (model, isOnGpu) => {
+    const results = [];
+    let texts = await warm(resumed(model, 200), results, isOnGpu);
+    const captured = capture(inputs => model.execute(inputs));
+    const onGpu = inputs => ({...inputs, attention_mask: tf.fill(inputs.attention_mask.shape, 1, 'int32')});
+    const calls = [
+      [inputs => model.executeAsync(inputs), 0], [inputs => tf.tidy(() => model.execute(onGpu(inputs))), 1], [captured, 0],
+    ];
+    for (const [call, reads] of calls) {
+      const inputs = texts.inputsFor(1, 0);
+      let outputs;
+      const run = async () => outputs = await call(inputs);
+      if (isOnGpu) expect((await countWork(run)).readBacks).toBe(reads);
+      else await run();
+      tf.dispose([inputs, texts.outputs]);
+      results.push(...await (texts = texts.after(1, outputs)).read(1));
+    }
+    captured.dispose();
+    return finish(texts, results);
+  }));
+
+  it('plans and compiles nothing for a token, and takes one dispatch for an attention or a norm', async () => {
+    const model = await loadOnnxModel(decoderBytes({}));
+    let texts = await warm(prompted(model, 3), [], true);
+    const work = await countWork(async () => texts = await generate(texts, 5, []));
+    expect([work.plansMade, work.pipelinesCreated, work.readBacks]).toEqual([0, 0, 5]);
+    const dispatches = await listDispatches(() => texts.extended(1).outputs);
+    // Each layer has seven products, two norms and an attention. The rest are the embedding, its norm and the logits.
+    expect(dispatches.length).toBeLessThanOrEqual(2 * 10 + 3);
+    model.dispose();
+  });
+
+  it('says when a text outgrows the angles', async () => {
+    const model = await loadOnnxModel(decoderBytes({...SMALL, rows: 12}));
+    const texts = await generate(await warm(prompted(model, 3), [], true), 1, []);
+    expect(() => texts.extended(1)).toThrowError(/a text of 13 tokens is longer than its 12 rows of angles/);
+    model.dispose();
+  });
+});

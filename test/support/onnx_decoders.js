@@ -1,0 +1,135 @@
+/** Small decoders in the forms that exporters write, and texts that are generated with them. */
+import * as tf from '@tensorflow/tfjs-core';
+import {data, int64, modelBytes, node, noise, scalar} from './onnx_models.js';
+
+const MICROSOFT = {domain: 'com.microsoft'};
+export const VOCABULARY = 11;
+
+function scaled({shape, values}, factor) {
+  return data('float32', values.map(value => value * factor), shape);
+}
+
+export function angleTables(rows, pairs) {
+  const angles = Array.from({length: rows * pairs}, (_, i) => Math.floor(i / pairs) * 100 ** (-(i % pairs) / pairs));
+  return [Math.cos, Math.sin].map(turn => data('float32', angles.map(turn), [rows, pairs]));
+}
+
+/**
+ * `attention` is 'grouped' for GroupQueryAttention, or 'composed' for standard operators with a mask that is built from shapes.
+ * `attributes` go to GroupQueryAttention.
+ */
+export function decoderBytes({
+  attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
+  hasPositions = false, hasBias = false, attributes = {},
+}) {
+  const width = heads * headSize;
+  const [nodes, weights] = [[], {}];
+  const constant = tensor => {
+    const name = `w${Object.keys(weights).length}`;
+    weights[name] = tensor;
+    return name;
+  };
+  const add = (op, inputs, given = {}, fields = {}, outputs = [`v${nodes.length}`]) => {
+    nodes.push(node(op, inputs, outputs, given, fields));
+    return outputs[0];
+  };
+  const dense = (x, from, to) => add('MatMul', [x, constant(scaled(noise([from, to], nodes.length), 0.5 / from ** 0.5))]);
+  const gain = () => constant(noise([width], nodes.length));
+  const sizeOf = (x, axis) => add('Gather', [add('Shape', [x]), constant(scalar(axis, 'int64'))]);
+  const [one, cos, sin] = [int64(1), ...angleTables(rows, Math.max(pairs, 1))].map(constant);
+  const inputs = {input_ids: {type: 'int64', shape: ['b', 's']}, attention_mask: {type: 'int64', shape: ['b', 't']}};
+  if (hasPositions) inputs.position_ids = {type: 'int64', shape: ['b', 's']};
+  if (hasBias) inputs.bias = {type: 'float32', shape: [1, heads, 's', 't']};
+  const outputs = {logits: 'float32'};
+  const total = sizeOf('attention_mask', 1);
+  const lengths = [add('Sub', [add('ReduceSum', ['attention_mask', one]), one]), total].map(x => add('Cast', [x], {to: 6}));
+
+  const grouped = (x, pasts, presents) => {
+    const sizes = [heads, kvHeads, kvHeads].map(count => count * headSize);
+    const qkv = isPacked ? [dense(x, width, sizes[0] + 2 * sizes[1]), '', ''] : sizes.map(size => dense(x, width, size));
+    const rest = [...pairs > 0 ? [cos, sin] : ['', ''], hasPositions ? 'position_ids' : '', hasBias ? 'bias' : ''];
+    const all = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: Number(pairs > 0), ...attributes};
+    return add('GroupQueryAttention', [...qkv, ...pasts, ...lengths, ...rest], all, MICROSOFT, [`v${nodes.length}`, ...presents]);
+  };
+
+  const range = (start, end) => add('Range', [start, end, constant(scalar(1, 'int64'))]);
+  const positions = range(add('Sub', [total, sizeOf('input_ids', 1)]), total);
+  const isSeen = add('LessOrEqual', [range(constant(scalar(0, 'int64')), total), add('Unsqueeze', [positions, one])]);
+  const mask = add('Where', [isSeen, constant(scalar(0)), constant(scalar(-3.4e38))]);
+  const composed = (x, pasts, presents) => {
+    const lead = [0, 1].map(axis => add('Unsqueeze', [sizeOf(x, axis), constant(int64(0))]));
+    const shaped = (y, ...sizes) => add('Reshape', [y, add('Concat', [...lead, constant(int64(...sizes))], {axis: 0})]);
+    const [q, ...added] = [0, 1, 2].map(() => add('Transpose', [shaped(dense(x, width, width), heads, headSize)], {perm: [0, 2, 1, 3]}));
+    const [k, v] = added.map((part, i) => add('Concat', [pasts[i], part], {axis: 2}, {}, [presents[i]]));
+    const scores = add('Mul', [add('MatMul', [q, add('Transpose', [k], {perm: [0, 1, 3, 2]})]), constant(scalar(headSize ** -0.5))]);
+    const seen = add('MatMul', [add('Softmax', [add('Add', [scores, mask])], {axis: -1}), v]);
+    return shaped(add('Transpose', [seen], {perm: [0, 2, 1, 3]}), width);
+  };
+
+  let x = add('Gather', [constant(noise([VOCABULARY, width], 1)), 'input_ids']);
+  if (attention === 'composed') x = add('Add', [x, add('Gather', [constant(noise([rows, width], 2)), positions])]);
+  let normed = add('SimplifiedLayerNormalization', [x, gain()]);
+  const addAndNorm = y => {
+    const names = [`n${nodes.length}`, '', '', `s${nodes.length}`];
+    add('SkipSimplifiedLayerNormalization', [x, y, gain()], {epsilon: 1e-6}, MICROSOFT, names);
+    [normed, , , x] = names;
+  };
+  for (let layer = 0; layer < layers; layer++) {
+    const [pasts, presents] = ['past', 'present'].map(time => ['key', 'value'].map(part => `${time}.${layer}.${part}`));
+    for (const name of pasts) inputs[name] = {type: 'float32', shape: ['b', attention === 'grouped' ? kvHeads : heads, 'p', headSize]};
+    for (const name of presents) outputs[name] = 'float32';
+    addAndNorm(dense((attention === 'grouped' ? grouped : composed)(normed, pasts, presents), width, width));
+    const gate = dense(normed, width, width);
+    addAndNorm(dense(add('Mul', [add('Mul', [gate, add('Sigmoid', [gate])]), dense(normed, width, width)]), width, width));
+  }
+  add('Identity', [dense(normed, width, VOCABULARY)], {}, {}, ['logits']);
+  return modelBytes({nodes, inputs, weights, outputs});
+}
+
+/** The state of some texts of one length. It is immutable, so that they can branch. */
+export class Texts {
+  /** `padding` has, for each text, how many of the first tokens' last are padding. */
+  constructor(model, caches, length, padding, outputs = []) {
+    Object.assign(this, {model, caches, length, padding, outputs});
+  }
+
+  /** With `rows`, the caches start with that capacity. */
+  static empty(model, padding = [0], rows = 0) {
+    const pasts = model.inputs.filter(({name}) => name.startsWith('past'));
+    return new Texts(model, pasts.map(({shape}) => tf.zeros([padding.length, shape[1], rows, shape[3]])), 0, padding);
+  }
+
+  inputsFor(count, seed) {
+    const {model, caches, padding} = this;
+    const [texts, total] = [padding.length, this.length + count];
+    const table = (columns, element) =>
+        tf.tensor(Int32Array.from({length: texts * columns}, (_, i) => element(Math.floor(i / columns), i % columns)), [texts, columns]);
+    const makers = {
+      input_ids: () => table(count, (text, i) => (seed + 3 * text + (this.length + i) ** 2) % VOCABULARY),
+      attention_mask: () => table(total, (text, i) => Number(i < total - padding[text])),
+      position_ids: () => table(count, (_, i) => this.length + i + 2),
+      bias: shape => tf.tensor(noise([shape[1] * count * total], total).values, [1, shape[1], count, total]),
+    };
+    let next = 0;
+    return Object.fromEntries(model.inputs.map(({name, shape}) => [name, makers[name]?.(shape) ?? caches[next++]]));
+  }
+
+  after(count, results) {
+    const outputs = this.model.outputs.map(({name}) => results[name]);
+    return new Texts(this.model, outputs.slice(1), this.length + count, this.padding, outputs);
+  }
+
+  extended(count, seed = 0) {
+    return this.after(count, tf.tidy(() => this.model.execute(this.inputsFor(count, seed))));
+  }
+
+  /** As `assertSameResults` takes them. */
+  read(count = Infinity) {
+    return Promise.all(this.outputs.slice(0, count).map(async tensor =>
+      ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+  }
+
+  dispose() {
+    tf.dispose([this.outputs, this.caches]);
+  }
+}
