@@ -235,7 +235,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
         const [rows, length] = settings.shape;
         return expectAlikeWhenSplit(settings, [
           w => tf.gather(w, [rows - 1, 0, 15, 16, 32, 33]), w => tf.gather(w, [length - 1, 2], 1),
-          w => tf.matMul(noise([1, 2, length]), w, false, true), w => tf.matMul(noise([24, length]), w, false, true),
+          w => tf.matMul(noise([1, 2, length]), w, false, true), w => tf.matMul(noise([9, length]), w, false, true),
           w => tf.matMul(noise([1, rows]), w),
         ]);
       });
