@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 from huggingface_hub import snapshot_download
 
-SENTENCE = 'The weather is very nice today.'
+SENTENCE = 'Hello, how are you today?'
 
 
 def fetch(repository, folder, patterns=('*.json', '*.txt')):
@@ -110,7 +110,7 @@ def speak(folder):
     """Writes a sentence of espeak-ng's as 32-bit floats: its samples at 16 kHz, and Whisper's spectrogram of them."""
     from transformers import WhisperFeatureExtractor
     extract = WhisperFeatureExtractor.from_pretrained(folder)
-    wave = subprocess.run(['espeak-ng', '-v', 'en-us', '-s', '140', '--stdout', SENTENCE], check=True, capture_output=True).stdout
+    wave = subprocess.run(['espeak-ng', '-v', 'en-us', '-s', '150', '--stdout', SENTENCE], check=True, capture_output=True).stdout
     rate, spoken = int.from_bytes(wave[24:28], 'little'), np.frombuffer(wave[44:], '<i2') / 2 ** 15
     length = len(spoken) * extract.sampling_rate // rate
     samples = (np.fft.irfft(np.fft.rfft(spoken), length) * length / len(spoken)).astype('<f4')

@@ -4,9 +4,9 @@ import {itAgrees, itAgreesWithinRounding} from './minilm.js';
 /** The two files that need no export are in test/onnx. */
 describeOnGpu('MiniLM from onnxruntime\'s quantizers', {}, () => {
   itAgrees('model_q4', 1e-4);
-  // onnxruntime rounds some results to 16 bits, and this backend none.
-  itAgrees('model_fp16', 5e-3);
-  itAgrees('model_q4f16', 5e-3);
+  // onnxruntime rounds results to 16 bits, which alone moves it by up to 7e-3 from what it gives for the float file.
+  itAgrees('model_fp16', 1e-2);
+  itAgrees('model_q4f16', 1e-2);
   itAgreesWithinRounding('model_int8');
   itAgreesWithinRounding('model_uint8');
 });

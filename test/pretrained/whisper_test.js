@@ -26,6 +26,6 @@ describeOnGpu('whisper-tiny', {}, () => {
     const [got, wanted] = [await transcribe(loadHere, tokenizer), await transcribe(loadOnOnnxRuntime, tokenizer)];
     expect(relativeDifference(got.states.values, wanted.states.values)).toBeLessThan(1e-3);
     expectSameGeneration(got, wanted, 1e-3);
-    expect(tokenizer.decode(got.tokens, {skip_special_tokens: true}).trim()).toBe('The weather is very nice today.');
+    expect(tokenizer.decode(got.tokens, {skip_special_tokens: true}).trim()).toBe('Hello, how are you today?');
   }, LIMIT_MS);
 });
