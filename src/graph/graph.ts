@@ -102,6 +102,7 @@ export class Graph extends Liveness {
       if (operation.name === 'softmax') this.lastSoftmax = value;
       else if (!this.fits(size)) this.unstoredScores = value;
     }
+    if (operation.kind === 'elementwise' && operation.name === 'ZeroIfNan' && inputs[0] === this.lastSoftmax) this.lastSoftmax = value;
     this.fresh.push(value);
     return value;
   }

@@ -1,6 +1,6 @@
 /** A kernel for each row of the elementwise table, those built from rows, and those that join and part complex tensors. */
 import {AddN, Cast, type CastAttrs, Complex, ComplexAbs, Imag, Pow, Real, Select} from '@tensorflow/tfjs-core';
-import {clamp} from '../arithmetic';
+import {clamp, sameNumbers} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
 import {applyToParts, complex, imagPart, multiplyComplex, realPart} from '../ops/complex';
@@ -35,6 +35,13 @@ function tableKernel(name: ElementwiseName, {inputs: names = [], attrs: attrName
   }, {read});
 }
 
+/** Whether this is `where(isNaN(e), 0, e)`. An attention can take that in only as one op, since no plan knows a scalar's number. */
+function zeroesNaN({value: condition, shape}: Operand, {value: t}: Operand, e: Operand): boolean {
+  const isTest = condition.operation?.kind === 'elementwise' && condition.operation.name === 'IsNan' && condition.inputs[0] === e.value;
+  const zero = t.operation?.kind === 'view' && t.inputs.length === 1 ? t.inputs[0] : t;
+  return isTest && e.dtype === 'float32' && sameNumbers(shape, e.shape) && zero.isHostScalar && Object.is(zero.host?.[0], 0);
+}
+
 export const ELEMENTWISE_KERNELS = [
   ...Object.entries<ElementwiseOp>(ELEMENTWISE_OPS)
       .filter(([, op]) => op.inputs)
@@ -43,6 +50,7 @@ export const ELEMENTWISE_KERNELS = [
       listOf(inputs).reduce((sum, next) => isComplex(sum) ? applyToParts(graph, 'Add', sum, next) : apply(graph, 'Add', sum, next))),
   kernel(Pow, ({a, b}, _, graph) => pow(graph, a, b)),
   kernel(Select, ({condition, t, e}, _, graph) => {
+    if (zeroesNaN(condition, t, e)) return apply(graph, 'ZeroIfNan', e);
     // A vector of conditions chooses whole rows.
     const choosesRows = condition.shape.length === 1 && t.shape.length > 1;
     const chooser = choosesRows ? reshape(condition, t.shape.map((_, axis) => axis === 0 ? condition.shape[0] : 1)) : condition;

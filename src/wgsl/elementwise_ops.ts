@@ -114,6 +114,7 @@ export const ELEMENTWISE_OPS = {
   Hypot: {float: 'preciseHypot(a, b)'},
   Pow: {float: 'precisePow(a, b)', int: 'powOfInts(a, b)'},
   Select: {float: 'select(c, b, a != 0)', int: 'select(c, b, a != 0)'},
+  ZeroIfNan: {float: 'select(a, 0.0, isNan(a))'},
   ToBool: {float: 'magnitudeBits(a) != 0u', int: 'a != 0', dtype: 'bool'},
   ToFloat: {float: 'a'},
   ToInt: {float: 'wrapToInt(a)', int: 'a', dtype: 'int32'},

@@ -48,6 +48,35 @@ describeOnBothDevices('attention', () => {
     });
   }
 
+  it('zeroes the rows that see nothing, as PyTorch\'s exports do', async () => {
+    for (const [queries, keys] of [[3, 40], [3, 300], [12, 40]]) {
+      await expectFusedAndRight(() => {
+        const [q, k, v] = operands([2], queries, keys, 8);
+        const mask = tf.tensor2d(Array.from({length: queries}, (_, i) => [0, -Infinity, NaN][i % 3]), [queries, 1]);
+        const weights = tf.softmax(tf.matMul(q, k, false, true).add(mask));
+        return tf.matMul(tf.where(tf.isNaN(weights), 0, weights), v);
+      });
+    }
+  });
+
+  it('skips the tiles that a mask hides, unless their scores or values would show through it', async () => {
+    const queries = 40;
+    for (const keys of [512, 515]) {
+      // Each query sees a few keys at the start, the first none, and one also a key far on.
+      const hidden = () => tf.tensor2d(Array.from({length: queries * keys}, (_, i) =>
+        i % keys >= Math.floor(i / keys) * 3 && i !== 21 * keys + 202), [queries, keys]);
+      const withOne = (x, index, number) => tf.where(tf.range(0, x.size).reshape(x.shape).equal(index), number, x);
+      for (const low of [-1e4, -Infinity]) {
+        const adjust = scores => scores.mul(0.25).add(tf.where(hidden(), tf.scalar(low), tf.scalar(0)));
+        const plain = () => operands([1], queries, keys, 8);
+        expect((await listDispatches(() => attend(plain(), adjust))).some(({wgsl}) => wgsl.includes('isHidden'))).toBe(true);
+        for (const [input, number] of [[0, 0], [1, 1e9], [1, NaN], [2, NaN]]) {
+          await expectSameAsCpu(() => attend(plain().map((x, i) => i === input ? withOne(x, 8 * 150, number) : x), adjust), 2e-3);
+        }
+      }
+    }
+  });
+
   it('caps scores, adds a bias for each head, and spreads NaN and Infinity along their rows only', async () => {
     for (const queries of [3, 12]) {
       const bias = () => random([3, 1, 40], 4);

@@ -15,11 +15,28 @@ const MOST_EXTRA_INPUTS = 6;
 /** With few queries or few keys most of a workgroup idles, which matters only where there are more rows than this. */
 const MOST_WASTEFUL_ROWS = 4096;
 const FEWEST_KEYS = 32;
+/** With fewer, a mask hides too few whole tiles to pay for a longer shader. */
+const FEWEST_KEYS_TO_SKIP = 512;
 
 interface Match {
   /** The slots from the first product to the softmax. */
   readonly between: readonly number[];
+  /** The slot that zeroes the softmax's NaN, as PyTorch's exports do, if there is one. */
+  readonly after: readonly number[];
   readonly scores: MatMulSizes;
+}
+
+/** The weights that a product takes, or what they are before their NaN is zeroed. */
+function softmaxBefore(weights: number, nodes: readonly PlanNode[]): number {
+  const {operation, inputs} = nodes[weights];
+  return operation?.kind === 'elementwise' && operation.name === 'ZeroIfNan' ? inputs[0] : weights;
+}
+
+/** Whether the step only rises, or only falls, with the score. */
+function isMonotonic({fn: {name}, args}: LogitStep): boolean {
+  const at = args.indexOf(SCORE);
+  const places = name.startsWith('RealDiv_') ? [0] : name.startsWith('Select_') ? [1, 2] : [0, 1];
+  return /^(Add|Sub|Multiply|RealDiv|Select|Tanh|Maximum|Minimum)_/.test(name) && places.includes(at) && at === args.lastIndexOf(SCORE);
 }
 
 /** The way from a matMul to this slot through elementwise ops, on which each value has no other use. */
@@ -36,9 +53,10 @@ function pathTo(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number
 }
 
 function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number) => boolean): Match|null {
-  const {operation, inputs: [weights, values]} = nodes[slot] as PlanNode&{operation: Meaning<'matMul'>};
+  const {operation, inputs: [given, values]} = nodes[slot] as PlanNode&{operation: Meaning<'matMul'>};
+  const weights = softmaxBefore(given, nodes);
   const softmax = nodes[weights].operation as Meaning<'softmax'>;
-  const path = isSpare(weights) && weights !== values ? pathTo(nodes[weights].inputs[0], nodes, isSpare) : null;
+  const path = isSpare(given) && isSpare(weights) && given !== values ? pathTo(nodes[weights].inputs[0], nodes, isSpare) : null;
   if (path === null || softmax.attrs.isForGradient) return null;
   const first = nodes[path[0]].operation as Meaning<'matMul'>;
   const [scores, mix, {length, inner}] = [first.attrs, operation.attrs, softmax.attrs.axis];
@@ -47,7 +65,8 @@ function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: numbe
       mix.depth === length && mix.batches === scores.batches && mix.rows === scores.rows &&
       [...first.inputs, ...operation.inputs].every(({dtype}) => dtype === 'float32');
   const isWasteful = (scores.rows <= MOST_FEW_QUERIES || length < FEWEST_KEYS) && scores.batches * scores.rows > MOST_WASTEFUL_ROWS;
-  return isAttention && !isWasteful && Math.max(scores.depth, mix.columns) <= LARGEST_HEAD ? {between: [...path, weights], scores} : null;
+  if (!isAttention || isWasteful || Math.max(scores.depth, mix.columns) > LARGEST_HEAD) return null;
+  return {between: [...path, weights], after: given === weights ? [] : [given], scores};
 }
 
 /** Takes axes with `size` elements in all off the end, cutting one in two if need be. Null where they do not end there. */
@@ -79,7 +98,7 @@ function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: M
 export function fuseAttention(list: NodeList): NodeList {
   const candidates = list.order.filter(slot => {
     const {operation, inputs} = list.nodes[slot];
-    return isMeaning(operation, 'matMul') && isMeaning(list.nodes[inputs[0]].operation, 'softmax');
+    return isMeaning(operation, 'matMul') && isMeaning(list.nodes[softmaxBefore(inputs[0], list.nodes)].operation, 'softmax');
   });
   if (candidates.length === 0) return list;
   const nodes = list.nodes.slice();
@@ -95,7 +114,7 @@ export function fuseAttention(list: NodeList): NodeList {
   for (const slot of candidates) {
     const match = matchAt(slot, nodes, isSpare);
     if (match === null) continue;
-    const {between, scores} = match;
+    const {between, after, scores} = match;
     const extras = [...new Set(between.slice(1, -1).flatMap(each => nodes[each].inputs))].filter(input => !between.includes(input));
     if (extras.length > MOST_EXTRA_INPUTS) continue;
     const steps = between.slice(1, -1).map((each): LogitStep => ({
@@ -108,13 +127,14 @@ export function fuseAttention(list: NodeList): NodeList {
     const keys = scores.b.along === 'depth' ? given : nodes.push(keysByRow(given, nodes, scores, nodes[between[0]].kernel)) - 1;
     const attention: Attention = {
       batches: scores.batches, queries: scores.rows, keys: scores.columns, headSize: scores.depth, valueSize: mix.columns,
-      sharesKeys: scores.b.isShared, sharesValues: mix.b.isShared, steps, extraInputs: extras.length,
+      sharesKeys: scores.b.isShared, sharesValues: mix.b.isShared, steps, extraInputs: extras.length, zeroesNaN: after.length > 0,
+      skipsMasked: scores.columns >= FEWEST_KEYS_TO_SKIP && extras.some(extra => !nodes[extra].isHostScalar) && steps.every(isMonotonic),
     };
     const inputs = [queries, keys, node.inputs[1], ...extras];
     const types = inputs.map(input => ({shape: [nodes[input].size], dtype: nodes[input].dtype}));
-    const kernel = [...new Set([...between, slot].map(each => nodes[each].kernel))].join('+');
+    const kernel = [...new Set([...between, ...after, slot].map(each => nodes[each].kernel))].join('+');
     nodes[slot] = {...node, operation: meaning('attention', attention, types, result), inputs, kernel};
-    for (const each of between) replacements.set(each, []);
+    for (const each of [...between, ...after]) replacements.set(each, []);
     replacements.set(slot, keys === given ? [slot] : [keys, slot]);
   }
   const order: number[] = [];

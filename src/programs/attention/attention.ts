@@ -45,6 +45,8 @@ export interface Attention {
   readonly causality?: Causality;
   /** Whether a row whose softmax is NaN, as one that is wholly masked, gives zeros. */
   readonly zeroesNaN?: boolean;
+  /** Whether to look for tiles of keys that a mask hides. Each step must then only rise, or only fall, with the score. */
+  readonly skipsMasked?: boolean;
 }
 
 /** A split of the keys leaves, for each query, its weighted sum of values, and then a quad with its largest logit and total weight. */

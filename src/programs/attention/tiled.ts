@@ -30,7 +30,7 @@ function sharedQuads({valueSize}: Attention, {queriesPerThread, stagedQuads, sta
 }
 
 export function tiledAttentionBytes(attention: Attention, config: TiledAttentionConfig): number {
-  return sharedQuads(attention, config) * 16 + config.queriesPerThread * TILED_THREADS * 4;
+  return sharedQuads(attention, config) * 16 + config.queriesPerThread * TILED_THREADS * 4 + (attention.skipsMasked ? 48 : 0);
 }
 
 export class TiledAttentionProgram extends AttentionProgram {
@@ -61,6 +61,7 @@ export class TiledAttentionProgram extends AttentionProgram {
     return `${this.sharedCode(width)}
 var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
+${this.attention.skipsMasked ? this.skippingCode() : ''}
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local) % ${TILED_THREADS}u;
   let x = lane % ${ACROSS}u;
@@ -74,6 +75,9 @@ fn main(group: vec3<i32>, local: i32) {
   ${this.eachQuery(i => `let query${i} = firstQuery + i32(y) * ${queriesPerThread} + ${i}; var largest${i} = LEAST; var total${i} = 0.0;
   ${unroll(this.columns, c => `var sum${i}_${c}: vec4<f32>;`, ' ')}`)}
   for (var tile = start; tile < end; tile += ${TILE_KEYS}) {
+    ${this.attention.skipsMasked ? `var least = largest0;
+    ${this.eachQuery(i => `least = min(least, largest${i});`)}
+    if (isHidden(firstRow, firstRows, firstQuery, tile, end, i32(lane), least)) { continue; }` : ''}
     ${this.productCode()}
     ${this.weightCode()}
     ${this.valueCode()}
@@ -106,6 +110,54 @@ fn main(group: vec3<i32>, local: i32) {
       const guard = (i + 1) * TILED_THREADS > count ? `if (item < ${count}u) ` : '';
       return `{ let item = lane + ${i * TILED_THREADS}u; ${guard}{ ${body} } }`;
     }, '\n      ');
+  }
+
+  /**
+   * Declares `isHidden`, which says that no key of a tile can weigh anything, whatever the mask is made of. The largest element
+   * of the tile's Q, K and V bounds its scores. Each logit lies between those of the two bounds, and both must vanish beside
+   * `least`, which no query's maximum is below. So skipping the tile changes no result, and hides no NaN.
+   */
+  private skippingCode(): string {
+    const {headSize, valueSize} = this.attention;
+    const {queriesPerThread, width} = this.config;
+    const queries = queriesPerThread * DOWN;
+    const measure = (name: string, rows: number, size: number, row: string): string =>
+      `for (var item = lane; item < ${rows * ceilDiv(size, 4)}; item += ${TILED_THREADS}) {
+    let at = divMod(item, ${ceilDiv(size, 4)});
+    peaks = max(peaks, bitcast<vec4<u32>>(quadOf${name}(${row}, at.y)) & vec4(0x7fffffffu));
+  }`;
+    return `var<workgroup> peak: atomic<u32>;
+var<workgroup> shows: atomic<u32>;
+var<workgroup> verdict: u32;
+fn logitsAt(score: f32, firstRow: i32, query: i32, key: i32, end: i32) -> vec4<f32> {
+  let index = (firstRow + min(query, uniforms.queries - 1)) * uniforms.keys + min(key, end - ${width});
+  return vec4(logitOf(${width === 4 ? 'vec4(score)' : 'score'}, index));
+}
+fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end: i32, lane: i32, least: f32) -> bool {
+  // A causal mask hides this corner last. Most tiles that are needed stop here, before any barrier.
+  if (finiteOf(logitsAt(0.0, firstRow, firstQuery + ${queries - 1}, tile, end).x) > -1000.0) { return false; }
+  if (lane == 0) { atomicStore(&peak, 0u); atomicStore(&shows, 0u); }
+  workgroupBarrier();
+  var peaks = vec4(0u);
+  ${measure('Q', queries, headSize, 'firstRow + min(firstQuery + at.x, uniforms.queries - 1)')}
+  ${measure('K', TILE_KEYS, headSize, 'firstRows.x + min(tile + at.x, end - 1)')}
+  ${measure('V', TILE_KEYS, valueSize, 'firstRows.y + min(tile + at.x, end - 1)')}
+  atomicMax(&peak, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
+  workgroupBarrier();
+  let bits = min(atomicLoad(&peak), bitcast<u32>(0x1p30f));
+  let bound = bitcast<f32>(bits) * bitcast<f32>(bits) * ${headSize + 1}.0;
+  var weighs = bits == bitcast<u32>(0x1p30f);
+  for (var item = 0; item < ${queriesPerThread * 8 / width}; item++) {
+    let query = firstQuery + lane / ${ACROSS} * ${queriesPerThread} + item / ${8 / width};
+    let key = tile + lane % ${ACROSS} * 4 + item / 2 * ${width} % 4;
+    let logits = logitsAt(select(bound, -bound, item % 2 == 0), firstRow, query, key, end);
+    for (var j = 0; j < ${width}; j++) { weighs |= magnitudeBits(weightOf(logits[j], max(least, finiteOf(logits[j])))) != 0u; }
+  }
+  if (weighs) { atomicStore(&shows, 1u); }
+  workgroupBarrier();
+  if (lane == 0) { verdict = atomicLoad(&shows); }
+  return workgroupUniformLoad(&verdict) == 0u;
+}`;
   }
 
   /** Leaves the thread's four products for each query in `score`. Queries and keys past the end repeat the last. */
