@@ -67,6 +67,15 @@ describeOnGpu('attention in an ONNX graph', {}, () => {
     });
   }
 
+  it('builds no mask where attention is only causal', async () => {
+    const inputs = {q: noise([2, 6, 37, 8], 2), k: noise([2, 3, 37, 8]), v: noise([2, 3, 37, 8], 3)};
+    const bytes = modelBytes({opset: 23, inputs, nodes: [node('Attention', ['q', 'k', 'v'], 'y', {is_causal: 1})]});
+    assertSameResults(await runHere(bytes, inputs), await runOnOnnxRuntime(bytes, inputs), 1e-4);
+    const model = await loadOnnxModel(bytes);
+    expect((await listDispatches(() => model.execute(tensorsOf(inputs)))).length).toBe(1);
+    model.dispose();
+  });
+
   it('takes queries, keys and values that are packed, as it takes them apart', async () => {
     const part = (name, start, end, shape) => [
       node('Slice', ['packed', start, end, 'three'], `${name}Part`), node('Reshape', [`${name}Part`, shape], name),

@@ -5,6 +5,7 @@ import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {assertBroadcastsTo, concat, reshape, transpose} from '../rearrange';
 import {OnnxValue, type Shape} from '../value';
+import {attendCausally, NO_WINDOW} from './causal_attention';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
 
@@ -92,4 +93,19 @@ export function attend(heads: Heads, {scale, cap = 0, biases}: Scoring): Attende
   const weights = tf.softmax(biased);
   const output = tf.reshape(tf.matMul(tf.reshape(weights, [...rows, keyCount]), values.tensor()), outputShape);
   return {output: OnnxValue.of(output), stages: [scaled, capped, biased, weights].map(stage => OnnxValue.of(stage))};
+}
+
+/**
+ * The queries are the last of the keys, and each sees at most `before` earlier ones. This builds no mask, and skips the
+ * hidden blocks. Undefined where that kernel does not apply.
+ */
+export function attendInOrder(heads: Heads, {scale, cap = 0, biases}: Scoring, before = Infinity): OnnxValue|undefined {
+  const {queries, keys, values} = heads;
+  const [shape, size] = [scoreShapeOf(heads), queries.shape[3]];
+  if (shape.includes(0) || biases.length > 1 || values.shape[3] !== size) return undefined;
+  for (const bias of biases) assertBroadcastsTo(bias, shape, 'mask or bias');
+  const [lasts, bias] = [tf.fill([shape[0]], shape[3] - 1, 'int32'), biases[0]?.tensor([0, 1, 2, 3])];
+  return OnnxValue.of(attendCausally(
+      {q: queries.tensor(), k: keys.tensor(), v: values.tensor(), lasts, ...bias && {bias}},
+      {scale: scale ?? 1 / Math.sqrt(size), softcap: Math.max(cap, 0), window: Math.min(before + 1, NO_WINDOW)}));
 }

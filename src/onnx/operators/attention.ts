@@ -7,7 +7,7 @@ import {integers} from '../host';
 import type {Operator} from '../operator';
 import {assertBroadcastsTo, padOrCrop, withRank} from '../rearrange';
 import {OnnxValue, type Shape} from '../value';
-import {attend, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
+import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {elementwise, SUM} from './elementwise';
 import {positionsAlong} from './indexing';
 
@@ -58,6 +58,10 @@ export const Attention: Operator = node => {
     const [batch, , queries, keys] = shape;
     const parts = mask === undefined ? [] : [maskBias(mask, shape)];
     const past = keys - added.keys.shape[2];
+    const resultsWith = (output: OnnxValue): OnnxValue[] => [q.rank === 3 ? joinHeads(output) : output, heads.keys, heads.values];
+    const isOnlyCausal = after === 0 && queries > 1 && past + queries === keys && !mask && !lengths && !givesScores;
+    const inOrder = isOnlyCausal ? attendInOrder(heads, {scale, cap, biases: []}, before) : undefined;
+    if (inOrder !== undefined) return resultsWith(inOrder);
     if (lengths !== undefined) {
       check(sameNumbers(lengths.shape, [batch]), () => `its nonpad_kv_seqlen has the shape ${shapeText(lengths.shape)}, not [${batch}]`);
       const ends = withRank(lengths, 4, 'after');
@@ -71,7 +75,7 @@ export const Attention: Operator = node => {
     const {output, stages} = attend(heads, {scale, cap, biases});
     const mayBeBlind = !shape.includes(0) && (mask !== undefined || lengths !== undefined || past + queries - keys > before);
     const guarded = (x: OnnxValue): OnnxValue => mayBeBlind ? zeroedWhereBlind(x, biases[0]) : x;
-    const results = [q.rank === 3 ? joinHeads(guarded(output)) : guarded(output), heads.keys, heads.values];
+    const results = resultsWith(guarded(output));
     return givesScores ? [...results, stage === STAGE_OF_WEIGHTS ? guarded(stages[stage]) : stages[stage]] : results;
   };
 };

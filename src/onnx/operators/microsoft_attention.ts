@@ -7,7 +7,7 @@ import {integers} from '../host';
 import type {Operator, Operators, Run} from '../operator';
 import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../rearrange';
 import type {OnnxValue, Shape} from '../value';
-import {attend, type Attended, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
+import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {elementwise, scalarLike, SUM} from './elementwise';
 import {positionsAlong} from './indexing';
 import {matMul} from './matrix';
@@ -27,7 +27,7 @@ function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Shape, penalty: 
   return biasWhere(counts => tf.greater(counts, scalarLike(counts, 0)), penalty, spread);
 }
 
-type Attender = (heads: Heads, addedKeys: number, mask?: OnnxValue, bias?: OnnxValue) => Attended;
+type Attender = (heads: Heads, addedKeys: number, mask?: OnnxValue, bias?: OnnxValue) => OnnxValue;
 
 function attenderOf(node: GraphNode): Attender {
   const [scale, penalty] = [node.float('scale') || undefined, node.float('mask_filter_value') ?? -10000];
@@ -39,9 +39,11 @@ function attenderOf(node: GraphNode): Attender {
     if (isCausal && queries > 1) {
       // onnxruntime's providers disagree on where the diagonal lies otherwise.
       check(addedKeys === queries, () => `it is unidirectional, with ${queries} queries and ${addedKeys} new keys`);
+      const inOrder = attendInOrder(heads, {scale, biases});
+      if (inOrder !== undefined) return inOrder;
       biases.push(windowBias(shape, integers([keys - queries], []), Infinity, 0));
     }
-    return attend(heads, {scale, biases});
+    return attend(heads, {scale, biases}).output;
   };
 }
 
@@ -69,7 +71,7 @@ export function projectedAttention(node: GraphNode): Run {
     check(sizes.length === 3 && sizes.every(size => size > 0), () => `its queries, keys and values have the sizes ${shapeText(sizes)}`);
     const [queries, keys, values] = partsOf(projected, sizes, 'projection').map(part => splitHeads(part, count));
     const heads = withPast({queries, keys, values}, ...[0, 1].map(i => past && withoutAxes(sliceAxis(past, 0, i, 1), [0])));
-    const output = joinHeads(attender(heads, projected.shape[1], mask, scoreBias).output);
+    const output = joinHeads(attender(heads, projected.shape[1], mask, scoreBias));
     return givesPresent ? [output, concat([heads.keys, heads.values].map(part => withRank(part, 5)), 0)] : output;
   };
 }
@@ -113,7 +115,7 @@ const MultiHeadAttention: Operator = node => {
   return (q, k?: OnnxValue, v?: OnnxValue, bias?: OnnxValue, mask?: OnnxValue, scoreBias?: OnnxValue, ...past: OnnxValue[]) => {
     const added = multiHeadsOf(count, q, k, v, bias);
     const heads = withPast(added, past[0], past[1]);
-    return [joinHeads(attender(heads, added.keys.shape[2], mask, scoreBias).output), heads.keys, heads.values];
+    return [joinHeads(attender(heads, added.keys.shape[2], mask, scoreBias)), heads.keys, heads.values];
   };
 };
 
