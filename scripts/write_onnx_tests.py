@@ -16,18 +16,22 @@ def widened(value):
     return array.astype(np.float32 if 'float' in array.dtype.name else np.int8)
 
 
+def message_of(value, declared):
+    if declared.HasField('optional_type'):
+        return numpy_helper.from_optional(value)
+    return numpy_helper.from_list(value) if declared.HasField('sequence_type') else numpy_helper.from_array(widened(value))
+
+
 def write(case, folder):
     data = folder / 'test_data_set_0'
     data.mkdir(parents=True)
     (folder / 'model.onnx').write_bytes(case.model.SerializeToString())
     for side, values in zip(['input', 'output'], case.data_sets[0]):
-        for i, value in enumerate(values):
-            (data / f'{side}_{i}.pb').write_bytes(numpy_helper.from_array(widened(value)).SerializeToString())
+        for i, (value, info) in enumerate(zip(values, getattr(case.model.graph, side))):
+            (data / f'{side}_{i}.pb').write_bytes(message_of(value, info.type).SerializeToString())
 
 
 # Some cases overflow on purpose.
 warnings.simplefilter('ignore')
 for case in collect_testcases():
-    graph = case.model.graph
-    if all(info.type.HasField('tensor_type') for info in [*graph.input, *graph.output]):
-        write(case, Path(sys.argv[1]) / case.name)
+    write(case, Path(sys.argv[1]) / case.name)

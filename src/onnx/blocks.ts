@@ -139,13 +139,18 @@ class Unfolder {
     const attributes = attributesOf(node, scope);
     const graphs = attributes.flatMap(({proto: {name, g}, scope: own}) => g === undefined ? [] : [[name, this.block(g, own)] as const]);
     const bodies = graphs.length === 0 ? NO_BODIES : new Map(graphs);
-    const captures = capturesOf(bodies.values());
+    const captures = graphs.length === 0 ? [] : capturesOf(bodies.values());
     const input = [...node.input.map(name => resolved(scope, name)), ...captures];
     const output = node.output.map(name => this.define(scope, name));
-    const name = node.name || (node.output.find(isNamed) ?? '');
-    const {domain, opType} = node;
-    const attribute = attributes.map(({proto}) => proto);
-    return {...node, domain, opType, name, input, output, attribute, opset: scope.opset, bodies, captured: captures.length};
+    const {$typeName, domain, opType, overload, docString, metadataProps, deviceConfigurations} = node;
+    // Each field is named, because spreading a decoded message is slow, and loses its defaults.
+    return {
+      $typeName, domain, opType, overload, docString, metadataProps, deviceConfigurations, input, output, bodies,
+      name: node.name || (node.output.find(isNamed) ?? ''),
+      attribute: attributes.map(({proto}) => proto),
+      opset: scope.opset,
+      captured: captures.length,
+    };
   }
 
   private inline(called: FunctionProto, call: NodeProto, around: Scope, nodes: BlockNode[]): void {

@@ -41,7 +41,8 @@ const outerNames = new WeakMap<GraphProto, readonly string[]>();
 
 /** A node's inputs, and the values that its subgraphs take from around it. */
 function namesReadBy({input, attribute}: NodeProto): readonly string[] {
-  return input.concat(...attribute.map(({g}) => g === undefined ? [] : outerNamesOf(g)));
+  return !attribute.some(({g}) => g !== undefined) ? input :
+      input.concat(...attribute.map(({g}) => g === undefined ? [] : outerNamesOf(g)));
 }
 
 function outerNamesOf(graph: GraphProto): readonly string[] {

@@ -31,7 +31,7 @@ export class Recipes {
   }
 
   noteCopy(from: number, to: number): void {
-    this.bySlot.set(to, this.of(from));
+    if (to !== NO_SLOT) this.bySlot.set(to, this.of(from));
   }
 
   /** A large tensor is not worth comparing, and is equal only to itself. */

@@ -3,7 +3,8 @@ import {create, fromBinary, toBinary} from '@bufbuild/protobuf';
 import * as tf from '@tensorflow/tfjs-core';
 import {AttributeProto_AttributeType as Kind, ModelProtoSchema} from 'onnx-buf';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {modelBytes, node, tensorsOf} from './onnx_models.js';
+import {assertSameResults} from './backends.js';
+import {modelBytes, node, runOnOnnxRuntime, tensorsOf} from './onnx_models.js';
 
 const decoded = graph => fromBinary(ModelProtoSchema, modelBytes(graph));
 
@@ -44,9 +45,9 @@ export function bytesWithFunctions({functions, ...graph}) {
   return toBinary(ModelProtoSchema, Object.assign(model, {opsetImport: added.opsetImport, functions: added.functions}));
 }
 
-/** The same tensor with no copy on the host, as if the GPU had computed it. */
+/** The same values, computed on the GPU. It needs WEBGPU_CPU_FORWARD to be off. */
 export function onGpu(tensor) {
-  return tf.tidy(() => tf.reshape(tf.reverse(tf.reverse(tf.reshape(tensor, [tensor.size]))), tensor.shape));
+  return tensor.dtype === 'bool' ? tf.logicalOr(tensor, tensor) : tf.maximum(tensor, tensor);
 }
 
 export async function contentsIn(model, outputs) {
@@ -77,7 +78,7 @@ export async function countReads(work) {
  * The outputs of `execute` with inputs on the host and on the GPU, and of `executeAsync` with them on the GPU.
  * Fails if the last blocks, or if anything leaks.
  */
-export async function runEveryWay(bytes, inputs) {
+async function runEveryWay(bytes, inputs) {
   const before = tf.memory().numTensors;
   const model = await loadOnnxModel(bytes);
   const results = [];
@@ -91,4 +92,11 @@ export async function runEveryWay(bytes, inputs) {
   model.dispose();
   expect(tf.memory().numTensors).withContext('tensors').toBe(before);
   return results;
+}
+
+/** With onnxruntime, in every way to run. */
+export async function expectAgreement(graph) {
+  const bytes = modelBytes(graph);
+  const wanted = await runOnOnnxRuntime(bytes, graph.inputs);
+  for (const got of await runEveryWay(bytes, graph.inputs)) assertSameResults(got, wanted, 1e-4);
 }

@@ -62,7 +62,9 @@ function splitToSequence(node: GraphNode, {element}: ItemType): ItemOperation {
     const axis = x.axis(givenAxis);
     let end = 0;
     const parts = lengthsOfParts(x.shape[axis], split).map(length => sliceAxis(x, axis, (end += length) - length, length));
-    return new Sequence(keepsAxis || split !== undefined ? parts : parts.map(part => withoutAxes(part, [axis])));
+    // PyTorch exports `unbind` with a split of 1, and counts on onnxruntime to heed keepdims even so.
+    const dropsAxis = !keepsAxis && (split === undefined || (split.rank === 0 && split.number() === 1));
+    return new Sequence(dropsAxis ? parts.map(part => withoutAxes(part, [axis])) : parts);
   };
   return {run, type: {element, isSequence: true}, sizeAt: 1};
 }
