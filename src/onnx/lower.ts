@@ -66,6 +66,8 @@ class Lowering {
   private readonly keptByRecipe = new Map<string, OnnxValue>();
   private readonly preparedByRecipe = new Map<number, Run>();
   private hostElements = 0;
+  /** Why an initializer could not be read. That is a fault of the file, whichever branch runs. */
+  private damage: unknown = null;
 
   constructor(private readonly unreadInitializers: Parser['initializers'], private readonly sizes: SizeFlow, main: ParsedBlock) {
     const nodes = nodesIn(main);
@@ -126,6 +128,7 @@ class Lowering {
     try {
       return this.routine(block);
     } catch (error) {
+      if (error === this.damage) throw error;
       const failure = {label: 'its subgraph', run: failingWith((error as Error).message), inputs: [], outputs: []};
       return routineOf([failure], {inputs: block.inputs, outputs: []});
     }
@@ -134,7 +137,11 @@ class Lowering {
   /** Uploads an initializer only now, so that its unprepared form is gone before the next one comes. */
   private isConstant(slot: number): boolean {
     const initializer = this.unreadInitializers.get(slot);
-    if (initializer !== undefined) tidy(() => this.known.set(slot, this.sizes.constant(slot, () => valueOf(initializer))));
+    try {
+      if (initializer !== undefined) tidy(() => this.known.set(slot, this.sizes.constant(slot, () => valueOf(initializer))));
+    } catch (error) {
+      throw this.damage = error;
+    }
     this.unreadInitializers.delete(slot);
     return slot === NO_SLOT || this.known.values[slot] !== undefined;
   }

@@ -8,7 +8,7 @@ import {AttributeProto_AttributeType as Kind, ModelProtoSchema, TensorProtoSchem
 import {ONNX_NODE_TESTS} from '../../scripts/onnx_tests.js';
 import {elementType} from '../../src/onnx/file/element_types';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
-import {firstOutputOf, int64, modelBytes, node, noise, runHere, scalar} from '../support/onnx_models.js';
+import {firstOutputOf, int64, node, noise, runHere, scalar} from '../support/onnx_models.js';
 import {expectAgreement, loopNode} from '../support/onnx_subgraphs.js';
 
 const count = value => scalar(value, 'int64');
