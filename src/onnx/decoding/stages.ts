@@ -40,9 +40,11 @@ export class Stages {
   /** What to run in place of the routine, this time. */
   next(): Routine {
     if (this.staged !== null) return this.staged;
-    const isSteady = this.routine.steps.map((step, i) =>
-        this.known.get(step as Step) ?? (this.latest[i]?.key != null && this.latest[i].key === this.earlier[i]?.key));
-    if (this.earlier.length > 0 && isSteady.filter(Boolean).length * 3 >= isSteady.length) return this.staged = this.inStages(isSteady);
+    const {routine: {steps}, known} = this;
+    const isSteady = steps.map((step, i) =>
+        known.get(step as Step) ?? (this.latest[i]?.key != null && this.latest[i].key === this.earlier[i]?.key));
+    const knowsEnough = this.earlier.length > 0 || steps.every(step => known.has(step as Step));
+    if (knowsEnough && isSteady.filter(Boolean).length * 3 >= isSteady.length) return this.staged = this.inStages(isSteady);
     this.earlier = this.latest;
     this.latest = [];
     return this.watched;
@@ -78,7 +80,7 @@ export class Stages {
     });
     return routineOf(stages.flatMap((indices, stage) => {
       const own = indices.map(i => steps[i]);
-      const isWorthIt = indices.filter(i => this.latest[i]?.makesTensor).length >= FEWEST_STEPS_ON_TENSORS;
+      const isWorthIt = indices.filter(i => this.latest[i]?.makesTensor ?? true).length >= FEWEST_STEPS_ON_TENSORS;
       if (stage % 2 === 0 || !isWorthIt) return own;
       const inputs = [...new Set(own.flatMap(step => step.inputs))]
           .filter(slot => slot !== NO_SLOT && stageOf.get(slot) !== stage && this.constants[slot] === undefined);

@@ -58,7 +58,7 @@ export class Stretch {
 
   private runSteps(inputs: readonly OnnxValue[]): Results {
     const {routine} = this;
-    const slots = new Slots([...this.constants]);
+    const slots = new Slots(this.constants.slice());
     try {
       inputs.forEach((input, i) => {
         if (input.stored !== null) slots.borrow(input.stored);

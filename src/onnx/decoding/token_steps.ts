@@ -78,12 +78,13 @@ function closing(layers: number): Step['run'] {
 export interface TokenRoutine {
   /** After the graph's own inputs it takes the token's position, and the rows of the new caches. */
   readonly routine: Routine;
-  /** For the steps that it adds. The attentions are steady, and the others must run for each token. */
+  /** The attentions are steady, and the other steps that it adds must run for each token. The graph's own are listed if that is plain. */
   readonly isSteady: ReadonlyMap<Step, boolean>;
 }
 
-/** Each of `layers` has pasts that are inputs of the graph, and presents that only the caller gets. */
-export function tokenRoutineOf(main: Routine, layers: readonly AttentionStep[], firstFreeSlot: number): TokenRoutine {
+/** Each of `layers` has pasts that are inputs of the graph, and presents that only the caller gets. The `growing` inputs change shape. */
+export function tokenRoutineOf(
+    main: Routine, layers: readonly AttentionStep[], growing: ReadonlySet<number>, firstFreeSlot: number): TokenRoutine {
   let nextSlot = firstFreeSlot;
   const newSlots = (count: number): number[] => range(count).map(() => nextSlot++);
   const [position, length, sizes, isLong] = newSlots(4);
@@ -145,6 +146,11 @@ export function tokenRoutineOf(main: Routine, layers: readonly AttentionStep[], 
   const needed = upstreamOf(steps, [...outputs, ...sharedSlots.values()]);
   const given = new Set(main.steps);
   const isSteady = new Map(steps.filter(step => !given.has(step)).map(step => [step as Step, attentions.has(step as Step)]));
+  const own = needed.filter(step => given.has(step)) as Step[];
+  // Then no call need be watched first. A control step has no opType, and nor has one on sequences.
+  if (own.every(({opType, inputs}) => opType !== undefined && !inputs.some(slot => growing.has(slot)))) {
+    for (const step of own) isSteady.set(step, true);
+  }
   return {routine: routineOf(needed, {inputs: [...main.inputs, position, length], outputs}), isSteady};
 }
 

@@ -8,7 +8,7 @@ import {LARGEST_HEAD} from '../operators/causal_attention';
 import {Input} from '../operators/group_query_attention';
 import {NO_SLOT, Slots, type Step} from '../slots';
 import type {Routine} from '../steps';
-import {OnnxValue} from '../value';
+import {type DType, OnnxValue} from '../value';
 import {type AttentionStep, pastsOf, slotOf, type TokenRoutine, tokenRoutineOf, upstreamOf} from './token_steps';
 
 function isAttention(step: Routine['steps'][number]): step is AttentionStep {
@@ -35,12 +35,13 @@ export class Tokens {
       private readonly graph: LoweredGraph, layers: readonly AttentionStep[], private readonly lasts: readonly number[],
       private readonly totals: readonly number[], private readonly lengthSteps: readonly Step[]) {
     const {main, constants} = graph;
-    this.token = tokenRoutineOf(main, layers, Math.max(highestSlotIn(main) + 1, constants.length));
     this.pasts = layers.flatMap(pastsOf).map(slot => main.inputs.indexOf(slot));
     const readBy = (steps: Routine['steps']): Set<number> => new Set([...lasts, ...totals, ...steps.flatMap(step => step.inputs)]);
     const onElements = lengthSteps.filter(({opType}) => opType !== 'Shape' && opType !== 'Size');
     const [needed, read] = [readBy(lengthSteps), readBy(upstreamOf(onElements, [...lasts, ...totals]))];
     this.sources = main.inputs.flatMap((slot, i) => needed.has(slot) ? [[i, read.has(slot)] as const] : []);
+    const growing = new Set([...layers.flatMap(pastsOf), ...main.inputs.filter(slot => needed.has(slot))]);
+    this.token = tokenRoutineOf(main, layers, growing, Math.max(highestSlotIn(main) + 1, constants.length));
   }
 
   /** Null unless every cache goes straight from an input to an output. */
@@ -75,13 +76,14 @@ export class Tokens {
   /** Where all texts add their token. Texts of different lengths would write into rows that their old caches still show. */
   private positionIn(inputs: readonly ModelInput[], texts: number, rows: number): number|null {
     const {constants, main} = this.graph;
-    const slots = new Slots([...constants]);
+    const slots = new Slots(constants.slice());
     try {
       for (const [i, isRead] of this.sources) {
         const input = inputs[i];
+        const elements = isHostInput(input) ? input.elements : isRead ? input.dataSync() : null;
         if (!isHostInput(input)) slots.borrow(input);
-        const value = isHostInput(input) ? OnnxValue.onHost([...input.elements], input.shape, input.dtype) : OnnxValue.of(input as Tensor);
-        slots.set(main.inputs[i], isRead ? value.readToHost() : value);
+        slots.set(main.inputs[i], elements === null ? OnnxValue.of(input as Tensor) :
+                                                      OnnxValue.onHost(Array.from(elements), input.shape, input.dtype as DType));
       }
       forSizes(() => this.lengthSteps.forEach(step => slots.run(step)));
       const totals = slots.read(this.totals);
