@@ -7,6 +7,7 @@ import {createRequire} from 'node:module';
 import {resolve} from 'node:path';
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {fromElements, toElements} from '../../bench/onnx/worker/onnxruntime_elements.js';
 import {MODELS_FOLDER} from './files.js';
 
 /** These packages are not bundled, because they find files beside themselves. */
@@ -28,14 +29,6 @@ export async function loadHere(path) {
   };
 }
 
-const CONVERSIONS = {
-  float32: values => Float32Array.from(values),
-  int64: values => BigInt64Array.from(values, BigInt),
-  bool: values => Uint8Array.from(values),
-  // Only empty caches have this type.
-  float16: values => Uint16Array.from(values),
-};
-
 export async function loadOnOnnxRuntime(path) {
   const ort = requireInstalled('onnxruntime-web');
   ort.env.wasm.numThreads = 1;
@@ -44,10 +37,10 @@ export async function loadOnOnnxRuntime(path) {
     inputs: session.inputMetadata,
     tensor(name, values, shape) {
       const {type} = session.inputMetadata.find(input => input.name === name);
-      return new ort.Tensor(type, CONVERSIONS[type](values), shape);
+      return new ort.Tensor(type, toElements(type, values), shape);
     },
     run: inputs => session.run(inputs),
-    read: ({dims, data}) => ({shape: dims, values: data}),
+    read: ({type, dims, data}) => ({shape: dims, values: fromElements(type, data)}),
     dispose: () => session.release(),
   };
 }

@@ -2,6 +2,7 @@
 
 Each gets a folder as transformers.js expects it, with its config, its tokenizer and onnx/model*.onnx. Files that exist are kept.
 """
+import json
 import logging
 import os
 import shutil
@@ -56,12 +57,22 @@ def export_with_optimum(repository, folder, task, names=('model',)):
             make(folder / f'onnx/{name}.onnx', lambda: onnx.load(exported / f'{name}.onnx'))
 
 
+def with_head_size(model, size):
+    """The builder leaves it symbolic, and transformers.js would make its first cache with a size of 0."""
+    for value in [*model.graph.input, *model.graph.output]:
+        for axis in value.type.tensor_type.shape.dim:
+            if axis.dim_param == 'kv_cache_dim':
+                axis.dim_value = size
+    return model
+
+
 def build_with_genai(repository, precision, provider):
     arguments = ['--model_name', repository, '--precision', precision, '--execution_provider', provider]
     arguments += ['--extra_options', 'hf_token=false', '--output']
     # It needs transformers 5 and optimum needs 4, so prepare.js puts the newer one in a folder of its own.
     with written_by('onnxruntime_genai.models.builder', *arguments, PYTHONPATH=str(Path(sys.prefix) / 'for_genai')) as built:
-        return onnx.load(built / 'model.onnx')
+        head_size = json.loads((built / 'genai_config.json').read_text())['model']['decoder']['head_size']
+        return with_head_size(onnx.load(built / 'model.onnx'), head_size)
 
 
 def in_half(model):

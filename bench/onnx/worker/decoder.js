@@ -10,17 +10,23 @@ const MOST_LATE_TOKENS = 48;
 /** For a model that does not declare its own. */
 const SMALL_VOCABULARY = 256;
 
+function emptyCacheShape({name, shape}, shapes) {
+  const [, heads, , headSize] = shapes[name] ?? shapes[''] ?? shape ?? [];
+  if (!(heads > 0 && headSize > 0)) throw new Error(`the heads of ${name} are dynamic. Name an empty cache, as in MODEL.onnx:1x3x0x64`);
+  return [1, heads, 0, headSize];
+}
+
 class Text {
   length = 0;
 
-  constructor(model, seed) {
+  constructor(model, seed, shapes) {
     const words = model.outputs.find(({name}) => name === 'logits')?.shape?.at(-1);
-    Object.assign(this, {model, seed, words: words > 0 ? words : SMALL_VOCABULARY});
+    Object.assign(this, {model, seed, shapes, words: words > 0 ? words : SMALL_VOCABULARY});
   }
 
   feedOf(input, count) {
     const row = (length, at) => this.model.feed(input.name, Int32Array.from({length}, (_, i) => at(this.length + i)), [1, length]);
-    if (isPast(input)) return this.model.feed(input.name, [], [1, input.shape[1], 0, input.shape[3]]);
+    if (isPast(input)) return this.model.feed(input.name, [], emptyCacheShape(input, this.shapes));
     if (input.name === 'input_ids') return row(count, position => hash(position, this.seed) % this.words);
     if (input.name === 'position_ids') return row(count, position => position);
     if (input.name === 'attention_mask') return row(this.length + count, () => 1);
@@ -61,7 +67,7 @@ export async function measureDecoder(engine, model, settings) {
   const profiles = settings.isProfiled && model.listDispatches ? {} : undefined;
   const profile = async (part, work) => profiles && (profiles[part] = await model.listDispatches(work));
   const withText = async (seed, work) => {
-    const text = new Text(model, seed);
+    const text = new Text(model, seed, settings.shapes);
     return work(text).finally(() => text.dispose());
   };
   const write = async text => {
