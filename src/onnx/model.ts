@@ -6,6 +6,7 @@ import {check, inContext, within} from './errors';
 import {execute, executeAsync, executeToRecord} from './execution';
 import {type ModelInput, onHostIfThere} from './host_inputs';
 import type {LoweredGraph} from './lower';
+import {Prelude} from './prelude';
 import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './signature';
 
 export interface OnnxExecuteOptions {
@@ -24,6 +25,7 @@ export class OnnxModel {
   readonly declared: {readonly inputs: readonly DeclaredTensor[], readonly outputs: readonly DeclaredTensor[]};
   private graph: LoweredGraph|null;
   private decoder: Decoder|null;
+  private prelude: Prelude|null;
 
   /** @internal */
   constructor({inputs, outputs, declaredInputs}: Signature, graph: LoweredGraph) {
@@ -32,6 +34,7 @@ export class OnnxModel {
     this.declared = {inputs: declaredInputs, outputs: outputs.map(({name, dims}, i) => ({name, dims, type: graph.outputTypes[i]}))};
     this.graph = graph;
     this.decoder = new Decoder(graph);
+    this.prelude = new Prelude(graph);
     accelerate(this);
   }
 
@@ -76,13 +79,14 @@ export class OnnxModel {
     dispose([...this.graph.tensors]);
     this.graph.isDisposed = true;
     this.decoder?.dispose();
-    this.graph = this.decoder = null;
+    this.prelude?.dispose();
+    this.graph = this.decoder = this.prelude = null;
   }
 
   private start<Result>(
       given: Readonly<Record<string, Tensor>>, run: (graph: LoweredGraph, inputs: readonly ModelInput[]) => Result): Result|Tensor[] {
-    const {graph} = this;
-    check(graph !== null, () => 'it is disposed');
+    const {graph, prelude} = this;
+    check(graph !== null && prelude !== null, () => 'it is disposed');
     const inputs: ModelInput[] = checkedInputs(this.inputs, given);
     for (const i of graph.steeringInputs) inputs[i] = onHostIfThere(inputs[i] as Tensor);
     const decoder = this.mayDecode() ? this.decoder : null;
@@ -90,7 +94,7 @@ export class OnnxModel {
     if (outputs != null) return outputs;
     const staged = decoder?.graphForGrowingCache(inputs);
     if (staged != null) return run(staged, inputs);
-    return this.replayOr(each => run(graph, each), each => executeToRecord(graph, each), inputs);
+    return this.replayOr(each => run(prelude.graph(), each), each => executeToRecord(graph, each), inputs);
   }
 
   private named(results: readonly Tensor[]): Record<string, Tensor> {

@@ -2,9 +2,10 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {assertValues, describeOnGpu} from '../support/backends.js';
-import {data, firstOutputOf, int64, modelBytes, node, noise, oneNode, scalar} from '../support/onnx_models.js';
-import {expectAgreement} from '../support/onnx_subgraphs.js';
+import {assertSameResults, assertValues, describeOnGpu} from '../support/backends.js';
+import {data, firstOutputOf, int64, modelBytes, node, noise, oneNode, runOnOnnxRuntime, scalar, tensorsOf} from '../support/onnx_models.js';
+import {contentsIn, countReads, expectAgreement} from '../support/onnx_subgraphs.js';
+import {kernelsOf} from '../support/replays.js';
 
 const SHAPES = [[7], [3, 4], [2, 1, 5], [4, 6, 5], [0, 3], [150]];
 
@@ -68,6 +69,35 @@ describeOnGpu('ONNX\'s', {WEBGPU_CPU_FORWARD: false}, () => {
       }
       await expectAgreement(graph);
     }
+  });
+
+  it('detector replays its network, though it reads the boxes and scores after it', async () => {
+    const nodes = [
+      node('MatMul', ['x', 'w'], 'mixed'), node('Relu', ['mixed'], 'features'), node('MatMul', ['features', 'w'], 'boxes'),
+      node('Sigmoid', ['features'], 'chances'), node('Transpose', ['chances'], 'scores', {perm: [0, 2, 1]}), node('Shape', ['x'], 'shape'),
+      node('NonMaxSuppression', ['boxes', 'scores', 'most', 'overlap'], 'picks'), node('Gather', ['picks', 'last'], 'places', {axis: 1}),
+      node('Gather', ['boxes', 'places'], 'y', {axis: 1}),
+    ];
+    const weights = {w: noise([4, 4]), most: int64(3), overlap: scalar(0.3), last: scalar(2, 'int64')};
+    const inputs = {x: {type: 'float32', shape: [1, 'count', 4]}};
+    const bytes = modelBytes({nodes, weights, inputs, outputs: {y: 'float32', shape: 'int64', scores: 'float32'}});
+    const held = () => [tf.memory().numTensors, tf.backend().graph.bytesPinnedByCaptures];
+    const before = held();
+    const model = await loadOnnxModel(bytes);
+    const kernels = [];
+    for (const [seed, count] of [30, 30, 30, 30, 30, 20, 30].entries()) {
+      const x = noise([1, count, 4], seed + 1);
+      const tensors = tensorsOf({x});
+      let run;
+      kernels.push(await kernelsOf(async () => run = await countReads(() => model.executeAsync(tensors))));
+      expect(run.reads).toEqual({blocking: 0, awaited: 2});
+      assertSameResults(await contentsIn(model, run.result), await runOnOnnxRuntime(bytes, {x}), 1e-5);
+      tf.dispose([tensors, run.result]);
+      await tf.backend().checkCompileCompletionAsync();
+    }
+    expect([0, 5, 6].map(call => kernels[call].includes('Sigmoid'))).toEqual([true, true, false]);
+    model.dispose();
+    expect(held()).toEqual(before);
   });
 
   it('selections refuse shapes that do not fit', async () => {
