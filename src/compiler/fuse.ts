@@ -128,7 +128,7 @@ class Fusion {
     const node = this.nodes[slot];
     const inputs = program.atomic ? node.inputs.slice(0, -1) : node.inputs;
     const fusion = this.options.enabled ? program.loadFusion ?? 'none' : 'none';
-    for (const input of fusion === 'none' ? inputs : inputs.slice(0, program.firstStreamedInput)) {
+    for (const input of this.options.enabled ? inputs.slice(0, program.firstStreamedInput) : inputs) {
       // A program that indexes a buffer itself needs the elements there.
       if (this.nodes[input].isInLoad || (unpacks(this.nodes[input].operation) && program.arrays === undefined)) continue;
       const {arithmetic} = this.terms[input];

@@ -8,7 +8,7 @@ import {TOKEN_THREADS} from '../programs/attention/token';
 /** Up to this many queries, most of a tile would be empty. */
 export const MOST_FEW_QUERIES = 8;
 /** A split costs a second dispatch, and a write and a read of its partial results. */
-const FEWEST_KEYS_PER_SPLIT = 256;
+const FEWEST_KEYS_PER_SPLIT = 384;
 /** More shared memory than this for a workgroup would leave room for fewer of them. */
 const MOST_SHARED_BYTES = 40 * 1024;
 const MOST_TOKEN_SPLITS = 16;
@@ -24,14 +24,16 @@ export function tiledAttentionConfig(
   const {batches, keys, headSize, valueSize} = attention;
   const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
   const threadsWith = (queriesPerThread: number): number => batches * ceilDiv(queries, queriesPerThread * 8) * TILED_THREADS;
-  const mostPerThread = valueSize <= 128 && bytes >= 32768 ? 8 : 4;
+  // These threads have so many registers that fewer of them fill the device.
+  const fills = (queriesPerThread: number): boolean => threadsWith(queriesPerThread) >= 0.7 * profile.threadsToFill;
   const mostSplits = ceilDiv(keys, FEWEST_KEYS_PER_SPLIT);
   const queriesPerThread =
-      [8, 4].find(count => count <= mostPerThread && threadsWith(count) * mostSplits * 2 >= profile.threadsToFill) ?? 2;
-  // These threads have so many registers that fewer of them fill the device.
-  const splits = clamp(Math.floor(0.75 * profile.threadsToFill / threadsWith(queriesPerThread)), 1, mostSplits);
-  // Wide sums leave no registers for staging a whole tile at once.
-  const parts = valueSize > 64 ? 2 : 1;
+      valueSize <= 128 && bytes >= 32768 && fills(8) ? 8 : threadsWith(4) * mostSplits >= profile.threadsToFill ? 4 : 2;
+  // Splits come in more than two waves, so that the last wave is a small part of the time.
+  const splits =
+      fills(queriesPerThread) ? 1 : clamp(Math.floor(2.25 * profile.threadsToFill / threadsWith(queriesPerThread)), 1, mostSplits);
+  // Wide sums leave no registers for staging a whole tile at once, and light threads gain from room for more workgroups.
+  const parts = valueSize > 64 || queriesPerThread < 8 ? 2 : 1;
   const config = {
     queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16 / parts), stagedKeys: TILE_KEYS / parts,
     keysPerSplit: roundUp(keys / splits, TILE_KEYS), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,

@@ -5,13 +5,15 @@
  */
 import {ceilDiv} from '../../arithmetic';
 import {unroll, type Width} from '../../wgsl/syntax';
-import type {Triple} from '../program';
+import type {LoadFusion, Triple} from '../program';
 import {type Attention, AttentionProgram} from './attention';
 
 export const TILED_THREADS = 128;
 export const TILE_KEYS = 64;
 const ACROSS = 16;
 const DOWN = TILED_THREADS / ACROSS;
+/** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
+const MOST_QUERIES_FOR_VIEWS = 1024;
 
 export interface TiledAttentionConfig {
   readonly queriesPerThread: number;
@@ -40,6 +42,10 @@ export class TiledAttentionProgram extends AttentionProgram {
 
   override get workgroupSize(): Triple {
     return [TILED_THREADS, 1, 1];
+  }
+
+  override get loadFusion(): LoadFusion {
+    return this.attention.queries > MOST_QUERIES_FOR_VIEWS ? 'none' : 'views';
   }
 
   get dispatch(): Triple {
