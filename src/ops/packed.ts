@@ -28,7 +28,7 @@ function upload(graph: Graph, bytes: Uint8Array, dtype: 'float32'|'int32'): Valu
   }
   const words = new (dtype === 'float32' ? Float32Array : Int32Array)(size);
   new Uint8Array(words.buffer).set(bytes);
-  return graph.copyFromHost(words, dtype);
+  return size > MAX_HOST_COPY_SIZE ? graph.copyFromHost(words, dtype) : graph.fromHost(words, dtype);
 }
 
 /** As many elements as a binding holds, in whole rows. A part starts at a multiple of 32 elements, and so with a whole chunk. */
