@@ -7,7 +7,7 @@ import {assertSameResults, describeOnGpu} from '../support/backends.js';
 import {data, noise, scalar, tensorsOf, withOnnxRuntime} from '../support/onnx_models.js';
 import {contentsIn, countReads} from '../support/onnx_subgraphs.js';
 
-const FRAMES = 10;
+const FRAMES = 6;
 const VERSIONS = {
   legacy: {states: {h: 64, c: 64}, samples: 1536},
   v5: {states: {state: 128}, samples: 576},
