@@ -203,6 +203,17 @@ describeOnGpu('ONNX control flow', {WEBGPU_CPU_FORWARD: false}, () => {
     await expectRefusal({nodes, inputs: {x: noise([2]), c: flag(false)}}, /Cannot load.*tensor 'w': its declared shape/);
   });
 
+  it('finds the weights of branches in an external file, though they have one name', async () => {
+    const branchAt = (offset, name) => {
+      const externalData = [{key: 'location', value: 'w.bin'}, {key: 'offset', value: String(offset)}];
+      return {...branch('Neg', ['w'], name), weights: {w: {...scalar(0), fields: {rawData: undefined, dataLocation: 1, externalData}}}};
+    };
+    const bytes = modelBytes({nodes: [ifNode('c', 'y', branchAt(0, 'a'), branchAt(4, 'b'))], inputs: {c: flag(true)}});
+    for (const [c, wanted] of [[true, -2], [false, -3]]) {
+      assertValues((await runHere(bytes, {c: flag(c)}, {externalData: {'w.bin': Float32Array.of(2, 3)}}))[0].values, [wanted]);
+    }
+  });
+
   it('passes gradients through a small input that also steers it', async () => {
     const nodes = [node('Greater', ['x', 'zero'], 'c'), ifNode('c', 'y', branch('Mul', ['x', 'x'], 'a'), branch('Neg', ['x'], 'b'))];
     const model = await loadOnnxModel(modelBytes({nodes, inputs: {x: scalar(0)}, weights: {zero: scalar(0)}}));

@@ -28,7 +28,8 @@ export function externalFilesOf(
   const read = new Set([...outputs, ...nodes.flatMap(({input}) => input)]);
   const tensors =
       [...initializers.filter(({name}) => read.has(name)), ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
-  for (const tensor of tensors.filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL)) {
+  // All calls of a function share its constants.
+  for (const tensor of new Set(tensors.filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL))) {
     within(`tensor '${tensor.name}'`, () => {
       const entries = new Map(tensor.externalData.map(({key, value}) => [key, value]));
       const path = pathBesideModel(entries.get('location') ?? '');
