@@ -107,7 +107,7 @@ describeOnGpu('loadOnnxModel', {}, () => {
 
   it('asks for no operator and no file that the outputs do not need', async () => {
     const absent = {...WEIGHT, fields: {rawData: new Uint8Array(0), dataLocation: 1, externalData: [{key: 'location', value: 'no.bin'}]}};
-    const nodes = [node('Add', ['x', 'w'], 'y'), node('Hardmax', ['y'], 'a'), node('Log', ['absent'], 'b', {}, {domain: 'com.example'})];
+    const nodes = [node('Add', ['x', 'w'], 'y'), node('StringSplit', ['y'], 'a'), node('Log', ['absent'], 'b', {}, {domain: 'com.example'})];
     await expectSum(modelBytes({nodes, inputs: INPUTS, weights: {w: WEIGHT, absent}}));
   });
 
@@ -154,11 +154,11 @@ describeOnGpu('loadOnnxModel', {}, () => {
 
   it('lists every unsupported operator at once', async () => {
     const nodes = [
-      node('Hardmax', ['x'], 'a', {}, {name: 'first'}), node('Hardmax', ['a'], 'b'), node('constructor', ['b'], 'c'),
+      node('StringSplit', ['x'], 'a', {}, {name: 'first'}), node('StringSplit', ['a'], 'b'), node('constructor', ['b'], 'c'),
       node('Relu', ['c'], 'y', {}, {name: 'fused', domain: 'com.example'}),
     ];
     await expectRefusal(modelBytes({opset: 13, nodes, inputs: INPUTS}),
-        /opset 13:\n {2}Hardmax, in 'first', 'b'\n {2}constructor, in 'c'\n {2}com.example.Relu, in 'fused'$/);
+        /opset 13:\n {2}StringSplit, in 'first', 'b'\n {2}constructor, in 'c'\n {2}com.example.Relu, in 'fused'$/);
     await expectRefusal(addition(WEIGHT, 99), /opset 99, and the newest/);
   });
 
