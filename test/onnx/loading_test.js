@@ -107,7 +107,8 @@ describeOnGpu('loadOnnxModel', {}, () => {
 
   it('asks for no operator and no file that the outputs do not need', async () => {
     const absent = {...WEIGHT, fields: {rawData: new Uint8Array(0), dataLocation: 1, externalData: [{key: 'location', value: 'no.bin'}]}};
-    const nodes = [node('Add', ['x', 'w'], 'y'), node('StringSplit', ['y'], 'a'), node('Log', ['absent'], 'b', {}, {domain: 'com.example'})];
+    const nodes = [node('Add', ['x', 'w'], 'y'), node('StringSplit', ['y'], 'a'), node('Log', ['absent'], 'b', {},
+        {domain: 'com.example'})];
     await expectSum(modelBytes({nodes, inputs: INPUTS, weights: {w: WEIGHT, absent}}));
   });
 
