@@ -15,8 +15,8 @@ const OLD_FOLDER = process.env.ONNX_TEST_DATA ?? '/usr/share/libonnx-testdata/da
 
 /** `fewest` cases apply, so an operator or a type that goes missing is noticed. */
 const SUITES = [
-  {title: `${ONNX_RELEASE}'s node`, folder: ONNX_NODE_TESTS, fewest: 1700, isCurrent: true},
-  {title: '1.12\'s node', folder: join(OLD_FOLDER, 'node'), fewest: 660},
+  {title: `${ONNX_RELEASE}'s node`, folder: ONNX_NODE_TESTS, fewest: 1759, isCurrent: true},
+  {title: '1.12\'s node', folder: join(OLD_FOLDER, 'node'), fewest: 757},
   {title: '1.12\'s pytorch-converted', folder: join(OLD_FOLDER, 'pytorch-converted'), fewest: 82},
   {title: '1.12\'s pytorch-operator', folder: join(OLD_FOLDER, 'pytorch-operator'), fewest: 35},
 ];
@@ -116,6 +116,11 @@ function backendsFor(name, {isCurrent}) {
 
 // On one backend, so that the suites share their shaders.
 describeOnGpu('ONNX', {}, () => {
+  it('has every standard operator that the manual lists', () => {
+    const listed = /## Operators\n\n(.*?)\n\n/s.exec(readFileSync('docs/onnx.md', 'utf8'))[1].split(/\s+/);
+    expect(listed.filter(name => !isOperator(name))).toEqual([]);
+  });
+
   for (const suite of SUITES) {
     describe(`${suite.title} tests`, () => {
       const {folder, fewest} = suite;

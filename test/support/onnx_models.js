@@ -131,6 +131,7 @@ export async function withOnnxRuntime(bytes, work) {
   // Not bundled, because it finds its wasm beside itself.
   const ort = createRequire(resolve('package.json'))('onnxruntime-web');
   ort.env.wasm.numThreads = 1;
+  ort.env.logLevel = 'fatal';
   const session = await ort.InferenceSession.create(bytes, {executionProviders: ['wasm'], logSeverityLevel: 4});
   try {
     return await work(async inputs => {
