@@ -4,8 +4,10 @@ import fc from 'fast-check';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
+import {ATTENTION_CASES} from '../support/onnx_attention_cases.js';
 import {choicesFrom, ONNX_CASES} from '../support/onnx_cases.js';
 import {modelBytes, oneNode, tensorsOf} from '../support/onnx_models.js';
+import {SIGNAL_CASES} from '../support/onnx_signal_cases.js';
 
 const MUTANTS_OF_A_MODEL = 30;
 /** A valid mutant may have a huge result, which only takes long to compute. */
@@ -52,7 +54,7 @@ async function outcomeOf(bytes, inputs, reads) {
 }
 
 describeOnGpu('ONNX files with changed bytes', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
-  for (const [name, makeCase] of Object.entries(ONNX_CASES)) {
+  for (const [name, makeCase] of Object.entries({...ONNX_CASES, ...SIGNAL_CASES, Attention: ATTENTION_CASES.Attention})) {
     it(`give a result or an error: ${name}`, async () => {
       const outcomes = new Set();
       await forAll(fc.noBias(fc.nat()), async seed => {
