@@ -18,6 +18,7 @@ interface ScoreAttrs {
 interface TokenAttrs extends ScoreAttrs {
   readonly isInterleaved: boolean;
   readonly hasOwnAngles: boolean;
+  readonly zeroesNaN: boolean;
   /** Whether there are keys enough to be worth a second dispatch, which lets them be split. */
   readonly isLong: boolean;
 }

@@ -55,6 +55,10 @@ function usesOf(node: ParsedNode): Wired {
   return node.kind !== 'control' ? node : {inputs: [...node.inputs, ...node.bodies.flatMap(({outputs}) => outputs)], outputs: node.outputs};
 }
 
+function softmaxAxisOf({proto: {opType, opset, attribute}}: TensorNode): number|undefined {
+  return opType === 'Softmax' ? Number(attribute.find(({name}) => name === 'axis')?.i ?? (opset < 13 ? 1 : -1)) : undefined;
+}
+
 class Lowering {
   readonly tensors = new Set<Tensor>();
   /** The constants that nodes still to be lowered read. */
@@ -166,7 +170,10 @@ class Lowering {
     const {label, operation, inputs, outputs, sizes} = node;
     const stepOf = (run: Run, read: readonly number[]): Step & {run: Run} =>
         ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType: node.proto.opType, groupQuery: node.groupQuery});
-    if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
+    if (typeof operation === 'function') {
+      const step = {...stepOf(operation, inputs), recipe: this.recipes.ofNode(node, []), axis: softmaxAxisOf(node)};
+      return this.sizes.adapted(step, node.hasDoubles);
+    }
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));
     if (!weights.every(slot => this.isConstant(slot))) return stepOf(preparingEachTime(operation), [...weights, ...others]);

@@ -89,12 +89,8 @@ export class OnnxModel {
     check(graph !== null && prelude !== null, () => 'it is disposed');
     const inputs: ModelInput[] = checkedInputs(this.inputs, given);
     for (const i of graph.steeringInputs) inputs[i] = onHostIfThere(inputs[i] as Tensor);
-    const decoder = this.mayDecode() ? this.decoder : null;
-    const outputs = decoder?.addToken(inputs, run === execute);
-    if (outputs != null) return outputs;
-    const staged = decoder?.graphForGrowingCache(inputs);
-    if (staged != null) return run(staged, inputs);
-    return this.replayOr(each => run(prelude.graph(), each), each => executeToRecord(graph, each), inputs);
+    const token = this.mayDecode() ? this.decoder?.addToken(inputs, run === execute) : null;
+    return token ?? this.replayOr(each => run(prelude.graph(), each), each => executeToRecord(graph, each), inputs);
   }
 
   private named(results: readonly Tensor[]): Record<string, Tensor> {

@@ -23,7 +23,12 @@ export interface Step extends Wired {
   readonly run: Run|ItemRun;
   /** Picks the inputs whose elements `run` may need in JavaScript. */
   readonly reads?: (inputs: readonly OnnxValue[]) => readonly OnnxValue[];
+  /** The rest is for a decoder, which replaces steps. */
   readonly opType?: string;
+  /** Equal for steps that do the same with the same inputs. */
+  readonly recipe?: number;
+  /** Of a Softmax. */
+  readonly axis?: number;
   readonly groupQuery?: GroupQuery;
 }
 

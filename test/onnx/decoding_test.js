@@ -7,6 +7,7 @@ import {decoderBytes, Texts} from '../support/onnx_decoders.js';
 import {modelBytes, node} from '../support/onnx_models.js';
 
 const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 8};
+const COMPOSED = {...SMALL, attention: 'composed'};
 
 /** `script` returns a list of results. It runs on both backends, and must leak nothing. */
 async function expectSameAsCpu(bytes, script) {
@@ -51,9 +52,9 @@ function resumed(model, length) {
 
 /** Generates until the tokens are replays, which they must be soon. */
 async function warm(first, results, isOnGpu) {
-  let texts = await generate(first, 5, results);
+  let texts = await generate(first, 6, results);
   if (isOnGpu) await tf.backend().checkCompileCompletionAsync();
-  texts = await generate(texts, 3, results);
+  texts = await generate(texts, 2, results);
   if (isOnGpu) expect(whyEager(texts.model)).toBeNull();
   return texts;
 }
@@ -72,8 +73,12 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     ],
     'two texts, positions and a bias': [{...SMALL, hasPositions: true, hasBias: true}, [0, 0]],
     'no rotary, and caches with rows to spare': [{...SMALL, pairs: 0}, [0], 9],
-    'texts of different lengths': [SMALL, [0, 2]],
-    'attention made of standard operators': [{...SMALL, layers: 2, attention: 'composed'}],
+    'texts of different lengths': [{...SMALL, layers: 2}, [0, 2]],
+    'standard operators, and padding': [{...COMPOSED, layers: 2, heads: 4, kvHeads: 2}, [0, 2]],
+    'standard operators inside an If, and a text that sees nothing': [{...COMPOSED, isInBranch: true}, [0, 99]],
+    'heads that are tiled, and not repeated': [{...COMPOSED, heads: 4, kvHeads: 2, tilesHeads: true}],
+    'a softmax across the heads': [{...COMPOSED, softmaxAxis: 1}],
+    'a mask that only lowers the logits': [{...COMPOSED, fill: -1}],
   };
   for (const [name, [form, padding, rows]] of Object.entries(FORMS)) {
     it(`replays with ${name}`, () => expectSameAsCpu(decoderBytes(form), async (model, isOnGpu) => {
@@ -165,6 +170,16 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     const dispatches = await listDispatches(() => texts.extended(1).outputs);
     // Each layer has seven products, two norms and an attention. The rest are the embedding, its norm and the logits.
     expect(dispatches.length).toBeLessThanOrEqual(2 * 10 + 3);
+    model.dispose();
+  });
+
+  it('finds the attention among standard operators, and plans only the mask of a token', async () => {
+    const model = await loadOnnxModel(decoderBytes({...COMPOSED, layers: 3, isInBranch: true}));
+    let texts = await warm(prompted(model, 3), [], true);
+    expect((await countWork(async () => texts = await generate(texts, 1, []))).plansMade).toBeLessThanOrEqual(2);
+    const dispatches = await listDispatches(() => texts.extended(1).outputs);
+    expect(dispatches.filter(({ops}) => ops.includes('AttendToCache')).length).toBe(3);
+    expect(dispatches.filter(({ops}) => ops.includes('Select')).length).toBeLessThanOrEqual(1);
     model.dispose();
   });
 

@@ -1,6 +1,7 @@
 /** Small decoders in the forms that exporters write, and texts that are generated with them. */
 import * as tf from '@tensorflow/tfjs-core';
 import {data, int64, modelBytes, node, noise, scalar} from './onnx_models.js';
+import {nodeWithGraphs} from './onnx_subgraphs.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
 export const VOCABULARY = 11;
@@ -16,11 +17,11 @@ export function angleTables(rows, pairs) {
 
 /**
  * `attention` is 'grouped' for GroupQueryAttention, or 'composed' for standard operators with a mask that is built from shapes.
- * `attributes` go to GroupQueryAttention.
+ * `attributes` go to GroupQueryAttention. `tilesHeads`, `fill` and `softmaxAxis` can make a composed attention differ from the usual one.
  */
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
-  hasPositions = false, hasBias = false, attributes = {},
+  hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
@@ -55,14 +56,26 @@ export function decoderBytes({
   const range = (start, end) => add('Range', [start, end, constant(scalar(1, 'int64'))]);
   const positions = range(add('Sub', [total, sizeOf('input_ids', 1)]), total);
   const isSeen = add('LessOrEqual', [range(constant(scalar(0, 'int64')), total), add('Unsqueeze', [positions, one])]);
-  const mask = add('Where', [isSeen, constant(scalar(0)), constant(scalar(-3.4e38))]);
+  const isToken = add('Cast', [add('Unsqueeze', ['attention_mask', constant(int64(1, 2))])], {to: 9});
+  const padding = add('Where', [isToken, constant(scalar(0)), constant(scalar(-Infinity))]);
   const composed = (x, pasts, presents) => {
-    const lead = [0, 1].map(axis => add('Unsqueeze', [sizeOf(x, axis), constant(int64(0))]));
-    const shaped = (y, ...sizes) => add('Reshape', [y, add('Concat', [...lead, constant(int64(...sizes))], {axis: 0})]);
-    const [q, ...added] = [0, 1, 2].map(() => add('Transpose', [shaped(dense(x, width, width), heads, headSize)], {perm: [0, 2, 1, 3]}));
-    const [k, v] = added.map((part, i) => add('Concat', [pasts[i], part], {axis: 2}, {}, [presents[i]]));
-    const scores = add('Mul', [add('MatMul', [q, add('Transpose', [k], {perm: [0, 1, 3, 2]})]), constant(scalar(headSize ** -0.5))]);
-    const seen = add('MatMul', [add('Softmax', [add('Add', [scores, mask])], {axis: -1}), v]);
+    const listOf = (y, ...axes) => axes.map(axis => add('Unsqueeze', [sizeOf(y, axis), constant(int64(0))]));
+    const joined = (...lists) => add('Concat', lists, {axis: 0});
+    const shaped = (y, ...sizes) => add('Reshape', [y, joined(...listOf(x, 0, 1), constant(int64(...sizes)))]);
+    const [q, ...added] = [heads, kvHeads, kvHeads].map(count =>
+      add('Transpose', [shaped(dense(x, width, count * headSize), count, headSize)], {perm: [0, 2, 1, 3]}));
+    const [k, v] = added.map((part, i) => {
+      const cache = add('Concat', [pasts[i], part], {axis: 2}, {}, [presents[i]]);
+      const [texts, keys] = listOf(cache, 0, 2);
+      const [axis, counts] = tilesHeads ? [1, [heads / kvHeads, kvHeads]] : [2, [kvHeads, heads / kvHeads]];
+      const shapeWith = (...sizes) => joined(texts, constant(int64(...sizes)), keys, constant(int64(headSize)));
+      return add('Reshape', [add('Expand', [add('Unsqueeze', [cache, constant(int64(axis))]), shapeWith(...counts)]), shapeWith(heads)]);
+    });
+    const turned = add('Mul', [add('Transpose', [k], {perm: [0, 1, 3, 2]}), constant(scalar(0.7))]);
+    const scores = add('Div', [add('MatMul', [q, turned]), constant(scalar(headSize ** 0.5))]);
+    const causal = add('Where', [add('Slice', [isSeen, constant(int64(0)), ...listOf(k, 2), one]), scores, constant(scalar(fill))]);
+    const weights = add('Softmax', [add('Add', [causal, padding])], {axis: softmaxAxis});
+    const seen = add('MatMul', [add('Where', [add('IsNaN', [weights]), constant(scalar(0)), weights]), v]);
     return shaped(add('Transpose', [seen], {perm: [0, 2, 1, 3]}), width);
   };
 
@@ -76,14 +89,18 @@ export function decoderBytes({
   };
   for (let layer = 0; layer < layers; layer++) {
     const [pasts, presents] = ['past', 'present'].map(time => ['key', 'value'].map(part => `${time}.${layer}.${part}`));
-    for (const name of pasts) inputs[name] = {type: 'float32', shape: ['b', attention === 'grouped' ? kvHeads : heads, 'p', headSize]};
+    for (const name of pasts) inputs[name] = {type: 'float32', shape: ['b', kvHeads, 'p', headSize]};
     for (const name of presents) outputs[name] = 'float32';
     addAndNorm(dense((attention === 'grouped' ? grouped : composed)(normed, pasts, presents), width, width));
     const gate = dense(normed, width, width);
     addAndNorm(dense(add('Mul', [add('Mul', [gate, add('Sigmoid', [gate])]), dense(normed, width, width)]), width, width));
   }
   add('Identity', [dense(normed, width, VOCABULARY)], {}, {}, ['logits']);
-  return modelBytes({nodes, inputs, weights, outputs});
+  if (!isInBranch) return modelBytes({nodes, inputs, weights, outputs});
+  const merged = Object.fromEntries(Object.keys(outputs).map(name => [`merged.${name}`, 'float32']));
+  const branch = {nodes, outputs};
+  const choice = nodeWithGraphs('If', ['use_cache_branch'], Object.keys(merged), {then_branch: branch, else_branch: branch});
+  return modelBytes({nodes: [choice], inputs: {...inputs, use_cache_branch: {type: 'bool', shape: [1]}}, weights, outputs: merged});
 }
 
 /** The state of some texts of one length. It is immutable, so that they can branch. */
@@ -108,6 +125,7 @@ export class Texts {
       input_ids: () => table(count, (text, i) => (seed + 3 * text + (this.length + i) ** 2) % VOCABULARY),
       attention_mask: () => table(total, (text, i) => Number(i < total - padding[text])),
       position_ids: () => table(count, (_, i) => this.length + i + 2),
+      use_cache_branch: () => tf.tensor([this.length > 0]),
       bias: shape => tf.tensor(noise([shape[1] * count * total], total).values, [1, shape[1], count, total]),
     };
     let next = 0;

@@ -23,6 +23,7 @@ export function attendCausally(selection: Selection, attention: Attention, biasM
 }
 
 export function attendToCache(selection: Selection, token: TokenAttention): void {
+  const {headSize, splits, zeroesNaN} = token;
   const result = selection.run(new TokenAttentionProgram(token));
-  if (token.splits > 1) selection.run(new MergeSplitsProgram(selection.result.shape, token.headSize, token.splits), [result]);
+  if (splits > 1) selection.run(new MergeSplitsProgram(selection.result.shape, headSize, splits, zeroesNaN), [result]);
 }

@@ -4,69 +4,68 @@ import {execute} from '../execution';
 import {isHostInput, type ModelInput} from '../host_inputs';
 import type {LoweredGraph} from '../lower';
 import type {Routine} from '../steps';
-import type {Shape} from '../value';
+import {Growth} from './growth';
 import {Stages} from './stages';
+import {highestSlotIn, type TokenRoutine} from './stores';
 import type {Stretch} from './stretch';
 import {Tokens} from './tokens';
 
-function isOneLonger(shape: Shape, before: Shape): boolean {
-  return shape.length === before.length && shape.every((size, axis) => size >= before[axis]) &&
-      shape.reduce((growth, size, axis) => growth + size - before[axis], 0) === 1;
-}
+/** Batches of different sizes, say. The oldest makes way. */
+const MOST_KINDS_OF_CALL = 8;
 
-/** It inherits the rest, and so sees when the graph is disposed. */
-function variantOf(graph: LoweredGraph, changes: Partial<LoweredGraph>): LoweredGraph {
-  return Object.assign(Object.create(graph) as LoweredGraph, changes);
-}
-
-export class Decoder {
-  private readonly tokens: Tokens|null;
+/** A graph whose routines each run in stages. */
+class StagedGraph {
   private readonly stages = new Map<Routine, Stages>();
-  /** The graph, with the stretches of each routine replayed. */
-  private readonly staged: LoweredGraph;
-  /** The data of the model's outputs. */
-  private readonly given = new WeakSet<object>();
-  private lastShapes: readonly Shape[] = [];
-  /** The positions of the inputs that were seen to grow. */
-  private readonly growing = new Set<number>();
+  private readonly graph: LoweredGraph;
 
-  constructor(graph: LoweredGraph) {
-    const tokens = this.tokens = Tokens.of(graph);
+  constructor(graph: LoweredGraph, newSlot: () => number, token?: TokenRoutine) {
     const adapted = (routine: Routine): Routine => {
-      if (!this.stages.has(routine)) this.stages.set(routine, new Stages(routine, graph.constants, tokens?.token.isSteady));
+      if (!this.stages.has(routine)) this.stages.set(routine, new Stages(routine, graph.constants, newSlot, token?.isSteady));
       return (this.stages.get(routine) as Stages).next();
     };
-    this.staged = variantOf(graph, {adapted});
+    this.graph = {...graph, main: token?.routine ?? graph.main, adapted};
   }
 
   get stretches(): Stretch[] {
     return [...this.stages.values()].flatMap(({stretches}) => stretches);
   }
 
-  /** The outputs for one more token in the caches of GroupQueryAttention, or null for any other call. */
-  addToken(inputs: readonly ModelInput[], mayWait: boolean): Tensor[]|null {
-    const {tokens, staged} = this;
-    if (tokens === null || (!mayWait && staged.steeringInputs.some(i => !isHostInput(inputs[i])))) return null;
-    try {
-      const extended = tokens.inputsFor(inputs, mayWait);
-      return extended && execute(variantOf(staged, {main: tokens.token.routine}), extended);
-    } catch {
-      // Only a run shows that a call has several tokens. The graph's own steps take those, and name what is wrong with a bad call.
-      return null;
-    }
+  execute(inputs: readonly ModelInput[]): Tensor[] {
+    return execute(this.graph, inputs);
   }
 
-  /** The graph to run if the call passes back a cache that has grown, whatever its attention is made of. Otherwise null. */
-  graphForGrowingCache(inputs: readonly ModelInput[]): LoweredGraph|null {
-    const {lastShapes, growing} = this;
-    this.lastShapes = inputs.map(({shape}) => shape);
-    let continues = false;
-    inputs.forEach((input, i) => {
-      if (isHostInput(input) || !this.given.has(input.dataId)) return;
-      if (isOneLonger(input.shape, lastShapes[i] ?? [])) growing.add(i);
-      continues ||= growing.has(i);
-    });
-    return continues ? this.staged : null;
+  dispose(): void {
+    for (const stretch of this.stretches) stretch.dispose();
+  }
+}
+
+export class Decoder {
+  private nextSlot: number;
+  /** For a graph with GroupQueryAttention. */
+  private readonly grouped: {readonly tokens: Tokens, readonly staged: StagedGraph}|null;
+  /** For any other calls whose caches grow. */
+  private kinds: {readonly growth: Growth, readonly staged: StagedGraph}[] = [];
+  /** The data of the model's outputs. */
+  private readonly given = new WeakSet<object>();
+  private lastShapes: readonly (readonly number[])[] = [];
+
+  constructor(private readonly graph: LoweredGraph) {
+    this.nextSlot = Math.max(highestSlotIn(graph.main) + 1, graph.constants.length);
+    const tokens = Tokens.of(graph, this.newSlot);
+    this.grouped = tokens && {tokens, staged: new StagedGraph(graph, this.newSlot, tokens.token)};
+  }
+
+  get stretches(): Stretch[] {
+    return [this.grouped ?? [], this.kinds].flat().flatMap(({staged}) => staged.stretches);
+  }
+
+  /**
+   * The outputs for one more token, or null for any other call. Only a run shows that some calls are no token. The graph's own
+   * steps then take them, and name what is wrong with a bad one.
+   */
+  addToken(inputs: readonly ModelInput[], mayWait: boolean): Tensor[]|null {
+    if (!mayWait && this.graph.steeringInputs.some(i => !isHostInput(inputs[i]))) return null;
+    return this.addToGrouped(inputs, mayWait) ?? this.addToGrowing(inputs);
   }
 
   noteOutputs(outputs: readonly Tensor[]): void {
@@ -75,5 +74,36 @@ export class Decoder {
 
   dispose(): void {
     for (const stretch of this.stretches) stretch.dispose();
+  }
+
+  private readonly newSlot = (): number => this.nextSlot++;
+
+  private addToGrouped(inputs: readonly ModelInput[], mayWait: boolean): Tensor[]|null {
+    if (this.grouped === null) return null;
+    try {
+      const extended = this.grouped.tokens.inputsFor(inputs, mayWait);
+      return extended && this.grouped.staged.execute(extended);
+    } catch {
+      return null;
+    }
+  }
+
+  private addToGrowing(inputs: readonly ModelInput[]): Tensor[]|null {
+    const [before, shapes] = [this.lastShapes, this.lastShapes = inputs.map(({shape}) => shape)];
+    let kind = this.kinds.find(({growth}) => growth.includes(shapes));
+    if (kind === undefined) {
+      const growth = Growth.between(before, shapes);
+      if (!growth?.inputs.some(i => this.given.has((inputs[i] as Tensor).dataId))) return null;
+      kind = {growth, staged: new StagedGraph(this.graph, this.newSlot)};
+      if (this.kinds.push(kind) > MOST_KINDS_OF_CALL) this.kinds.shift()?.staged.dispose();
+    }
+    try {
+      return kind.staged.execute(inputs);
+    } catch {
+      // What was learnt may no longer hold.
+      this.kinds = this.kinds.filter(other => other !== kind);
+      kind.staged.dispose();
+      return null;
+    }
   }
 }

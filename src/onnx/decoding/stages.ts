@@ -7,15 +7,16 @@ import type {Item} from '../sequence';
 import {NO_SLOT, type Step} from '../slots';
 import {type Routine, routineOf} from '../steps';
 import {OnnxValue} from '../value';
+import {findCachedAttentions, type Seen} from './cached_attention';
+import {cachedRoutineOf} from './cached_steps';
+import type {AnyStep, TokenRoutine} from './stores';
 import {keyOf, Stretch} from './stretch';
 
 /** A replay costs about as much as this many steps, and ends the fusion of the work before it. */
-const FEWEST_STEPS_ON_TENSORS = 6;
+const FEWEST_STEPS_IN_STRETCH = 12;
 
-interface Sighting {
-  /** Null if the step can never be replayed. */
-  readonly key: string|null;
-  readonly makesTensor: boolean;
+interface Sighting extends Seen {
+  readonly key: string;
 }
 
 function isValue(item: Item|undefined): boolean {
@@ -26,68 +27,68 @@ export class Stages {
   readonly stretches: Stretch[] = [];
   private staged: Routine|null = null;
   private readonly watched: Routine;
-  /** By step, for the last call and the one before. */
-  private latest: Sighting[] = [];
-  private earlier: Sighting[] = [];
+  /** For the last call and the one before. A step that can never be replayed is left out. */
+  private latest = new Map<AnyStep, Sighting>();
+  private earlier = new Map<AnyStep, Sighting>();
 
-  /** `known` says of some steps whether they are steady. */
+  /** With `known`, which says of some steps whether they are steady, the routine's attentions are on stores already. */
   constructor(
       private readonly routine: Routine, private readonly constants: readonly (OnnxValue|undefined)[],
-      private readonly known: ReadonlyMap<Step, boolean> = new Map()) {
-    this.watched = {...routine, steps: routine.steps.map((step, i) => 'control' in step ? step : this.watching(step, i))};
+      private readonly newSlot: () => number, private readonly known?: ReadonlyMap<AnyStep, boolean>) {
+    this.watched = {...routine, steps: routine.steps.map(step => 'control' in step ? step : this.watching(step))};
   }
 
   /** What to run in place of the routine, this time. */
   next(): Routine {
     if (this.staged !== null) return this.staged;
-    const {routine: {steps}, known} = this;
-    const isSteady = steps.map((step, i) =>
-        known.get(step as Step) ?? (this.latest[i]?.key != null && this.latest[i].key === this.earlier[i]?.key));
-    const knowsEnough = this.earlier.length > 0 || steps.every(step => known.has(step as Step));
-    if (knowsEnough && isSteady.filter(Boolean).length * 3 >= isSteady.length) return this.staged = this.inStages(isSteady);
-    this.earlier = this.latest;
-    this.latest = [];
-    return this.watched;
+    const {routine, constants, known, latest, earlier} = this;
+    const isSteady = new Map(routine.steps.map(step =>
+        [step, known?.get(step) ?? (latest.has(step) && latest.get(step)?.key === earlier.get(step)?.key)]));
+    const knowsEnough = earlier.size > 0 || routine.steps.every(step => known?.has(step));
+    this.latest = new Map();
+    if (!knowsEnough || [...isSteady.values()].filter(Boolean).length * 4 < isSteady.size) {
+      this.earlier = latest;
+      return this.watched;
+    }
+    this.earlier = new Map();
+    const attentions = known === undefined ? findCachedAttentions(routine, latest, constants).filter(({last}) => !isSteady.get(last)) : [];
+    return this.staged = this.inStages(
+        attentions.length === 0 ? {routine, isSteady} : cachedRoutineOf(routine, attentions, latest, isSteady, constants, this.newSlot));
   }
 
-  private watching(step: Step, index: number): Step {
+  private watching(step: Step): Step {
     const run = (...inputs: OnnxValue[]): Item|Item[] => {
       const results = step.run(...inputs as never[]);
-      const outputs = [results].flat();
-      const canReplay = [...inputs, ...outputs].every(isValue) && !step.reads?.(inputs).some(value => value?.host === null);
-      const variables = inputs.filter((_, i) => step.inputs[i] !== NO_SLOT && this.constants[step.inputs[i]] === undefined);
-      this.latest[index] = {
-        key: canReplay ? variables.map(keyOf).join('') : null,
-        makesTensor: outputs.some(output => (output as OnnxValue|null)?.host === null),
-      };
+      const outputs = [results].flat() as OnnxValue[];
+      if ([...inputs, ...outputs].every(isValue) && !step.reads?.(inputs).some(value => value?.host === null)) {
+        const variables = inputs.filter((_, i) => step.inputs[i] !== NO_SLOT && this.constants[step.inputs[i]] === undefined);
+        this.latest.set(step, {key: variables.map(keyOf).join(''), inputs, outputs});
+      }
       return results;
     };
     return {...step, run};
   }
 
-  private inStages(isSteady: readonly boolean[]): Routine {
-    const {steps} = this.routine;
+  private inStages({routine, isSteady}: TokenRoutine): Routine {
     // Each step goes into the first stage of its kind that its inputs allow. The odd ones are steady.
     const stageOf = new Map<number, number>();
-    const stages: number[][] = [];
-    const lastReader = new Map<number, number>(this.routine.outputs.map(slot => [slot, Infinity]));
-    steps.forEach(({inputs, outputs}, i) => {
-      const first = inputs.reduce((latest, slot) => Math.max(latest, stageOf.get(slot) ?? 0), 0);
-      const stage = first % 2 === Number(isSteady[i]) ? first : first + 1;
-      (stages[stage] ??= []).push(i);
-      for (const slot of inputs) lastReader.set(slot, Math.max(lastReader.get(slot) ?? 0, stage));
-      for (const slot of outputs) stageOf.set(slot, slot === NO_SLOT ? 0 : stage);
-    });
-    return routineOf(stages.flatMap((indices, stage) => {
-      const own = indices.map(i => steps[i]);
-      const isWorthIt = indices.filter(i => this.latest[i]?.makesTensor ?? true).length >= FEWEST_STEPS_ON_TENSORS;
-      if (stage % 2 === 0 || !isWorthIt) return own;
+    const stages: AnyStep[][] = [];
+    const lastReader = new Map<number, number>(routine.outputs.map(slot => [slot, Infinity]));
+    for (const step of routine.steps) {
+      const first = step.inputs.reduce((latest, slot) => Math.max(latest, stageOf.get(slot) ?? 0), 0);
+      const stage = first % 2 === Number(isSteady.get(step)) ? first : first + 1;
+      (stages[stage] ??= []).push(step);
+      for (const slot of step.inputs) lastReader.set(slot, Math.max(lastReader.get(slot) ?? 0, stage));
+      for (const slot of step.outputs) stageOf.set(slot, slot === NO_SLOT ? 0 : stage);
+    }
+    return routineOf(stages.flatMap((own, stage) => {
+      if (stage % 2 === 0 || own.length < FEWEST_STEPS_IN_STRETCH) return own;
       const inputs = [...new Set(own.flatMap(step => step.inputs))]
           .filter(slot => slot !== NO_SLOT && stageOf.get(slot) !== stage && this.constants[slot] === undefined);
       const outputs = own.flatMap(step => step.outputs).filter(slot => slot !== NO_SLOT && (lastReader.get(slot) ?? 0) > stage);
       const stretch = new Stretch(own as Step[], {inputs, outputs}, this.constants);
       this.stretches.push(stretch);
       return stretch.step;
-    }), this.routine);
+    }), routine);
   }
 }

@@ -9,15 +9,11 @@ import {Input} from '../operators/group_query_attention';
 import {NO_SLOT, Slots, type Step} from '../slots';
 import type {Routine} from '../steps';
 import {type DType, OnnxValue} from '../value';
-import {type AttentionStep, pastsOf, slotOf, type TokenRoutine, tokenRoutineOf, upstreamOf} from './token_steps';
+import {type TokenRoutine, upstreamOf} from './stores';
+import {type AttentionStep, pastsOf, slotOf, tokenRoutineOf} from './token_steps';
 
 function isAttention(step: Routine['steps'][number]): step is AttentionStep {
   return 'groupQuery' in step && step.groupQuery !== undefined;
-}
-
-function highestSlotIn({inputs, steps}: Routine): number {
-  const highest = (slots: readonly number[]): number => slots.reduce((a, b) => Math.max(a, b), 0);
-  return highest([...inputs, ...steps.map(step => highest([...step.outputs, ...'bodies' in step ? step.bodies.map(highestSlotIn) : []]))]);
 }
 
 function scalar(number: number): HostInput {
@@ -33,19 +29,19 @@ export class Tokens {
 
   private constructor(
       private readonly graph: LoweredGraph, layers: readonly AttentionStep[], private readonly lasts: readonly number[],
-      private readonly totals: readonly number[], private readonly lengthSteps: readonly Step[]) {
-    const {main, constants} = graph;
+      private readonly totals: readonly number[], private readonly lengthSteps: readonly Step[], newSlot: () => number) {
+    const {main} = graph;
     this.pasts = layers.flatMap(pastsOf).map(slot => main.inputs.indexOf(slot));
     const readBy = (steps: Routine['steps']): Set<number> => new Set([...lasts, ...totals, ...steps.flatMap(step => step.inputs)]);
     const onElements = lengthSteps.filter(({opType}) => opType !== 'Shape' && opType !== 'Size');
     const [needed, read] = [readBy(lengthSteps), readBy(upstreamOf(onElements, [...lasts, ...totals]))];
     this.sources = main.inputs.flatMap((slot, i) => needed.has(slot) ? [[i, read.has(slot)] as const] : []);
     const growing = new Set([...layers.flatMap(pastsOf), ...main.inputs.filter(slot => needed.has(slot))]);
-    this.token = tokenRoutineOf(main, layers, growing, Math.max(highestSlotIn(main) + 1, constants.length));
+    this.token = tokenRoutineOf(main, layers, growing, newSlot);
   }
 
   /** Null unless every cache goes straight from an input to an output. */
-  static of(graph: LoweredGraph): Tokens|null {
+  static of(graph: LoweredGraph, newSlot: () => number): Tokens|null {
     const {inputs, steps, outputs} = graph.main;
     const layers = steps.filter(isAttention);
     if (layers.length === 0) return null;
@@ -55,7 +51,7 @@ export class Tokens {
     const [lasts, totals] = [Input.Lasts, Input.Total].map(input => [...new Set(layers.map(layer => slotOf(layer, input)))]);
     const lengthSteps = upstreamOf(steps, [...lasts, ...totals]);
     const isPlain = lengthSteps.every(step => !('control' in step) && !isAttention(step));
-    return isPlain && layers.every(hasOwnCaches) ? new Tokens(graph, layers, lasts, totals, lengthSteps as Step[]) : null;
+    return isPlain && layers.every(hasOwnCaches) ? new Tokens(graph, layers, lasts, totals, lengthSteps as Step[], newSlot) : null;
   }
 
   /** The inputs of the token's routine, or null for a call that it does not serve. Lengths on the GPU are read only with `mayWait`. */

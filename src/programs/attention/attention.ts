@@ -169,7 +169,7 @@ fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {}`;
   }
 }
 
-function normalized(sums: string, total: string, zeroesNaN = false): string {
+export function normalized(sums: string, total: string, zeroesNaN = false): string {
   const result = `${sums} * share(${total})`;
   return zeroesNaN ? `select(${result}, vec4(0.0), isNan(${total}) || magnitudeBits(${total}) == 0u)` : result;
 }
