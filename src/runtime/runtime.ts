@@ -116,7 +116,7 @@ export class Runtime {
 
   /** For weights, of which `upload` might queue a copy. Work that waits cannot be using a new buffer, so the write may pass it. */
   uploadAtOnce(words: Uint8Array): DeviceBuffer {
-    const buffer = this.pool.acquire(words.byteLength, !this.queue.isEmpty);
+    const buffer = this.pool.acquire(words.byteLength, !this.queue.isEmpty, true);
     this.uploader.write(buffer, words);
     this.backlog.addTransfer(words.byteLength);
     this.afterWork();

@@ -11,6 +11,8 @@ export const MOST_FEW_ROWS = 23;
 const MOST_PARTIALS = 4096;
 /** Streaming needs loads in flight from several times the threads that keep the arithmetic busy. */
 const STREAMING_FACTOR = 4;
+/** Fewer would read a row in pieces that are too short for memory. */
+const LEAST_LANES_ALONG_DEPTH = 16;
 const LANES = [4, 8, 16, 32, 64, 128];
 /** Up to this many multiplications for each thread that fills the device, a product takes about as long as a dispatch does to start. */
 const BRIEF_WORK_PER_THREAD = 256;
@@ -47,13 +49,14 @@ function blockWidthsOf({depth, along, weights}: FewRows): number[] {
 }
 
 export function defaultFewRowsConfig(product: FewRows, {threadsToFill}: DeviceProfile): FewRowsConfig {
-  const {rows, depth, weights, isPaired} = product;
+  const {rows, depth, along, isPaired, norm} = product;
   const [narrow, wide = narrow] = blockWidthsOf(product);
   const elements = elementsOf(product) / (isPaired ? 2 : 1);
   const wantedThreads = STREAMING_FACTOR * threadsToFill;
   // A wide block loads activations a quarter as often, but leaves a quarter as many threads.
-  const blockColumns = rows * elements / elementsPerChunk(weights[0].format) >= 2 * wantedThreads ? wide : narrow;
-  return configOf(product, blockColumns, floorPowerOfTwo(wantedThreads * blockColumns * depth / elements));
+  const blockColumns = norm !== null || rows * elements / depth >= threadsToFill / 16 ? wide : narrow;
+  const lanes = floorPowerOfTwo(wantedThreads * blockColumns * depth / elements);
+  return configOf(product, blockColumns, along === 'depth' ? Math.max(lanes, LEAST_LANES_ALONG_DEPTH) : lanes);
 }
 
 export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunable<FewRowsConfig> {

@@ -48,7 +48,7 @@ export function isLargeProduct(problem: GemmSizes, {threadsToFill}: DeviceProfil
 export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
   const {columns, depth} = problem;
   const config = fastestConfig(problem, profile);
-  if (isLargeProduct(problem, profile)) return middleConfig(problem, profile) ?? withLoopedStore(config, depth);
+  if (isLargeProduct(problem, profile)) return middleConfig(problem, profile) ?? withLoopedStore(config, problem, profile);
   if (config.kind === 'direct') {
     return config.depthLanes > 1 && depth * columns <= MOST_CACHED_WEIGHTS ? {...config, threads: COMMON_THREADS} : config;
   }
@@ -57,9 +57,10 @@ export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): G
   return isStem ? {kind: 'direct', rowsPerThread: 1, threads: directThreads(1), depthLanes: 1, splits: 1, loadFusion: 'views'} : config;
 }
 
-/** Sixteen copies of a fused store can take half a second to compile. After a long sum, a loop over one copy is no slower. */
-function withLoopedStore(config: GemmConfig, depth: number): GemmConfig {
-  return config.kind === 'tiled' && config.rowQuads === 2 && config.columnQuads === 2 && depth >= 256 ? {...config, teams: 1} : config;
+/** Sixteen copies of a fused store can take half a second to compile. A loop over one copy runs a few percent longer. */
+function withLoopedStore(config: GemmConfig, problem: GemmSizes, {threadsToFill}: DeviceProfile): GemmConfig {
+  const isBrief = multiplyAdds(problem) <= 16 * TILED_WORK_PER_THREAD * threadsToFill && problem.depth >= SHORTEST_SPLIT;
+  return isBrief && config.kind === 'tiled' && config.columnQuads === 2 && config.splits === 1 ? {...config, teams: 1} : config;
 }
 
 function fastestConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {

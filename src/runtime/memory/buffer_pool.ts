@@ -52,9 +52,9 @@ export class BufferPool {
     return this.returned.reduce((sum, buffer) => buffer.failure === null ? sum + buffer.bytes : sum, 0);
   }
 
-  /** Queued work may still use a free buffer, but never a new one. */
-  acquire(bytes: number, mustBeNew = false): DeviceBuffer {
-    let size = sizeClass(bytes);
+  /** Queued work may still use a free buffer, but never a new one. A buffer that will be kept for long `isExact`, and has no class. */
+  acquire(bytes: number, mustBeNew = false, isExact = false): DeviceBuffer {
+    let size = isExact ? roundUp(bytes, SMALLEST_CLASS) : sizeClass(bytes);
     // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
     if (size >= this.maxBytes) size = roundUp(bytes, 16);
     const buffer = mustBeNew ? undefined : this.free.get(size)?.pop();
