@@ -12,7 +12,7 @@ const ON_TOP = ['backend/register', 'tuning/file', 'tuning/measure'];
 
 function importsAbove(layer) {
   const above = LAYERS.slice(0, LAYERS.indexOf(layer));
-  const names = ['index$', 'node/', 'onnx/', ...above.length > 0 ? ON_TOP : [], ...above.map(name => `${name}(/|$)`)];
+  const names = ['index$', 'api$', 'node/', 'onnx/', 'ort/', ...above.length > 0 ? ON_TOP : [], ...above.map(name => `${name}(/|$)`)];
   return `^${['random', 'shader_preprocessor'].includes(layer) ? '\\./' : '(\\.\\./)+'}(${names.join('|')})`;
 }
 
@@ -44,6 +44,6 @@ export default ts.config(
     },
     ...layerRules,
     ...['src/onnx/*.ts', 'src/onnx/*/*.ts'].map((files, depth) => ({files: [files], rules: {'no-restricted-imports': ['error', {patterns: [
-      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!index$|arithmetic$))`, message: 'onnx/ uses the public API only.'},
+      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!index$|api$|arithmetic$))`, message: 'onnx/ uses the public API only.'},
     ]}]}})),
 );

@@ -9,8 +9,11 @@ import {banner, noticesFile} from './packaging/notices.js';
 import {parseProgram} from './packaging/program.js';
 
 const DIST = join(ROOT, 'dist');
-const INDEX = join(ROOT, 'src/index.ts');
-const ENTRIES = {'index': INDEX, 'node': 'src/node.ts', 'onnx': 'src/onnx/index.ts', 'onnx-node': 'src/node/onnx.ts'};
+const [INDEX, API] = ['src/index.ts', 'src/api.ts'].map(path => join(ROOT, path));
+const ENTRIES = {
+  'index': INDEX, 'node': 'src/node.ts', 'onnx': 'src/onnx/index.ts', 'onnx-node': 'src/node/onnx.ts',
+  'ort': 'src/ort/index.ts', 'ort-node': 'src/node/ort.ts',
+};
 const CORE = '@tensorflow/tfjs-core';
 /** Not members of `tf`, as stock's exports are, because `tf` has a `registerBackend` of its own. */
 const GLOBALS = {index: 'tfWebGPUCustom', onnx: 'tfWebGPUCustomOnnx'};
@@ -55,8 +58,8 @@ async function bundle(input, output, external = []) {
 }
 
 function bundleScript(entry, file, external = []) {
-  const globals = {[CORE]: 'tf', [INDEX]: GLOBALS.index};
-  const guards = [CORE, ...external].map(module => guardOf(globals[module])).join('\n');
+  const globals = {[CORE]: 'tf', [INDEX]: GLOBALS.index, [API]: GLOBALS.index};
+  const guards = [...new Set([CORE, ...external].map(module => guardOf(globals[module])))].join('\n');
   const output = {format: 'iife', name: GLOBALS[entry], globals, banner: guards, minify: true, comments: false, file: join(DIST, file)};
   return bundle(ENTRIES[entry], output, external);
 }
@@ -75,7 +78,7 @@ for (const {name, exports} of commonJs.filter(chunk => chunk.isEntry)) {
 }
 
 const [main] = await bundleScript('index', 'tf-backend-webgpu-custom.min.js');
-const [onnx] = await bundleScript('onnx', 'tf-backend-webgpu-custom-onnx.min.js', [INDEX]);
+const [onnx] = await bundleScript('onnx', 'tf-backend-webgpu-custom-onnx.min.js', [INDEX, API]);
 const kilobytes = data => (Buffer.byteLength(data) / 1000).toFixed(1);
 // Not on stdout, where `npm pack` prints the tarball's name.
 for (const {fileName, code} of [main, onnx]) {

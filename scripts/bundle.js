@@ -17,18 +17,39 @@ const oneCopyOfTfjs = tree => ({
       builder.onResolve({filter: /^@tensorflow\/[^/]+\//}, ({path, kind, resolveDir}) =>
         resolve(resolveDir) === resolve(ROOT) ? undefined : builder.resolve(path, {kind, resolveDir: ROOT}));
     }
-    builder.onResolve({filter: /^tfjs-backend-webgpu-custom(\/node|\/onnx)?$/}, ({path}) => {
-      const onnx = builder.initialOptions.platform === 'node' ? 'src/node/onnx.ts' : 'src/onnx/index.ts';
-      return {path: join(tree, {node: 'src/node.ts', onnx}[path.split('/')[1]] ?? 'src/index.ts')};
+    builder.onResolve({filter: /^tfjs-backend-webgpu-custom(\/node|\/onnx|\/ort)?$/}, ({path}) => {
+      const entry = path.split('/')[1] ?? 'index';
+      const byPlatform = builder.initialOptions.platform === 'node' ? `node/${entry}` : `${entry}/index`;
+      return {path: join(tree, 'src', `${['onnx', 'ort'].includes(entry) ? byPlatform : entry}.ts`)};
     });
   },
 });
 
+/** As in dist/, the source shares its onnxruntime-common with no library. They get the ES modules, and it gets the CommonJS. */
+const ownOnnxRuntimeCommon = tree => ({
+  name: 'own-onnxruntime-common',
+  setup(builder) {
+    builder.onResolve({filter: /^onnxruntime-common$/}, ({path, importer}) => {
+      const format = importer.startsWith(join(tree, 'src')) ? 'cjs' : 'esm';
+      return {path: realpathSync(join(ROOT, 'node_modules', path, 'dist', format, 'index.js'))};
+    });
+  },
+});
+
+/** What docs/transformers-js.md tells an application to give its bundler. */
+export const ONNXRUNTIME_ALIAS = {
+  name: 'onnxruntime-alias',
+  setup(builder) {
+    builder.onResolve({filter: /^onnxruntime-web(\/.*)?$/}, ({kind}) =>
+      builder.resolve('tfjs-backend-webgpu-custom/ort', {kind, resolveDir: ROOT}));
+  },
+};
+
 /**
  * `source` is the entry module's text, with imports relative to the project. `output` is in build/ unless it is absolute, and
- * the backend comes from the source tree `tree`. Returns the bundle's path.
+ * the backend comes from the source tree `tree`. The last argument adds to esbuild's settings. Returns the bundle's path.
  */
-export async function bundle(source, output, platform, tree = ROOT) {
+export async function bundle(source, output, platform, tree = ROOT, {plugins = [], external = [], ...settings} = {}) {
   const outfile = resolve(ROOT, 'build', output);
   await build({
     stdin: {contents: source, resolveDir: ROOT},
@@ -39,13 +60,14 @@ export async function bundle(source, output, platform, tree = ROOT) {
     platform,
     format: platform === 'node' ? 'cjs' : 'iife',
     target: 'es2022',
-    external: platform === 'node' ? ['webgpu'] : ['node-fetch', 'util', 'crypto', 'worker_threads', 'fs'],
+    external: [...external, ...platform === 'node' ? ['webgpu'] : ['node-fetch', 'util', 'crypto', 'worker_threads', 'fs']],
     // Core marks its specs free of side effects, and all but a few would be dropped.
     ignoreAnnotations: true,
     sourcemap: 'linked',
     sourcesContent: false,
-    plugins: [oneCopyOfTfjs(tree)],
+    plugins: [...plugins, oneCopyOfTfjs(tree), ownOnnxRuntimeCommon(tree)],
     logLevel: 'error',
+    ...settings,
   });
   return outfile;
 }

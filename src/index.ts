@@ -1,17 +1,6 @@
-/** Importing this module registers 'webgpu-custom'. It is the whole public API. */
+/** Importing this module registers 'webgpu-custom'. */
 import {register} from './backend/register';
 
-export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend/backend';
-export {accelerate, type AccelerateOptions, whyEager} from './capture/accelerate/accelerate';
-export {capture, type Captured} from './capture/capture';
-export {type Dispatch, listDispatches} from './capture/list_dispatches';
-export {exportTuning, importTuning} from './tuning/file';
-export {warmUp, type WarmUpOptions} from './capture/warm_up';
-export type {WebGPUMemoryInfo} from './graph/measurements';
-export {dropout, randomNormal, randomUniform, truncatedNormal} from './random';
-export * from './reductions/index';
-export {getMainHeaderString, type ProgramUniforms, type UserProgram as WebGPUProgram} from './programs/custom/user_program';
-export {type BackendOptions, registerBackend} from './backend/register';
-export * as webgpu_util from './programs/custom/webgpu_util';
+export * from './api';
 
 register();

@@ -1,9 +1,12 @@
 /** The package's types: the declarations that the entry points' exports lead to, and none of the inner ones beside them. */
+import {readdirSync, readFileSync} from 'node:fs';
 import {join, posix} from 'node:path';
 import ts from 'typescript';
 import {ROOT} from '../bundle.js';
 
-const TYPED_ENTRIES = ['index', 'node', 'onnx/index'];
+const TYPED_ENTRIES = ['index', 'node', 'onnx/index', 'ort/index'];
+/** Its code is in the bundles, so its types go with them. */
+const BUNDLED = 'onnxruntime-common';
 const EVERY_EXPORT = '*';
 
 /** The names that a declaration's types mention. */
@@ -41,6 +44,12 @@ function declarationsOf(program, module) {
   return ts.createSourceFile(module, text, ts.ScriptTarget.Latest, true).statements.flatMap(partsOf);
 }
 
+function bundledDeclarations() {
+  const folder = join(ROOT, 'node_modules', BUNDLED, 'dist/cjs');
+  return readdirSync(folder).filter(name => name.endsWith('.d.ts'))
+      .map(name => [`ort/${BUNDLED}/${name}`, readFileSync(join(folder, name), 'utf8').replace(/^\/\/# sourceMappingURL.*/m, '')]);
+}
+
 /** Returns the files' texts by their paths in dist/types. */
 export function declarationFiles(program) {
   const modules = new Map();
@@ -52,13 +61,14 @@ export function declarationFiles(program) {
       kept.add(part);
       const {from = `./${posix.basename(module)}`} = part;
       if (from.startsWith('.')) part.needs().forEach(needed => keep(posix.join(posix.dirname(module), from), needed));
-      else if (from !== '@tensorflow/tfjs-core') throw new Error(`The types of src/${module}.ts need ${from}, which users lack.`);
+      else if (!['@tensorflow/tfjs-core', BUNDLED].includes(from)) throw new Error(`${module}'s types need ${from}, which users lack.`);
     }
   };
   for (const entry of TYPED_ENTRIES) keep(entry, EVERY_EXPORT);
   const textOf = parts => `${parts.filter(part => kept.has(part)).map(({text}) => text).join('').trim()}\nexport {};\n`;
   return Object.fromEntries([
-    ...[...modules].map(([module, parts]) => [`${module}.d.ts`, textOf(parts)]),
+    ...[...modules].map(([module, parts]) => [`${module}.d.ts`, textOf(parts).replaceAll(`'${BUNDLED}'`, `'./${BUNDLED}/index'`)]),
+    ...bundledDeclarations(),
     // `import` and `require` get the same declarations, so a class is one type to both. As CommonJS they need no extensions.
     ['package.json', '{"type": "commonjs"}\n'],
     ...TYPED_ENTRIES.map(entry => [`${entry}.d.mts`, `export * from './${posix.basename(entry)}.js';\n`]),

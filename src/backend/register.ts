@@ -141,19 +141,38 @@ function keepStockName(factory: unknown): void {
   stockNameFactory = factory;
 }
 
-/** Registers the backend under a name, or on a device, of the application's choice. Start it with `tf.setBackend(name)`. */
-export function registerBackend(options: BackendOptions = {}): void {
-  if (typeof options !== 'object' || options === null) throw new Error('registerBackend takes an object, such as {name, device}.');
-  const {name = BACKEND_NAME, device, priority = PRIORITY + 1} = options;
-  checkOptions(name, priority, options);
-  const adapterOptions = {...options.adapterOptions};
-  const reopen: DeviceOpener = successor => {
+function openerOf(device: GPUDevice|undefined, adapterOptions: GPURequestAdapterOptions): DeviceOpener {
+  return successor => {
     if (successor === undefined) {
       return device === undefined ? openDevice(adapterOptions) : refuseRecovery('this backend ran on your own device, so pass a new one');
     }
     checkDevice(successor, refuseRecovery);
     return contextOf(successor, true);
   };
+}
+
+/** @internal A backend that TF.js does not list, and so never picks. Its kernels go by `name`. */
+export async function startUnlistedBackend(
+    name: string, device: GPUDevice|undefined, adapterOptions: GPURequestAdapterOptions): Promise<WebGPUCustomBackend> {
+  if (getKernel(ALL_KERNELS[0].name, name) === undefined) {
+    if (findBackendFactory(BACKEND_NAME) === null) registerFlags();
+    registerKernels(name);
+  }
+  if (device !== undefined) {
+    checkDevice(device, cause => {
+      throw new Error(cause);
+    });
+  }
+  const reopen = openerOf(device, adapterOptions);
+  return new WebGPUCustomBackend(await reopen(device), reopen);
+}
+
+/** Registers the backend under a name, or on a device, of the application's choice. Start it with `tf.setBackend(name)`. */
+export function registerBackend(options: BackendOptions = {}): void {
+  if (typeof options !== 'object' || options === null) throw new Error('registerBackend takes an object, such as {name, device}.');
+  const {name = BACKEND_NAME, device, priority = PRIORITY + 1} = options;
+  checkOptions(name, priority, options);
+  const reopen = openerOf(device, {...options.adapterOptions});
   const factory = (): Promise<WebGPUCustomBackend> => {
     try {
       return reopen(device).then(context => {

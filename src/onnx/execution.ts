@@ -1,6 +1,6 @@
 /** Runs a lowered graph on a caller's inputs, with reads that block or reads that are awaited. */
 import {backend as activeBackend, clone, dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../index';
+import {WebGPUCustomBackend} from '../api';
 import {check, within} from './errors';
 import {isHostInput, type ModelInput} from './host_inputs';
 import {MOST_RECORDED_STEPS_IN_LOOPS, MOST_SYNCHRONOUS_TRIPS} from './limits';
@@ -11,6 +11,10 @@ import {OnnxValue} from './value';
 
 /** After this long a loop lets other tasks run, such as the one that aborts it. */
 const MILLISECONDS_BETWEEN_PAUSES = 50;
+
+/** Runs `work` with the model's backend active. */
+export type Enter = <Result>(work: () => Result) => Result;
+export const DIRECTLY: Enter = work => work();
 
 function* outputsOf(graph: LoweredGraph, inputs: readonly ModelInput[], pass: Pass): Running<Tensor[]> {
   const values = inputs.map(input => {
@@ -54,18 +58,21 @@ function pause(): Promise<unknown> {
   return Promise.all([finished, new Promise(resolve => setTimeout(resolve))]);
 }
 
-export async function executeAsync(graph: LoweredGraph, inputs: readonly ModelInput[], signal?: AbortSignal): Promise<Tensor[]> {
+export async function executeAsync(
+    graph: LoweredGraph&{enter?: Enter}, inputs: readonly ModelInput[], signal?: AbortSignal): Promise<Tensor[]> {
+  const {enter = DIRECTLY} = graph;
   // The caller may dispose its inputs as soon as it has the promise.
   const own = inputs.map(input => isHostInput(input) ? input : keep(clone(input)));
   const slots = new Slots([...graph.constants]);
   try {
     const running = outputsOf(graph, own, new Pass(slots, {trips: Infinity, stepsInLoops: Infinity}, graph.adapted));
     let lastPause = performance.now();
-    for (let next = running.next(); ; next = running.next()) {
+    for (let next = running.next(); ; next = enter(() => running.next())) {
       if (next.done) return next.value;
       const isTimeToPause = next.value.length === 0 && performance.now() - lastPause > MILLISECONDS_BETWEEN_PAUSES;
       if (next.value.length === 0 && !isTimeToPause) continue;
-      await (isTimeToPause ? pause() : Promise.all(next.value.map(value => value.readAhead())));
+      const wanted = next.value;
+      await enter(() => isTimeToPause ? pause() : Promise.all(wanted.map(value => value.readAhead())));
       if (isTimeToPause) lastPause = performance.now();
       signal?.throwIfAborted();
       check(!graph.isDisposed, () => 'it is disposed');

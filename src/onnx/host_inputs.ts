@@ -4,7 +4,7 @@
  * arguments, has a recording for each value.
  */
 import {backend as activeBackend, engine, type Tensor} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../index';
+import {WebGPUCustomBackend} from '../api';
 import {MOST_HOST_ELEMENTS} from './host';
 import type {DType, NumberArray, Shape} from './value';
 

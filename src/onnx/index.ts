@@ -1,13 +1,12 @@
 /** The entry point `/onnx`. */
-import {fetchBlob} from './file/fetch_blob';
-import {type FileAccess, load, type OnnxLoadOptions, type OnnxSource} from './load';
+import '../index';
+import {OVER_THE_NETWORK} from './file/network_access';
+import {load, type OnnxLoadOptions, type OnnxSource} from './load';
 import type {OnnxModel} from './model';
 
 export type {OnnxLoadOptions} from './load';
 export type {OnnxExecuteOptions, OnnxModel} from './model';
 export type {OnnxTensorInfo} from './signature';
-
-const OVER_THE_NETWORK: FileAccess = {locate: address => new URL(new Request(address).url), open: fetchBlob};
 
 /** Loads a model from a URL or from its bytes. Its weights go to the active backend. */
 export function loadOnnxModel(source: OnnxSource, options?: OnnxLoadOptions): Promise<OnnxModel> {

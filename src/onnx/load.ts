@@ -1,8 +1,9 @@
 /** From a model's address or bytes to a model that runs. */
 import {backend as activeBackend, ready} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../index';
+import {WebGPUCustomBackend} from '../api';
 import {allNodesOf, unfold} from './blocks';
 import {check, inContext} from './errors';
+import {DIRECTLY, type Enter} from './execution';
 import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
 import type {OnBytes} from './file/fetch_blob';
@@ -20,6 +21,8 @@ export interface OnnxLoadOptions {
   readonly onProgress?: (fraction: number) => void;
   /** The contents of the model's external files, by the paths that it names. Others are read from beside the model. */
   readonly externalData?: Readonly<Record<string, Bytes>>;
+  /** @internal Puts the model on a backend that is not the active one. Calls of its methods must be inside it too. */
+  readonly enter?: Enter;
 }
 
 /** What differs between a browser and Node. */
@@ -47,11 +50,12 @@ class Loader {
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);
     await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
-    await ready();
-    const model = new OnnxModel(signature, lower(joinProjections(unfolded), file.producer, signature));
+    const {enter = DIRECTLY} = this.options;
+    if (enter === DIRECTLY) await ready();
+    const model = enter(() => new OnnxModel(signature, Object.assign(lower(joinProjections(unfolded), file.producer, signature), {enter})));
     try {
       // Weights that were still pending would be fused into the first run, and the second would compile anew.
-      const backend = activeBackend();
+      const backend = enter(activeBackend);
       if (backend instanceof WebGPUCustomBackend) await backend.checkCompileCompletionAsync();
       this.report(1);
     } catch (error) {

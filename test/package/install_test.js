@@ -101,7 +101,8 @@ describe('the installed package', () => {
   it('has source maps, no code of tfjs-core, and the notices of the code that it bundles', () => {
     const bundles = installedFiles().filter(file => /\.c?js$/.test(file) && !/\bindex\.c?js$/.test(file));
     const packages = bundles.flatMap(sourcesOf).flatMap(path => /.*node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []);
-    assert.deepEqual([...new Set(packages)].sort(), ['@bufbuild/protobuf', '@tensorflow/tfjs-backend-cpu', 'onnx-buf']);
+    assert.deepEqual(
+        [...new Set(packages)].sort(), ['@bufbuild/protobuf', '@tensorflow/tfjs-backend-cpu', 'onnx-buf', 'onnxruntime-common']);
     assert.match(read('dist/THIRD_PARTY_NOTICES.txt'), /Copyright .* Buf [^]*Redistribution and use[^]*Copyright 20\d\d Google LLC/);
     assert.deepEqual(Object.keys(JSON.parse(read('package.json')).dependencies ?? {}), []);
   });

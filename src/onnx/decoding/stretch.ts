@@ -1,6 +1,6 @@
 /** Steps that run as one, and replay as one while the shapes and the host values that they are given stay the same. */
 import {clone, type Tensor} from '@tensorflow/tfjs-core';
-import {accelerate} from '../../index';
+import {accelerate} from '../../api';
 import {Slots, type Step, type Wired} from '../slots';
 import {type Routine, routineOf} from '../steps';
 import {OnnxValue} from '../value';

@@ -1,6 +1,6 @@
 /** Convolves a channels-last tensor on the kernel that suits its filter. */
 import * as tf from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../../index';
+import {WebGPUCustomBackend} from '../../api';
 import {assertAtMost, MOST_TAPS} from '../limits';
 import type {Hold} from '../operator';
 import {allOnes, covered, type Kernel, type Window} from './windows';

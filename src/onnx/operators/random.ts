@@ -1,7 +1,7 @@
 /** Operators that draw random numbers, anew in each run and each replay. A seed would repeat one draw for ever, so it is ignored. */
 import * as tf from '@tensorflow/tfjs-core';
 import {TensorProto_DataType as Code} from 'onnx-buf';
-import {randomNormal, randomUniform} from '../../index';
+import {randomNormal, randomUniform} from '../../api';
 import {check, shapeText} from '../errors';
 import {type ElementType, elementType, FLOAT} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';

@@ -1,7 +1,7 @@
 /** RoiAlign: a program on this backend, and loops in JavaScript on others. */
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp, product, range, sameNumbers} from '../../arithmetic';
-import {WebGPUCustomBackend} from '../../index';
+import {WebGPUCustomBackend} from '../../api';
 import {check, shapeText} from '../errors';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
 import type {Operator} from '../operator';

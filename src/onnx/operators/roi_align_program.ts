@@ -1,5 +1,5 @@
 /** RoiAlign as a shader. How many samples a bin takes may depend on its box, which no composition of ops could know without a read. */
-import {getMainHeaderString, webgpu_util, type WebGPUProgram} from '../../index';
+import {getMainHeaderString, webgpu_util, type WebGPUProgram} from '../../api';
 
 export interface RoiSampling {
   readonly takesMaximum: boolean;

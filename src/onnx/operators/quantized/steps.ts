@@ -1,7 +1,7 @@
 /** Between real numbers and the steps of a scale, rounded as onnxruntime rounds them. Parameters broadcast. */
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp} from '../../../arithmetic';
-import {WebGPUCustomBackend} from '../../../index';
+import {WebGPUCustomBackend} from '../../../api';
 import {type ElementType, limitsOf} from '../../file/element_types';
 import {OnnxValue} from '../../value';
 import {roundHalfToEven} from '../conversion';

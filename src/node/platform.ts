@@ -1,0 +1,12 @@
+/** Importing this module makes backends start on Dawn. */
+import {setPlatform} from '../backend/register';
+import {dawnLanguageFeatures, requestDawnAdapter} from './dawn_adapter';
+import {DawnSyncReader} from './dawn_sync_reader';
+import {finishBeforeExit} from './exit';
+
+setPlatform({
+  requestAdapter: requestDawnAdapter,
+  languageFeatures: dawnLanguageFeatures,
+  createSyncReader: device => DawnSyncReader.create(device),
+  onOpen: finishBeforeExit,
+});

@@ -1,0 +1,58 @@
+/** From the tensors that `run` is given to those of the engine. They may be of any copy of onnxruntime-common. */
+import {reshape, type Tensor, tensor, util} from '@tensorflow/tfjs-core';
+import type {InferenceSession, Tensor as OrtTensor} from 'onnxruntime-common';
+import {check, shapeText} from '../onnx/errors';
+import type {ElementType} from '../onnx/file/element_types';
+import type {NumberArray} from '../onnx/value';
+import {needsRangeCheck, unpacked, wordsIn} from './buffers';
+import {widened} from './elements';
+import type {Engine} from './engine';
+import {ResidentTensor} from './resident';
+
+export interface Port {
+  readonly metadata: InferenceSession.TensorValueMetadata;
+  readonly type: ElementType;
+}
+
+/** A tensor that needs a read first. */
+export type LateFeed = () => Promise<Tensor>;
+
+function checkFeed(feed: OrtTensor, {metadata: {type, shape}}: Port): void {
+  check(Array.isArray(feed?.dims) && typeof feed.type === 'string', () => 'it is not a Tensor');
+  check(feed.location !== 'none', () => 'it is disposed');
+  check(feed.type === type, () => `it must be ${type}, not ${feed.type}`);
+  // The model checks the rank, and the sizes that its file declares. This adds those of freeDimensionOverrides.
+  check(shape.length !== feed.dims.length || shape.every((size, axis) => typeof size === 'string' || size === feed.dims[axis]), () =>
+      `it must have the shape [${shape.join(', ')}], not ${shapeText(feed.dims)}`);
+}
+
+function fromBytes(bytes: ArrayBufferView, {type}: Port, dims: number[]): Tensor {
+  const size = util.sizeFromShape(dims);
+  check(bytes.byteLength >= size * type.bits / 8, () => `it has too little data for the shape ${shapeText(dims)}`);
+  return tensor(widened(bytes, type, size), dims, type.dtype);
+}
+
+/** To be called inside the engine. What the feed holds now is what counts. `borrowed` gains what the caller must not dispose. */
+export function tensorFor(engine: Engine, feed: OrtTensor, port: Port, borrowed: Set<Tensor>): Tensor|LateFeed {
+  checkFeed(feed, port);
+  const dims = [...feed.dims];
+  const own = feed instanceof ResidentTensor ? feed.tensorOn(engine) : null;
+  if (own !== null) {
+    borrowed.add(own);
+    // transformers.js reshapes a tensor by assigning its dims.
+    return util.arraysEqual(own.shape, dims) ? own : reshape(own, dims);
+  }
+  if (feed.location !== 'gpu-buffer') return fromBytes(feed.data as ArrayBufferView, port, dims);
+  const size = util.sizeFromShape(dims);
+  const words = (): Tensor => wordsIn(feed.gpuBuffer as GPUBuffer, port.type, size);
+  if (!needsRangeCheck(port.type)) return engine.make(() => reshape(unpacked(engine, words(), port.type, size), dims));
+  const copy = words();
+  const reading = engine.backend.read(copy.dataId);
+  copy.dispose();
+  // If another feed is refused, nobody awaits this.
+  reading.catch(() => undefined);
+  return async () => {
+    const bytes = await reading as NumberArray;
+    return engine.make(() => fromBytes(bytes, port, dims));
+  };
+}
