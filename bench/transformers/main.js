@@ -1,0 +1,57 @@
+/** npm run bench:transformers: bundles the race of transformers.js on both engines into a folder that needs nothing else. */
+import {cpSync, mkdirSync, readFileSync, writeFileSync} from 'node:fs';
+import {join, resolve} from 'node:path';
+import {fromBinary, toBinary} from '@bufbuild/protobuf';
+import {ModelProtoSchema} from 'onnx-buf';
+import {bundle, ROOT} from '../../scripts/bundle.js';
+import {MINILM, pathOf, SMOLLM} from '../../test/pretrained/files.js';
+import {CURRENT, runCommand} from '../driver/options.js';
+import {ONNXRUNTIME_FILES} from '../onnx/names.js';
+import {readOptions} from './options.js';
+import {LIBRARY_FILE, race} from './race.js';
+
+const MOST_CARRIED_BYTES = 2 ** 14;
+
+const besideThePage = {
+  name: 'onnxruntime-beside-the-page',
+  setup: builder => builder.onResolve({filter: /^onnxruntime-web/}, () => ({path: `./${ONNXRUNTIME_FILES.script}`, external: true})),
+};
+
+async function writeFolder(folder) {
+  for (const file of Object.values(ONNXRUNTIME_FILES)) cpSync(join(ROOT, 'node_modules/onnxruntime-web/dist', file), join(folder, file));
+  await Promise.all([
+    bundle('import \'./bench/transformers/standalone.js\';', join(folder, 'bench.cjs'), 'node', ROOT, {sourcemap: false}),
+    bundle('import \'./bench/transformers/in_page.js\';', join(folder, `versions/${CURRENT}.js`), 'browser', ROOT, {sourcemap: false}),
+    bundle('export * from \'@huggingface/transformers\';', join(folder, LIBRARY_FILE), 'browser', ROOT,
+        {format: 'esm', sourcemap: false, plugins: [besideThePage]}),
+  ]);
+}
+
+/** What make_models.py needs: two tokenizers, and MiniLM's own graph without its matrices. */
+function writeSeeds(folder) {
+  for (const file of ['transformers/make_models.py', 'onnx/random_decoder.py']) {
+    cpSync(join(ROOT, 'bench', file), join(folder, file.split('/')[1]));
+  }
+  for (const [seed, repository] of [['encoder', MINILM], ['decoder', SMOLLM]]) {
+    mkdirSync(join(folder, seed), {recursive: true});
+    for (const file of ['config.json', 'tokenizer.json', 'tokenizer_config.json']) {
+      cpSync(join(ROOT, pathOf(repository, file)), join(folder, seed, file));
+    }
+  }
+  const model = fromBinary(ModelProtoSchema, readFileSync(join(ROOT, pathOf(MINILM, 'onnx/model.onnx'))));
+  for (const weight of model.graph.initializer) if (weight.rawData.length > MOST_CARRIED_BYTES) weight.rawData = new Uint8Array();
+  writeFileSync(join(folder, 'encoder.onnx'), toBinary(ModelProtoSchema, model));
+}
+
+runCommand(async () => {
+  const options = readOptions({isInCheckout: true});
+  const folder = resolve(options.write ?? join(ROOT, 'build/bench_transformers'));
+  await writeFolder(folder);
+  if (options.write === undefined) return race(folder, options);
+  try {
+    writeSeeds(folder);
+  } catch (error) {
+    throw new Error(`${error.message}\nnpm run test:pretrained fetches the files that the folder's make_models.py needs.`);
+  }
+  console.log(`Run it with: node ${join(options.write, 'bench.cjs')} MODEL_FOLDER[:DTYPE]...`);
+});

@@ -1,0 +1,6 @@
+/** The entry of bench.cjs, in the folder that `npm run bench:transformers -- --write` makes. */
+import {runCommand} from '../driver/options.js';
+import {readOptions} from './options.js';
+import {race} from './race.js';
+
+runCommand(() => race(__dirname, readOptions({isInCheckout: false})));
