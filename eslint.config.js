@@ -44,6 +44,6 @@ export default ts.config(
     },
     ...layerRules,
     ...['src/onnx/*.ts', 'src/onnx/*/*.ts'].map((files, depth) => ({files: [files], rules: {'no-restricted-imports': ['error', {patterns: [
-      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!index$|api$|arithmetic$))`, message: 'onnx/ uses the public API only.'},
+      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!${depth === 0 ? 'index$|' : ''}api$|arithmetic$))`, message: 'onnx/ uses the public API only.'},
     ]}]}})),
 );

@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 DECODERS = {
     'qwen': Sizes(layers=24, width=896, heads=14, cache_heads=2, inner=4864, vocabulary=151936),
     'smol': Sizes(layers=30, width=576, heads=9, cache_heads=3, inner=1536, vocabulary=49152),
-    'tiny': Sizes(layers=2, width=64, heads=2, cache_heads=1, inner=128, vocabulary=49152),
+    'tiny': Sizes(layers=2, width=64, heads=2, cache_heads=1, inner=128, vocabulary=256),
 }
 
 
@@ -42,6 +42,11 @@ def decoder(name, dtype, root):
     config.update(num_hidden_layers=sizes.layers, hidden_size=sizes.width, num_attention_heads=sizes.heads,
                   num_key_value_heads=sizes.cache_heads, intermediate_size=sizes.inner, vocab_size=sizes.vocabulary)
     (folder / 'config.json').write_text(json.dumps(config))
+    if name == 'tiny':
+        # With no merges every token is a byte, and those come first in the vocabulary.
+        tokenizer = json.loads((folder / 'tokenizer.json').read_text())
+        tokenizer['model']['merges'] = []
+        (folder / 'tokenizer.json').write_text(json.dumps(tokenizer))
     model = Decoder(sizes, 'float16' if dtype == 'q4f16' else 'float32').build()
     # transformers.js knows the batch by this name.
     for value in [*model.graph.input, *model.graph.output]:

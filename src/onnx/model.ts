@@ -1,6 +1,6 @@
 /** A loaded model. */
 import {dispose, type Tensor} from '@tensorflow/tfjs-core';
-import {accelerate} from '../index';
+import {accelerate} from '../api';
 import {Decoder} from './decoding/decoder';
 import {check, inContext, within} from './errors';
 import {execute, executeAsync, executeToRecord} from './execution';

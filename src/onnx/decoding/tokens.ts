@@ -1,6 +1,6 @@
 /** Tells the calls that add one token to the caches of GroupQueryAttention from all others, by lengths that it works out on the host. */
 import {backend as activeBackend, type Tensor} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../../index';
+import type {WebGPUCustomBackend} from '../../api';
 import {forSizes} from '../host';
 import {type HostInput, isHostInput, type ModelInput} from '../host_inputs';
 import type {LoweredGraph} from '../lower';
