@@ -13,7 +13,7 @@ import type {AnyStep, TokenRoutine} from './stores';
 import {keyOf, Stretch} from './stretch';
 
 /** A replay costs about as much as this many steps, and ends the fusion of the work before it. */
-const FEWEST_STEPS_IN_STRETCH = 12;
+const FEWEST_STEPS_IN_STRETCH = 6;
 
 interface Sighting extends Seen {
   readonly key: string;

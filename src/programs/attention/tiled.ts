@@ -121,7 +121,8 @@ fn main(group: vec3<i32>, local: i32) {
   /**
    * Declares `isHidden`, which says that no key of a tile can weigh anything, whatever the mask is made of. The largest element
    * of the tile's Q, K and V bounds its scores. Each logit lies between those of the two bounds, and both must vanish beside
-   * `least`, which no query's maximum is below. So skipping the tile changes no result, and hides no NaN.
+   * what the query's maximum is known to reach: `least`, or the logit of the first key, which is all that a later split knows.
+   * So skipping the tile changes no result, and hides no NaN.
    */
   private skippingCode(): string {
     const {headSize, valueSize} = this.attention;
@@ -146,18 +147,28 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
   workgroupBarrier();
   var peaks = vec4(0u);
   ${measure('Q', queries, headSize, 'firstRow + min(firstQuery + at.x, uniforms.queries - 1)')}
-  ${measure('K', TILE_KEYS, headSize, 'firstRows.x + min(tile + at.x, end - 1)')}
+  ${measure('K', TILE_KEYS + 1, headSize, `firstRows.x + select(min(tile + at.x, end - 1), 0, at.x == ${TILE_KEYS})`)}
   ${measure('V', TILE_KEYS, valueSize, 'firstRows.y + min(tile + at.x, end - 1)')}
   atomicMax(&peak, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
   workgroupBarrier();
   let bits = min(atomicLoad(&peak), bitcast<u32>(0x1p30f));
   let bound = bitcast<f32>(bits) * bitcast<f32>(bits) * ${headSize + 1}.0;
   var weighs = bits == bitcast<u32>(0x1p30f);
-  for (var item = 0; item < ${queriesPerThread * 8 / width}; item++) {
-    let query = firstQuery + lane / ${ACROSS} * ${queriesPerThread} + item / ${8 / width};
-    let key = tile + lane % ${ACROSS} * 4 + item / 2 * ${width} % 4;
-    let logits = logitsAt(select(bound, -bound, item % 2 == 0), firstRow, query, key, end);
-    for (var j = 0; j < ${width}; j++) { weighs |= magnitudeBits(weightOf(logits[j], max(least, finiteOf(logits[j])))) != 0u; }
+  for (var own = 0; own < ${queriesPerThread}; own++) {
+    let query = firstQuery + lane / ${ACROSS} * ${queriesPerThread} + own;
+    var ofFirstKey = -LEAST;
+    // Each pair of items takes both bounds. The first pair is for the first key of all.
+    for (var item = 0; item < ${2 + 8 / width}; item++) {
+      let key = select(tile + lane % ${ACROSS} * 4 + (item / 2 - 1) * ${width}, 0, item < 2);
+      let logits = logitsAt(select(bound, -bound, item % 2 == 0), firstRow, query, key, end);
+      if (item < 2) {
+        ofFirstKey = min(ofFirstKey, finiteOf(logits.x));
+        continue;
+      }
+      for (var j = 0; j < ${width}; j++) {
+        weighs |= magnitudeBits(weightOf(logits[j], max(max(least, ofFirstKey), finiteOf(logits[j])))) != 0u;
+      }
+    }
   }
   if (weighs) { atomicStore(&shows, 1u); }
   workgroupBarrier();
