@@ -1,9 +1,10 @@
 /** Builds the benchmark page into static files, and serves a folder of them. */
-import {rmSync, writeFileSync} from 'node:fs';
+import {cpSync, rmSync, writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {build, context} from 'esbuild';
 import {encode} from 'jpeg-js';
 import {copyModels} from '../bench/model_files.js';
+import {ONNXRUNTIME_FILES} from '../bench/onnx/names.js';
 import {loadPicture} from '../examples/libraries/picture.js';
 import {ROOT} from './bundle.js';
 
@@ -25,6 +26,7 @@ export async function buildSite(folder) {
     logLevel: 'error',
   });
   copyModels(join(folder, 'models'));
+  for (const name of Object.values(ONNXRUNTIME_FILES)) cpSync(join(ROOT, 'node_modules/onnxruntime-web/dist', name), join(folder, name));
   writeFileSync(join(folder, 'figure.jpg'), encode(loadPicture(), 95).data);
 }
 
