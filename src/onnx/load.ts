@@ -12,6 +12,7 @@ import {joinProjections} from './joined_projections';
 import {lower} from './lower';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
+import {rehearse} from './rehearsal';
 import {signatureOf} from './signature';
 
 export type OnnxSource = string|URL|Bytes;
@@ -52,11 +53,17 @@ class Loader {
     await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
     const {enter = DIRECTLY} = this.options;
     if (enter === DIRECTLY) await ready();
-    const model = enter(() => new OnnxModel(signature, Object.assign(lower(joinProjections(unfolded), file.producer, signature), {enter})));
+    const graph = enter(() => Object.assign(lower(joinProjections(unfolded), file.producer, signature), {enter}));
+    const model = enter(() => new OnnxModel(signature, graph));
     try {
       // Weights that were still pending would be fused into the first run, and the second would compile anew.
       const backend = enter(activeBackend);
-      if (backend instanceof WebGPUCustomBackend) await backend.checkCompileCompletionAsync();
+      if (backend instanceof WebGPUCustomBackend) {
+        // The GPU is still taking in the weights while the rehearsal is worked out.
+        const prepared = backend.checkCompileCompletionAsync();
+        enter(() => rehearse(backend, graph, signature.inputs));
+        await prepared;
+      }
       this.report(1);
     } catch (error) {
       model.dispose();

@@ -1,8 +1,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertValues, describeOnGpu} from '../support/backends.js';
-import {int64, modelBytes, node, noise} from '../support/onnx_models.js';
+import {int64, modelBytes, node, noise, tensorsOf} from '../support/onnx_models.js';
 import {kernelsOf, settle} from '../support/replays.js';
 
 describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => {
@@ -22,6 +23,23 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     model.dispose();
     expect(count()).toEqual(before);
     expect(() => model.execute({x})).toThrowError(/it is disposed/);
+  });
+
+  it('has started its shaders at load, and holds nothing for that', async () => {
+    const graph = {
+      inputs: {x: noise([1, 512])}, weights: {w: noise([512, 516], 1)},
+      nodes: [node('MatMul', ['x', 'w'], 'product'), node('Atan', ['product'], 'y')],
+    };
+    const pipelines = PipelineCache.of(tf.backend().device);
+    const [{numTensors}, before] = [tf.memory(), pipelines.pipelinesCreated];
+    const model = await loadOnnxModel(modelBytes({...graph, inputs: {x: {type: 'float32', shape: ['batch', 512]}}}));
+    const atLoad = pipelines.pipelinesCreated;
+    expect([atLoad - before, tf.memory().numTensors - numTensors]).toEqual([1, 1]);
+    const {x} = tensorsOf(graph.inputs);
+    const values = await model.execute({x}).y.data();
+    expect(pipelines.pipelinesCreated).toBe(atLoad);
+    assertValues(values, await tf.atan(tf.matMul(x, tensorsOf(graph.weights).w)).data(), 1e-4);
+    model.dispose();
   });
 
   it('runs eagerly where an input on the GPU gives a shape, and says why', async () => {
