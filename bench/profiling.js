@@ -1,17 +1,22 @@
-/** Marks the parts of a row that `--profile` records. The driver gets each profile from the inspector. */
-let rowId;
+/** Marks the parts of a row that are timed, for `--profile` and for the benchmark page. */
+let around = (_, work) => work();
 
-export function enableProfiles(id) {
-  rowId = id;
+/** `wrapper(part, work)` runs each part from now on. */
+export function wrapParts(wrapper) {
+  around = wrapper;
 }
 
-export async function profiled(part, work) {
-  if (rowId === undefined) return work();
-  const title = `${rowId} ${part}`;
-  console.profile(title);
-  try {
-    return await work();
-  } finally {
-    console.profileEnd(title);
-  }
+/** The driver gets each profile from the inspector. */
+export function enableProfiles(rowId) {
+  wrapParts(async (part, work) => {
+    const title = `${rowId} ${part}`;
+    console.profile(title);
+    try {
+      return await work();
+    } finally {
+      console.profileEnd(title);
+    }
+  });
 }
+
+export const profiled = async (part, work) => around(part, work);

@@ -96,6 +96,7 @@ function changingRow(name, {start, reference}) {
     group: 'changing sizes',
     name,
     needsOwnProcess: true,
+    tolerance: TOLERANCE,
     reference,
     async measure(engine, {reference}) {
       const steps = start();

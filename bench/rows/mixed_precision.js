@@ -8,7 +8,7 @@ import {MODEL_ROWS} from './models.js';
 import * as kinds from './operator_kinds.js';
 import {operatorRow} from './operators.js';
 
-const OWN_PROCESS = {needsOwnProcess: true, flags: {WEBGPU_CUSTOM_MIXED_PRECISION: true}, showsError: true};
+const OWN_PROCESS = {needsOwnProcess: true, flags: {WEBGPU_CUSTOM_MIXED_PRECISION: true}, needsFeature: 'shader-f16', showsError: true};
 /** Far above rounding, which a deep model amplifies, and far below what a wrong product gives. */
 const MODEL_TOLERANCE = 0.1;
 
@@ -29,7 +29,7 @@ const OPERATORS = [
 /** At batch 1 the models' products are too small to be converted, so these rows convert them all, to show the most error. */
 function modelRow({group, name, reference}) {
   return {
-    group: 'mixed precision in every product', name, reference, referenceId: `${group}/${name}`,
+    group: 'mixed precision in every product', name, reference, referenceId: `${group}/${name}`, tolerance: MODEL_TOLERANCE,
     async measure(engine, {budgetMs, reference, loadModel}) {
       if (engine.name === CUSTOM) convertEveryProduct();
       const model = await loadModel(name);

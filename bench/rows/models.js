@@ -15,6 +15,7 @@ function modelRow(group, name, compared = outputs => outputs) {
     group,
     name,
     needsOwnProcess: true,
+    tolerance: TOLERANCE,
     async reference({loadModel}) {
       const model = await loadModel(name);
       return compared(await runFrame(input => model.execute(input), inputMaker(model))).map(values => [...values]);

@@ -66,7 +66,7 @@ export function operatorRow(group, name, targetMs, {shapes, prepare, run, at, fl
     tf.dispose(result);
   };
   return {
-    group, name, targetMs, flops,
+    group, name, targetMs, flops, tolerance: TOLERANCE,
     async measure(engine, {budgetMs}) {
       const {arrays, inputs} = makeInputs();
       try {

@@ -119,6 +119,7 @@ function trainingRow(name, steps) {
     name,
     steps,
     needsOwnProcess: true,
+    tolerance: TOLERANCE,
     reference: () => losses(steps.eager()),
     async measure(engine, {budgetMs, reference}) {
       const step = steps.eager();
@@ -147,6 +148,7 @@ function dropoutRow(name, batch) {
     group: 'training',
     name,
     needsOwnProcess: true,
+    tolerance: TOLERANCE,
     reference: () => losses(start(false, DISTINCT_SAMPLES)),
     async measure(engine, {budgetMs, reference}) {
       const checked = async wrap => {

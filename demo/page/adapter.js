@@ -39,6 +39,7 @@ export async function findAdapter() {
 }
 
 export const hasWebGpu = adapter => adapter.missing === undefined;
+export const canRace = adapter => hasWebGpu(adapter) || adapter.webgl !== null;
 
 export function softwareWarning(adapter) {
   const inSoftware = [adapter.isSoftware && 'WebGPU', adapter.webgl?.isSoftware && 'WebGL'].filter(Boolean);

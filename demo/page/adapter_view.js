@@ -18,7 +18,7 @@ export function showAdapter(adapter) {
   byId('adapter-name').textContent = adapter.name ?? 'No WebGPU';
   byId('adapter-details').append(
       ...hasWebGpu(adapter) ? webGpuDetails(adapter) : [], element('p', {}, `WebGL: ${adapter.webgl?.name ?? 'none'}`));
-  const rest = adapter.webgl === null ? 'There is no WebGL 2 either.' : 'Only WebGL can run.';
+  const rest = adapter.webgl === null ? 'There is no WebGL 2 either, so nothing can run.' : 'Only WebGL can run.';
   const warning = softwareWarning(adapter);
   if (!hasWebGpu(adapter)) byId('notice').append(element('strong', {}, 'WebGPU is not available. '), `${adapter.missing} ${rest} `);
   if (warning !== undefined) byId('notice').append(warning, ' Large rows take minutes.');

@@ -7,6 +7,8 @@ import {rowChart} from './row_chart.js';
 const MEANS = [
   ['stock WebGPU’s speed', 'custom', 'stock'],
   ['WebGL’s speed', 'custom', 'webgl'],
+  ['onnxruntime-web’s speed', 'custom', 'onnxruntime'],
+  ['stock’s speed, with accelerate', 'accelerated', 'stock'],
   ['stock’s speed, with capture', 'captured', 'stock'],
   ['stock’s speed on the first frame', 'custom', 'stock', 'firstMs'],
 ];
@@ -17,15 +19,20 @@ function meanTile(rows, [title, ...comparison]) {
       rows.length > 1 && element('small', {}, mean.rows > 1 ? `geometric mean of ${mean.rows} rows` : counted(mean.rows, 'row')));
 }
 
+function caption({checkedAgainst, tolerance, needsFeature}) {
+  const within = tolerance === undefined ? '' : `, to within ${tolerance * 100}% of the largest value`;
+  return element('p', {className: 'about'}, 'Longer bars are faster, and stock WebGPU is 1×. ',
+      needsFeature === 'shader-f16' && 'Only this backend multiplies in f16: the others have no such mode, and run in float32. ',
+      checkedAgainst !== undefined && `A ✓ means that the result agrees with ${checkedAgainst}${within}.`);
+}
+
 /** Gives the `node`, and `update(row, absence)`, which draws a row again. */
 export function groupView(rows) {
-  const [{group, checkedAgainst}] = rows;
   const charts = new Map(rows.map(row => [row, rowChart(row, 'waiting')]));
   const means = element('ul', {className: 'means'});
   const node = element('div', {className: 'group'},
-      element('h3', {}, group),
-      element('p', {className: 'about'}, 'Longer bars are faster, and stock WebGPU is 1×. ',
-          checkedAgainst !== undefined && `A ✓ means that the result agrees with ${checkedAgainst}.`),
+      element('h3', {}, rows[0].group),
+      caption(rows[0]),
       means,
       element('div', {className: 'charts'}, [...charts.values()]));
   const update = (row, absence) => {

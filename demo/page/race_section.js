@@ -1,4 +1,5 @@
 /** The race of the benchmark's own rows. */
+import {canRace} from './adapter.js';
 import {byId} from './dom.js';
 import {showRace} from './race_view.js';
 import {showRowPicker} from './row_picker.js';
@@ -20,10 +21,13 @@ function entryOf({id, referenceId, ...row}) {
 }
 
 export async function setUpRace(adapter) {
-  const rows = await inNewWorker('rows.listRows');
+  const rows = await inNewWorker('rows.listRows').catch(error => {
+    byId('picked').textContent = 'The rows did not load.';
+    throw error;
+  });
   // Models are what most people run, so they come first.
   rows.sort((a, b) => Number(b.group === 'models') - Number(a.group === 'models'));
-  const chosenRows = showRowPicker(rows, count => byId('race-start').disabled = count === 0);
+  const chosenRows = showRowPicker(rows, count => byId('race-start').disabled = count === 0 || !canRace(adapter));
   byId('race-form').onsubmit = event => {
     event.preventDefault();
     byId('race-form').querySelector('details').open = false;

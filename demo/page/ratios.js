@@ -1,15 +1,17 @@
-/** How results compare. One that failed, or that differs from the right answer, is in no ratio. */
+/** How results compare. One that failed, differs from the right answer or did not use the GPU is in no ratio. */
 import {geometricMean} from '../../bench/timing.js';
 
-/** The result of a contender in a row. A captured run is part of this backend's. */
+const FAILURE_FIELDS = {captured: 'captureFailure', accelerated: 'accelerateFailure'};
+
+/** The result of a contender in a row. A captured or accelerated run may be part of this backend's. */
 export function resultOf(row, key) {
-  if (key !== 'captured') return row[key];
-  const {capturedMs, captureFailure, check, error} = row.custom ?? {};
-  if (captureFailure !== undefined) return {failure: captureFailure};
-  return capturedMs === undefined ? undefined : {ms: capturedMs, check, error};
+  if (key in row || !(key in FAILURE_FIELDS)) return row[key];
+  const {[`${key}Ms`]: ms, [`${key}UsedGpu`]: usedGpu, [FAILURE_FIELDS[key]]: failure, check, error} = row.custom ?? {};
+  if (failure !== undefined) return {failure};
+  return ms === undefined ? undefined : {ms, usedGpu, check, error};
 }
 
-export const counts = result => result?.ms > 0 && result.check !== 'differs';
+export const counts = result => result?.ms > 0 && result.check !== 'differs' && result.usedGpu !== false;
 
 /** How many times as fast `key` is as `rival`, if both have that time. */
 export function speedUp(row, key, rival, time = 'ms') {

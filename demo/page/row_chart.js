@@ -1,5 +1,5 @@
 /** A row's results: a table with a bar for each backend's speed. */
-import {CAPTURED, CONTENDERS} from './contenders.js';
+import {ACCELERATED, CAPTURED, contendersOf} from './contenders.js';
 import {element} from './dom.js';
 import {formatMs, formatRatio} from './format.js';
 import {counts, resultOf, speedUp} from './ratios.js';
@@ -10,14 +10,15 @@ const shortened = text => text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGE
 
 function checkCell({check, error}) {
   if (check === 'none') return element('td', {className: 'check'}, 'not checked');
-  const difference = Number.isNaN(error) ? 'NaN or size' : error.toExponential(1);
+  if (check === 'zeros') return element('td', {className: 'check'}, 'all zero');
+  const difference = Number.isFinite(error) ? error.toExponential(1) : 'NaN or size';
   if (check === 'differs') return element('td', {className: 'check differs'}, `✗ off by ${difference}`);
   return element('td', {className: 'check passed', title: `Largest relative error: ${difference}`},
       '✓ ', element('span', {className: 'wide'}, 'checked'));
 }
 
 function barCell(row, key, result, fastestMs) {
-  if (!counts(result)) return element('td');
+  if (!counts(result)) return element('td', {className: 'no-speed'}, result.usedGpu === false && 'did not use the GPU');
   const bar = element('span', {className: `bar ${key}`});
   bar.style.setProperty('--share', fastestMs / result.ms);
   const ratio = speedUp(row, key, 'stock');
@@ -26,14 +27,15 @@ function barCell(row, key, result, fastestMs) {
 
 /** `absence` is what to say of a backend with no result yet. */
 export function rowChart(row, absence) {
-  const lines = [CAPTURED, ...CONTENDERS].map(contender => ({...contender, result: resultOf(row, contender.key)}))
-      .filter(({isCaptured, result}) => !isCaptured || result !== undefined);
+  const replays = [ACCELERATED, CAPTURED].filter(each => contendersOf(row).includes(each) || resultOf(row, each.key) !== undefined);
+  const lines = [...new Set([...replays, ...contendersOf(row)])].map(contender => ({...contender, result: resultOf(row, contender.key)}));
   const fastestMs = Math.min(...lines.filter(({result}) => counts(result)).map(({result}) => result.ms));
   const hasFirst = lines.some(({result}) => result?.firstMs !== undefined);
   const titles = ['Backend', 'Speed', 'Time', ...hasFirst ? ['First frame'] : [], 'Result'];
   const cells = ({key, result}) => {
-    const note = (className, text) => [element('td', {className, colSpan: titles.length - 1}, text)];
+    const note = (className, text) => [element('td', {className: `note ${className}`, colSpan: titles.length - 1}, text)];
     if (result === undefined) return note('absent', absence);
+    if (result.skipped !== undefined) return note('absent', `skipped: ${result.skipped}`);
     if (result.failure !== undefined) return note('failure', `✗ ${shortened(result.failure)}`);
     const time = ms => element('td', {className: 'time'}, ms === undefined ? '' : formatMs(ms));
     return [barCell(row, key, result, fastestMs), time(result.ms), hasFirst && time(result.firstMs), checkCell(result)];
@@ -44,6 +46,8 @@ export function rowChart(row, absence) {
           element('thead', {}, element('tr', {}, titles.map(title =>
             element('th', {scope: 'col', className: title.split(' ')[0].toLowerCase()}, title)))),
           element('tbody', {}, lines.map(line => element('tr', {}, element('th', {scope: 'row'}, line.label), cells(line))))),
+      lines.some(({result}) => result?.check === 'zeros') &&
+          element('p', {className: 'about'}, 'The right outputs are all zero, so agreeing with them proves nothing.'),
       row.referenceFailure !== undefined &&
           element('p', {className: 'error'}, `The cpu backend gave no answer to check by: ${shortened(row.referenceFailure)}`));
 }

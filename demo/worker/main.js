@@ -13,7 +13,7 @@ const fail = error => postMessage({failure: String(error?.message ?? error)});
 onmessage = async ({data: {task, options}}) => {
   try {
     const [module, name] = task.split('.');
-    postMessage({value: await (await MODULES[module]())[name](options)});
+    postMessage({value: await (await MODULES[module]())[name](options, news => postMessage({news}))});
   } catch (error) {
     fail(error);
   }

@@ -1,9 +1,14 @@
 /** Runs the rows of `npm run bench`. */
+import {wrapParts} from '../../bench/profiling.js';
 import {idOf, referenceIdOf, rowOf, ROWS} from '../../bench/rows/index.js';
 import {RECORDED_REFERENCES} from '../../bench/rows/recorded_references.js';
 import {loadModel} from '../../bench/site_models.js';
 import {makeShadersCold} from './cold_shaders.js';
 import {startCpu, startEngine} from './engines.js';
+import {areAllZero, withGpuUse} from './evidence.js';
+
+/** The field of a result that says whether a timed part used the GPU. */
+const USE_FIELDS = {'steady': 'usedGpu', 'second pass': 'usedGpu', 'captured': 'capturedUsedGpu', 'accelerated': 'acceleratedUsedGpu'};
 
 function checkOf(row) {
   if (row.reference === undefined) return 'sampled elements, worked out in float64';
@@ -13,7 +18,7 @@ function checkOf(row) {
 export function listRows() {
   return ROWS.map(row => ({
     id: idOf(row), group: row.group, name: row.name, checkedAgainst: checkOf(row),
-    referenceId: referenceIdOf(row),
+    tolerance: row.tolerance, needsFeature: row.needsFeature, referenceId: referenceIdOf(row),
   }));
 }
 
@@ -27,5 +32,12 @@ export async function measureRow({id, backend, budgetMs, reference}) {
   const row = rowOf(id);
   makeShadersCold();
   const engine = await startEngine(backend, row.flags);
-  return {...await engine.guard(row.measure(engine, {budgetMs, reference, loadModel})), check: 'passed'};
+  const gpuUse = {};
+  wrapParts(async (part, work) => {
+    const {value, usedGpu} = await withGpuUse(work);
+    if (part in USE_FIELDS) gpuUse[USE_FIELDS[part]] = usedGpu;
+    return value;
+  });
+  const result = await engine.guard(row.measure(engine, {budgetMs, reference, loadModel}));
+  return {...result, ...gpuUse, check: reference !== undefined && areAllZero(reference) ? 'zeros' : 'passed'};
 }

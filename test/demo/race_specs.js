@@ -51,11 +51,11 @@ describe('the race', () => {
       assert.ok(result.check === 'passed' && result.error < 1e-3 && result.ms > 0, JSON.stringify(result));
     }
     const [{custom, stock, webgl}] = rows;
-    assert.ok([custom.firstMs, stock.firstMs, webgl.firstMs, custom.capturedMs].every(ms => ms > 0));
+    assert.ok([custom.firstMs, stock.firstMs, webgl.firstMs, custom.capturedMs, custom.acceleratedMs].every(ms => ms > 0));
     const shownRatio = parseFloat(await lineOf(page, 'blazeface', 'This backend').locator('b').textContent());
     assert.ok(Math.abs(shownRatio / (stock.ms / custom.ms) - 1) < 0.06, `${shownRatio} is not ${stock.ms} / ${custom.ms}`);
-    assert.equal(await page.locator('.check.passed').count(), 7);
-    assert.equal(await page.locator('.bar').count(), 7);
+    assert.equal(await page.locator('.check.passed').count(), 8);
+    assert.equal(await page.locator('.bar').count(), 8);
     assert.equal(await page.locator('#race progress').evaluate(bar => bar.value), 1);
   }));
 
@@ -92,7 +92,8 @@ describe('the race', () => {
     assert.match(await textOf(page, '#notice'), /WebGPU is not available. This browser does not have it/);
     await startRace(page, [SMALL_ROW]);
     const [{custom, stock, webgl}] = (await reportOf(page, '#race')).rows;
-    assert.deepEqual([custom.failure, stock.failure, webgl.check], ['no WebGPU', 'no WebGPU', 'passed']);
+    assert.deepEqual([custom, stock, webgl.check], [{skipped: 'no WebGPU'}, {skipped: 'no WebGPU'}, 'passed']);
+    assert.equal(await textOf(page, '#race [role=status]'), 'Finished with 3 results: 1 checked, 2 skipped.');
     assert.ok(await page.getByRole('radio', {name: 'WebGL'}).isChecked());
   }, page => page.addInitScript(() => delete Navigator.prototype.gpu)));
 
