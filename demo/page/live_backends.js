@@ -1,18 +1,18 @@
 /** The switch between backends in the live view, with each one's latest frame time. */
-import {hasWebGpu} from './adapter.js';
-import {CAPTURED, CONTENDERS} from './contenders.js';
+import {ACCELERATED, CAPTURED, CONTENDERS, whyUnavailable} from './contenders.js';
 import {byId, element} from './dom.js';
 import {formatMs} from './format.js';
 
-/** Gives a function for the chosen contender, with its `showTime(ms)`. */
+/** Gives a function for the chosen contender, with its `showTime(ms)`. There is none if none can run. */
 export function showLiveBackends(adapter, onChange) {
-  const choices = [CONTENDERS[0], CAPTURED, ...CONTENDERS.slice(1)].map(contender => {
-    const disabled = contender.needsWebGpu && !hasWebGpu(adapter);
+  const choices = [CONTENDERS[0], ACCELERATED, CAPTURED, ...CONTENDERS.slice(1)].map(contender => {
+    const disabled = whyUnavailable(contender, adapter) !== undefined;
     const radio = element('input', {type: 'radio', name: 'backend', value: contender.key, disabled, onchange: onChange});
     const time = element('b', {ariaHidden: 'true'});
     byId('live-backends').append(element('label', {}, radio, contender.label, time));
     return {...contender, radio, showTime: ms => time.textContent = formatMs(ms)};
   });
-  choices.find(({radio}) => !radio.disabled).radio.checked = true;
+  const first = choices.find(({radio}) => !radio.disabled);
+  if (first !== undefined) first.radio.checked = true;
   return () => choices.find(({radio}) => radio.checked);
 }

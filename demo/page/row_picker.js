@@ -11,6 +11,21 @@ const PRESETS = {
   None: () => false,
 };
 
+const ARROW_STEPS = {ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity};
+
+/** Over a hundred boxes would each be a stop of the Tab key. They are one, and the arrow keys move among them. */
+function makeOneTabStop(container) {
+  const boxes = [...container.querySelectorAll('input')];
+  const stopAt = chosen => boxes.forEach(box => box.tabIndex = box === chosen ? 0 : -1);
+  stopAt(boxes[0]);
+  container.addEventListener('focusin', ({target}) => boxes.includes(target) && stopAt(target));
+  container.onkeydown = event => {
+    if (!(event.key in ARROW_STEPS)) return;
+    event.preventDefault();
+    boxes[Math.max(0, Math.min(boxes.length - 1, boxes.indexOf(event.target) + ARROW_STEPS[event.key]))].focus();
+  };
+}
+
 /** Gives a function that lists the chosen rows. */
 export function showRowPicker(rows, onChange) {
   const boxes = new Map(rows.map(row => [row, element('input', {type: 'checkbox', value: row.id, onchange: refresh})]));
@@ -39,6 +54,7 @@ export function showRowPicker(rows, onChange) {
   byId('picker').append(...groups.map(({name, members, box}) => element('fieldset', {},
       element('legend', {}, element('label', {}, box, name)),
       members.map(row => element('label', {}, boxes.get(row), row.name)))));
+  makeOneTabStop(byId('picker'));
   choose(rows, PRESETS.Quick);
   return () => rows.filter(isChosen);
 }

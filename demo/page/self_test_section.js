@@ -1,11 +1,22 @@
 /** The self-test's button, progress and report. */
 import {byId} from './dom.js';
-import {takeGpuTurn} from './gpu_turn.js';
+import {stoppedWords, takeGpuTurn} from './gpu_turn.js';
+import {keep, kept} from './kept.js';
 import {runSelfTest} from './self_test.js';
 import {formatSelfTest, tally} from './self_test_report.js';
 import {inNewWorker} from './workers.js';
 
-async function showSelfTest(adapter, signal) {
+const KEPT_AS = 'self-test';
+
+function showOutcome({status, hasFailed, report}) {
+  byId('self-test-status').textContent = status;
+  byId('self-test-status').classList.toggle('error', hasFailed);
+  byId('self-test-report').textContent = report;
+  byId('self-test-outcome').hidden = false;
+}
+
+async function showSelfTest(adapter, turn) {
+  const {signal} = turn;
   const start = performance.now();
   const {versions, groups: listed} = await inNewWorker('selfTest.listChecks', undefined, signal);
   const groups = listed.map(group => ({...group, checks: group.checks.map(name => ({name}))}));
@@ -20,11 +31,14 @@ async function showSelfTest(adapter, signal) {
     if (!signal.aborted) throw error;
   }
   const isComplete = !signal.aborted;
-  byId('self-test-status').textContent = `${isComplete ? 'Finished' : 'Stopped'}: ${tally(checks)}.`;
-  byId('self-test-status').classList.toggle('error', checks.some(({status}) => status === 'failed'));
   const seconds = (performance.now() - start) / 1000;
-  byId('self-test-report').textContent = formatSelfTest({versions, adapter, groups, isComplete, seconds});
-  byId('self-test-outcome').hidden = false;
+  const outcome = {
+    status: `${isComplete ? 'Finished' : stoppedWords(turn)}: ${tally(checks)}.`,
+    hasFailed: checks.some(({status}) => status === 'failed'),
+    report: formatSelfTest({versions, adapter, groups, isComplete, seconds}),
+  };
+  keep(KEPT_AS, outcome);
+  showOutcome(outcome);
 }
 
 async function copyReport() {
@@ -43,16 +57,20 @@ export function setUpSelfTest(adapter) {
   let turn;
   button.onclick = async () => {
     if (turn !== undefined) return turn.abort();
-    turn = takeGpuTurn();
+    turn = takeGpuTurn('the self-test');
     button.textContent = 'Stop';
     Object.assign(status, {textContent: 'Starting…', className: ''});
     byId('self-test-outcome').hidden = true;
     byId('self-test-copied').textContent = '';
-    await showSelfTest(adapter, turn.signal)
-        .catch(error => status.textContent = turn.signal.aborted ? 'Stopped.' : `The self-test did not run: ${error.message}`);
+    await showSelfTest(adapter, turn).catch(error => {
+      status.textContent = turn.signal.aborted ? `${stoppedWords(turn)}.` : `The self-test did not run: ${error.message}`;
+    });
+    turn.abort();
     turn = undefined;
     button.textContent = label;
   };
   button.disabled = false;
   byId('self-test-copy').onclick = copyReport;
+  const earlier = kept(KEPT_AS);
+  if (earlier !== undefined) showOutcome(earlier);
 }

@@ -1,4 +1,5 @@
-/** What MoveNet can watch. A source has an `image` to draw, its `size()`, and `close()` if it holds the camera. */
+/** What MoveNet can watch. A source has an `image` to draw, its `size()`, and for the camera `close()` and `throwIfEnded()`. */
+import {fetchFile} from '../../bench/fetch_file.js';
 import {element} from './dom.js';
 
 const CAMERA_FAULTS = {
@@ -18,7 +19,7 @@ export async function openPicture(blob, crop = []) {
 }
 
 export async function openSample() {
-  return openPicture(await (await fetch('figure.jpg')).blob(), SAMPLE_CROP);
+  return openPicture(await (await fetchFile('figure.jpg')).blob(), SAMPLE_CROP);
 }
 
 export async function openCamera() {
@@ -32,5 +33,8 @@ export async function openCamera() {
     close();
     throw error;
   });
-  return {image, size: () => [image.videoWidth, image.videoHeight], isMirrored: true, close};
+  const throwIfEnded = () => {
+    if (!stream.active) throw new Error('The camera stopped. It may have been unplugged, or its permission taken back.');
+  };
+  return {image, size: () => [image.videoWidth, image.videoHeight], isMirrored: true, close, throwIfEnded};
 }

@@ -19,6 +19,9 @@ export function holdFrame({image, size, isMirrored}) {
   held.reset();
   held.imageSmoothingQuality = 'high';
   held.setTransform(isMirrored ? -1 : 1, 0, 0, 1, side / 2, side / 2);
+  // Transparent parts would be black, and hide what is drawn in black.
+  held.fillStyle = '#fff';
+  held.fillRect(-width / 2, -height / 2, width, height);
   held.drawImage(image, -width / 2, -height / 2, width, height);
   small.imageSmoothingQuality = 'medium';
   small.drawImage(held.canvas, 0, 0, MODEL_SIDE, MODEL_SIDE);

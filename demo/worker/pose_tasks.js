@@ -1,14 +1,15 @@
 /** MoveNet, a frame at a time. */
 import * as tf from '@tensorflow/tfjs-core';
-import {capture} from 'tfjs-backend-webgpu-custom';
+import {accelerate, capture} from 'tfjs-backend-webgpu-custom';
 import {startEngine} from './engines.js';
 import {loadModel} from '../../bench/site_models.js';
 
 let predict;
 
-export async function startPose({backend, isCaptured}) {
+export async function startPose({backend, isCaptured, isAccelerated}) {
   await startEngine(backend);
   const model = await loadModel('movenet-lightning');
+  if (isAccelerated) accelerate(model);
   const execute = image => model.execute(tf.expandDims(image));
   predict = isCaptured ? capture(execute) : execute;
 }
