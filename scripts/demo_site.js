@@ -5,8 +5,25 @@ import {build, context} from 'esbuild';
 import {encode} from 'jpeg-js';
 import {copyModels} from '../bench/model_files.js';
 import {ONNXRUNTIME_FILES} from '../bench/onnx/names.js';
+import {TRANSFORMERS_FILE} from '../demo/text_names.js';
 import {loadPicture} from '../examples/libraries/picture.js';
 import {ROOT} from './bundle.js';
+
+/** A file of its own, which loads only when it is asked for. It imports the onnxruntime-web that lies beside it. */
+async function buildTransformers(folder) {
+  const beside = {path: `./${ONNXRUNTIME_FILES.script}`, external: true};
+  await build({
+    stdin: {contents: 'export {env, pipeline, TextStreamer} from \'@huggingface/transformers\';', resolveDir: ROOT},
+    outfile: join(folder, TRANSFORMERS_FILE),
+    plugins: [{name: 'onnxruntime-beside', setup: builder => builder.onResolve({filter: /^onnxruntime-web/}, () => beside)}],
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    target: 'es2022',
+    logLevel: 'error',
+  });
+  cpSync(join(ROOT, 'node_modules/@huggingface/transformers/LICENSE'), join(folder, 'transformers.LICENSE.txt'));
+}
 
 /** Replaces `folder`. */
 export async function buildSite(folder) {
@@ -16,7 +33,11 @@ export async function buildSite(folder) {
     entryPoints: {index: 'demo/index.html', style: 'demo/styles/index.css', page: 'demo/page/main.js', worker: 'demo/worker/main.js'},
     outdir: folder,
     loader: {'.html': 'copy'},
-    alias: {'tfjs-backend-webgpu-custom/onnx': './src/onnx/index.ts', 'tfjs-backend-webgpu-custom': './src/index.ts'},
+    alias: {
+      'tfjs-backend-webgpu-custom/onnx': './src/onnx/index.ts',
+      'tfjs-backend-webgpu-custom/ort': './src/ort/index.ts',
+      'tfjs-backend-webgpu-custom': './src/index.ts',
+    },
     // The package's own list of files with side effects names what is in dist/, and this bundles the source.
     ignoreAnnotations: true,
     bundle: true,
@@ -25,6 +46,7 @@ export async function buildSite(folder) {
     legalComments: 'linked',
     logLevel: 'error',
   });
+  await buildTransformers(folder);
   copyModels(join(folder, 'models'));
   for (const name of Object.values(ONNXRUNTIME_FILES)) cpSync(join(ROOT, 'node_modules/onnxruntime-web/dist', name), join(folder, name));
   writeFileSync(join(folder, 'figure.jpg'), encode(loadPicture(), 95).data);

@@ -7,6 +7,7 @@ import {setUpOwnModel} from './own_section.js';
 import {setUpRace} from './race_section.js';
 import {showKeptRace} from './race_view.js';
 import {setUpSelfTest} from './self_test_section.js';
+import {setUpText} from './text_section.js';
 
 async function main() {
   if (location.protocol === 'file:') throw new Error('browsers run no workers from a file. Serve this folder, as npm run demo does.');
@@ -15,6 +16,7 @@ async function main() {
   ignoreRepeatedPresses();
   setUpOwnModel(adapter);
   byId('own-form').querySelector('button.primary').disabled = !canRace(adapter);
+  setUpText(adapter);
   setUpSelfTest(adapter);
   const loading = Promise.all([setUpRace(adapter), setUpLiveView(adapter)]);
   for (const id of ['race-results', 'own-results']) showKeptRace(byId(id));

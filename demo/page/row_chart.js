@@ -1,12 +1,8 @@
 /** A row's results: a table with a bar for each backend's speed. */
 import {ACCELERATED, CAPTURED, contendersOf} from './contenders.js';
 import {element} from './dom.js';
-import {formatMs, formatRatio} from './format.js';
+import {formatMs, formatRatio, shortened} from './format.js';
 import {counts, resultOf, speedUp} from './ratios.js';
-
-const LONGEST_MESSAGE = 400;
-
-const shortened = text => text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE)}…` : text;
 
 function checkCell({check, error}) {
   if (check === 'none') return element('td', {className: 'check'}, 'not checked');

@@ -5,6 +5,7 @@ const MODULES = {
   rows: () => import('./row_tasks.js'),
   own: () => import('./own_model_tasks.js'),
   pose: () => import('./pose_tasks.js'),
+  text: () => import('./text_tasks.js'),
   selfTest: () => import('./self_test/tasks.js'),
 };
 

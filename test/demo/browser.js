@@ -1,6 +1,6 @@
 /** Builds the page under a sub-path, serves it, and opens it in headless Chromium. */
 import assert from 'node:assert/strict';
-import {readFileSync} from 'node:fs';
+import {readFileSync, writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {after, before} from 'node:test';
 import {chromium} from 'playwright-core';
@@ -31,19 +31,26 @@ async function launch(hasGpuCanvas) {
 
 before(async () => {
   await buildSite(join(FOLDER, SUB_PATH));
+  // No spec can then reach the real hub.
+  const index = join(FOLDER, SUB_PATH, 'index.html');
+  writeFileSync(index, readFileSync(index, 'utf8').replace(/(name="model-hub" content=")[^"]*/, '$1no-hub/'));
   server = await serveFolder(FOLDER);
 });
 
 after(() => Promise.all([...[...contexts.values()].map(context => context.browser().close()), server?.close()]));
 
-/** Runs `body` on a new page, and fails on any uncaught error or request outside the site. `prepare` gets the page before it loads. */
-export async function onPage(body, prepare, {hasGpuCanvas = false} = {}) {
+/**
+ * Runs `body` on a new page, and fails on any uncaught error, or request outside the site and `otherSite`.
+ * `prepare` gets the page before it loads.
+ */
+export async function onPage(body, prepare, {hasGpuCanvas = false, otherSite} = {}) {
   if (!contexts.has(hasGpuCanvas)) contexts.set(hasGpuCanvas, await launch(hasGpuCanvas));
   const context = contexts.get(hasGpuCanvas);
   const site = server.url + SUB_PATH;
   const page = await context.newPage();
   const faults = [];
-  page.on('request', request => request.url().startsWith(site) || faults.push(`a request for ${request.url()}`));
+  const isAllowed = url => [site, otherSite ?? site].some(start => url.startsWith(start));
+  page.on('request', request => isAllowed(request.url()) || faults.push(`a request for ${request.url()}`));
   page.on('pageerror', error => faults.push(error.message));
   try {
     await prepare?.(page);

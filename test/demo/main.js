@@ -2,5 +2,6 @@
 import './race_specs.js';
 import './own_model_specs.js';
 import './live_specs.js';
+import './text_specs.js';
 import './self_test_specs.js';
 import './bench_specs.js';
