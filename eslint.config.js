@@ -10,9 +10,11 @@ const LAYERS = [
 /** These stand above every layer: one registers the kernels, and two run graphs to tune them. */
 const ON_TOP = ['backend/register', 'tuning/file', 'tuning/measure'];
 
+const OUTSIDE = ['index$', 'api$', 'loader_kernels$', 'node/', 'onnx/', 'ort/'];
+
 function importsAbove(layer) {
   const above = LAYERS.slice(0, LAYERS.indexOf(layer));
-  const names = ['index$', 'api$', 'node/', 'onnx/', 'ort/', ...above.length > 0 ? ON_TOP : [], ...above.map(name => `${name}(/|$)`)];
+  const names = [...OUTSIDE, ...above.length > 0 ? ON_TOP : [], ...above.map(name => `${name}(/|$)`)];
   return `^${['random', 'shader_preprocessor'].includes(layer) ? '\\./' : '(\\.\\./)+'}(${names.join('|')})`;
 }
 
@@ -44,6 +46,7 @@ export default ts.config(
     },
     ...layerRules,
     ...['src/onnx/*.ts', 'src/onnx/*/*.ts'].map((files, depth) => ({files: [files], rules: {'no-restricted-imports': ['error', {patterns: [
-      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!${depth === 0 ? 'index$|' : ''}api$|arithmetic$))`, message: 'onnx/ uses the public API only.'},
+      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!${depth === 0 ? 'index$|loader_kernels$|' : ''}api$|arithmetic$))`,
+        message: 'onnx/ uses the public API only.'},
     ]}]}})),
 );

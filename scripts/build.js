@@ -7,6 +7,7 @@ import {ROOT} from './bundle.js';
 import {declarationFiles} from './packaging/declarations.js';
 import {banner, noticesFile} from './packaging/notices.js';
 import {parseProgram} from './packaging/program.js';
+import {offering, SHARED, sharedWithLoader} from './packaging/shared_modules.js';
 
 const DIST = join(ROOT, 'dist');
 const [INDEX, API] = ['src/index.ts', 'src/api.ts'].map(path => join(ROOT, path));
@@ -36,10 +37,11 @@ function write(path, text) {
 }
 
 /** Returns the chunks that it wrote. */
-async function bundle(input, output, external = []) {
+async function bundle(input, output, external = [], plugins = []) {
   const {output: files} = await build({
     cwd: ROOT,
     input,
+    plugins,
     external: [CORE, 'webgpu', /^node:/, ...external],
     transform: {target: 'es2022'},
     // So that the files are the same wherever node_modules really is.
@@ -57,11 +59,11 @@ async function bundle(input, output, external = []) {
   return files.filter(file => file.type === 'chunk');
 }
 
-function bundleScript(entry, file, external = []) {
-  const globals = {[CORE]: 'tf', [INDEX]: GLOBALS.index, [API]: GLOBALS.index};
-  const guards = [...new Set([CORE, ...external].map(module => guardOf(globals[module])))].join('\n');
+function bundleScript(entry, file, {external = [], plugins = []}) {
+  const globals = id => id === CORE ? 'tf' : [INDEX, API].includes(id) ? GLOBALS.index : `${GLOBALS.index}.${SHARED}`;
+  const guards = ['tf', ...entry === 'index' ? [] : [GLOBALS.index]].map(guardOf).join('\n');
   const output = {format: 'iife', name: GLOBALS[entry], globals, banner: guards, minify: true, comments: false, file: join(DIST, file)};
-  return bundle(ENTRIES[entry], output, external);
+  return bundle(ENTRIES[entry], output, external, plugins);
 }
 
 rmSync(DIST, {recursive: true, force: true});
@@ -77,8 +79,9 @@ for (const {name, exports} of commonJs.filter(chunk => chunk.isEntry)) {
   write(`cjs/${name}.mjs`, `import entry from './${name}.cjs';\n\nexport const {${exports.join(', ')}} = entry;\n`);
 }
 
-const [main] = await bundleScript('index', 'tf-backend-webgpu-custom.min.js');
-const [onnx] = await bundleScript('onnx', 'tf-backend-webgpu-custom-onnx.min.js', [INDEX, API]);
+const shared = await sharedWithLoader(INDEX, join(ROOT, ENTRIES.onnx));
+const [main] = await bundleScript('index', 'tf-backend-webgpu-custom.min.js', {plugins: [offering(shared, INDEX)]});
+const [onnx] = await bundleScript('onnx', 'tf-backend-webgpu-custom-onnx.min.js', {external: [INDEX, API, ...shared.keys()]});
 const kilobytes = data => (Buffer.byteLength(data) / 1000).toFixed(1);
 // Not on stdout, where `npm pack` prints the tarball's name.
 for (const {fileName, code} of [main, onnx]) {

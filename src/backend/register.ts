@@ -3,7 +3,7 @@ import {engine, findBackendFactory, getKernel, registerKernel, removeBackend, un
 import {flag, registerFlags} from '../flags';
 import type {DeviceOpener} from '../graph/recovery';
 import {ALL_KERNELS} from '../kernels/all_kernels';
-import {kernelConfig} from '../kernels/kernel';
+import {type Kernel, kernelConfig} from '../kernels/kernel';
 import {type DeviceContext, reliableSubgroups, requestDevice, shortfallOf, type SyncReader} from '../runtime/device/device';
 import {describeLoss, LossWatch} from '../runtime/device/loss';
 import {CanvasReader} from '../runtime/transfer/canvas_reader';
@@ -195,9 +195,19 @@ export function register(): void {
   registerBackend({priority: PRIORITY});
 }
 
+const kernels = [...ALL_KERNELS];
+const namesWithKernels = new Set<string>();
+
+/** For every backend of this package, whether it is registered before or after. */
+export function addKernels(added: readonly Kernel[]): void {
+  kernels.push(...added);
+  for (const name of namesWithKernels) registerKernels(name, added);
+}
+
 /** Replaces the kernels that another backend of this name left. An application's own kernels stay. */
-export function registerKernels(backendName: string): void {
-  for (const kernel of ALL_KERNELS) {
+export function registerKernels(backendName: string, which: readonly Kernel[] = kernels): void {
+  namesWithKernels.add(backendName);
+  for (const kernel of which) {
     if (getKernel(kernel.name, backendName) !== undefined) unregisterKernel(kernel.name, backendName);
     registerKernel(kernelConfig(kernel, backendName));
   }

@@ -4,7 +4,6 @@
  */
 import {product} from '../arithmetic';
 import {memoize} from '../memoize';
-import {UnpackFormula, type Unpacking} from '../programs/packed/unpack';
 import type {WebGPUProgram} from '../programs/program';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
 import type {ScalarFunction} from '../wgsl/expression';
@@ -107,8 +106,7 @@ export function programOperation(program: WebGPUProgram, inputShapes: readonly (
 
 export const formulaOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula, unpacks: false}));
 
-export const unpackOperation = memoize((unpacking: Unpacking): FormulaOperation =>
-    ({kind: 'formula', id: ++lastId, formula: new UnpackFormula(unpacking), unpacks: true}));
+export const unpackOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula, unpacks: true}));
 
 export function unpacks(operation: Operation|null): boolean {
   return operation?.kind === 'formula' && operation.unpacks;

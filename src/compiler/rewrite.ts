@@ -2,11 +2,11 @@
 import type {NodeList} from './node';
 import {fuseAttention} from './rewrites/attention';
 import type {Rewrite, RewriteContext} from './rewrites/context';
-import {joinFewRows} from './rewrites/few_rows';
 import {intoProducts} from './rewrites/into_products';
 import {intoStores} from './rewrites/into_stores';
 
-const REWRITES: readonly Rewrite[] = [fuseAttention, joinFewRows, intoProducts, intoStores];
+/** The ONNX loader adds one. */
+export const REWRITES: Rewrite[] = [fuseAttention, intoProducts, intoStores];
 
 export function rewrite(list: NodeList, context: RewriteContext): NodeList {
   return REWRITES.reduce((current, next) => next(current, context), list);

@@ -3,7 +3,7 @@ import type {DeviceProfile} from '../device_profile';
 import type {Chooser} from '../tuning/choices';
 import {type NodeList, type PlanNode, temporary} from './node';
 import {isMeaning, type Meaning, type Operation} from './operation';
-import {MEANINGS} from './select/meanings';
+import {MEANINGS, type Meanings} from './select/meanings';
 import {Selection} from './select/selection';
 
 export interface Selected extends NodeList {
@@ -53,7 +53,7 @@ export class Selector {
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
     const selection = new Selection(meaning.inputs, meaning.result, this.profile, this.chooser, isExact ? null : reference);
-    MEANINGS[meaning.name](meaning.attrs as never, selection);
+    (MEANINGS as Meanings)[meaning.name](meaning.attrs as never, selection);
     (isExact ? this.exact : this.general).set(meaning, selection);
     return selection;
   }

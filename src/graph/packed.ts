@@ -3,7 +3,11 @@
  * It is never the input of a node. Each reader gets a node that unpacks it instead, and that fusion puts into the reader's loads.
  */
 import {type FormulaOperation, unpackOperation} from '../compiler/operation';
-import type {Unpacking} from '../programs/packed/unpack';
+import type {MatMulSizes} from '../programs/gemm/mat_mul';
+import type {FewRows} from '../programs/packed/few_rows';
+import {elementsPerChunk} from '../programs/packed/formats';
+import {UnpackFormula, type Unpacking} from '../programs/packed/unpack';
+import {MOST_FEW_ROWS} from '../tuning/few_rows';
 import {Value, type ValueDType} from './value';
 
 export class Packed {
@@ -26,13 +30,21 @@ export class Packed {
 
   /** It takes `sources`, of a value that has one part. */
   get operation(): FormulaOperation {
-    return this.cached ??= unpackOperation(this.unpacking);
+    return this.cached ??= unpackOperation(new UnpackFormula(this.unpacking));
   }
 
   asValue(dtype: ValueDType): Value {
     const value = new Value(this.unpacking.size, dtype);
     value.packed = this;
     return value;
+  }
+
+  /** A matMul that has this as its B, if it is one that streams the weight. */
+  asFewRows({batches, rows, columns, depth, a, b: {along}}: MatMulSizes): FewRows|null {
+    const {parts, unpacking} = this;
+    const streams = batches === 1 && rows <= MOST_FEW_ROWS && (a.along === 'depth' || rows === 1) && parts.length === 1 &&
+        (along === 'depth' ? depth : columns) % elementsPerChunk(unpacking.format) === 0;
+    return streams ? {rows, depth, along, weights: [unpacking], isPaired: false, norm: null} : null;
   }
 
   /** The same for each part by itself. */

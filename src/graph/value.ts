@@ -20,8 +20,8 @@ export class Value {
   host: HostArray|null = null;
   buffer: DeviceBuffer|null = null;
   packed: Packed|null = null;
-  /** It is a model's float32 weight, which a product of a few rows reads as it does a packed one. */
-  isWeight = false;
+  /** Set for a model's float32 weight, which a product of a few rows reads as it does a packed one. */
+  asPacked: Packed|null = null;
   /** Set while the value is pending. */
   operation: Operation|null = null;
   inputs = NO_INPUTS;

@@ -1,4 +1,3 @@
-import {ATTENTION_KERNELS} from './attention';
 import {CONVOLUTION_KERNELS} from './convolution';
 import {CREATION_KERNELS} from './creation';
 import {DEPTHWISE_GRADIENTS_KERNELS, DEPTHWISE_KERNELS} from './depthwise';
@@ -12,10 +11,8 @@ import type {Kernel} from './kernel';
 import {MAT_MUL_KERNELS} from './mat_mul';
 import {MULTINOMIAL_KERNELS} from './multinomial';
 import {NORMALIZATION_KERNELS} from './normalization';
-import {PACKED_KERNELS} from './packed';
 import {PIXELS_KERNELS} from './pixels';
 import {POOLING_GRADIENTS_KERNELS, POOLING_KERNELS} from './pooling';
-import {QUANTIZATION_KERNELS} from './quantization';
 import {REDUCTION_KERNELS, SCAN_KERNELS, TOP_K_KERNELS} from './reduction';
 import {SCATTER_KERNELS} from './scatter';
 import {SEGMENT_KERNELS} from './segment';
@@ -23,7 +20,6 @@ import {SHAPE_KERNELS} from './shape';
 import {SPECTRAL_KERNELS} from './spectral';
 
 export const ALL_KERNELS: readonly Kernel[] = [
-  ...ATTENTION_KERNELS,
   ...COMPLEX_KERNELS,
   ...CONVOLUTION_KERNELS,
   ...CREATION_KERNELS,
@@ -38,11 +34,9 @@ export const ALL_KERNELS: readonly Kernel[] = [
   ...MAT_MUL_KERNELS,
   ...MULTINOMIAL_KERNELS,
   ...NORMALIZATION_KERNELS,
-  ...PACKED_KERNELS,
   ...PIXELS_KERNELS,
   ...POOLING_KERNELS,
   ...POOLING_GRADIENTS_KERNELS,
-  ...QUANTIZATION_KERNELS,
   ...REDUCTION_KERNELS,
   ...SCAN_KERNELS,
   ...SCATTER_KERNELS,

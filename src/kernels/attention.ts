@@ -4,7 +4,7 @@ import {addNode, type Operand} from '../graph/operand';
 import {closeCaches, openCaches, scratchSizeFor} from '../ops/token_caches';
 import {broadcastsOf, scalar} from '../ops/views';
 import {type LogitStep, SCORE} from '../programs/attention/attention';
-import {tokenSplits} from '../tuning/attention';
+import {tokenSplits} from '../tuning/token_attention';
 import type {ElementwiseName} from '../wgsl/elementwise_ops';
 import {kernel, listOf, STARTS_DISPATCH} from './kernel';
 

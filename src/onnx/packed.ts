@@ -4,12 +4,14 @@
  */
 import * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv, product, sameNumbers} from '../arithmetic';
+import {WebGPUCustomBackend} from '../api';
+import '../loader_kernels';
 import {check, shapeText} from './errors';
 import {broadcastTo, reshape, sliceAxis} from './rearrange';
 import {OnnxValue, type Order, type Shape} from './value';
 
 function runPacked(name: string, inputs: tf.NamedTensorMap, attrs: object = {}): tf.Tensor|undefined {
-  if (tf.getKernel(name, tf.getBackend()) === undefined) return undefined;
+  if (!(tf.backend() instanceof WebGPUCustomBackend)) return undefined;
   return [tf.engine().runKernel(name, inputs, attrs as tf.NamedAttrMap)].flat()[0];
 }
 

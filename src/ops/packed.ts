@@ -48,7 +48,7 @@ export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat,
   const partSize = partSizeFor(graph, shape, BITS[format]);
   if (format === 'float32' && partSize === size) {
     const value = upload(graph, bytes, 'float32');
-    value.isWeight = size >= LEAST_STREAMED_FLOATS;
+    if (size >= LEAST_STREAMED_FLOATS) value.asPacked = Packed.unscaled(format, size, [value]);
     return operand(value, shape);
   }
   const partBytes = roundUp(partSize * BITS[format], 8) / 8;

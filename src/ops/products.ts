@@ -5,15 +5,11 @@ import {isMeaning, type Meaning, meaning, type TensorType} from '../compiler/ope
 import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
-import {Packed} from '../graph/packed';
 import {memoize} from '../memoize';
 import type {HalfOperand} from '../programs/gemm/half/gemm';
 import {wordsOfCopy} from '../programs/gemm/half/packing';
-import type {MatMulSizes} from '../programs/gemm/mat_mul';
 import type {Side} from '../programs/gemm/problem';
-import {elementsPerChunk} from '../programs/packed/formats';
 import type {SlidingWindow} from '../programs/window/window';
-import {MOST_FEW_ROWS} from '../tuning/few_rows';
 import {gainsFromHalves} from '../tuning/half';
 import type {DeviceDType} from '../wgsl/syntax';
 import {concat} from './concat';
@@ -47,19 +43,13 @@ export function productMeaning({name, attrs}: Product, a: TensorType, b: TensorT
   return meaning(name, attrs, [a, b], {shape, dtype: productDType(a, b)});
 }
 
-function isFewRows({batches, rows, columns, depth, a, b}: MatMulSizes, {parts, unpacking}: Packed): boolean {
-  return batches === 1 && rows <= MOST_FEW_ROWS && (a.along === 'depth' || rows === 1) && parts.length === 1 &&
-      (b.along === 'depth' ? depth : columns) % elementsPerChunk(unpacking.format) === 0;
-}
-
 /** `wanted` is from `productMeaning`. Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
 export function addProduct(graph: Graph, wanted: Meaning, a: Operand, b: Operand): Operand {
   const {name, attrs, inputs, result: {shape, dtype}} = wanted;
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, shape, 0, dtype);
-  const packed = b.value.isWeight ? Packed.unscaled('float32', b.value.size, [b.value]) : b.value.packed;
-  if (packed !== null && dtype === 'float32' && isMeaning(wanted, 'matMul') && isFewRows(wanted.attrs, packed)) {
-    const {rows, depth, b: {along}} = wanted.attrs;
-    const few = {rows, depth, along, weights: [packed.unpacking], isPaired: false, norm: null};
+  const packed = b.value.packed ?? b.value.asPacked;
+  const few = dtype === 'float32' && isMeaning(wanted, 'matMul') && packed?.asFewRows(wanted.attrs);
+  if (packed && few) {
     const sources = packed.sources.map(source => operand(source, [source.size]));
     return addNode(graph, 'fewRows', few, [a, ...sources], shape, dtype);
   }

@@ -10,7 +10,7 @@ import type {Graph} from '../graph/graph';
 import {addNode, type Operand, operand} from '../graph/operand';
 import type {Value} from '../graph/value';
 import {partialSize} from '../programs/attention/attention';
-import {tokenSplits} from '../tuning/attention';
+import {tokenSplits} from '../tuning/token_attention';
 import {indexMap, mapAxis} from '../wgsl/index_map';
 import {apply} from './elementwise';
 import {fill, scalar, view} from './views';

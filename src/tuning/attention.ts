@@ -3,7 +3,6 @@ import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Attention} from '../programs/attention/attention';
 import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
-import {TOKEN_THREADS} from '../programs/attention/token';
 
 /** Up to this many queries, most of a tile would be empty. */
 export const MOST_FEW_QUERIES = 8;
@@ -11,12 +10,6 @@ export const MOST_FEW_QUERIES = 8;
 const FEWEST_KEYS_PER_SPLIT = 384;
 /** More shared memory than this for a workgroup would leave room for fewer of them. */
 const MOST_SHARED_BYTES = 40 * 1024;
-const MOST_TOKEN_SPLITS = 16;
-
-/** Into how many parts the keys of a long cache are cut, for one token's `rows` heads. */
-export function tokenSplits(rows: number, {threadsToFill}: DeviceProfile): number {
-  return Math.min(ceilDiv(threadsToFill, rows * TOKEN_THREADS), MOST_TOKEN_SPLITS);
-}
 
 /** `queries` may stand for a class of sizes. */
 export function tiledAttentionConfig(

@@ -1,4 +1,5 @@
 import * as tf from '@tensorflow/tfjs-core';
+import 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND} from '../support/backends.js';
 
 const FOR_ONNX = ['ByteScale', 'ExactDiv', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes', 'PackedScaled', 'PackedTranspose'];

@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {capture, listDispatches} from 'tfjs-backend-webgpu-custom';
+import 'tfjs-backend-webgpu-custom/onnx';
 import {assertValues, describeOnGpu} from '../support/backends.js';
 import {forAll, randomValues} from '../support/inputs.js';
 import {BITS, halfValue, randomStored} from '../support/packed.js';

@@ -77,6 +77,19 @@ describe('the installed package', () => {
     assert.deepEqual(findings, FINDINGS);
   });
 
+  it('gets kernels, programs and a rewrite for packed weights from the ONNX script', async () => {
+    const [{code}] = codeBlocks('README.md', 'html');
+    writeFileSync(join(app, 'packed.html'), `<!doctype html>${code}`);
+    const findings = await browser.evaluate('packed.html', async () => {
+      const {tf, tfWebGPUCustom: {listDispatches}, tfWebGPUCustomOnnx: {loadOnnxModel}} = globalThis;
+      const model = await loadOnnxModel('packed.onnx');
+      const input = tf.tensor([Array(16).fill(2)]);
+      const dispatches = await listDispatches(() => model.execute({input}));
+      return [dispatches.length, await model.execute({input}).output.array()];
+    });
+    assert.deepEqual(findings, [1, [Array(32).fill(1024)]]);
+  });
+
   it('runs under Human, which carries its own TF.js, from the script tags of the manual', async () => {
     const [{code}] = codeBlocks('docs/browsers.md', 'html');
     const human = 'node_modules/@vladmandic/human/dist/human.js';

@@ -3,8 +3,6 @@
  * that knows the shapes and dtypes of its inputs and its result. A comment names the inputs where there are several.
  */
 import type {Attention} from '../../programs/attention/attention';
-import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
-import type {TokenAttention} from '../../programs/attention/token';
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
 import type {HalfOperand} from '../../programs/gemm/half/gemm';
 import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/gemm/half/packing';
@@ -24,8 +22,6 @@ import {ScatterAddProgram, type ScatterLayout} from '../../programs/indexing/sca
 import {ApplyUpdatesProgram, LastUpdateProgram} from '../../programs/indexing/scatter_update';
 import {SearchSortedProgram} from '../../programs/indexing/search_sorted';
 import {MultinomialProgram} from '../../programs/multinomial';
-import type {FewRows} from '../../programs/packed/few_rows';
-import {PackProgram} from '../../programs/packed/unpack';
 import {type CustomReduction, FinishWithCountsProgram} from '../../programs/reduce/custom_reducer';
 import type {Reducer, ReductionName} from '../../programs/reduce/reducers';
 import type {ScanPass} from '../../programs/scan/pass';
@@ -39,11 +35,11 @@ import {AveragePoolGradientProgram, MaximumGradientProgram} from '../../programs
 import {type WindowSearch, type WinnerLabel, WinnerProgram} from '../../programs/window/search';
 import type {SlidingWindow} from '../../programs/window/window';
 import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuning/windows';
-import type {IndexMap} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
-import {attend, attendCausally, attendToCache} from './attention';
-import {fewRows, gemm, halfGemm, type Product, type Products} from './products';
-import {byteScale, quantizingGemm} from './quantization';
+import {attend} from './attention';
+import type {LOADER_MEANINGS} from './loader_meanings';
+import {gemm, halfGemm, type Product, type Products} from './products';
+import {quantizingGemm} from './quantization';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
 import type {Selection} from './selection';
 
@@ -70,9 +66,6 @@ export const MEANINGS = {
   /** A matMul that loads its left operand about once. Only a rewrite makes it. */
   stagedMatMul: row<{sizes: MatMulSizes, layout: StagedLayout}>(({sizes, layout}, s) =>
       s.run(new StagedGemmProgram(new MatMulProblem(sizes), layout))),
-  /** The rows, then the words of a packed weight, and its scales and zero points if it has them. */
-  fewRows: row<FewRows>((product, s) => fewRows(s, product)),
-  pack: row<{count: number, bits: number}>(({count, bits}, s) => s.run(new PackProgram(count, bits))),
   conv: productRow('conv'),
   convInputGradient: productRow('convInputGradient'),
   convFilterGradient: productRow('convFilterGradient'),
@@ -81,13 +74,6 @@ export const MEANINGS = {
   halfCopy: row<number>((size, s) => s.run(new PackHalvesProgram(size), [s.inputs[0], s.run(new LargestMagnitudesProgram(size))])),
   /** Q, K, V and the extra inputs. Only a rewrite makes it. */
   attention: row<Attention>((attention, s) => attend(s, attention)),
-  /** Q, K, V, the extra inputs, and each text's last key. */
-  causalAttention: row<{attention: Attention, biasMap: IndexMap|null}>(({attention, biasMap}, s) => attendCausally(s, attention, biasMap)),
-  /** The inputs that its program names, and the room of a store. */
-  tokenAttention: row<TokenAttention>((token, s) => attendToCache(s, token)),
-  /** x, the cosines, the sines and the positions. */
-  rotary: row<Rotation>((rotation, s) =>
-      s.run(new RotaryProgram(s.result.shape, rotation, s.inputs[1].shape[0], s.inputs[3].shape.length < 2))),
 
   depthwise: row<SlidingWindow>((window, s) =>
       s.run(new DepthwiseProgram(window, s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile)))),
@@ -107,7 +93,6 @@ export const MEANINGS = {
       s.run(new ChannelWindowSumProgram(s.result.shape, radius, terms))),
 
   reduce: row<{how: ReductionName|Reducer, axis: Axis}>(({how, axis}, s) => reduce(s, s.inputs[0], how, axis)),
-  byteScale: row<number>((length, s) => byteScale(s, length)),
   /** Totals and counts. */
   finishWithCounts: row<CustomReduction>((reduction, s) => s.run(new FinishWithCountsProgram(s.inputs[1].shape, reduction))),
   /** `isForGradient` says that a backward pass will want the result. */
@@ -156,5 +141,7 @@ export const MEANINGS = {
   }),
 };
 
-export type MeaningName = keyof typeof MEANINGS;
-export type AttrsOf<Name extends MeaningName> = Parameters<typeof MEANINGS[Name]>[0];
+/** The loader's rows join the table when it is imported, which is before any node can have their names. */
+export type Meanings = typeof MEANINGS&typeof LOADER_MEANINGS;
+export type MeaningName = keyof Meanings;
+export type AttrsOf<Name extends MeaningName> = Parameters<Meanings[Name]>[0];

@@ -5,9 +5,7 @@ import {HalfGemmProgram, type HalfOperand} from '../../programs/gemm/half/gemm';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import type {GemmProblem} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
-import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
 import type {SlidingWindow} from '../../programs/window/window';
-import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
 import {defaultGemmConfig, type GemmConfig, isLargeProduct, tunableGemm} from '../../tuning/gemm';
 import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half';
 import {sumOfParts} from './reductions';
@@ -53,11 +51,6 @@ export function gemm(selection: Selection, product: Product): void {
   const [problem, config] = winner === null ? untuned(selection, product, exact) : [exact, winner];
   const result = selection.run(config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config));
   if (config.splits > 1) sumOfParts(selection, result);
-}
-
-export function fewRows(selection: Selection, product: FewRows): void {
-  const {profile} = selection;
-  selection.run(new FewRowsProgram(product, selection.tuned(tunableFewRows(product, profile)) ?? defaultFewRowsConfig(product, profile)));
 }
 
 export function halfGemm(selection: Selection, product: Product, a: HalfOperand, b: HalfOperand): void {

@@ -1,33 +1,9 @@
-/** Programs for quantized models, which quantize an activation before each product and so would spend their time on dispatches. */
+/** The product for quantized models, which quantize an activation before each product and so would spend their time on dispatches. */
 import {ceilDiv, clamp} from '../../arithmetic';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import {multiplyAdds} from '../../programs/gemm/problem';
 import {STAGED_QUADS, STAGED_THREADS, StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
-import type {Reducer} from '../../programs/reduce/reducers';
-import {ReduceRowsProgram} from '../../programs/reduce/rows';
-import {reduce} from './reductions';
 import type {Selection} from './selection';
-
-/** Magnitudes are compared by their bits, among which a NaN's are the greatest. */
-const BYTE_SCALE: Reducer = {
-  accumulator: 'i32',
-  components: 2,
-  identity: '0',
-  map: 'select(vec2(0, 1), vec2(1, 0), bitcast<i32>(x) < 0) * i32(magnitudeBits(x))',
-  combine: 'max(a, b)',
-  finish: 'byteScaleOf(a)',
-  dtype: 'float32',
-  results: 2,
-};
-
-/** One workgroup reads this many elements in about the time of a second dispatch, and a product has to wait for the last. */
-const LONGEST_UNSPLIT_SCALE = 2 ** 17;
-
-export function byteScale(selection: Selection, length: number): void {
-  if (length > LONGEST_UNSPLIT_SCALE) return void reduce(selection, selection.inputs[0], BYTE_SCALE, {outer: 1, length, inner: 1});
-  const layout = {rows: 1, length, chunks: 1, lanes: 256, subgroups: selection.profile.subgroups};
-  selection.run(new ReduceRowsProgram(layout, [{reducer: BYTE_SCALE, readsPartials: false, writesPartials: false, count: length}]));
-}
 
 /** Its left operand comes last, where any work may go into the loads. */
 class QuantizingGemmProgram extends StagedGemmProgram {

@@ -2,7 +2,7 @@
 import {writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {create, toBinary} from '@bufbuild/protobuf';
-import {ModelProtoSchema, TensorProto_DataType} from 'onnx-buf';
+import {AttributeProto_AttributeType, ModelProtoSchema, TensorProto_DataType} from 'onnx-buf';
 
 const GRAPH_MODEL = {
   format: 'graph-model',
@@ -32,8 +32,28 @@ const ONNX_MODEL = {
   },
 };
 
+/** The product of two products with 16 x 32 float16 ones. */
+const PACKED_MODEL = {
+  ...ONNX_MODEL,
+  graph: {
+    initializer: ['gate', 'up'].map(name => ({
+      name, dataType: TensorProto_DataType.FLOAT16, dims: [16n, 32n], rawData: new Uint8Array(new Uint16Array(512).fill(0x3c00).buffer),
+    })),
+    node: [
+      ...['gate', 'up'].flatMap(name => [
+        {opType: 'Cast', input: [name], output: [`${name}32`], attribute: [{name: 'to', type: AttributeProto_AttributeType.INT, i: 1n}]},
+        {opType: 'MatMul', input: ['input', `${name}32`], output: [`by ${name}`]},
+      ]),
+      {opType: 'Mul', input: ['by gate', 'by up'], output: ['output']},
+    ],
+    input: [floatTensor('input', [1, 16])],
+    output: [floatTensor('output', [1, 32])],
+  },
+};
+
 export function writeModelFiles(folder) {
   writeFileSync(join(folder, 'model.json'), JSON.stringify(GRAPH_MODEL));
   writeFileSync(join(folder, 'model.bin'), Int32Array.of(1, 2));
   writeFileSync(join(folder, 'model.onnx'), toBinary(ModelProtoSchema, create(ModelProtoSchema, ONNX_MODEL)));
+  writeFileSync(join(folder, 'packed.onnx'), toBinary(ModelProtoSchema, create(ModelProtoSchema, PACKED_MODEL)));
 }

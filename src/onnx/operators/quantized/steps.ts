@@ -3,17 +3,13 @@ import * as tf from '@tensorflow/tfjs-core';
 import {clamp} from '../../../arithmetic';
 import {WebGPUCustomBackend} from '../../../api';
 import {type ElementType, limitsOf} from '../../file/element_types';
+import {ownKernel} from '../../own_kernel';
 import {OnnxValue} from '../../value';
 import {roundHalfToEven} from '../conversion';
 import {cast, elementwise} from '../elementwise';
 
 export const ONE = OnnxValue.onHost([1], [], 'float32');
 const ZERO = OnnxValue.onHost([0], [], 'int32');
-
-/** Undefined on other backends, which compose the kernel of standard ones. */
-function ownKernel(name: string, inputs: tf.NamedTensorMap, attrs: tf.NamedAttrMap = {}): tf.Tensor|undefined {
-  return tf.backend() instanceof WebGPUCustomBackend ? tf.engine().runKernel(name, inputs, attrs) as tf.Tensor : undefined;
-}
 
 export function times(a: OnnxValue, b: OnnxValue): OnnxValue {
   return elementwise({tensors: tf.mul, numbers: (x, y) => Math.fround(x * y)}, a, b);
