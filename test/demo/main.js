@@ -1,5 +1,6 @@
 /** node test/demo/main.js: uses the benchmark page in headless Chromium, and the benchmark's command. The specs share one build. */
 import './race_specs.js';
+import './page_specs.js';
 import './own_model_specs.js';
 import './live_specs.js';
 import './text_specs.js';

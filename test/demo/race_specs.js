@@ -2,26 +2,17 @@ import assert from 'node:assert/strict';
 import {describe, it} from 'node:test';
 import {onPage, reportOf, textOf} from './browser.js';
 import {graphJson, weights} from './model_files.js';
+import {lineOf, raceStatus, RIGHT, runInWorkers, SMALL_ROW, standInFor, startRace, startStalledRace} from './racing.js';
 
-const SMALL_ROW = 'sweep/matmul 37x41x43';
-
-async function startRace(page, ids) {
-  await page.getByRole('button', {name: 'None'}).click();
-  await page.click('#picked');
-  for (const id of ids) await page.check(`[value="${id}"]`);
-  await page.getByText('Start the race').press('Enter');
-}
-
-/** A real model takes minutes on a software adapter. Each worker that loads the stand-in gets the next of `weightFiles`. */
-async function standInFor(name, page, weightFiles) {
-  await page.context().route(`**/${name}.json`, route => route.fulfill({body: graphJson()}));
-  await page.context().route('**/weights.bin', route => route.fulfill({body: weightFiles.shift()}));
-}
-
-const RIGHT = weights('', 1).buffer;
 const WRONG = weights('', 9).buffer;
 
-const lineOf = (page, row, backend) => page.getByRole('table', {name: row}).getByRole('row', {name: backend});
+/** Its output is a constant of the graph, so no backend has anything to compute. */
+function constantGraphJson() {
+  const json = JSON.parse(graphJson());
+  json.modelTopology.node.at(-1).op = 'Identity';
+  json.modelTopology.node.at(-1).input = ['w', '^x'];
+  return JSON.stringify(json);
+}
 
 /** Runs first in a worker. It takes the GPU away once a row has passed its check and is being timed. */
 function loseGpuWhileTiming() {
@@ -48,7 +39,7 @@ describe('the race', () => {
     assert.ok(isComplete && adapter.isSoftware);
     assert.deepEqual(rows.map(({name}) => name), ['blazeface', 'matmul 37x41x43']);
     for (const result of rows.flatMap(({custom, stock, webgl}) => [custom, stock, webgl])) {
-      assert.ok(result.check === 'passed' && result.error < 1e-3 && result.ms > 0, JSON.stringify(result));
+      assert.ok(result.check === 'passed' && result.error < 1e-3 && result.ms > 0 && result.usedGpu, JSON.stringify(result));
     }
     const [{custom, stock, webgl}] = rows;
     assert.ok([custom.firstMs, stock.firstMs, webgl.firstMs, custom.capturedMs, custom.acceleratedMs].every(ms => ms > 0));
@@ -57,6 +48,38 @@ describe('the race', () => {
     assert.equal(await page.locator('.check.passed').count(), 8);
     assert.equal(await page.locator('.bar').count(), 8);
     assert.equal(await page.locator('#race progress').evaluate(bar => bar.value), 1);
+    assert.match(await page.locator('.means').first().textContent(), /× stock’s speed, with accelerate/);
+    assert.equal(await lineOf(page, 'blazeface', 'With accelerate').locator('.bar').count(), 1);
+
+    await page.setViewportSize({width: 320, height: 640});
+    const longestBar = await page.locator('.bar').evaluateAll(bars => Math.max(...bars.map(bar => bar.offsetWidth)));
+    assert.ok(longestBar > 180, `the longest bar has ${longestBar} px`);
+    const shown = await page.textContent('#race-results');
+    await page.reload();
+    assert.equal(await textOf(page, '#race-results'), shown);
+    assert.deepEqual((await reportOf(page, '#race')).rows, rows);
+  }));
+
+  it('gives no ratio to work that was not on the GPU, and no mark to outputs that are all zero', () => onPage(async page => {
+    await standInFor('blazeface', page, Array(4).fill(Buffer.alloc(RIGHT.length)), constantGraphJson());
+    await startRace(page, ['models/blazeface']);
+    const [{custom, stock, webgl}] = (await reportOf(page, '#race')).rows;
+    for (const {usedGpu, check} of [custom, stock, webgl]) assert.deepEqual([usedGpu, check], [false, 'zeros']);
+    for (const backend of ['This backend', 'Stock WebGPU', 'WebGL']) {
+      assert.match(await lineOf(page, 'blazeface', backend).textContent(), /did not use the GPU.*all zero/);
+    }
+    assert.match(await page.textContent('#race .chart'), /proves nothing/);
+    assert.equal(await page.locator('.means li, .speed b, .check.passed').count(), 0);
+  }));
+
+  it('skips mixed precision where there is no f16, and states each group\'s tolerance', () => onPage(async page => {
+    await startRace(page, ['mixed precision/matmul 4096³', 'mixed precision in every product/blazeface']);
+    const {rows} = await reportOf(page, '#race');
+    for (const row of rows) assert.deepEqual([row.custom, row.stock, row.webgl], Array(3).fill({skipped: 'this GPU has no shader-f16'}));
+    assert.deepEqual(rows.map(({tolerance}) => tolerance), [1e-3, 0.1]);
+    const captions = await page.locator('.group > .about').allTextContents();
+    assert.deepEqual(captions.map(caption => caption.match(/run in float32.* within (.*%)/)[1]), ['0.1%', '10%']);
+    assert.equal(await page.locator('.bar, .means li, .check').count(), 0);
   }));
 
   it('shows why a backend failed or was wrong, gives it no mark, and goes on', () => onPage(async page => {
@@ -71,18 +94,14 @@ describe('the race', () => {
   }));
 
   it('reports no time from a GPU that was lost', () => onPage(async page => {
-    const body = `(${loseGpuWhileTiming})(); importScripts('worker.js?whole');`;
-    await page.context().route('**/worker.js', route => route.fulfill({contentType: 'text/javascript', body}));
+    await runInWorkers(page, `(${loseGpuWhileTiming})()`);
     await startRace(page, [SMALL_ROW]);
     const [{custom, stock, webgl}] = (await reportOf(page, '#race')).rows;
     for (const result of [custom, stock, webgl]) assert.match(result.failure ?? JSON.stringify(result), /lost/);
   }));
 
   it('stops when asked, and ends its worker', () => onPage(async page => {
-    await page.context().route('**/selfie.json', () => {});
-    const asked = page.context().waitForEvent('request', request => request.url().endsWith('selfie.json'));
-    await startRace(page, ['models/selfie', SMALL_ROW]);
-    await asked;
+    await startStalledRace(page, [SMALL_ROW]);
     await Promise.all([page.workers().at(-1).waitForEvent('close'), page.keyboard.press('Enter')]);
     assert.equal((await reportOf(page, '#race')).isComplete, false);
     assert.equal(await page.getByText('not run').count(), 6);
@@ -93,7 +112,7 @@ describe('the race', () => {
     await startRace(page, [SMALL_ROW]);
     const [{custom, stock, webgl}] = (await reportOf(page, '#race')).rows;
     assert.deepEqual([custom, stock, webgl.check], [{skipped: 'no WebGPU'}, {skipped: 'no WebGPU'}, 'passed']);
-    assert.equal(await textOf(page, '#race [role=status]'), 'Finished with 3 results: 1 checked, 2 skipped.');
+    assert.equal(await raceStatus(page), 'Finished with 3 results: 1 checked, 2 skipped.');
     assert.ok(await page.getByRole('radio', {name: 'WebGL'}).isChecked());
   }, page => page.addInitScript(() => delete Navigator.prototype.gpu)));
 

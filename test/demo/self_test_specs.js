@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import {describe, it} from 'node:test';
 import {differenceOf} from '../../demo/worker/self_test/difference.js';
 import {onPage, textOf} from './browser.js';
+import {runInWorkers} from './racing.js';
 
 async function selfTestReport(page) {
   await page.getByRole('button', {name: 'Run the self-test'}).click();
@@ -27,11 +28,6 @@ function spoilDriver() {
     return createShaderModule.call(this, {code: code.includes('atomic<') ? `<b>${code}` : spoiled});
   };
   Object.defineProperty(navigator.gpu, 'wgslLanguageFeatures', {value: new Set()});
-}
-
-function runInWorkers(page, ...calls) {
-  const body = `${calls.join(';')}; importScripts('worker.js?whole');`;
-  return page.context().route('**/worker.js', route => route.fulfill({contentType: 'text/javascript', body}));
 }
 
 describe('the self-test', () => {
