@@ -1,4 +1,5 @@
 /** Tells whoever uses a device of its loss. A listener can leave, which a callback on `device.lost` cannot. */
+import {IS_CHROMIUM} from './browsers';
 
 /** A failed read may be heard of before the loss that caused it. */
 const NEWS_MS = 100;
@@ -13,6 +14,11 @@ export function describeLoss({reason, message}: GPUDeviceLostInfo): string {
   return `the GPU device was lost (${reason}): ${message}`;
 }
 
+/** Chromium freezes the page if it collects a lost device that has an unanswered submit. The callbacks refer to it till then. */
+function keepUntilAnswered(device: GPUDevice): void {
+  device.queue.onSubmittedWorkDone().then(() => device, () => device);
+}
+
 export class LossWatch {
   info: GPUDeviceLostInfo|null = null;
   readonly listeners = new Set<Listener>();
@@ -21,6 +27,7 @@ export class LossWatch {
     void device.lost.then(info => {
       this.info = info;
       for (const listener of this.listeners) listener(info);
+      if (IS_CHROMIUM) keepUntilAnswered(device);
     });
   }
 
@@ -55,11 +62,4 @@ export class LossWatch {
       this.listeners.add(done);
     });
   }
-}
-
-const contextsOfLostDevices: GPUCanvasContext[] = [];
-
-/** For the backend's own canvases. Chromium can freeze the page when it collects a context whose device is lost. */
-export function keepAfterLoss(device: GPUDevice, context: GPUCanvasContext): void {
-  void device.lost.then(() => contextsOfLostDevices.push(context));
 }

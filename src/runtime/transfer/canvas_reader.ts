@@ -7,7 +7,6 @@
  */
 import {ceilDiv} from '../../arithmetic';
 import type {SyncReader} from '../device/device';
-import {keepAfterLoss} from '../device/loss';
 
 const FORMAT = 'rgba8unorm';
 /** Drawing reads the whole canvas back, so small reads get a small one. */
@@ -106,8 +105,8 @@ class Surface {
     this.pixelContext = newPixelContext(side);
     this.canvas = new OffscreenCanvas(side, side);
     this.gpuContext = this.canvas.getContext('webgpu') as GPUCanvasContext;
-    this.gpuContext.configure({device, format: FORMAT, alphaMode: 'opaque'});
-    keepAfterLoss(device, this.gpuContext);
+    // Not 'opaque': Chromium submits work as it collects such a canvas, and freezes the page if a lost device goes with it.
+    this.gpuContext.configure({device, format: FORMAT, alphaMode: 'premultiplied'});
     const module = device.createShaderModule({code: PAINT_WORDS});
     this.pipeline = device.createRenderPipeline({
       layout: 'auto',

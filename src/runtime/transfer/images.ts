@@ -1,6 +1,5 @@
 /** Copies RGBA pixels, a word each, from the browser's images to buffers, and from buffers to its canvases. */
 import {roundUp} from '../../arithmetic';
-import {keepAfterLoss} from '../device/loss';
 import type {DeviceBuffer} from '../memory/device_buffer';
 import type {Runtime} from '../runtime';
 
@@ -112,10 +111,7 @@ function painterOf(
   if (context === null) throw new Error(`Cannot draw on a canvas whose context is not ${prefers2D ? '2d' : 'webgpu or 2d'}.`);
   return () => {
     let relay = relayCanvases.get(device);
-    if (relay === undefined) {
-      relayCanvases.set(device, relay = new OffscreenCanvas(size.width, size.height));
-      keepAfterLoss(device, gpuContextOf(relay) as GPUCanvasContext);
-    }
+    if (relay === undefined) relayCanvases.set(device, relay = new OffscreenCanvas(size.width, size.height));
     paint(runtime, pixels, size, gpuContextOf(relay) as GPUCanvasContext);
     // This also clears the canvas, and resets its transform and its blending.
     canvas.width = size.width;
