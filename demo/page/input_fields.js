@@ -4,6 +4,8 @@ import {element} from './dom.js';
 /** 512 MiB of floats. A slip of the finger should not bring the tab down. */
 const MOST_ELEMENTS = 2 ** 27;
 const FREE_SIDE = 224;
+const FREE_TOKENS = 32;
+const LARGEST_OF_TYPE = {bool: 1, int4: 7, uint4: 15, int8: 127, uint8: 255, int16: 32767, uint16: 65535, float16: 65504};
 
 const describe = shape => shape === null ? 'any shape' : `[${shape.map(size => size < 0 ? '?' : size).join(', ')}]`;
 
@@ -20,20 +22,32 @@ function parseShape(text, {name, shape: declared}) {
   return shape;
 }
 
-/** Gives the `node`, and `read()`, which throws for a shape that cannot be. */
+function guessShape({shape, tableRows}) {
+  const free = tableRows === undefined ? FREE_SIDE : FREE_TOKENS;
+  return shape?.map((size, axis) => size >= 0 ? size : axis === 0 ? 1 : free) ?? (tableRows === undefined ? [1, free, free, 3] : [1, free]);
+}
+
+/** Gives the `node`, and `read()`, which throws for a shape or a range that cannot be. */
 export function inputFields(input) {
-  const {name, dtype, shape} = input;
-  const guess = shape?.map((size, axis) => size >= 0 ? size : axis === 0 ? 1 : FREE_SIDE) ?? [1, FREE_SIDE, FREE_SIDE, 3];
-  const shapeField = element('input', {value: guess.join(', '), readOnly: shape?.every(size => size >= 0) ?? false, spellcheck: false});
+  const {name, dtype, type = dtype, shape, tableRows} = input;
+  const isWhole = dtype !== 'float32' || tableRows !== undefined;
+  const max = LARGEST_OF_TYPE[type] ?? 2 ** 31 - 1;
+  const usual = tableRows !== undefined ? tableRows - 1 : isWhole && !/mask/i.test(name) ? 255 : 1;
+  const isFixed = shape?.every(size => size >= 0) ?? false;
+  const shapeField = element('input', {value: guessShape(input).join(', '), readOnly: isFixed, spellcheck: false});
   const largestField = element('input', {
-    type: 'number', required: true, min: 0, max: dtype === 'bool' ? 1 : 2 ** 31 - 1,
-    step: dtype === 'float32' ? 'any' : 1, value: dtype === 'int32' ? 255 : 1,
+    type: 'number', required: true, min: 0, max, step: isWhole ? 1 : 'any', value: Math.min(usual, max),
   });
+  const table = tableRows !== undefined && `indices into a table of ${tableRows.toLocaleString('en')} rows`;
   return {
     node: element('fieldset', {className: 'controls'},
-        element('legend', {}, element('code', {}, name), ` ${dtype}, ${describe(shape)}`),
+        element('legend', {}, element('code', {}, name), ` ${type}, ${describe(shape)}`, table && `: ${table}`),
         element('label', {}, 'Shape', shapeField),
         element('label', {}, 'Random values from 0 to', largestField)),
-    read: () => ({name, dtype, shape: parseShape(shapeField.value, input), largest: largestField.valueAsNumber}),
+    read() {
+      const largest = largestField.valueAsNumber;
+      if (largest >= tableRows) throw new Error(`${name} holds ${table}, so its values must end at ${tableRows - 1}.`);
+      return {name, dtype, type, isWhole, shape: isFixed ? shape : parseShape(shapeField.value, input), largest};
+    },
   };
 }

@@ -1,63 +1,31 @@
 /**
- * Loads the user's model, of any format, as `{name, format, inputs, execute}`. `execute` takes and gives lists of tensors.
- * A graph model also has `isAsync()`, which is known once it has run.
+ * Loads the user's model, of any format. It has a `format`, `inputs`, the weight files that were `found`, the library's own `model`,
+ * and `execute`, which takes and gives lists of tensors. A graph model also has `isAsync()`, which is known once it has run, and
+ * a stateful one `resetStates()`.
  */
-import * as tf from '@tensorflow/tfjs-core';
-import {readArtifacts} from './tfjs_files.js';
+import {isOnnx} from './own/choice.js';
+import {loadGraph} from './own/graph_model.js';
+import {loadLayers} from './own/layers_model.js';
+import {loadOnnx, readOnnx} from './own/onnx_model.js';
+import {readArtifacts, readJson} from './own/tfjs_files.js';
 
-const byName = (inputs, tensors) => Object.fromEntries(inputs.map(({name}, i) => [name, tensors[i]]));
-
-async function loadOnnx(file, others) {
-  const {loadOnnxModel} = await import('tfjs-backend-webgpu-custom/onnx');
-  const model = await loadOnnxModel(file, {externalData: Object.fromEntries(others)}).catch(error => {
-    throw new Error(error.message.replace(/the model has no folder.*/, 'it is missing. Choose it with the model, or choose their folder.'));
-  });
-  return {format: 'ONNX', inputs: model.inputs, execute: tensors => Object.values(model.execute(byName(model.inputs, tensors)))};
+async function loadTfjs(model, files) {
+  const json = await readJson(model.file);
+  const {format, modelTopology: topology} = json;
+  const isLayers = ['model_config', 'class_name', 'className'].some(key => topology[key] !== undefined) || format === 'layers-model';
+  const {artifacts, found} = await readArtifacts(json, model, files);
+  return {found, ...await (isLayers ? loadLayers : loadGraph)(artifacts)};
 }
 
-async function loadGraph(artifacts) {
-  const {loadGraphModel} = await import('@tensorflow/tfjs-converter');
-  const model = await loadGraphModel(tf.io.fromMemory(artifacts));
-  let isAsync = false;
-  const execute = tensors => {
-    const inputs = byName(model.inputs, tensors);
-    try {
-      if (!isAsync) return [model.execute(inputs)].flat();
-    } catch (error) {
-      // This is the converter's only way to say that a graph has control flow or dynamic shapes.
-      isAsync = error.message.includes('executeAsync');
-      if (!isAsync) throw error;
-    }
-    return model.executeAsync(inputs).then(outputs => [outputs].flat());
-  };
-  return {format: 'TF.js graph', inputs: model.inputs, execute, isAsync: () => isAsync};
+/** Errors of JavaScript itself come from a file with a part of the wrong form, and their own words would tell the user nothing. */
+export function causeOf(error) {
+  if (/^Not(Readable|Found)Error$/.test(error.name)) return 'a file has changed or moved since it was chosen. Choose it again.';
+  return error instanceof TypeError ? `a part of it is missing or has the wrong form (${error.message}).` : error.message;
 }
 
-async function loadLayers(artifacts) {
-  const {loadLayersModel} = await import('@tensorflow/tfjs-layers');
-  const model = await loadLayersModel(tf.io.fromMemory(artifacts));
-  return {format: 'TF.js layers', inputs: model.inputs, execute: tensors => [model.predictOnBatch(tensors)].flat()};
-}
-
-async function loadTfjs(file, others) {
-  const artifacts = await readArtifacts(file, others);
-  return Array.isArray(artifacts.modelTopology.node) ? loadGraph(artifacts) : loadLayers(artifacts);
-}
-
-/** A model's folder often has other JSON files, such as labels. */
-function modelAmong(files) {
-  const candidates = [/\.onnx$/i, /(^|\/)model\.json$/i, /\.json$/i].map(pattern => files.filter(({path}) => pattern.test(path)));
-  const found = candidates.find(each => each.length > 0);
-  const paths = some => some.slice(0, 5).map(({path}) => path).join(', ') + (some.length > 5 ? ', …' : '');
-  if (found === undefined) throw new Error(`There is no .onnx or .json file among: ${paths(files)}. For a folder, use its button.`);
-  if (found.length > 1) throw new Error(`Choose one model at a time, not ${paths(found)}`);
-  return found[0];
-}
-
-/** `files` is a list of `{path, file}`. The weights go to the active backend. */
-export async function loadOwnModel(files) {
-  const main = modelAmong(files);
-  const folder = main.path.replace(/[^/]*$/, '');
-  const others = new Map(files.filter(({path}) => path.startsWith(folder)).map(({path, file}) => [path.slice(folder.length), file]));
-  return {name: main.path, ...await (/\.onnx$/i.test(main.path) ? loadOnnx : loadTfjs)(main.file, others)};
+/** `model` is one of `files`, a list of `{path, file}`. The weights go to the active backend. */
+export async function loadOwnModel(model, files) {
+  if (!isOnnx(model)) return loadTfjs(model, files);
+  const read = await readOnnx(model, files);
+  return {...read, ...await loadOnnx(read)};
 }

@@ -1,89 +1,113 @@
 /** Races the user's model, with a frame like that of the model rows. */
-import * as tf from '@tensorflow/tfjs-core';
-import {capture} from 'tfjs-backend-webgpu-custom';
-import {CUSTOM} from '../../bench/backend_names.js';
-import {elapsedMs, medianMs} from '../../bench/timing.js';
-import {relativeError} from '../../bench/frames.js';
-import {hash} from '../../bench/seeded.js';
+import {accelerate, capture, warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
+import {elapsedMs} from '../../bench/timing.js';
 import {makeShadersCold} from './cold_shaders.js';
 import {startCpu, startEngine} from './engines.js';
-import {loadOwnModel} from './own_model.js';
+import {completed, isOnnx, modelAmong} from './own/choice.js';
+import {ARRAYS, checker, outputsToCheck, tfjsFrame, timeFrames} from './own/frames.js';
+import {loadOnnx, readOnnx} from './own/onnx_model.js';
+import {loadOnOnnxRuntime, startOnnxRuntime} from './own/onnxruntime.js';
+import {renamings} from './own/weight_files.js';
+import {causeOf, loadOwnModel} from './own_model.js';
 
 const TOLERANCE = 1e-3;
-const ARRAYS = {float32: Float32Array, int32: Int32Array, bool: Uint8Array};
-/** A browser rounds its clock to as much as 1 ms, so quick frames are timed several together. */
-const LEAST_TIMED_MS = 10;
+const RANDOM = 'It draws random numbers, so no two backends will agree: turn the check off to compare their speed.';
 
-export async function inspectOwnModel({files}) {
-  await startCpu();
-  const {name, format, inputs} = await loadOwnModel(files);
-  const described = inputs.map(({name, shape, dtype = 'float32'}) => ({name, dtype, shape: shape?.map(size => size ?? -1) ?? null}));
-  const odd = described.find(({dtype}) => !(dtype in ARRAYS));
-  if (odd !== undefined) throw new Error(`The input ${odd.name} is of type ${odd.dtype}, and this page can make only numbers.`);
-  return {name, format, inputs: described};
+function describeInput({name, shape, dtype = 'float32', type, tableRows}) {
+  if (!(dtype in ARRAYS)) throw new Error(`its input ${name} is of type ${dtype}, and this page can make only real numbers.`);
+  return {name, dtype, type, tableRows, shape: shape?.map(size => size ?? -1) ?? null};
 }
 
-/** The same on every backend, from 0 to `largest`. */
-function noise({shape, dtype, largest}, seed) {
-  const scale = dtype === 'float32' ? largest : Math.floor(largest) + 1;
-  return new ARRAYS[dtype](tf.util.sizeFromShape(shape)).map((_, i) => hash(i, seed) / 2 ** 32 * scale);
-}
-
-function frameRunner(inputs) {
-  const arrays = inputs.map(noise);
-  return async execute => {
-    const tensors = inputs.map(({shape, dtype}, i) => tf.tensor(arrays[i], shape, dtype));
-    const outputs = await execute(tensors);
-    const values = await Promise.all(outputs.map(output => output.data()));
-    tf.dispose([tensors, outputs]);
-    return values;
+async function inspect(model, files) {
+  const read = await (isOnnx(model) ? readOnnx : loadOwnModel)(model, files);
+  const refusal = isOnnx(model) ? await loadOnnx(read).then(() => undefined, causeOf) : undefined;
+  return {
+    model, format: read.format, inputs: read.inputs.map(describeInput), tolerance: TOLERANCE,
+    remarks: [...renamings(read.found), ...read.isRandom ? [RANDOM] : []],
+    problem: refusal && `${model.path}: this backend’s loader refuses it, so only onnxruntime-web can try it. The cause: ${refusal}`,
   };
 }
 
-export async function ownModelReference({files, inputs}) {
+/** Gives the `files` in use, and what is known of them: a `problem`, `choices` among several models, or the `model` and its `inputs`. */
+export async function inspectOwnModel({files: chosen, earlier}) {
   await startCpu();
-  const outputs = await frameRunner(inputs)((await loadOwnModel(files)).execute);
+  let [files, model] = [chosen];
+  try {
+    files = await completed(chosen, earlier);
+    model = await modelAmong(files);
+    return {files, ...await inspect(model, files)};
+  } catch (error) {
+    return {files, choices: error.choices, problem: model === undefined ? causeOf(error) : `${model.path}: ${causeOf(error)}`};
+  }
+}
+
+/** Rethrows what a model threw as it loaded or ran, with what the user can do about it. */
+function explain(error, inputs) {
+  const mayBeRange = /\bind(ex|ices)\b/i.test(error.message) && inputs.some(({isWhole}) => isWhole);
+  throw new Error(`${mayBeRange ? 'an input may hold indices, so try a lower end for its random values. ' : ''}${causeOf(error)}`);
+}
+
+async function referenceOf({model, files, inputs}) {
+  await startCpu();
+  const {execute, resetStates} = await loadOwnModel(model, files);
+  const outputs = await outputsToCheck(tfjsFrame(inputs, execute), resetStates);
   if (outputs.every(values => values.length === 0)) throw new Error('its outputs are empty');
   if (!outputs.every(values => values.every(Number.isFinite))) throw new Error('its outputs are not all finite numbers');
   return outputs;
 }
 
-async function frameMs(frame, budgetMs) {
-  const frames = Math.ceil(LEAST_TIMED_MS / Math.max(await elapsedMs(frame), 0.2));
-  return await medianMs(async () => {
-    for (let i = 0; i < frames; i++) await frame();
-  }, budgetMs) / frames;
+export function ownModelReference(options) {
+  return referenceOf(options).catch(error => explain(error, options.inputs));
 }
 
-async function measure(engine, {files, inputs, budgetMs, reference}) {
-  const {execute, isAsync} = await loadOwnModel(files);
-  const frame = frameRunner(inputs);
-  const errors = [];
-  const compare = outputs => reference !== undefined && errors.push(relativeError(outputs, reference));
+/** `settle` comes between the first frame and the steady ones. */
+async function measureFrames({frame, resetStates, numbersOf = outputs => outputs, settle}, check, budgetMs) {
   let first;
-  const result = {firstMs: await elapsedMs(async () => first = await frame(execute))};
-  compare(first);
-  result.ms = await frameMs(() => frame(execute), budgetMs * 2);
-  compare(await frame(execute));
-  if (engine.name === CUSTOM) {
-    const step = capture((...tensors) => execute(tensors));
-    const replay = () => frame(tensors => step(...tensors));
-    try {
-      if (isAsync?.()) throw new Error('capture cannot record a model that needs executeAsync');
-      compare(await replay());
-      result.capturedMs = await frameMs(replay, budgetMs);
-      compare(await replay());
-    } catch (error) {
-      result.captureFailure = error.message;
-    }
+  const firstMs = await elapsedMs(async () => first = await frame());
+  check.first(numbersOf(first));
+  await settle?.();
+  const steady = await timeFrames(frame, budgetMs * 2);
+  check.all(numbersOf(await outputsToCheck(frame, resetStates)));
+  return {firstMs, ...steady};
+}
+
+async function measureCaptured({execute, isAsync, resetStates}, check, {inputs, budgetMs}) {
+  const step = capture((...tensors) => execute(tensors));
+  const frame = tfjsFrame(inputs, tensors => step(...tensors));
+  try {
+    if (isAsync?.()) throw new Error('capture cannot record a model that needs executeAsync');
+    check.all(await outputsToCheck(frame, resetStates));
+    await warmUp(frame);
+    const {ms, usedGpu} = await timeFrames(frame, budgetMs);
+    check.all(await outputsToCheck(frame, resetStates));
+    return {capturedMs: ms, capturedUsedGpu: usedGpu};
+  } catch (error) {
+    return {captureFailure: error.message};
   }
-  if (errors.length === 0) return {...result, check: 'none'};
-  const error = Math.max(...errors);
-  return {...result, error, check: error <= TOLERANCE ? 'passed' : 'differs'};
+}
+
+async function measureOnTfjs(options) {
+  const {key, model, files, inputs, budgetMs, reference} = options;
+  const loaded = await loadOwnModel(model, files);
+  const [frame, check] = [tfjsFrame(inputs, loaded.execute), checker(reference, TOLERANCE)];
+  if (key === 'accelerated') accelerate(loaded.model);
+  // Replays begin only once their shaders are compiled, which could take much of the timing.
+  const settle = () => warmUp(frame);
+  const replays = key === 'accelerated' || (key === 'custom' && isOnnx(model));
+  const result = await measureFrames({frame, resetStates: loaded.resetStates, settle: replays ? settle : undefined}, check, budgetMs);
+  if (key === 'accelerated' && whyEager(loaded.model) !== null) return {skipped: `it does not replay, as ${whyEager(loaded.model)}`};
+  return {...result, ...key === 'custom' && await measureCaptured(loaded, check, options), ...check.verdict()};
+}
+
+async function measureOnOnnxRuntime({model, files, inputs, budgetMs, reference}, engine) {
+  const check = checker(reference, TOLERANCE);
+  const result = await measureFrames(await loadOnOnnxRuntime(engine, await readOnnx(model, files), inputs), check, budgetMs);
+  return {...result, ...check.verdict(), version: engine.version};
 }
 
 export async function measureOwnModel(options) {
   makeShadersCold();
-  const engine = await startEngine(options.backend);
-  return engine.guard(measure(engine, options));
+  const isPeer = options.key === 'onnxruntime';
+  const engine = await (isPeer ? startOnnxRuntime() : startEngine(options.backend));
+  return engine.guard((isPeer ? measureOnOnnxRuntime : measureOnTfjs)(options, engine).catch(error => explain(error, options.inputs)));
 }

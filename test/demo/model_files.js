@@ -1,6 +1,6 @@
 /** Tiny models of each format, as files to hand to the page. */
-import {create, toBinary} from '@bufbuild/protobuf';
-import {ModelProtoSchema, TensorProto_DataLocation, TensorProto_DataType} from 'onnx-buf';
+import {create, fromBinary, toBinary} from '@bufbuild/protobuf';
+import {AttributeProto_AttributeType, ModelProtoSchema, TensorProto_DataLocation, TensorProto_DataType} from 'onnx-buf';
 
 export const file = (name, contents) => ({name, mimeType: 'application/octet-stream', buffer: Buffer.from(contents)});
 
@@ -52,5 +52,60 @@ export function onnxBytes(inputName = 'x', opType = 'MatMul') {
       externalData: [{key: 'location', value: 'weights.data'}]}],
     input: [info(inputName, {dim})],
     output: [info('y')],
+  }}));
+}
+
+/** `json` after `change` has had its parsed form. */
+export function changed(json, change) {
+  const parsed = JSON.parse(json);
+  change(parsed);
+  return JSON.stringify(parsed);
+}
+
+/** The layers model again, with a layer that names its input. */
+export function functionalJson() {
+  return changed(layersJson(), json => json.modelTopology = {class_name: 'Model', config: {
+    name: 'net', input_layers: [['x', 0, 0]], output_layers: [['dense', 0, 0]], layers: [
+      {name: 'x', class_name: 'InputLayer', config: {name: 'x', batch_input_shape: [null, 3]}, inbound_nodes: []},
+      {name: 'dense', class_name: 'Dense', config: {name: 'dense', units: 2, use_bias: false}, inbound_nodes: [[['x', 0, 0, {}]]]},
+    ],
+  }});
+}
+
+/** The files of an embedding of 3 tokens under a stateful RNN, whose state grows with each frame. */
+export function statefulFiles() {
+  const layers = [
+    {class_name: 'Embedding', config: {name: 'words', input_dim: 3, output_dim: 2, batch_input_shape: [1, 2], dtype: 'float32'}},
+    {class_name: 'SimpleRNN', config: {name: 'rnn', units: 1, activation: 'linear', use_bias: false, stateful: true}},
+  ];
+  const specs = [['words/embeddings', [3, 2]], ['rnn/kernel', [2, 1]], ['rnn/recurrent_kernel', [1, 1]]];
+  const weightsManifest = [{paths: ['weights.bin'], weights: specs.map(([name, shape]) => ({name, shape, dtype: 'float32'}))}];
+  return [
+    file('model.json', JSON.stringify({weightsManifest, modelTopology: {class_name: 'Sequential', config: {layers}}})),
+    file('weights.bin', Float32Array.of(1, 2, 3, 4, 5, 6, 0.5, 0.25, 0.9).buffer),
+  ];
+}
+
+/** It looks int64 tokens up in the weights of weights.data, and has inputs and outputs of more types. */
+export function typedOnnxBytes() {
+  const {FLOAT, FLOAT16, INT64, UINT8, BOOL} = TensorProto_DataType;
+  const info = (name, elemType, sizes) => ({name, type: {value: {case: 'tensorType', value: {
+    elemType, shape: sizes && {dim: sizes.map(size => ({value: {case: 'dimValue', value: size}}))},
+  }}}});
+  const others = [['bytes', UINT8], ['flags', BOOL]];
+  const toFloat = [{name: 'to', type: AttributeProto_AttributeType.INT, i: BigInt(FLOAT)}];
+  const model = fromBinary(ModelProtoSchema, onnxBytes());
+  return toBinary(ModelProtoSchema, create(ModelProtoSchema, {irVersion: 10n, opsetImport: [{version: 21n}], graph: {
+    node: [
+      {opType: 'Gather', input: ['w', 'ids'], output: ['rows']},
+      ...others.map(([name]) => ({opType: 'Cast', input: [name], output: [`${name}32`], attribute: toFloat})),
+      {opType: 'Sum', input: ['rows', 'flags32'], output: ['sum']},
+      {opType: 'Mul', input: ['sum', 'bytes32'], output: ['y']},
+      {opType: 'ArgMax', input: ['y'], output: ['best']},
+      {opType: 'Identity', input: ['half'], output: ['same']},
+    ],
+    initializer: model.graph.initializer,
+    input: [info('ids', INT64, [4n]), info('half', FLOAT16, [64n]), ...others.map(([name, type]) => info(name, type, [4n, 2n]))],
+    output: [info('y', FLOAT), info('best', INT64), info('same', FLOAT16)],
   }}));
 }

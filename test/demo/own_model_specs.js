@@ -4,7 +4,10 @@ import {join} from 'node:path';
 import {describe, it} from 'node:test';
 import {ROOT} from '../../scripts/bundle.js';
 import {onPage, reportOf, textOf} from './browser.js';
-import {dynamicGraphJson, file, graphJson, layersJson, noisyGraphJson, onnxBytes, weights} from './model_files.js';
+import {
+  changed, dynamicGraphJson, file, graphJson, layersJson, noisyGraphJson, onnxBytes, statefulFiles, typedOnnxBytes, weights,
+} from './model_files.js';
+import './own_files_specs.js';
 
 const MARKUP = '<img src=x>';
 
@@ -52,8 +55,9 @@ describe('a model of the user\'s', () => {
 
   it('may be a graph that runs only asynchronously', () => onPage(async page => {
     await page.setInputFiles('#own-files', [file('model.json', dynamicGraphJson()), weights('weights.bin')]);
-    const {checks, custom} = await race(page);
+    const {checks, custom, accelerated} = await race(page);
     assert.deepEqual(checks, ['passed', 'passed', 'passed']);
+    assert.match(accelerated.skipped, /does not replay/);
     assert.match(custom.captureFailure, /executeAsync/);
   }));
 
@@ -65,16 +69,59 @@ describe('a model of the user\'s', () => {
     assert.equal(await page.locator('.bar, .means li, .check.passed').count(), 0);
   }));
 
+  it('may be stateful and take tokens, and is raced with accelerate too', () => onPage(async page => {
+    const requests = [];
+    page.context().on('request', request => requests.push(request.url()));
+    await page.setInputFiles('#own-files', statefulFiles());
+    const largest = page.getByLabel('Random values');
+    assert.equal(await largest.inputValue(), '2');
+    await largest.fill('3');
+    await page.getByText('Race this model').click();
+    assert.match(await textOf(page, '#own-error'), /table of 3 rows, so its values must end at 2/);
+    await largest.fill('2');
+    const {checks, accelerated, custom} = await race(page);
+    assert.deepEqual([...checks, accelerated.check ?? accelerated], Array(4).fill('passed'));
+    assert.deepEqual([accelerated.usedGpu, custom.capturedUsedGpu], [true, true]);
+    assert.deepEqual(requests.filter(url => /\/ort[.-]/.test(url)), []);
+  }));
+
+  it('has no ratio where the GPU was idle, and no mark for outputs that are all zero', () => onPage(async page => {
+    // Its outputs are its input and its weights.
+    await page.setInputFiles('#own-files', [file('model.json', changed(graphJson(), json => {
+      json.modelTopology.node[2] = {name: 'y', op: 'Identity', input: ['x']};
+    })), file('weights.bin', new Uint8Array(24))]);
+    await page.getByLabel('Random values').fill('0');
+    const {checks, custom, stock, webgl} = await race(page);
+    assert.deepEqual([checks, [custom, stock, webgl].map(({usedGpu}) => usedGpu)], [Array(3).fill('zeros'), Array(3).fill(false)]);
+    assert.equal(await page.locator('.bar, .means li, .check.passed').count(), 0);
+  }));
+
+  it('meets onnxruntime-web if it is ONNX, with inputs of any type', () => onPage(async page => {
+    await page.setInputFiles('#own-files', [file('TYPED (1).ONNX', typedOnnxBytes()), weights('weights (1).data')]);
+    await page.getByText('ids int64, [4]: indices into a table of 3 rows').waitFor();
+    const {checks, onnxruntime} = await race(page);
+    assert.deepEqual([checks, onnxruntime.check ?? onnxruntime.failure, onnxruntime.usedGpu], [Array(3).fill('passed'), 'passed', true]);
+    assert.equal(await page.locator('.means li', {hasText: 'onnxruntime-web'}).count(), 1);
+  }));
+
+  it('is refused by each engine in its own words', () => onPage(async page => {
+    await page.setInputFiles('#own-files', [file('a.onnx', onnxBytes('x', 'Unheard')), weights('weights.data')]);
+    assert.match(await textOf(page, '#own-error'), /^a.onnx: this backend’s loader refuses it.*Unheard/s);
+    const {custom, onnxruntime} = await race(page);
+    assert.match(custom.failure, /Unheard/);
+    assert.match(onnxruntime.failure, /^onnxruntime-web refuses this model.*Unheard/s);
+  }));
+
   it('is refused with the cause when its files are bad', () => onPage(async page => {
     for (const [files, cause] of [
       [[file(`${MARKUP}.txt`, 'text')], /no .onnx or .json file among: <img src=x>.txt/],
       [[file('a.onnx', 'a'), file('b.onnx', 'b')], /one model at a time/],
-      [[file('model.json', '{"model')], /model.json is not JSON/],
-      [[file('package.json', '{}')], /package.json is not a TF.js model/],
+      [[file('model.json', '{"model')], /model.json: it is not JSON/],
+      [[file('package.json', '{}')], /package.json: it is not a TF.js model/],
       [[file('model.json', graphJson())], /weights.bin is missing/],
       [[file('model.json', graphJson()), file('weights.bin', 'short')], /weights.bin have 5 bytes, and the model declares 24/],
-      [[file('a.onnx', onnxBytes())], /weights.data.*it is missing/],
-      [[file('a.onnx', onnxBytes('x', MARKUP))], /<img src=x>/],
+      [[file('a.onnx', onnxBytes())], /a.onnx: the weight file weights.data is missing/],
+      [[file('a.onnx', onnxBytes('x', MARKUP)), weights('weights.data')], /<img src=x>/],
     ]) {
       await page.setInputFiles('#own-files', files);
       assert.match(await textOf(page, '#own-error'), cause);
