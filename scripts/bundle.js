@@ -36,20 +36,11 @@ const ownOnnxRuntimeCommon = tree => ({
   },
 });
 
-/** What docs/transformers-js.md tells an application to give its bundler. */
-export const ONNXRUNTIME_ALIAS = {
-  name: 'onnxruntime-alias',
-  setup(builder) {
-    builder.onResolve({filter: /^onnxruntime-web(\/.*)?$/}, ({kind}) =>
-      builder.resolve('tfjs-backend-webgpu-custom/ort', {kind, resolveDir: ROOT}));
-  },
-};
-
 /**
  * `source` is the entry module's text, with imports relative to the project. `output` is in build/ unless it is absolute, and
  * the backend comes from the source tree `tree`. The last argument adds to esbuild's settings. Returns the bundle's path.
  */
-export async function bundle(source, output, platform, tree = ROOT, {plugins = [], external = [], ...settings} = {}) {
+export async function bundle(source, output, platform, tree = ROOT, {plugins = [], ...settings} = {}) {
   const outfile = resolve(ROOT, 'build', output);
   await build({
     stdin: {contents: source, resolveDir: ROOT},
@@ -60,7 +51,7 @@ export async function bundle(source, output, platform, tree = ROOT, {plugins = [
     platform,
     format: platform === 'node' ? 'cjs' : 'iife',
     target: 'es2022',
-    external: [...external, ...platform === 'node' ? ['webgpu'] : ['node-fetch', 'util', 'crypto', 'worker_threads', 'fs']],
+    external: platform === 'node' ? ['webgpu', '@huggingface/transformers'] : ['node-fetch', 'util', 'crypto', 'worker_threads', 'fs'],
     // Core marks its specs free of side effects, and all but a few would be dropped.
     ignoreAnnotations: true,
     sourcemap: 'linked',

@@ -28,6 +28,7 @@ export class Caches {
 
   /** What is still in use stays valid, and is freed when it is collected. */
   forget(): void {
+    for (const tensor of this.held) tensor.freeWhenCollected();
     this.held.clear();
   }
 

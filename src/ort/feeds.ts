@@ -32,16 +32,19 @@ function fromBytes(bytes: ArrayBufferView, {type}: Port, dims: number[]): Tensor
   return tensor(widened(bytes, type, size), dims, type.dtype);
 }
 
-/** To be called inside the engine. What the feed holds now is what counts. `borrowed` gains what the caller must not dispose. */
-export function tensorFor(engine: Engine, feed: OrtTensor, port: Port, borrowed: Set<Tensor>): Tensor|LateFeed {
+/** To be called inside the engine. What the feed holds now is what counts. `made` gains what the caller must dispose. */
+export function tensorFor(engine: Engine, feed: OrtTensor, port: Port, made: Tensor[]): Tensor|LateFeed {
   checkFeed(feed, port);
-  const dims = [...feed.dims];
   const own = feed instanceof ResidentTensor ? feed.tensorOn(engine) : null;
-  if (own !== null) {
-    borrowed.add(own);
-    // transformers.js reshapes a tensor by assigning its dims.
-    return util.arraysEqual(own.shape, dims) ? own : reshape(own, dims);
-  }
+  // transformers.js reshapes a tensor by assigning its dims.
+  if (own !== null && util.arraysEqual(own.shape, feed.dims as number[])) return own;
+  const input = own === null ? copyOf(engine, feed, port) : reshape(own, [...feed.dims]);
+  if (typeof input !== 'function') made.push(input);
+  return input;
+}
+
+function copyOf(engine: Engine, feed: OrtTensor, port: Port): Tensor|LateFeed {
+  const dims = [...feed.dims];
   if (feed.location !== 'gpu-buffer') return fromBytes(feed.data as ArrayBufferView, port, dims);
   const size = util.sizeFromShape(dims);
   const words = (): Tensor => wordsIn(feed.gpuBuffer as GPUBuffer, port.type, size);

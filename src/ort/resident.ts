@@ -1,5 +1,5 @@
 /** An output that stays on the GPU. It holds the engine's own tensor, so passing it back costs no copy. */
-import {clone, dispose, type GPUData, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {clone, type GPUData, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {Tensor as OrtTensor} from 'onnxruntime-common';
 import type {ElementType} from '../onnx/file/element_types';
 import type {NumberArray} from '../onnx/value';
@@ -49,8 +49,8 @@ class Contents {
   }
 
   dispose(): void {
-    abandoned.unregister(this);
-    dispose([this.tensor, this.lent?.tensorRef]);
+    this.tensor.dispose();
+    this.lent?.tensorRef.dispose();
   }
 
   private source(): Tensor {
@@ -74,11 +74,6 @@ interface RealTensor {
   dispose(): void;
 }
 
-/** In closures of their own, which do not keep the tensor alive. */
-function callbacksOf(contents: Contents): object {
-  return {download: () => contents.read(), dispose: () => contents.dispose()};
-}
-
 export class ResidentTensor extends (OrtTensor as unknown as new (parameters: object) => RealTensor) {
   /** Private to JavaScript, so that libraries which walk over their results do not walk the engine. */
   readonly #contents: Contents;
@@ -88,10 +83,14 @@ export class ResidentTensor extends (OrtTensor as unknown as new (parameters: ob
   /** Takes over `tensor`. With `readsOnDemand`, `data` waits for the GPU where it would throw. */
   constructor(engine: Engine, tensor: Tensor, type: ElementType, readsOnDemand: boolean) {
     const contents = new Contents(engine, tensor, type);
-    super({location: 'gpu-buffer', type: typeNameOf(type), dims: [...tensor.shape], ...callbacksOf(contents)});
+    super({
+      location: 'gpu-buffer', type: typeNameOf(type), dims: tensor.shape.slice(),
+      download: () => contents.read(), dispose: () => contents.dispose(),
+    });
     this.#contents = contents;
     this.#readsOnDemand = readsOnDemand;
-    abandoned.register(this, contents, contents);
+    // Registering is slow, and a session holds its caches anyway.
+    if (!readsOnDemand) this.freeWhenCollected();
   }
 
   override get location(): OrtTensor.DataLocation {
@@ -116,6 +115,10 @@ export class ResidentTensor extends (OrtTensor as unknown as new (parameters: ob
   override dispose(): void {
     super.dispose();
     this.#read = null;
+  }
+
+  freeWhenCollected(): void {
+    abandoned.register(this, this.#contents);
   }
 
   /** The tensor that `engine` can take as it is, if there is one. */

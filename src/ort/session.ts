@@ -1,5 +1,5 @@
 /** What onnxruntime-common's InferenceSession hands its work to. */
-import {clone, dispose, type Tensor, util} from '@tensorflow/tfjs-core';
+import {clone, type Tensor, util} from '@tensorflow/tfjs-core';
 import {type InferenceSession, type InferenceSessionHandler, type SessionHandler, Tensor as OrtTensor} from 'onnxruntime-common';
 import {check, inContext, shapeText, someOf, within} from '../onnx/errors';
 import {type FileAccess, load} from '../onnx/load';
@@ -57,14 +57,28 @@ export class Session implements InferenceSessionHandler {
     check(!this.isReleased, () => 'Cannot run the session: it is released');
     check(!terminate, () => 'Cannot run the session: the option terminate is set');
     const results = await this.execute(feeds);
-    const names = Object.keys(fetches);
-    const delivering = names.map(name => this.deliver(name, results, fetches[name]));
-    // Before the reads are sent, so that what nobody fetches is never computed.
-    dispose(Object.values(results));
-    const delivered = await Promise.all(delivering);
-    const made = delivered.filter((_, i) => fetches[names[i]] === null && this.outputs.get(names[i])?.place === 'cache');
-    if (made.length > 0) await this.caches.update(Object.values(feeds), made as unknown as ResidentTensor[]);
-    return Object.fromEntries(names.map((name, i) => [name, delivered[i]]));
+    const delivered = Object.create(null) as SessionHandler.ReturnType;
+    const [deliveries, caches]: [Promise<unknown>[], ResidentTensor[]] = [[], []];
+    for (const [name, {type, place}] of this.outputs) {
+      const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
+      if (target === null && place !== 'cpu') {
+        const resident = new ResidentTensor(this.engine, results[name], type, place === 'cache');
+        delivered[name] = resident as unknown as OrtTensor;
+        if (place === 'cache') caches.push(resident);
+        continue;
+      }
+      if (target !== undefined) {
+        // This keeps the order of the keys.
+        delivered[name] = target as OrtTensor;
+        deliveries.push(this.deliver(name, results[name], target).then(tensor => delivered[name] = tensor));
+      }
+      // Before the reads are sent, so that what nobody fetches is not computed.
+      results[name].dispose();
+    }
+    if (caches.length > 0) deliveries.push(this.caches.update(Object.values(feeds), caches));
+    if (this.isReleased) this.caches.forget();
+    await Promise.all(deliveries);
+    return delivered;
   }
 
   async dispose(): Promise<void> {
@@ -84,36 +98,37 @@ export class Session implements InferenceSessionHandler {
   private async execute(feeds: SessionHandler.FeedsType): Promise<Record<string, Tensor>> {
     const {engine} = this;
     const inputs = Object.create(null) as Record<string, Tensor>;
-    const borrowed = new Set<Tensor>();
+    const made: Tensor[] = [];
     const late: [string, LateFeed][] = [];
-    const aboutInput = (name: string): string => `Cannot run the session: the input '${name}'`;
+    let name = '';
     try {
       engine.enter(() => {
-        for (const name of Object.keys(feeds)) {
+        for (name of Object.keys(feeds)) {
           const port = this.inputs.get(name);
-          check(port !== undefined, () => `${aboutInput(name)} is none of ${someOf(this.inputNames.map(each => `'${each}'`))}`);
-          const input = within(aboutInput(name), () => tensorFor(engine, feeds[name], port, borrowed));
+          check(port !== undefined, () => `the model has only ${someOf(this.inputNames.map(each => `'${each}'`))}`);
+          const input = tensorFor(engine, feeds[name], port, made);
           if (typeof input === 'function') late.push([name, input]);
           else inputs[name] = input;
         }
         // The caller may dispose its feeds as soon as it has the promise.
-        if (late.length > 0) for (const [name, input] of Object.entries(inputs)) if (borrowed.has(input)) inputs[name] = clone(input);
+        if (late.length > 0) for (const each of Object.keys(inputs)) made.push(inputs[each] = clone(inputs[each]));
       });
-      for (const [name, feed] of late) inputs[name] = await feed().catch(error => Promise.reject(inContext(aboutInput(name), error)));
+      for (const [lateName, feed] of late) {
+        name = lateName;
+        made.push(inputs[name] = await feed());
+      }
+      // This does not throw. It rejects, with a context of its own.
       return engine.enter(() => this.model.executeAsync(inputs));
+    } catch (error) {
+      throw inContext(`Cannot run the session: the input '${name}'`, error);
     } finally {
-      for (const input of Object.values(inputs)) if (!borrowed.has(input)) input.dispose();
+      for (const tensor of made) tensor.dispose();
     }
   }
 
-  /** Takes what it needs of the output before it returns, and removes it from `results` if it keeps it. */
-  private async deliver(name: string, results: Record<string, Tensor>, target: OrtTensor|null): Promise<OrtTensor> {
-    const {type, metadata, place} = this.outputs.get(name) as Output;
-    const result = results[name];
-    if (target === null && place !== 'cpu') {
-      Reflect.deleteProperty(results, name);
-      return new ResidentTensor(this.engine, result, type, place === 'cache') as unknown as OrtTensor;
-    }
+  /** The caller may dispose `result` as soon as it has the promise. */
+  private async deliver(name: string, result: Tensor, target: OrtTensor|null): Promise<OrtTensor> {
+    const {type, metadata} = this.outputs.get(name) as Output;
     check(target === null || (target.type === metadata.type && util.arraysEqual([...target.dims], result.shape)), () =>
         `Cannot run the session: the tensor for the output '${name}' must be ${metadata.type} of the shape ${shapeText(result.shape)}`);
     if (target?.location === 'gpu-buffer') {
