@@ -34,6 +34,7 @@ const JOBS = {
   ...hasFirefox && {'core\'s suite in Firefox, shaders only': suite('firefox', 'core')},
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'other people\'s libraries in Chromium': ['--test-reporter=spec', 'test/libraries/libraries_test.js'],
+  'transformers.js and vad-web in Chromium': ['--test-reporter=spec', 'test/ort/libraries_test.js'],
   'the package, installed outside the checkout': onPackage('install'),
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
@@ -42,6 +43,7 @@ const JOBS = {
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   'the examples of other libraries': onPackage('examples'),
   'the manual\'s samples': onPackage('samples'),
+  'the chat': ['--test-reporter=spec', 'test/ort/chat_test.js'],
   'lint': ['node_modules/eslint/bin/eslint.js', '.'],
   'type check': ['node_modules/typescript/bin/tsc', '--noEmit', '--emitDeclarationOnly', 'false'],
 };

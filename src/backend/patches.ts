@@ -7,6 +7,7 @@
  * - `Math.random`, and an optimizer's `learningRate` and `applyGradients`, while a function is traced;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
  * - the gradients of Sum, Mean and UnsortedSegmentSum;
+ * - the engine's active backend and scopes, while a session of ort/ runs its own code. That one is in ort/engine.ts;
  * - `setImmediate`, during a synchronous read in Node. That one is in node/dawn_sync_reader.ts, as only node/ may know Node.
  * patches_test.js, in test/gpu and test/node, fails when the other side no longer behaves as a patch assumes.
  */

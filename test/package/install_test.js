@@ -60,6 +60,9 @@ describe('the installed package', () => {
 
   it('replays in Node where import and require are mixed', () => assert.deepEqual(findingsOf('mixed.mjs'), IN_NODE));
 
+  it('runs a session of /ort in Node, with no onnxruntime installed and no backend registered', () =>
+    assert.deepEqual(findingsOf('session.mjs'), {onnx: FINDINGS.onnx, backends: [], isOneCopy: true}));
+
   it('runs models in a Vite production build that mixes import and require, with one copy of itself and of core', async () => {
     const {output} = await viteBuild({outDir: 'site'});
     const modules = output.flatMap(chunk => chunk.moduleIds ?? []);

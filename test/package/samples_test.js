@@ -17,8 +17,8 @@ const BROWSER_RUNNER = `export * from ${JSON.stringify(fileURLToPath(RUNNER))}; 
 const WRONG_SAMPLE = 'expectStated([tf.ones([2])], [[1, 2]], \'ones\'); export const declared = {};';
 
 const fileOf = ({place}) => `${place.replace(/\W/g, '_')}.js`;
-// The samples of other people's libraries need a page each, and test/libraries runs them.
-const pages = manualPages().filter(page => page !== 'docs/libraries.md')
+// The samples of other people's libraries need a page each, and test/libraries and test/ort run them.
+const pages = manualPages().filter(page => !['docs/libraries.md', 'docs/transformers-js.md'].includes(page))
     .map(page => ({page, samples: samplesOf(page)})).filter(({samples}) => samples.length > 0);
 
 describe('the samples of', () => {
