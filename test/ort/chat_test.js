@@ -45,7 +45,8 @@ describe('the chat', () => {
     assert.equal(status, 0, stderr);
     return [...stdout.matchAll(/^> (.*)\n+\[4 tokens, the first after [\d.]+ s, then [\d.]+ tokens a second\]/gm)].map(([, text]) => text);
   };
-  const assertFails = ({status, stderr}, pattern) => assert(status === 1 && pattern.test(stderr) && !/^ +at .*\.m?js/m.test(stderr), stderr);
+  const assertFails = ({status, stderr}, pattern) =>
+    assert(status === 1 && pattern.test(stderr) && !/^ +at .*\.m?js/m.test(stderr), stderr);
 
   before(async () => {
     rmSync(FOLDER, {recursive: true, force: true});
