@@ -11,7 +11,7 @@ export function takeGpuTurn(name) {
 
 /** The turn of the activity that is running, if one is. */
 export function runningTurn() {
-  return current?.name === undefined || current.signal.aborted ? undefined : current;
+  return current?.signal.aborted ? undefined : current;
 }
 
 /** The start of a sentence about an activity that did not finish. */

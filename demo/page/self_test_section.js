@@ -8,9 +8,10 @@ import {inNewWorker} from './workers.js';
 
 const KEPT_AS = 'self-test';
 
-function showOutcome({status, hasFailed, report}) {
+function showOutcome({status, progress, hasFailed, report}) {
   byId('self-test-status').textContent = status;
   byId('self-test-status').classList.toggle('error', hasFailed);
+  byId('self-test-progress').value = progress;
   byId('self-test-report').textContent = report;
   byId('self-test-outcome').hidden = false;
 }
@@ -26,7 +27,6 @@ async function showSelfTest(adapter, turn) {
       byId('self-test-status').textContent = `Checking ${group.name}: ${check.name}`;
       byId('self-test-progress').value = checks.indexOf(check) / checks.length;
     });
-    byId('self-test-progress').value = 1;
   } catch (error) {
     if (!signal.aborted) throw error;
   }
@@ -34,6 +34,7 @@ async function showSelfTest(adapter, turn) {
   const seconds = (performance.now() - start) / 1000;
   const outcome = {
     status: `${isComplete ? 'Finished' : stoppedWords(turn)}: ${tally(checks)}.`,
+    progress: checks.filter(({status}) => status !== undefined).length / checks.length,
     hasFailed: checks.some(({status}) => status === 'failed'),
     report: formatSelfTest({versions, adapter, groups, isComplete, seconds}),
   };

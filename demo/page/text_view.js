@@ -23,14 +23,15 @@ function stateOf({stage, loadedBytes, totalBytes, tokenCount, firstTokenMs, fail
 function answerView({key, label}) {
   const [rate, state, text] = [element('b'), element('p'), element('p', {className: 'written'})];
   const speed = element('p', {className: 'rate'}, rate, ' tokens a second');
-  const progress = element('progress', {ariaLabel: 'Progress of the download'});
+  const progress = element('progress', {ariaLabel: `Progress of ${label}`});
   const node = element('article', {className: `card answer ${key}`, ariaLabel: label},
       element('div', {className: 'heading'}, element('h3', {}, label), speed), state, progress, text);
   const draw = answer => {
     speed.hidden = rateOf(answer) === undefined;
     rate.textContent = speed.hidden ? '' : formatRate(rateOf(answer));
     Object.assign(state, {textContent: stateOf(answer), className: `state ${answer.stage === 'failed' ? 'error' : 'about'}`});
-    Object.assign(progress, {hidden: answer.stage !== 'fetching', value: answer.loadedBytes / answer.totalBytes || 0});
+    const share = {fetching: answer.loadedBytes / answer.totalBytes, warming: answer.warmUpShare}[answer.stage];
+    Object.assign(progress, {hidden: share === undefined, value: share || 0});
     text.textContent = answer.text;
   };
   return {node, draw};

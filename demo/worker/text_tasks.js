@@ -67,8 +67,9 @@ export async function answer(question, tell) {
   const input = pipe.tokenizer.chat_template == null ? prompt : [{role: 'user', content: prompt}];
   // The likeliest token is always taken, so that the engines' answers can be compared.
   const generate = (count, streamer) => pipe(input, {max_new_tokens: count, do_sample: false, streamer});
-  tell({stage: 'warming'});
-  await generate(WARM_UP_TOKENS);
+  let warmUpStep = 0;
+  const countStep = () => tell({stage: 'warming', warmUpShare: warmUpStep++ / WARM_UP_TOKENS});
+  await generate(WARM_UP_TOKENS, {put: countStep, end() {}});
   const {value: tokens, usedGpu} =
       await withGpuUse(() => streamAnswer(library, streamer => generate(mostTokens, streamer), pipe.tokenizer, tell));
   tell({tokens, usedGpu});

@@ -22,7 +22,7 @@ const contexts = new Map();
 async function launch(hasGpuCanvas) {
   const args = [...CHROMIUM_FLAGS, ...FLAGS, ...hasGpuCanvas ? [] : QUICK_PAINTING];
   const browser = await chromium.launch({executablePath: findChromium(), args});
-  const context = await browser.newContext({viewport: {width: 360, height: 640}});
+  const context = await browser.newContext({viewport: {width: 320, height: 640}});
   context.setDefaultTimeout(FIVE_MINUTES);
   // This keeps the window open: a new one for each spec costs seconds.
   await context.newPage();

@@ -51,7 +51,6 @@ describe('the race', () => {
     assert.match(await page.locator('.means').first().textContent(), /× stock’s speed, with accelerate/);
     assert.equal(await lineOf(page, 'blazeface', 'With accelerate').locator('.bar').count(), 1);
 
-    await page.setViewportSize({width: 320, height: 640});
     const longestBar = await page.locator('.bar').evaluateAll(bars => Math.max(...bars.map(bar => bar.offsetWidth)));
     assert.ok(longestBar > 180, `the longest bar has ${longestBar} px`);
     const shown = await page.textContent('#race-results');
