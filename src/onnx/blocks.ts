@@ -88,6 +88,8 @@ class Unfolder {
   private readonly functions = new Map<string, FunctionProto>();
   private readonly taken = new Set<string>();
   private depth = 0;
+  /** Not the scope's own, which has none for a graph that is passed to a function. */
+  private openCalls = 0;
   private work = 0;
 
   constructor(functions: readonly FunctionProto[]) {
@@ -125,7 +127,7 @@ class Unfolder {
   private append(wiring: Wiring, scope: Scope, nodes: BlockNode[]): string[] {
     // Functions that each call the next twice make a small file unfold without bound.
     const wires = wiring.nodes.reduce((sum, {input, output, attribute}) => sum + 1 + input.length + output.length + attribute.length, 0);
-    if (scope.calls.length > 0) this.work += wiring.given.length + wires;
+    if (this.openCalls > 0) this.work += wiring.given.length + wires + wiring.outputs.length;
     assertAtMost(this.work, MOST_UNFOLDED_NODES, 'nodes, with their inputs, outputs and attributes, to unfold its functions');
     for (const node of sortedNodes(wiring, name => find(scope.outer, name) !== undefined)) {
       const called = this.functions.get(functionKey(node.domain, node.opType, node.overload));
@@ -168,8 +170,10 @@ class Unfolder {
     };
     for (const proto of called.attributeProto) attributes.set(proto.name, {proto, scope: {...scope, names: new Map()}});
     for (const given of attributesOf(call, around)) attributes.set(given.proto.name, given);
-    this.work += attributes.size + called.output.length;
+    this.work += attributes.size;
+    this.openCalls++;
     const outputs = this.append({given: called.input, nodes: called.node, outputs: called.output}, scope, nodes);
+    this.openCalls--;
     call.output.forEach((name, i) => around.names.set(name, outputs[i]));
   }
 }

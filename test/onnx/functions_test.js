@@ -54,6 +54,15 @@ describeOnGpu('ONNX functions', {}, () => {
         .toEqual([[2], [7]]);
   });
 
+  it('count a graph that they are given each time that they use it', async () => {
+    const given = branch('Sum', new Array(10_000).fill('x'), 'sum');
+    const choices = range(60).map(i => ['then_branch', 'else_branch']
+        .reduce((choice, name) => referring(choice, name, 'given', Kind.GRAPH), node('If', ['c'], `y${i}`)));
+    const nodes = [nodeWithGraphs('Many', ['yes'], ['y'], {given}, {}, {domain: LOCAL})];
+    await expectAsync(valuesOf({nodes, functions: [defined('Many', ['c'], ['y0'], choices)], weights: {yes: scalar(1, 'bool')}}))
+        .toBeRejectedWithError(/to unfold its functions, and the limit is/);
+  });
+
   it('are refused where they are invalid, or unfold without bound', async () => {
     const chain = (length, calls) => range(length).map(i => defined(`F${i}`, ['v0'], [`v${calls}`], range(calls).map(j =>
       i + 1 < length ? call(`F${i + 1}`, [`v${j}`], `v${j + 1}`) : node('Neg', [`v${j}`], `v${j + 1}`))));
