@@ -1,7 +1,7 @@
 /** Kernels of the backend's own, for decoders. The ONNX loader checks their arguments, and has standard ops for other backends. */
 import {elementwiseOperation} from '../compiler/operation';
 import {addNode, type Operand} from '../graph/operand';
-import {closeCaches, openCaches, scratchSizeFor} from '../ops/token_caches';
+import {closeCaches, computeReadersOf, openCaches, scratchSizeFor} from '../ops/token_caches';
 import {broadcastsOf, scalar} from '../ops/views';
 import {type LogitStep, SCORE} from '../programs/attention/attention';
 import {tokenSplits} from '../tuning/token_attention';
@@ -63,8 +63,9 @@ export const ATTENTION_KERNELS = [
       biasStrides: bias === undefined ? null : [biasTexts > 1 ? biasHeads * biasKeys : 0, biasHeads > 1 ? biasKeys : 0],
       splits: isLong ? tokenSplits(texts * heads, graph.profile) : 1, scratchSize: scratchSizeFor(graph, texts * heads, headSize),
     };
-    const inputs = [q, k, v, sizes, cos, sin, bias, room].filter(input => input !== undefined);
-    return addNode(graph, 'tokenAttention', token, inputs, [texts, 1, heads * headSize], 'float32');
+    const inputs = [q, k, v, sizes, cos, sin, bias].filter(input => input !== undefined);
+    computeReadersOf(graph, room, inputs);
+    return addNode(graph, 'tokenAttention', token, [...inputs, room], [texts, 1, heads * headSize], 'float32');
   }, STARTS_DISPATCH),
 
   kernel<{layers: number, length: number}>('CloseCaches', (inputs, {layers, length}, graph) => {

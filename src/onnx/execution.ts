@@ -2,7 +2,7 @@
 import {backend as activeBackend, clone, dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../api';
 import {check, within} from './errors';
-import {isHostInput, type ModelInput} from './host_inputs';
+import {isAtHand, isHostInput, type ModelInput} from './host_inputs';
 import {MOST_RECORDED_STEPS_IN_LOOPS, MOST_SYNCHRONOUS_TRIPS} from './limits';
 import type {LoweredGraph} from './lower';
 import {Slots} from './slots';
@@ -11,6 +11,7 @@ import {OnnxValue} from './value';
 
 /** After this long a loop lets other tasks run, such as the one that aborts it. */
 const MILLISECONDS_BETWEEN_PAUSES = 50;
+const SHORT_LOOPS: PassLimits = {trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: MOST_RECORDED_STEPS_IN_LOOPS};
 
 /** Runs `work` with the model's backend active. */
 export type Enter = <Result>(work: () => Result) => Result;
@@ -28,7 +29,7 @@ function* outputsOf(graph: LoweredGraph, inputs: readonly ModelInput[], pass: Pa
   return tidy(() => results.map((value, i) => within(`output '${graph.outputNames[i]}'`, () => clone(value.tensor()))));
 }
 
-function executeWithin(limits: PassLimits, graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
+function executeWithin(limits: PassLimits, graph: LoweredGraph, inputs: readonly ModelInput[], mayWait = true): Tensor[] {
   const slots = new Slots([...graph.constants]);
   try {
     const running = outputsOf(graph, inputs, new Pass(slots, limits, graph.adapted));
@@ -36,6 +37,7 @@ function executeWithin(limits: PassLimits, graph: LoweredGraph, inputs: readonly
       // Each value is read when its operator asks for it.
       const {done, value} = running.next();
       if (done) return value;
+      check(mayWait || value.every(({stored}) => isAtHand(stored as Tensor)), () => 'it would have to wait for the GPU');
     }
   } finally {
     slots.dispose();
@@ -48,7 +50,12 @@ export function execute(graph: LoweredGraph, inputs: readonly ModelInput[]): Ten
 
 /** A recording holds every op of every trip, so it gives up on a long loop. */
 export function executeToRecord(graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
-  return executeWithin({trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: MOST_RECORDED_STEPS_IN_LOOPS}, graph, inputs);
+  return executeWithin(SHORT_LOOPS, graph, inputs);
+}
+
+/** For a caller that must not block. It gives up on a read, and on a long loop. */
+export function executeAtOnce(graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
+  return executeWithin(SHORT_LOOPS, graph, inputs, false);
 }
 
 /** Also waits for the GPU, so that a loop which reads nothing cannot queue work without bound. */

@@ -20,6 +20,11 @@ export function isHostInput(input: ModelInput): input is HostInput {
   return 'elements' in input;
 }
 
+/** Whether reading it would not wait for the GPU. This backend must be the active one. */
+export function isAtHand(input: ModelInput): boolean {
+  return isHostInput(input) || input.size === 0 || (activeBackend() as WebGPUCustomBackend).hostCopyOf(input) !== null;
+}
+
 export function onHostIfThere(tensor: Tensor): ModelInput {
   const backend = activeBackend();
   // No gradient passes through plain numbers.

@@ -106,6 +106,14 @@ export function openCaches(graph: Graph, caches: readonly Operand[], heads: read
   return [...rooms, operand(graph.fromHost(Int32Array.of(position, stores[0].capacity), 'int32'), [2])];
 }
 
+/** A dispatch cannot both read a buffer and write it, so an input that is still to be made from the room's own caches comes first. */
+export function computeReadersOf(graph: Graph, room: Operand, inputs: readonly Operand[]): void {
+  const sources = new Set(inputs.map(({value}) => value));
+  for (const value of sources) value.inputs.forEach(input => sources.add(input));
+  const {buffer} = room.value;
+  if (buffer !== null && [...sources].some(value => value.buffer === buffer)) graph.computeAll(inputs.map(({value}) => value));
+}
+
 /**
  * Once the attention of each room is pending and held, or done. Returns the keys and the values of each layer, with `length` rows,
  * and then `results`, copied where they lie in a store.

@@ -3,8 +3,9 @@ import * as tf from '@tensorflow/tfjs-core';
 import {capture, listDispatches, whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, countWork, describeOnGpu} from '../support/backends.js';
-import {decoderBytes, Texts} from '../support/onnx_decoders.js';
-import {modelBytes, node} from '../support/onnx_models.js';
+import {angleTables, decoderBytes, Texts} from '../support/onnx_decoders.js';
+import {data, int64, modelBytes, node, noise} from '../support/onnx_models.js';
+import {countReads} from '../support/onnx_subgraphs.js';
 
 const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 8};
 const COMPOSED = {...SMALL, attention: 'composed'};
@@ -65,6 +66,33 @@ async function finish(texts, results) {
   return results;
 }
 
+/** One head attends to `q`, which `nodes` make of `x` and the caches. */
+function oneHeadBytes(nodes, weights = {}, angles = []) {
+  const [flat, cache, length] = [[1, 1, 8], [1, 1, 'p', 8], [1]];
+  const inputs = Object.fromEntries(Object.entries({x: flat, keys: cache, values: cache, last: length, total: length})
+      .map(([name, shape]) => [name, {type: shape === length ? 'int32' : 'float32', shape}]));
+  const names = ['y', 'newKeys', 'newValues'];
+  const attention = node('GroupQueryAttention', ['q', 'q', 'q', 'keys', 'values', 'last', 'total', ...angles], names,
+      {num_heads: 1, kv_num_heads: 1, do_rotary: Number(angles.length > 0)}, {domain: 'com.microsoft'});
+  return modelBytes({nodes: [...nodes, attention], inputs, weights, outputs: Object.fromEntries(names.map(name => [name, 'float32']))});
+}
+
+/** The results of four tokens, which are read only after the last. */
+async function attendWithOneHead(model, method = 'execute') {
+  const [all, made] = [[], [tf.ones([1, 1, 1, 8])]];
+  let [keys, values] = [made[0], made[0]];
+  for (const i of [1, 2, 3, 4]) {
+    const [last, total] = [i, i + 1].map(number => tf.tensor1d([number], 'int32'));
+    const x = tf.tensor(noise([8], i).values, [1, 1, 8]);
+    const outputs = await model[method]({x, keys, values, last, total});
+    [keys, values] = [outputs.newKeys, outputs.newValues];
+    made.push(x, last, total, keys, values);
+    all.push(outputs.y);
+  }
+  tf.dispose(made);
+  return finish(new Texts(model, [], 0, [], all), []);
+}
+
 describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   const FORMS = {
     'rotary and grouped heads': [{}],
@@ -120,26 +148,41 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
       return finish(await warm(resumed(model, 700), results, isOnGpu), results);
     }));
 
-  it('keeps an attention\'s result that the caller gets', async () => {
-    const [flat, cache, length] = [[1, 1, 8], [1, 1, 'p', 8], [1]];
-    const inputs = Object.fromEntries(Object.entries({x: flat, keys: cache, values: cache, last: length, total: length})
-        .map(([name, shape]) => [name, {type: shape === length ? 'int32' : 'float32', shape}]));
-    const names = ['y', 'newKeys', 'newValues'];
-    const heads = {num_heads: 1, kv_num_heads: 1};
-    const nodes = [node('GroupQueryAttention', ['x', 'x', ...Object.keys(inputs)], names, heads, {domain: 'com.microsoft'})];
-    await expectSameAsCpu(modelBytes({nodes, inputs, outputs: Object.fromEntries(names.map(name => [name, 'float32']))}), async model => {
-      const all = tf.tidy(() => {
-        let [keys, values] = [tf.ones([1, 1, 1, 8]), tf.ones([1, 1, 1, 8])];
-        return [1, 2, 3, 4].map(i => {
-          const [last, total] = [i, i + 1].map(number => tf.tensor1d([number], 'int32'));
-          const outputs = model.execute({x: tf.randomUniform(flat, -1, 1, 'float32', i), keys, values, last, total});
-          [keys, values] = [outputs.newKeys, outputs.newValues];
-          return outputs.y;
-        });
-      });
-      return finish(new Texts(model, [], 0, [], all), []);
+  it('keeps an attention\'s result that the caller gets', () =>
+    expectSameAsCpu(oneHeadBytes([node('Identity', ['x'], 'q')]), model => attendWithOneHead(model)));
+
+  it('attends to a token that is made from its own cache', () => {
+    const nodes = [node('Gather', ['keys', 'first'], 'row', {axis: 2}), node('Slice', ['values', 'zero', 'one', 'two'], 'part'),
+      node('Squeeze', ['part', 'two'], 'flat'), node('Sum', ['x', 'row', 'flat'], 'q')];
+    const weights = {first: data('int64', [0], []), zero: int64(0), one: int64(1), two: int64(2)};
+    return expectSameAsCpu(oneHeadBytes(nodes, weights), model => attendWithOneHead(model));
+  });
+
+  it('awaits a size that a token computes on the GPU', () => {
+    const nodes = [node('MatMul', ['x', 'w'], 'product'), node('Greater', ['product', 'zero'], 'signs'),
+      node('NonZero', ['signs'], 'places'), node('Size', ['places'], 'size'), node('Cast', ['size'], 'count', {to: 1}),
+      node('Div', ['x', 'count'], 'q')];
+    return expectSameAsCpu(oneHeadBytes(nodes, {w: noise([8, 200]), zero: data('float32', [0], [])}), async (model, isOnGpu) => {
+      if (!isOnGpu) return attendWithOneHead(model);
+      const {result, reads} = await countReads(() => attendWithOneHead(model, 'executeAsync'));
+      expect(reads.blocking).toBe(0);
+      return result;
     });
   });
+
+  for (const [name, lengths] of Object.entries({'one length': [3, 3], 'different lengths': [2, 7]})) {
+    it(`replays two texts of ${name} that take turns`, () => expectSameAsCpu(decoderBytes(COMPOSED), async (model, isOnGpu) => {
+      const results = [];
+      const texts = lengths.map(length => resumed(model, length));
+      for (let turn = 0; turn < 12; turn++) {
+        texts.push(await generate(texts.shift(), 1, results, turn));
+        if (isOnGpu) await tf.backend().checkCompileCompletionAsync();
+        if (isOnGpu && turn > 9) expect(whyEager(model)).toBeNull();
+      }
+      for (const each of texts) await finish(each, results);
+      return results;
+    }));
+  }
 
   it('serves executeAsync, a mask on the GPU and capture', () => expectSameAsCpu(decoderBytes(SMALL), async (model, isOnGpu) => {
     const results = [];
@@ -187,6 +230,15 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     const model = await loadOnnxModel(decoderBytes({...SMALL, rows: 12}));
     const texts = await generate(await warm(prompted(model, 3), [], true), 1, []);
     expect(() => texts.extended(1)).toThrowError(/a text of 13 tokens is longer than its 12 rows of angles/);
+    model.dispose();
+  });
+
+  it('says when a position that it knows is outside the angles', async () => {
+    const [cos, sin] = angleTables(4, 4);
+    const nodes = [node('Identity', ['x'], 'q'), node('Shape', ['keys'], 'rows', {start: 2, end: 3}),
+      node('Unsqueeze', ['rows', 'axis'], 'ids')];
+    const model = await loadOnnxModel(oneHeadBytes(nodes, {cos, sin, axis: int64(0)}, ['cos', 'sin', 'ids']));
+    await expectAsync(attendWithOneHead(model)).toBeRejectedWithError(/the position 4 is outside its 4 rows of angles/);
     model.dispose();
   });
 });

@@ -7,7 +7,6 @@ export class Growth {
 
   /** Null unless some inputs are one longer along one axis, and the others are as they were. */
   static between(before: readonly Shape[], after: readonly Shape[]): Growth|null {
-    if (before.length !== after.length) return null;
     const growth = new Growth(before, before.map((shape, i) => shape.findIndex((size, axis) => after[i][axis] === size + 1)));
     return growth.inputs.length > 0 && growth.includes(after) ? growth : null;
   }
@@ -17,10 +16,15 @@ export class Growth {
     return this.axes.flatMap((axis, i) => axis < 0 ? [] : i);
   }
 
+  /** The size of the first axis that grows. */
+  lengthIn(shapes: readonly Shape[]): number {
+    const leader = this.axes.findIndex(axis => axis >= 0);
+    return shapes[leader][this.axes[leader]];
+  }
+
   includes(shapes: readonly Shape[]): boolean {
     const {first, axes} = this;
-    const leader = axes.findIndex(axis => axis >= 0);
-    const added = shapes[leader][axes[leader]] - first[leader][axes[leader]];
+    const added = this.lengthIn(shapes) - this.lengthIn(first);
     return shapes.every((shape, i) => shape.length === first[i].length &&
         shape.every((size, axis) => axis === axes[i] ? size > 0 && size === first[i][axis] + added : size === first[i][axis]));
   }

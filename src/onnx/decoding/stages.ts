@@ -27,9 +27,10 @@ export class Stages {
   readonly stretches: Stretch[] = [];
   private staged: Routine|null = null;
   private readonly watched: Routine;
-  /** For the last call and the one before. A step that can never be replayed is left out. */
+  /** For the last call, and for the one before it that had another length. A step that can never be replayed is left out. */
   private latest = new Map<AnyStep, Sighting>();
   private earlier = new Map<AnyStep, Sighting>();
+  private latestLength = NaN;
 
   /** With `known`, which says of some steps whether they are steady, the routine's attentions are on stores already. */
   constructor(
@@ -38,8 +39,8 @@ export class Stages {
     this.watched = {...routine, steps: routine.steps.map(step => 'control' in step ? step : this.watching(step))};
   }
 
-  /** What to run in place of the routine, this time. */
-  next(): Routine {
+  /** What to run in place of the routine, for a text of this length. */
+  next(length: number): Routine {
     if (this.staged !== null) return this.staged;
     const {routine, constants, known, latest, earlier} = this;
     const isSteady = new Map(routine.steps.map(step =>
@@ -47,7 +48,9 @@ export class Stages {
     const knowsEnough = earlier.size > 0 || routine.steps.every(step => known?.has(step));
     this.latest = new Map();
     if (!knowsEnough || [...isSteady.values()].filter(Boolean).length * 4 < isSteady.size) {
-      this.earlier = latest;
+      // Between two texts of one length nothing varies.
+      if (length !== this.latestLength) this.earlier = latest;
+      this.latestLength = length;
       return this.watched;
     }
     this.earlier = new Map();

@@ -33,11 +33,11 @@ function anglesFor(layer: AttentionStep, steps: StoreSteps, position: number): n
 }
 
 /**
- * Each of `layers` has pasts that are inputs of the graph, and presents that only the caller gets. The `growing` inputs change shape.
- * After the graph's own inputs the routine takes the token's position, and the rows of the new caches.
+ * Each of `layers` has pasts that are inputs of the graph, and presents that only the caller gets. The `varying` inputs change their
+ * shapes or their host values. After the graph's own inputs the routine takes the token's position, and the rows of the new caches.
  */
 export function tokenRoutineOf(
-    main: Routine, layers: readonly AttentionStep[], growing: ReadonlySet<number>, newSlot: () => number): TokenRoutine {
+    main: Routine, layers: readonly AttentionStep[], varying: ReadonlySet<number>, newSlot: () => number): TokenRoutine {
   const steps = new StoreSteps(
       layers.map(layer => ({heads: layer.groupQuery.heads, pasts: pastsOf(layer), presents: layer.outputs.slice(1, 3)})), newSlot);
   const [position, length] = [newSlot(), newSlot()];
@@ -65,7 +65,7 @@ export function tokenRoutineOf(
   const token = steps.close(length, {inputs: [...main.inputs, position, length], outputs: main.outputs});
   const own = token.routine.steps.filter(step => !token.isSteady.has(step)) as Step[];
   // Then no call need be watched first. A control step has no opType, and nor has one on sequences.
-  if (own.every(({opType, inputs}) => opType !== undefined && !inputs.some(slot => growing.has(slot)))) {
+  if (own.every(({opType, inputs}) => opType !== undefined && !inputs.some(slot => varying.has(slot)))) {
     for (const step of own) token.isSteady.set(step, true);
   }
   return token;

@@ -1,8 +1,7 @@
 /** Tells the calls that add one token to the caches of GroupQueryAttention from all others, by lengths that it works out on the host. */
-import {backend as activeBackend, type Tensor} from '@tensorflow/tfjs-core';
-import type {WebGPUCustomBackend} from '../../api';
+import type {Tensor} from '@tensorflow/tfjs-core';
 import {forSizes} from '../host';
-import {type HostInput, isHostInput, type ModelInput} from '../host_inputs';
+import {type HostInput, isAtHand, isHostInput, type ModelInput} from '../host_inputs';
 import type {LoweredGraph} from '../lower';
 import {LARGEST_HEAD} from '../operators/causal_attention';
 import {Input} from '../operators/group_query_attention';
@@ -11,6 +10,12 @@ import type {Routine} from '../steps';
 import {type DType, OnnxValue} from '../value';
 import {type TokenRoutine, upstreamOf} from './stores';
 import {type AttentionStep, pastsOf, slotOf, tokenRoutineOf} from './token_steps';
+
+export interface TokenCall {
+  readonly inputs: readonly ModelInput[];
+  /** Of the text so far. */
+  readonly length: number;
+}
 
 function isAttention(step: Routine['steps'][number]): step is AttentionStep {
   return 'groupQuery' in step && step.groupQuery !== undefined;
@@ -36,8 +41,8 @@ export class Tokens {
     const onElements = lengthSteps.filter(({opType}) => opType !== 'Shape' && opType !== 'Size');
     const [needed, read] = [readBy(lengthSteps), readBy(upstreamOf(onElements, [...lasts, ...totals]))];
     this.sources = main.inputs.flatMap((slot, i) => needed.has(slot) ? [[i, read.has(slot)] as const] : []);
-    const growing = new Set([...layers.flatMap(pastsOf), ...main.inputs.filter(slot => needed.has(slot))]);
-    this.token = tokenRoutineOf(main, layers, growing, newSlot);
+    const varying = main.inputs.filter((slot, i) => needed.has(slot) || graph.steeringInputs.includes(i));
+    this.token = tokenRoutineOf(main, layers, new Set([...layers.flatMap(pastsOf), ...varying]), newSlot);
   }
 
   /** Null unless every cache goes straight from an input to an output. */
@@ -54,19 +59,17 @@ export class Tokens {
     return isPlain && layers.every(hasOwnCaches) ? new Tokens(graph, layers, lasts, totals, lengthSteps as Step[], newSlot) : null;
   }
 
-  /** The inputs of the token's routine, or null for a call that it does not serve. Lengths on the GPU are read only with `mayWait`. */
-  inputsFor(inputs: readonly ModelInput[], mayWait: boolean): ModelInput[]|null {
+  /** Null for a call that the token's routine does not serve. Lengths on the GPU are read only with `mayWait`. */
+  callFor(inputs: readonly ModelInput[], mayWait: boolean): TokenCall|null {
     const shapes = this.pasts.map(i => inputs[i].shape);
     const [texts, , rows] = shapes[0];
     const fitsStore = (shape: readonly number[], i: number): boolean => shape.length === 4 && shape[0] === texts &&
         shape[1] === shapes[i ^ 1][1] && shape[2] === rows && shape[3] === shapes[i ^ 1][3] &&
         shape[3] % 4 === 0 && shape[3] <= LARGEST_HEAD;
     if (!(texts * rows > 0) || !shapes.every(fitsStore)) return null;
-    const backend = activeBackend() as WebGPUCustomBackend;
-    const isAtHand = (input: ModelInput): boolean => isHostInput(input) || backend.hostCopyOf(input) !== null;
     if (!mayWait && !this.sources.every(([i, isRead]) => !isRead || isAtHand(inputs[i]))) return null;
     const position = this.positionIn(inputs, texts, rows);
-    return position === null ? null : [...inputs, scalar(position), scalar(Math.max(position + 1, rows))];
+    return position === null ? null : {inputs: [...inputs, scalar(position), scalar(Math.max(position + 1, rows))], length: position};
   }
 
   /** Where all texts add their token. Texts of different lengths would write into rows that their old caches still show. */

@@ -8,7 +8,7 @@ import type {Operator} from '../operator';
 import {padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
 import {OnnxValue} from '../value';
 import {attendCausally, firstPositions, NO_WINDOW, type Scoring} from './causal_attention';
-import {assertAnglesFit, positionsOfTokens, rotated} from './rotary';
+import {assertAnglesFit, assertHasRows, positionsOfTokens, rotated} from './rotary';
 
 /** The attributes of a node. */
 export interface GroupQuery {
@@ -120,6 +120,7 @@ export const GroupQueryAttention: Operator = node => {
       if (!rotates || i === 2) return part.tensor();
       assertAnglesFit(cos, sin, headSize);
       if (ids === undefined) assertHasAngles(cos, total);
+      else assertHasRows(cos, ids);
       const positions = ids === undefined ? firsts : positionsOfTokens(ids, texts, tokens).tensor();
       const x = tf.expandDims(part.tensor(), 1);
       return tf.reshape(rotated(x, {cos: cos.tensor(), sin: sin.tensor()}, positions, isInterleaved), part.shape as number[]);

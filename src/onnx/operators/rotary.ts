@@ -20,6 +20,13 @@ export function assertAnglesFit(cos: OnnxValue, sin: OnnxValue, headSize: number
   check(pairs > 0 && pairs * 2 <= headSize, () => `its ${pairs} angles do not fit heads of size ${headSize}`);
 }
 
+/** `count` rows from each of the positions on, as far as they are known without a read. */
+export function assertHasRows({shape: [rows]}: OnnxValue, positions: OnnxValue, count = 1): void {
+  for (const position of positions.host?.map(Number) ?? []) {
+    check(position >= 0 && position + count <= rows, () => `the position ${position} is outside its ${rows} rows of angles`);
+  }
+}
+
 function composed(x: tf.Tensor, angles: Angles, positions: tf.Tensor, isInterleaved: boolean): tf.Tensor {
   const [texts, outer, tokens, inner, headSize] = x.shape;
   const pairs = angles.cos.shape[1] as number;
@@ -53,10 +60,7 @@ function embedded(
     x: OnnxValue, shape: number[], [cos, sin]: OnnxValue[], positions: OnnxValue, width: number, isInterleaved: boolean): OnnxValue {
   assertAnglesFit(cos, sin, shape[4]);
   check(cos.shape[1] * 2 === (width || shape[4]), () => `it turns ${width || shape[4]} elements, and has ${cos.shape[1]} angles`);
-  for (const position of positions.host?.map(Number) ?? []) {
-    const last = positions.rank === 1 ? position + shape[2] - 1 : position;
-    check(position >= 0 && last < cos.shape[0], () => `the position ${position} is outside its ${cos.shape[0]} rows of angles`);
-  }
+  assertHasRows(cos, positions, positions.rank === 1 ? shape[2] : 1);
   const result = rotated(reshape(x, shape).tensor(), {cos: cos.tensor(), sin: sin.tensor()}, positions.tensor(), isInterleaved);
   return reshape(OnnxValue.of(result), x.shape);
 }
@@ -69,6 +73,7 @@ export function positionsOfTokens(ids: OnnxValue, texts: number, tokens: number)
 
 /** A table with a row for each text of one token. */
 export function anglesAt(table: OnnxValue, ids: OnnxValue): OnnxValue {
+  assertHasRows(table, ids);
   return gather(table, reshape(ids, [ids.size]), 0);
 }
 
