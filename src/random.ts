@@ -42,7 +42,10 @@ export function randomUniform<R extends Rank>(
   const isWhole = dtype === 'int32' && Number.isInteger(minval) && Number.isInteger(span) && span > 0 && span < 2 ** 32;
   return draw<R>('RandomUniform', shape, dtype, seed, (graph, words) => {
     if (isWhole) return apply(graph, 'UniformInt', words, scalar(graph, minval, 'int32'), scalar(graph, span, 'int32'));
-    const values = stretch(graph, apply(graph, 'UnitUniform', words), minval, span);
+    const units = apply(graph, 'UnitUniform', words);
+    // Two finite bounds may be further apart than the largest float.
+    const values = Number.isFinite(Math.fround(span)) ?
+        stretch(graph, units, minval, span) : stretch(graph, stretch(graph, units, -1, 2), minval + span / 2, span / 2);
     return dtype === 'int32' ? cast(graph, values, dtype) : values;
   }) ?? hostUniform(shape, minval, maxval, dtype, seed);
 }

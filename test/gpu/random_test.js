@@ -25,6 +25,11 @@ function expectIndependent(a, b) {
 }
 
 describeOnGpu('random numbers', {}, () => {
+  it('spreads between bounds that are further apart than the largest float', async () => {
+    const [wide, narrow] = [randomUniform([64], -2e38, 3e38, 'float32', 1), randomUniform([64], -2, 3, 'float32', 1)];
+    assertValues(Array.from(await wide.data(), value => value / 1e38), await narrow.data(), 1e-5);
+  });
+
   it('gives the known answers of Threefry-2x32-20 from Random123', async () => {
     const cases = [
       [[0, 0, 0, 0], [0x6b200159, 0x99ba4efe]],
