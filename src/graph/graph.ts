@@ -177,7 +177,7 @@ export class Graph extends Liveness {
   /** The buffer of a value that is not pending, uploaded or unpacked if need be. */
   bufferOf(value: Value): DeviceBuffer {
     const {buffer} = value;
-    if (buffer !== null && (buffer.failure === null || value.host === null)) return buffer;
+    if (buffer !== null && (buffer.failure === null || (value.host === null && value.packed === null))) return buffer;
     const isComputed = value.operation !== null || value.packed !== null;
     if (isComputed && !this.fits(value.size)) return DeviceBuffer.failed(describeExcess(value.size, this.profile));
     if (value.packed !== null && value.host === null) return value.buffer = this.unpackedBuffer(value);

@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {accelerate, capture, registerBackend, warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
+import 'tfjs-backend-webgpu-custom/onnx';
 import {requestAdapter, startOn} from '../support/adapters.js';
 import {assertValues} from '../support/backends.js';
 import {describeOnFreshBackends, FRESH, MIB, uploaded} from '../support/fresh_backend.js';
@@ -47,6 +48,16 @@ describeOnFreshBackends('device loss', OPTIONS, () => {
     expect(await settle(model, step)).toBeNull();
     assertValues(await step().data(), new Array(20).fill(6));
     model.dispose();
+  }));
+
+  it('leaves a small packed weight readable, though it had been unpacked', () => expectingGpuErrors(async () => {
+    const weight = tf.engine().runKernel('PackedFromBytes', {}, {bytes: new Uint8Array(600).fill(3), format: 'int8', shape: [600]});
+    const step = capture(x => x.add(weight));
+    await step(weight).data();
+    await lose();
+    await tf.backend().recover();
+    assertValues(await step(weight).data(), new Array(600).fill(6));
+    step.dispose();
   }));
 
   it('is recovered from, again and again, with the tensors that have a host copy', () => expectingGpuErrors(async () => {
