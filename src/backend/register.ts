@@ -205,7 +205,7 @@ export function addKernels(added: readonly Kernel[]): void {
 }
 
 /** Replaces the kernels that another backend of this name left. An application's own kernels stay. */
-export function registerKernels(backendName: string, which: readonly Kernel[] = kernels): void {
+function registerKernels(backendName: string, which: readonly Kernel[] = kernels): void {
   namesWithKernels.add(backendName);
   for (const kernel of which) {
     if (getKernel(kernel.name, backendName) !== undefined) unregisterKernel(kernel.name, backendName);

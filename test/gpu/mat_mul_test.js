@@ -28,6 +28,12 @@ describeOnBothDevices('matMul', () => {
     }
   });
 
+  it('is right with teams for int32, and as a convolution', async () => {
+    const [first, second] = middleCandidates(tf.backend().graph.profile);
+    await withVariant(first, () => expectSameAsCpu(() => tf.matMul(random([133, 37], 1, 'int32'), random([133, 35], 2, 'int32'), true), 0));
+    await withVariant(second, () => expectSameAsCpu(() => tf.conv2d(random([2, 7, 5, 15], 1), random([3, 3, 15, 33], 2), 2, 'same')));
+  });
+
   it('broadcasts batches both ways', async () => {
     const [a, b] = [random([2, 1, 3, 5], 1), random([1, 3, 5, 2], 2)];
     const pairs = tf.unstack(a).flatMap(left => tf.unstack(b, 1).map(right => tf.matMul(left, right)));

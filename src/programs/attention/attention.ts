@@ -67,6 +67,21 @@ fn weightOf(logit: f32, largest: f32) -> f32 {
 }
 fn share(total: f32) -> f32 { return select(1.0 / total, nan(), magnitudeBits(total) == 0u); }`;
 
+/** Each thread has a `logit`, if it is one of the first `count`. Raises `largest` to cover them, and shares their `weights`. */
+export function weighTogether(threads: number): string {
+  return `weights[local] = finiteOf(logit);
+  workgroupBarrier();
+  if (local < 16) {
+    var own = LEAST;
+    for (var i = 0; i < ${threads}; i += 16) { own = max(own, weights[local + i]); }
+    maxima[local] = own;
+  }
+  workgroupBarrier();
+  for (var i = 0; i < 16; i++) { largest = max(largest, maxima[i]); }
+  weights[local] = select(0.0, weightOf(logit, largest), local < count);
+  workgroupBarrier();`;
+}
+
 export abstract class AttentionProgram extends FusingProgram {
   /** Each of `splits` workgroups takes `keysPerSplit` of the keys. With more than one, a MergeSplitsProgram must follow. */
   constructor(protected readonly attention: Attention, protected readonly keysPerSplit: number) {

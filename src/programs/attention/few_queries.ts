@@ -2,7 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import type {Triple} from '../program';
-import {type Attention, AttentionProgram} from './attention';
+import {type Attention, AttentionProgram, weighTogether} from './attention';
 
 const THREADS = 256;
 
@@ -45,18 +45,8 @@ fn main(group: vec3<i32>, local: i32) {
     for (var quad = 0; quad < ${headQuads}; quad++) { products += query[quad] * quadOfK(firstRows.x + start + local, quad); }
     logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
   }
-  weights[local] = finiteOf(logit);
-  workgroupBarrier();
-  if (local < 16) {
-    var own = LEAST;
-    for (var i = 0; i < ${THREADS}; i += 16) { own = max(own, weights[local + i]); }
-    maxima[local] = own;
-  }
-  workgroupBarrier();
   var largest = LEAST;
-  for (var i = 0; i < 16; i++) { largest = max(largest, maxima[i]); }
-  weights[local] = select(0.0, weightOf(logit, largest), local < count);
-  workgroupBarrier();
+  ${weighTogether(THREADS)}
   let lane = local / ${across};
   let quad = local % ${across};
   var sum = vec4(0.0);

@@ -9,7 +9,7 @@ import {ceilPowerOfTwo} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {float, int, type Uniforms} from '../../wgsl/uniform_block';
 import type {NamedArray, Triple, WebGPUProgram} from '../program';
-import {normalized, partialSize, WEIGHTS} from './attention';
+import {normalized, partialSize, weighTogether, WEIGHTS} from './attention';
 import {type Rotation, rotationCode} from './rotary';
 
 export const TOKEN_THREADS = 256;
@@ -128,18 +128,8 @@ fn main(group: vec3<i32>, local: i32) {
       ${softcap > 0 ? 'logit = preciseTanh(logit / uniforms.softcap) * uniforms.softcap;' : ''}
       ${biasStrides === null ? '' : 'logit += loadBias(dot(head, uniforms.biasStrides) + start + local);'}
     }
-    weights[local] = finiteOf(logit);
-    workgroupBarrier();
-    if (local < 16) {
-      var own = LEAST;
-      for (var i = 0; i < ${TOKEN_THREADS}; i += 16) { own = max(own, weights[local + i]); }
-      maxima[local] = own;
-    }
-    workgroupBarrier();
     let earlier = largest;
-    for (var i = 0; i < 16; i++) { largest = max(largest, maxima[i]); }
-    weights[local] = select(0.0, weightOf(logit, largest), local < count);
-    workgroupBarrier();
+    ${weighTogether(TOKEN_THREADS)}
     sum *= decay(earlier, largest);
     total *= decay(earlier, largest);
     for (var first = lane; first < count; first += ${lanes * UNROLL}) {

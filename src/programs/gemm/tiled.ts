@@ -24,7 +24,7 @@ export interface TiledConfig extends SharedConfig {
   readonly teams?: number;
 }
 
-export function tiledThreads({rowThreads, columnThreads, teams = 1}: TiledConfig): number {
+function tiledThreads({rowThreads, columnThreads, teams = 1}: TiledConfig): number {
   return rowThreads * columnThreads * teams;
 }
 
