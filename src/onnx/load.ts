@@ -1,5 +1,6 @@
 /** From a model's address or bytes to a model that runs. */
 import {backend as activeBackend, ready} from '@tensorflow/tfjs-core';
+import type {GraphProto} from 'onnx-buf';
 import {WebGPUCustomBackend} from '../api';
 import {allNodesOf, unfold} from './blocks';
 import {check, inContext} from './errors';
@@ -24,6 +25,8 @@ export interface OnnxLoadOptions {
   readonly externalData?: Readonly<Record<string, Bytes>>;
   /** @internal Puts the model on a backend that is not the active one. Calls of its methods must be inside it too. */
   readonly enter?: Enter;
+  /** @internal May change the graph before anything reads it. */
+  readonly adjust?: (graph: GraphProto) => void;
 }
 
 /** What differs between a browser and Node. */
@@ -46,6 +49,7 @@ class Loader {
     this.options.onProgress?.(0);
     const contents = source instanceof URL ? await this.download(source) : openBytes(source);
     const file = decodeModel(await contents.read(0, contents.size));
+    this.options.adjust?.(file.graph);
     const unfolded = unfold(file);
     const nodes = allNodesOf(unfolded.main);
     assertSupported(nodes, file.opset);

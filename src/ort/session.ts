@@ -1,5 +1,6 @@
 /** What onnxruntime-common's InferenceSession hands its work to. */
 import {clone, type Tensor, util} from '@tensorflow/tfjs-core';
+import type {GraphProto} from 'onnx-buf';
 import {type InferenceSession, type InferenceSessionHandler, type SessionHandler, Tensor as OrtTensor} from 'onnxruntime-common';
 import {check, inContext, shapeText, someOf, within} from '../onnx/errors';
 import {type FileAccess, load} from '../onnx/load';
@@ -16,6 +17,13 @@ import {ResidentTensor} from './resident';
 const CANNOT_CREATE = 'Cannot create the session';
 
 type Output = Port&{readonly place: Place};
+
+/** onnxruntime takes any shape for an input that is declared as a scalar, and vad-web relies on that. */
+function freeScalars({input}: GraphProto): void {
+  for (const {type} of input) {
+    if (type?.value.case === 'tensorType' && type.value.value.shape?.dim.length === 0) type.value.value.shape = undefined;
+  }
+}
 
 export class Session implements InferenceSessionHandler {
   readonly inputNames: readonly string[];
@@ -42,7 +50,7 @@ export class Session implements InferenceSessionHandler {
     const [engine, externalData] = await Promise.all([engineOn(deviceIn(options)), externalDataIn(options, access)]).catch(error => {
       throw inContext(CANNOT_CREATE, error);
     });
-    const model = await load(access, source, {externalData, enter: engine.enter});
+    const model = await load(access, source, {externalData, enter: engine.enter, adjust: freeScalars});
     try {
       return new Session(engine, model, options);
     } catch (error) {

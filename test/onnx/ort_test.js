@@ -127,6 +127,13 @@ describe('the entry /ort', () => {
     expect(await Promise.all(sessions.map(async each => (await each.run({x: floats([1, 1])})).y.data[0]))).toEqual([7, 5, 5, 8]);
   });
 
+  it('takes any shape for a scalar, as onnxruntime does', async () => {
+    const bytes = modelBytes({nodes: [node('Neg', ['x'], 'y')], inputs: {x: {type: 'float32', shape: []}}});
+    const [wanted] = await withOnnxRuntime(bytes, run => run({x: data('float32', [3])}));
+    const {y} = await (await open(bytes)).run({x: floats([3], [1])});
+    expect([y.dims, [...y.data]]).toEqual([wanted.shape, wanted.values]);
+  });
+
   it('fixes the sizes of freeDimensionOverrides', async () => {
     const session = await open(AFFINE, {freeDimensionOverrides: {batch: 1, other: 3}});
     expect(session.inputMetadata[0].shape).toEqual([1, 2]);
