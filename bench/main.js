@@ -2,7 +2,8 @@
 import {cpSync, existsSync, mkdirSync, writeFileSync} from 'node:fs';
 import {join, resolve} from 'node:path';
 import {bundle, ROOT} from '../scripts/bundle.js';
-import {CURRENT, readOptions, runCommand} from './driver/options.js';
+import {runCommand} from './driver/command_line.js';
+import {CURRENT, readOptions} from './driver/options.js';
 import {chooseRows, race} from './driver/race.js';
 import {ensureReferences, referencePath} from './driver/references.js';
 import {copyModels} from './model_files.js';

@@ -1,15 +1,13 @@
 /** The command line. */
-import {parseArgs} from 'node:util';
+import {BROWSER_OPTIONS, parseOrExplain, usageOf} from './command_line.js';
 
 /** The name of this checkout's backend, beside those of `--source`. */
 export const CURRENT = 'current';
 
-/** Each has the name of its value, if it takes one, and its help. */
 const OPTIONS = {
   'filter': ['REGEX', 'only rows whose "group/name" matches'],
   'list': [null, 'only list the rows'],
-  'browser': [null, 'run in headless Chromium (CHROME_BIN, or an installed one), not in Node'],
-  'software': [null, 'with --browser, use Chromium\'s software adapter, as a machine with no GPU must'],
+  ...BROWSER_OPTIONS,
   'no-stock': [null, 'leave stock out'],
   'only': ['NAMES', `run only these, with commas between: stock, ${CURRENT}, and the names of --source`],
   'budget': ['MS', 'how long a model is warmed up, and an operator warmed up and timed (default 1000)'],
@@ -31,33 +29,11 @@ function positive(name, text) {
 }
 
 export function readOptions({isInCheckout}) {
-  const known = Object.entries({...isInCheckout && CHECKOUT_OPTIONS, ...OPTIONS});
-  const usage = [
-    isInCheckout ? 'npm run bench -- [OPTIONS]' : 'node bench.cjs [OPTIONS]',
-    ...known.map(([name, [value, help]]) => `  --${name} ${value ?? ''}`.padEnd(24) + help),
-  ].join('\n');
-  const types = known.map(([name, [value]]) => [name, {type: value === null ? 'boolean' : 'string', multiple: name === 'source'}]);
-  let values;
-  try {
-    ({values} = parseArgs({options: Object.fromEntries(types)}));
-  } catch (error) {
-    throw new Error(`${error.message}\n${usage}`);
-  }
-  if (values.help) {
-    console.log(usage);
-    process.exit(0);
-  }
+  const known = {...isInCheckout && CHECKOUT_OPTIONS, ...OPTIONS};
+  const usage = usageOf(isInCheckout ? 'npm run bench -- [OPTIONS]' : 'node bench.cjs [OPTIONS]', known, 24);
+  const {values} = parseOrExplain(known, usage, {repeated: 'source'});
   return {
     source: [], ...values, filter: new RegExp(values.filter ?? '', 'i'),
     budgetMs: positive('budget', values.budget ?? 1000), timeoutMs: positive('timeout', values.timeout ?? 1800) * 1000,
   };
-}
-
-export async function runCommand(main) {
-  try {
-    await main();
-  } catch (error) {
-    console.error(error.message);
-    process.exit(2);
-  }
 }

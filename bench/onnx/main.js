@@ -2,13 +2,14 @@
 import {cpSync} from 'node:fs';
 import {join, resolve} from 'node:path';
 import {bundle, ROOT} from '../../scripts/bundle.js';
-import {CURRENT, runCommand} from '../driver/options.js';
-import {ONNXRUNTIME_FILES} from './names.js';
+import {runCommand} from '../driver/command_line.js';
+import {CURRENT} from '../driver/options.js';
+import {copyOnnxRuntimeTo} from './onnxruntime_files.js';
 import {readOptions} from './options.js';
 import {race} from './race.js';
 
 async function writeFolder(folder) {
-  for (const file of Object.values(ONNXRUNTIME_FILES)) cpSync(join(ROOT, 'node_modules/onnxruntime-web/dist', file), join(folder, file));
+  copyOnnxRuntimeTo(folder);
   for (const file of ['make_models.py', 'random_decoder.py']) cpSync(join(ROOT, 'bench/onnx', file), join(folder, file));
   const write = (entry, output, platform) => bundle(`import './bench/onnx/${entry}';`, join(folder, output), platform);
   await Promise.all([

@@ -1,12 +1,10 @@
 /** The command line. */
 import {availableParallelism} from 'node:os';
-import {parseArgs} from 'node:util';
+import {BROWSER_OPTIONS, numberIn, parseOrExplain, usageOf} from '../driver/command_line.js';
 import {ENGINES} from './names.js';
 
-/** Each has the name of its value, if it takes one, its help, and its default. */
 const OPTIONS = {
-  'browser': [null, 'run in headless Chromium (CHROME_BIN, or an installed one), not in Node'],
-  'software': [null, 'with --browser, use Chromium\'s software adapter, as a machine with no GPU must'],
+  ...BROWSER_OPTIONS,
   'only': ['ENGINES', `some of ${ENGINES.join(',')}`, ENGINES.slice(0, 3).join(',')],
   'warm-up': ['MS', 'how long a frame is repeated before it is timed', '700'],
   'timing': ['MS', 'how long it is timed', '500'],
@@ -24,46 +22,25 @@ const OPTIONS = {
 };
 const CHECKOUT_OPTIONS = {write: ['FOLDER', 'run nothing, and write a folder that runs on another machine']};
 
-function parse(isInCheckout) {
-  const known = Object.entries({...isInCheckout && CHECKOUT_OPTIONS, ...OPTIONS});
-  const usage = [
-    `${isInCheckout ? 'npm run bench:onnx --' : 'node bench.cjs'} [OPTIONS] MODEL.onnx[:1x128|:NAME=1x128,NAME=1]...`,
-    ...known.map(([name, [value, help, usual]]) => `  --${name} ${value ?? ''}`.padEnd(22) + help + (usual ? ` (default ${usual})` : '')),
-  ].join('\n');
-  const types = known.map(([name, [value, , usual]]) =>
-    [name, {type: value === null ? 'boolean' : 'string', ...usual && {default: usual}}]);
-  let parsed;
-  try {
-    parsed = parseArgs({options: Object.fromEntries(types), allowPositionals: true});
-  } catch (error) {
-    throw new Error(`${error.message}\n${usage}`);
-  }
-  if (parsed.values.help) {
-    console.log(usage);
-    process.exit(0);
-  }
-  if (parsed.positionals.length === 0 && parsed.values.write === undefined) throw new Error(`Name a model.\n${usage}`);
-  return parsed;
-}
-
 export function readOptions({isInCheckout}) {
-  const {values, positionals} = parse(isInCheckout);
-  const number = (name, least, isWhole = false) => {
-    const value = Number(values[name]);
-    if (value >= least && value < 2e6 && (!isWhole || Number.isInteger(value))) return value;
-    throw new Error(`--${name} takes a ${isWhole ? 'whole ' : ''}number from ${least} and below 2,000,000, not ${values[name]}.`);
-  };
+  const known = {...isInCheckout && CHECKOUT_OPTIONS, ...OPTIONS};
+  const command = isInCheckout ? 'npm run bench:onnx --' : 'node bench.cjs';
+  const usage = usageOf(`${command} [OPTIONS] MODEL.onnx[:1x128|:NAME=1x128,NAME=1]...`, known);
+  const {values, positionals} = parseOrExplain(known, usage, {allowPositionals: true});
+  if (positionals.length === 0 && values.write === undefined) throw new Error(`Name a model.\n${usage}`);
+  const number = (name, least) => numberIn(values, name, least, {isWhole: false});
+  const count = (name, least) => numberIn(values, name, least);
   const names = values.only.split(',');
   const unknown = names.find(name => !ENGINES.includes(name));
   if (unknown !== undefined) throw new Error(`--only takes some of ${ENGINES.join(',')}, not "${unknown}".`);
   return {
     models: positionals, engines: ENGINES.filter(name => names.includes(name)),
     browser: values.browser, software: values.software, json: values.json, write: values.write,
-    tolerance: values.tolerance && number('tolerance', 0), atOnce: number('at-once', 1, true),
+    tolerance: values.tolerance && number('tolerance', 0), atOnce: count('at-once', 1),
     timeoutMs: number('timeout', 1) * 1000, budgetMs: number('budget', 1) * 1000,
     settings: {
       warmUpMs: number('warm-up', 0), timingMs: number('timing', 0), isProfiled: values.profile, checksLate: values['check-late'],
-      promptLength: number('prompt', 1, true), tokenCount: number('tokens', 1, true), lateLength: number('late', 0, true),
+      promptLength: count('prompt', 1), tokenCount: count('tokens', 1), lateLength: count('late', 0),
     },
   };
 }

@@ -4,7 +4,7 @@ import {basename, dirname, join} from 'node:path';
 import {openBrowserSession} from '../driver/browser_session.js';
 import {openNodeSession} from '../driver/node_session.js';
 import {CURRENT} from '../driver/options.js';
-import {within} from '../driver/time_limit.js';
+import {BUDGET_SPENT, failureOf, withinBudget} from '../driver/time_limit.js';
 import {describeModel} from './model_argument.js';
 import {isOurs, ONNXRUNTIME_FILES, REFERENCE} from './names.js';
 import {formatProfiles, formatReport, formatResult} from './report.js';
@@ -32,12 +32,9 @@ function checked(model, engine, {samples, ...result}) {
 
 /** Starting takes longer than a row, so several sessions start together. They are idle before any is timed. */
 async function runBatch(folder, jobs, options, {deadline, onResult}) {
-  const attempt = async (session, task, taskOptions) => {
-    const leftMs = deadline - performance.now();
-    const late = leftMs < options.timeoutMs ? 'the budget is spent' : `not done after ${options.timeoutMs / 1000} s`;
-    return within(Math.min(leftMs, options.timeoutMs), session.call(task, taskOptions), late)
-        .catch(error => ({failure: error.message.split(/\n\s+at /)[0].replace(/\s+/g, ' ')}));
-  };
+  const attempt = async (session, task, taskOptions) =>
+    withinBudget(deadline - performance.now(), options.timeoutMs, session.call(task, taskOptions))
+        .catch(error => ({failure: failureOf(error)}));
   const started = await Promise.all(jobs.map(async job => {
     const {session, files} = openSession(folder, job.model, options);
     const start = await attempt(session, 'start', {engine: job.engine, files});
@@ -76,6 +73,6 @@ export async function race(folder, options) {
   while (jobs.length > 0 && performance.now() < deadline) {
     await runBatch(folder, jobs.splice(0, options.atOnce), options, {deadline, onResult});
   }
-  for (const {model, engine} of jobs) onResult(model, engine, {failure: 'the budget is spent'});
+  for (const {model, engine} of jobs) onResult(model, engine, {failure: BUDGET_SPENT});
   console.log(formatReport(report));
 }

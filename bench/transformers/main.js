@@ -5,8 +5,10 @@ import {fromBinary, toBinary} from '@bufbuild/protobuf';
 import {ModelProtoSchema} from 'onnx-buf';
 import {bundle, ROOT} from '../../scripts/bundle.js';
 import {MINILM, pathOf, SMOLLM} from '../../test/pretrained/files.js';
-import {CURRENT, runCommand} from '../driver/options.js';
+import {runCommand} from '../driver/command_line.js';
+import {CURRENT} from '../driver/options.js';
 import {ONNXRUNTIME_FILES} from '../onnx/names.js';
+import {copyOnnxRuntimeTo} from '../onnx/onnxruntime_files.js';
 import {readOptions} from './options.js';
 import {LIBRARY_FILE, race} from './race.js';
 
@@ -18,7 +20,7 @@ const besideThePage = {
 };
 
 async function writeFolder(folder) {
-  for (const file of Object.values(ONNXRUNTIME_FILES)) cpSync(join(ROOT, 'node_modules/onnxruntime-web/dist', file), join(folder, file));
+  copyOnnxRuntimeTo(folder);
   await Promise.all([
     bundle('import \'./bench/transformers/standalone.js\';', join(folder, 'bench.cjs'), 'node', ROOT, {sourcemap: false}),
     bundle('import \'./bench/transformers/in_page.js\';', join(folder, `versions/${CURRENT}.js`), 'browser', ROOT, {sourcemap: false}),

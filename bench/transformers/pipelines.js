@@ -1,5 +1,5 @@
 /** Times the pipelines of transformers.js, from the text to the result. */
-import {elapsedMs} from '../timing.js';
+import {elapsedMs, mean} from '../timing.js';
 
 const WORDS = ('the harbour was quiet before a storm came over from the west and every boat returned while children ' +
     'counted lighthouses, mathematicians argued about unpredictable weather, and somebody sold oranges.').split(' ');
@@ -21,8 +21,6 @@ export async function repeatFor(ms, work) {
   while (performance.now() - start < ms);
   return results;
 }
-
-export const mean = values => values.reduce((sum, value) => sum + value, 0) / values.length;
 
 export async function measureEmbeddings(pipe, batchSize, settings) {
   let samples;

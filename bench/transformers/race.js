@@ -3,7 +3,7 @@ import {existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSyn
 import {basename, dirname, join, sep} from 'node:path';
 import {openBrowserSession} from '../driver/browser_session.js';
 import {CURRENT} from '../driver/options.js';
-import {within} from '../driver/time_limit.js';
+import {BUDGET_SPENT, failureOf, withinBudget} from '../driver/time_limit.js';
 import {ONNXRUNTIME_FILES, OURS, REFERENCE} from '../onnx/names.js';
 
 export const LIBRARY_FILE = 'transformers.mjs';
@@ -48,14 +48,13 @@ export async function race(folder, options) {
 
   const attempt = async (worker, task, taskOptions) => {
     const leftMs = begin + options.budgetMs - performance.now();
-    if (worker.failure !== undefined || leftMs <= 0) return {failure: worker.failure ?? 'the budget is spent'};
-    const late = leftMs < options.timeoutMs ? 'the budget is spent' : `not done after ${options.timeoutMs / 1000} s`;
+    if (worker.failure !== undefined || leftMs <= 0) return {failure: worker.failure ?? BUDGET_SPENT};
     try {
-      return await within(Math.min(leftMs, options.timeoutMs), worker.session.call(task, taskOptions), late);
+      return await withinBudget(leftMs, options.timeoutMs, worker.session.call(task, taskOptions));
     } catch (error) {
       // One that hangs would disturb the others.
       await worker.session.close();
-      return {failure: worker.failure = error.message.split(/\n\s+at /)[0].replace(/\s+/g, ' ')};
+      return {failure: worker.failure = failureOf(error)};
     }
   };
   const record = (model, row, engine, result) => {

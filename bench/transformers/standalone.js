@@ -1,5 +1,5 @@
 /** The entry of bench.cjs, in the folder that `npm run bench:transformers -- --write` makes. */
-import {runCommand} from '../driver/options.js';
+import {runCommand} from '../driver/command_line.js';
 import {readOptions} from './options.js';
 import {race} from './race.js';
 
