@@ -1,11 +1,7 @@
 /** Random nodes of the operators that transformers use, in the form of `ONNX_CASES`. */
-import {data} from './onnx_models.js';
+import {filled, maybe, microsoft, times} from './case_parts.js';
 
-const times = (count, make) => Array.from({length: count}, (_, i) => make(i));
-const filled = (type, shape, make) => data(type, times(shape.reduce((a, b) => a * b, 1), make), shape);
-const maybe = (r, tensor) => r.bit() ? tensor : null;
 const floats = count => times(count, () => 'float32');
-const microsoft = (op, rest) => ({op, domain: 'com.microsoft', ...rest});
 
 function sizesOf(r) {
   return {batch: r.int(1, 2), heads: r.int(1, 3), queries: r.pick([1, 3, 10]), past: r.pick([0, 0, 2, 33]), size: r.pick([3, 4, 8])};

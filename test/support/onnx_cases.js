@@ -1,9 +1,8 @@
 /** For each family of operators, a function from a source of random choices to one node with its inputs. */
+import {sizeOf, times} from './case_parts.js';
 import {hash} from './inputs.js';
 import {data, int64, noise, scalar} from './onnx_models.js';
 
-const times = (count, make) => Array.from({length: count}, (_, i) => make(i));
-const sizeOf = shape => shape.reduce((a, b) => a * b, 1);
 const AUTO_PADS = ['NOTSET', 'NOTSET', 'NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER'];
 
 function windowOf(r, rank, {dilates = true} = {}) {

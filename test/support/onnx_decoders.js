@@ -1,6 +1,6 @@
 /** Small decoders in the forms that exporters write, and texts that are generated with them. */
 import * as tf from '@tensorflow/tfjs-core';
-import {data, int64, modelBytes, node, noise, scalar} from './onnx_models.js';
+import {contentsOf, data, int64, modelBytes, node, noise, scalar} from './onnx_models.js';
 import {nodeWithGraphs} from './onnx_subgraphs.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
@@ -143,8 +143,7 @@ export class Texts {
 
   /** As `assertSameResults` takes them. */
   read(count = Infinity) {
-    return Promise.all(this.outputs.slice(0, count).map(async tensor =>
-      ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+    return contentsOf(this.outputs.slice(0, count));
   }
 
   dispose() {

@@ -82,14 +82,18 @@ export function tensorsOf(inputs) {
   return Object.fromEntries(Object.entries(inputs).map(([name, {type, shape, values}]) => [name, tf.tensor(values, shape, dtypeOf(type))]));
 }
 
-/** The outputs in their order, as `assertSameResults` takes them. */
+/** The tensors as `assertSameResults` takes them. */
+export function contentsOf(tensors) {
+  return Promise.all(tensors.map(async tensor => ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+}
+
+/** The contents of the outputs, in their order. */
 export async function execute(model, inputs) {
   const tensors = tensorsOf(inputs);
   let outputs = {};
   try {
     outputs = model.execute(tensors);
-    return await Promise.all(model.outputs.map(({name}) => outputs[name]).map(async tensor =>
-      ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+    return await contentsOf(model.outputs.map(({name}) => outputs[name]));
   } finally {
     tf.dispose([Object.values(tensors), Object.values(outputs)]);
   }

@@ -1,8 +1,7 @@
 /** Random nodes of the operators that sample images and transform signals, in the form of `ONNX_CASES`. */
+import {filled, times} from './case_parts.js';
 import {data, int64, scalar} from './onnx_models.js';
 
-const times = (count, make) => Array.from({length: count}, (_, i) => make(i));
-const filled = (shape, make) => data('float32', times(shape.reduce((a, b) => a * b, 1), make), shape);
 const size = number => scalar(number, 'int64');
 
 export const SIGNAL_CASES = {
@@ -10,7 +9,7 @@ export const SIGNAL_CASES = {
     const [rank, batch] = [r.pick([2, 2, 3]), r.int(1, 2)];
     const mode = r.pick(['linear', 'nearest', ...rank === 2 ? ['cubic'] : []]);
     // The divisor keeps every point away from a tie between two pixels.
-    const grid = filled([batch, ...r.shape(rank, rank), rank], () => (r.int(-300, 300) + 0.37) / 101);
+    const grid = filled('float32', [batch, ...r.shape(rank, rank), rank], () => (r.int(-300, 300) + 0.37) / 101);
     return {op: 'GridSample', opset: 20, inputs: [r.noise([batch, r.pick([1, 4]), ...r.shape(rank, rank, 2)]), grid],
       attributes: {mode, align_corners: r.bit(), padding_mode: r.pick(['zeros', 'border', 'reflection'])}};
   },

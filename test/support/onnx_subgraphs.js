@@ -4,7 +4,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {AttributeProto_AttributeType as Kind, ModelProtoSchema} from 'onnx-buf';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults} from './backends.js';
-import {modelBytes, node, runOnOnnxRuntime, tensorsOf} from './onnx_models.js';
+import {contentsOf, modelBytes, node, runOnOnnxRuntime, tensorsOf} from './onnx_models.js';
 
 const decoded = graph => fromBinary(ModelProtoSchema, modelBytes(graph));
 
@@ -51,8 +51,7 @@ export function onGpu(tensor) {
 }
 
 export async function contentsIn(model, outputs) {
-  return Promise.all(model.outputs.map(({name}) => outputs[name]).map(async tensor =>
-    ({shape: tensor.shape, dtype: tensor.dtype, values: await tensor.data()})));
+  return contentsOf(model.outputs.map(({name}) => outputs[name]));
 }
 
 /** Runs `work` and counts the reads of tensors that have no copy on the host. */

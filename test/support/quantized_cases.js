@@ -1,8 +1,7 @@
 /** For each quantized operator, a function from a source of random choices to one node with its inputs. */
+import {filled, maybe, microsoft, sizeOf} from './case_parts.js';
 import {data, scalar} from './onnx_models.js';
 
-const sizeOf = shape => shape.reduce((a, b) => a * b, 1);
-const filled = (type, shape, make) => data(type, Array.from({length: sizeOf(shape)}, make), shape);
 const LIMITS = {int8: [-128, 127], uint8: [0, 255], int16: [-32768, 32767], int32: [-(2 ** 26), 2 ** 26]};
 
 export const steps = (r, type, shape = []) => filled(type, shape, () => r.int(...LIMITS[type]));
@@ -10,10 +9,8 @@ export const scales = (r, shape = [], unit = 1e-4) => filled('float32', shape, (
 const byteType = r => r.pick(['uint8', 'int8']);
 /** Those that onnxruntime multiplies. */
 const operandTypes = r => r.pick([['uint8', 'uint8'], ['uint8', 'int8'], ['int8', 'int8']]);
-const maybe = (r, tensor) => r.bit() ? tensor : null;
 const operand = (r, type, shape, parameters = []) => [steps(r, type, shape), scales(r, parameters), steps(r, type, parameters)];
 const output = (r, type, unit) => [scales(r, [], unit), steps(r, type)];
-const microsoft = (op, rest) => ({op, domain: 'com.microsoft', ...rest});
 
 /** By tensor, by axis or by block. */
 function granularity(r) {
