@@ -4,18 +4,17 @@ import {join} from 'node:path';
 import {build, context} from 'esbuild';
 import {encode} from 'jpeg-js';
 import {copyModels} from '../bench/model_files.js';
-import {ONNXRUNTIME_FILES} from '../bench/onnx/names.js';
+import {copyOnnxRuntimeTo, ONNXRUNTIME_BESIDE} from '../bench/onnx/onnxruntime_files.js';
 import {TRANSFORMERS_FILE} from '../demo/text_names.js';
 import {loadPicture} from '../examples/libraries/picture.js';
 import {ROOT} from './bundle.js';
 
 /** A file of its own, which loads only when it is asked for. It imports the onnxruntime-web that lies beside it. */
 async function buildTransformers(folder) {
-  const beside = {path: `./${ONNXRUNTIME_FILES.script}`, external: true};
   await build({
     stdin: {contents: 'export {env, pipeline, TextStreamer} from \'@huggingface/transformers\';', resolveDir: ROOT},
     outfile: join(folder, TRANSFORMERS_FILE),
-    plugins: [{name: 'onnxruntime-beside', setup: builder => builder.onResolve({filter: /^onnxruntime-web/}, () => beside)}],
+    plugins: [ONNXRUNTIME_BESIDE],
     bundle: true,
     minify: true,
     format: 'esm',
@@ -48,7 +47,7 @@ export async function buildSite(folder) {
   });
   await buildTransformers(folder);
   copyModels(join(folder, 'models'));
-  for (const name of Object.values(ONNXRUNTIME_FILES)) cpSync(join(ROOT, 'node_modules/onnxruntime-web/dist', name), join(folder, name));
+  copyOnnxRuntimeTo(folder);
   writeFileSync(join(folder, 'figure.jpg'), encode(loadPicture(), 95).data);
 }
 

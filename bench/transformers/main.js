@@ -7,17 +7,11 @@ import {bundle, ROOT} from '../../scripts/bundle.js';
 import {MINILM, pathOf, SMOLLM} from '../../test/pretrained/files.js';
 import {runCommand} from '../driver/command_line.js';
 import {CURRENT} from '../driver/options.js';
-import {ONNXRUNTIME_FILES} from '../onnx/names.js';
-import {copyOnnxRuntimeTo} from '../onnx/onnxruntime_files.js';
+import {copyOnnxRuntimeTo, ONNXRUNTIME_BESIDE} from '../onnx/onnxruntime_files.js';
 import {readOptions} from './options.js';
 import {LIBRARY_FILE, race} from './race.js';
 
 const MOST_CARRIED_BYTES = 2 ** 14;
-
-const besideThePage = {
-  name: 'onnxruntime-beside-the-page',
-  setup: builder => builder.onResolve({filter: /^onnxruntime-web/}, () => ({path: `./${ONNXRUNTIME_FILES.script}`, external: true})),
-};
 
 async function writeFolder(folder) {
   copyOnnxRuntimeTo(folder);
@@ -25,7 +19,7 @@ async function writeFolder(folder) {
     bundle('import \'./bench/transformers/standalone.js\';', join(folder, 'bench.cjs'), 'node', ROOT, {sourcemap: false}),
     bundle('import \'./bench/transformers/in_page.js\';', join(folder, `versions/${CURRENT}.js`), 'browser', ROOT, {sourcemap: false}),
     bundle('export * from \'@huggingface/transformers\';', join(folder, LIBRARY_FILE), 'browser', ROOT,
-        {format: 'esm', sourcemap: false, plugins: [besideThePage]}),
+        {format: 'esm', sourcemap: false, plugins: [ONNXRUNTIME_BESIDE]}),
   ]);
 }
 
