@@ -19,7 +19,7 @@ export function programIn(nodes: Nodes, slot: number): WebGPUProgram {
   return (nodes[slot].operation as ProgramOperation).program;
 }
 
-export function mapIn(nodes: Nodes, slot: number): IndexMap {
+function mapIn(nodes: Nodes, slot: number): IndexMap {
   return (nodes[slot].operation as ViewOperation).map;
 }
 

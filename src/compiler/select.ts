@@ -20,7 +20,7 @@ export class Selector {
   constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {}
 
   /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
-  select({nodes, order}: NodeList, earlier: readonly PlanNode[] = nodes): Selected {
+  select({nodes, order}: NodeList, earlier: readonly PlanNode[]): Selected {
     const selected: PlanNode[] = nodes.slice();
     const newOrder: number[] = [];
     const changing: number[] = [];

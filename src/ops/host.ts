@@ -77,7 +77,7 @@ interface Data {
   readonly values: HostArray;
 }
 
-export const scratchBackend = {
+const scratchBackend = {
   data: {get: (dataId: object): Data => dataId as Data},
   write: (values: HostArray): Data => ({values}),
   makeTensorInfo(shape: number[], dtype: DataType, values: HostArray|string[]): TensorInfo {

@@ -36,7 +36,7 @@ export function withoutSlices(profile: DeviceProfile): DeviceProfile {
   return {...profile, maxDispatchWork: Infinity};
 }
 
-export function directThreads(depthLanes: number): number {
+function directThreads(depthLanes: number): number {
   return depthLanes === 32 ? 256 : 64;
 }
 

@@ -102,7 +102,7 @@ export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unkn
 const SAMPLE_WORK = 1 / 32;
 
 /** `share` is the part of the heaviest step that the new plan runs. Its results are good for nothing but timing. */
-export function sampleOf(plan: Plan, {maxDispatchWork, threadsToFill}: DeviceProfile): {plan: Plan, share: number} {
+function sampleOf(plan: Plan, {maxDispatchWork, threadsToFill}: DeviceProfile): {plan: Plan, share: number} {
   const heaviest = plan.steps.reduce((a, b) => b.work > a.work ? b : a);
   const {workgroups, slices, threads, work} = heaviest;
   // Fewer threads than fill the device would take no less time, and so make the whole look slow.

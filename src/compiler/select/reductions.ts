@@ -1,5 +1,5 @@
 /** Programs for reductions, softmax, scans and top-k. Each works along the middle axis of [outer, length, inner]. */
-import {ceilDiv, ceilPowerOfTwo} from '../../arithmetic';
+import {ceilDiv, ceilPowerOfTwo, product} from '../../arithmetic';
 import {columnWidth, ReduceColumnsProgram} from '../../programs/reduce/columns';
 import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from '../../programs/reduce/reducers';
 import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce/rows';
@@ -51,7 +51,7 @@ export function reduce(selection: Selection, x: Intermediate, how: ReductionName
 /** Adds up partial results, which lie one after the other. */
 export function sumOfParts(selection: Selection, parts: Intermediate): Intermediate {
   const [length, ...shape] = parts.shape;
-  return reduce(selection, parts, 'sum', {outer: 1, length, inner: shape.reduce((a, b) => a * b, 1)});
+  return reduce(selection, parts, 'sum', {outer: 1, length, inner: product(shape)});
 }
 
 /** Fusion turns these stages into one pass over each row. */

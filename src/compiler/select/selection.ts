@@ -1,4 +1,5 @@
 /** What a row of the table of meanings uses to say how its meaning is computed. */
+import {product} from '../../arithmetic';
 import type {DeviceProfile} from '../../device_profile';
 import type {WebGPUProgram} from '../../programs/program';
 import type {Chooser, Tunable} from '../../tuning/choices';
@@ -45,7 +46,7 @@ export class Selection {
   apply(name: ElementwiseName, ...operands: Intermediate[]): Intermediate {
     const [{shape}] = operands;
     const operation = elementwiseOperation(name, operands.length, 'float32');
-    const size = shape.reduce((a, b) => a * b, 1);
+    const size = product(shape);
     return this.add({operation, inputs: operands.map(each => each.index), size, dtype: operation.fn.dtype}, shape);
   }
 

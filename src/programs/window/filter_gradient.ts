@@ -19,7 +19,7 @@ export function threadsPerChunk(window: SlidingWindow): number {
   return product(window.filter) / tapsPerThread(window) * window.outChannels / widthFor(window.outChannels);
 }
 
-export abstract class FilterGradientProgram extends FusingProgram {
+abstract class FilterGradientProgram extends FusingProgram {
   constructor(protected readonly window: SlidingWindow, private readonly chunks: number) {
     super();
   }

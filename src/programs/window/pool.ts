@@ -24,13 +24,18 @@ export function tapValueCode(kind: PoolKind, dtype: DeviceDType, width: Width): 
 }`;
 }
 
-export class PoolProgram extends PerElementProgram {
-  constructor(private readonly window: SlidingWindow, private readonly kind: PoolKind, private readonly dtype: DeviceDType) {
+export function inputsOfWindow(kind: PoolKind): string[] {
+  return kind === 'dilation' ? ['x', 'w'] : ['x'];
+}
+
+/** Each output comes from every tap of its own window. */
+export abstract class PerWindowProgram extends PerElementProgram {
+  constructor(protected readonly window: SlidingWindow, protected readonly kind: PoolKind) {
     super(outputShapeOf(window), widthFor(window.inChannels));
   }
 
   get variableNames(): string[] {
-    return this.kind === 'dilation' ? ['x', 'w'] : ['x'];
+    return inputsOfWindow(this.kind);
   }
 
   get work(): number {
@@ -39,6 +44,12 @@ export class PoolProgram extends PerElementProgram {
 
   getUniforms(): Uniforms {
     return windowUniforms(this.window);
+  }
+}
+
+export class PoolProgram extends PerWindowProgram {
+  constructor(window: SlidingWindow, kind: PoolKind, private readonly dtype: DeviceDType) {
+    super(window, kind);
   }
 
   getElementCode(): string {

@@ -3,7 +3,8 @@ import {product} from '../../arithmetic';
 import {vectorType, widthFor, widthSuffix} from '../../wgsl/syntax';
 import {float, type Uniforms} from '../../wgsl/uniform_block';
 import {InputGradientProgram, OUTPUT_INDEX} from './loops';
-import {searchInputs, type WindowSearch, winnerCode} from './search';
+import {inputsOfWindow} from './pool';
+import {type WindowSearch, winnerCode} from './search';
 import type {SlidingWindow} from './window';
 
 export class AveragePoolGradientProgram extends InputGradientProgram {
@@ -33,7 +34,7 @@ export class MaximumGradientProgram extends InputGradientProgram {
   }
 
   get variableNames(): string[] {
-    return ['dy', ...(this.search === null ? ['winners'] : searchInputs(this.search))];
+    return ['dy', ...(this.search === null ? ['winners'] : inputsOfWindow(this.search.kind))];
   }
 
   protected getShareCode(): string {

@@ -1,12 +1,9 @@
 /** Finds which element of a window is its maximum. NaN never is, and a window with no winner gives -1. */
-import {product} from '../../arithmetic';
-import {type DeviceDType, vectorType, type Width, widthFor} from '../../wgsl/syntax';
-import type {Uniforms} from '../../wgsl/uniform_block';
-import {ELEMENT_WORK, PerElementProgram} from '../program';
+import {type DeviceDType, vectorType, type Width} from '../../wgsl/syntax';
 import {INT_MIN, type Reducer} from '../reduce/reducers';
 import {eachTap, perOutputCode} from './loops';
-import {tapValueCode} from './pool';
-import {outputShapeOf, type SlidingWindow, windowUniforms} from './window';
+import {PerWindowProgram, tapValueCode} from './pool';
+import type {SlidingWindow} from './window';
 
 export interface WindowSearch {
   readonly kind: 'max'|'dilation';
@@ -25,10 +22,6 @@ const LABELS = {
 export type WinnerLabel = keyof typeof LABELS;
 
 const NEGATIVE_INFINITY_KEY = '-0x7f800000';
-
-export function searchInputs({kind}: WindowSearch): string[] {
-  return kind === 'dilation' ? ['x', 'w'] : ['x'];
-}
 
 /** Defines `fn winner(batch: i32, outPoint: Point, channel: i32)`. */
 export function winnerCode(window: SlidingWindow, {kind, dtype, ties}: WindowSearch, label: WinnerLabel, width: Width): string {
@@ -52,21 +45,9 @@ fn winner(batch: i32, outPoint: Point, channel: i32) -> ${ints} {
 }`;
 }
 
-export class WinnerProgram extends PerElementProgram {
-  constructor(private readonly window: SlidingWindow, private readonly search: WindowSearch, private readonly label: WinnerLabel) {
-    super(outputShapeOf(window), widthFor(window.inChannels));
-  }
-
-  get variableNames(): string[] {
-    return searchInputs(this.search);
-  }
-
-  get work(): number {
-    return product(this.outputShape) * product(this.window.filter) * ELEMENT_WORK;
-  }
-
-  getUniforms(): Uniforms {
-    return windowUniforms(this.window);
+export class WinnerProgram extends PerWindowProgram {
+  constructor(window: SlidingWindow, private readonly search: WindowSearch, private readonly label: WinnerLabel) {
+    super(window, search.kind);
   }
 
   getElementCode(): string {

@@ -147,7 +147,7 @@ function withChecksOf(buffer: DeviceBuffer, checks: readonly Check[], label: str
 }
 
 /** `own` are the checks on the dispatch itself. Returns false if none of its outputs can be right. */
-export function passOnChecks(step: PlanStep, buffers: readonly DeviceBuffer[], own: readonly Check[]): boolean {
+function passOnChecks(step: PlanStep, buffers: readonly DeviceBuffer[], own: readonly Check[]): boolean {
   const {label, readCount, sources} = step;
   let ofAll = own;
   const dependencies = step.updatesInPlace ? buffers.length : readCount;
