@@ -31,7 +31,9 @@ export default async function configure(config) {
     listenAddress: '127.0.0.1',
     hostname: '127.0.0.1',
     browsers: ['WebGPU'],
-    customLaunchers: {WebGPU: isFirefox ? {base: 'Firefox', privacy} : {base: 'Chrome', flags: [...CHROMIUM_FLAGS, '--js-flags=--expose-gc']}},
+    customLaunchers: {
+      WebGPU: isFirefox ? {base: 'Firefox', privacy} : {base: 'Chrome', flags: [...CHROMIUM_FLAGS, '--js-flags=--expose-gc']},
+    },
     client: {jasmine: {random: false}, collectsShaders: SHADER_FOLDER !== undefined && !isFirefox, privacy},
     plugins: [
       'karma-jasmine', 'karma-chrome-launcher', {'launcher:Firefox': ['type', FirefoxLauncher], 'reporter:news': ['type', NewsReporter]},
