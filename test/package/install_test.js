@@ -115,7 +115,7 @@ describe('the installed package', () => {
   });
 
   it('has source maps, no code of tfjs-core, and the notices of the code that it bundles', () => {
-    const bundles = installedFiles().filter(file => /\.c?js$/.test(file) && !/\bindex\.c?js$/.test(file));
+    const bundles = installedFiles().filter(file => /\.c?js$/.test(file) && !/\/(index|node)\.c?js$/.test(file));
     const packages = bundles.flatMap(sourcesOf).flatMap(path => /.*node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []);
     assert.deepEqual(
         [...new Set(packages)].sort(), ['@bufbuild/protobuf', '@tensorflow/tfjs-backend-cpu', 'onnx-buf', 'onnxruntime-common']);
