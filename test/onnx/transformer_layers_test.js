@@ -17,7 +17,7 @@ function groupQuery(r) {
   const lasts = count(texts).map(text => total - 1 - (text === 0 || isPrompt ? 0 : r.int(0, total - 2)));
   const flat = (seed, some) => noise([texts, tokens, some * headSize], seed);
   const qkv = r.bit() ? [flat(1, heads + 2 * kvHeads), null, null] : [flat(1, heads), flat(2, kvHeads), flat(3, kvHeads)];
-  const positions = count(texts * tokens).map(i => isPrompt ? 1 + i % tokens : r.int(0, total));
+  const positions = count(texts * tokens).map(() => r.int(0, isPrompt ? 2 : total));
   return {
     op: 'com.microsoft.GroupQueryAttention',
     attributes: {

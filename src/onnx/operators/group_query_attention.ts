@@ -5,7 +5,7 @@ import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
 import {assertBuildable} from '../limits';
 import type {Operator} from '../operator';
-import {padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
+import {broadcastTo, padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
 import {OnnxValue} from '../value';
 import {attendCausally, firstPositions, NO_WINDOW, type Scoring} from './causal_attention';
 import {assertAnglesFit, assertHasRows, positionsOfTokens, rotated} from './rotary';
@@ -83,6 +83,14 @@ export function assertHasAngles(cos: OnnxValue, total: number): void {
   check(total <= cos.shape[0], () => `a text of ${total} tokens is longer than its ${cos.shape[0]} rows of angles`);
 }
 
+/** As `rotated` takes them. The operator is defined to count every first prompt on from the very first element. */
+function givenPositions(ids: OnnxValue, cos: OnnxValue, isFirstPrompt: boolean): OnnxValue {
+  const [texts, tokens] = ids.shape;
+  const positions = isFirstPrompt ? broadcastTo(sliceAxis(reshape(ids, [ids.size]), 0, 0, Math.min(ids.size, 1)), [texts]) : ids;
+  assertHasRows(cos, positions, isFirstPrompt ? tokens : 1);
+  return positions;
+}
+
 function withRows(cache: OnnxValue, rows: number): OnnxValue {
   return padOrCrop(cache, [0, 0, 0, 0], [0, 0, rows - cache.shape[2], 0]);
 }
@@ -120,8 +128,7 @@ export const GroupQueryAttention: Operator = node => {
       if (!rotates || i === 2) return part.tensor();
       assertAnglesFit(cos, sin, headSize);
       if (ids === undefined) assertHasAngles(cos, total);
-      else assertHasRows(cos, ids);
-      const positions = ids === undefined ? firsts : positionsOfTokens(ids, texts, tokens).tensor();
+      const positions = ids === undefined ? firsts : givenPositions(positionsOfTokens(ids, texts, tokens), cos, total === tokens).tensor();
       const x = tf.expandDims(part.tensor(), 1);
       return tf.reshape(rotated(x, {cos: cos.tensor(), sin: sin.tensor()}, positions, isInterleaved), part.shape as number[]);
     });
