@@ -1,5 +1,5 @@
 /** Importing this module makes backends start on Dawn. */
-import {setPlatform} from '../backend/register';
+import {setPlatform} from '../backend/devices';
 import {dawnLanguageFeatures, requestDawnAdapter} from './dawn_adapter';
 import {DawnSyncReader} from './dawn_sync_reader';
 import {finishBeforeExit} from './exit';

@@ -64,7 +64,7 @@ const SCENARIOS = {
   async adapterOptions() {
     const {registerBackend} = loadOurs();
     const asked = [];
-    require('../../src/backend/register')
+    require('../../src/backend/devices')
         .setPlatform({requestAdapter: options => Promise.reject(new Error(`request ${asked.push(options)}`))});
     tf.env().set('WEBGPU_USE_LOW_POWER_GPU', true);
     await tf.setBackend('webgpu-custom');
