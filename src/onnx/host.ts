@@ -49,7 +49,7 @@ export function mapGroups(
   // As in the sum of a decoder's mask, which is long and comes with each token.
   if (length === 1 && axes.every(axis => axis >= x.rank - axes.length)) {
     return OnnxValue.onHost(
-        range(product(outer)).flatMap(i => apply(x.host?.slice(i * groupSize, (i + 1) * groupSize) ?? [])), outer, dtype);
+        range(product(outer)).map(i => apply(x.host?.slice(i * groupSize, (i + 1) * groupSize) ?? [])[0]), outer, dtype);
   }
   const strides = stridesOf(outer);
   const groupOf = (coords: number[]): number => coords.reduce((sum, i, axis) => axes.includes(axis) ? sum : sum + i * strides[axis], 0);
