@@ -70,7 +70,7 @@ async function measure(folder, store, options, contenders, rows) {
   await ensureReferences(folder, store, rows);
   const report = {
     adapter: null, contenders,
-    rows: rows.map(({group, name, targetMs, flops, showsError}) => ({group, name, targetMs, flops, showsError, results: {}})),
+    rows: rows.map(({group, name, flops, showsError}) => ({group, name, flops, showsError, results: {}})),
   };
   const save = () => options.json !== undefined && writeFileSync(options.json, JSON.stringify(report, null, 2));
   if (options.json !== undefined) mkdirSync(dirname(options.json), {recursive: true});

@@ -10,7 +10,6 @@ const COLUMNS = {
   'stock ms': ({stock}) => figure(stock.ms),
   'ours ms': ({custom}) => figure(custom.ms),
   'faster': ({stock, custom}) => times(stock.ms, custom.ms),
-  'H100 target': ({targetMs}) => figure(targetMs),
   'TFLOP/s': ({flops, custom}) => flops && custom.ms ? figure(flops / custom.ms / 1e9) : '',
   'error': ({showsError, custom}) => showsError ? custom.error?.toExponential(1) ?? '' : '',
   'captured ms': ({custom}) => figure(custom.capturedMs),

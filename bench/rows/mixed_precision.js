@@ -23,7 +23,7 @@ function withNewInput(kind) {
 
 const OPERATORS = [
   ['matmul 4096³', 2 * 4096 ** 3 / 150e9, kinds.matMul(4096, 4096, 4096)],
-  ['conv 3x3, 32x56x56x64 to 64', undefined, kinds.convolution([32, 56, 56, 64], 3, 64).forward],
+  ['conv 3x3, 32x56x56x64 to 64', kinds.convolution([32, 56, 56, 64], 3, 64).forward],
 ];
 
 /** At batch 1 the models' products are too small to be converted, so these rows convert them all, to show the most error. */
@@ -48,6 +48,6 @@ function modelRow({group, name, reference}) {
 }
 
 export const MIXED_PRECISION_ROWS = [
-  ...OPERATORS.map(([name, targetMs, kind]) => operatorRow('mixed precision', name, targetMs, withNewInput(kind))),
+  ...OPERATORS.map(([name, kind]) => operatorRow('mixed precision', name, withNewInput(kind))),
   ...MODEL_ROWS.map(modelRow),
 ].map(row => ({...row, ...OWN_PROCESS}));

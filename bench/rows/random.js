@@ -27,7 +27,7 @@ function drawRow(name, run, moments) {
     result.dispose();
   };
   return {
-    group: 'operators', name, targetMs: 0.1,
+    group: 'operators', name,
     async measure(engine, {budgetMs}) {
       const ones = tf.ones([SIZE]);
       const result = run(opsFor(engine), ones);

@@ -4,10 +4,6 @@ import {nanMax, nanMean, nanMin, nanProd, nanStd, nanSum, reduce, std} from 'tfj
 import {CUSTOM} from '../backend_names.js';
 import {operatorRow} from './operators.js';
 
-/** In ms on an H100. The other targets are multiples of it. */
-const SUM_TARGET = 0.04;
-const ONE_READ = 1.3;
-const TWO_READS = 2.2;
 
 function numbersIn(values) {
   const numbers = new Float32Array(values.length);
@@ -39,23 +35,23 @@ const composedNanMean = x => tf.div(tf.sum(replaceNaN(x, 0)), tf.sum(tf.cast(tf.
 const L2_NORM = {identity: 0, map: 'x * x', combine: 'a + b', finish: 'sqrt(a)'};
 const BOUNDS = {identity: [Infinity, -Infinity], combine: 'vec2(min(a.x, b.x), max(a.y, b.y))'};
 
-/** Name, target as a multiple of the sum's, input, our function, stock's, and the result from the values that are not NaN. */
+/** Name, input, our function, stock's, and the result from the values that are not NaN. */
 const REDUCTIONS = [
-  ['tf.sum', 1, positive, x => tf.sum(x), x => tf.sum(x), values => sumOf(values)],
-  ['reduce, L2 norm', ONE_READ, positive, x => reduce(x, L2_NORM), x => tf.norm(x), values => Math.sqrt(sumOf(values, x => x * x))],
-  ['reduce, min and max', ONE_READ, positive, x => reduce(x, BOUNDS), x => tf.stack([tf.min(x), tf.max(x)]),
+  ['tf.sum', positive, x => tf.sum(x), x => tf.sum(x), values => sumOf(values)],
+  ['reduce, L2 norm', positive, x => reduce(x, L2_NORM), x => tf.norm(x), values => Math.sqrt(sumOf(values, x => x * x))],
+  ['reduce, min and max', positive, x => reduce(x, BOUNDS), x => tf.stack([tf.min(x), tf.max(x)]),
     (values, i) => [leastOf, greatestOf][i](values)],
-  ['nanSum', ONE_READ, withNaN, nanSum, x => tf.sum(replaceNaN(x, 0)), values => sumOf(values)],
-  ['nanProd', ONE_READ, factors, nanProd, x => tf.prod(replaceNaN(x, 1)), values => values.reduce((a, b) => a * b)],
-  ['nanMin', ONE_READ, withNaN, nanMin, x => tf.min(replaceNaN(x, Infinity)), leastOf],
-  ['nanMax', ONE_READ, withNaN, nanMax, x => tf.max(replaceNaN(x, -Infinity)), greatestOf],
-  ['nanMean', ONE_READ, withNaN, nanMean, composedNanMean, values => sumOf(values) / values.length],
-  ['nanStd', TWO_READS, withNaN, nanStd, x => tf.sqrt(composedNanMean(tf.squaredDifference(x, composedNanMean(x)))), deviationOf],
-  ['std', TWO_READS, positive, std, x => tf.sqrt(tf.moments(x).variance), deviationOf],
+  ['nanSum', withNaN, nanSum, x => tf.sum(replaceNaN(x, 0)), values => sumOf(values)],
+  ['nanProd', factors, nanProd, x => tf.prod(replaceNaN(x, 1)), values => values.reduce((a, b) => a * b)],
+  ['nanMin', withNaN, nanMin, x => tf.min(replaceNaN(x, Infinity)), leastOf],
+  ['nanMax', withNaN, nanMax, x => tf.max(replaceNaN(x, -Infinity)), greatestOf],
+  ['nanMean', withNaN, nanMean, composedNanMean, values => sumOf(values) / values.length],
+  ['nanStd', withNaN, nanStd, x => tf.sqrt(composedNanMean(tf.squaredDifference(x, composedNanMean(x)))), deviationOf],
+  ['std', positive, std, x => tf.sqrt(tf.moments(x).variance), deviationOf],
 ];
 
-export const REDUCTION_ROWS = REDUCTIONS.map(([name, factor, prepare, ours, stocks, reference]) =>
-  operatorRow('reductions', `${name}, 16M`, Number((SUM_TARGET * factor).toFixed(3)), {
+export const REDUCTION_ROWS = REDUCTIONS.map(([name, prepare, ours, stocks, reference]) =>
+  operatorRow('reductions', `${name}, 16M`, {
     shapes: [[2 ** 24]],
     prepare,
     run: x => tf.getBackend() === CUSTOM ? ours(x) : stocks(x),

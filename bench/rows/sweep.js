@@ -47,4 +47,4 @@ export const SWEEP_ROWS = [
   ['add 1000003', kinds.add(1000003)],
   ['topk 5 of 10000x1000', kinds.topK(10000, 1000, 5)],
   ['abs of rfft, 300x1000', kinds.spectrum(300, 1000)],
-].map(([name, kind]) => operatorRow('sweep', name, undefined, kind));
+].map(([name, kind]) => operatorRow('sweep', name, kind));

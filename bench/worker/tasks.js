@@ -19,7 +19,7 @@ export function makeTasks({startEngine, loadModel}) {
   return {
     list: () => ROWS.map(row => ({
       id: idOf(row), referenceId: referenceIdOf(row), group: row.group, name: row.name,
-      targetMs: row.targetMs, flops: row.flops, showsError: row.showsError, needsOwnProcess: row.needsOwnProcess,
+      flops: row.flops, showsError: row.showsError, needsOwnProcess: row.needsOwnProcess,
     })),
 
     async reference({id, anew}) {
