@@ -34,7 +34,11 @@ const CASES = {
 
   'text-classification': pipe => pipe('What a lovely day.', {top_k: null}),
 
-  'image-classification': pipe => pipe(new URL('picture.jpg', location).href),
+  'image-classification'(pipe) {
+    // ResNet's repository gives this as a bare number, which transformers.js refuses.
+    pipe.processor.image_processor.size = {shortest_edge: 224};
+    return pipe(new URL('picture.jpg', location).href);
+  },
 
   async 'automatic-speech-recognition'(pipe) {
     const samples = new Float32Array(await (await fetch('models/openai/whisper-tiny/speech_samples.f32')).arrayBuffer());
