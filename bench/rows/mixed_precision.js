@@ -22,7 +22,7 @@ function withNewInput(kind) {
 }
 
 const OPERATORS = [
-  ['matmul 4096³', 2 * 4096 ** 3 / 150e9, kinds.matMul(4096, 4096, 4096)],
+  ['matmul 4096³', kinds.matMul(4096, 4096, 4096)],
   ['conv 3x3, 32x56x56x64 to 64', kinds.convolution([32, 56, 56, 64], 3, 64).forward],
 ];
 
