@@ -23,7 +23,7 @@ function entryOf({model, files, format, tolerance}, inputs, isChecked) {
 
 function offerRace(inspected, adapter) {
   const {model, format, inputs, remarks} = inspected;
-  const fields = inputs.map(inputFields);
+  const fields = inputs.map(input => inputFields(input, inputs));
   byId('own-status').replaceChildren(
       element('b', {}, model.path), [` is ${format === 'ONNX' ? 'an' : 'a'} ${format} model.`, ...remarks].join(' '));
   byId('own-inputs').replaceChildren(...fields.map(({node}) => node));

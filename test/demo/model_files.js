@@ -90,22 +90,25 @@ export function statefulFiles() {
 export function typedOnnxBytes() {
   const {FLOAT, FLOAT16, INT64, UINT8, BOOL} = TensorProto_DataType;
   const info = (name, elemType, sizes) => ({name, type: {value: {case: 'tensorType', value: {
-    elemType, shape: sizes && {dim: sizes.map(size => ({value: {case: 'dimValue', value: size}}))},
+    elemType, shape: sizes && {dim: sizes.map(size => ({value: {case: typeof size === 'string' ? 'dimParam' : 'dimValue', value: size}}))},
   }}}});
-  const others = [['bytes', UINT8], ['flags', BOOL]];
+  const others = [['bytes', UINT8], ['attention_mask', BOOL]];
   const toFloat = [{name: 'to', type: AttributeProto_AttributeType.INT, i: BigInt(FLOAT)}];
   const model = fromBinary(ModelProtoSchema, onnxBytes());
   return toBinary(ModelProtoSchema, create(ModelProtoSchema, {irVersion: 10n, opsetImport: [{version: 21n}], graph: {
     node: [
       {opType: 'Gather', input: ['w', 'ids'], output: ['rows']},
       ...others.map(([name]) => ({opType: 'Cast', input: [name], output: [`${name}32`], attribute: toFloat})),
-      {opType: 'Sum', input: ['rows', 'flags32'], output: ['sum']},
+      {opType: 'Sum', input: ['rows', 'attention_mask32'], output: ['sum']},
       {opType: 'Mul', input: ['sum', 'bytes32'], output: ['y']},
       {opType: 'ArgMax', input: ['y'], output: ['best']},
       {opType: 'Identity', input: ['half'], output: ['same']},
     ],
     initializer: model.graph.initializer,
-    input: [info('ids', INT64, [4n]), info('half', FLOAT16, [64n]), ...others.map(([name, type]) => info(name, type, [4n, 2n]))],
+    input: [
+      info('ids', INT64, ['texts', 'tokens']), info('half', FLOAT16, [64n]),
+      ...others.map(([name, type]) => info(name, type, ['texts', 'tokens', 2n])),
+    ],
     output: [info('y', FLOAT), info('best', INT64), info('same', FLOAT16)],
   }}));
 }

@@ -98,8 +98,9 @@ describe('a model of the user\'s', () => {
 
   it('meets onnxruntime-web if it is ONNX, with inputs of any type', () => onPage(async page => {
     await page.setInputFiles('#own-files', [file('TYPED (1).ONNX', typedOnnxBytes()), weights('weights (1).data')]);
-    await page.getByText('ids int64, [4]: indices into a table of 3 rows').waitFor();
-    const {checks, onnxruntime} = await race(page);
+    await page.getByText('ids int64, [?, ?]: indices into a table of 3 rows').waitFor();
+    const {checks, inputs, onnxruntime} = await race(page);
+    assert.deepEqual([inputs[0].shape, inputs[3].shape, inputs[3].isOnes], [[1, 32], [1, 32, 2], true]);
     assert.deepEqual([checks, onnxruntime.check ?? onnxruntime.failure, onnxruntime.usedGpu], [Array(3).fill('passed'), 'passed', true]);
     assert.equal(await page.locator('.means li', {hasText: 'onnxruntime-web'}).count(), 1);
   }));

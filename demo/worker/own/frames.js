@@ -18,10 +18,10 @@ function toHalf(value) {
 }
 
 /** The same on every engine, from 0 to `largest`. */
-export function noise({shape, dtype, type, isWhole, largest}, seed) {
+export function noise({shape, dtype, type, isWhole, isOnes, largest}, seed) {
   const round = isWhole ? Math.floor : type === 'float16' ? toHalf : value => value;
   const scale = isWhole ? largest + 1 : largest;
-  return new ARRAYS[dtype](tf.util.sizeFromShape(shape)).map((_, i) => round(hash(i, seed) / 2 ** 32 * scale));
+  return new ARRAYS[dtype](tf.util.sizeFromShape(shape)).map((_, i) => isOnes ? 1 : round(hash(i, seed) / 2 ** 32 * scale));
 }
 
 /** Gives a frame: a function that makes the inputs, runs `execute`, and reads every output. */
