@@ -78,7 +78,7 @@ await Promise.all(Array.from({length: Math.max(3, availableParallelism() >> 1)},
 if (expectsDeno() && !await run(WITH_NAGA, ['scripts/naga.js', SHADERS])) failed.push(WITH_NAGA);
 const notRun = Object.entries({
   ...!expectsDeno() && {[WITH_NAGA]: 'which needs Deno and lavapipe; see docs/development.md'},
-  ...lavapipe === undefined && {[ON_LAVAPIPE]: 'which is not installed; see docs/mixed-precision.md'},
+  ...lavapipe === undefined && {[ON_LAVAPIPE]: 'which is not installed; see docs/development.md'},
   ...!hasFirefox && {'the suites in Firefox': 'which need it and on Linux lavapipe; see docs/development.md'},
 });
 for (const [name, reason] of notRun) console.log(`not run: ${name}, ${reason}`);

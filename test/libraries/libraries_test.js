@@ -23,7 +23,7 @@ const TOLERANCE = 1e-3;
 /** The library's own work around its models still calls kernels. */
 const FEWER_CALLS = 3;
 
-const libraries = [...readFileSync(join(ROOT, PAGE), 'utf8').matchAll(/^## (.+)/gm)].map(([, name]) => name);
+const libraries = [...readFileSync(join(ROOT, PAGE), 'utf8').matchAll(/^### (.+)/gm)].map(([, name]) => name);
 
 function copyAllModels() {
   const folder = join(SITE, 'models');

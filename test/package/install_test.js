@@ -94,7 +94,7 @@ describe('the installed package', () => {
   });
 
   it('runs under Human, which carries its own TF.js, from the script tags of the manual', async () => {
-    const [{code}] = codeBlocks('docs/browsers.md', 'html');
+    const [{code}] = codeBlocks('docs/libraries.md', 'html');
     const human = 'node_modules/@vladmandic/human/dist/human.js';
     writeFileSync(join(app, 'human.js'), readFileSync(join(ROOT, human)));
     writeFileSync(join(app, 'human.html'), `<!doctype html>${code.replace(human, 'human.js')}`);

@@ -1,4 +1,4 @@
-/** Writes a tiny TF.js graph model and a tiny ONNX model. Each gives the largest value of every channel of a picture. */
+/** Writes tiny models. model.json, of TF.js, and model.onnx each give the largest value of every channel of a picture. */
 import {writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {create, toBinary} from '@bufbuild/protobuf';
@@ -17,10 +17,12 @@ const GRAPH_MODEL = {
   weightsManifest: [{paths: ['model.bin'], weights: [{name: 'axes', shape: [2], dtype: 'int32'}]}],
 };
 
-function floatTensor(name, sizes) {
-  const dim = sizes.map(size => ({value: size < 0 ? {case: 'dimParam', value: 'batch'} : {case: 'dimValue', value: BigInt(size)}}));
-  return {name, type: {value: {case: 'tensorType', value: {elemType: TensorProto_DataType.FLOAT, shape: {dim}}}}};
+function typedTensor(name, sizes, elemType) {
+  const dim = sizes.map(size => size < 0 ? {} : {value: {case: 'dimValue', value: BigInt(size)}});
+  return {name, type: {value: {case: 'tensorType', value: {elemType, shape: {dim}}}}};
 }
+
+const floatTensor = (name, sizes) => typedTensor(name, sizes, TensorProto_DataType.FLOAT);
 
 const ONNX_MODEL = {
   irVersion: 10n,
@@ -51,9 +53,35 @@ const PACKED_MODEL = {
   },
 };
 
+const WORDS = 16;
+
+/** It counts: the likeliest token is the one after the last. Its cache holds the logits of all tokens so far. */
+const DECODER_MODEL = {
+  ...ONNX_MODEL,
+  graph: {
+    initializer: [
+      {name: 'successors', dataType: TensorProto_DataType.FLOAT, dims: [BigInt(WORDS), BigInt(WORDS)],
+        floatData: Array.from({length: WORDS * WORDS}, (_, i) => Number(i % WORDS === Math.floor(i / WORDS) + 1))},
+      {name: 'head axis', dataType: TensorProto_DataType.INT64, dims: [1n], int64Data: [1n]},
+    ],
+    node: [
+      {opType: 'Gather', input: ['successors', 'input_ids'], output: ['logits']},
+      {opType: 'Unsqueeze', input: ['logits', 'head axis'], output: ['key']},
+      {opType: 'Concat', input: ['past_key_values.0.key', 'key'], output: ['present.0.key'],
+        attribute: [{name: 'axis', type: AttributeProto_AttributeType.INT, i: 2n}]},
+    ],
+    input: [
+      ...['input_ids', 'attention_mask'].map(name => typedTensor(name, [1, -1], TensorProto_DataType.INT64)),
+      floatTensor('past_key_values.0.key', [1, 1, -1, WORDS]),
+    ],
+    output: [floatTensor('logits', [1, -1, WORDS]), floatTensor('present.0.key', [1, 1, -1, WORDS])],
+  },
+};
+
 export function writeModelFiles(folder) {
   writeFileSync(join(folder, 'model.json'), JSON.stringify(GRAPH_MODEL));
   writeFileSync(join(folder, 'model.bin'), Int32Array.of(1, 2));
-  writeFileSync(join(folder, 'model.onnx'), toBinary(ModelProtoSchema, create(ModelProtoSchema, ONNX_MODEL)));
-  writeFileSync(join(folder, 'packed.onnx'), toBinary(ModelProtoSchema, create(ModelProtoSchema, PACKED_MODEL)));
+  for (const [name, model] of Object.entries({model: ONNX_MODEL, packed: PACKED_MODEL, decoder: DECODER_MODEL})) {
+    writeFileSync(join(folder, `${name}.onnx`), toBinary(ModelProtoSchema, create(ModelProtoSchema, model)));
+  }
 }
