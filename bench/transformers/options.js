@@ -6,7 +6,8 @@ const OPTIONS = {
   'texts': ['COUNT', 'how many texts a pass embeds', '48'],
   'words': ['COUNT', 'the most words of a text; a prompt has a quarter of them', '120'],
   'tokens': ['COUNT', 'how many tokens are generated', '64'],
-  'warm-up': ['MS', 'how long work is repeated before it is timed', '700'],
+  'warm-up': ['MS', 'how long other work is repeated before it is timed', '700'],
+  'passes': ['COUNT', 'how many passes over texts come before those that are timed', '10'],
   'timing': ['MS', 'how long it is timed', '500'],
   'timeout': ['SECONDS', 'give a row up after this long', '600'],
   'budget': ['SECONDS', 'end the whole race after this long', '86400'],
@@ -26,7 +27,7 @@ export function readOptions({isInCheckout}) {
     timeoutMs: number('timeout', 1) * 1000, budgetMs: number('budget', 1) * 1000,
     settings: {
       textCount: number('texts', 1), mostWords: number('words', 4), tokenCount: number('tokens', 2),
-      warmUpMs: number('warm-up', 0), timingMs: number('timing', 0),
+      warmUpMs: number('warm-up', 0), warmUpPasses: number('passes', 0), timingMs: number('timing', 0),
     },
   };
 }

@@ -35,8 +35,9 @@ export async function measureEmbeddings(pipe, batchSize, settings) {
     if (pass === 0) samples = results.map(({data}) => [...data]);
     return ms / texts.length;
   };
-  const [coldMs] = await repeatFor(settings.warmUpMs, pass => msPerText(1e6 + pass));
-  return {coldMs, ms: mean(await repeatFor(settings.timingMs, msPerText)), samples};
+  const warmUp = [];
+  while (warmUp.length < settings.warmUpPasses) warmUp.push(await msPerText(1e6 + warmUp.length));
+  return {coldMs: warmUp[0], earlyMs: warmUp[1], ms: mean(await repeatFor(settings.timingMs, msPerText)), samples};
 }
 
 export async function measureGeneration(pipe, settings) {

@@ -5,7 +5,6 @@ import {isTensor, mapLeaves, outlineOf} from './containers';
 import type {Recording} from './recording';
 import type {Call} from './trace';
 
-/** The one that was unused for longest is made again when it is needed. */
 const MAX_RECORDINGS = 64;
 
 /** The active backend, unless a gradient tape or a capture around this call must see the ops themselves. */
@@ -36,6 +35,9 @@ export class Recordings {
   /** The most recently used comes first. */
   private entries: {readonly key: string, readonly recording: Recording}[] = [];
 
+  /** Past `most`, the one that was unused for longest goes, and is made again when it is needed. */
+  constructor(private readonly most = MAX_RECORDINGS) {}
+
   find(key: string, backend: WebGPUCustomBackend): Recording|null {
     const index = this.entries.findIndex(entry => entry.key === key && entry.recording.assumptions.fit);
     if (index < 0) return null;
@@ -50,7 +52,7 @@ export class Recordings {
 
   add(key: string, recording: Recording): Recording {
     this.entries.unshift({key, recording});
-    if (this.entries.length > MAX_RECORDINGS) this.entries.pop()?.recording.dispose();
+    if (this.entries.length > this.most) this.entries.pop()?.recording.dispose();
     return recording;
   }
 

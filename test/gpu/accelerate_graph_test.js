@@ -248,6 +248,17 @@ describeOnGpu('accelerate, of a GraphModel', {WEBGPU_CPU_FORWARD: true}, () => {
     expect(await settle(model, () => model.execute(steady))).toBeNull();
   });
 
+  it('replays each of a hundred sizes that keep coming, as the lengths of texts do', async () => {
+    const [model, plain] = [accelerate(graphModel(DENSE)), graphModel(DENSE)];
+    const all = Array.from({length: 100}, (_, i) => inputs(21 + i));
+    const pass = () => all.map(given => model.execute(given));
+    for (let i = 0; i < 2; i++) await pass().at(-1).data();
+    await warmUp(pass);
+    let results;
+    expect(await kernelsOf(() => results = pass())).toEqual([]);
+    expectSameContents(await contentsOf(results[57]), await contentsOf(plain.execute(all[57])));
+  });
+
   it('backs off when its weights change after every second call', async () => {
     const [model, given] = [accelerate(graphModel(DENSE)), inputs()];
     const planFor = spyOn(tf.backend().graph.plans, 'planFor').and.callThrough();

@@ -1,5 +1,6 @@
 /** The kernels behind ONNX's quantized operators, against the same arithmetic in JavaScript. */
 import * as tf from '@tensorflow/tfjs-core';
+import 'tfjs-backend-webgpu-custom/onnx';
 import {assertValues, describeOnGpu} from '../support/backends.js';
 import {randomValues} from '../support/inputs.js';
 

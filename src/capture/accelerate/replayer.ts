@@ -9,7 +9,7 @@ import {record, recordInOneRun} from '../record';
 import {isTensorSlots, type Recording} from '../recording';
 import {backendForReplay, callOf, type KeyedCall, Recordings} from '../recordings';
 import {Refusal, refuse} from '../trace';
-import {Demand, type Sighting} from './demand';
+import {Demand, MOST_KINDS, type Sighting} from './demand';
 
 /** What a model is made of, as of now. */
 export interface Inspection {
@@ -86,7 +86,7 @@ export class Replayer {
   reason: string|null = 'it has not been called yet';
   /** Rises with the time of that call. */
   lastCall = 0;
-  private readonly recordings = new Recordings();
+  private readonly recordings = new Recordings(MOST_KINDS);
   private readonly statuses = new WeakMap<Recording, Status>();
   private demand = new Demand();
   /** What was learnt on a lost device, or on another backend, does not hold on this one. */
