@@ -20,7 +20,8 @@ function isComplex(x: Operand): boolean {
   return x.imag !== null;
 }
 
-function tableKernel(name: ElementwiseName, {inputs: names = [], attrs: attrNames = [], int, keepsDType}: ElementwiseOp): Kernel {
+export function tableKernel(name: ElementwiseName, names: readonly string[]): Kernel {
+  const {attrs: attrNames = [], int, keepsDType}: ElementwiseOp = ELEMENTWISE_OPS[name];
   const complexOp = COMPLEX_OPS[name];
   const read = Object.entries(READERS).find(([key]) => key === names.join())?.[1];
   return kernel<Record<string, number>>(name, (inputs, attrs, graph) => {
@@ -44,8 +45,7 @@ function zeroesNaN({value: condition, shape}: Operand, {value: t}: Operand, e: O
 
 export const ELEMENTWISE_KERNELS = [
   ...Object.entries<ElementwiseOp>(ELEMENTWISE_OPS)
-      .filter(([, op]) => op.inputs)
-      .map(([name, op]) => tableKernel(name as ElementwiseName, op)),
+      .flatMap(([name, {inputs}]) => inputs === undefined ? [] : tableKernel(name as ElementwiseName, inputs)),
   kernel(AddN, (inputs, _, graph) =>
       listOf(inputs).reduce((sum, next) => isComplex(sum) ? applyToParts(graph, 'Add', sum, next) : apply(graph, 'Add', sum, next))),
   kernel(Pow, ({a, b}, _, graph) => pow(graph, a, b)),

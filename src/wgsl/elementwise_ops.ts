@@ -102,9 +102,9 @@ export const ELEMENTWISE_OPS = {
   Tan: real(X, 'preciseTan(a)'),
   Tanh: real(X, 'preciseTanh(a)'),
 
-  // For quantized ONNX models.
-  ExactDiv: {inputs: AB, float: 'exactQuotient(a, b)'},
-  Quantize: {inputs: ['x', 'scale', 'zeroPoint'], attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
+  // For quantized ONNX models, whose loader makes kernels of them.
+  ExactDiv: {float: 'exactQuotient(a, b)'},
+  Quantize: {attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
 
   Cube: {float: 'a * a * a', int: 'a * a * a'},
   // Rounded once, and never wrapped.
