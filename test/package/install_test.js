@@ -72,8 +72,8 @@ describe('the installed package', () => {
     assert.deepEqual(await browser.evaluate('site/', () => globalThis.findings), FINDINGS);
   });
 
-  it('runs models from the script tags of the README', async () => {
-    const [{code}] = codeBlocks('README.md', 'html');
+  it('runs models from the script tags of the manual', async () => {
+    const [{code}] = codeBlocks('docs/devices.md', 'html');
     writeFileSync(join(app, 'tags.html'), `<!doctype html>${code}<script src="models.js"></script>`);
     const findings = await browser.evaluate('tags.html', () =>
       globalThis.runModels({tf: globalThis.tf, ...globalThis.tfWebGPUCustom, ...globalThis.tfWebGPUCustomOnnx}));
@@ -81,7 +81,7 @@ describe('the installed package', () => {
   });
 
   it('gets kernels, programs and a rewrite for packed weights from the ONNX script', async () => {
-    const [{code}] = codeBlocks('README.md', 'html');
+    const [{code}] = codeBlocks('docs/devices.md', 'html');
     writeFileSync(join(app, 'packed.html'), `<!doctype html>${code}`);
     const findings = await browser.evaluate('packed.html', async () => {
       const {tf, tfWebGPUCustom: {listDispatches}, tfWebGPUCustomOnnx: {loadOnnxModel}} = globalThis;

@@ -63,6 +63,6 @@ export function samplesOf(page) {
     const imports = ts.preProcessFile(code).importedFiles.map(({fileName}) => fileName);
     if (imports.some(name => /^(node:|tfjs-backend-webgpu-custom\/node)/.test(name))) platform = 'node';
     else if (imports.includes('tfjs-backend-webgpu-custom')) platform = 'browser';
-    return {place, platform, startsBackend: /\btf\.(setBackend|ready)\(/.test(code), ...moduleOf(code)};
+    return {place, code, platform, startsBackend: /\btf\.(setBackend|ready)\(/.test(code), ...moduleOf(code)};
   });
 }
