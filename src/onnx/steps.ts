@@ -85,11 +85,16 @@ export class Pass {
     return results;
   }
 
-  /** Like `run`, for one trip of a loop. */
-  * trip(body: Routine, inputs: readonly Item[]): Running<Item[]> {
+  /** Counts a trip against the limit, and offers to pause. */
+  * countTrip(): Running<void> {
     check(++this.trips <= this.limits.trips, () =>
         `its loops make too many trips: the limit is ${this.limits.trips}. executeAsync has none, and can be aborted`);
     yield [];
+  }
+
+  /** Like `run`, for one trip of a loop. */
+  * trip(body: Routine, inputs: readonly Item[]): Running<Item[]> {
+    yield* this.countTrip();
     this.openTrips++;
     const results = yield* this.run(body, inputs);
     this.openTrips--;

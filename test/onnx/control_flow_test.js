@@ -282,6 +282,14 @@ describeOnGpu('executeAsync', {WEBGPU_CPU_FORWARD: false}, () => {
     });
   }
 
+  it('counts each empty sequence of a batch as a trip, at opset 8', async () => {
+    const body = {inputs: {part: FLOATS}, nodes: [node('Neg', ['part'], 'each')], outputs: {each: {type: 'float32', shape: []}}};
+    const nodes = [nodeWithGraphs('Scan', ['', 'x'], 'y', {body}, {num_scan_inputs: 1})];
+    const overBatchOf = size => ({opset: 8, nodes, inputs: {x: data('float32', [], [size, 0])}});
+    expect((await firstOutputOf(overBatchOf(3))).shape).toEqual([3, 0]);
+    await expectRefusal(overBatchOf(2 ** 29), /too many trips: the limit is 100000/);
+  });
+
   it('makes more trips than execute may', async () => {
     await expectAsync(runHere(endless(IDLE), {x: scalar(1)})).toBeRejectedWithError(/too many trips: the limit is 100000/);
     const model = await loadOnnxModel(modelBytes({nodes: [loopNode(['n', '', 'x'], 'y', IDLE)], inputs: {x: scalar(1), n: count(0)}}));

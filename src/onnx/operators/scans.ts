@@ -57,6 +57,8 @@ function scanningBatches(scanner: Scanner, newCollector: () => Collector): (bodi
     for (let example = 0; example < batch; example++) {
       const length = lengths?.numbers()[example] ?? longest;
       check(lengths === undefined || (length > 0 && length <= longest), () => `its sequence_lens has ${length}, for ${longest} steps`);
+      // An empty example never runs the body, but takes time all the same.
+      if (length === 0) yield* pass.countTrip();
       const parts = pass.slots.holdResults(() =>
           inputs.map(x => partAt(x, 0, example)).map((x, i) => i < stateCount ? x : sliceAxis(x, 0, 0, length)));
       const results = yield* scan(scanner, body, pass, parts);
