@@ -104,6 +104,7 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     'texts of different lengths': [{...SMALL, layers: 2}, [0, 2]],
     'standard operators, and padding': [{...COMPOSED, layers: 2, heads: 4, kvHeads: 2}, [0, 2]],
     'standard operators inside an If, and a text that sees nothing': [{...COMPOSED, isInBranch: true}, [0, 99]],
+    'caches that are cast on their way out': [{...COMPOSED, castsCaches: true}],
     'heads that are tiled, and not repeated': [{...COMPOSED, heads: 4, kvHeads: 2, tilesHeads: true}],
     'a softmax across the heads': [{...COMPOSED, softmaxAxis: 1}],
     'a mask that only lowers the logits': [{...COMPOSED, fill: -1}],
@@ -223,6 +224,14 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     const dispatches = await listDispatches(() => texts.extended(1).outputs);
     expect(dispatches.filter(({ops}) => ops.includes('AttendToCache')).length).toBe(3);
     expect(dispatches.filter(({ops}) => ops.includes('Select')).length).toBeLessThanOrEqual(1);
+    model.dispose();
+  });
+
+  it('finds an attention whose caches are cast on their way out', async () => {
+    const model = await loadOnnxModel(decoderBytes({...COMPOSED, castsCaches: true}));
+    const texts = await warm(prompted(model, 3), [], true);
+    const dispatches = await listDispatches(() => texts.extended(1).outputs);
+    expect(dispatches.filter(({ops}) => ops.includes('AttendToCache')).length).toBe(1);
     model.dispose();
   });
 

@@ -18,10 +18,12 @@ export function angleTables(rows, pairs) {
 /**
  * `attention` is 'grouped' for GroupQueryAttention, or 'composed' for standard operators with a mask that is built from shapes.
  * `attributes` go to GroupQueryAttention. `tilesHeads`, `fill` and `softmaxAxis` can make a composed attention differ from the usual one.
+ * With `castsCaches` its presents are casts of the joined caches to the type that they have.
  */
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
   hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
+  castsCaches = false,
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
@@ -65,7 +67,8 @@ export function decoderBytes({
     const [q, ...added] = [heads, kvHeads, kvHeads].map(count =>
       add('Transpose', [shaped(dense(x, width, count * headSize), count, headSize)], {perm: [0, 2, 1, 3]}));
     const [k, v] = added.map((part, i) => {
-      const cache = add('Concat', [pasts[i], part], {axis: 2}, {}, [presents[i]]);
+      const whole = add('Concat', [pasts[i], part], {axis: 2}, {}, castsCaches ? undefined : [presents[i]]);
+      const cache = castsCaches ? add('Cast', [whole], {to: 1}, {}, [presents[i]]) : whole;
       const [texts, keys] = listOf(cache, 0, 2);
       const [axis, counts] = tilesHeads ? [1, [heads / kvHeads, kvHeads]] : [2, [kvHeads, heads / kvHeads]];
       const shapeWith = (...sizes) => joined(texts, constant(int64(...sizes)), keys, constant(int64(headSize)));

@@ -46,6 +46,8 @@ export interface CachedAttention extends CachedLayer {
 /** The keys or the values, as a product takes them. */
 interface Cache {
   readonly concat: Step;
+  /** The slot of the Concat's result, or of the cast or Identity that passes it on unchanged as an output. */
+  readonly present: number;
   /** Its rows of heads, after any repeats. */
   readonly rows: number;
   readonly isTransposed: boolean;
@@ -65,7 +67,7 @@ class Matcher {
 
   constructor(
       private readonly producers: ReadonlyMap<number, Step>, private readonly seen: ReadonlyMap<AnyStep, Seen>,
-      private readonly constants: readonly (OnnxValue|undefined)[]) {}
+      private readonly constants: readonly (OnnxValue|undefined)[], private readonly outputs: readonly number[]) {}
 
   match(last: Step): CachedAttention|null {
     const values = this.cache(last.inputs[1], false);
@@ -83,7 +85,7 @@ class Matcher {
     if (!fits || headSize % 4 !== 0 || headSize > LARGEST_HEAD) return null;
     const concats = [keys.concat, values.concat];
     return {
-      heads, pasts: concats.map(({inputs}) => inputs[0]), presents: concats.map(({outputs}) => outputs[0]), last,
+      heads, pasts: concats.map(({inputs}) => inputs[0]), presents: [keys.present, values.present], last,
       steps: this.steps.add(last), inner: this.inner, qkv: [scores.inputs[0], ...concats.map(({inputs}) => inputs[1])],
       shapes: [query, key, value], resultShape: this.of(last).outputs[0].shape, factors: this.factors, divisors: this.divisors,
       masks: this.masks, zeroesNaN: softmax.zeroesNaN,
@@ -126,7 +128,7 @@ class Matcher {
       const isAppend = step.inputs.length === 2 && y.dtype === 'float32' && sameNumbers(y.shape, withRows(x.shape[2] + 1)) &&
           x.size > 0 && sameNumbers(added.shape, withRows(1));
       this.take(step, 2);
-      return isAppend ? {concat: step, rows: x.shape[0] * x.shape[1], isTransposed: false} : null;
+      return isAppend ? {concat: step, present: slot, rows: x.shape[0] * x.shape[1], isTransposed: false} : null;
     }
     const scaled = mayBeScaled ? this.scaledBy(step) : -1;
     const swapped = (axis: number): number => axis < x.rank - 2 ? axis : 2 * x.rank - 3 - axis;
@@ -139,7 +141,9 @@ class Matcher {
     if (source === null || (repeats && x.shape[0] !== this.of(source.concat).inputs[0].shape[0])) return null;
     const isTransposed = source.isTransposed !== transposes;
     this.take(step, isTransposed ? 1 : 2);
-    return {concat: source.concat, rows: product(y.shape.slice(0, -2)), isTransposed};
+    const passesOn = step.inputs[0] === source.present && (step.opType === 'Cast' || step.opType === 'Identity');
+    const present = passesOn && !this.outputs.includes(source.present) ? slot : source.present;
+    return {concat: source.concat, present, rows: product(y.shape.slice(0, -2)), isTransposed};
   }
 
   private softmax(slot: number): {step: Step, zeroesNaN: boolean}|null {
@@ -197,5 +201,5 @@ export function findCachedAttentions(
       [...inner.keys()].every(slot => outputs.includes(slot) === presents.includes(slot) &&
           (readers.get(slot) ?? []).every(reader => own.has(reader) || (reader as Step).opType === 'Shape'));
   return [...producers.values()].filter(({opType, inputs}) => opType === 'MatMul' && inputs.length === 2)
-      .flatMap(last => new Matcher(producers, seen, constants).match(last) ?? []).filter(isClosed);
+      .flatMap(last => new Matcher(producers, seen, constants, outputs).match(last) ?? []).filter(isClosed);
 }
