@@ -1,6 +1,6 @@
 /** Fourier transforms. A signal's last axis has its real part, and perhaps then its imaginary one. */
 import * as tf from '@tensorflow/tfjs-core';
-import {range, sameNumbers} from '../../arithmetic';
+import {ceilPowerOfTwo, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import type {Operator, Operators} from '../operator';
@@ -8,6 +8,9 @@ import {concat, gather, padOrCrop, sliceAxis, withRank} from '../rearrange';
 import {OnnxValue} from '../value';
 import {elementwise, scalarLike} from './elementwise';
 import {positionsAlong} from './indexing';
+
+/** Of a signal's peak. It is far below the rounding error of a transform. */
+const TRACE = 2 ** -40;
 
 function assertSignal({rank, shape}: OnnxValue): void {
   check(rank >= 2 && [1, 2].includes(shape[rank - 1]), () => `the shape ${shapeText(shape)} does not end in a real or a complex number`);
@@ -22,6 +25,16 @@ function uniqueBins(length: number): number {
   return Math.floor(length / 2) + 1;
 }
 
+/**
+ * Exporters write a phase as Atan(imaginary / real), which is NaN for a bin that cancels exactly, and -pi for a negative real one.
+ * Unless the length is a power of two, onnxruntime's rounding leaves no exact zeros, and models such as Kokoro rely on that.
+ * So a zero becomes a positive trace of its signal. The last two axes of `signals` are the points and their parts.
+ */
+function withoutExactZeros(parts: tf.Tensor[], signals: tf.Tensor): tf.Tensor[] {
+  const trace = tf.mul(tf.expandDims(tf.max(tf.abs(signals), [-2, -1]), -1), TRACE);
+  return parts.map(part => tf.where(tf.equal(part, 0), trace, part));
+}
+
 /** Gives the first `bins` of the transform along `axis`. */
 function transformed(x: OnnxValue, axis: number, bins: number, transform: typeof tf.spectral.fft): OnnxValue {
   const parts = x.rank - 1;
@@ -29,10 +42,12 @@ function transformed(x: OnnxValue, axis: number, bins: number, transform: typeof
   const shape = order.map(each => each === parts ? 2 : x.shape[each]);
   assertBuildable(shape);
   if (x.size === 0) return sliceAxis(OnnxValue.of(tf.zeros(shape), order), axis, 0, bins);
-  const [real, imaginary = tf.zerosLike(real)] = tf.unstack(x.tensor(order), parts);
+  const signals = x.tensor(order);
+  const [real, imaginary = tf.zerosLike(real)] = tf.unstack(signals, parts);
   const spectrum = transform(tf.complex(real, imaginary));
   const kept = [tf.real(spectrum), tf.imag(spectrum)].map(part => tf.slice(part, 0, [...shape.slice(0, -2), bins]));
-  return OnnxValue.of(tf.stack(kept, parts), order);
+  const keepsZeros = transform === tf.spectral.ifft || ceilPowerOfTwo(x.shape[axis]) === x.shape[axis];
+  return OnnxValue.of(tf.stack(keepsZeros ? kept : withoutExactZeros(kept, signals), parts), order);
 }
 
 /** The whole spectrum of a real signal of this length, from its first half. */
