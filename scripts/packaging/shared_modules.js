@@ -18,7 +18,8 @@ async function follow(input, external = []) {
     makeAbsoluteExternalsRelative: false});
   const {output: [{code}]} = await bundle.generate();
   await bundle.close();
-  return {code, modules};
+  // They are parsed in parallel, and a build must not depend on which came first.
+  return {code, modules: modules.sort()};
 }
 
 /** The names that the loader imports from each module of the main entry. */

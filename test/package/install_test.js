@@ -119,7 +119,8 @@ describe('the installed package', () => {
     const packages = bundles.flatMap(sourcesOf).flatMap(path => /.*node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []);
     assert.deepEqual(
         [...new Set(packages)].sort(), ['@bufbuild/protobuf', '@tensorflow/tfjs-backend-cpu', 'onnx-buf', 'onnxruntime-common']);
-    assert.match(read('dist/THIRD_PARTY_NOTICES.txt'), /Copyright .* Buf [^]*Redistribution and use[^]*Copyright 20\d\d Google LLC/);
+    const notices = [/Copyright .* Buf [^]*Redistribution and use/, /Copyright 20\d\d Google LLC/, /Copyright .* Microsoft[^]*MIT licence/];
+    for (const notice of notices) assert.match(read('dist/THIRD_PARTY_NOTICES.txt'), notice);
     assert.deepEqual(Object.keys(JSON.parse(read('package.json')).dependencies ?? {}), []);
   });
 
