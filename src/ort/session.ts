@@ -69,7 +69,8 @@ export class Session implements InferenceSessionHandler {
     const [deliveries, caches]: [Promise<unknown>[], ResidentTensor[]] = [[], []];
     for (const [name, {type, place}] of this.outputs) {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
-      if (target === null && place !== 'cpu') {
+      // A merged decoder gives empty caches of its encoder with each token, and transformers.js drops them undisposed.
+      if (target === null && (place === 'gpu-buffer' || (place === 'cache' && results[name].size > 0))) {
         const resident = new ResidentTensor(this.engine, results[name], type, place === 'cache');
         delivered[name] = resident as unknown as OrtTensor;
         if (place === 'cache') caches.push(resident);

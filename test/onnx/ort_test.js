@@ -294,6 +294,18 @@ describe('the entry /ort', () => {
       expect(outputs.map(({location}) => location)).toEqual(['cpu', 'cpu', 'cpu']);
     });
 
+    it('holds nothing for an empty cache that the caller drops', async () => {
+      const nodes = [node('Neg', ['past.0.key'], 'present.0.key')];
+      const session = await open({nodes, inputs: {'past.0.key': FLOATS}, outputs: {'present.0.key': 'float32'}});
+      const present = async rows => (await session.run({'past.0.key': floats(Array(rows * 2).fill(1), [rows, 2])}))['present.0.key'];
+      const before = tf.memory().numTensors;
+      const empty = await present(0);
+      expect([empty.location, empty.dims, empty.data.length, tf.memory().numTensors]).toEqual(['cpu', [0, 2], 0, before]);
+      const filled = await present(1);
+      expect(filled.location).toBe('gpu-buffer');
+      filled.dispose();
+    });
+
     it('moves the caches that lay idle longest to the host, beyond 256 MiB', async () => {
       const made = Array.from({length: 8}, () => ({size: 2 ** 24, location: 'gpu-buffer', leaveGpu() {
         this.location = 'cpu';
