@@ -3,6 +3,7 @@
  * global setImmediate. Catching that callback lets a read do the polling itself. This leans on Dawn's internals,
  * which is why package.json pins its version range.
  */
+import {backend_util} from '@tensorflow/tfjs-core';
 import type {SyncReader} from '../runtime/device/device';
 import {PollPace} from './poll_pace';
 
@@ -10,6 +11,9 @@ const TIMEOUT_MS = 10 * 60 * 1000;
 
 /** A poll that is pending at this many turns of the event loop is scheduling itself again. */
 const TURNS = 3;
+
+/** They hold about 200 MB. */
+const MANY_READS = 25_000;
 
 type Poll = () => void;
 
@@ -53,6 +57,8 @@ async function findPolls(device: GPUDevice): Promise<Poll[]> {
 export class DawnSyncReader implements SyncReader {
   readonly usage = GPUBufferUsage.MAP_READ;
   private readonly pace = new PollPace();
+  private readsThisTurn = 0;
+  private hasWarned = false;
 
   static async create(device: GPUDevice): Promise<DawnSyncReader> {
     return new DawnSyncReader(await findPolls(device));
@@ -61,6 +67,7 @@ export class DawnSyncReader implements SyncReader {
   private constructor(private readonly polls: readonly Poll[]) {}
 
   read(staging: GPUBuffer, bytes: number, use: (data: ArrayBuffer) => void): void {
+    this.countRead();
     // Each poll schedules its successor. Dawn rejects promises through callbacks that look the same, so each must run once.
     const owed: Poll[] = [];
     const stop = watchPolls(poll => {
@@ -81,5 +88,14 @@ export class DawnSyncReader implements SyncReader {
     if (staging.mapState !== 'mapped') return;
     use(staging.getMappedRange(0, bytes));
     staging.unmap();
+  }
+
+  /** Node runs the finalizers of Dawn's objects from the event loop, and JavaScript has no way to run them sooner. */
+  private countRead(): void {
+    if (this.readsThisTurn++ === 0) setImmediate(() => this.readsThisTurn = 0).unref();
+    if (this.readsThisTurn < MANY_READS || this.hasWarned) return;
+    this.hasWarned = true;
+    backend_util.warn(`webgpu-custom: ${MANY_READS} synchronous reads have run with no turn of the event loop, and each holds about 8 KB ` +
+        'until one comes. Use await tensor.data() now and then.');
   }
 }

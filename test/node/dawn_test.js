@@ -13,6 +13,10 @@ describe('over Dawn,', () => {
   // Dawn's own objects take about 5 KB a read, and paced polls on a busy machine 9 KB more. Polling without pause takes 50 KB or more.
   it('reads that never yield hold little more than their commands', () => expect(findings('loop').bytesPerRead).toBeLessThan(25000));
 
+  it('very many reads in one turn of the event loop get one warning', () => {
+    expect(findings('manyReads')).toEqual({counts: [0, 0, 1, 1], warning: jasmine.stringMatching(/await tensor\.data\(\)/)});
+  });
+
   it('a long read polls a few hundred times a second', () => {
     const {polls, bytes} = findings('longRead');
     expect(bytes).toBe(4);

@@ -15,6 +15,21 @@ const SCENARIOS = {
     return {bytesPerRead: (residentAfter(3000) - before) / 3000};
   },
 
+  /** The buffer stands in for one that is ready at once. */
+  async manyReads() {
+    const warnings = [];
+    console.warn = text => warnings.push(text);
+    const staging = {mapAsync: async () => undefined, mapState: 'mapped', getMappedRange: () => new ArrayBuffer(4), unmap() {}};
+    const reader = new DawnSyncReader([]);
+    const counts = [];
+    for (const reads of [20000, 20000, 60000, 60000]) {
+      for (let i = 0; i < reads; i++) reader.read(staging, 4, () => undefined);
+      counts.push(warnings.length);
+      await new Promise(setImmediate);
+    }
+    return {counts, warning: warnings[0]};
+  },
+
   /** The buffer stands in for one that the GPU takes three seconds to fill. */
   longRead() {
     let polls = 0;
@@ -34,4 +49,4 @@ const SCENARIOS = {
 };
 
 tf.env().set('WEBGPU_CPU_FORWARD', false);
-tf.setBackend('webgpu-custom').then(() => console.log(JSON.stringify(SCENARIOS[process.argv[2]]())));
+tf.setBackend('webgpu-custom').then(async () => console.log(JSON.stringify(await SCENARIOS[process.argv[2]]())));
