@@ -18,10 +18,10 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
     if (next === null) return null;
     bound.push(next);
   }
-  const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.byteLength, profile.uniformAlignment);
+  const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.length * 4, profile.uniformAlignment);
   const words = new Int32Array(bound.reduce((bytes, step) => bytes + bytesOf(step) * step.slices, 0) / 4);
   const scalarPatches: ScalarPatch[] = [];
-  const lastUse = new Int32Array(nodes.length).fill(-1);
+  const lastUse = new Array<number>(nodes.length).fill(-1);
   const releases = bound.map((): number[] => []);
   let nextWord = 0;
   const steps = bound.map((step, index): PlanStep => {
@@ -29,7 +29,7 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
     const uniformOffset = nextWord * 4;
     const uniformBytes = bytesOf(step);
     for (let slice = 0; slice < slices; slice++, nextWord += uniformBytes / 4) {
-      words.set(uniformWords, nextWord);
+      for (let i = 0; i < uniformWords.length; i++) words[nextWord + i] = uniformWords[i];
       for (const {word, slot} of step.shader.scalarPatches) scalarPatches.push({word: nextWord + word, slot});
       if (slice > 0) words[nextWord + uniformWords.length - 1] = slice;
     }

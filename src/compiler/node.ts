@@ -48,5 +48,11 @@ export function usersOf({nodes, order}: NodeList): number[][] {
 
 /** A node for a value that only a later node needs. */
 export function temporary(operation: Operation, inputs: readonly number[], size: number, dtype: DeviceDType, kernel: string): PlanNode {
-  return {operation, inputs, size, dtype, isHostScalar: false, isForeign: false, keep: Keep.No, kernel, isInLoad: false};
+  return {operation, inputs, size, dtype, isHostScalar: false, isForeign: false, keep: Keep.No, isOnlyHeld: false, kernel, isInLoad: false};
+}
+
+/** The same value, computed in another way. A spread would give it another hidden class, and slow every pass that reads nodes. */
+export function recomputed(node: PlanNode, operation: Operation, inputs: readonly number[], kernel = node.kernel): PlanNode {
+  const {size, dtype, isHostScalar, isForeign, keep, isOnlyHeld, isInLoad} = node;
+  return {operation, inputs, size, dtype, isHostScalar, isForeign, keep, isOnlyHeld, kernel, isInLoad};
 }

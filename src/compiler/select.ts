@@ -1,7 +1,7 @@
 /** The pass that replaces each meaning with the programs that suit its sizes and the device. */
 import type {DeviceProfile} from '../device_profile';
 import type {Chooser} from '../tuning/choices';
-import {type NodeList, type PlanNode, temporary} from './node';
+import {type NodeList, type PlanNode, recomputed, temporary} from './node';
 import {isMeaning, type Meaning, type Operation} from './operation';
 import {MEANINGS, type Meanings} from './select/meanings';
 import {Selection} from './select/selection';
@@ -35,7 +35,7 @@ export class Selector {
         isGeneral ||= selection.isGeneral;
         selection.stages.forEach(({operation, inputs, size, dtype}, i, {length}) => {
           const inputSlots = inputs.map(index => slots[index]);
-          if (i === length - 1) return void (selected[slot] = {...node, operation, inputs: inputSlots});
+          if (i === length - 1) return void (selected[slot] = recomputed(node, operation, inputSlots));
           if (changes || selection.isGeneral) changing.push(selected.length);
           slots.push(selected.length);
           newOrder.push(selected.length);

@@ -32,7 +32,7 @@ export interface StepShader extends PreprocessedShader {
 
 export interface BoundStep extends Grid {
   readonly shader: StepShader;
-  readonly uniformWords: Int32Array;
+  readonly uniformWords: readonly number[];
   readonly updatesInPlace: boolean;
   readonly bufferFrom: number|null;
   readonly threads: number;
@@ -112,13 +112,13 @@ export class StepTemplate {
     const forms = [describe(THE_PROGRAM).form, grid.isFolded, grid.slices > 1, ...this.inAccessors.map(slot => describe(slot).form)];
     const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
         this.addShader(operation, nodes, grid, forms);
-    const words = shader.uniformWords.slice();
-    for (const {word, slot, name} of shader.sizedFields) writeUniform(words, word, describe(slot).uniforms[name]);
+    const uniformWords = shader.uniformWords.slice();
+    for (const {word, slot, name} of shader.sizedFields) writeUniform(uniformWords, word, describe(slot).uniforms[name]);
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
     const {workgroups, slices, isFolded} = grid;
     const bufferFrom = updatesLastInput ? nodes[this.groups[0].group.first].inputs.at(-1) as number : null;
     const updatesInPlace = atomic === true || bufferFrom !== null;
-    return {workgroups, slices, isFolded, shader, uniformWords: new Int32Array(words), updatesInPlace, bufferFrom, threads, work};
+    return {workgroups, slices, isFolded, shader, uniformWords, updatesInPlace, bufferFrom, threads, work};
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {

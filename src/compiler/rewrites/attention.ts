@@ -6,7 +6,7 @@ import {type Attention, type LogitStep, SCORE} from '../../programs/attention/at
 import type {MatMulSizes} from '../../programs/gemm/mat_mul';
 import {MOST_FEW_QUERIES} from '../../tuning/attention';
 import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
-import {Keep, type NodeList, type PlanNode, temporary} from '../node';
+import {Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {type ElementwiseOperation, isMeaning, meaning, type Meaning, viewOperation} from '../operation';
 
 export const LARGEST_HEAD = 256;
@@ -103,14 +103,14 @@ export function fuseAttention(list: NodeList): NodeList {
   if (candidates.length === 0) return list;
   const nodes = list.nodes.slice();
   // This runs for every new length of a text, so it only counts the users.
-  const users = new Int32Array(nodes.length);
+  const users = new Array<number>(nodes.length).fill(0);
   for (const slot of list.order) {
     const {inputs} = nodes[slot];
-    for (let i = 0; i < inputs.length; i++) users[inputs[i]] += inputs.indexOf(inputs[i]) === i ? 1 : 0;
+    for (let i = 0; i < inputs.length; i++) users[inputs[i]] += i === 0 || inputs.indexOf(inputs[i]) === i ? 1 : 0;
   }
   const isSpare = (slot: number): boolean => users[slot] === 1 && (nodes[slot].keep !== Keep.Yes || nodes[slot].isOnlyHeld === true);
   // What takes each slot's place in the order.
-  const replacements = new Map<number, number[]>();
+  const replacements = new Array<number[]|undefined>(nodes.length);
   for (const slot of candidates) {
     const match = matchAt(slot, nodes, isSpare);
     if (match === null) continue;
@@ -133,13 +133,13 @@ export function fuseAttention(list: NodeList): NodeList {
     const inputs = [queries, keys, node.inputs[1], ...extras];
     const types = inputs.map(input => ({shape: [nodes[input].size], dtype: nodes[input].dtype}));
     const kernel = [...new Set([...between, ...after, slot].map(each => nodes[each].kernel))].join('+');
-    nodes[slot] = {...node, operation: meaning('attention', attention, types, result), inputs, kernel};
-    for (const each of [...between, ...after]) replacements.set(each, []);
-    replacements.set(slot, keys === given ? [slot] : [keys, slot]);
+    nodes[slot] = recomputed(node, meaning('attention', attention, types, result), inputs, kernel);
+    for (const each of [...between, ...after]) replacements[each] = [];
+    replacements[slot] = keys === given ? [slot] : [keys, slot];
   }
   const order: number[] = [];
   for (const slot of list.order) {
-    const replacement = replacements.get(slot);
+    const replacement = replacements[slot];
     if (replacement === undefined) order.push(slot);
     else order.push(...replacement);
   }

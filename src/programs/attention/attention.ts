@@ -2,7 +2,7 @@
  * What the attention programs share. They compute softmax(logits) x V, where the logits are Q x K transposed after some
  * elementwise steps, and never store the logits.
  */
-import {ceilDiv, product, roundUp} from '../../arithmetic';
+import {ceilDiv, product, range, roundUp} from '../../arithmetic';
 import type {ScalarFunction} from '../../wgsl/expression';
 import {unroll, type Width, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
@@ -94,7 +94,7 @@ export abstract class AttentionProgram extends FusingProgram {
 
   get variableNames(): string[] {
     const {extraInputs, causality} = this.attention;
-    return ['q', 'k', 'v', ...Array.from({length: extraInputs}, (_, i) => `extra${i}_`), ...causality ? ['lasts'] : []];
+    return ['q', 'k', 'v', ...range(extraInputs).map(i => `extra${i}_`), ...causality ? ['lasts'] : []];
   }
 
   /** A mask is loaded once for each logit, and computing it beforehand would take as much memory as the logits. */
