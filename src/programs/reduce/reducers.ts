@@ -11,6 +11,8 @@ export interface Reducer {
   readonly map: string;
   /** An accumulator from the accumulators `a` and `b`, in any order and grouping. */
   readonly combine: string;
+  /** A cheaper `combine` among the accumulators of four elements, whose total then goes through `combine`. */
+  readonly combineFew?: string;
   /** The result from the accumulator `a` and the count `n`. */
   readonly finish: string;
   readonly dtype: DeviceDType;
@@ -49,6 +51,7 @@ export function floatProduct(factor: string): Reducer {
     identity: '1, 0',
     map: `normalizeScaled(vec2(${factor}, 0))`,
     combine: 'multiplyScaled(a, b)',
+    combineFew: 'vec2(a.x * b.x, a.y + b.y)',
     finish: 'floatOfScaled(a)',
     dtype: 'float32',
   };
@@ -95,10 +98,10 @@ export interface ReducePass {
 
 /**
  * Declares, each name ending in `id`: the types Acc and Result, and the functions identity, lift (an element to an
- * accumulator), combine, finish, and fetch (an index in the input `X<id>` to an accumulator).
+ * accumulator), combine, combineFew, finish, and fetch (an index in the input `X<id>` to an accumulator).
  */
 export function reducerCode({reducer, readsPartials}: ReducePass, id: string): string {
-  const {accumulator, components, identity, map, combine, finish, dtype, results = 1, functions = ''} = reducer;
+  const {accumulator, components, identity, map, combine, combineFew, finish, dtype, results = 1, functions = ''} = reducer;
   const acc = `Acc${id}`;
   const fetch = readsPartials ? `${acc}(${unroll(components, i => `loadX${id}(index * ${components} + ${i})`, ', ')})` :
                                 `lift${id}(loadX${id}(index), position)`;
@@ -108,6 +111,7 @@ alias Result${id} = ${vectorType(scalarType(dtype), results)};
 fn identity${id}() -> ${acc} { return ${acc}(${identity}); }
 fn lift${id}(x: X${id}Type, position: i32) -> ${acc} { return ${acc}(${readsPartials ? 'x' : map}); }
 fn combine${id}(a: ${acc}, b: ${acc}) -> ${acc} { return ${combine}; }
+fn combineFew${id}(a: ${acc}, b: ${acc}) -> ${acc} { return ${combineFew ?? `combine${id}(a, b)`}; }
 fn finish${id}(a: ${acc}, n: i32) -> Result${id} { return Result${id}(${finish}); }
 fn fetch${id}(index: i32, position: i32) -> ${acc} { return ${fetch}; }`.replaceAll('$', id);
 }

@@ -126,7 +126,7 @@ fn main(group: vec3<i32>, local: i32) {
     // Loading from a clamped position, and not behind a branch, lets the unrolled loads overlap.
     const take = this.width === 4 ?
         `let x = loadX${id}4(base + at);
-  let value = combine${id}(combine${id}(${lift(0)}, ${lift(1)}), combine${id}(${lift(2)}, ${lift(3)}));` :
+  let value = combineFew${id}(combineFew${id}(${lift(0)}, ${lift(1)}), combineFew${id}(${lift(2)}, ${lift(3)}));` :
         `let value = fetch${id}(base + at, at);`;
     return `${reducerCode(pass, id)}
 var<private> ${result}: Result${id};
