@@ -11,11 +11,14 @@ export interface IndexInput {
   readonly limit: number;
 }
 
+/** An ONNX gather adds the axis's size to the indices that are negative. */
+function passesIndicesOn({operation, inputs}: Value): boolean {
+  return operation?.kind === 'view' || (operation?.kind === 'elementwise' && (inputs.length === 1 || operation.name === 'Add'));
+}
+
 function sourceOf(indices: Value): Value {
   let source = indices;
-  while (source.operation?.kind === 'view' || (source.operation?.kind === 'elementwise' && source.inputs.length === 1)) {
-    source = source.inputs[0];
-  }
+  while (passesIndicesOn(source)) source = source.inputs[0];
   return source;
 }
 

@@ -1,14 +1,15 @@
 import * as tf from '@tensorflow/tfjs-core';
-import {whyEager} from 'tfjs-backend-webgpu-custom';
+import {warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertValues, describeOnGpu} from '../support/backends.js';
-import {int64, modelBytes, node, noise, tensorsOf} from '../support/onnx_models.js';
+import {data, int64, modelBytes, node, noise, tensorsOf} from '../support/onnx_models.js';
 import {kernelsOf, settle} from '../support/replays.js';
+
+const count = () => [tf.memory().numTensors, tf.backend().graph.bytesPinnedByCaptures];
 
 describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => {
   it('replays by itself, checks its inputs as before, and frees everything', async () => {
-    const count = () => [tf.memory().numTensors, tf.backend().graph.bytesPinnedByCaptures];
     const [x, other, integers] = [tf.fill([20], 2), tf.range(0, 20), tf.zeros([20], 'int32')];
     const before = count();
     const w = noise([20], 1);
@@ -23,6 +24,78 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     model.dispose();
     expect(count()).toEqual(before);
     expect(() => model.execute({x})).toThrowError(/it is disposed/);
+  });
+
+  describe('with texts of mixed lengths,', () => {
+    const table = noise([50, 4], 1);
+    const load = () => loadOnnxModel(modelBytes({
+      inputs: {ids: {type: 'int64', shape: ['length']}}, weights: {table, inPairs: int64(-1, 2)},
+      nodes: [node('Reshape', ['ids', 'inPairs'], 'pairs'), node('Gather', ['table', 'pairs'], 'rows'), node('Neg', ['rows'], 'y')],
+    }));
+    const idsOf = length => Array.from({length: length * 2}, (_, i) => (i * 7 + length) % 50);
+    const embed = (model, ids) => tf.tidy(() => model.execute({ids: tf.tensor1d(ids, 'int32')}).y);
+    const checkLength = async (model, length) => {
+      const y = embed(model, idsOf(length));
+      assertValues(await y.data(), idsOf(length).flatMap(id => [...table.values.slice(id * 4, id * 4 + 4)]).map(value => -value), 0);
+      y.dispose();
+      await tf.backend().checkCompileCompletionAsync();
+    };
+    const checkLengths = async (model, first, end) => {
+      for (let length = first; length < end; length++) await checkLength(model, length);
+    };
+
+    it('replays a new length from its first call once another has come back, and rejects bad input as before', async () => {
+      const before = count();
+      const model = await load();
+      const expectOddRefused = () => expect(() => embed(model, [0, ...idsOf(70)])).toThrowError(/node 'pairs' \(Reshape\).*141/);
+      expectOddRefused();
+      await checkLengths(model, 40, 60);
+      expect(whyEager(model)).toMatch(/not come often enough/);
+      await checkLengths(model, 40, 44);
+      await checkLengths(model, 60, 68);
+      expect(whyEager(model)).toBeNull();
+      for (const length of [20, 45]) expect(() => embed(model, [...idsOf(length - 1), 0, 50])).toThrowError(/index value 50/);
+      const fromEnd = embed(model, [-1, ...idsOf(20), 0]);
+      assertValues((await fromEnd.data()).slice(0, 4), table.values.slice(-4).map(value => -value), 0);
+      fromEnd.dispose();
+      expectOddRefused();
+      await checkLengths(model, 70, 72);
+      model.dispose();
+      expect(count()).toEqual(before);
+    });
+
+    it('does not take a warm-up for a length that came back', async () => {
+      const model = await load();
+      await warmUp(() => embed(model, idsOf(39)));
+      await checkLengths(model, 40, 64);
+      expect(whyEager(model)).toMatch(/not come often enough/);
+      model.dispose();
+    });
+
+    it('holds a bounded amount for lengths that never come back', async () => {
+      const model = await loadOnnxModel(modelBytes({
+        inputs: {x: {type: 'float32', shape: [1, 1, 'samples']}}, weights: {scales: data('float32', [1, 1, 1.5])},
+        nodes: [node('Resize', ['x', '', 'scales'], 'y', {mode: 'linear'})],
+      }));
+      const before = tf.backend().graph.bytesPinnedByCaptures;
+      for (let i = -1; i < 60; i++) {
+        const y = tf.tidy(() => model.execute({x: tf.ones([1, 1, 48000 + Math.max(i, 0) * 4])}).y);
+        await Promise.all([y.data(), tf.backend().checkCompileCompletionAsync()]);
+        y.dispose();
+      }
+      const pinned = tf.backend().graph.bytesPinnedByCaptures - before;
+      expect(pinned).toBeGreaterThan(8 * 2 ** 20);
+      expect(pinned).toBeLessThan(24 * 2 ** 20);
+      model.dispose();
+    });
+
+    it('stops recording new lengths when there are more than it remembers', async () => {
+      const model = await load();
+      await checkLengths(model, 40, 42);
+      await checkLengths(model, 40, 310);
+      expect(whyEager(model)).toMatch(/not come often enough/);
+      model.dispose();
+    });
   });
 
   it('has started its shaders at load, and holds nothing for that', async () => {

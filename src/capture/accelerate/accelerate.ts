@@ -17,10 +17,12 @@ const ONNX_MODEL = Symbol.for('tfjs-backend-webgpu-custom.OnnxModel');
 
 function patchOnnxModel(prototype: object): void {
   const inspect = (): Inspection => ({customCode: null, variables: [], isUnchanged: () => true});
+  // A decoder's stretches have no such method. Their small results may have to stay on the host, which only a run can tell.
+  const isWholeModel = 'mayDecode' in prototype;
   wrapMethod<object>(prototype, 'replayOr', () => function(run, runToRecord, ...args) {
-    return (replayerOf(this) as Replayer).call({name: 'execute', run, runToRecord, inspect} as Job, args);
+    return (replayerOf(this) as Replayer).call({name: 'execute', run, runToRecord, mayRecordFirst: isWholeModel, inspect} as Job, args);
   });
-  if ('mayDecode' in prototype) wrapMethod(prototype, 'mayDecode', () => () => backendForReplay()?.graph.isRehearsing === false);
+  if (isWholeModel) wrapMethod(prototype, 'mayDecode', () => () => backendForReplay()?.graph.isRehearsing === false);
   freeOnDispose(prototype);
 }
 

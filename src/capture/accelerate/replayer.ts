@@ -30,6 +30,8 @@ export interface Job {
   readonly usesOptimizer?: boolean;
   /** For the steps of a long loop, which draws no frames, and may never leave a compile the turn that it needs to end. */
   readonly waitsForShaders?: boolean;
+  /** Its inputs are checked already, and recording costs what running does. So it may be recorded instead of its first run. */
+  readonly mayRecordFirst?: boolean;
   /** Called before each recording. It may refuse. */
   inspect(): Inspection;
 }
@@ -73,6 +75,11 @@ function reasonFor(error: unknown): string {
 /** Results that a replay leaves on the host if they were there, because it does not compute them. */
 function countOfPassedResults({trace}: Recording): number {
   return leavesOf(trace.result, isTensorSlots).filter(({real}) => !trace.plan.outputs.includes(real)).length;
+}
+
+/** Of the constants that nothing else holds, unlike the model's weights. */
+function ownBytesOf({trace}: Recording): number {
+  return [...trace.constants.values()].reduce((bytes, {holders, size}) => holders === 1 ? bytes + size * 4 : bytes, 0);
 }
 
 function onSuccess(result: unknown, callback: (outputs: unknown) => void): unknown {
@@ -138,12 +145,17 @@ export class Replayer {
   }
 
   private recordIfWanted(backend: WebGPUCustomBackend, job: Job, call: KeyedCall): Recording|null {
-    const sighting = this.demand.find(call.key);
+    const {demand} = this;
+    const sighting = demand.find(call.key);
     this.reason = sighting?.refusal ?? 'inputs of these shapes have not come often enough yet';
-    return sighting !== undefined && this.demand.justifiesRecording(sighting) ? this.record(backend, job, call, sighting) : null;
+    const isJustified = sighting !== undefined && demand.justifiesRecording(sighting);
+    if (!isJustified && !(job.mayRecordFirst && demand.expectsAllBack && !sighting?.wasRecorded)) return null;
+    const recording = this.record(backend, job, call, sighting ?? demand.count(call.key));
+    demand.noteRecording(recording && ownBytesOf(recording), !isJustified);
+    return recording;
   }
 
-  /** Only a call that succeeded counts, so a recording is never the first to meet bad input. */
+  /** Only a run that succeeded counts, so a recording is never the first to meet bad input, unless the job `mayRecordFirst`. */
   private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): void {
     const sighting = this.demand.count(call.key);
     if (sighting.refusal !== null) return;
