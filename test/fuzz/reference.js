@@ -11,14 +11,19 @@ import {evaluate, finalNames, isSource, labelOfRead, makeSource, READ_KINDS} fro
 const INJECTED_ERROR = 2e-6;
 const MOST_DRIFT = 2e-5;
 const TOLERANCE = 1e-4;
+/** Relative to each value: a few units in its last place. */
+const INNER_ERROR = 4e-7;
 
 /** Multiples of 1 / GRID up to this size have so few bits that the next op rounds nothing. */
 const [LARGEST_EXACT, GRID] = [2048, 64];
 /** The cpu backend computes int32 in floats. */
 const LARGEST = 2 ** 22;
 
-/** Reductions that have no identity on the cpu backend. reduction_test.js has their right values for an empty axis. */
-const OF_AN_AXIS = /\btf\.(max|min|mean|moments|logSumExp|argMax|argMin|all|any)\(/;
+/**
+ * On the cpu backend these reductions have no identity, and `where` does not broadcast to an empty shape. reduction_test.js and
+ * elementwise_test.js have their right results.
+ */
+const MISREADS_EMPTY = /\btf\.(max|min|mean|moments|logSumExp|argMax|argMin|all|any|where)\(/;
 
 /** The line has no answer that this backend must give. */
 export class Unjudgeable extends Error {}
@@ -30,12 +35,37 @@ export function firstDifference(got, wanted, tolerance) {
   return wanted.findIndex((value, i) => !(Object.is(got[i], value) || Math.abs(got[i] - value) <= tolerance));
 }
 
+const isOnGrid = values =>
+  scaleOf(values) <= LARGEST_EXACT && values.every(value => !Number.isFinite(value) || Number.isInteger(value * GRID));
+
 /** Equal values get equal errors, as they do from a GPU, so that a sum does not average the errors away. */
-function withErrors(tensor, seed) {
-  const values = tensor.dataSync();
+function disturbed(values, seed, largestErrorOf) {
   const bits = new Int32Array(Float32Array.from(values).buffer);
-  const error = i => (hash(bits[i], seed) / 2 ** 31 - 1) * INJECTED_ERROR;
-  return tf.tensor(values.map((value, i) => Number.isFinite(value) ? value + (Math.abs(value) + 0.1) * error(i) : value), tensor.shape);
+  return values.map((value, i) => Number.isFinite(value) ? value + largestErrorOf(value) * (hash(bits[i], seed) / 2 ** 31 - 1) : value);
+}
+
+function withErrors(tensor, seed) {
+  return tf.tensor(disturbed(tensor.dataSync(), seed, value => (Math.abs(value) + 0.1) * INJECTED_ERROR), tensor.shape);
+}
+
+/** A gradient is many kernels, and its large terms may cancel, as a softmax's do. Errors in its operands would cancel with them. */
+function withInnerErrors(work, seed) {
+  const engine = tf.engine();
+  const {runKernel} = engine;
+  engine.runKernel = (name, inputs, attrs) => {
+    const result = runKernel.call(engine, name, inputs, attrs);
+    if (result.dtype !== 'float32') return result;
+    // On the cpu backend this is the tensor's own array, which a reshape or a slice shares with its input.
+    const values = result.dataSync();
+    const isShared = Object.values(inputs).some(input => input?.dataSync().buffer === values.buffer);
+    if (!isShared && !isOnGrid(values)) values.set(disturbed(values, seed, value => Math.abs(value) * INNER_ERROR));
+    return result;
+  };
+  try {
+    return work();
+  } finally {
+    delete engine.runKernel;
+  }
 }
 
 /** One run of a program. Use it on the cpu backend, inside `tidy`. */
@@ -83,16 +113,18 @@ export class Reference {
     const values = tensor.dataSync();
     const scale = scaleOf(values);
     if (values.length !== tensor.size) throw new Unjudgeable('the cpu backend gives too few or too many values');
-    const reducesNothing = tensor.size > 0 && operands.some(operand => operand.tensor.size === 0) && OF_AN_AXIS.test(line.codes[this.run]);
-    if (reducesNothing) throw new Unjudgeable('the cpu backend reads past the end of an empty axis');
+    const isFromNothing = tensor.size > 0 && operands.some(operand => operand.tensor.size === 0);
+    if (isFromNothing && MISREADS_EMPTY.test(line.codes[this.run])) throw new Unjudgeable('the cpu backend reads past an empty axis');
     if (tensor.size > this.maxElements || tensor.rank > 6 || scale > LARGEST) throw new Unjudgeable('it is too large');
     const isFinite = values.every(Number.isFinite);
-    const isOnGrid = scale <= LARGEST_EXACT && values.every(value => !Number.isFinite(value) || Number.isInteger(value * GRID));
-    if (tensor.dtype !== 'float32' || (areExact && !line.rounds && isOnGrid)) return {tensor, twin: tensor, isExact: true, isFinite};
+    const isExact = tensor.dtype !== 'float32' || (areExact && !line.rounds && isOnGrid(values));
+    if (isExact) return {tensor, twin: tensor, isExact, isFinite};
 
-    const twin = withErrors(areExact ? tensor : this.#evaluate(line, operands.map(operand => operand.twin)), Number(line.name.slice(1)));
+    const seed = Number(line.name.slice(1));
+    const ofTwins = () => this.#evaluate(line, operands.map(operand => operand.twin));
+    const twin = withErrors(line.family === 'gradients' ? withInnerErrors(ofTwins, seed) : areExact ? tensor : ofTwins(), seed);
     if (firstDifference(twin.dataSync(), values, MOST_DRIFT * scale) >= 0) throw new Unjudgeable('it magnifies rounding errors');
-    return {tensor, twin, isExact: false, isFinite};
+    return {tensor, twin, isExact, isFinite};
   }
 }
 

@@ -85,6 +85,15 @@ describeOnGpu('elementwise accuracy', {WEBGPU_CPU_FORWARD: false}, () => {
     return [...names.map(name => tf[name](x)), tf.clipByValue(x, -1, Infinity), tf.leakyRelu(x, 0.25), x.cast('int32'), x.cast('bool')];
   }, 0));
 
+  it('gives an empty result where any operand of `where` is empty and the others broadcast to it', () => {
+    for (const [empty, full] of [[[0, 1, 7], [1, 7]], [[3, 0], [3, 1]], [[3, 0], [1]], [[0], [1]], [[0], []]]) {
+      for (const isEmpty of ['100', '010', '001', '110', '101', '011']) {
+        const [condition, a, b] = [...isEmpty].map((bit, i) => tf.ones(bit === '1' ? empty : full, i === 0 ? 'bool' : 'float32'));
+        expect(tf.where(condition, a, b).shape).withContext(`[${empty}] as ${isEmpty}`).toEqual(empty);
+      }
+    }
+  });
+
   it('keeps NaN where both operands are one tensor, or one is a mask', () => expectSameAsCpu(() =>
     [[NaN, Infinity, -Infinity, 0, 3], [NaN, Infinity, 0, 3]].map(values => tf.tensor1d(values))
         .flatMap(x => [x.sub(x), x.div(x), x.squaredDifference(x), x.mul(x.less(1).cast('float32'))])));

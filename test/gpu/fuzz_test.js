@@ -33,6 +33,8 @@ const SHRINK_FULLY = {...DEFAULT_OPTIONS, shrinkSeconds: Infinity};
 describeOnGpu('the fuzzer', {}, () => {
   for (const seed of GRAPH_SEEDS) itPasses('graphs', seed);
   for (const seed of seeds(1, 12)) itPasses('training', seed);
+  // These offer lines that cannot be judged: gradients that are the small difference of large terms, and an empty `where`.
+  for (const seed of [12014, 13004, 22027]) itPasses('graphs', seed);
 
   it('has every family of ops in those seeds, with gradients, assignments and NaN', async () => {
     const lines = [];
