@@ -22,22 +22,38 @@ export async function repeatFor(ms, work) {
   return results;
 }
 
+/** Also gives the time inside `session.run`. The rest is the library's own tokenizing and pooling, which no engine changes. */
+async function timeWithEngine(session, work) {
+  const {run} = session;
+  let engineMs = 0;
+  session.run = async (...args) => {
+    let outputs;
+    engineMs += await elapsedMs(async () => outputs = await run.apply(session, args));
+    return outputs;
+  };
+  const ms = await elapsedMs(work);
+  delete session.run;
+  return {ms, engineMs};
+}
+
 export async function measureEmbeddings(pipe, batchSize, settings) {
   let samples;
   const msPerText = async pass => {
     const texts = textsOf(pass, settings);
     const results = [];
-    const ms = await elapsedMs(async () => {
+    const {ms, engineMs} = await timeWithEngine(pipe.model.sessions.model, async () => {
       for (let i = 0; i < texts.length; i += batchSize) {
         results.push(await pipe(texts.slice(i, i + batchSize), {pooling: 'mean', normalize: true}));
       }
     });
     if (pass === 0) samples = results.map(({data}) => [...data]);
-    return ms / texts.length;
+    return {ms: ms / texts.length, engineMs: engineMs / texts.length};
   };
   const warmUp = [];
   while (warmUp.length < settings.warmUpPasses) warmUp.push(await msPerText(1e6 + warmUp.length));
-  return {coldMs: warmUp[0], earlyMs: warmUp[1], ms: mean(await repeatFor(settings.timingMs, msPerText)), samples};
+  const passes = await repeatFor(settings.timingMs, msPerText);
+  const meanOf = name => mean(passes.map(pass => pass[name]));
+  return {coldMs: warmUp[0]?.ms, earlyMs: warmUp[1]?.ms, ms: meanOf('ms'), engineMs: meanOf('engineMs'), samples};
 }
 
 export async function measureGeneration(pipe, settings) {
