@@ -4,36 +4,60 @@ import type {WebGPUCustomBackend} from '../backend/backend';
 import {isMeaning} from '../compiler/operation';
 import type {Operand} from '../graph/operand';
 import type {NumericArray, Value} from '../graph/value';
+import type {ElementwiseName} from '../wgsl/elementwise_ops';
 
-/** Some or all of the numbers in this input index an axis of `limit` elements. */
+/** Some or all of the numbers in this input are indices, which must be at least `least` and below `limit`. */
 export interface IndexInput {
   readonly input: number;
+  readonly least: number;
   readonly limit: number;
 }
 
-/** An ONNX gather adds the axis's size to the indices that are negative. */
-function passesIndicesOn({operation, inputs}: Value): boolean {
-  return operation?.kind === 'view' || (operation?.kind === 'elementwise' && (inputs.length === 1 || operation.name === 'Add'));
+interface GatheredInput extends IndexInput {
+  /** Whether the numbers reach the gather unchanged, so that no bad index passes. */
+  readonly isExact: boolean;
 }
 
-function sourceOf(indices: Value): Value {
-  let source = indices;
-  while (passesIndicesOn(source)) source = source.inputs[0];
-  return source;
+function operandsOf(value: Value|undefined, name: ElementwiseName): readonly (Value|undefined)[] {
+  return value?.operation?.kind === 'elementwise' && value.operation.name === name ? value.inputs : [];
 }
 
-export function indexInputsOf(values: readonly Value[], inputs: readonly (Operand|null)[]): IndexInput[] {
-  const limits = new Map<number, number>();
-  for (const {operation, inputs: [, indices]} of values) {
-    if (!isMeaning(operation, 'gather')) continue;
-    const source = sourceOf(indices);
-    const input = inputs.findIndex(data => data?.value === source);
-    if (input >= 0) limits.set(input, Math.min(limits.get(input) ?? Infinity, ...operation.attrs.limits));
+/** Whether this is `index + (index < 0) * limit`, as an ONNX gather makes of its indices. */
+function wrapsNegatives(value: Value, limit: number): boolean {
+  const [index, offset] = operandsOf(value, 'Add');
+  const [isNegative, size] = operandsOf(offset, 'Multiply');
+  const [tested, zero] = operandsOf(operandsOf(isNegative, 'ToInt')[0], 'Less');
+  return tested === index && zero?.host?.[0] === 0 && size?.host?.[0] === limit;
+}
+
+/** Null unless the value is a gather that takes its indices from an input. */
+export function indexInputOf({operation, inputs: [, indices]}: Value, inputs: readonly (Operand|null)[]): GatheredInput|null {
+  if (!isMeaning(operation, 'gather')) return null;
+  const limit = Math.min(...operation.attrs.limits);
+  let [source, least, isExact] = [indices, 0, true];
+  for (; source.operation !== null; source = source.inputs[0]) {
+    const step = source.operation;
+    if (wrapsNegatives(source, limit)) least = -limit;
+    else if (step.kind === 'elementwise' && source.inputs.length === 1) isExact &&= step.name === 'ToInt';
+    else if (step.kind !== 'view') return null;
   }
-  return [...limits].map(([input, limit]) => ({input, limit}));
+  const input = inputs.findIndex(data => data?.value === source);
+  return input < 0 ? null : {input, least, limit, isExact};
+}
+
+/** The narrowest range of each input, since an unrolled loop gathers by one input many times. */
+export function indexInputsOf(values: readonly Value[], inputs: readonly (Operand|null)[]): IndexInput[] {
+  const ranges = new Map<number, IndexInput>();
+  for (const value of values) {
+    const found = indexInputOf(value, inputs);
+    if (found === null) continue;
+    const {least, limit} = ranges.get(found.input) ?? found;
+    ranges.set(found.input, {input: found.input, least: Math.max(least, found.least), limit: Math.min(limit, found.limit)});
+  }
+  return [...ranges.values()];
 }
 
 export function hasBadIndex({handles}: WebGPUCustomBackend, indexInputs: readonly IndexInput[], inputs: readonly Tensor[]): boolean {
-  return indexInputs.some(({input, limit}) =>
-      (handles.get(inputs[input].dataId).value.host as NumericArray|null)?.some(index => !(index >= 0 && index < limit)));
+  return indexInputs.some(({input, least, limit}) =>
+      (handles.get(inputs[input].dataId).value.host as NumericArray|null)?.some(index => !(index >= least && index < limit)));
 }

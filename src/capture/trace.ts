@@ -8,6 +8,7 @@ import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
+import {mayNeedHost} from './host_work';
 import {type IndexInput, indexInputsOf} from './index_inputs';
 import {assign, Journal} from './journal';
 
@@ -44,6 +45,8 @@ export interface Trace {
   /** Does the same with fewer fusions, and with shaders that eager calls have compiled, where `plan` would have to wait. */
   readonly interimPlan: Plan|null;
   readonly indexInputs: readonly IndexInput[];
+  /** Whether a run might check more than a replay does, or keep a result on the host. */
+  readonly mayNeedHost: boolean;
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
   readonly slots: readonly Pick<Value, 'size'|'dtype'>[];
@@ -227,6 +230,7 @@ class Tracer {
     const {signature} = snapshot;
     return {
       plan, interimPlan, indexInputs, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
+      mayNeedHost: mayNeedHost(snapshot.values, inputs, results),
     };
   }
 }

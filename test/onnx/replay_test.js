@@ -58,10 +58,62 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       const fromEnd = embed(model, [-1, ...idsOf(20), 0]);
       assertValues((await fromEnd.data()).slice(0, 4), table.values.slice(-4).map(value => -value), 0);
       fromEnd.dispose();
+      for (const id of [50, -51]) expect(() => embed(model, [id, ...idsOf(20), 0])).toThrowError(/index value/);
       expectOddRefused();
       await checkLengths(model, 70, 72);
       model.dispose();
       expect(count()).toEqual(before);
+    });
+
+    const gatherAfter = (op, ...inputs) => [node(op, inputs, 'moved'), node('Gather', ['table', 'moved'], 'y')];
+    const scatter = reduction => [node('Cast', ['ids'], 'updates', {to: 1}),
+      node('ScatterElements', ['column', 'ids', 'updates'], 'y', {reduction})];
+    const INDIRECT = {
+      'an offset after': [gatherAfter('Add', 'ids', 'two'), 49],
+      'an offset before': [gatherAfter('Add', 'two', 'ids'), 49],
+      'a product': [gatherAfter('Mul', 'ids', 'two'), 30],
+      'a negation': [gatherAfter('Neg', 'ids'), -50],
+      'a join': [[node('Concat', ['ids', 'two'], 'moved', {axis: 0}), node('Gather', ['table', 'moved'], 'y')], 60],
+      'a scatter': [scatter('none'), 60],
+      'a scatter that adds': [scatter('add'), 60],
+    };
+    for (const [name, [nodes, badId]] of Object.entries(INDIRECT)) {
+      it(`rejects a bad index behind ${name} at a new length`, async () => {
+        const before = count();
+        const weights = {table, column: noise([50], 2), two: int64(2)};
+        const model = await loadOnnxModel(modelBytes({inputs: {ids: {type: 'int64', shape: ['length']}}, weights, nodes}));
+        const zeros = length => new Array(length).fill(0);
+        // The long ones are past what stays on the host, so they are recorded first.
+        for (const first of [10, 200]) {
+          for (let i = -4; i < 18; i++) {
+            embed(model, zeros(first + Math.max(i, 0))).dispose();
+            await tf.backend().checkCompileCompletionAsync();
+          }
+          const ids = [badId, ...zeros(30 + first / 10)];
+          // A run before the check would hide a recording that still waits for its shaders.
+          await expectAsync(warmUp(() => embed(model, ids))).toBeRejectedWithError(/index|indices/);
+          expect(() => embed(model, ids)).toThrowError(/index|indices/);
+        }
+        model.dispose();
+        expect(count()).toEqual(before);
+      });
+    }
+
+    it('leaves the small result of a new length on the host', async () => {
+      const model = await loadOnnxModel(modelBytes({inputs: {x: {type: 'float32', shape: ['length']}}, nodes: [node('Neg', ['x'], 'y')]}));
+      const negate = values => tf.tidy(() => model.execute({x: tf.tensor1d(values)}).y);
+      for (let i = -4; i < 20; i++) {
+        negate(new Float32Array(1000 + Math.max(i, 0))).dispose();
+        await tf.backend().checkCompileCompletionAsync();
+      }
+      expect(whyEager(model)).toBeNull();
+      for (let call = 0; call < 6; call++) {
+        const y = negate([1, 2, 3]);
+        expect(tf.backend().operandOf(y).value.host).toEqual(Float32Array.of(-1, -2, -3));
+        y.dispose();
+        await tf.backend().checkCompileCompletionAsync();
+      }
+      model.dispose();
     });
 
     it('does not take a warm-up for a length that came back', async () => {

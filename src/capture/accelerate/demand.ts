@@ -39,7 +39,7 @@ export class Demand {
     return this.recordsWhatReturns && kinds >= MANY_KINDS && kinds < MOST_KINDS && this.bytesOnTrust < MOST_BYTES_ON_TRUST;
   }
 
-  /** Takes the bytes that only a call's new recording holds, or null if it was refused. */
+  /** Takes the bytes that only a call's new recording holds, or null if it was refused or could not stand in for a first run. */
   noteRecording(bytes: number|null, isOnTrust: boolean): void {
     this.recordsWhatReturns = bytes !== null;
     if (isOnTrust) this.bytesOnTrust += bytes ?? 0;

@@ -30,7 +30,7 @@ export interface Job {
   readonly usesOptimizer?: boolean;
   /** For the steps of a long loop, which draws no frames, and may never leave a compile the turn that it needs to end. */
   readonly waitsForShaders?: boolean;
-  /** Its inputs are checked already, and recording costs what running does. So it may be recorded instead of its first run. */
+  /** Recording it checks its inputs' shapes, and costs what running does. So it may be recorded instead of its first run. */
   readonly mayRecordFirst?: boolean;
   /** Called before each recording. It may refuse. */
   inspect(): Inspection;
@@ -146,13 +146,19 @@ export class Replayer {
 
   private recordIfWanted(backend: WebGPUCustomBackend, job: Job, call: KeyedCall): Recording|null {
     const {demand} = this;
-    const sighting = demand.find(call.key);
-    this.reason = sighting?.refusal ?? 'inputs of these shapes have not come often enough yet';
-    const isJustified = sighting !== undefined && demand.justifiesRecording(sighting);
-    if (!isJustified && !(job.mayRecordFirst && demand.expectsAllBack && !sighting?.wasRecorded)) return null;
-    const recording = this.record(backend, job, call, sighting ?? demand.count(call.key));
-    demand.noteRecording(recording && ownBytesOf(recording), !isJustified);
-    return recording;
+    const known = demand.find(call.key);
+    this.reason = known?.refusal ?? 'inputs of these shapes have not come often enough yet';
+    const isJustified = known !== undefined && demand.justifiesRecording(known);
+    if (!isJustified && !(job.mayRecordFirst && demand.expectsAllBack && !known?.wasRecorded)) return null;
+    const sighting = known ?? demand.count(call.key);
+    const recording = this.record(backend, job, call, sighting);
+    const needsNoRun = recording !== null && !recording.trace.mayNeedHost;
+    demand.noteRecording(needsNoRun ? ownBytesOf(recording) : null, !isJustified);
+    if (recording === null || needsNoRun || isJustified) return recording;
+    // Only a run can tell, so this shape waits to come back, as if it had never been recorded.
+    this.recordings.remove(recording);
+    sighting.wasRecorded = false;
+    return null;
   }
 
   /** Only a run that succeeded counts, so a recording is never the first to meet bad input, unless the job `mayRecordFirst`. */
