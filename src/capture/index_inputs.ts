@@ -3,7 +3,7 @@ import type {Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {isMeaning} from '../compiler/operation';
 import type {Operand} from '../graph/operand';
-import type {NumericArray, Value} from '../graph/value';
+import type {HostArray, NumericArray, Value} from '../graph/value';
 import type {ElementwiseName} from '../wgsl/elementwise_ops';
 
 /** Some or all of the numbers in this input are indices, which must be at least `least` and below `limit`. */
@@ -22,24 +22,33 @@ function operandsOf(value: Value|undefined, name: ElementwiseName): readonly (Va
   return value?.operation?.kind === 'elementwise' && value.operation.name === name ? value.inputs : [];
 }
 
-/** Whether this is `index + (index < 0) * limit`, as an ONNX gather makes of its indices. */
-function wrapsNegatives(value: Value, limit: number): boolean {
+/** The host copy of a constant, which may have been broadcast. */
+export function constantBehind(value: Value|undefined): HostArray|null {
+  return value?.operation?.kind === 'view' ? constantBehind(value.inputs[0]) : value?.host ?? null;
+}
+
+/** Whether this is `index + (index < 0) * limits`, as an ONNX gather makes of its indices. */
+function wrapsNegatives(value: Value, limits: readonly number[]): boolean {
   const [index, offset] = operandsOf(value, 'Add');
-  const [isNegative, size] = operandsOf(offset, 'Multiply');
+  const [isNegative, sizes] = operandsOf(offset, 'Multiply');
   const [tested, zero] = operandsOf(operandsOf(isNegative, 'ToInt')[0], 'Less');
-  return tested === index && zero?.host?.[0] === 0 && size?.host?.[0] === limit;
+  return tested === index && zero?.host?.[0] === 0 && String(constantBehind(sizes)) === String(limits);
 }
 
 /** Null unless the value is a gather that takes its indices from an input. */
 export function indexInputOf({operation, inputs: [, indices]}: Value, inputs: readonly (Operand|null)[]): GatheredInput|null {
   if (!isMeaning(operation, 'gather')) return null;
-  const limit = Math.min(...operation.attrs.limits);
+  const {limits} = operation.attrs;
+  const limit = Math.min(...limits);
   let [source, least, isExact] = [indices, 0, true];
   for (; source.operation !== null; source = source.inputs[0]) {
     const step = source.operation;
-    if (wrapsNegatives(source, limit)) least = -limit;
-    else if (step.kind === 'elementwise' && source.inputs.length === 1) isExact &&= step.name === 'ToInt';
-    else if (step.kind !== 'view') return null;
+    const isUnary = source.inputs.length === 1;
+    if (wrapsNegatives(source, limits)) least = -limit;
+    else if (step.kind === 'elementwise' && isUnary) isExact &&= step.name === 'ToInt';
+    // A second input is what it pads with.
+    else if (step.kind === 'view') isExact &&= isUnary;
+    else return null;
   }
   const input = inputs.findIndex(data => data?.value === source);
   return input < 0 ? null : {input, least, limit, isExact};

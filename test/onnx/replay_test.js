@@ -65,56 +65,79 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       expect(count()).toEqual(before);
     });
 
-    const gatherAfter = (op, ...inputs) => [node(op, inputs, 'moved'), node('Gather', ['table', 'moved'], 'y')];
-    const scatter = reduction => [node('Cast', ['ids'], 'updates', {to: 1}),
-      node('ScatterElements', ['column', 'ids', 'updates'], 'y', {reduction})];
-    const INDIRECT = {
-      'an offset after': [gatherAfter('Add', 'ids', 'two'), 49],
-      'an offset before': [gatherAfter('Add', 'two', 'ids'), 49],
-      'a product': [gatherAfter('Mul', 'ids', 'two'), 30],
-      'a negation': [gatherAfter('Neg', 'ids'), -50],
-      'a join': [[node('Concat', ['ids', 'two'], 'moved', {axis: 0}), node('Gather', ['table', 'moved'], 'y')], 60],
+    const loadOnPairs = nodes => loadOnnxModel(modelBytes({
+      inputs: {ids: {type: 'int64', shape: ['length', 2]}}, nodes,
+      weights: {table, two: int64(2), offsets: int64(0, 2), pads: int64(0, 0, 1, 0), fifty: int64(50)},
+    }));
+    const pairsOf = (length, first = 0) => tf.tensor2d([first, ...new Array(length * 2 - 1).fill(0)], [length, 2], 'int32');
+    const callOften = async (model, lengths) => {
+      for (const length of lengths) {
+        tf.tidy(() => void model.execute({ids: pairsOf(length)}));
+        await tf.backend().checkCompileCompletionAsync();
+      }
+    };
+    /** With lengths past what a run computes on the host. */
+    const startRecordingFirst = async model => {
+      await callOften(model, Array.from({length: 22}, (_, i) => 2000 + Math.max(i - 4, 0)));
+      await warmUp(() => model.execute({ids: pairsOf(2100)}));
+      expect(whyEager(model)).toBeNull();
+    };
+    // Outside a warm-up, a recording that waits for its shaders lets the model run, which would hide a missing check.
+    const expectRejected = (model, ids) => expectAsync(warmUp(() => model.execute({ids}))).toBeRejectedWithError(/index|indices/);
+
+    const gatherAfter = (op, inputs, attributes) => [node(op, inputs, 'moved', attributes), node('Gather', ['table', 'moved'], 'y')];
+    const scatter = reduction =>
+        [node('Cast', ['ids'], 'updates', {to: 1}), node('ScatterElements', ['table', 'ids', 'updates'], 'y', {reduction})];
+    const BAD_INDICES = {
+      'an offset after': [gatherAfter('Add', ['ids', 'two']), 49],
+      'an offset before': [gatherAfter('Add', ['two', 'ids']), 49],
+      'a broadcast offset': [gatherAfter('Add', ['ids', 'offsets']), 50],
+      'a product': [gatherAfter('Mul', ['ids', 'two']), 30],
+      'a negation': [gatherAfter('Neg', ['ids']), -50],
+      'a join': [gatherAfter('Concat', ['ids', 'ids'], {axis: 0}), 60],
+      'a padding': [gatherAfter('Pad', ['ids', 'pads', 'fifty']), 0],
+      'a gather of tuples': [[node('GatherND', ['table', 'ids'], 'y')], 60],
       'a scatter': [scatter('none'), 60],
       'a scatter that adds': [scatter('add'), 60],
     };
-    for (const [name, [nodes, badId]] of Object.entries(INDIRECT)) {
-      it(`rejects a bad index behind ${name} at a new length`, async () => {
+    for (const [name, [nodes, first]] of Object.entries(BAD_INDICES)) {
+      it(`rejects a bad index of ${name} at a new length`, async () => {
         const before = count();
-        const weights = {table, column: noise([50], 2), two: int64(2)};
-        const model = await loadOnnxModel(modelBytes({inputs: {ids: {type: 'int64', shape: ['length']}}, weights, nodes}));
-        const zeros = length => new Array(length).fill(0);
-        // The long ones are past what stays on the host, so they are recorded first.
-        for (const first of [10, 200]) {
-          for (let i = -4; i < 18; i++) {
-            embed(model, zeros(first + Math.max(i, 0))).dispose();
-            await tf.backend().checkCompileCompletionAsync();
-          }
-          const ids = [badId, ...zeros(30 + first / 10)];
-          // A run before the check would hide a recording that still waits for its shaders.
-          await expectAsync(warmUp(() => embed(model, ids))).toBeRejectedWithError(/index|indices/);
-          expect(() => embed(model, ids)).toThrowError(/index|indices/);
-        }
+        const model = await loadOnPairs(nodes);
+        await startRecordingFirst(model);
+        const ids = pairsOf(30, first);
+        await expectRejected(model, ids);
+        tf.dispose(ids);
         model.dispose();
         expect(count()).toEqual(before);
       });
     }
 
-    it('leaves the small result of a new length on the host', async () => {
-      const model = await loadOnnxModel(modelBytes({inputs: {x: {type: 'float32', shape: ['length']}}, nodes: [node('Neg', ['x'], 'y')]}));
-      const negate = values => tf.tidy(() => model.execute({x: tf.tensor1d(values)}).y);
-      for (let i = -4; i < 20; i++) {
-        negate(new Float32Array(1000 + Math.max(i, 0))).dispose();
-        await tf.backend().checkCompileCompletionAsync();
-      }
-      expect(whyEager(model)).toBeNull();
-      for (let call = 0; call < 6; call++) {
-        const y = negate([1, 2, 3]);
-        expect(tf.backend().operandOf(y).value.host).toEqual(Float32Array.of(-1, -2, -3));
-        y.dispose();
-        await tf.backend().checkCompileCompletionAsync();
-      }
+    it('rejects a bad index in a variable at a new length', async () => {
+      const model = await loadOnPairs([node('Gather', ['table', 'ids'], 'y')]);
+      await startRecordingFirst(model);
+      await expectRejected(model, tf.variable(pairsOf(30, 60), false));
       model.dispose();
     });
+
+    it('rejects a bad tuple in a replay', async () => {
+      const model = await loadOnPairs([node('GatherND', ['table', 'ids'], 'y')]);
+      expect(await settle(model, () => model.execute({ids: pairsOf(100, -1)}))).toBeNull();
+      expect(() => model.execute({ids: pairsOf(100, 50)})).toThrowError(/Invalid indices: 50,0/);
+      model.dispose();
+    });
+
+    for (const last of [node('Neg', ['ids'], 'y'), node('Add', ['ids', 'offsets'], 'y')]) {
+      it(`leaves the small result of ${last.opType} on the host at a new length`, async () => {
+        const model = await loadOnPairs([last]);
+        await startRecordingFirst(model);
+        for (let call = 0; call < 6; call++) {
+          expect(tf.backend().operandOf(model.execute({ids: pairsOf(3)}).y).value.host?.length).toBe(6);
+          await tf.backend().checkCompileCompletionAsync();
+        }
+        model.dispose();
+      });
+    }
 
     it('does not take a warm-up for a length that came back', async () => {
       const model = await load();

@@ -155,7 +155,7 @@ export class Replayer {
     const needsNoRun = recording !== null && !recording.trace.mayNeedHost;
     demand.noteRecording(needsNoRun ? ownBytesOf(recording) : null, !isJustified);
     if (recording === null || needsNoRun || isJustified) return recording;
-    // Only a run can tell, so this shape waits to come back, as if it had never been recorded.
+    // Only a run can tell, so this shape waits to come back like any new one.
     this.recordings.remove(recording);
     sighting.wasRecorded = false;
     return null;
