@@ -131,10 +131,9 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       it(`leaves the small result of ${last.opType} on the host at a new length`, async () => {
         const model = await loadOnPairs([last]);
         await startRecordingFirst(model);
-        for (let call = 0; call < 6; call++) {
-          expect(tf.backend().operandOf(model.execute({ids: pairsOf(3)}).y).value.host?.length).toBe(6);
-          await tf.backend().checkCompileCompletionAsync();
-        }
+        await warmUp(() => model.execute({ids: pairsOf(3)}));
+        expect(tf.backend().operandOf(model.execute({ids: pairsOf(3)}).y).value.host?.length).toBe(6);
+        expect(whyEager(model)).toMatch(/computes a result on the host/);
         model.dispose();
       });
     }
