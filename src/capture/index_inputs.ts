@@ -1,9 +1,10 @@
 /** A gather checks indices that have a host copy, as the tokens of an embedding do. A replay does not, unless it is told where they are. */
 import type {Tensor} from '@tensorflow/tfjs-core';
+import {sameNumbers} from '../arithmetic';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {isMeaning} from '../compiler/operation';
 import type {Operand} from '../graph/operand';
-import type {HostArray, NumericArray, Value} from '../graph/value';
+import type {NumericArray, Value} from '../graph/value';
 import type {ElementwiseName} from '../wgsl/elementwise_ops';
 
 /** Some or all of the numbers in this input are indices, which must be at least `least` and below `limit`. */
@@ -23,8 +24,8 @@ function operandsOf(value: Value|undefined, name: ElementwiseName): readonly (Va
 }
 
 /** The host copy of a constant, which may have been broadcast. */
-export function constantBehind(value: Value|undefined): HostArray|null {
-  return value?.operation?.kind === 'view' ? constantBehind(value.inputs[0]) : value?.host ?? null;
+export function constantBehind(value: Value|undefined): NumericArray|null {
+  return value?.operation?.kind === 'view' ? constantBehind(value.inputs[0]) : (value?.host ?? null) as NumericArray|null;
 }
 
 /** Whether this is `index + (index < 0) * limits`, as an ONNX gather makes of its indices. */
@@ -32,7 +33,7 @@ function wrapsNegatives(value: Value, limits: readonly number[]): boolean {
   const [index, offset] = operandsOf(value, 'Add');
   const [isNegative, sizes] = operandsOf(offset, 'Multiply');
   const [tested, zero] = operandsOf(operandsOf(isNegative, 'ToInt')[0], 'Less');
-  return tested === index && zero?.host?.[0] === 0 && String(constantBehind(sizes)) === String(limits);
+  return tested === index && zero?.host?.[0] === 0 && sameNumbers(constantBehind(sizes) ?? [], limits);
 }
 
 /** Null unless the value is a gather that takes its indices from an input. */
