@@ -182,7 +182,7 @@ export class WebGPUCustomBackend extends KernelBackend {
   }
 
   override incRef(dataId: object): void {
-    this.handles.get(dataId).refCount++;
+    this.handles.addReference(dataId);
   }
 
   override refCount(dataId: object): number {
@@ -236,6 +236,9 @@ export class WebGPUCustomBackend extends KernelBackend {
     const initial = this.operandOf(output);
     const {buffer, host, operation} = initial.value;
     if (buffer?.isForeign) refuseProgram(name, 'its output cannot be a GPUBuffer of the application\'s; use dataToGPU on the result');
+    if (!this.handles.canOverwrite(output)) {
+      refuseProgram(name, 'its output shares its data with other tensors. Pass the tensor itself, and call incRef only afterwards');
+    }
     if (buffer === null && host === null && operation === null) this.graph.recorder?.refuse(`${name} overwrites an input or a variable`);
     return initial;
   }

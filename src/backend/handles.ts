@@ -1,5 +1,5 @@
 /** Data ids, which the engine counts. Each holds a value of the graph; the graph's temporaries have none. */
-import {type DataType, engine, type KernelBackend, type Tensor, type TensorInfo, Variable} from '@tensorflow/tfjs-core';
+import {type DataType, engine, type KernelBackend, Tensor, type TensorInfo, Variable} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
@@ -10,12 +10,19 @@ export class Handle {
       public refCount: number) {}
 }
 
+/** Changes whenever a tensor is made, and so when a kernel ends. */
+function nextTensorId(): number {
+  return (engine().constructor as unknown as {nextTensorId: number}).nextTensorId;
+}
+
 export class HandleTable {
   count = 0;
   /** Called before a custom program replaces a handle's value. */
   readonly overwriteObservers = new Set<(handle: Handle) => void>();
   /** An id made here is its own handle. Only ids that were moved here need a look-up. */
   private readonly moved = new WeakMap<object, Handle>();
+  /** References that the running kernel has taken, which belong to no tensor. */
+  private kernelReferences = {since: -1, handles: [] as Handle[]};
 
   constructor(private readonly backend: KernelBackend, private readonly graph: Graph) {}
 
@@ -30,16 +37,34 @@ export class HandleTable {
     this.moved.set(dataId, this.create(data, refCount));
   }
 
-  /**
-   * Gives `output` a new value, and with it every tensor that shares its id. Pending work that read the old value still
-   * does. A variable first gets an id of its own, except inside a kernel, which may be counting references to the id.
-   */
+  addReference(dataId: object): void {
+    const handle = this.get(dataId);
+    handle.refCount++;
+    if (engine().state.kernelDepth === 0) return;
+    if (this.kernelReferences.since !== nextTensorId()) this.kernelReferences = {since: nextTensorId(), handles: []};
+    this.kernelReferences.handles.push(handle);
+  }
+
+  /** Whether `output` can change alone. If it shares its id, it must be a tensor, which can be given another. */
+  canOverwrite(output: TensorInfo): boolean {
+    return !this.isShared(output.dataId) || (output instanceof Tensor && this.countKernelReferences(output.dataId) === 0);
+  }
+
+  /** Gives `output` a new value. Its clones, and pending work that read the old value, keep that. */
   overwrite(output: TensorInfo, value: Value): void {
-    const handle = this.get(output.dataId);
-    if (output instanceof Variable && handle.refCount > 1 && engine().state.kernelDepth === 0) {
-      const {shape, dtype} = output;
-      output.assign({dataId: this.create({value, imag: null, shape, dtype}, 0), shape, dtype} as unknown as Tensor);
-      return;
+    const {dataId, shape, dtype} = output;
+    let handle = this.get(dataId);
+    if (this.isShared(dataId)) {
+      if (output instanceof Variable) {
+        output.assign({dataId: this.create({value, imag: null, shape, dtype}, 0), shape, dtype} as unknown as Tensor);
+        return;
+      }
+      // The engine's own way to count a new id would also hand the tensor to the innermost tidy.
+      const {state} = engine();
+      handle.refCount--;
+      output.dataId = handle = this.create({value: handle.value, imag: null, shape, dtype});
+      state.tensorInfo.set(handle, {...state.tensorInfo.get(dataId) as {backend: KernelBackend, bytes: number}, shape, dtype});
+      state.numDataBuffers++;
     }
     for (const observer of this.overwriteObservers) observer(handle);
     this.replaceValue(handle, value);
@@ -70,5 +95,16 @@ export class HandleTable {
     this.count--;
     this.graph.release(handle.value);
     if (handle.imag !== null) this.graph.release(handle.imag);
+  }
+
+  /** Whether several tensors have the id. A kernel's own temporaries may share one, and the engine does not know it. */
+  private isShared(dataId: object): boolean {
+    return engine().state.tensorInfo.has(dataId) && this.get(dataId).refCount - this.countKernelReferences(dataId) > 1;
+  }
+
+  private countKernelReferences(dataId: object): number {
+    const {since, handles} = this.kernelReferences;
+    const isCurrent = engine().state.kernelDepth > 0 && since === nextTensorId();
+    return isCurrent ? handles.filter(handle => handle === this.get(dataId)).length : 0;
   }
 }

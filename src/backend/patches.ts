@@ -1,10 +1,13 @@
 /**
  * Every change that this package makes to an object of TF.js, Dawn or JavaScript, each with its reason:
- * - `engine().makeVariable` and two methods of `Optimizer.prototype`, from the first capture or warm-up on;
- * - `call`, `resetStates` and `states` of recurrent layers, likewise;
+ * - `engine().makeVariable`, and three methods of `Optimizer.prototype` in each copy of core, from the first capture or warm-up on;
+ * - the engine's `registeredVariables`, `incRef` and `startTape`, likewise, and `Object.prototype.iterations_` while an optimizer that
+ *   may be of another copy updates variables in a capture or warm-up. Those are in hidden_optimizers.ts;
+ * - `call`, `resetStates` and `states` of recurrent layers, from the first capture or warm-up on;
  * - the methods that capture/accelerate/ passes to `wrapMethod`, on the classes of the models that it is given, and of random layers;
  * - `onBatchEnd` of the History of an accelerated model's `fit`, in capture/accelerate/pacing.ts;
- * - `Math.random`, and an optimizer's `learningRate` and `applyGradients`, while a function is traced;
+ * - `Math.random`, an optimizer's settings and `applyGradients`, and each variable's `trainable`, while a function is recorded;
+ * - the `dataId` of a custom program's output that shares it with other tensors, in handles.ts;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
  * - the gradients of Sum, Mean and UnsortedSegmentSum;
  * - the engine's active backend and scopes, while a session of ort/ runs its own code. That one is in ort/engine.ts;
@@ -15,14 +18,15 @@ import {
   backend, div, engine, env, fill, gather, getGradient, type GradConfig, greaterEqual, maximum, Mean, mul, type NamedAttrMap, Optimizer,
   registerGradient, reshape, scalar, serialization, Sum, type Tensor, UnsortedSegmentSum, util, type Variable, where,
 } from '@tensorflow/tfjs-core';
+import {UpdateWatch} from './hidden_optimizers';
 
 /** Hears of changes that TF.js makes in JavaScript alone, which no backend is told about. */
 export interface TrainingObserver {
-  variableMade(variable: Variable): void;
+  variableMade?(variable: Variable): void;
   /** Called before the optimizer computes gradients, and before it counts a step. */
   optimizerUsed(optimizer: Optimizer, countsStep: boolean): void;
   /** Called before a stateful layer's states are read or replaced. */
-  statesUsed(layer: RecurrentLayer): void;
+  statesUsed?(layer: RecurrentLayer): void;
 }
 
 /** An RNN of tfjs-layers. If it is stateful, each call disposes its states and keeps new ones. */
@@ -40,29 +44,49 @@ export interface CountingOptimizer {
 }
 
 const trainingObservers = new Set<TrainingObserver>();
-let isWatchingTraining = false;
+let updates: UpdateWatch|null = null;
 let variablesMade = 0;
 
 /** A replay must count an optimizer's steps, a rehearsal must undo them, and both must know of new variables. */
-function watchTraining(): void {
-  isWatchingTraining = true;
+function watchTraining(): UpdateWatch {
   const {makeVariable} = engine();
   engine().makeVariable = function(...args): Variable {
     const variable = makeVariable.apply(this, args);
     variablesMade++;
-    for (const observer of trainingObservers) observer.variableMade(variable);
+    for (const observer of trainingObservers) observer.variableMade?.(variable);
     return variable;
   };
-  const prototype = Optimizer.prototype as unknown as CountingOptimizer&Pick<Optimizer, 'computeGradients'>;
-  const {incrementIterations, computeGradients} = prototype;
-  prototype.incrementIterations = function(this: Optimizer): void {
-    for (const observer of trainingObservers) observer.optimizerUsed(this, true);
-    incrementIterations.call(this);
-  };
-  prototype.computeGradients = function(this: Optimizer, ...args) {
-    for (const observer of trainingObservers) observer.optimizerUsed(this, false);
-    return computeGradients.apply(this, args);
-  };
+  watchOptimizersLike(Optimizer.prototype);
+  return new UpdateWatch(() => trainingObservers.size > 0, optimizer => {
+    watchOptimizersLike(optimizer);
+    announceUseOf(optimizer, true);
+  });
+}
+
+function announceUseOf(optimizer: Optimizer, countsStep: boolean): void {
+  updates?.endUpdate(countsStep);
+  for (const observer of trainingObservers) observer.optimizerUsed(optimizer, countsStep);
+}
+
+/** Patches the base class of the copy of core that an optimizer, or a prototype of one, comes from. */
+export function watchOptimizersLike(optimizer: object): void {
+  const prototype = baseWith(optimizer, 'incrementIterations');
+  if (prototype === undefined) return;
+  for (const name of ['computeGradients', 'incrementIterations']) {
+    wrapMethod<Optimizer>(prototype, name, original => function(...args) {
+      announceUseOf(this, name === 'incrementIterations');
+      return original.apply(this, args);
+    });
+  }
+  wrapMethod<Optimizer>(prototype, 'minimize', original => function(...args) {
+    const watch = updates;
+    if (watch !== null) watch.knownSteps++;
+    try {
+      return original.apply(this, args);
+    } finally {
+      if (watch !== null) watch.knownSteps--;
+    }
+  });
 }
 
 export type Method<This> = (this: This, ...args: unknown[]) => unknown;
@@ -86,8 +110,13 @@ export function chainOf(object: object|null): object[] {
   return object === null ? [] : [object, ...chainOf(Object.getPrototypeOf(object) as object|null)];
 }
 
+/** The prototype of the class that brings in a method. Patching it, and no subclass, leaves every override running. */
+export function baseWith(object: object, method: string): object|undefined {
+  return chainOf(object).filter(prototype => Object.hasOwn(prototype, method)).pop();
+}
+
 export function announceUseOfStates(layer: RecurrentLayer): void {
-  if (layer.stateful) trainingObservers.forEach(observer => observer.statesUsed(layer));
+  if (layer.stateful) trainingObservers.forEach(observer => observer.statesUsed?.(layer));
 }
 
 /** States are plain tensors in a field, so nothing else shows that a replay must pass them on. Other layers are left alone. */
@@ -105,14 +134,35 @@ export function watchStatesOf(layer: object): void {
   }
 }
 
+/** Each copy of core has a registry of classes, which tfjs-layers fills. */
+const registries = new Set([serialization.SerializationMap.getMap()]);
+
+/** Takes an object that may have the exports of a copy of core, as `tf` or a library's own TF.js does. */
+export function watchCopyOfCore(library: {Optimizer?: {prototype: object}, serialization?: typeof serialization}): void {
+  if (library.Optimizer !== undefined) watchOptimizersLike(library.Optimizer.prototype);
+  if (library.serialization !== undefined) registries.add(library.serialization.SerializationMap.getMap());
+}
+
+/** The prototypes of the classes that have this name in the known copies of core. */
+export function registeredPrototypes(className: string): object[] {
+  return [...registries].flatMap(({classNameMap}) => classNameMap[className]?.[0].prototype as object|undefined ?? []);
+}
+
 /** Returns the function that ends the observation. */
 export function observeTraining(observer: TrainingObserver): () => void {
-  if (!isWatchingTraining) watchTraining();
+  updates ??= watchTraining();
   // tfjs-layers may load at any time. This class derives from both classes that keep states.
-  const recurrent = serialization.SerializationMap.getMap().classNameMap.ConvLSTM2D as [{prototype: object}, unknown]|undefined;
-  if (recurrent !== undefined) watchStatesOf(recurrent[0].prototype);
+  registeredPrototypes('ConvLSTM2D').forEach(watchStatesOf);
   trainingObservers.add(observer);
-  return () => void trainingObservers.delete(observer);
+  return () => {
+    trainingObservers.delete(observer);
+    updates?.endUpdate(false);
+  };
+}
+
+/** Rises when variables are updated, during an observation, by what may be an optimizer that no observer has heard of. */
+export function countOfHiddenUpdates(): number {
+  return updates?.countUnexplained() ?? 0;
 }
 
 /** Rises with each variable that is made after the first `observeTraining`. */
@@ -124,15 +174,15 @@ export function countOfVariablesMade(): number {
 export function watchRateReads(optimizer: Optimizer, onRead: () => void): () => void {
   const {learningRate: field, applyGradients: ownMethod} = Object.getOwnPropertyDescriptors(optimizer as object);
   const {applyGradients} = optimizer;
-  let updates = 0;
+  let depth = 0;
   optimizer.applyGradients = gradients => {
-    updates++;
+    depth++;
     applyGradients.call(optimizer, gradients);
-    updates--;
+    depth--;
   };
   Object.defineProperty(optimizer, 'learningRate', {
     get(): unknown {
-      if (updates === 0) onRead();
+      if (depth === 0) onRead();
       return field.value;
     },
     set: (rate: unknown) => field.value = rate,
@@ -142,6 +192,14 @@ export function watchRateReads(optimizer: Optimizer, onRead: () => void): () => 
     if (ownMethod === undefined) delete (optimizer as Partial<Optimizer>).applyGradients;
     else optimizer.applyGradients = applyGradients;
   };
+}
+
+/** Calls `onWrite` in place of each assignment to a field that the object has. Returns the function that undoes the patch. */
+export function interceptWrites(object: object, name: string, onWrite: () => void): () => void {
+  const field = Object.getOwnPropertyDescriptor(object, name);
+  if (field === undefined) return () => undefined;
+  Object.defineProperty(object, name, {get: field.get ?? ((): unknown => field.value), set: onWrite});
+  return () => void Object.defineProperty(object, name, field);
 }
 
 /** Core seeds every unseeded random op from Math.random, so replacing it for the length of `work` catches them all. */

@@ -9,12 +9,15 @@ import type {Runtime} from '../runtime/runtime';
 import {type Rate, watchSettings} from './optimizers';
 import type {StateSlots, Trace} from './trace';
 
-/** A tensor that the function found outside itself. Of one that was only read, the data is all that is known. */
-interface OutsideTensor {
-  readonly tensor: Partial<Tensor>|null;
+/** Data that the function found outside itself. */
+interface OutsideData {
   readonly dataId: object;
   readonly handle: Handle;
   readonly value: Value;
+  /** Those that ops were given. Clones and reshapes share a data id. */
+  readonly tensors: readonly Partial<Tensor>[];
+  /** Of a tensor that was read, only the data is known. Its disposal shows as fewer references than this. */
+  readonly references: number;
 }
 
 function statesFit({layer: {states_}, before}: StateSlots): boolean {
@@ -28,18 +31,20 @@ export class Assumptions {
   private readonly trains: boolean;
   private readonly trainable: (readonly [Variable, boolean])[];
   private readonly settingsAreUnchanged: () => boolean;
-  private readonly outside: OutsideTensor[] = [];
+  private readonly outside: OutsideData[] = [];
 
   constructor(
       private readonly backend: WebGPUCustomBackend, earlier: Trace, private readonly trace: Trace, optimizers: readonly Optimizer[],
       rates: readonly Rate[]) {
     this.runtime = backend.graph.runtime;
     this.trains = trace.takesGradients || trace.variablesWritten.size > 0;
-    this.trainable = this.trains ? Object.values(engine().registeredVariables).map(variable => [variable, variable.trainable]) : [];
+    this.trainable = this.trains ? Object.values(engine().state.registeredVariables).map(variable => [variable, variable.trainable]) : [];
     this.settingsAreUnchanged = watchSettings(optimizers, rates);
-    for (const [dataId, tensor] of trace.used) {
+    for (const [dataId, users] of trace.used) {
       const handle = backend.handles.find(dataId);
-      if (handle !== undefined && earlier.used.has(dataId)) this.outside.push({tensor, dataId, handle, value: handle.value});
+      if (handle === undefined || !earlier.used.has(dataId)) continue;
+      const tensors = [...users].filter((tensor: Partial<Tensor>|null): tensor is Tensor => tensor?.isDisposed === false);
+      this.outside.push({dataId, handle, value: handle.value, tensors, references: users.has(null) ? handle.refCount : 0});
     }
   }
 
@@ -63,9 +68,10 @@ export class Assumptions {
     return !this.settingsAreUnchanged() || this.outside.some(({handle, value}) => handle.value !== value);
   }
 
-  /** Whether a tensor from outside was disposed since, which mostly means that the function would now find another. */
+  /** Whether a tensor from outside was disposed or given other data since. The function would now find another, or fail. */
   get lostATensor(): boolean {
-    return this.outside.some(({tensor, dataId, handle}) =>
-        tensor?.isDisposed === true || (handle.table === null && !engine().state.tensorInfo.has(dataId)));
+    return this.outside.some(({dataId, handle, tensors, references}) =>
+        tensors.some(tensor => tensor.isDisposed === true || tensor.dataId !== dataId) ||
+        (handle.table === null ? !engine().state.tensorInfo.has(dataId) : handle.refCount < references));
   }
 }

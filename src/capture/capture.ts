@@ -1,8 +1,9 @@
 /** `capture`: replays a function's GPU work without running its JavaScript. */
-import {backend_util, Tensor, type TensorContainer} from '@tensorflow/tfjs-core';
+import {Tensor, type TensorContainer} from '@tensorflow/tfjs-core';
 import {leavesOf, tidyAnyContainer} from './containers';
 import {record} from './record';
 import {backendForReplay, callOf, Recordings} from './recordings';
+import {RealCall} from './rehearsal';
 import {refuse} from './trace';
 
 type Returnable = TensorContainer|object|null;
@@ -12,9 +13,6 @@ export interface Captured<Inputs extends object[], Result> {
   /** Frees the recordings, and the tensors that only they hold. */
   dispose(): void;
 }
-
-const LOST_TENSOR = 'capture: a tensor that the function found outside itself has been disposed, and replays go on with its old ' +
-    'values. If it was replaced, pass it as an argument, or keep it in a tf.variable and assign to that.';
 
 /** Tensors, and what would be frozen into the recording: a number, say, or a typed array. */
 function isData(item: unknown): item is unknown {
@@ -45,19 +43,25 @@ export function capture<Inputs extends object[], Result>(fn: (...inputs: Inputs)
   if (typeof fn !== 'function') throw new Error('capture takes a function.');
   const recordings = new Recordings();
   let isDisposed = false;
-  let hasWarned = false;
+  let hasHiddenOptimizer = false;
   const step = (...inputs: Inputs): Result => {
     if (isDisposed) throw new Error('This function from capture was disposed.');
     checkArguments(inputs);
     const backend = backendForReplay();
-    if (backend === null) return tidyAnyContainer(() => fn(...inputs));
+    if (backend === null || hasHiddenOptimizer) return tidyAnyContainer(() => fn(...inputs));
     // It is not even started, since nothing could stop it.
     if (fn.constructor.name === 'AsyncFunction') refuse('it is asynchronous');
     const call = callOf(fn, inputs);
-    const recording = recordings.find(call.key, backend) ?? recordings.add(call.key, record(backend, call));
-    if (!hasWarned && recording.assumptions.lostATensor) {
-      hasWarned = true;
-      backend_util.warn(LOST_TENSOR);
+    let recording = recordings.find(call.key, backend);
+    if (recording === null || recording.assumptions.lostATensor) {
+      // The others hold the same old tensor.
+      if (recording !== null) recordings.clear();
+      const outcome = record(backend, call, true);
+      if (outcome instanceof RealCall) {
+        hasHiddenOptimizer = true;
+        return outcome.result as Result;
+      }
+      recording = recordings.add(call.key, outcome);
     }
     return recording.replay(call.inputs) as Result;
   };

@@ -26,7 +26,7 @@ export class Journal implements TrainingObserver {
   private readonly stopObserving = observeTraining(this);
 
   constructor(private readonly backend: WebGPUCustomBackend, private readonly standInFor = (state: Operand): Operand => state) {
-    for (const variable of Object.values(engine().registeredVariables)) this.variableMade(variable);
+    for (const variable of Object.values(engine().state.registeredVariables)) this.variableMade(variable);
     backend.handles.overwriteObservers.add(this.willOverwrite);
   }
 
@@ -92,11 +92,26 @@ export class Journal implements TrainingObserver {
     }
   }
 
+  /** Lets the changes so far stand. Only `end` may follow. */
+  commit(): void {
+    for (const value of this.overwritten.values()) this.backend.graph.release(value);
+    for (const [layer, {states_, keptStates}] of this.firstStates) {
+      dispose(states_ ?? []);
+      layer.keptStates.unshift(...keptStates);
+    }
+    for (const changes of [this.firstCounts, this.overwritten, this.firstStates]) changes.clear();
+    this.releaseFirstData();
+  }
+
   /** Puts everything back for the last time. */
   end(): void {
     this.rollBack();
     this.stopObserving();
     this.backend.handles.overwriteObservers.delete(this.willOverwrite);
+    this.releaseFirstData();
+  }
+
+  private releaseFirstData(): void {
     for (const dataId of this.firstData.values()) {
       const owner = engine().state.tensorInfo.get(dataId)?.backend;
       if (owner?.disposeData(dataId)) engine().removeDataId(dataId, owner);

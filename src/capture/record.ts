@@ -6,9 +6,10 @@ import type {NumericArray, Value} from '../graph/value';
 import {withoutEviction} from '../memoize';
 import {Assumptions} from './assumptions';
 import {isTensor, outlineOf} from './containers';
+import {withFixedSettings} from './fixed_settings';
 import {atLaterStep, type Rate, ratesOf, withOtherRates} from './optimizers';
 import {type RateUse, Recording} from './recording';
-import {rehearse} from './rehearsal';
+import {RealCall, rehearse} from './rehearsal';
 import {type Call, disposeTrace, refuse, type TensorSlots, type Trace, trace} from './trace';
 
 function sameConstant(a: Value, b: Value|undefined): boolean {
@@ -64,9 +65,14 @@ export function recordInOneRun(backend: WebGPUCustomBackend, call: Call): Record
   return new Recording(backend, only, [], new Assumptions(backend, only, only, [], []));
 }
 
-export function record(backend: WebGPUCustomBackend, call: Call): Recording {
+/** With `mayRun`, a function whose optimizer is out of reach is run once instead of refused. */
+export function record(backend: WebGPUCustomBackend, given: Call): Recording;
+export function record(backend: WebGPUCustomBackend, given: Call, mayRun: true): Recording|RealCall;
+export function record(backend: WebGPUCustomBackend, given: Call, mayRun = false): Recording|RealCall {
+  const call = withFixedSettings(given);
   return withoutEviction(() => {
-    const optimizers = rehearse(backend, call);
+    const optimizers = rehearse(backend, call, mayRun);
+    if (optimizers instanceof RealCall) return optimizers;
     const first = trace(backend, call);
     try {
       const rates = ratesOf(optimizers);

@@ -1,6 +1,8 @@
 /** Runs a function once on real data, so that it can make its variables and caches, such as an optimizer's slots. */
-import {type Optimizer, tidy, Variable} from '@tensorflow/tfjs-core';
+import {type Optimizer, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
+import {countOfHiddenUpdates} from '../backend/patches';
+import {tidyAnyContainer} from './containers';
 import {Journal} from './journal';
 import {type Call, refuse} from './trace';
 
@@ -50,8 +52,14 @@ class AfterEffects {
   };
 }
 
+/** The result of a rehearsal that stands as the real call, because an optimizer that is out of reach has counted it. */
+export class RealCall {
+  constructor(readonly result: unknown) {}
+}
+
 /** Undoes what the function changed, and returns the optimizers that it used. */
-export function rehearse(backend: WebGPUCustomBackend, call: Call): Optimizer[] {
+export function rehearse(backend: WebGPUCustomBackend, call: Call, mayStand: boolean): Optimizer[]|RealCall {
+  const hiddenUpdates = countOfHiddenUpdates();
   const journal = new Journal(backend);
   const afterEffects = new AfterEffects(backend);
   const outerCheck = backend.checkAfterRead;
@@ -59,14 +67,18 @@ export function rehearse(backend: WebGPUCustomBackend, call: Call): Optimizer[] 
   backend.checkAfterRead = afterEffects.check;
   backend.graph.isRehearsing = true;
   try {
-    tidy(() => {
+    return tidyAnyContainer(() => {
       // Tensors of its own, because it may dispose or overwrite its inputs.
       const result = call.run(call.inputs.map(input => input instanceof Variable ? input : backend.tensorOf(backend.operandOf(input))));
-      if (!(result instanceof Promise)) return;
-      afterEffects.stop(result);
-      refuse(ASYNCHRONOUS);
-    });
-    return journal.optimizers;
+      if (result instanceof Promise) {
+        afterEffects.stop(result);
+        refuse(ASYNCHRONOUS);
+      }
+      if (countOfHiddenUpdates() === hiddenUpdates) return null;
+      if (!mayStand) refuse('it has an optimizer that cannot be watched');
+      journal.commit();
+      return new RealCall(result);
+    }) ?? journal.optimizers;
   } finally {
     backend.checkAfterRead = outerCheck;
     backend.graph.isRehearsing = isRehearsing;

@@ -59,8 +59,8 @@ export interface Trace {
   readonly states: readonly StateSlots[];
   readonly optimizerSteps: readonly Optimizer[];
   readonly takesGradients: boolean;
-  /** Every data id that the function used, with its tensor where an op was given one. */
-  readonly used: ReadonlyMap<object, TensorInfo|null>;
+  /** Every data id that the function used, with the tensors of it that ops were given, and null if it was read. */
+  readonly used: ReadonlyMap<object, ReadonlySet<TensorInfo|null>>;
   /** What the function returned, with TensorSlots in place of tensors. */
   readonly result: unknown;
 }
@@ -126,7 +126,7 @@ class Tracer {
   private refusal: Refusal|null = null;
   /** The real value behind each placeholder. */
   private readonly placeholders = new Map<Value, Value>();
-  private readonly used = new Map<object, TensorInfo|null>();
+  private readonly used = new Map<object, Set<TensorInfo|null>>();
 
   constructor(private readonly backend: WebGPUCustomBackend) {}
 
@@ -135,7 +135,7 @@ class Tracer {
   }
 
   notice(dataId: object, tensor: TensorInfo|null): void {
-    if (this.used.get(dataId) == null) this.used.set(dataId, tensor);
+    this.used.set(dataId, (this.used.get(dataId) ?? new Set()).add(tensor));
   }
 
   record(call: Call, operands: readonly Operand[], journal: Journal): Trace {

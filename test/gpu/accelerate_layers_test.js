@@ -174,6 +174,17 @@ describeOnGpu('accelerate, of a LayersModel', {WEBGPU_CPU_FORWARD: true}, () => 
     expect((await model.predict(tf.ones([1, 20])).data())[0]).toBe(2);
   });
 
+  it('takes an unrelated class for custom code, even under a built-in name', async () => {
+    class Rescaling extends layers.Layer {
+      static className = 'Rescaling';
+      call([x]) {
+        return x.neg();
+      }
+    }
+    const model = accelerate(stack(layers.inputLayer({inputShape: [20]}), new Rescaling({name: 'own'})));
+    expect(await settle(model, () => model.predict(tf.ones([1, 20])))).toMatch(/custom layer own/);
+  });
+
   it('knows every layer of tfjs-layers but the one that counts its calls', async () => {
     const classes = [...new Set(Object.values(tf.serialization.SerializationMap.getMap().classNameMap).map(([Class]) => Class))]
         .filter(Class => Class.prototype instanceof layers.Layer && !(Class.prototype instanceof tfl.LayersModel));

@@ -158,6 +158,24 @@ describeOnGpu('capture and optimizers', {WEBGPU_CPU_FORWARD: true}, () => {
     expect(optimizer.iterations).toBe(0);
   });
 
+  const SETTERS = {
+    'a rate that it has already': ['adam', /learningRate/, (step, optimizer) => (optimizer.learningRate = 0.02, step())],
+    'a rate after the step': ['adam', /learningRate/, (step, optimizer) => (step(), optimizer.learningRate = 0.5, null)],
+    'a rate by setLearningRate': ['sgd', /learningRate/, (step, optimizer) => (optimizer.setLearningRate(0.1), step())],
+    'another setting': ['adam', /beta1/, (step, optimizer) => (optimizer.beta1 = 0.9, step())],
+    'trainable': ['sgd', /trainable/, (step, optimizer, variable) => (step(), variable.trainable = false, null)],
+    'trainable to what it is': ['sgd', /trainable/, (step, optimizer, variable) => (variable.trainable = true, step())],
+  };
+  for (const [name, [kind, cause, fn]] of Object.entries(SETTERS)) {
+    it(`refuses a function that sets ${name}, and changes nothing`, async () => {
+      const optimizer = OPTIMIZERS[kind]();
+      const model = learner(optimizer);
+      const captured = capture((x, y) => fn(() => model.step(x, y), optimizer, model.variables[0]));
+      expect(() => captured(random([5, 6]), random([5, 2]))).toThrowError(new RegExp(`capture.*sets ${cause.source}`));
+      assertValues(await train(model, 2), await train(learner(OPTIMIZERS[kind]()), 2), 1e-6);
+    });
+  }
+
   it('counts steps rightly through warm-ups, nested captures and overlapping warm-ups', async () => {
     const optimizer = tf.train.adam(0.02);
     const model = learner(optimizer);
@@ -201,32 +219,38 @@ describeOnGpu('capture and the world outside', {WEBGPU_CPU_FORWARD: true}, () =>
     'a read': (state, x) => x.add(state.dataSync()[0]),
   };
   for (const [name, use] of Object.entries(USES)) {
-    it(`warns once when a tensor that went into ${name} is replaced`, async () => {
-      spyOn(tf.env(), 'getBool').and.callFake(flag => flag !== 'IS_TEST' && tf.env().get(flag));
-      const warn = spyOn(console, 'warn');
-      let state = tf.tensor1d([1]);
-      const x = tf.tensor1d([10]);
-      const step = capture(input => use(state, input));
-      const first = await listOf(step(x));
-      step(x);
-      expect(warn).not.toHaveBeenCalled();
-      state.dispose();
-      state = tf.tensor1d([2]);
-      expect([await listOf(step(x)), await listOf(step(x))]).toEqual([first, first]);
-      expect(warn).toHaveBeenCalledOnceWith(jasmine.stringMatching(/capture.*disposed.*argument.*variable/));
-    });
+    for (const isClone of [false, true]) {
+      it(`records again when a ${isClone ? 'clone' : 'tensor'} that went into ${name} is replaced`, async () => {
+        const first = tf.tensor1d([1]);
+        let state = isClone ? first.clone() : tf.tensor1d([1]);
+        let calls = 0;
+        const x = tf.tensor1d([10]);
+        const fn = input => (calls++, use(state, input.mul(first)));
+        const step = capture(fn);
+        for (const next of [2, 3]) {
+          step(x);
+          state.dispose();
+          state = tf.tensor1d([next]);
+          expect(await listOf(step(x))).toEqual(await listOf(fn(x)));
+        }
+        calls = 0;
+        step(x);
+        expect(calls).toBe(0);
+        state.dispose();
+        expect(() => step(x)).toThrowError(/disposed/);
+      });
+    }
   }
 
-  it('does not warn when variables get new values, by a replay or from elsewhere', async () => {
-    spyOn(tf.env(), 'getBool').and.callFake(flag => flag !== 'IS_TEST' && tf.env().get(flag));
-    const warn = spyOn(console, 'warn');
+  it('does not record again when variables get new values, by a replay or from elsewhere', async () => {
     const unrelated = tf.tidy(() => tf.variable(tf.scalar(1)));
     const {variables, step} = learner(tf.train.adam(0.02));
-    const model = {variables, step: capture(step)};
+    let calls = 0;
+    const model = {variables, step: capture((x, y) => (calls++, step(x, y)))};
     await train(model, 2);
     unrelated.assign(tf.scalar(2));
     await train(model, 2);
-    expect(warn).not.toHaveBeenCalled();
+    expect(calls).toBe(3);
   });
 
   const ASYNCHRONOUS = {
@@ -274,6 +298,35 @@ describeOnGpu('capture and the world outside', {WEBGPU_CPU_FORWARD: true}, () =>
     const copy = first.clone();
     increment(increment(first));
     expect(await Promise.all([first, second, copy, start].map(listOf))).toEqual([[3, 4], [1, 2], [1, 2], [1, 2]]);
+  });
+
+  const inKernel = work => x => tf.engine().runKernelFunc({forwardFunc: () => work(x), inputs: {x}});
+  for (const [where, update] of Object.entries({'by itself': increment, 'in a kernel': inKernel(increment)})) {
+    it(`leaves the clones, reshapes and variables of an output alone, ${where}`, async () => {
+      const count = () => [tf.memory().numTensors, tf.memory().numDataBuffers, tf.backend().numDataIds()];
+      const before = count();
+      const output = tf.tensor1d([1, 2]);
+      const others = [output.clone(), output.reshape([2, 1]), tf.variable(output)];
+      const step = capture(x => x.add(output));
+      tf.tidy(() => void step(output.neg()));
+      await warmUp(() => void update(others[0]));
+      tf.tidy(() => void [update(output), update(output), update(others[2])]);
+      const all = [output, ...others, tf.tidy(() => step(tf.zeros([2])))];
+      expect(await Promise.all(all.map(listOf))).toEqual([[3, 4], [1, 2], [1, 2], [2, 3], [3, 4]]);
+      tf.dispose(all);
+      expect(count()).toEqual(before);
+    });
+  }
+
+  it('updates an output that a kernel has counted or described, and refuses if that would change a clone', async () => {
+    const counted = inKernel(x => (tf.backend().incRef(x.dataId), tf.engine().makeTensorFromTensorInfo(increment(x))));
+    const described = ({dataId, shape, dtype, size}) => increment({dataId, shape, dtype, size});
+    const output = tf.tensor1d([1, 2]);
+    counted(output).dispose();
+    described(output);
+    const copy = output.clone();
+    for (const update of [described, counted]) expect(() => update(output)).toThrowError(/shares its data/);
+    expect([await listOf(output), await listOf(copy)]).toEqual([[3, 4], [3, 4]]);
   });
 
   it('returns maps, sets and instances of classes whole, replayed or not', async () => {

@@ -1,10 +1,10 @@
 /** `accelerate`: makes the methods of models replay, with no change to the code that calls them. */
-import {wrapMethod} from '../../backend/patches';
+import {baseWith, watchCopyOfCore, watchStatesOf, wrapMethod} from '../../backend/patches';
 import {backendForReplay} from '../recordings';
 import {patchGraphModel} from './graph_model';
-import type {LayersModel} from './layers';
+import {layersIn, type LayersModel} from './layers';
 import {chooseInnerModel, patchLayersModel, patchSequential} from './layers_model';
-import {baseWith, choose, freeOnDispose, replayerOf} from './registry';
+import {choose, freeOnDispose, replayerOf} from './registry';
 import type {Inspection, Job, Replayer} from './replayer';
 
 export interface AccelerateOptions {
@@ -58,7 +58,11 @@ export function accelerate<Target extends object>(target: Target, {replayCustomC
         '@tensorflow/tfjs-core has neither: pass @tensorflow/tfjs, tfjs-converter or tfjs-layers.');
   }
   for (const each of found) choose(each, replayCustomCode === true);
-  if ('predictLoop' in target) chooseInnerModel(target as unknown as LayersModel);
+  watchCopyOfCore(target);
+  if ('predictLoop' in target) {
+    chooseInnerModel(target as unknown as LayersModel);
+    layersIn(target as unknown as LayersModel).forEach(watchStatesOf);
+  }
   return target;
 }
 

@@ -1,6 +1,6 @@
 /** Looks inside a model of tfjs-layers for what a recording of it depends on. */
 import type {Variable} from '@tensorflow/tfjs-core';
-import {chainOf, watchStatesOf} from '../../backend/patches';
+import {baseWith, chainOf, registeredPrototypes, watchStatesOf} from '../../backend/patches';
 import type {Inspection} from './replayer';
 
 export interface Layer {
@@ -50,8 +50,15 @@ export function classNameOf({constructor}: object): string|null {
   return ancestors.some(({className}) => className === own.className) ? null : own.className ?? null;
 }
 
+/** Whether the layer's own copy of tfjs-layers has another class of that name. */
+function borrowsName(layer: Layer, name: string): boolean {
+  const base = baseWith(layer, 'apply');
+  return registeredPrototypes(name).some(each => each !== Object.getPrototypeOf(layer) && baseWith(each, 'apply') === base);
+}
+
 function isBuiltIn(layer: Layer): boolean {
-  return BUILT_IN.has(classNameOf(layer) as string) && !Object.hasOwn(layer, 'call') && !Object.hasOwn(layer, 'apply');
+  const name = classNameOf(layer) as string;
+  return BUILT_IN.has(name) && !borrowsName(layer, name) && !Object.hasOwn(layer, 'call') && !Object.hasOwn(layer, 'apply');
 }
 
 /** Returns a test of whether the object's fields still hold the same things. */

@@ -1,6 +1,6 @@
 /** Makes the random layers of tfjs-layers draw on the GPU. Their own code draws in JavaScript, which is slow and cannot be replayed. */
-import {add, dispose, greaterEqual, mul, serialization, type Tensor, tidy, where} from '@tensorflow/tfjs-core';
-import {chainOf, wrapMethod} from '../../backend/patches';
+import {add, dispose, greaterEqual, mul, type Tensor, tidy, where} from '@tensorflow/tfjs-core';
+import {chainOf, registeredPrototypes, wrapMethod} from '../../backend/patches';
 import {dropout, randomNormal, randomUniform} from '../../random';
 import {classNameOf, layersIn, type LayersModel} from './layers';
 
@@ -64,8 +64,7 @@ export function withGpuRandomness<Result>(model: LayersModel, work: () => Result
   if (drawsOnGpu) return work();
   const layers = [...layersIn(model)];
   // A custom layer may hold random layers in any field, and the model may come with a registry of its own.
-  const {classNameMap} = serialization.SerializationMap.getMap();
-  for (const name of NOISES.keys()) chainOf(classNameMap[name]?.[0].prototype ?? null).forEach(patchIfRandom);
+  [...NOISES.keys()].flatMap(registeredPrototypes).flatMap(chainOf).forEach(patchIfRandom);
   for (const layer of layers) chainOf(layer).slice(1).forEach(patchIfRandom);
   const cells = layers.filter(layer => 'dropoutMask' in layer) as unknown as Cell[];
   const ownFunctions = cells.map(cell => cell.dropoutFunc);

@@ -1,5 +1,5 @@
 /** Which models are accelerated. The patches are on their classes, so they see every other model too. */
-import {chainOf, type Method, wrapMethod} from '../../backend/patches';
+import {type Method, wrapMethod} from '../../backend/patches';
 import {type Inspection, Replayer} from './replayer';
 
 /** For each model or prototype that was given to `accelerate`, whether custom code may be replayed. */
@@ -33,11 +33,6 @@ export function replayerOf(model: object): Replayer|null {
 
 export function freeRecordings(model: object|null|undefined): void {
   if (model != null) replayers.get(model)?.clear();
-}
-
-/** The prototype of the class that brings in a method. Patching it, and no subclass, leaves every override running. */
-export function baseWith(object: object, method: string): object|undefined {
-  return chainOf(object).filter(prototype => Object.hasOwn(prototype, method)).pop();
 }
 
 export function replayMethod<Model extends object>(prototype: object, name: string, inspect: (model: Model) => Inspection): void {

@@ -3,7 +3,7 @@
  * batch to a synchronous step, from `makeTrainFunction` or `makeTestFunction`. Only those steps are replaced, so the loops stay TF.js's.
  */
 import {clone, losses, type Optimizer, type Tensor} from '@tensorflow/tfjs-core';
-import {wrapMethod} from '../../backend/patches';
+import {watchOptimizersLike, wrapMethod} from '../../backend/patches';
 import {leavesOf} from '../containers';
 import {backendForReplay} from '../recordings';
 import {classNameOf, inspectLayers, type Layer, layersIn, type LayersModel, watchFields} from './layers';
@@ -104,6 +104,7 @@ function replayingStep(model: CompiledModel, step: Step, kind: 'train'|'test'): 
 
 export function patchTraining(prototype: object): void {
   wrapMethod<CompiledModel>(prototype, 'makeTrainFunction', original => function() {
+    watchOptimizersLike(this.optimizer);
     return replayingStep(this, original.call(this) as Step, 'train');
   });
   wrapMethod<CompiledModel>(prototype, 'makeTestFunction', original => function() {

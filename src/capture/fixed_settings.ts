@@ -1,0 +1,36 @@
+/** Refuses a function that sets a learning rate or `trainable`. A replay would neither set it again nor see that it should differ. */
+import {engine, type Optimizer} from '@tensorflow/tfjs-core';
+import {interceptWrites, observeTraining} from '../backend/patches';
+import {type Call, Refusal} from './trace';
+
+const SETTINGS = ['learningRate', 'beta1', 'beta2', 'decay', 'epsilon', 'momentum', 'rho'];
+
+/** An optimizer is guarded from its first use on, so what the function sets before that shows only in its second run. */
+export function withFixedSettings(call: Call): Call {
+  const optimizers = new Set<Optimizer>();
+  const run: Call['run'] = inputs => {
+    const undoings: (() => void)[] = [];
+    // Kept in case the function catches it.
+    let refusal = null as Refusal|null;
+    const guard = (object: object, name: string, advice: string): void => void undoings.push(interceptWrites(object, name, () => {
+      throw refusal = new Refusal(`it sets ${name}, and a replay would not. ${advice}`);
+    }));
+    const guardOptimizer = (optimizer: Optimizer): void => {
+      optimizers.add(optimizer);
+      for (const name of SETTINGS) guard(optimizer, name, 'Set it before the call, also where it follows the optimizer\'s iterations');
+    };
+    optimizers.forEach(guardOptimizer);
+    for (const variable of Object.values(engine().state.registeredVariables)) {
+      guard(variable, 'trainable', 'Set it before the call, or give minimize a list of variables');
+    }
+    undoings.push(observeTraining({optimizerUsed: optimizer => optimizers.has(optimizer) || guardOptimizer(optimizer)}));
+    try {
+      const result = call.run(inputs);
+      if (refusal !== null) throw refusal;
+      return result;
+    } finally {
+      for (const undo of undoings) undo();
+    }
+  };
+  return {...call, run};
+}
