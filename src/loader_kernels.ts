@@ -5,10 +5,11 @@ import {joinFewRows} from './compiler/rewrites/few_rows';
 import {LOADER_MEANINGS} from './compiler/select/loader_meanings';
 import {MEANINGS} from './compiler/select/meanings';
 import {ATTENTION_KERNELS} from './kernels/attention';
+import {GUARD_KERNELS} from './kernels/guards';
 import {PACKED_KERNELS} from './kernels/packed';
 import {QUANTIZATION_KERNELS} from './kernels/quantization';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores.
 REWRITES.splice(1, 0, joinFewRows);
-addKernels([...ATTENTION_KERNELS, ...PACKED_KERNELS, ...QUANTIZATION_KERNELS]);
+addKernels([...ATTENTION_KERNELS, ...GUARD_KERNELS, ...PACKED_KERNELS, ...QUANTIZATION_KERNELS]);

@@ -9,7 +9,6 @@ import {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
 import {mayNeedHost} from './host_work';
-import {type IndexInput, indexInputsOf} from './index_inputs';
 import {assign, Journal} from './journal';
 
 const DRAWS_ON_HOST = 'it draws random numbers in JavaScript, and a replay would repeat them. Import dropout, randomUniform, ' +
@@ -44,8 +43,7 @@ export interface Trace {
   readonly plan: Plan;
   /** Does the same with fewer fusions, and with shaders that eager calls have compiled, where `plan` would have to wait. */
   readonly interimPlan: Plan|null;
-  readonly indexInputs: readonly IndexInput[];
-  /** Whether a run might check more than a replay does, or keep a result on the host. */
+  /** Whether a run might keep a result on the host. */
   readonly mayNeedHost: boolean;
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
@@ -176,6 +174,7 @@ class Tracer {
         escapes = true;
         placeholder.host = real.host;
         placeholder.buffer = real.buffer;
+        placeholder.verdict = real.verdict;
         if (real.buffer !== null) real.buffer.references++;
       }
       graph.release(real);
@@ -206,7 +205,6 @@ class Tracer {
     const snapshot = new Snapshot([...written.map(({after}) => after), ...results].flatMap(partsOf), true);
     const plan = backend.graph.plans.planFor(snapshot, 'replayed');
     const interimPlan = interimPlanFor(backend.graph, snapshot, plan);
-    const indexInputs = indexInputsOf(snapshot.values, inputs);
 
     const slotOf = new Map(snapshot.values.map((value, slot) => [value, slot]));
     const slotFor = (value: Value): number => slotOf.get(value) ?? slotOf.set(value, slotOf.size).size - 1;
@@ -229,7 +227,7 @@ class Tracer {
     const slots = values.map(({size, dtype}) => ({size, dtype}));
     const {signature} = snapshot;
     return {
-      plan, interimPlan, indexInputs, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
+      plan, interimPlan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
       mayNeedHost: mayNeedHost(snapshot.values, inputs, results),
     };
   }

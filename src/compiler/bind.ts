@@ -25,7 +25,8 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
   const releases = bound.map((): number[] => []);
   let nextWord = 0;
   const steps = bound.map((step, index): PlanStep => {
-    const {shader: {code, slots, reads, sources}, uniformWords, workgroups, slices, threads, work, updatesInPlace, bufferFrom} = step;
+    const {code, slots, reads, sources, guards} = step.shader;
+    const {uniformWords, workgroups, slices, threads, work, updatesInPlace, bufferFrom} = step;
     const uniformOffset = nextWord * 4;
     const uniformBytes = bytesOf(step);
     for (let slice = 0; slice < slices; slice++, nextWord += uniformBytes / 4) {
@@ -38,7 +39,7 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
     const {kernels, label} = template[index];
     return {
       kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, updatesInPlace, bufferFrom, sources,
-      releases: releases[index], uniformOffset, uniformBytes,
+      guards, releases: releases[index], uniformOffset, uniformBytes,
     };
   });
   const inputs: number[] = [];

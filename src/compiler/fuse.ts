@@ -11,7 +11,7 @@ import {transposedShapeOf} from '../programs/sweep/transposing';
 import {chainableRows, Group} from './group';
 import {Keep, type NodeList, type PlanNode, usersOf} from './node';
 import {type Operation, unpacks} from './operation';
-import {computing, referenceTo, slotsReadBy, type Term} from './term';
+import {computing, holdGuards, referenceTo, slotsReadBy, type Term} from './term';
 
 export interface FusionOptions {
   readonly enabled: boolean;
@@ -154,10 +154,10 @@ class Fusion {
     for (;;) {
       const terms = inputs.map(input => this.terms[input]);
       const floating = [...new Set(terms)].filter(term => term.args !== null);
-      const tooWide = slotsReadBy(terms).size >= this.options.maxBindings;
+      const tooWide = slotsReadBy(terms).size + Number(holdGuards(terms)) >= this.options.maxBindings;
       const tooCostly = floating.reduce((sum, term) => sum + term.cost, 0) >= maxCost;
       if (floating.length === 0 || !(tooWide || tooCostly)) return terms;
-      const weight = (term: Term): number => tooWide ? term.reads.length : term.cost;
+      const weight = (term: Term): number => tooWide ? term.reads.length + Number(holdGuards([term])) : term.cost;
       this.place(floating.reduce((a, b) => weight(b) > weight(a) ? b : a).slot);
     }
   }
@@ -230,7 +230,8 @@ class Fusion {
       }
     }
     const closing = this.directInputs(group, slot).filter(input => this.isLastOutsideUse(input)).length;
-    return group.reads.size + newReads.size + group.open.size - closing + 1 <= this.options.maxBindings;
+    const faultBuffers = Number(group.hasGuards || holdGuards(terms));
+    return group.reads.size + newReads.size + group.open.size - closing + 1 + faultBuffers <= this.options.maxBindings;
   }
 
   /** The inputs of `slot` that are the group's own, and that no copy of its term elsewhere can read. */
@@ -280,6 +281,7 @@ class Fusion {
     }
     group.cost += terms.reduce((sum, term) => sum + term.cost, 0);
     group.risks = this.risks[slot];
+    group.hasGuards ||= holdGuards(terms);
     group.open.add(slot);
     this.groupOf[slot] = group;
   }

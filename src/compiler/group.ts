@@ -42,6 +42,8 @@ export class Group {
   /** Its values that something outside may still want, each of which would take a binding. */
   readonly open = new Set<number>();
   cost = 0;
+  /** The fault buffer then takes a binding. */
+  hasGuards = false;
   /** Once another group reads from it, it cannot move later in the order. */
   isRead = false;
   /** It fills the output of the atomic program that follows. */
@@ -68,7 +70,7 @@ export class Group {
     return null;
   }
 
-  /** The slots that it reads from buffers to compute the value in `slot`. */
+  /** The slots that it reads from buffers, and those of the guards that it evaluates, to compute the value in `slot`. */
   sourcesOf(slot: number): Set<number> {
     const sources = new Set<number>();
     const seen = new Set([slot]);
@@ -76,7 +78,10 @@ export class Group {
       const member = this.members.get(next);
       const terms = member === undefined ? this.anchors.find(anchor => anchor.slot === next)?.loads : [member];
       if (terms === undefined) sources.add(next);
-      else for (const term of terms) term.reads.forEach(read => seen.add(read.slot));
+      for (const {reads, guards} of terms ?? []) {
+        for (const read of reads) seen.add(read.slot);
+        for (const guard of guards) sources.add(guard);
+      }
     }
     return sources;
   }

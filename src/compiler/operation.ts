@@ -7,6 +7,7 @@ import {memoize} from '../memoize';
 import type {WebGPUProgram} from '../programs/program';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
 import type {ScalarFunction} from '../wgsl/expression';
+import {guardBody} from '../wgsl/faults';
 import type {Formula} from '../wgsl/formula';
 import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
 import {type DeviceDType, scalarType} from '../wgsl/syntax';
@@ -85,8 +86,9 @@ function scalarFunction(name: ElementwiseName, arity: number, widest: DeviceDTyp
     name: `${name}_${widest}`,
     parameters: new Array<'i32'|'f32'>(arity).fill(usesInt ? 'i32' : 'f32'),
     dtype,
-    body: /\breturn\b/.test(code) ? code : `return ${result};`,
+    body: op.faultsIf !== undefined ? guardBody(op.faultsIf) : /\breturn\b/.test(code) ? code : `return ${result};`,
     quadBody: op.quad && `return ${op.quad};`,
+    isGuard: op.faultsIf !== undefined,
   };
 }
 
@@ -107,6 +109,10 @@ export function programOperation(program: WebGPUProgram, inputShapes: readonly (
 export const formulaOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula, unpacks: false}));
 
 export const unpackOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula, unpacks: true}));
+
+export function isGuard(operation: Operation|null): boolean {
+  return operation?.kind === 'elementwise' && operation.fn.isGuard === true;
+}
 
 export function unpacks(operation: Operation|null): boolean {
   return operation?.kind === 'formula' && operation.unpacks;

@@ -29,7 +29,9 @@ function packSweeps(groups: readonly WrittenGroup[], nodes: readonly PlanNode[],
     if (lastSweeps < 0 || dispatches[lastSweeps].length === MAX_SWEEPS_PER_DISPATCH) return false;
     if (next.group.risks !== dispatches[lastSweeps][0].group.risks) return false;
     if ([...next.group.reads].some(slot => (writtenBy.get(slot) ?? -1) >= lastSweeps)) return false;
-    return new Set([...dispatches[lastSweeps], next].flatMap(({group, writes}) => [...group.reads, ...writes])).size <= maxBindings;
+    const packed = [...dispatches[lastSweeps], next];
+    const faultBuffers = Number(packed.some(({group}) => group.hasGuards));
+    return new Set(packed.flatMap(({group, writes}) => [...group.reads, ...writes])).size + faultBuffers <= maxBindings;
   };
   for (const next of groups) {
     const isSweep = next.group.anchors.length === 0 && next.group.transposedShapeIn(nodes) === null;

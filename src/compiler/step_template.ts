@@ -6,11 +6,13 @@ import {product, range} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {memoize} from '../memoize';
 import {ELEMENT_WORK} from '../programs/program';
+import type {StepGuard} from '../runtime/plan';
 import {describeProgram, preprocess, type PreprocessedShader} from '../shader_preprocessor';
 import {type Grid, gridFor} from '../wgsl/entry_point';
 import {describeView} from '../wgsl/expression_writer';
+import {GUARDED_SIZE} from '../wgsl/faults';
 import {describeFormula} from '../wgsl/formula';
-import {type Description, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
+import {type Description, int, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
 import type {PlanNode} from './node';
 import type {FormulaOperation, Operation, ProgramOperation, ViewOperation} from './operation';
 import type {WrittenGroup} from './schedule';
@@ -28,6 +30,7 @@ export interface StepShader extends PreprocessedShader {
   readonly slots: readonly number[];
   /** As in a plan's steps. */
   readonly sources: readonly (readonly number[])[]|null;
+  readonly guards: readonly StepGuard[];
 }
 
 export interface BoundStep extends Grid {
@@ -113,7 +116,9 @@ export class StepTemplate {
     const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
         this.addShader(operation, nodes, grid, forms);
     const uniformWords = shader.uniformWords.slice();
-    for (const {word, slot, name} of shader.sizedFields) writeUniform(uniformWords, word, describe(slot).uniforms[name]);
+    for (const {word, slot, name} of shader.sizedFields) {
+      writeUniform(uniformWords, word, name === GUARDED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
+    }
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
     const {workgroups, slices, isFolded} = grid;
     const bufferFrom = updatesLastInput ? nodes[this.groups[0].group.first].inputs.at(-1) as number : null;
@@ -123,13 +128,14 @@ export class StepTemplate {
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {
     const preprocessed = preprocess(operation.program, wire(this.groups, nodes, operation), grid);
-    const {code, reads, writes} = preprocessed;
-    const sources = writes.length === 1 ? null : writes.map(slot => {
-      const used = (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot);
-      return range(reads.length).filter(i => used.has(reads[i]));
-    });
+    const {code, reads, writes, guardSlots} = preprocessed;
+    const used = writes.length === 1 ? null :
+        writes.map(slot => (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot));
+    const sources = used?.map(slots => range(reads.length).filter(i => slots.has(reads[i]))) ?? null;
+    const guards = guardSlots.map(guard =>
+        ({slot: nodes[guard].inputs.at(-1) as number, writes: writes.filter((_, i) => used?.[i].has(guard) ?? true)}));
     // Many steps have the same text, and a copy for each would fill 120 MB in a full cache.
-    const shader = {...preprocessed, code: interned(code) as string, forms, slots: [...reads, ...writes], sources};
+    const shader = {...preprocessed, code: interned(code) as string, forms, slots: [...reads, ...writes], sources, guards};
     if (this.shaders.push(shader) > MAX_SHADERS) this.shaders.shift();
     return shader;
   }

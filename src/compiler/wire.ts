@@ -37,7 +37,7 @@ class GroupExpressions {
       const {operation, dtype} = this.nodes[slot];
       const args = term.args.map(arg => this.term(arg));
       if (operation?.kind === 'view') expression = {kind: 'view', slot, map: operation.map, source: args[0], fill: args[1], dtype};
-      else if (operation?.kind === 'elementwise') expression = {kind: 'apply', fn: operation.fn, args, dtype};
+      else if (operation?.kind === 'elementwise') expression = {kind: 'apply', slot, fn: operation.fn, args, dtype};
       else if (operation?.kind === 'formula') expression = {kind: 'formula', slot, formula: operation.formula, args, dtype};
       else throw new Error(`A ${operation?.kind} cannot be computed inside an accessor.`);
       this.ofTerm.set(term, expression);

@@ -3,6 +3,7 @@ import {isMeaning, type Meaning, type Operation, unpacks} from '../compiler/oper
 import {PlanCache} from '../compiler/plan_cache';
 import {LARGEST_HEAD} from '../compiler/rewrites/attention';
 import {describeExcess, type DeviceProfile, MAX_ELEMENTS} from '../device_profile';
+import {GuardedRun} from '../runtime/errors/verdicts';
 import {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
@@ -30,6 +31,8 @@ export class Graph extends Liveness {
   readonly meaningObservers = new Set<(meaning: Meaning) => void>();
   /** While set, no cap starts a flush, because the work will be thrown away. */
   isRehearsing = false;
+  /** What the ops that are being added belong to, such as an ONNX node. A fault that is found later names it. */
+  origin: string|null = null;
   private kernel = '';
   /** The fewest bytes that were pinned since the last flush that a cap started. They were cheaper to keep than to free. */
   private toleratedBytes = 0;
@@ -79,7 +82,7 @@ export class Graph extends Liveness {
   /** Takes over one reference to the buffer. The value must be held at once. */
   fromBuffer(buffer: DeviceBuffer, size: number, dtype: ValueDType): Value {
     const value = new Value(size, dtype);
-    value.buffer = buffer;
+    value.takeBuffer(buffer);
     return value;
   }
 
@@ -180,9 +183,9 @@ export class Graph extends Liveness {
     if (buffer !== null && (buffer.failure === null || (value.host === null && value.packed === null))) return buffer;
     const isComputed = value.operation !== null || value.packed !== null;
     if (isComputed && !this.fits(value.size)) return DeviceBuffer.failed(describeExcess(value.size, this.profile));
-    if (value.packed !== null && value.host === null) return value.buffer = this.unpackedBuffer(value);
+    if (value.packed !== null && value.host === null) return value.takeBuffer(this.unpackedBuffer(value));
     if (value.host === null) return DeviceBuffer.failed('it was made inside a function given to capture. Return it from the function.');
-    return value.buffer = this.runtime.upload(deviceArray(value.host as NumericArray, value.dtype));
+    return value.takeBuffer(this.runtime.upload(deviceArray(value.host as NumericArray, value.dtype)));
   }
 
   /** Queues a plan over leaves that are not pending. The result has a buffer in each of the plan's outputs. */
@@ -196,7 +199,7 @@ export class Graph extends Liveness {
     });
     beforeAllocating?.();
     const readsForeign = this.runtime.sharesBuffers && padForeignInputs(this.runtime, plan, buffers);
-    this.runtime.run(plan, buffers, scalars);
+    this.runtime.run(plan, buffers, scalars, GuardedRun.of(plan, leaves));
     // The owner may write to its buffer as soon as the call returns.
     if (readsForeign) this.runtime.submitNow();
     return buffers;
@@ -300,7 +303,7 @@ export class Graph extends Liveness {
       for (const slot of plan.outputs) values[slot].holders++;
       for (const slot of plan.outputs) this.detach(values[slot]).forEach(input => this.discard(input));
     });
-    for (const slot of plan.outputs) values[slot].buffer = buffers[slot];
+    for (const slot of plan.outputs) values[slot].takeBuffer(buffers[slot]);
     for (const slot of plan.outputs) this.release(values[slot]);
     return null;
   }

@@ -47,7 +47,7 @@ export class Reader {
     try {
       graph.computeAll(requests.map(request => request.value));
       const results = graph.runtime.read(requests.map(({value}) => ({buffer: graph.bufferOf(value), bytes: value.size * 4})));
-      requests.forEach(({value, resolve, reject}, i) => results[i].then(bytes => resolve(decode(value, bytes)), reject));
+      requests.forEach(({value, resolve, reject}, i) => results[i].then(bytes => resolve(decode(value, bytes))).catch(reject));
     } catch (error) {
       for (const {reject} of requests) reject(error);
     }
@@ -57,6 +57,7 @@ export class Reader {
 }
 
 function decode(value: Value, bytes: ArrayBuffer): NumericArray {
+  value.verdict?.throwUnlessPassed();
   const words = value.dtype === 'float32' ? new Float32Array(bytes) : new Int32Array(bytes);
   const values = value.dtype === 'bool' ? new Uint8Array(words) : words;
   if (value.size <= MAX_HOST_COPY_SIZE && !value.buffer?.isForeign) value.host = values.slice();

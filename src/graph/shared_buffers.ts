@@ -31,7 +31,10 @@ export function copyForApplication(graph: Graph, source: Operand): {copy: Operan
   graph.hold(value);
   try {
     if (value.operation !== null) graph.computeFrontier([value]);
-    const buffer = copyOut(graph.runtime, graph.bufferOf(value), value.size * 4);
+    const original = graph.bufferOf(value);
+    if (value.verdict?.state === 'failed') value.verdict.throwUnlessPassed();
+    const buffer = copyOut(graph.runtime, original, value.size * 4);
+    buffer.verdict = value.verdict;
     const copy = graph.fromBuffer(buffer, value.size, value.dtype);
     // Kernels expect an empty tensor to be on the host.
     if (value.size === 0) copy.host = allocateHostArray(value.dtype, 0);

@@ -1,6 +1,7 @@
 /** The nodes of the graph. */
 import type {DataType} from '@tensorflow/tfjs-core';
 import type {Operation} from '../compiler/operation';
+import type {FaultMessage, Verdict} from '../runtime/errors/verdicts';
 import type {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Packed} from './packed';
 
@@ -19,6 +20,10 @@ export class Value {
   readonly order = ++lastOrder;
   host: HostArray|null = null;
   buffer: DeviceBuffer|null = null;
+  /** Set with the buffer, if its contents depend on a guard. */
+  verdict: Verdict|null = null;
+  /** Set for the scalar that stands for a guard among the guard's inputs. */
+  faultMessage: FaultMessage|null = null;
   packed: Packed|null = null;
   /** Set for a model's float32 weight, which a product of a few rows reads as it does a packed one. */
   asPacked: Packed|null = null;
@@ -46,6 +51,11 @@ export class Value {
   slot = 0;
 
   constructor(readonly size: number, readonly dtype: ValueDType) {}
+
+  takeBuffer(buffer: DeviceBuffer): DeviceBuffer {
+    this.verdict = buffer.verdict;
+    return this.buffer = buffer;
+  }
 
   /** Such a view stays pending, since computing it would copy the cache. */
   get isViewOfStore(): boolean {

@@ -6,6 +6,7 @@ import {
 import {product} from '../arithmetic';
 import {addNode, type Operand} from '../graph/operand';
 import {assertTuplesInRange, findBadTuple, gather} from '../ops/gather';
+import {guardIndices} from '../ops/guards';
 import {belongsOnHost, runOnHost} from '../ops/host';
 import {fill, reshape} from '../ops/views';
 import {kernel} from './kernel';
@@ -28,12 +29,15 @@ export const GATHER_KERNELS = [
       return runOnHost(gatherV2Config, {x, indices}, attrs, backend);
     }
     const count = indices.value.size / Math.max(batch, 1);
-    return reshape(gather(graph, x, indices, {batch, outer, limits: [dimSize], count, slice}), outputShape);
+    const guarded = guardIndices(graph, indices, [dimSize], GatherV2);
+    return reshape(gather(graph, x, guarded, {batch, outer, limits: [dimSize], count, slice}), outputShape);
   }),
   kernel(GatherNd, ({params, indices}, _, graph) => {
     const [shape, count, slice, {length: depth}] = backend_util.prepareAndValidate(asTensor(params), asTensor(indices));
     assertTuplesInRange(indices, params.shape, depth);
-    return reshape(gather(graph, params, indices, {batch: 1, outer: 1, limits: params.shape.slice(0, depth), count, slice}), shape);
+    const limits = params.shape.slice(0, depth);
+    const guarded = guardIndices(graph, indices, limits, GatherNd);
+    return reshape(gather(graph, params, guarded, {batch: 1, outer: 1, limits, count, slice}), shape);
   }),
   kernel<SearchSortedAttrs>(SearchSorted, ({sortedSequence, values}, {side}, graph) => {
     if (sortedSequence.value.size === 0) return fill(graph, values.shape, 0, 'int32');

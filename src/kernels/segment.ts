@@ -8,8 +8,9 @@ import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
 import {apply, cast} from '../ops/elementwise';
+import {guard, guardIndices} from '../ops/guards';
 import {countTuples, scatterAdd} from '../ops/scatter';
-import {reshape, scalar, sliceAxis} from '../ops/views';
+import {pad, reshape, scalar, sliceAxis} from '../ops/views';
 import {type Inputs, kernel} from './kernel';
 
 /** The output's shape depends on the last id, so that one value is read back if the ids have no host copy. */
@@ -39,6 +40,16 @@ function assertValidSegments(segmentIds: Operand, segments: number, indices: Ope
   });
 }
 
+/** No id may be negative, or less than the one before it. */
+function guardOrder(graph: Graph, ids: Operand, segments: number, name: string): Operand {
+  const {size, host} = ids.value;
+  if (host !== null) return ids;
+  const inRange = guardIndices(graph, ids, [segments], name);
+  const rise = apply(graph, 'Sub', ids, sliceAxis(graph, pad(graph, ids, [[1, 0]]), 0, 0, size));
+  return guard(graph, inRange, rise, [[0, segments]], () =>
+      `${name}: ${backend_util.getSparseSegmentReductionNonIncreasingSegmentIdsErrorMessage()}`);
+}
+
 /** An integer quotient is rounded towards zero. */
 function divide(graph: Graph, sums: Operand, counts: Operand): Operand {
   if (sums.dtype === 'float32') return apply(graph, 'RealDiv', sums, counts);
@@ -57,7 +68,8 @@ function sparseSegmentReduce({data, indices, segmentIds}: Inputs, isMean: boolea
   const segments = countSegments(segmentIds, backend);
   assertValidSegments(segmentIds, segments, indices, rows);
   const layout = {batch: 1, limits: [segments], count: indices.value.size, slice: product(sliceShape)};
-  let result = scatterAdd(graph, data, segmentIds, layout, indices);
+  const name = isMean ? SparseSegmentMean : SparseSegmentSum;
+  let result = scatterAdd(graph, data, guardOrder(graph, segmentIds, segments, name), layout, guardIndices(graph, indices, [rows], name));
   if (isMean) result = divide(graph, result, apply(graph, 'Maximum', countTuples(graph, segmentIds, layout), scalar(graph, 1, 'int32')));
   return reshape(cast(graph, result, dtype), [segments, ...sliceShape]);
 }

@@ -1,6 +1,7 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
 import {keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
+import {asNode} from './guards';
 import {assertFitsHeap} from './limits';
 import type {Run} from './operator';
 import type {GroupQuery} from './operators/group_query_attention';
@@ -88,7 +89,7 @@ export class Slots {
   run({label, run, inputs, outputs}: Step): void {
     try {
       tidy(() => {
-        const returned = run(...this.read<never>(inputs));
+        const returned = asNode(label, () => run(...this.read<never>(inputs)));
         const results = Array.isArray(returned) ? returned : [returned];
         outputs.forEach((slot, i) => {
           if (slot === NO_SLOT) return;

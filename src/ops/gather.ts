@@ -32,7 +32,7 @@ export function gather(graph: Graph, x: Operand, indices: Operand, layout: Gathe
   return byParts([x], ([part]) => addNode(graph, 'gather', layout, [part, indices], shape, deviceDType(part)));
 }
 
-/** The first tuple that is out of range, if the indices have a host copy. Others are never read back. */
+/** The first tuple that is out of range, if the indices have a host copy. Others need a guard. */
 export function findBadTuple(indices: Operand, limits: readonly number[]): number[]|null {
   const values = indices.value.host as NumericArray|null;
   if (values === null) return null;

@@ -6,6 +6,8 @@ import {type DeviceContext, profileOf} from './device/device';
 import {hurryWaitsOn, workDone} from './device/hurry';
 import {Lifetime} from './device/lifetime';
 import {Check, CheckBoard, mergeChecks} from './errors/checks';
+import {FaultLog} from './errors/fault_log';
+import type {GuardedRun} from './errors/verdicts';
 import {Backlog} from './execute/backlog';
 import {Executor, type Job} from './execute/executor';
 import {type Pipeline, PipelineCache} from './execute/pipeline_cache';
@@ -40,6 +42,8 @@ export class Runtime {
   importTexture: GPUTexture|null = null;
   private readonly commands: Commands;
   private readonly board: CheckBoard;
+  private readonly faults: FaultLog;
+  private isAskingForFaults = false;
   private readonly executor: Executor;
   private readonly readBack: ReadBack;
   private readonly readAhead = new ReadAhead();
@@ -67,7 +71,8 @@ export class Runtime {
     this.commands = new Commands(device);
     this.readBack = new ReadBack(context, this.commands, () => this.pool.makeRoom());
     this.uploader = new Uploader(device, this.commands);
-    const wait = (): void => waitForGpu(this.pool.allocator, this.board, this.readBack);
+    this.faults = new FaultLog(device);
+    const wait = (): void => waitForGpu(this.pool.allocator, this.board, this.faults, this.readBack);
     this.board = new CheckBoard(device, wait);
     this.backlog = new Backlog(device.queue, wait);
     this.executor = new Executor(device, this.commands, this.board, this.backlog);
@@ -127,7 +132,7 @@ export class Runtime {
    * Queues a plan. `buffers` has one reference to each of its inputs, which the plan gives up, and receives the
    * buffer of every other slot.
    */
-  run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[]): void {
+  run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], guarded: GuardedRun|null): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
     for (const {slots, readCount, releases, bufferFrom} of plan.steps) {
@@ -136,11 +141,12 @@ export class Runtime {
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
     if (this.lifetime.hasEnded) return;
+    for (const [slot, verdict] of guarded?.results ?? []) buffers[slot].verdict = verdict;
     this.readAhead.noteOutputs(plan, buffers);
     const pipelines = this.pipelinesFor(plan);
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
     const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
-    this.queue.push({pipelines, newBuffers, run: () => this.executor.execute(job)});
+    this.queue.push({pipelines, newBuffers, run: () => this.execute(job, guarded)});
   }
 
   /** Also tells the observers that the plan is about to be used. */
@@ -215,7 +221,12 @@ export class Runtime {
     }));
   }
 
-  /** Each result rejects only for failures that its own region depends on. */
+  /** Resolves once the verdicts of all the work queued so far are settled, or cannot be. */
+  settleVerdicts(): Promise<unknown> {
+    return this.lifetime.guard(this.afterQueuedWork(() => this.readWithFaults([]).settled));
+  }
+
+  /** Each result rejects only for failures that its own region depends on. Once it resolves, the verdict of its data is settled. */
   read(regions: readonly Region[]): Promise<ArrayBuffer>[] {
     const copies = regions.map(region => this.lifetime.hasEnded ? null : this.readAhead.claim(region));
     const missing = regions.filter((_, i) => copies[i] === null);
@@ -237,7 +248,9 @@ export class Runtime {
     this.submitNow();
     if (this.board.hasPending) settleChecks(this.board, this.readBack);
     const riders = this.readAhead.ridersWith([region]).filter(({buffer}) => buffer.checks.every(check => check.state === 'passed'));
-    const [bytes, ...copies] = readRegionSync(this.readBack, region, riders);
+    const report = this.faults.report();
+    const [bytes, ...copies] = readRegionSync(this.readBack, region, [...riders, ...report?.regions ?? []]);
+    report?.settle(copies.slice(riders.length));
     riders.forEach(({output}, i) => output.copy = copies[i]);
     this.backlog.clear();
     return bytes;
@@ -298,13 +311,29 @@ export class Runtime {
     });
   }
 
+  private execute(job: Job, guarded: GuardedRun|null): void {
+    const place = guarded && this.faults.place(guarded);
+    this.executor.execute(job, place);
+    if (place !== null) this.faults.add(place);
+  }
+
+  /** The records of the guards that have run come in the same copy. Without them their verdicts stay pending, which fails a read too. */
+  private readWithFaults(regions: readonly Region[]): {results: Promise<ArrayBuffer>[], settled: Promise<void>} {
+    const report = this.faults.report();
+    const all = [...regions, ...report?.regions ?? []];
+    const results = all.length === 0 ? [] : readRegions(this.readBack, all);
+    if (report === null) return {results, settled: Promise.resolve()};
+    const settled = Promise.all(results.splice(regions.length)).then(report.settle, () => undefined);
+    return {results: results.map(result => result.finally(() => settled)), settled};
+  }
+
   private fetch(regions: readonly Region[]): Promise<ArrayBuffer>[] {
     this.readBacks++;
     // The owner may write to its buffer as soon as the call returns.
     if (this.sharesBuffers && regions.some(({buffer}) => buffer.isForeign)) this.submitNow();
     const riders = this.readAhead.ridersWith(regions);
     const started = this.afterQueuedWork(() => {
-      const results = readRegions(this.readBack, [...regions, ...riders]);
+      const {results} = this.readWithFaults([...regions, ...riders]);
       // One that fails is read again when it is asked for, and fails then.
       riders.forEach(({output}, i) => results[regions.length + i].then(copy => output.copy = copy, () => undefined));
       return results;
@@ -320,10 +349,15 @@ export class Runtime {
     this.readBack.dispose();
     this.uploader.freeStaging();
     this.board.dispose();
+    this.faults.dispose();
     this.freeImportTexture();
   }
 
   private afterWork(): void {
+    if (this.faults.isCrowded && !this.isAskingForFaults) {
+      this.isAskingForFaults = true;
+      void this.readWithFaults([]).settled.then(() => this.isAskingForFaults = false);
+    }
     this.commands.submit();
     this.backlog.limit();
     this.pool.trim();

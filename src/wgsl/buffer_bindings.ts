@@ -1,4 +1,5 @@
 /** Declares a shader's storage buffers, each with the widest element type that its accesses allow. */
+import {FAULT_BUFFER} from './faults';
 import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType, type Width} from './syntax';
 
 interface Binding {
@@ -15,6 +16,8 @@ interface ArrayBinding {
 }
 
 export class BufferBindings {
+  /** In the order of their records in the fault buffer. */
+  readonly guardSlots: number[] = [];
   private readonly inputs = new Map<number, Binding>();
   private readonly outputs = new Map<number, Binding>();
   private readonly inputArrays: ArrayBinding[] = [];
@@ -45,6 +48,11 @@ export class BufferBindings {
     this.outputArray = {slot, name, element};
   }
 
+  faultRecord(guardSlot: number): number {
+    if (!this.guardSlots.includes(guardSlot)) this.guardSlots.push(guardSlot);
+    return this.guardSlots.indexOf(guardSlot);
+  }
+
   getCode(): string {
     const {outputArray} = this;
     const declarations = [
@@ -52,6 +60,7 @@ export class BufferBindings {
       ...this.inputArrays.map(({name, element}) => `var<storage, read> ${name}: array<${element}>;`),
       ...outputArray === null ? [...this.outputs.values()].map(outputCode) :
                                 [`var<storage, read_write> ${outputArray.name}: array<${outputArray.element}>;`],
+      ...this.guardSlots.length > 0 ? [FAULT_BUFFER] : [],
     ];
     return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');
   }

@@ -14,6 +14,8 @@ export interface ElementwiseOp {
   readonly keepsDType?: boolean;
   /** For an op that also reads its element's `index`: an expression for the four elements from there. */
   readonly quad?: string;
+  /** For a guard, which returns `a`: when `b` is at fault. `c` and `d` are the ends of its range, and the last operand has its message. */
+  readonly faultsIf?: string;
 }
 
 const X = ['x'];
@@ -105,6 +107,10 @@ export const ELEMENTWISE_OPS = {
   // For quantized ONNX models, whose loader makes kernels of them.
   ExactDiv: {float: 'exactQuotient(a, b)'},
   Quantize: {attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
+
+  Guard: {float: 'a', int: 'a', faultsIf: '(b < c) | (b > d)'},
+  // For the column `f` of tuples of `e` numbers.
+  GuardColumn: {int: 'a', faultsIf: '(u32(index) % u32(e) == u32(f)) & ((b < c) | (b > d))'},
 
   Cube: {float: 'a * a * a', int: 'a * a * a'},
   // Rounded once, and never wrapped.

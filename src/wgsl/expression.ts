@@ -14,6 +14,8 @@ export interface ScalarFunction {
   readonly body: string;
   /** If set, the function also takes the element's `index`, and this is its body for the four elements from there. */
   readonly quadBody?: string;
+  /** A guard also takes the element's `index`, the value's `size`, and the number of its `record` in the fault buffer. */
+  readonly isGuard?: boolean;
 }
 
 export type Expression = {readonly dtype: DeviceDType}&(
@@ -23,7 +25,7 @@ export type Expression = {readonly dtype: DeviceDType}&(
     {readonly kind: 'result'}|
     /** A private variable that the program has set. */
     {readonly kind: 'variable', readonly name: string}|
-    {readonly kind: 'apply', readonly fn: ScalarFunction, readonly args: readonly Expression[]}|
+    {readonly kind: 'apply', readonly slot: number, readonly fn: ScalarFunction, readonly args: readonly Expression[]}|
     {readonly kind: 'formula', readonly slot: number, readonly formula: Formula, readonly args: readonly Expression[]}|
     {readonly kind: 'view', readonly slot: number, readonly map: IndexMap, readonly source: Expression, readonly fill?: Expression});
 

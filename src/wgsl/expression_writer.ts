@@ -1,12 +1,14 @@
 /** Turns expressions into WGSL functions of a flat index. */
 import type {BufferBindings} from './buffer_bindings';
 import type {Expression, ScalarFunction, Store} from './expression';
+import {GUARDED_SIZE} from './faults';
 import {formulaBody, formulaCode, formulaUniforms} from './formula';
 import {type IndexMap, indexMapCode, isPadded, mapUniforms, quadAccess, sizeOfMap} from './index_map';
 import {scalarType, unroll, vectorType, type Width} from './syntax';
 import {type Description, int, type UniformBlock, type Uniforms} from './uniform_block';
 
 type View = Extract<Expression, {kind: 'view'}>;
+type Applied = Extract<Expression, {kind: 'apply'}>;
 type Inlined = Extract<Expression, {kind: 'formula'}>;
 
 /** The body of one function. Values at its `index` are computed once, however often they are used. */
@@ -121,8 +123,7 @@ export class ExpressionWriter {
   private bind(expression: Expression, scope: Scope): string {
     let name = scope.names.get(expression);
     if (name === undefined) {
-      const code = expression.kind === 'apply' ? this.call(expression.fn, expression.args, scope) :
-                                                 this.evaluate(expression, scope.width, 'index');
+      const code = expression.kind === 'apply' ? this.call(expression, scope) : this.evaluate(expression, scope.width, 'index');
       name = `v${scope.names.size}`;
       scope.names.set(expression, name);
       scope.lines.push(`let ${name} = ${code};`);
@@ -130,7 +131,7 @@ export class ExpressionWriter {
     return name;
   }
 
-  private call(fn: ScalarFunction, args: readonly Expression[], scope: Scope): string {
+  private call({slot, fn, args}: Applied, scope: Scope): string {
     const values = args.map((arg, i) => {
       const value = this.bind(arg, scope);
       const converted = scalarType(arg.dtype) === fn.parameters[i] ? value : `${vectorType(fn.parameters[i], scope.width)}(${value})`;
@@ -140,6 +141,7 @@ export class ExpressionWriter {
       return invitesShortcut ? this.opaque(converted, scope.width, earlierUses) : converted;
     });
     if (fn.quadBody !== undefined) values.push('index');
+    if (fn.isGuard) values.push('index', this.block.add(int(0), {slot, name: GUARDED_SIZE}), `${this.buffers.faultRecord(slot)}`);
     return `${this.define(fn, scope.width)}(${values.join(', ')})`;
   }
 
@@ -158,8 +160,11 @@ export class ExpressionWriter {
     this.scalarFunctions.add(name);
     const parameters = fn.parameters.map((type, i) => `${ARGUMENT_NAMES[i]}: ${vectorType(type, width)}`);
     if (fn.quadBody !== undefined) parameters.push('index: i32');
-    const lane = (j: number): string =>
-        `${this.define(fn, 1)}(${fn.parameters.map((_, i) => `${ARGUMENT_NAMES[i]}[${j}]`).join(', ')})`;
+    if (fn.isGuard) parameters.push('index: i32, size: i32, record: i32');
+    const lane = (j: number): string => {
+      const values = fn.parameters.map((_, i) => `${ARGUMENT_NAMES[i]}[${j}]`);
+      return `${this.define(fn, 1)}(${values.join(', ')}${fn.isGuard ? `, index + ${j}, size, record` : ''})`;
+    };
     const body = width === 1 ? fn.body : fn.quadBody ?? `return vec4(${unroll(4, lane, ', ')});`;
     this.functions.push(`fn ${name}(${parameters.join(', ')}) -> ${vectorType(scalarType(fn.dtype), width)} { ${body} }`);
     return name;

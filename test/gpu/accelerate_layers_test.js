@@ -130,7 +130,7 @@ describeOnGpu('accelerate, of a LayersModel', {WEBGPU_CPU_FORWARD: true}, () => 
     const tokens = last => tf.tensor2d([[0, 4, last]], [1, 3], 'int32');
     expect(await settle(model, () => model.predict(tokens(1)))).toBeNull();
     for (const each of [...both, model]) {
-      expect(() => each.predict(tokens(5))).toThrowError(/index value 5/);
+      expect(() => each.predict(tokens(5)).dataSync()).toThrowError(/index value 5/);
       expect(() => each.predict(tokens(1), {batchSize: 0})).toThrowError(/batchSize/);
     }
     await expectSame(both, each => each.predict(tokens(2)));

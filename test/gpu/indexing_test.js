@@ -82,27 +82,13 @@ describeOnGpu('gathers and scatters', {}, () => {
         () => tf.sparse.sparseSegmentMean(ints([2147483000, 1, -2147483000, -1]), ints([0, 1, 2, 3]), ints([0, 0, 2, 2])));
   });
 
-  it('gather zero and scatter nothing for bad indices that exist only on the GPU', () => expectResults(() => {
-    const x = tf.tensor([[1, NaN], [3, 4]]);
-    const [rows, tuples] = [ints([-1, 1, 2]), ints([[0, 2], [1, 1], [1, -1]])].map(onGpuOnly);
-    const updates = tf.tensor([5, 6, NaN]);
-    return [
-      tf.gather(x, rows), tf.gatherND(x, tuples), tf.scatterND(tuples, updates, [2, 2]), tf.tensorScatterUpdate(x, tuples, updates),
-      tf.bincount(rows, updates, 2), tf.sparse.sparseSegmentSum(x, rows, ints([0, 0, 1])), tf.gather(tf.zeros([0, 2]), rows),
-    ];
-  }, [
-    ['float32', [3, 2], [0, 0, 3, 4, 0, 0]], ['float32', [3], [0, 4, 0]], ['float32', [2, 2], [0, 0, 0, 6]],
-    ['float32', [2, 2], [1, NaN, 3, 6]], ['float32', [2], [0, 6]], ['float32', [2, 2], [3, 4, 0, 0]],
-    ['float32', [3, 2], [0, 0, 0, 0, 0, 0]],
-  ]));
-
   it('refuse bad indices that have a host copy', () => {
     const x = tf.zeros([2, 2]);
     expect(() => tf.gather(x, [0, 2])).toThrowError('GatherV2: the index value 2 is not in [0, 1]');
     expect(() => tf.gatherND(x, [[0, 2]])).toThrowError('Invalid indices: 0,2 does not index into 2,2');
     expect(() => tf.scatterND([[-1]], [1], [3])).toThrowError('Invalid indices: -1 does not index into 3');
     expect(() => tf.tensorScatterUpdate(x, [[2, 0]], [1])).toThrowError(/Invalid indices: 2,0/);
-    expect(() => tf.bincount(ints([-1]), [], 3)).toThrowError('Input x must be non-negative!');
+    expect(() => tf.bincount(ints([-1]), [], 3)).toThrowError(/Input x must be non-negative!/);
     expect(() => tf.unsortedSegmentSum(x, [0, 0, 0], 1)).toThrowError(/must be a prefix/);
   });
 

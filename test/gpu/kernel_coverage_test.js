@@ -2,7 +2,9 @@ import * as tf from '@tensorflow/tfjs-core';
 import 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND} from '../support/backends.js';
 
-const FOR_ONNX = ['ByteScale', 'ExactDiv', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes', 'PackedScaled', 'PackedTranspose'];
+const FOR_ONNX = [
+  'ByteScale', 'ExactDiv', 'Guard', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes', 'PackedScaled', 'PackedTranspose',
+];
 const FOR_DECODERS = ['AttendToCache', 'CausalAttention', 'CloseCaches', 'OpenCaches', 'RotaryEmbedding'];
 
 describe('the kernel registry', () => {

@@ -247,7 +247,7 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     const nodes = [node('Identity', ['x'], 'q'), node('Shape', ['keys'], 'rows', {start: 2, end: 3}),
       node('Unsqueeze', ['rows', 'axis'], 'ids')];
     const model = await loadOnnxModel(oneHeadBytes(nodes, {cos, sin, axis: int64(0)}, ['cos', 'sin', 'ids']));
-    await expectAsync(attendWithOneHead(model)).toBeRejectedWithError(/the position 4 is outside its 4 rows of angles/);
+    await expectAsync(attendWithOneHead(model)).toBeRejectedWithError(/the position 4 is outside its angles, which allow 0 to 3/);
     model.dispose();
   });
 });

@@ -158,13 +158,4 @@ describeOnGpu('ONNX edge cases', {WEBGPU_CPU_FORWARD: false}, () => {
     model.dispose();
     await expectAsync(loadOnnxModel(modelBytes({nodes, inputs: {x: {type: null}}, outputs}))).toBeRejectedWithError(/'x' has no type/);
   });
-
-  it('gathers zeros and scatters nothing for an index that is out of range and comes from an input', async () => {
-    const x = data('float32', [1, 2, 3]);
-    const [indices, tuples] = [int64(3, -1, -4), data('int64', [3, -1, -4], [3, 1])];
-    for (const graph of [graphOf('Gather', [x, indices]), graphOf('GatherElements', [x, indices]), graphOf('GatherND', [x, tuples])]) {
-      expect((await resultOf(graph)).values).withContext(graph.nodes[0].opType).toEqual([0, 3, 0]);
-    }
-    expect((await resultOf(graphOf('ScatterND', [x, tuples, data('float32', [7, 8, 9])]))).values).toEqual([1, 2, 8]);
-  });
 });

@@ -54,11 +54,12 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       await checkLengths(model, 40, 44);
       await checkLengths(model, 60, 68);
       expect(whyEager(model)).toBeNull();
-      for (const length of [20, 45]) expect(() => embed(model, [...idsOf(length - 1), 0, 50])).toThrowError(/index value 50/);
+      const expectRefused = ids => expect(() => tf.tidy(() => embed(model, ids).dataSync())).toThrowError(/'rows' .* for an axis of 50/);
+      for (const length of [20, 45]) expectRefused([...idsOf(length - 1), 0, 50]);
       const fromEnd = embed(model, [-1, ...idsOf(20), 0]);
       assertValues((await fromEnd.data()).slice(0, 4), table.values.slice(-4).map(value => -value), 0);
       fromEnd.dispose();
-      for (const id of [50, -51]) expect(() => embed(model, [id, ...idsOf(20), 0])).toThrowError(/index value/);
+      for (const id of [50, -51]) expectRefused([id, ...idsOf(20), 0]);
       expectOddRefused();
       await checkLengths(model, 70, 72);
       model.dispose();
@@ -83,7 +84,15 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       expect(whyEager(model)).toBeNull();
     };
     // Outside a warm-up, a recording that waits for its shaders lets the model run, which would hide a missing check.
-    const expectRejected = (model, ids) => expectAsync(warmUp(() => model.execute({ids}))).toBeRejectedWithError(/index|indices/);
+    const expectRejected = async (model, ids) => {
+      let y;
+      try {
+        const reading = warmUp(() => void (y = tf.keep(model.execute({ids}).y))).then(() => y.data());
+        await expectAsync(reading).toBeRejectedWithError(/node .*: the index -?\d+ is out of range for an axis of 50/);
+      } finally {
+        y?.dispose();
+      }
+    };
 
     const gatherAfter = (op, inputs, attributes) => [node(op, inputs, 'moved', attributes), node('Gather', ['table', 'moved'], 'y')];
     const scatter = reduction =>
@@ -123,7 +132,8 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     it('rejects a bad tuple in a replay', async () => {
       const model = await loadOnPairs([node('GatherND', ['table', 'ids'], 'y')]);
       expect(await settle(model, () => model.execute({ids: pairsOf(100, -1)}))).toBeNull();
-      expect(() => model.execute({ids: pairsOf(100, 50)})).toThrowError(/Invalid indices: 50,0/);
+      await expectRejected(model, pairsOf(100, 50));
+      expect(whyEager(model)).toBeNull();
       model.dispose();
     });
 

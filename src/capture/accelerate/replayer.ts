@@ -4,7 +4,6 @@ import type {WebGPUCustomBackend} from '../../backend/backend';
 import {flag} from '../../flags';
 import type {Runtime} from '../../runtime/runtime';
 import {isTensor, leavesOf} from '../containers';
-import {hasBadIndex} from '../index_inputs';
 import {record, recordInOneRun} from '../record';
 import {isTensorSlots, type Recording} from '../recording';
 import {backendForReplay, callOf, type KeyedCall, Recordings} from '../recordings';
@@ -40,8 +39,6 @@ interface Status {
   readonly isUnchanged: () => boolean;
   isCompiled: boolean;
   replays: number;
-  /** Whether numbers in an input that seem out of range are worth showing to the model. */
-  checksIndices: boolean;
 }
 
 /** A compile can end only between tasks. A caller that makes this many calls without yielding is not drawing frames, and can wait. */
@@ -117,12 +114,6 @@ export class Replayer {
     const call: KeyedCall = {key: job.name + key, inputs, run, keepsIdentity: true};
     const recording = this.find(call.key, backend) ?? this.recordIfWanted(backend, job, call);
     if (recording === null) return onSuccess(job.run(...args), result => this.learnFrom(result, backend, job, call));
-    const status = this.statusOf(recording);
-    if (status.checksIndices && hasBadIndex(backend, recording.trace.indexInputs, inputs)) {
-      // The model throws its own error. If it does not, the input has other numbers beside its indices.
-      this.reason = 'an index seems out of range';
-      return onSuccess(job.run(...args), () => status.checksIndices = false);
-    }
     return this.isReady(recording, job, call.key) ? recording.replay(inputs) : job.run(...args);
   }
 
@@ -188,8 +179,7 @@ export class Replayer {
       if (job.waitsForShaders) recording.dropInterimPlan();
       const settings = settingsOf(backend);
       const hasSameSettings = (): boolean => settingsOf(backend).every((setting, i) => setting === settings[i]);
-      this.statuses.set(
-          recording, {isUnchanged: () => hasSameSettings() && isUnchanged(), isCompiled: false, replays: 0, checksIndices: true});
+      this.statuses.set(recording, {isUnchanged: () => hasSameSettings() && isUnchanged(), isCompiled: false, replays: 0});
       return this.recordings.add(call.key, recording);
     } catch (error) {
       this.reason = sighting.refusal = reasonFor(error);

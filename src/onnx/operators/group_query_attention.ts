@@ -3,12 +3,13 @@ import * as tf from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
+import {inRange} from '../guards';
 import {assertBuildable} from '../limits';
 import type {Operator} from '../operator';
 import {broadcastTo, padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
 import {OnnxValue} from '../value';
 import {attendCausally, firstPositions, NO_WINDOW, type Scoring} from './causal_attention';
-import {assertAnglesFit, assertHasRows, positionsOfTokens, rotated} from './rotary';
+import {assertAnglesFit, checkedPositions, positionsOfTokens, rotated} from './rotary';
 
 /** The attributes of a node. */
 export interface GroupQuery {
@@ -87,8 +88,7 @@ export function assertHasAngles(cos: OnnxValue, total: number): void {
 function givenPositions(ids: OnnxValue, cos: OnnxValue, isFirstPrompt: boolean): OnnxValue {
   const [texts, tokens] = ids.shape;
   const positions = isFirstPrompt ? broadcastTo(sliceAxis(reshape(ids, [ids.size]), 0, 0, Math.min(ids.size, 1)), [texts]) : ids;
-  assertHasRows(cos, positions, isFirstPrompt ? tokens : 1);
-  return positions;
+  return checkedPositions(cos, positions, isFirstPrompt ? tokens : 1);
 }
 
 function withRows(cache: OnnxValue, rows: number): OnnxValue {
@@ -119,11 +119,12 @@ export const GroupQueryAttention: Operator = node => {
     check(tokens > 0 && total >= tokens && total <= pastRows + tokens, () =>
         `its total_sequence_length is ${total}, with ${tokens} tokens after a past of ${pastRows}`);
     check(givenLasts.size === texts, () => `its seqlens_k has ${givenLasts.size} elements for ${texts} texts`);
-    for (const last of givenLasts.host ?? []) check(last >= 0 && last < total, () => `its seqlens_k has ${last}, of a total of ${total}`);
+    const checkedLasts = inRange(givenLasts, [[0, total - 1]], (last, _, most) => `its seqlens_k has ${last}, of a total of ${most + 1}`);
     const rows = Math.max(total, pastRows);
     assertBuildable([texts, kvHeads, rows, headSize]);
-    const lasts = reshape(givenLasts, [texts]).tensor();
-    const firsts = firstPositions(lasts, tokens);
+    const firsts = firstPositions(reshape(checkedLasts, [texts]).tensor(), tokens);
+    // The guard runs inside what reads `firsts`. Before the attention it would be a dispatch of its own.
+    const lasts = reshape(total > tokens || (rotates && ids === undefined) ? givenLasts : checkedLasts, [texts]).tensor();
     const [q, k, v] = parts.map((part, i) => {
       if (!rotates || i === 2) return part.tensor();
       assertAnglesFit(cos, sin, headSize);

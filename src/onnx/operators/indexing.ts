@@ -4,6 +4,7 @@ import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {elementType, INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
+import {inRange} from '../guards';
 import {elementAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operator, Operators, Run} from '../operator';
@@ -15,21 +16,21 @@ function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
   return tf.add(index, tf.mul(tf.cast(tf.less(index, scalarLike(index, 0)), 'int32'), size));
 }
 
-function checkedIndex(index: number, size: number): number {
-  check(index >= -size && index < size, () => `the index ${index} is out of range for an axis of ${size}`);
-  return index < 0 ? index + size : index;
+function outOfRange(index: number, _: number, last: number): string {
+  return `the index ${index} is out of range for an axis of ${last + 1}`;
 }
 
-/** As far as that is known without a read. `sizes` has one entry, or one for each index of a tuple. */
-export function assertIndicesInRange(indices: OnnxValue, sizes: Shape): void {
-  (indices.host ?? indices.extremes).forEach((index, i) => checkedIndex(Number(index), sizes[i % sizes.length]));
-  check(indices.size === 0 || !sizes.includes(0), () => 'it has indices into an empty axis');
-}
-
-/** Indices that may count from the end, as ones that do not. */
+/** Indices that may count from the end, as ones that do not. `sizes` has one entry, or one for each index of a tuple. */
 export function fromStart(indices: OnnxValue, sizes: Shape): OnnxValue {
-  assertIndicesInRange(indices, sizes);
-  return elementwise({tensors: fromEnd, numbers: checkedIndex}, indices, integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
+  check(indices.size === 0 || !sizes.includes(0), () => 'it has indices into an empty axis');
+  return elementwise(
+      {tensors: fromEnd, numbers: (index, size) => index < 0 ? index + size : index},
+      inRange(indices, sizes.map(size => [-size, size - 1]), outOfRange), integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
+}
+
+/** The sequence_lens of an input that has this many time steps. */
+export function checkedLengths(lengths: OnnxValue, steps: number): OnnxValue {
+  return inRange(lengths, [[0, steps]], (length, _, most) => `its sequence_lens has ${length}, and its input has ${most} time steps`);
 }
 
 /** 0 to size - 1, along `axis` of a value of this rank. */
@@ -189,13 +190,11 @@ function reverseSequence(node: GraphNode): Run {
   return (x, lengths) => {
     const [batch, steps] = axes.map(axis => x.shape[x.axis(axis)]);
     check(sameNumbers(lengths.shape, [batch]), () => `its sequence_lens has the shape ${shapeText(lengths.shape)}, not [${batch}]`);
-    for (const length of lengths.host ?? lengths.extremes) {
-      check(length >= 0 && length <= steps, () => `its sequence_lens has ${length}, and its input has ${steps} time steps`);
-    }
+    const ends = checkedLengths(lengths, steps);
     if (x.size === 0) return x;
     const sources = elementwise(
         {tensors: (end, time) => tf.where(tf.less(time, end), tf.sub(tf.sub(end, time), scalarLike(end, 1)), time)},
-        reshape(lengths, [batch, 1]), positionsAlong(1, steps, 2));
+        reshape(ends, [batch, 1]), positionsAlong(1, steps, 2));
     const order = [...axes, ...range(x.rank).slice(2)];
     return OnnxValue.of(tf.gather(x.tensor(order), sources.tensor(), 1, 1), order);
   };

@@ -9,6 +9,7 @@ import {reshape, sliceAxis, transpose} from '../rearrange';
 import {OnnxValue, type Shape} from '../value';
 import {cellActivation} from './activations';
 import {type Cell, type CellKind, gru, lstm, rnn, type Unary} from './cells';
+import {checkedLengths} from './indexing';
 import {scalarLike} from './elementwise';
 
 /** Each step of the unrolled loop holds about 7 kB of the heap. */
@@ -68,15 +69,13 @@ function runner(directions: readonly Direction[], size: number, stateCount: numb
     assertAtMost(steps * directions.length, MOST_STEPS, 'time steps');
     assertBuildable([steps, batch, directions[0].bias.size]);
     assertShape('sequence_lens', lengths, [batch]);
-    for (const length of lengths?.host ?? lengths?.extremes ?? []) {
-      check(length >= 0 && length <= steps, () => `its sequence_lens has ${length}, and its input has ${steps} time steps`);
-    }
+    const ends = lengths && reshape(checkedLengths(lengths, steps), [batch, 1]);
     const initial = range(stateCount).map(i => givenStates[i] && swapped(givenStates[i]));
     for (const state of initial) assertShape('initial state', state, [directions.length, batch, size]);
-    const isRagged = lengths !== undefined && !lengths.host?.every(length => length === steps);
+    const isRagged = ends !== undefined && !ends.host?.every(length => length === steps);
     const results = directions.map((direction, i) => unroll(
         direction, x.tensor(), initial.map(state => state === undefined ? tf.zeros([batch, size]) : forDirection(state, i).tensor()),
-        isRagged ? reshape(lengths, [batch, 1]).tensor() : undefined));
+        isRagged ? ends.tensor() : undefined));
     const [outputs, ...states] = range(1 + stateCount).map(i => OnnxValue.of(tf.stack(results.map(result => result[i]), i === 0 ? 1 : 0)));
     return [isBatchFirst ? transpose(outputs, [2, 0, 1, 3]) : outputs, ...states.map(swapped)];
   };

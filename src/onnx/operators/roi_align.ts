@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {WebGPUCustomBackend} from '../../api';
 import {check, shapeText} from '../errors';
+import {inRange} from '../guards';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
 import type {Operator} from '../operator';
 import {OnnxValue} from '../value';
@@ -78,13 +79,12 @@ export const RoiAlign: Operator = node => {
   return (x, boxes, owners) => {
     check(x.rank === 4 && !x.shape.slice(2).includes(0) && owners.rank === 1 && sameNumbers(boxes.shape, [owners.size, 4]), () =>
         `rois ${shapeText(boxes.shape)} and batch_indices ${shapeText(owners.shape)} do not suit an input of shape ${shapeText(x.shape)}`);
-    for (const owner of owners.host ?? owners.extremes) {
-      check(owner >= 0 && owner < x.shape[0], () => `the index ${owner} is out of range for a batch of ${x.shape[0]}`);
-    }
+    check(x.shape[0] > 0 || owners.size === 0, () => 'it has indices into an empty batch');
+    const images = inRange(owners, [[0, x.shape[0] - 1]], (at, _, last) => `the index ${at} is out of range for a batch of ${last + 1}`);
     const [shape, order, backend] = [[owners.size, rows, columns, x.shape[1]], channelsLast(4), tf.backend()];
     assertBuildable(shape);
     if (x.size === 0 || owners.size === 0) return OnnxValue.of(tf.zeros(shape), order);
-    const inputs = [x.tensor(order), boxes.tensor(), owners.tensor()];
+    const inputs = [x.tensor(order), boxes.tensor(), images.tensor()];
     if (!(backend instanceof WebGPUCustomBackend)) return OnnxValue.of(alignedOnHost(inputs, shape, sampling), order);
     const info = backend.runWebGPUProgram(new RoiAlignProgram(shape, sampling), inputs);
     return OnnxValue.of(tf.engine().makeTensorFromTensorInfo(info), order);

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
+import {inRange} from '../guards';
 import type {Operators} from '../operator';
 import {ownKernel} from '../own_kernel';
 import {broadcastTo, gather, reshape} from '../rearrange';
@@ -20,11 +21,10 @@ export function assertAnglesFit(cos: OnnxValue, sin: OnnxValue, headSize: number
   check(pairs > 0 && pairs * 2 <= headSize, () => `its ${pairs} angles do not fit heads of size ${headSize}`);
 }
 
-/** `count` rows from each of the positions on, as far as they are known without a read. */
-export function assertHasRows({shape: [rows]}: OnnxValue, positions: OnnxValue, count = 1): void {
-  for (const position of positions.host?.map(Number) ?? []) {
-    check(position >= 0 && position + count <= rows, () => `the position ${position} is outside its ${rows} rows of angles`);
-  }
+/** Positions from each of which on the table has `count` rows. */
+export function checkedPositions({shape: [rows]}: OnnxValue, positions: OnnxValue, count = 1): OnnxValue {
+  return inRange(positions, [[0, rows - count]], (position, _, last) =>
+      `the position ${position} is outside its angles, which allow 0 to ${last}`);
 }
 
 function composed(x: tf.Tensor, angles: Angles, positions: tf.Tensor, isInterleaved: boolean): tf.Tensor {
@@ -60,8 +60,8 @@ function embedded(
     x: OnnxValue, shape: number[], [cos, sin]: OnnxValue[], positions: OnnxValue, width: number, isInterleaved: boolean): OnnxValue {
   assertAnglesFit(cos, sin, shape[4]);
   check(cos.shape[1] * 2 === (width || shape[4]), () => `it turns ${width || shape[4]} elements, and has ${cos.shape[1]} angles`);
-  assertHasRows(cos, positions, positions.rank === 1 ? shape[2] : 1);
-  const result = rotated(reshape(x, shape).tensor(), {cos: cos.tensor(), sin: sin.tensor()}, positions.tensor(), isInterleaved);
+  const checked = checkedPositions(cos, positions, positions.rank === 1 ? shape[2] : 1);
+  const result = rotated(reshape(x, shape).tensor(), {cos: cos.tensor(), sin: sin.tensor()}, checked.tensor(), isInterleaved);
   return reshape(OnnxValue.of(result), x.shape);
 }
 
@@ -73,8 +73,7 @@ export function positionsOfTokens(ids: OnnxValue, texts: number, tokens: number)
 
 /** A table with a row for each text of one token. */
 export function anglesAt(table: OnnxValue, ids: OnnxValue): OnnxValue {
-  assertHasRows(table, ids);
-  return gather(table, reshape(ids, [ids.size]), 0);
+  return gather(table, reshape(checkedPositions(table, ids), [ids.size]), 0);
 }
 
 export const ROTARY: Operators = {

@@ -8,7 +8,7 @@ import type {Operator, Operators} from '../operator';
 import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../rearrange';
 import {type Element, OnnxValue, type Shape} from '../value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
-import {assertIndicesInRange, fromStart, positionsAlong} from './indexing';
+import {fromStart, positionsAlong} from './indexing';
 
 type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
 
@@ -112,8 +112,7 @@ const ScatterElements: Operator = node => {
     const [axis, {shape}] = [x.axis(givenAxis), indices];
     check(indices.rank === x.rank && sameNumbers(updates.shape, shape) && shape.every((size, i) => i === axis || size <= x.shape[i]), () =>
         `indices ${shapeText(shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
-    assertIndicesInRange(indices, [x.shape[axis]]);
-    return scattered(x, tuplesAlong(axis, indices, shape), updates, reduction);
+    return scattered(x, tuplesAlong(axis, fromStart(indices, [x.shape[axis]]), shape), updates, reduction);
   };
 };
 

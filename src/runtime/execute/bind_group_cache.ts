@@ -17,7 +17,7 @@ export class Binding {
 
   constructor(
       readonly layout: Layout, readonly uniformBytes: number, readonly buffers: readonly DeviceBuffer[],
-      readonly next: Binding|undefined) {
+      readonly faultPage: DeviceBuffer|null, readonly next: Binding|undefined) {
     this.hasForeignBuffer = buffers.some(buffer => buffer.isForeign);
   }
 
@@ -36,18 +36,18 @@ export class BindGroupCache {
 
   constructor(private readonly device: GPUDevice, private readonly arena: UniformArena) {}
 
-  find(layout: Layout, {slots, uniformBytes}: PlanStep, buffers: readonly DeviceBuffer[]): Binding {
+  find(layout: Layout, {slots, uniformBytes}: PlanStep, buffers: readonly DeviceBuffer[], faultPage: DeviceBuffer|null): Binding {
     let hash = layout.id;
     for (let i = 0; i < slots.length; i++) hash = Math.imul(hash, 0x9e3779b1) + buffers[slots[i]].id | 0;
     hash &= 0x3fffffff;
     for (let binding = this.buckets.get(hash); binding !== undefined; binding = binding.next) {
-      let same = binding.layout === layout && binding.uniformBytes === uniformBytes;
+      let same = binding.layout === layout && binding.uniformBytes === uniformBytes && binding.faultPage === faultPage;
       for (let i = 0; same && i < slots.length; i++) same = binding.buffers[i] === buffers[slots[i]];
       if (same) return binding;
     }
     if (this.count === MAX_BIND_GROUPS) this.clear();
     this.count++;
-    const binding = new Binding(layout, uniformBytes, slots.map(slot => buffers[slot]), this.buckets.get(hash));
+    const binding = new Binding(layout, uniformBytes, slots.map(slot => buffers[slot]), faultPage, this.buckets.get(hash));
     this.buckets.set(hash, binding);
     return binding;
   }
@@ -59,6 +59,7 @@ export class BindGroupCache {
         {buffer: this.arena.buffer, size: binding.uniformBytes},
         ...binding.buffers.map(({gpuBuffer, bytes, failure}, i) => failure === null ? {buffer: gpuBuffer, size: bytes} : this.standIn(i)),
       ];
+      if (binding.faultPage !== null) resources.push({buffer: binding.faultPage.gpuBuffer, size: binding.layout.faultBytes});
       for (const buffer of binding.buffers) buffer.isTouched = true;
       binding.gpuBindGroup = this.device.createBindGroup(
           {layout: binding.layout.bindGroup, entries: resources.map((resource, index) => ({binding: index, resource}))});

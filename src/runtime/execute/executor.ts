@@ -2,6 +2,7 @@
 import {IS_CHROMIUM} from '../device/browsers';
 import type {Commands} from '../device/commands';
 import {Check, type CheckBoard, mergeChecks, NO_CHECKS} from '../errors/checks';
+import type {FaultPlace} from '../errors/fault_log';
 import type {DeviceBuffer} from '../memory/device_buffer';
 import type {Plan, PlanStep} from '../plan';
 import type {Backlog} from './backlog';
@@ -27,6 +28,7 @@ interface Dispatch {
   readonly pipeline: Pipeline;
   readonly binding: Binding;
   readonly uniformOffset: number;
+  readonly faultOffset: number;
 }
 
 const MOST_KERNELS_NAMED = 12;
@@ -46,14 +48,16 @@ export class Executor {
     this.bindGroups = new BindGroupCache(device, this.arena);
   }
 
-  execute({plan, pipelines, buffers, scalars, stopwatch}: Job): void {
+  /** A plan that has guards needs `faults`. */
+  execute({plan, pipelines, buffers, scalars, stopwatch}: Job, faults: FaultPlace|null): void {
     const base = this.arena.place(plan, scalars);
-    const dispatches = plan.steps.map((step, i): Dispatch => ({
-      step,
-      pipeline: pipelines[i],
-      binding: this.bindGroups.find(pipelines[i].layout, step, buffers),
-      uniformOffset: base + step.uniformOffset,
-    }));
+    let faultEnd = faults?.offset ?? 0;
+    const dispatches = plan.steps.map((step, i): Dispatch => {
+      const {layout} = pipelines[i];
+      const binding = this.bindGroups.find(layout, step, buffers, layout.faultBytes > 0 ? (faults as FaultPlace).page : null);
+      faultEnd += layout.faultBytes;
+      return {step, pipeline: pipelines[i], binding, uniformOffset: base + step.uniformOffset, faultOffset: faultEnd - layout.faultBytes};
+    });
     // A dispatch that may fail goes alone, so that it spoils nothing else. So does each slice of a long one.
     let start = 0;
     let isProven = stopwatch === null;
@@ -131,7 +135,8 @@ export class Executor {
       if (pipeline !== current) pass.setPipeline(pipeline.compileNow());
       current = pipeline;
       this.dynamicOffset[0] = dispatch.uniformOffset;
-      pass.setBindGroup(0, this.bindGroups.bindGroupOf(binding), this.dynamicOffset);
+      const offsets = binding.faultPage === null ? this.dynamicOffset : [dispatch.uniformOffset, dispatch.faultOffset];
+      pass.setBindGroup(0, this.bindGroups.bindGroupOf(binding), offsets);
       pass.dispatchWorkgroups(step.workgroups[0], step.workgroups[1], step.workgroups[2]);
       this.dispatches++;
     }

@@ -4,12 +4,15 @@ import {ENTRY_POINT} from '../../wgsl/entry_point';
 import {withoutSuffixes} from '../../wgsl/user_names';
 import type {Check} from '../errors/checks';
 import {catchGpuErrors} from '../errors/scopes';
+import {faultBytesOf} from '../errors/verdicts';
 import type {PlanStep} from '../plan';
 
 const MAX_PIPELINES = 4096;
 
 export interface Layout {
   readonly id: number;
+  /** How much of the fault buffer it binds. */
+  readonly faultBytes: number;
   readonly bindGroup: GPUBindGroupLayout;
   readonly pipeline: GPUPipelineLayout;
 }
@@ -100,10 +103,10 @@ export class PipelineCache {
     return this.pipelines.get(code)?.isCompiled === true;
   }
 
-  pipelineFor({code, slots, readCount, uniformBytes}: PlanStep): Pipeline {
+  pipelineFor({code, slots, readCount, uniformBytes, guards}: PlanStep): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
-      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes), this);
+      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes, faultBytesOf(guards.length)), this);
       this.pipelinesCreated++;
     }
     this.pipelines.delete(code);
@@ -112,8 +115,8 @@ export class PipelineCache {
     return pipeline;
   }
 
-  private layoutFor(count: number, readCount: number, uniformBytes: number): Layout {
-    const key = `${count},${readCount},${uniformBytes}`;
+  private layoutFor(count: number, readCount: number, uniformBytes: number, faultBytes: number): Layout {
+    const key = `${count},${readCount},${uniformBytes},${faultBytes}`;
     let layout = this.layouts.get(key);
     if (layout === undefined) {
       const buffers: GPUBufferBindingLayout[] = [
@@ -121,9 +124,10 @@ export class PipelineCache {
         {type: 'uniform', hasDynamicOffset: true, minBindingSize: uniformBytes},
         ...range(count).map((i): GPUBufferBindingLayout => ({type: i < readCount ? 'read-only-storage' : 'storage'})),
       ];
+      if (faultBytes > 0) buffers.push({type: 'storage', hasDynamicOffset: true, minBindingSize: faultBytes});
       const bindGroup = this.device.createBindGroupLayout(
           {entries: buffers.map((buffer, binding) => ({binding, visibility: GPUShaderStage.COMPUTE, buffer}))});
-      layout = {id: this.layouts.size, bindGroup, pipeline: this.device.createPipelineLayout({bindGroupLayouts: [bindGroup]})};
+      layout = {id: this.layouts.size, faultBytes, bindGroup, pipeline: this.device.createPipelineLayout({bindGroupLayouts: [bindGroup]})};
       this.layouts.set(key, layout);
     }
     return layout;

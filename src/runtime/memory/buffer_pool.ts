@@ -62,6 +62,7 @@ export class BufferPool {
     this.bytesPooled -= size;
     this.use(size);
     buffer.references = 1;
+    buffer.verdict = null;
     return buffer;
   }
 

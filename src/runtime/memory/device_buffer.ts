@@ -1,5 +1,6 @@
 /** A storage buffer, with what is known of its memory and its contents. */
 import {type Check, NO_CHECKS, throwIfFailed} from '../errors/checks';
+import type {Verdict} from '../errors/verdicts';
 
 /** A 'borrowed' buffer is the application's own; a 'lent' one was made for it, and dies with its tensor. */
 export type Ownership = 'pooled'|'borrowed'|'lent';
@@ -23,6 +24,8 @@ export class DeviceBuffer {
   lastUse = 0;
   /** What its contents depend on that has not passed yet, as of the work submitted so far. */
   checks: readonly Check[] = NO_CHECKS;
+  /** Of its latest contents, as of the work queued so far. A value keeps the verdict that the buffer had when it was computed. */
+  verdict: Verdict|null = null;
   /** Set until the device has said whether it had the memory. Never rejects. */
   allocating: Promise<void>|null = null;
   /** Why it has no memory, for good. Its `gpuBuffer` must not be used then. */

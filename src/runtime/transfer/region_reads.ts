@@ -1,12 +1,14 @@
 /** Reads tensors' buffers once the work that fills them is encoded. Each read fails only for what it depends on. */
 import {type CheckBoard, FLAG_BYTES, throwIfFailed} from '../errors/checks';
+import type {FaultLog} from '../errors/fault_log';
 import type {Allocator} from '../memory/allocator';
 import type {DeviceBuffer} from '../memory/device_buffer';
 import {MAX_STAGED_BYTES, type ReadBack, type Span} from './read_back';
 
-/** The first `bytes` of a buffer. */
+/** `bytes` of a buffer, by default the first. */
 export interface Region {
   readonly buffer: DeviceBuffer;
+  readonly offset?: number;
   readonly bytes: number;
 }
 
@@ -16,7 +18,7 @@ export function readRegions(readBack: ReadBack, regions: readonly Region[]): Pro
   if (total > MAX_STAGED_BYTES || !regions.every(({buffer}) => buffer.isSound)) {
     return regions.map(region => checked(region.buffer, readAlone(readBack, region)));
   }
-  const together = readBack.read(regions.map(({buffer, bytes}) => ({source: buffer.gpuBuffer, offset: 0, bytes})), true);
+  const together = readBack.read(regions.flatMap(spansOf), true);
   return regions.map(({buffer}, i) => checked(buffer, together.then(parts => parts[i])));
 }
 
@@ -26,8 +28,9 @@ export function readRegionSync(readBack: ReadBack, region: Region, others: reado
   if (region.buffer.checks.some(check => check.state === 'pending')) {
     throw new Error('WebGPU could not read a tensor: the GPU has not yet told whether its work ran. Use await tensor.data().');
   }
-  if (others.length > 0) return readBack.readSync([region, ...others].flatMap(spansOf), region.buffer.isSound);
-  return spansOf(region).map(span => readBack.readSync([span], region.buffer.isSound))[0];
+  const spans = spansOf(region);
+  for (const span of spans.slice(1)) readBack.readSync([span], region.buffer.isSound);
+  return readBack.readSync([spans[0], ...others.flatMap(spansOf)], region.buffer.isSound);
 }
 
 async function readAlone(readBack: ReadBack, region: Region): Promise<ArrayBuffer> {
@@ -53,13 +56,13 @@ function checked({checks}: DeviceBuffer, reading: Promise<ArrayBuffer>): Promise
 }
 
 /** The result of each is the whole region, once all are read. */
-function spansOf({buffer: {gpuBuffer: source}, bytes}: Region): Span[] {
-  if (bytes <= MAX_STAGED_BYTES) return [{source, offset: 0, bytes}];
+function spansOf({buffer: {gpuBuffer: source}, offset: start = 0, bytes}: Region): Span[] {
+  if (bytes <= MAX_STAGED_BYTES) return [{source, offset: start, bytes}];
   const whole = new Uint8Array(bytes);
   const spans: Span[] = [];
   for (let offset = 0; offset < bytes; offset += MAX_STAGED_BYTES) {
     const into = whole.subarray(offset, offset + MAX_STAGED_BYTES);
-    spans.push({source, offset, bytes: into.length, into});
+    spans.push({source, offset: start + offset, bytes: into.length, into});
   }
   return spans;
 }
@@ -70,15 +73,22 @@ export function settleAllocations(allocator: Allocator, readBack: ReadBack): voi
       buffers => readBack.tryReadSync(buffers.map(({gpuBuffer}) => ({source: gpuBuffer, offset: 0, bytes: 0})), false) !== null);
 }
 
+function flagsOf({flags}: CheckBoard): Span {
+  return {source: flags, offset: 0, bytes: FLAG_BYTES};
+}
+
 export function settleChecks(board: CheckBoard, readBack: ReadBack): void {
-  board.settle(readBack.readSync([{source: board.flags, offset: 0, bytes: FLAG_BYTES}], true)[0]);
+  board.settle(readBack.readSync([flagsOf(board)], true)[0]);
 }
 
 /** Returns once all that was submitted is done, or the GPU fails to answer. */
-export function waitForGpu(allocator: Allocator, board: CheckBoard, readBack: ReadBack): void {
+export function waitForGpu(allocator: Allocator, board: CheckBoard, faults: FaultLog, readBack: ReadBack): void {
   try {
     settleAllocations(allocator, readBack);
-    settleChecks(board, readBack);
+    const report = faults.report();
+    const [flags, ...records] = readBack.readSync([flagsOf(board), ...report?.regions.flatMap(spansOf) ?? []], true);
+    board.settle(flags);
+    report?.settle(records);
   } catch {
     // No read was asked for, so there is nobody to tell. The next one meets the same trouble.
   }
