@@ -5,6 +5,7 @@
  *   may be of another copy updates variables in a capture or warm-up. Those are in hidden_optimizers.ts;
  * - `call`, `resetStates` and `states` of recurrent layers, from the first capture or warm-up on;
  * - the methods that capture/accelerate/ passes to `wrapMethod`, on the classes of the models that it is given, and of random layers;
+ * - members of objects that inherit from a GraphModel and its executor, in capture/accelerate/graph_model.ts and segmented_executor.ts;
  * - `onBatchEnd` of the History of an accelerated model's `fit`, in capture/accelerate/pacing.ts;
  * - `Math.random`, an optimizer's settings and `applyGradients`, and each variable's `trainable`, while a function is recorded;
  * - the `dataId` of a custom program's output that shares it with other tensors, in handles.ts;

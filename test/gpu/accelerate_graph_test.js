@@ -188,7 +188,7 @@ describeOnGpu('accelerate, of a GraphModel', {WEBGPU_CPU_FORWARD: true}, () => {
     for (const flag of [true, true, true, false, true]) {
       results.push(await (await model.executeAsync({x: tf.scalar(3), flag: tf.scalar(flag)})).array());
     }
-    expect([results, whyEager(model)]).toEqual([[9, 9, 9, -3, 9], jasmine.stringMatching(/Switch/)]);
+    expect([results, whyEager(model)]).toEqual([[9, 9, 9, -3, 9], jasmine.stringMatching(/branches/)]);
   });
 
   it('runs a custom op each time, unless it is told that it may replay it', async () => {

@@ -1,7 +1,8 @@
 import * as tf from '@tensorflow/tfjs-core';
-import {accelerate, capture, whyEager} from 'tfjs-backend-webgpu-custom';
+import {accelerate, capture, warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
 import {BACKEND, countWork, describeOnGpu} from '../support/backends.js';
 import {inputMaker, loadModel, relativeError, runFrame} from '../support/models.js';
+import {contentsOf, expectSameContents, kernelsOf} from '../support/replays.js';
 
 /** The quick ones. `npm run models` checks them all. */
 const MODELS = ['blazeface', 'facemesh', 'movenet-lightning'];
@@ -32,4 +33,25 @@ describeOnGpu('pretrained model', {WEBGPU_CPU_FORWARD: true}, () => {
       model.dispose();
     });
   }
+
+  it('handtrack replays the parts around its loop and its suppressions', async () => {
+    const model = loadModel('handtrack');
+    const image = tf.tidy(() => tf.randomUniform([1, 320, 320, 3], 0, 255, 'int32', 1));
+    const frame = async () => {
+      const {numTensors} = tf.memory();
+      let outputs;
+      const kernels = await kernelsOf(async () => outputs = await model.executeAsync(image));
+      const contents = await contentsOf(outputs);
+      tf.dispose(outputs);
+      return {kernels, contents, leaked: tf.memory().numTensors - numTensors};
+    };
+    const plain = await frame();
+    accelerate(model);
+    await warmUp(() => model.executeAsync(image));
+    const replayed = await frame();
+    expect([whyEager(model), replayed.leaked, replayed.kernels.filter(name => /Conv/.test(name))]).toEqual([null, 0, []]);
+    expect(replayed.kernels.length).toBeLessThan(plain.kernels.length / 10);
+    expectSameContents(replayed.contents, plain.contents);
+    model.dispose();
+  });
 });

@@ -1,25 +1,22 @@
 /** Replays for the converter's GraphModel, whose `predict` and `predictAsync` call the two methods that are patched here. */
-import {type Tensor, Variable} from '@tensorflow/tfjs-core';
+import {env, Variable} from '@tensorflow/tfjs-core';
 import {type Method, wrapMethod} from '../../backend/patches';
+import {backendForReplay} from '../recordings';
 import {refuse} from '../trace';
-import {freeOnDispose, replayerOf, replayMethod} from './registry';
-import type {Inspection} from './replayer';
-
-interface GraphNode {
-  readonly op: string;
-  readonly category: string;
-}
+import {ASYNCHRONOUS_CATEGORIES, type GraphNode} from './graph_segments';
+import {freeRecordings, replayerOf, replayMethod} from './registry';
+import type {Inspection, Replayer} from './replayer';
+import {type Executor, SegmentedExecutor} from './segmented_executor';
 
 interface GraphModel {
   readonly initializer?: object;
-  readonly executor: {
-    readonly graph: {readonly nodes: Readonly<Record<string, GraphNode>>},
-    readonly weightMap: Readonly<Record<string, readonly Tensor[]>>,
-  };
+  readonly executor: Executor;
+  /** What the initializer made. A call that does not find it awaits it first. */
+  resourceIdToCapturedInput?: object;
 }
 
-/** Their ops return promises, so `execute` would start one and abandon it. */
-const ASYNCHRONOUS_CATEGORIES = ['control', 'dynamic', 'hash_table', 'custom'];
+/** `segmented` is null for a model that has no asynchronous op. */
+const segmentedExecutors = new WeakMap<GraphModel, {readonly whole: Executor, readonly segmented: SegmentedExecutor|null}>();
 
 function nodeOf({executor}: GraphModel, categories: readonly string[]): GraphNode|undefined {
   return Object.values(executor.graph.nodes).find(({category}) => categories.includes(category));
@@ -45,14 +42,36 @@ function inspectForAsync(model: GraphModel): Inspection {
   return node === undefined ? inspect(model) : refuse(`its op ${node.op} runs in JavaScript, between reads of tensors`);
 }
 
+function segmentedExecutorOf(model: GraphModel): SegmentedExecutor|null {
+  const {executor: whole, initializer} = model;
+  if (whole == null || initializer != null || backendForReplay() === null || env().getFlags().KEEP_INTERMEDIATE_TENSORS) return null;
+  const known = segmentedExecutors.get(model);
+  if (known?.whole === whole && known.segmented?.inspection.isUnchanged() !== false) return known.segmented;
+  known?.segmented?.clear();
+  const report = (reason: string|null): void => void ((replayerOf(model) as Replayer).reason = reason);
+  const segmented = nodeOf(model, ASYNCHRONOUS_CATEGORIES) === undefined ? null : new SegmentedExecutor(whole, inspect(model), report);
+  segmentedExecutors.set(model, {whole, segmented});
+  return segmented;
+}
+
 export function patchGraphModel(prototype: object): void {
   const {execute} = prototype as {execute: Method<GraphModel>};
   replayMethod(prototype, 'execute', inspect);
   wrapMethod<GraphModel>(prototype, 'executeAsync', original => function(...args) {
     const replayer = replayerOf(this);
     if (replayer === null) return original.apply(this, args);
+    const segmented = segmentedExecutorOf(this);
+    if (segmented !== null) {
+      const executor = Object.create(this.executor, {executeAsync: {value: segmented.executeAsync.bind(segmented)}}) as Executor;
+      this.resourceIdToCapturedInput ??= {};
+      return original.apply(Object.create(this, {executor: {value: executor}}) as GraphModel, args);
+    }
     const job = {name: 'executeAsync', run: original.bind(this), runToRecord: execute.bind(this), inspect: () => inspectForAsync(this)};
     return new Promise(resolve => resolve(replayer.call(job, args)));
   });
-  freeOnDispose(prototype);
+  wrapMethod<GraphModel>(prototype, 'dispose', original => function() {
+    freeRecordings(this);
+    segmentedExecutors.get(this)?.segmented?.clear();
+    return original.call(this);
+  });
 }

@@ -31,6 +31,8 @@ export interface Job {
   readonly waitsForShaders?: boolean;
   /** Recording it checks its inputs' shapes, and costs what running does. So it may be recorded instead of its first run. */
   readonly mayRecordFirst?: boolean;
+  /** A part of a graph. Its results are not the caller's, so a few that a run leaves on the host do not keep the rest from replaying. */
+  readonly isSegment?: boolean;
   /** Called before each recording. It may refuse. */
   inspect(): Inspection;
 }
@@ -156,7 +158,9 @@ export class Replayer {
   private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): void {
     const sighting = this.demand.count(call.key);
     if (sighting.refusal !== null) return;
-    sighting.hostResults = leavesOf(result, isTensor).filter(({dataId}) => backend.handles.find(dataId)?.value.host != null).length;
+    const results = leavesOf(result, isTensor);
+    const onHost = results.filter(({dataId}) => backend.handles.find(dataId)?.value.host != null).length;
+    sighting.hostResults = job.isSegment && onHost < results.length ? 0 : onHost;
     const {runtime} = backend.graph;
     if (runtime.warmUps > 0 && backendForReplay() === backend && call.inputs.every(canBind) && this.find(call.key, backend) === null) {
       const recording = this.record(backend, job, call, sighting);
