@@ -53,7 +53,9 @@ describeOnGpu('with a second copy of tfjs-core', {WEBGPU_CPU_FORWARD: true}, () 
     it(`${name} replays, and follows the rate`, async () => {
       const copy = newCopy();
       const run = async (library, wrap) => {
-        const dense = library.layers.dense({units: 1, inputShape: [1], useBias: false, kernelInitializer: 'zeros'});
+        // Each copy of tfjs-layers counts names by itself.
+        const layerName = wrap === accelerate ? 'accelerated' : 'plain';
+        const dense = library.layers.dense({name: layerName, units: 1, inputShape: [1], useBias: false, kernelInitializer: 'zeros'});
         const model = library.sequential({layers: [dense]});
         const optimizer = copy.train.adam(1);
         model.compile({optimizer, loss: 'meanSquaredError'});

@@ -1,4 +1,4 @@
-/** Runs a GraphModel that has control flow or dynamic ops with the converter's own executors: one for the outer graph, and one a segment. */
+/** Runs a GraphModel with control flow or dynamic ops on the converter's own executors: one for the outer graph, and one a segment. */
 import type {NamedTensorMap, Tensor, Variable} from '@tensorflow/tfjs-core';
 import {type GraphNode, type NodeGraph, nodeNameOf, type Segment, splitGraph} from './graph_segments';
 import {type Inspection, Replayer} from './replayer';
