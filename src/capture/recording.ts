@@ -4,7 +4,7 @@ import type {WebGPUCustomBackend} from '../backend/backend';
 import {announceUseOfStates, type CountingOptimizer} from '../backend/patches';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
-import {freshWord, standsForFreshWord} from '../ops/random';
+import {refreshed} from '../ops/random';
 import type {Plan} from '../runtime/plan';
 import type {Assumptions} from './assumptions';
 import {mapLeaves} from './containers';
@@ -93,7 +93,7 @@ export class Recording {
       if (data.value.operation !== null) pending.push(data.value);
       if (imag !== null) pending.push(values[imag] = data.imag as Value);
     };
-    for (const [slot, value] of trace.constants) values[slot] = standsForFreshWord(value) ? freshWord(backend.graph) : value;
+    for (const [slot, value] of trace.constants) values[slot] = refreshed(backend.graph, value);
     trace.inputs.forEach((slots, i) => slots === null || bind(inputs[i], slots));
     for (const [variable, slots] of trace.variablesRead) bind(variable, slots);
     for (const {layer, before} of trace.states) layer.states_?.forEach((state, i) => bind(state, before[i]));

@@ -46,6 +46,8 @@ export class Value {
   freeFrom: number|null = null;
   /** It was made as the filled part of a store. */
   isCache = false;
+  /** Set for an int32 host scalar of a trace that stands for a random word. Each replay calls it once, for the word to use. */
+  redraw: (() => number)|null = null;
   /** Its place in the snapshot that last visited it. */
   visit = 0;
   slot = 0;

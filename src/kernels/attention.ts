@@ -3,12 +3,12 @@ import {elementwiseOperation} from '../compiler/operation';
 import {addNode, type Operand} from '../graph/operand';
 import {closeCaches, computeReadersOf, openCaches, scratchSizeFor} from '../ops/token_caches';
 import {broadcastsOf, scalar} from '../ops/views';
-import {type LogitStep, SCORE} from '../programs/attention/attention';
+import {type LogitStep, SCORE, type ZeroedRows} from '../programs/attention/attention';
 import {tokenSplits} from '../tuning/token_attention';
 import type {ElementwiseName} from '../wgsl/elementwise_ops';
 import {kernel, listOf, STARTS_DISPATCH} from './kernel';
 
-interface ScoreAttrs {
+interface ScoreAttrs extends ZeroedRows {
   readonly scale: number;
   /** Zero for none. */
   readonly softcap: number;
@@ -18,7 +18,6 @@ interface ScoreAttrs {
 interface TokenAttrs extends ScoreAttrs {
   readonly isInterleaved: boolean;
   readonly hasOwnAngles: boolean;
-  readonly zeroesNaN: boolean;
   /** Whether there are keys enough to be worth a second dispatch, which lets them be split. */
   readonly isLong: boolean;
 }
@@ -29,7 +28,7 @@ export const ATTENTION_KERNELS = [
       addNode(graph, 'rotary', {pairs: cos.shape[1], isInterleaved}, [x, cos, sin, positions], x.shape, 'float32'), STARTS_DISPATCH),
 
   /** q is [texts, heads, queries, head size], k and v are [texts, fewer heads, keys, head size], and `lasts` has each text's last key. */
-  kernel<ScoreAttrs>('CausalAttention', ({q, k, v, lasts, bias}, {scale, softcap, window}, graph) => {
+  kernel<ScoreAttrs>('CausalAttention', ({q, k, v, lasts, bias}, {scale, softcap, window, zeroesMasked}, graph) => {
     const [[texts, heads, queries, headSize], [, kvHeads, keys]] = [q.shape, k.shape];
     const steps: LogitStep[] = [];
     const extras: Operand[] = [];
@@ -45,7 +44,7 @@ export const ATTENTION_KERNELS = [
     if (bias !== undefined) addStep('Add', bias);
     const attention = {
       batches: texts * heads, queries, keys, headSize, valueSize: headSize, sharesKeys: false, sharesValues: false, steps,
-      extraInputs: extras.length, causality: {heads, group: heads / kvHeads, window},
+      extraInputs: extras.length, causality: {heads, group: heads / kvHeads, window}, zeroesMasked,
     };
     const biasMap = bias === undefined ? null : broadcastsOf([bias.shape, [texts, heads, queries, keys]]).views[0].map;
     return addNode(graph, 'causalAttention', {attention, biasMap}, [q, k, v, ...extras, lasts], q.shape, 'float32');

@@ -3,8 +3,9 @@ import {Multinomial, type MultinomialAttrs, util} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import {addNode, type Operand, operand} from '../graph/operand';
 import {apply, cast} from '../ops/elementwise';
-import {freshWord, wordsOfSeed} from '../ops/random';
+import {freshWord, wordOfSeed} from '../ops/random';
 import {reduce, scan} from '../ops/reduce';
+import type {SeedSeries} from '../ops/seed_series';
 import {scalar} from '../ops/views';
 import {kernel, STARTS_DISPATCH} from './kernel';
 
@@ -12,10 +13,10 @@ import {kernel, STARTS_DISPATCH} from './kernel';
 const TICKETS = 2 ** 30;
 
 /** Core never passes on a NaN from its caller. It comes from a trace, in place of the seed that core would have drawn. */
-function seedWord(graph: Graph, seed: number): Operand {
+function seedWord(graph: Graph, seed: number|SeedSeries): Operand {
+  if (typeof seed === 'object') return operand(freshWord(graph, seed), []);
   if (Number.isNaN(seed)) return operand(freshWord(graph), []);
-  const [low, high] = wordsOfSeed(Number(seed));
-  return scalar(graph, Math.imul(low, 0x9e3779b1) ^ high, 'int32');
+  return scalar(graph, wordOfSeed(Number(seed)), 'int32');
 }
 
 export const MULTINOMIAL_KERNELS = [

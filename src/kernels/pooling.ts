@@ -11,7 +11,7 @@ import type {WindowSearch} from '../programs/window/search';
 import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {type Kernel, kernel} from './kernel';
 
-function pool2DKernel(name: string, kind: 'max'|'avg'): Kernel {
+function pool2DKernel(name: string, kind: Parameters<typeof pool>[3]): Kernel {
   return kernel<AvgPoolAttrs>(name, ({x}, {filterSize, strides, pad, dimRoundingMode}, graph) => {
     const info = backend_util.computePool2DInfo(x.shape as Shape4, filterSize, strides, 1, pad, dimRoundingMode);
     // Core's specs ask for this even where padding and strides would pick other elements.
@@ -20,7 +20,7 @@ function pool2DKernel(name: string, kind: 'max'|'avg'): Kernel {
   });
 }
 
-function pool3DKernel(name: string, kind: 'max'|'avg'): Kernel {
+function pool3DKernel(name: string, kind: Parameters<typeof pool>[3]): Kernel {
   return kernel<AvgPool3DAttrs>(name, ({x}, {filterSize, strides, pad, dimRoundingMode, dataFormat}, graph) => {
     const shape = x.shape as Shape5;
     const info = backend_util.computePool3DInfo(shape, filterSize, strides, 1, pad, dimRoundingMode, dataFormat);
@@ -41,6 +41,9 @@ export const POOLING_KERNELS = [
     return [pool(graph, x, window, 'max'), addNode(graph, 'windowWinners', {window, search, label}, [x], outputShapeOf(window), 'int32')];
   }),
 ];
+
+/** ONNX's, in which a NaN wins. */
+export const NAN_POOLING_KERNELS = [pool2DKernel('MaxPoolOrNan', 'maxOrNan'), pool3DKernel('MaxPool3DOrNan', 'maxOrNan')];
 
 type WindowMaker<Attrs> = (input: Operand, attrs: Attrs) => SlidingWindow;
 

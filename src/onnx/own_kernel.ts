@@ -1,7 +1,14 @@
-/** The kernels that only this backend has. */
+/** The kernels that only this backend has, and the seeds that only it takes. */
 import {backend, engine, type NamedAttrMap, type NamedTensorMap, type Tensor} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../api';
-import '../loader_kernels';
+import {SeedSeries} from '../loader_kernels';
+
+/** Gives the seed for each draw in turn. This backend's random ops take the series itself, so that a replay can advance it. */
+export function seedsFrom(seed: number): () => number {
+  const series = new SeedSeries(seed);
+  // TF.js takes a seed of 0 for none.
+  return () => backend() instanceof WebGPUCustomBackend ? series as unknown as number : series.next() + 0.5;
+}
 
 /** Undefined where the caller must compose the kernel of standard ones: on other backends, and under a gradient tape. */
 export function ownKernel(name: string, inputs: NamedTensorMap, attrs: NamedAttrMap = {}): Tensor|undefined {

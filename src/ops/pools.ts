@@ -22,10 +22,12 @@ function spatialAxes({input}: SlidingWindow): number[] {
   return input.map((_, i) => i + 1);
 }
 
-export function pool(graph: Graph, x: Operand, window: SlidingWindow, kind: 'max'|'avg'): Operand {
+const REDUCTIONS = {avg: 'mean', max: 'maxOfNumbers', maxOrNan: 'max'} as const;
+
+export function pool(graph: Graph, x: Operand, window: SlidingWindow, kind: keyof typeof REDUCTIONS): Operand {
   const dtype = deviceDType(x);
   if (!isGlobal(window)) return addNode(graph, 'pool', {window, kind}, [x], outputShapeOf(window), dtype);
-  return cast(graph, reduce(graph, x, kind === 'avg' ? 'mean' : 'maxOfNumbers', spatialAxes(window), true), dtype);
+  return cast(graph, reduce(graph, x, REDUCTIONS[kind], spatialAxes(window), true), dtype);
 }
 
 export function assertGradientShape(name: string, dy: Operand, window: SlidingWindow): void {

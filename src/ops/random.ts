@@ -4,24 +4,28 @@ import {elementwiseOperation} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';
 import type {Value} from '../graph/value';
+import type {SeedSeries} from './seed_series';
 import {scalar} from './views';
 
 export type Seed = number|string;
 export type Key = readonly [low: Value, high: Value];
 
-const standIns = new WeakSet<Value>();
-
-/** Whether this constant of a trace stands for a word that each replay must draw anew. */
-export function standsForFreshWord(value: Value): boolean {
-  return standIns.has(value);
+function anyWord(): number {
+  return Math.random() * 2 ** 32;
 }
 
-/** A random host scalar. A trace gets a stand-in that is always zero, so that two traces compare equal. */
-export function freshWord(graph: Graph): Value {
-  const isTraced = graph.recorder !== null;
-  const {value} = scalar(graph, isTraced ? 0 : Math.random() * 2 ** 32, 'int32');
-  if (isTraced) standIns.add(value);
+/** A random host scalar, or the next of a series. A trace gets a stand-in that is always zero, so that two traces compare equal. */
+export function freshWord(graph: Graph, series?: SeedSeries): Value {
+  const {recorder, isRehearsing} = graph;
+  // A rehearsal's results are dropped, so it takes nothing from a series.
+  const {value} = scalar(graph, recorder !== null ? 0 : series === undefined || isRehearsing ? anyWord() : series.next(), 'int32');
+  if (recorder !== null) value.redraw = series?.reserve(recorder) ?? anyWord;
   return value;
+}
+
+/** What a replay binds in place of a constant of its trace. */
+export function refreshed(graph: Graph, constant: Value): Value {
+  return constant.redraw === null ? constant : scalar(graph, graph.isRehearsing ? anyWord() : constant.redraw(), 'int32').value;
 }
 
 /** All 64 bits of a number, because seeds are often fractions, or a hash of a string. */
@@ -32,8 +36,14 @@ export function wordsOfSeed(seed: Seed): Int32Array {
   return new Int32Array(BigUint64Array.of(hash).buffer);
 }
 
-export function keyOf(graph: Graph, seed: Seed|null|undefined): Key {
+export function wordOfSeed(seed: number): number {
+  const [low, high] = wordsOfSeed(seed);
+  return Math.imul(low, 0x9e3779b1) ^ high;
+}
+
+export function keyOf(graph: Graph, seed: Seed|SeedSeries|null|undefined): Key {
   if (seed == null) return [freshWord(graph), freshWord(graph)];
+  if (typeof seed === 'object') return [freshWord(graph, seed), scalar(graph, seed.start, 'int32').value];
   const [low, high] = wordsOfSeed(seed);
   return [scalar(graph, low, 'int32').value, scalar(graph, high, 'int32').value];
 }

@@ -39,6 +39,9 @@ const LIBRARY: Readonly<Record<string, string>> = {
 }`,
   // From a float's bits to an integer that sorts as it does, and back. NaNs lie beyond the infinities.
   orderKey: 'fn orderKey(bits: i32) -> i32 { return bits ^ ((bits >> 31u) & 0x7fffffff); }',
+  ofOrderKey: 'fn ofOrderKey(key: i32) -> f32 { return bitcast<f32>(orderKey(key)); }',
+  // As orderKey, but every NaN lies above Infinity.
+  nanLastKey: 'fn nanLastKey(a: f32) -> i32 { return select(orderKey(bitcast<i32>(a)), 0x7fc00000, isNan(a)); }',
   // As orderKey, but shifted so that every NaN lies below -Infinity, whose key is LEAST_NUMBER_KEY.
   numberKey: 'fn numberKey(a: f32) -> i32 { return bitcast<i32>(bitcast<u32>(orderKey(bitcast<i32>(a))) + 0x7fffffu); }',
   ofNumberKey: 'fn ofNumberKey(key: i32) -> f32 { return bitcast<f32>(orderKey(key - 0x7fffff)); }',

@@ -1,5 +1,6 @@
 /** The operators that draw random numbers. */
 import * as tf from '@tensorflow/tfjs-core';
+import {capture} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND, describeOnGpu} from '../support/backends.js';
 import {data, firstOutputOf, modelBytes, node, noise, oneNode, tensorsOf} from '../support/onnx_models.js';
@@ -11,7 +12,7 @@ const ZEROS = data('float32', new Float32Array(COUNT), SHAPE);
 
 /** Each node, with the mean and the deviation of its draws. */
 const DRAWS = [
-  ['RandomUniform', [], {shape: SHAPE, low: -1, high: 5, seed: 3}, 2, Math.sqrt(3)],
+  ['RandomUniform', [], {shape: SHAPE, low: -1, high: 5}, 2, Math.sqrt(3)],
   ['RandomUniformLike', [ZEROS], {}, 0.5, Math.sqrt(1 / 12)],
   ['RandomNormal', [], {shape: SHAPE}, 0, 1],
   ['RandomNormalLike', [data('int64', ZEROS.values, SHAPE)], {dtype: 1, mean: 4, scale: 2}, 4, 2],
@@ -49,7 +50,52 @@ describeOnGpu('random ONNX operators', {}, () => {
       expect(new Set(draws).size).toBe(8);
       model.dispose();
     });
+
+    it(`${op} with a seed draws one series in every load, eager, replayed or captured`, async () => {
+      const seriesOf = async (seed, wrap) => {
+        const graph = oneNode(op, inputs, {...attributes, seed});
+        const [model, tensors] = [await loadOnnxModel(modelBytes(graph)), tensorsOf(graph.inputs)];
+        const run = wrap(() => model.execute(tensors).y);
+        const draws = [];
+        for (let i = 0; i < 8; i++) draws.push(`${await run().data()}`);
+        run.dispose?.();
+        model.dispose();
+        return draws;
+      };
+      const plain = run => run;
+      // Nothing replays under a gradient tape.
+      const taped = run => () => {
+        let y;
+        tf.grad(x => (y = tf.keep(run()), tf.neg(x)))(tf.scalar(1));
+        return y;
+      };
+      const series = await seriesOf(0, taped);
+      expect(new Set([...series, ...await seriesOf(1, plain)]).size).toBe(16);
+      expect(await seriesOf(0, plain)).toEqual(series);
+      expect(await seriesOf(0, capture)).toEqual(series);
+      await tf.setBackend('cpu');
+      const onCpu = await seriesOf(0, plain);
+      expect(new Set(onCpu).size).toBe(8);
+      expect(await seriesOf(0, plain)).toEqual(onCpu);
+    });
   }
+
+  it('keep their series where a replay draws several times, and drops some draws', async () => {
+    const bytes = modelBytes(oneNode('RandomUniform', [], {shape: [3], seed: 7}));
+    const seriesOf = async wrap => {
+      const model = await loadOnnxModel(bytes);
+      const run = wrap(() => {
+        const [first, , third] = [0, 1, 2, 3].map(() => model.execute({}).y);
+        return tf.concat([third, first]);
+      });
+      const draws = [];
+      for (let i = 0; i < 3; i++) draws.push(await run().array());
+      run.dispose?.();
+      model.dispose();
+      return draws;
+    };
+    expect(await seriesOf(capture)).toEqual(await seriesOf(run => run));
+  });
 
   it('give what is certain', async () => {
     const chances = data('float32', [0, 1, 1, 0]);

@@ -6,10 +6,11 @@ import {MOST_FEW_QUERIES, tiledAttentionConfig} from '../../tuning/attention';
 import {type Selection, sizeClassOf} from './selection';
 
 export function attend(selection: Selection, attention: Attention, inputs = selection.inputs): void {
-  const {queries, keys, valueSize, zeroesNaN} = attention;
+  const {queries, keys, valueSize, zeroesNaN, zeroesMasked} = attention;
   const [queriesChange, keysChange] = [queries, keys].map(size => selection.changes(size));
   const program = queries <= MOST_FEW_QUERIES ? new FewQueriesProgram(attention) : new TiledAttentionProgram(
       attention, tiledAttentionConfig(attention, queriesChange ? sizeClassOf(queries) : queries, keysChange, selection.profile));
   const result = selection.run(program, inputs);
-  if (program.splits > 1) selection.run(new MergeSplitsProgram(selection.result.shape, valueSize, program.splits, zeroesNaN), [result]);
+  if (program.splits === 1) return;
+  selection.run(new MergeSplitsProgram(selection.result.shape, valueSize, program.splits, {zeroesNaN, zeroesMasked}), [result]);
 }

@@ -30,9 +30,9 @@ export const LOADER_MEANINGS = {
   },
   /** The inputs that its program names, and the room of a store. */
   tokenAttention(token: TokenAttention, s: Selection): void {
-    const {headSize, splits, zeroesNaN} = token;
+    const {headSize, splits, zeroesNaN, zeroesMasked} = token;
     const result = s.run(new TokenAttentionProgram(token));
-    if (splits > 1) s.run(new MergeSplitsProgram(s.result.shape, headSize, splits, zeroesNaN), [result]);
+    if (splits > 1) s.run(new MergeSplitsProgram(s.result.shape, headSize, splits, {zeroesNaN, zeroesMasked}), [result]);
   },
   /** x, the cosines, the sines and the positions. */
   rotary(rotation: Rotation, s: Selection): void {

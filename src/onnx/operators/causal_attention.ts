@@ -5,6 +5,7 @@ import {ownKernel} from '../own_kernel';
 /** The largest that the backend's attention takes. */
 export const LARGEST_HEAD = 256;
 export const NO_WINDOW = 2 ** 30;
+export const LEAST_FLOAT = -3.4028234663852886e38;
 
 export interface Scoring {
   readonly scale: number;
@@ -12,6 +13,8 @@ export interface Scoring {
   readonly softcap: number;
   /** A token sees at most so many, itself included. */
   readonly window: number;
+  /** Whether a query gives zeros if the bias is -Infinity or the least float for every key that it sees. */
+  readonly zeroesMasked?: boolean;
 }
 
 export interface CausalInputs {
@@ -35,7 +38,13 @@ export function firstPositions(lasts: tf.Tensor, queries: number): tf.Tensor {
   return tf.maximum(tf.sub(lasts, int(queries - 1)), int(0));
 }
 
-function composed({q, k, v, lasts, bias}: CausalInputs, {scale, softcap, window}: Scoring): tf.Tensor {
+/** A masked row never reaches the softmax, whose NaN would get into the gradient. */
+function softmaxOrZeros(logits: tf.Tensor): tf.Tensor {
+  const isMasked = tf.broadcastTo(tf.all(tf.lessEqual(logits, LEAST_FLOAT), -1, true), logits.shape);
+  return tf.where(isMasked, 0, tf.softmax(tf.where(isMasked, 0, logits)));
+}
+
+function composed({q, k, v, lasts, bias}: CausalInputs, {scale, softcap, window, zeroesMasked}: Scoring): tf.Tensor {
   const [[texts, heads, queries, headSize], [, kvHeads, keys]] = [q.shape, k.shape];
   const byGroup = (x: tf.Tensor): tf.Tensor => tf.reshape(x, [texts, kvHeads, heads / kvHeads * queries, -1]);
   const scores = tf.mul(tf.reshape(tf.matMul(byGroup(q), k, false, true), [texts, heads, queries, keys]), scale);
@@ -44,7 +53,8 @@ function composed({q, k, v, lasts, bias}: CausalInputs, {scale, softcap, window}
   const own = tf.minimum(tf.add(firstPositions(last, queries), tf.reshape(tf.range(0, queries, 1, 'int32'), [queries, 1])), last);
   const age = tf.sub(own, tf.range(0, keys, 1, 'int32'));
   const isSeen = tf.logicalAnd(tf.greaterEqual(age, int(0)), tf.less(age, int(window)));
-  const weights = tf.softmax(tf.where(isSeen, bias === undefined ? capped : tf.add(capped, bias), -Infinity));
+  const logits = tf.where(isSeen, bias === undefined ? capped : tf.add(capped, bias), -Infinity);
+  const weights = zeroesMasked && bias !== undefined ? softmaxOrZeros(logits) : tf.softmax(logits);
   return tf.reshape(tf.matMul(byGroup(weights), v), [texts, heads, queries, headSize]);
 }
 

@@ -51,7 +51,7 @@ function attributesOf(node: GraphNode): GroupQuery {
 }
 
 export function scoringOf({scale, softcap, window}: GroupQuery, headSize: number): Scoring {
-  return {scale: scale || 1 / Math.sqrt(headSize), softcap, window};
+  return {scale: scale || 1 / Math.sqrt(headSize), softcap, window, zeroesMasked: true};
 }
 
 /** The queries, keys and values, each as [texts, tokens, its heads, head size]. Without keys, the first input has all three. */

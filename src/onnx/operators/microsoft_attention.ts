@@ -8,6 +8,7 @@ import type {Operator, Operators, Run} from '../operator';
 import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../rearrange';
 import type {OnnxValue, Shape} from '../value';
 import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
+import {LEAST_FLOAT} from './causal_attention';
 import {elementwise, scalarLike, SUM} from './elementwise';
 import {positionsAlong} from './indexing';
 import {matMul} from './matrix';
@@ -27,6 +28,11 @@ function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Shape, penalty: 
   return biasWhere(counts => tf.greater(counts, scalarLike(counts, 0)), penalty, spread);
 }
 
+/** onnxruntime hides later keys with the least float. So a query that sees only padding as low as that attends to them, and is no NaN. */
+function withFiniteFuture(padding: OnnxValue, future: OnnxValue): OnnxValue {
+  return elementwise({tensors: (ofPadding, ofFuture) => tf.where(tf.less(ofFuture, 0), LEAST_FLOAT, ofPadding)}, padding, future);
+}
+
 type Attender = (heads: Heads, addedKeys: number, mask?: OnnxValue, bias?: OnnxValue) => OnnxValue;
 
 function attenderOf(node: GraphNode): Attender {
@@ -35,13 +41,16 @@ function attenderOf(node: GraphNode): Attender {
   return (heads, addedKeys, mask, bias) => {
     const shape = scoreShapeOf(heads);
     const [, , queries, keys] = shape;
-    const biases = [...bias ? [bias] : [], ...mask ? [paddingBias(mask, shape, penalty)] : []];
+    const [given, padding] = [bias ? [bias] : [], mask && paddingBias(mask, shape, penalty)];
+    const biases = padding ? [...given, padding] : given;
     if (isCausal && queries > 1) {
       // onnxruntime's providers disagree on where the diagonal lies otherwise.
       check(addedKeys === queries, () => `it is unidirectional, with ${queries} queries and ${addedKeys} new keys`);
+      const future = (): OnnxValue => windowBias(shape, integers([keys - queries], []), Infinity, 0);
+      if (padding && penalty <= LEAST_FLOAT) return attend(heads, {scale, biases: [...given, withFiniteFuture(padding, future())]}).output;
       const inOrder = attendInOrder(heads, {scale, biases});
       if (inOrder !== undefined) return inOrder;
-      biases.push(windowBias(shape, integers([keys - queries], []), Infinity, 0));
+      biases.push(future());
     }
     return attend(heads, {scale, biases}).output;
   };

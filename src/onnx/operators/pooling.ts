@@ -6,11 +6,13 @@ import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_ENTRIES, MOST_TAPS} from '../limits';
 import type {Operator, Operators, Run} from '../operator';
+import {ownKernel} from '../own_kernel';
 import {type DType, INT32_MIN, OnnxValue, type Shape} from '../value';
 import {scalarLike} from './elementwise';
 import {allOnes, channelsLast, covered, extentOf, tapsOf, type Window, WindowAttributes} from './windows';
 
 type Triple = [number, number, number];
+type Pooler<X, Sizes> = (x: X, filterSize: Sizes, strides: Sizes, pad: 'valid') => tf.Tensor;
 
 /** Of a window that is larger than the input, and so mostly padding. */
 const MOST_PADDED_PLACES = 2 ** 16;
@@ -18,12 +20,26 @@ const MOST_PADDED_PLACES = 2 ** 16;
 const MOST_PLACES = 2 ** 34;
 
 interface Pool {
-  readonly planar: typeof tf.avgPool;
-  readonly solid: typeof tf.avgPool3d;
+  readonly planar: Pooler<tf.Tensor4D, [number, number]>;
+  readonly solid: Pooler<tf.Tensor5D, Triple>;
   readonly ofTaps: (taps: tf.Tensor[]) => tf.Tensor;
 }
 
-const MAX: Pool = {planar: tf.maxPool, solid: tf.maxPool3d, ofTaps: taps => taps.reduce((a, b) => tf.maximum(a, b))};
+/** TF.js's pools pass over NaN, and would give -Infinity for a window of nothing else. */
+function keepingNaN<X extends tf.Tensor, Sizes extends number[]>(kernel: string, maxPool: Pooler<X, Sizes>): Pooler<X, Sizes> {
+  return (x, filterSize, strides, pad) => {
+    const maxima = (of: tf.Tensor): tf.Tensor => maxPool(of as X, filterSize, strides, pad);
+    if (x.dtype !== 'float32') return maxima(x);
+    return ownKernel(kernel, {x}, {filterSize, strides, pad}) ??
+        tf.where(tf.greater(maxima(tf.cast(tf.isNaN(x), 'float32')), 0), NaN, maxima(x));
+  };
+}
+
+const MAX: Pool = {
+  planar: keepingNaN<tf.Tensor4D, [number, number]>('MaxPoolOrNan', tf.maxPool),
+  solid: keepingNaN<tf.Tensor5D, Triple>('MaxPool3DOrNan', tf.maxPool3d),
+  ofTaps: taps => taps.reduce((a, b) => tf.maximum(a, b)),
+};
 const AVERAGE: Pool = {planar: tf.avgPool, solid: tf.avgPool3d, ofTaps: taps => tf.div(tf.addN(taps), taps.length)};
 
 function pooledAlong(x: tf.Tensor, window: Window, axis: number, {ofTaps}: Pool): tf.Tensor {
@@ -49,7 +65,7 @@ function windowReader(node: GraphNode): (x: OnnxValue) => Window {
   const places = product(kernel.sizes);
   if (node.hasOutput(1)) assertAtMost(places, MOST_TAPS, 'places in a window, with Indices');
   return x => {
-    const window = attributes.window(x, kernel, roundsUp);
+    const window = attributes.window(x, kernel, {roundsUp});
     if (kernel.sizes.some((size, axis) => size > x.shape[axis + 2])) {
       assertAtMost(places, MOST_PADDED_PLACES, 'places in a window that is larger than its input');
     }
@@ -76,7 +92,8 @@ function indicesIn(shape: Shape, isColumnMajor: boolean): OnnxValue {
 function winners(values: tf.Tensor[], indices: tf.Tensor[], maxima: tf.Tensor): tf.Tensor {
   return values.reduceRight((later, value, tap) => {
     const isInside = tf.greaterEqual(indices[tap], scalarLike(later, 0));
-    return tf.where(tf.logicalAnd(isInside, tf.equal(value, maxima)), indices[tap], later);
+    const wins = value.dtype === 'float32' ? tf.logicalOr(tf.equal(value, maxima), tf.isNaN(value)) : tf.equal(value, maxima);
+    return tf.where(tf.logicalAnd(isInside, wins), indices[tap], later);
   }, indices[0]);
 }
 
@@ -86,7 +103,7 @@ const MaxPool: Operator = node => {
   const [hasIndices, isColumnMajor] = [node.hasOutput(1), node.flag('storage_order')];
   return x => {
     const [window, order] = [windowOf(x), channelsLast(x.rank)];
-    if (x.size === 0) return [x.dtype, 'int32' as const].map(dtype => emptyResult(x, window, dtype));
+    if (x.size === 0 || window.output.includes(0)) return [x.dtype, 'int32' as const].map(dtype => emptyResult(x, window, dtype));
     const padded = covered(x.tensor(order), window, x.dtype === 'float32' ? -Infinity : INT32_MIN);
     const maxima = pooled(padded, window, MAX);
     if (!hasIndices) return OnnxValue.of(maxima, order);
@@ -114,7 +131,7 @@ const AveragePool: Operator = node => {
   const countsPads = node.flag('count_include_pad');
   return x => {
     const [window, order] = [windowOf(x), channelsLast(x.rank)];
-    if (x.size === 0) return emptyResult(x, window, x.dtype);
+    if (x.size === 0 || window.output.includes(0)) return emptyResult(x, window, x.dtype);
     const averages = window.output.reduce((result, count, axis) => {
       const factors = corrections(window, axis, x.shape[axis + 2], countsPads);
       return allOnes(factors) ? result : tf.mul(result, tf.tensor(factors, [count, ...range(x.rank - axis - 2).fill(1)]));
@@ -134,7 +151,7 @@ const LpPool: Operator = node => {
   const [windowOf, norm] = [windowReader(node), normOf(node)];
   return x => {
     const [window, order] = [windowOf(x), channelsLast(x.rank)];
-    if (x.size === 0) return emptyResult(x, window, x.dtype);
+    if (x.size === 0 || window.output.includes(0)) return emptyResult(x, window, x.dtype);
     const sum = (terms: tf.Tensor): tf.Tensor => tf.mul(pooled(covered(terms, window), window, AVERAGE), product(window.sizes));
     return OnnxValue.of(norm(x.tensor(order), sum), order);
   };

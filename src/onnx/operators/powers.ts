@@ -58,7 +58,18 @@ function floatToInteger(base: OnnxValue, exponent: OnnxValue): OnnxValue {
   }, plain(elementwise({tensors: tf.abs, numbers: Math.abs}, base)), base, isOdd);
 }
 
-export function power(base: OnnxValue, exponent: OnnxValue): OnnxValue {
+/** In C, 1 to any power and -1 to an infinite one are 1. JavaScript and TF.js give NaN, so these exponents become 0. */
+function definedExponent(base: OnnxValue, exponent: OnnxValue): OnnxValue {
+  if (exponent.dtype !== 'float32' || exponent.host?.every(Number.isFinite)) return exponent;
+  return elementwise({
+    tensors: (y, x) => tf.where(
+        tf.logicalOr(tf.logicalAnd(tf.isInf(y), tf.equal(tf.abs(x), 1)), tf.logicalAnd(tf.isNaN(y), tf.equal(x, 1))), 0, y),
+    numbers: (y, x) => (Math.abs(y) === Infinity && Math.abs(x) === 1) || (Number.isNaN(y) && x === 1) ? 0 : y,
+  }, exponent, cast(base, 'float32'));
+}
+
+export function power(base: OnnxValue, given: OnnxValue): OnnxValue {
+  const exponent = definedExponent(base, given);
   if (base.dtype === exponent.dtype) return elementwise({tensors: tf.pow, numbers: Math.pow, integers: integerPower}, base, exponent);
   if (base.dtype === 'float32') return floatToInteger(base, exponent);
   return elementwise({tensors: integerToFloat, numbers: truncatedPower}, base, exponent);

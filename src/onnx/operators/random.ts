@@ -1,4 +1,4 @@
-/** Operators that draw random numbers, anew in each run and each replay. A seed would repeat one draw for ever, so it is ignored. */
+/** Operators that draw random numbers, anew in each run and each replay. With a seed, every load draws the same series. */
 import * as tf from '@tensorflow/tfjs-core';
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {randomNormal, randomUniform} from '../../api';
@@ -8,22 +8,27 @@ import {type GraphNode, required} from '../graph_node';
 import {integers, sizesIn} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operator, Operators} from '../operator';
+import {seedsFrom} from '../own_kernel';
 import {OnnxValue} from '../value';
 
 type Distribution = (node: GraphNode) => (shape: number[]) => tf.Tensor;
 
+function seedsOf(node: GraphNode): () => number|undefined {
+  const seed = node.float('seed');
+  return seed === undefined ? () => undefined : seedsFrom(seed);
+}
+
 const uniform: Distribution = node => {
-  const [low, high] = [node.float('low') ?? 0, node.float('high') ?? 1];
-  return shape => randomUniform(shape, low, high);
+  const [low, high, nextSeed] = [node.float('low') ?? 0, node.float('high') ?? 1, seedsOf(node)];
+  return shape => randomUniform(shape, low, high, 'float32', nextSeed());
 };
 
 const normal: Distribution = node => {
-  const [mean, deviation] = [node.float('mean') ?? 0, node.float('scale') ?? 1];
-  return shape => randomNormal(shape, mean, deviation);
+  const [mean, deviation, nextSeed] = [node.float('mean') ?? 0, node.float('scale') ?? 1, seedsOf(node)];
+  return shape => randomNormal(shape, mean, deviation, 'float32', nextSeed());
 };
 
 function readType(node: GraphNode, fallback: ElementType, dtype?: ElementType['dtype']): void {
-  node.ignore('seed');
   const code = node.int('dtype');
   const type = node.resultType = code === undefined ? fallback : elementType(code);
   check(type.dtype === (dtype ?? type.dtype), () => `it cannot draw numbers of type ${type.name}`);
@@ -50,18 +55,19 @@ function ofInputShape(distribution: Distribution): Operator {
 export const RANDOM: Operators = {
   Bernoulli: node => {
     readType(node, node.resultType);
-    return chances => chances.map(stored => tf.less(randomUniform(stored.shape), stored));
+    const nextSeed = seedsOf(node);
+    return chances => chances.map(stored => tf.less(randomUniform(stored.shape, 0, 1, 'float32', nextSeed()), stored));
   },
   Multinomial: node => {
     readType(node, elementType(Code.INT32), 'int32');
-    const count = node.int('sample_size') ?? 1;
+    const [count, nextSeed] = [node.int('sample_size') ?? 1, seedsOf(node)];
     check(count > 0, () => `its sample_size is ${count}`);
     return logits => {
       check(logits.rank === 2 && logits.shape[1] > 0, () => `it needs a row of classes for each batch, not ${shapeText(logits.shape)}`);
       const [batch, classes] = logits.shape;
       assertBuildable([batch, count]);
-      const hasChoice = batch > 0 && classes > 1;
-      return OnnxValue.of(hasChoice ? tf.multinomial(logits.tensor() as tf.Tensor2D, count) : tf.zeros([batch, count], 'int32'));
+      if (batch === 0 || classes === 1) return OnnxValue.of(tf.zeros([batch, count], 'int32'));
+      return OnnxValue.of(tf.multinomial(logits.tensor() as tf.Tensor2D, count, nextSeed()));
     };
   },
   RandomNormal: ofGivenShape(normal),

@@ -34,9 +34,12 @@ interface Direction {
   readonly step: Cell['step'];
 }
 
-/** Returns the outputs of all time steps, then the last states. Past its length, a sequence keeps its state and gives zeros. */
+/**
+ * Returns the outputs of all time steps, then the last states. Past its length, a sequence keeps its state and gives zeros.
+ * As in onnxruntime, the last states of an empty one are zeros.
+ */
 function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, initial: tf.Tensor[], lengths?: tf.Tensor): tf.Tensor[] {
-  if (x.shape[0] === 0 || initial[0].size === 0) return [tf.zeros([x.shape[0], ...initial[0].shape]), ...initial];
+  if (x.shape[0] === 0 || initial[0].size === 0) return [tf.zeros([x.shape[0], ...initial[0].shape]), ...initial.map(tf.zerosLike)];
   const inputs = tf.unstack(tf.add(tf.matMul(x, projection), bias));
   const outputs = new Array<tf.Tensor>(inputs.length);
   let states = initial;
@@ -48,7 +51,8 @@ function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, i
       return [tf.where(isRunning, next[0], 0), ...next.map((state, i) => tf.where(isRunning, state, states[i]))];
     });
   }
-  return [tf.stack(outputs), ...states];
+  const hasSteps = lengths && tf.greater(lengths, scalarLike(lengths, 0));
+  return [tf.stack(outputs), ...states.map(state => hasSteps ? tf.where(hasSteps, state, 0) : state)];
 }
 
 function assertShape(name: string, value: OnnxValue|undefined, shape: Shape): void {

@@ -71,7 +71,8 @@ export class WindowAttributes {
     return [before, Math.max(total, 0) - before];
   }
 
-  window(x: OnnxValue, kernel: Kernel, roundsUp = false): Window {
+  /** As in onnxruntime, a `pool` a little larger than its input has one window, or none from a stride larger. */
+  window(x: OnnxValue, kernel: Kernel, pool?: {readonly roundsUp: boolean}): Window {
     const input = spatialShape(x, kernel);
     const [before, after, output]: number[][] = [[], [], []];
     input.forEach((size, axis) => {
@@ -79,9 +80,10 @@ export class WindowAttributes {
       [before[axis], after[axis]] = this.padsOf(axis, this.keepsSize ? (ceilDiv(size, stride) - 1) * stride + extent - size : null);
       const steps = (before[axis] + size + after[axis] - extent) / stride;
       // A last window that would start past the input is dropped.
-      const addsWindow = roundsUp && !this.keepsSize && Math.ceil(steps) * stride < before[axis] + size;
-      output[axis] = (addsWindow ? Math.ceil(steps) : Math.floor(steps)) + 1;
-      check(output[axis] > 0, () => `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(x.shape)}`);
+      const addsWindow = pool?.roundsUp && !this.keepsSize && Math.ceil(steps) * stride < before[axis] + size;
+      output[axis] = (addsWindow || (pool && steps < 0) ? Math.ceil(steps) : Math.floor(steps)) + 1;
+      check(output[axis] >= (pool ? 0 : 1), () =>
+          `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(x.shape)}`);
     });
     assertBuildable(input.map((size, axis) => before[axis] + size + after[axis]));
     return {sizes: kernel.sizes, strides: kernel.strides, dilations: kernel.dilations, before, after, output};

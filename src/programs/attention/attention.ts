@@ -30,8 +30,16 @@ export interface Causality {
   readonly window: number;
 }
 
+/** The rows that give zeros in place of their softmax. */
+export interface ZeroedRows {
+  /** Those whose softmax is NaN, for whatever reason. */
+  readonly zeroesNaN?: boolean;
+  /** Those in which every logit is -Infinity or the least float. A NaN still shows. */
+  readonly zeroesMasked?: boolean;
+}
+
 /** Q is [batches, queries, headSize], K is [batches, keys, headSize] and V is [batches, keys, valueSize]. */
-export interface Attention {
+export interface Attention extends ZeroedRows {
   readonly batches: number;
   readonly queries: number;
   readonly keys: number;
@@ -43,8 +51,6 @@ export interface Attention {
   readonly steps: readonly LogitStep[];
   readonly extraInputs: number;
   readonly causality?: Causality;
-  /** Whether a row whose softmax is NaN, as one that is wholly masked, gives zeros. */
-  readonly zeroesNaN?: boolean;
   /** Whether to look for tiles of keys that a mask hides. Each step must then only rise, or only fall, with the score. */
   readonly skipsMasked?: boolean;
 }
@@ -165,27 +171,31 @@ fn logitOf(score: ${type}, index: i32) -> ${type} {
   }
 
   private storeCode(): string {
-    const {valueSize, zeroesNaN} = this.attention;
+    const {valueSize} = this.attention;
     const partial = `(row * uniforms.splits + split) * ${partialSize(valueSize)}`;
     if (this.splits > 1) {
-      return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, total: f32) { store4(${partial} + quad * 4, sums); }
+      return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
+  store4(${partial} + quad * 4, sums);
+}
 fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {
   store4(${partial} + ${roundUp(valueSize, 4)}, vec4(largest, total, 0, 0));
 }`;
     }
     const write = valueSize % 4 === 0 ? 'store4(index, result);' :
         `for (var j = 0; j < 4; j++) { if (quad * 4 + j < ${valueSize}) { store(index + j, result[j]); } }`;
-    return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, total: f32) {
+    return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
   let index = row * ${valueSize} + quad * 4;
-  let result = ${normalized('sums', 'total', zeroesNaN)};
+  let result = ${normalized('sums', 'total', this.attention)};
   ${write}
 }
 fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {}`;
   }
 }
 
-export function normalized(sums: string, total: string, zeroesNaN = false): string {
-  const result = `${sums} * share(${total})`;
+/** `largest` must be in scope, as the largest finite logit of the row. */
+export function normalized(sums: string, total: string, {zeroesNaN, zeroesMasked}: ZeroedRows): string {
+  const weighted = `${sums} * share(${total})`;
+  const result = zeroesMasked ? `select(${weighted}, vec4(0.0), largest == LEAST && !isNan(${total}))` : weighted;
   return zeroesNaN ? `select(${result}, vec4(0.0), isNan(${total}) || magnitudeBits(${total}) == 0u)` : result;
 }
 
@@ -202,7 +212,7 @@ export class MergeSplitsProgram extends PerElementProgram {
 
   constructor(
       outputShape: readonly number[], private readonly valueSize: number, private readonly splits: number,
-      private readonly zeroesNaN = false) {
+      private readonly zeroedRows: ZeroedRows) {
     super(outputShape);
   }
 
@@ -227,7 +237,7 @@ fn element(index: i32) -> f32 {
     let start = first + split * ${pitch};
     sums += decay(loadPartials(start + ${pitch - 4}), largest) * vec2(loadPartials(start + at.y), loadPartials(start + ${pitch - 3}));
   }
-  return (${normalized('vec4(sums.x)', 'sums.y', this.zeroesNaN)}).x;
+  return (${normalized('vec4(sums.x)', 'sums.y', this.zeroedRows)}).x;
 }`;
   }
 }

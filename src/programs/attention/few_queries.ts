@@ -67,7 +67,7 @@ fn main(group: vec3<i32>, local: i32) {
     sum += sums[other * ${across} + local];
     total += totals[other];
   }
-  storeSums(row, group.y, local, sum, total);
+  storeSums(row, group.y, local, sum, largest, total);
   if (local == 0) { storeTotal(row, group.y, largest, total); }
 }`;
   }

@@ -94,7 +94,7 @@ fn main(group: vec3<i32>, local: i32) {
     var total = 0.0;
     for (var other = 0u; other < ${ACROSS}u; other++) { total += ofThreads[${this.placeOf(i)} + other]; }
     ${unroll(this.columns, c => `if (x + ${c * ACROSS}u < ${valueQuads}u) {
-      storeSums(firstRow + query${i}, group.y, i32(x) + ${c * ACROSS}, sum${i}_${c}, total);
+      storeSums(firstRow + query${i}, group.y, i32(x) + ${c * ACROSS}, sum${i}_${c}, largest${i}, total);
     }`, ' ')}
     if (x == 0u) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
   }`)}

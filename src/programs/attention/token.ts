@@ -9,14 +9,14 @@ import {ceilPowerOfTwo} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {float, int, type Uniforms} from '../../wgsl/uniform_block';
 import type {NamedArray, Triple, WebGPUProgram} from '../program';
-import {normalized, partialSize, weighTogether, WEIGHTS} from './attention';
+import {normalized, partialSize, weighTogether, WEIGHTS, type ZeroedRows} from './attention';
 import {type Rotation, rotationCode} from './rotary';
 
 export const TOKEN_THREADS = 256;
 /** Loads of values in flight for each thread. */
 const UNROLL = 4;
 
-export interface TokenAttention {
+export interface TokenAttention extends ZeroedRows {
   readonly texts: number;
   readonly heads: number;
   readonly kvHeads: number;
@@ -29,7 +29,6 @@ export interface TokenAttention {
   readonly softcap: number;
   readonly scale: number;
   readonly window: number;
-  readonly zeroesNaN: boolean;
   /** The steps in the bias from one text, and from one head, to the next. Null without a bias. */
   readonly biasStrides: readonly number[]|null;
   /** With more than one, a MergeSplitsProgram must follow. */
@@ -69,7 +68,7 @@ export class TokenAttentionProgram implements WebGPUProgram {
   }
 
   getUserCode(): string {
-    const {headSize, rotation, hasOwnAngles, softcap, biasStrides, zeroesNaN} = this.token;
+    const {headSize, rotation, hasOwnAngles, softcap, biasStrides} = this.token;
     const quads = headSize / 4;
     // For the values, the threads are `lanes` rows of `across`. A row takes every so many keys.
     const across = ceilPowerOfTwo(quads);
@@ -151,7 +150,7 @@ fn main(group: vec3<i32>, local: i32) {
     total += totals[other];
   }
   if (uniforms.splits == 1) {
-    cache[row * ${quads} + local] = ${normalized('sum', 'total', zeroesNaN)};
+    cache[row * ${quads} + local] = ${normalized('sum', 'total', this.token)};
     return;
   }
   let partial = (row * uniforms.splits + group.y) * ${partialSize(headSize) / 4};

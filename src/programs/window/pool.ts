@@ -1,6 +1,6 @@
 /** Max and average pooling and greyscale dilation, four channels at a time where they allow. */
 import {product} from '../../arithmetic';
-import {LEAST_NUMBER_KEY} from '../../wgsl/scalar_library';
+import {LEAST_NUMBER_KEY, NEGATIVE_INFINITY_KEY} from '../../wgsl/scalar_library';
 import {type DeviceDType, scalarType, unroll, vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {ELEMENT_WORK, PerElementProgram} from '../program';
@@ -8,8 +8,8 @@ import {INT_MAX, INT_MIN} from '../reduce/reducers';
 import {eachTap, perOutputCode} from './loops';
 import {outputShapeOf, type SlidingWindow, windowUniforms} from './window';
 
-/** A dilation is a maximum with a filter `w` added to the window. */
-export type PoolKind = 'max'|'avg'|'dilation';
+/** 'max' passes over NaN, like the cpu backend, and 'maxOrNan' does not. A dilation is a 'max' with a filter `w` added to the window. */
+export type PoolKind = 'max'|'maxOrNan'|'avg'|'dilation';
 
 /** Defines `fn tapValue(source: i32, tap: Point, channel: i32)`: what a window of this kind compares or adds. */
 export function tapValueCode(kind: PoolKind, dtype: DeviceDType, width: Width): string {
@@ -58,8 +58,10 @@ export class PoolProgram extends PerWindowProgram {
     const isFloatMax = !isAverage && dtype === 'float32';
     const result = vectorType('Out', width);
     const accumulator = vectorType(isAverage ? 'f32' : 'i32', width);
-    const identity = isAverage || dtype === 'bool' ? '0' : isFloatMax ? LEAST_NUMBER_KEY : INT_MIN;
-    // Floats are compared as integer keys, which need no infinity and, like the cpu backend, pass over NaN.
+    // Floats are compared as integer keys, which need no infinity.
+    const [leastKey, toKey, ofKey] =
+        kind === 'maxOrNan' ? [NEGATIVE_INFINITY_KEY, 'nanLastKey', 'ofOrderKey'] : [LEAST_NUMBER_KEY, 'numberKey', 'ofNumberKey'];
+    const identity = isAverage || dtype === 'bool' ? '0' : isFloatMax ? leastKey : INT_MIN;
     const converted = (convert: string, value: string): string =>
         !isFloatMax ? value : width === 1 ? `${convert}(${value})` : `vec4(${unroll(4, i => `${convert}(${value}[${i}])`, ', ')})`;
     // A window that lies wholly in the padding has no average. The cpu backend gives NaN in two dimensions and 0 in three.
@@ -73,9 +75,9 @@ fn pool(batch: i32, outPoint: Point, channel: i32) -> ${result} {
   var acc = identity;
   var count = 0;
   ${eachTap(window, `let tapped = tapValue(source, tap, channel);
-    let value = select(identity, ${converted('numberKey', 'tapped')}, inside);
+    let value = select(identity, ${converted(toKey, 'tapped')}, inside);
     ${isAverage ? 'acc += value; count += i32(inside);' : 'acc = max(acc, value);'}`)}
-  return ${isAverage ? average : converted('ofNumberKey', 'acc')};
+  return ${isAverage ? average : converted(ofKey, 'acc')};
 }`;
   }
 }
