@@ -21,8 +21,8 @@ export type OnnxSource = string|URL|Bytes;
 export interface OnnxLoadOptions {
   /** Called with the share of the work that is done, from 0 to 1. */
   readonly onProgress?: (fraction: number) => void;
-  /** The contents of the model's external files, by the paths that it names. Others are read from beside the model. */
-  readonly externalData?: Readonly<Record<string, Bytes>>;
+  /** The contents or addresses of the model's external files, by the paths that it names. Others are read from beside the model. */
+  readonly externalData?: Readonly<Record<string, OnnxSource>>;
   /** @internal Puts the model on a backend that is not the active one. Calls of its methods must be inside it too. */
   readonly enter?: Enter;
   /** @internal May change the graph before anything reads it. */
@@ -32,13 +32,23 @@ export interface OnnxLoadOptions {
 /** What differs between a browser and Node. */
 export interface FileAccess {
   locate(address: string): URL;
-  /** `model` is given for its external files. */
+  /** `model` is given for the files that it names beside itself. */
   open(url: URL, onBytes: OnBytes, model?: URL): Promise<OpenFile>;
 }
 
 const DOWNLOAD_SHARE = 0.95;
 /** A smaller file may be only the graph, so it leaves some of the progress bar to external weights. */
 const LEAST_BYTES_OF_WHOLE_MODEL = 8 * 2 ** 20;
+
+function isAddress(source: OnnxSource): source is string|URL {
+  return typeof source === 'string' || source instanceof URL;
+}
+
+/** It keeps the model's query string, which may hold a version or a token. */
+function urlBeside(model: URL|null, path: string): URL {
+  check(model !== null && !/^(blob|data):/.test(model.protocol), () => 'the model has no folder, so give this file in externalData');
+  return new URL(path.split('/').map(encodeURIComponent).join('/') + model.search, model);
+}
 
 class Loader {
   private progress = 0;
@@ -89,29 +99,29 @@ class Loader {
 
   private readExternalData(files: ReturnType<typeof externalFilesOf>): Promise<void> {
     const {url, progress: start} = this;
-    const given = new Map(Object.entries(this.options.externalData ?? {}).map(([path, bytes]) => [path.replace(/^\.\//, ''), bytes]));
+    const given = new Map(Object.entries(this.options.externalData ?? {}).map(([path, file]) => [path.replace(/^\.\//, ''), file]));
     const total = totalBytes([...files.values()].flat());
     let done = 0;
     return readExternalFiles(files, async (path, wanted) => {
-      const bytes = given.get(path);
-      if (bytes !== undefined) return openBytes(bytes);
-      check(url !== null && !/^(blob|data):/.test(url.protocol), () => 'the model has no folder, so give this file in externalData');
+      const source = given.get(path);
+      if (source !== undefined && !isAddress(source)) return openBytes(source);
       let counted = 0;
-      return this.access.open(new URL(path.split('/').map(encodeURIComponent).join('/'), url), loaded => {
+      const onBytes: OnBytes = loaded => {
         done += Math.min(loaded, wanted) - counted;
         counted = Math.min(loaded, wanted);
         this.report(start + (DOWNLOAD_SHARE - start) * done / total);
-      }, url);
+      };
+      return source === undefined ? this.access.open(urlBeside(url, path), onBytes, url as URL) :
+                                    this.access.open(this.access.locate(String(source)), onBytes);
     });
   }
 }
 
 export async function load(access: FileAccess, source: OnnxSource, options: OnnxLoadOptions = {}): Promise<OnnxModel> {
-  const isAddress = typeof source === 'string' || source instanceof URL;
   try {
-    const located = isAddress ? access.locate(String(source)) : source;
+    const located = isAddress(source) ? access.locate(String(source)) : source;
     return await new Loader(access, located instanceof URL ? located : null, options).load(located);
   } catch (error) {
-    throw inContext(`Cannot load the ONNX model${isAddress ? ` at ${String(source).slice(0, 200)}` : ''}`, error);
+    throw inContext(`Cannot load the ONNX model${isAddress(source) ? ` at ${String(source).slice(0, 200)}` : ''}`, error);
   }
 }

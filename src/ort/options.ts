@@ -1,8 +1,7 @@
 /** Reads a session's options. Those that only tune onnxruntime have no meaning here, and are passed over. */
 import type {InferenceSession} from 'onnxruntime-common';
 import {check, within} from '../onnx/errors';
-import type {Bytes} from '../onnx/file/open_file';
-import type {FileAccess} from '../onnx/load';
+import type {OnnxSource} from '../onnx/load';
 import type {DeclaredTensor} from '../onnx/signature';
 import {typeNameOf} from './elements';
 import type {Port} from './feeds';
@@ -40,15 +39,13 @@ export function deviceIn({executionProviders = []}: Options): GPUDevice|undefine
   return executionProviders.map(provider => (provider as {device?: GPUDevice}).device).find(device => typeof device === 'object');
 }
 
-export async function externalDataIn({externalData = []}: Options, access: FileAccess): Promise<Record<string, Bytes>> {
+export function externalDataIn({externalData = []}: Options): Record<string, OnnxSource> {
   check(Array.isArray(externalData), () => 'externalData must be a list');
-  return Object.fromEntries(await Promise.all(externalData.map(async entry => {
-    const {path, data} = typeof entry === 'string' ? {path: entry, data: entry} : entry as {path: string, data: string|Bytes};
+  return Object.fromEntries(externalData.map(entry => {
+    const {path, data} = typeof entry === 'string' ? {path: entry, data: entry} : entry as {path: string, data: OnnxSource};
     check(typeof path === 'string' && data != null, () => 'an entry of externalData must be a path, or have a path and data');
-    if (typeof data !== 'string') return [path, data];
-    const file = await access.open(access.locate(data), () => undefined);
-    return [path, await file.read(0, file.size)];
-  }))) as Record<string, Bytes>;
+    return [path, data];
+  }));
 }
 
 export function portOf({name, type, dims}: DeclaredTensor, {freeDimensionOverrides: sizes = {}}: Options): Port {

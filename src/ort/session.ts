@@ -47,7 +47,8 @@ export class Session implements InferenceSessionHandler {
 
   static async create(access: FileAccess, source: string|Uint8Array, options: InferenceSession.SessionOptions): Promise<Session> {
     within(CANNOT_CREATE, () => checkOptions(options));
-    const [engine, externalData] = await Promise.all([engineOn(deviceIn(options)), externalDataIn(options, access)]).catch(error => {
+    const externalData = within(CANNOT_CREATE, () => externalDataIn(options));
+    const engine = await engineOn(deviceIn(options)).catch(error => {
       throw inContext(CANNOT_CREATE, error);
     });
     const model = await load(access, source, {externalData, enter: engine.enter, adjust: freeScalars});

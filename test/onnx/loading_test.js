@@ -7,6 +7,7 @@ import {pathToFileURL} from 'node:url';
 import {gzipSync} from 'node:zlib';
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {InferenceSession, Tensor} from 'tfjs-backend-webgpu-custom/ort';
 import {loadOnnxModel as loadInBrowser} from '../../src/onnx/index';
 import {describeOnGpu} from '../support/backends.js';
 import {data, execute, int64, modelBytes, node, noise, runHere} from '../support/onnx_models.js';
@@ -86,9 +87,10 @@ describeOnGpu('loadOnnxModel', {}, () => {
     save('inner/a b#.bin', WEIGHT_FILE);
     await expectSum(save('external.onnx', bytes));
     await expectSum(bytes, {externalData: {'inner/a b#.bin': WEIGHT_FILE}});
+    await expectSum(bytes, {externalData: {'inner/a b#.bin': serve('/other.bin?key=2', WEIGHT_FILE)}});
     await expectRefusal(bytes, /external data 'inner\/a b#.bin'.*give this file in externalData/);
 
-    serve('/models/inner/a%20b%23.bin', WEIGHT_FILE);
+    serve('/models/inner/a%20b%23.bin?v=1', WEIGHT_FILE);
     const fractions = [];
     const model = await loadInBrowser(serve('/models/m.onnx?v=1', bytes), {onProgress: fraction => fractions.push(fraction)});
     expect([...(await execute(model, INPUTS))[0].values]).toEqual([11, 22, 33]);
@@ -102,7 +104,12 @@ describeOnGpu('loadOnnxModel', {}, () => {
     const file = openSync(join(folder, 'large.bin'), 'w');
     writeSync(file, WEIGHT_FILE, 0, WEIGHT_FILE.length, 2 ** 32 + 100);
     closeSync(file);
-    await expectSum(save('large.onnx', withExternalWeight({location: 'large.bin', offset: 2 ** 32 + 105})));
+    const bytes = withExternalWeight({location: 'large.bin', offset: 2 ** 32 + 105});
+    await expectSum(save('large.onnx', bytes));
+    await expectSum(bytes, {externalData: {'large.bin': pathToFileURL(join(folder, 'large.bin'))}});
+    const session = await InferenceSession.create(bytes, {externalData: [{path: 'large.bin', data: join(folder, 'large.bin')}]});
+    expect([...(await session.run({x: new Tensor('float32', INPUTS.x.values)})).y.data]).toEqual([11, 22, 33]);
+    await session.release();
   });
 
   it('asks for no operator and no file that the outputs do not need', async () => {

@@ -1,6 +1,6 @@
-/** Downloads a file, and reports how much of it has come. */
-import {check} from '../errors';
-import {openBytes, type OpenFile} from './open_file';
+/** Downloads a file, through dropped connections, and reports how much of it has come. */
+import {inContext} from '../errors';
+import type {OpenFile} from './open_file';
 
 /** `total` is 0 where the server does not give it. */
 export type OnBytes = (loaded: number, total: number) => void;
@@ -30,27 +30,87 @@ function openPages(pages: readonly Uint8Array<ArrayBuffer>[], size: number): Ope
   };
 }
 
-/** A file of the stated length goes straight into the array that it is decoded from, and so is in memory only once. */
+/** What has come of one version of a file. One of the stated length goes straight into the array that it is decoded from. */
+class Download {
+  readonly pages: Uint8Array<ArrayBuffer>[] = [];
+  readonly total: number;
+  loaded = 0;
+  private room = new Uint8Array(0);
+
+  constructor(private readonly headers: Headers) {
+    this.total = Number(headers.get('content-length'));
+  }
+
+  /** Whether a partial response has just the rest. If-Range would need a CORS preflight, and another origin may hide Content-Range. */
+  goesOnIn(rest: Headers): boolean {
+    const isSameVersion = ['etag', 'last-modified'].every(name => rest.get(name) === this.headers.get(name));
+    const [, first, last, size] = (/^bytes (\d+)-(\d+)\/(\d+)$/.exec(rest.get('content-range') ?? '') ?? []).map(Number);
+    const end = size ?? this.loaded + Number(rest.get('content-length'));
+    const isRest = size === undefined ? this.total > 0 : first === this.loaded && last === size - 1;
+    return isSameVersion && isRest && end === (this.total || end) && !rest.has('content-encoding');
+  }
+
+  add(chunk: Uint8Array): void {
+    for (let rest = chunk; rest.length > 0;) {
+      const expected = this.total > this.loaded ? Math.min(this.total - this.loaded, LARGEST_PAGE_BYTES) : SPARE_PAGE_BYTES;
+      if (this.room.length === 0) this.pages.push(this.room = new Uint8Array(expected));
+      const count = Math.min(rest.length, this.room.length);
+      this.room.set(rest.subarray(0, count));
+      [this.room, rest] = [this.room.subarray(count), rest.subarray(count)];
+      this.loaded += count;
+    }
+  }
+}
+
+/** A failure that another request may get past. */
+class Interruption extends Error {}
+
+/** Node's own messages, such as "terminated", have the reason in their cause. */
+function interrupt(error: Error): never {
+  throw new Interruption(error.cause instanceof Error ? `${error.message}: ${error.cause.message}` : error.message, {cause: error});
+}
+
+function answerIn({status, statusText}: Response): string {
+  return `the server answered ${status} ${statusText}`.trim();
+}
+
+/** Returns the response with the download that its body belongs to: `earlier` where the server resumes that, and otherwise a new one. */
+async function request(url: URL, earlier: Download|null, signal: AbortSignal): Promise<[Response, Download]> {
+  if (earlier !== null && earlier.loaded > 0) {
+    const rest = await fetch(url, {headers: {range: `bytes=${earlier.loaded}-`}, signal}).catch(interrupt);
+    if (rest.status === 200) return [rest, new Download(rest.headers)];
+    if (rest.status === 206 && earlier.goesOnIn(rest.headers)) return [rest, earlier];
+    if (rest.status >= 500) throw new Interruption(answerIn(rest));
+    await rest.body?.cancel().catch(interrupt);
+  }
+  const whole = await fetch(url, {signal}).catch(interrupt);
+  if (!whole.ok) throw new (earlier === null ? Error : Interruption)(answerIn(whole));
+  return [whole, new Download(whole.headers)];
+}
+
+/** In milliseconds, before each further request. They start over whenever the download gets further than it has been. */
+const PAUSES = [0, 250, 1000];
+
 export async function fetchBlob(url: URL, onBytes: OnBytes): Promise<OpenFile> {
-  const response = await fetch(url);
-  check(response.ok, () => `the server answered ${response.status} ${response.statusText}`.trim());
-  if (response.body === null) return openBytes(new ArrayBuffer(0));
-  const total = Number(response.headers.get('content-length'));
-  const pages: Uint8Array<ArrayBuffer>[] = [];
-  let room = new Uint8Array(0);
-  let loaded = 0;
-  await response.body.pipeTo(new WritableStream<Uint8Array>({
-    write(chunk): void {
-      for (let rest = chunk; rest.length > 0;) {
-        const expected = total > loaded ? Math.min(total - loaded, LARGEST_PAGE_BYTES) : SPARE_PAGE_BYTES;
-        if (room.length === 0) pages.push(room = new Uint8Array(expected));
-        const count = Math.min(rest.length, room.length);
-        room.set(rest.subarray(0, count));
-        [room, rest] = [room.subarray(count), rest.subarray(count)];
-        loaded += count;
+  let download: Download|null = null;
+  for (let failures = 0, furthest = 0; ; failures++) {
+    const attempt = new AbortController();
+    try {
+      const [{body}, current]: [Response, Download] = await request(url, download, attempt.signal);
+      download = current;
+      for (const reader = body?.getReader(); ;) {
+        const chunk = (await reader?.read().catch(interrupt))?.value;
+        if (chunk === undefined) return openPages(current.pages, current.loaded);
+        current.add(chunk);
+        if (current.loaded > furthest) [failures, furthest] = [0, current.loaded];
+        onBytes(current.loaded, current.total);
       }
-      onBytes(loaded, total);
-    },
-  }));
-  return openPages(pages, loaded);
+    } catch (error) {
+      attempt.abort();
+      if (!(error instanceof Interruption)) throw error;
+      const came = `${furthest}${download?.total ? ` of ${download.total}` : ''} bytes`;
+      if (failures === PAUSES.length) throw inContext(`the download of ${url.href.slice(0, 200)} failed after ${came}`, error);
+      await new Promise(resolve => setTimeout(resolve, PAUSES[failures]));
+    }
+  }
 }
