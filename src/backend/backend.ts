@@ -122,6 +122,13 @@ export class WebGPUCustomBackend extends KernelBackend {
     return this.operandOf(tensor).value.host;
   }
 
+  /** @internal For a computed tensor that nobody will read. It rejects as a read would if a guard that it depends on failed. */
+  async confirm(tensor: TensorInfo): Promise<void> {
+    const {verdict} = this.operandOf(tensor).value;
+    if (verdict?.state === 'pending') await this.runtime.settleVerdicts();
+    verdict?.throwUnlessPassed();
+  }
+
   /** @internal A new data id for the operand. Its shape is copied, because results share theirs with the tables of meanings. */
   tensorInfoOf(result: Operand): TensorInfo {
     return {dataId: this.handles.create(result), shape: result.shape.slice(), dtype: result.dtype};

@@ -1,9 +1,11 @@
-/** The kernel with which the ONNX loader refuses numbers that only the GPU has. */
+/** The kernels with which the ONNX loader refuses numbers that only the GPU has. */
 import {guard, type Range} from '../ops/guards';
 import type {FaultMessage} from '../runtime/errors/verdicts';
+import {tableKernel} from './elementwise';
 import {kernel} from './kernel';
 
 export const GUARD_KERNELS = [
   kernel<{ranges: Range[], message: FaultMessage}>('Guard', ({x, tested}, {ranges, message}, graph) =>
       guard(graph, x, tested, ranges, message)),
+  tableKernel('HasWrapped', ['a', 'b']),
 ];

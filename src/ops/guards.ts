@@ -3,7 +3,7 @@
  * elementwise op, so the guard on a gather's indices runs inside the gather.
  */
 import type {Graph} from '../graph/graph';
-import type {Operand} from '../graph/operand';
+import {deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
 import type {FaultMessage} from '../runtime/errors/verdicts';
 import {apply, cast} from './elementwise';
@@ -26,7 +26,7 @@ export function guard(graph: Graph, x: Operand, tested: Operand, ranges: readonl
   if (host !== null && graph.recorder === null) return x;
   const {origin} = graph;
   const int = (number: number): Operand => scalar(graph, number, 'int32');
-  return ranges.reduce((passed, [least, most], column) => {
+  const guarded = ranges.reduce((passed, [least, most], column) => {
     // The message travels with a leaf, so that equal guards of different nodes share their operations, plans and shaders.
     const leaf = int(0);
     leaf.value.faultMessage = origin === null ? message : (...numbers) => `${origin}: ${message(...numbers)}`;
@@ -34,6 +34,7 @@ export function guard(graph: Graph, x: Operand, tested: Operand, ranges: readonl
     return ranges.length === 1 ? apply(graph, 'Guard', ...operands, leaf) :
                                  apply(graph, 'GuardColumn', ...operands, int(ranges.length), int(column), leaf);
   }, x);
+  return cast(graph, guarded, deviceDType(x));
 }
 
 /** For a kernel of TF.js's, which has tested indices with a host copy in the words of the cpu backend. */

@@ -23,7 +23,8 @@ export class Caches {
     const inUse = [...(fed as ResidentTensor[]).filter(tensor => this.held.delete(tensor)), ...made];
     const leaving = this.takeBeyond(MOST_IDLE_BYTES);
     for (const tensor of inUse) this.held.add(tensor);
-    await Promise.all(leaving.map(tensor => tensor.leaveGpu()));
+    // One that cannot be read is no fault of this run. Its owner's read gets the error.
+    await Promise.all(leaving.map(tensor => tensor.leaveGpu().catch(() => tensor.freeWhenCollected())));
   }
 
   /** What is still in use stays valid, and is freed when it is collected. */

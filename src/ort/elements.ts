@@ -70,6 +70,8 @@ export function widened({buffer, byteOffset}: ArrayBufferView, type: ElementType
   const values = dtype === 'float32' ? new Float32Array(size) : dtype === 'bool' ? new Uint8Array(size) : new Int32Array(size);
   if (widen === undefined) values.set(numbers);
   else for (let i = 0; i < size; i++) values[i] = widen(bits === 4 ? numbers[i >> 1] >> (i & 1) * 4 & 15 : numbers[i]);
+  const rounded = raw instanceof Float64Array ? raw.find((number, i) => Math.abs(number) > 2 ** 24 && values[i] !== number) : undefined;
+  check(rounded === undefined, () => `${rounded} would become ${Math.fround(rounded as number)} in float32, in which doubles are computed`);
   const tooLarge = raw instanceof Uint32Array ? values.findIndex(value => value < 0) : -1;
   return tooLarge < 0 ? values : refuseInteger(numbers[tooLarge]);
 }

@@ -36,7 +36,9 @@ class Contents {
     const source = this.source();
     const reading = this.engine.backend.read(source.dataId);
     source.dispose();
-    return this.decode(await reading as NumberArray);
+    // What is copied back from a lent buffer does not know what it was computed from.
+    const [values] = await Promise.all([reading, this.lent && this.engine.backend.confirm(this.lent.tensorRef)]);
+    return this.decode(values as NumberArray);
   }
 
   readSync(): OrtTensor.DataType {

@@ -67,13 +67,14 @@ export class Session implements InferenceSessionHandler {
     check(!terminate, () => 'Cannot run the session: the option terminate is set');
     const results = await this.execute(feeds);
     const delivered = Object.create(null) as SessionHandler.ReturnType;
-    const [deliveries, caches]: [Promise<unknown>[], ResidentTensor[]] = [[], []];
+    const [deliveries, residents, caches]: [Promise<unknown>[], ResidentTensor[], ResidentTensor[]] = [[], [], []];
     for (const [name, {type, place}] of this.outputs) {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
       // A merged decoder gives empty caches of its encoder with each token, and transformers.js drops them undisposed.
       if (target === null && (place === 'gpu-buffer' || (place === 'cache' && results[name].size > 0))) {
         const resident = new ResidentTensor(this.engine, results[name], type, place === 'cache');
         delivered[name] = resident as unknown as OrtTensor;
+        residents.push(resident);
         if (place === 'cache') caches.push(resident);
         continue;
       }
@@ -87,7 +88,10 @@ export class Session implements InferenceSessionHandler {
     }
     if (caches.length > 0) deliveries.push(this.caches.update(Object.values(feeds), caches));
     if (this.isReleased) this.caches.forget();
-    await Promise.all(deliveries);
+    await Promise.all(deliveries).catch(error => {
+      for (const resident of residents) resident.dispose();
+      throw error;
+    });
     return delivered;
   }
 
@@ -142,7 +146,7 @@ export class Session implements InferenceSessionHandler {
     check(target === null || (target.type === metadata.type && util.arraysEqual([...target.dims], result.shape)), () =>
         `Cannot run the session: the tensor for the output '${name}' must be ${metadata.type} of the shape ${shapeText(result.shape)}`);
     if (target?.location === 'gpu-buffer') {
-      this.copyInto(target.gpuBuffer as GPUBuffer, name, result);
+      await this.copyInto(target.gpuBuffer as GPUBuffer, name, result);
       return target;
     }
     const data = narrowed(await this.engine.backend.read(result.dataId) as NumberArray, type);
@@ -155,18 +159,22 @@ export class Session implements InferenceSessionHandler {
     return target;
   }
 
-  private copyInto(target: GPUBuffer, name: string, result: Tensor): void {
+  private copyInto(target: GPUBuffer, name: string, result: Tensor): Promise<void> {
     const {engine} = this;
     const {type} = this.outputs.get(name) as Output;
     const bytes = wordsFor(type, result.size) * 4;
     check(target.size >= bytes && (target.usage & GPUBufferUsage.COPY_DST) !== 0, () =>
         `Cannot run the session: the GPUBuffer for the output '${name}' needs ${bytes} bytes and the usage COPY_DST`);
-    engine.make(() => {
+    const copy = engine.make(() => {
       const {buffer, tensorRef} = packed(engine, result, type).dataToGPU();
       const encoder = engine.backend.device.createCommandEncoder();
       encoder.copyBufferToBuffer(buffer as GPUBuffer, 0, target, 0, bytes);
       engine.backend.queue.submit([encoder.finish()]);
       return tensorRef;
-    }).dispose();
+    });
+    // The application reads its buffer by itself, so a fault must be told now.
+    const confirming = engine.backend.confirm(copy);
+    copy.dispose();
+    return confirming;
   }
 }

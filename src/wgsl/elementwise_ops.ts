@@ -111,6 +111,8 @@ export const ELEMENTWISE_OPS = {
   Guard: {float: 'a', int: 'a', faultsIf: '(b < c) | (b > d)'},
   // For the column `f` of tuples of `e` numbers.
   GuardColumn: {int: 'a', faultsIf: '(u32(index) % u32(e) == u32(f)) & ((b < c) | (b > d))'},
+  // Whether the integer `a` is off by 2^32 or more, given an estimate `b` in floats.
+  HasWrapped: {float: '!isSmallerThan(a - b, 2147483648.0)', dtype: 'bool'},
 
   Cube: {float: 'a * a * a', int: 'a * a * a'},
   // Rounded once, and never wrapped.

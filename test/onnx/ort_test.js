@@ -307,7 +307,7 @@ describe('the entry /ort', () => {
     });
 
     it('moves the caches that lay idle longest to the host, beyond 256 MiB', async () => {
-      const made = Array.from({length: 8}, () => ({size: 2 ** 24, location: 'gpu-buffer', leaveGpu() {
+      const made = Array.from({length: 8}, () => ({size: 2 ** 24, location: 'gpu-buffer', async leaveGpu() {
         this.location = 'cpu';
       }}));
       const caches = new Caches();

@@ -4,11 +4,12 @@ import {range} from '../../arithmetic';
 import {check} from '../errors';
 import {BOOL, type ElementType, elementType} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
+import {guarded} from '../guards';
 import type {Operator, Operators, Run} from '../operator';
 import {assertBroadcastsTo, reshape} from '../rearrange';
 import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../value';
 import {converted, roundHalfToEven} from './conversion';
-import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, SUM, throughFloats} from './elementwise';
+import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
 import {power} from './powers';
 
 type Binary = (a: OnnxValue, b: OnnxValue) => OnnxValue;
@@ -42,8 +43,11 @@ function arithmetic(op: Elementwise): Operator {
 
 function division(op: Elementwise): Operator {
   return node => binary(node, (a, b) => {
-    check(b.dtype === 'float32' || a.size === 0 || !(b.host ?? b.extremes).includes(0), () => 'it divides an integer by zero');
-    return elementwise(op, a, b);
+    if (b.dtype === 'float32' || a.size === 0) return elementwise(op, a, b);
+    const message = (): string => 'it divides an integer by zero';
+    check(!(b.host ?? b.extremes).includes(0), message);
+    const notZero = (stored: tf.Tensor): tf.Tensor => guarded(stored, tf.equal(stored, scalarLike(stored, 0)), [[0, 0]], message);
+    return elementwise(op, a, b.host === null ? b.map(notZero) : b);
   });
 }
 

@@ -6,6 +6,7 @@ import {operatorName} from '../file/decode';
 import type {GraphNode} from '../graph_node';
 import {nameOfNode} from '../node_order';
 import type {Operator, Run, WithWeights} from '../operator';
+import type {OnnxValue} from '../value';
 import {ACTIVATIONS} from './activations';
 import {ARITHMETIC} from './arithmetic';
 import {Attention} from './attention';
@@ -40,6 +41,7 @@ import {SELECTIONS} from './selection';
 import {isItemOperator} from './sequences';
 import {SHAPES} from './shape';
 import {SPECTRAL} from './spectral';
+import {wideTypeCheckFor} from './wide_types';
 
 const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
@@ -79,11 +81,16 @@ const OVERFLOWING = new Set([
   'BitShift', 'BitwiseNot', 'CumProd', 'Shrink',
 ]);
 
-function keepingTypes(run: Run, {opType, resultType, resultTypes, laterResultType = resultType}: GraphNode): Run {
+function keepingTypes(run: Run, node: GraphNode): Run {
+  const {opType, resultType, resultTypes, laterResultType = resultType} = node;
+  const checked = wideTypeCheckFor(node);
   const mayOverflow = OVERFLOWING.has(opType);
   return (...inputs) => {
     const results = run(...inputs);
-    if (!Array.isArray(results)) return inType(results, resultType, mayOverflow);
+    if (!Array.isArray(results)) {
+      const result = inType(results, resultType, mayOverflow);
+      return checked?.(result, others => run(...others) as OnnxValue, inputs) ?? result;
+    }
     return results.map((result, i) => inType(result, resultTypes[i] ?? (i === 0 ? resultType : laterResultType), mayOverflow));
   };
 }
