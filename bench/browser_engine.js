@@ -2,15 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import 'tfjs-backend-webgpu-custom';
 import {STOCK} from './backend_names.js';
+import {faultOf} from './device_watch.js';
 import {startWebGpuEngine} from './webgpu_engine.js';
-
-/** Work that a device refuses or loses ends at once, and would be timed as very fast. */
-function faultOf(device) {
-  return new Promise((_, reject) => {
-    device.addEventListener('uncapturederror', event => reject(new Error(event.error.message)));
-    device.lost.then(info => reject(new Error(`the GPU device was lost: ${info.message}`)));
-  });
-}
 
 /** The engine of a row, with `guard(promise)`, which also waits for the GPU and rejects on any fault of it. */
 export async function startBrowserEngine(name, flags) {

@@ -4,6 +4,8 @@ import {dirname} from 'node:path';
 
 const LISTED_FUNCTIONS = 60;
 
+export const fileName = text => text.normalize('NFKD').replace(/[^\w.]+/g, '-');
+
 /** The functions with the most time of their own. */
 function summarize({nodes, samples, timeDeltas}) {
   const names = new Map(nodes.map(({id, callFrame: {functionName, lineNumber}}) =>

@@ -5,13 +5,11 @@ import {CUSTOM, STOCK} from '../backend_names.js';
 import {openBrowserSession} from './browser_session.js';
 import {inNode, openNodeSession} from './node_session.js';
 import {CURRENT} from './options.js';
-import {writeProfile} from './profiles.js';
+import {fileName, writeProfile} from './profiles.js';
 import {progress} from './progress.js';
 import {ensureReferences, readReference} from './references.js';
 import {formatReport} from './report.js';
 import {within} from './time_limit.js';
-
-const fileName = text => text.normalize('NFKD').replace(/[^\w.]+/g, '-');
 
 export async function chooseRows(folder, filter) {
   const all = await inNode(folder, 'list');

@@ -1,12 +1,18 @@
 """A decoder like Qwen2's with random 4-bit weights, from the operators that onnxruntime-genai's model builder uses."""
+import os
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+import onnx
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
 BLOCK = 32
 POSITIONS = 4096
 CONTRIB = 'com.microsoft'
+MOST_INNER_BYTES = 2 ** 12
+FULL_FILE_BYTES = 2 ** 29
+# A prime, so that no two rows of an embedding are alike. Drawing every value would take seconds.
+DRAWN_VALUES = 1000003
 
 
 @dataclass
@@ -20,8 +26,9 @@ class Sizes:
 
 
 class Decoder:
-    def __init__(self, sizes, real):
+    def __init__(self, sizes, real, has_biases=True, gives_all_logits=True, **product_attributes):
         self.sizes, self.real = sizes, np.dtype(real)
+        self.has_biases, self.gives_all_logits, self.product_attributes = has_biases, gives_all_logits, product_attributes
         self.head_size = sizes.width // sizes.heads
         self.random = np.random.default_rng(0)
         self.model = helper.make_model(helper.make_graph([], 'decoder', [], []), ir_version=10,
@@ -40,10 +47,13 @@ class Decoder:
 
     def project(self, x, rows, columns):
         # The levels 1 to 15 have the zero point 8 as their mean, and a deviation of about 4.
-        low, high = self.random.integers(1, 16, (2, columns, rows // BLOCK, BLOCK // 2), np.uint8)
+        levels = self.random.integers(1, 16, (columns, rows // BLOCK, BLOCK // 2), np.uint8)
         scales = self.random.uniform(0.5, 1.5, columns * rows // BLOCK) / (4 * rows ** 0.5)
-        return self.add('MatMulNBits', x, self.weight(high << 4 | low, np.uint8), self.weight(scales),
-                        domain=CONTRIB, K=rows, N=columns, bits=4, block_size=BLOCK)
+        return self.add('MatMulNBits', x, self.weight(levels * 16 + np.roll(levels, levels.size // 2 + 1), np.uint8), self.weight(scales),
+                        domain=CONTRIB, K=rows, N=columns, bits=4, block_size=BLOCK, **self.product_attributes)
+
+    def add_bias(self, x, width):
+        return self.add('Add', x, self.weight(self.random.normal(0, 0.1, width))) if self.has_biases else x
 
     def add_and_normalize(self, stream, update):
         normalized, total = (f'{part}_{len(self.graph.node)}' for part in ('normalized', 'stream'))
@@ -60,7 +70,7 @@ class Decoder:
     def attend(self, x, layer, positions):
         sizes = self.sizes
         widths = [heads * self.head_size for heads in (sizes.heads, sizes.cache_heads, sizes.cache_heads)]
-        parts = [self.add('Add', self.project(x, sizes.width, width), self.weight(self.random.normal(0, 0.1, width))) for width in widths]
+        parts = [self.add_bias(self.project(x, sizes.width, width), width) for width in widths]
         past = self.declare_cache(self.graph.input, f'past_key_values.{layer}', 'past')
         present = self.declare_cache(self.graph.output, f'present.{layer}', 'total')
         attended = self.add('GroupQueryAttention', *parts, *past, *positions, outputs=[f'attended_{layer}', *present],
@@ -84,12 +94,31 @@ class Decoder:
         sizes = self.sizes
         for name, length in (('input_ids', 'new'), ('attention_mask', 'total')):
             self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, ['batch', length]))
-        self.graph.output.append(helper.make_tensor_value_info('logits', TensorProto.FLOAT, ['batch', 'new', sizes.vocabulary]))
+        logits_shape = ['batch', 'new' if self.gives_all_logits else 1, sizes.vocabulary]
+        self.graph.output.append(helper.make_tensor_value_info('logits', TensorProto.FLOAT, logits_shape))
         positions = self.positions()
-        stream = self.add('Gather', self.weight(self.random.standard_normal((sizes.vocabulary, sizes.width), np.float32)), 'input_ids')
+        embedding = np.resize(self.random.standard_normal(DRAWN_VALUES).astype(self.real), (sizes.vocabulary, sizes.width))
+        stream = self.add('Gather', self.weight(embedding), 'input_ids')
         x = self.add('SimplifiedLayerNormalization', stream, self.weight(np.ones(sizes.width)), axis=-1, epsilon=1e-6)
         for layer in range(sizes.layers):
             stream, x = self.add_and_normalize(stream, self.attend(x, layer, positions))
             stream, x = self.add_and_normalize(stream, self.feed_forward(x))
+        if not self.gives_all_logits:
+            x = self.add('Slice', x, *(self.weight([value], np.int64) for value in (-1, 2 ** 31 - 1, 1)))
         self.add('Cast', self.project(x, sizes.width, sizes.vocabulary), outputs=['logits'], to=TensorProto.FLOAT)
         return self.model
+
+
+def save_with_external_weights(model, path):
+    """In several files, as a page cannot hold one of any size."""
+    count, offset = 0, 0
+    for weight in model.graph.initializer:
+        data = weight.raw_data
+        if len(data) <= MOST_INNER_BYTES:
+            continue
+        with open(f'{path}.data{count}', 'ab' if offset else 'wb') as file:
+            file.write(data)
+        external_data_helper.set_external_data(weight, os.path.basename(file.name), offset, len(data))
+        weight.ClearField('raw_data')
+        count, offset = (count + 1, 0) if offset + len(data) > FULL_FILE_BYTES else (count, offset + len(data))
+    onnx.save(model, path)

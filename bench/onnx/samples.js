@@ -18,6 +18,8 @@ export function sample(values, most, phase = 0) {
 
 const decode = text => new Float32Array(new Uint8Array(Buffer.from(text, 'base64')).buffer);
 
+export const hasNaN = samples => Object.values(samples).flat().some(text => text && decode(text).some(Number.isNaN));
+
 function differenceOfOutput(values, reference) {
   if (values.length !== reference.length) return NaN;
   let [largest, difference] = [0, 0];

@@ -6,3 +6,4 @@ import './live_specs.js';
 import './text_specs.js';
 import './self_test_specs.js';
 import './bench_specs.js';
+import './onnx_bench_specs.js';

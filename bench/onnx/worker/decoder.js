@@ -16,7 +16,7 @@ function emptyCacheShape({name, shape}, shapes) {
   return [1, heads, 0, headSize];
 }
 
-class Text {
+export class Text {
   length = 0;
 
   constructor(model, seed, shapes) {

@@ -18,6 +18,7 @@ function halfValue(bits) {
 }
 
 export function toElements(type, values) {
+  if (type === 'float32' && values instanceof Float32Array) return values;
   if (type === 'float16') return Uint16Array.from(values, halfBits);
   return ARRAYS[type].from(values, type.endsWith('int64') ? BigInt : Number);
 }

@@ -63,6 +63,17 @@ function adapt(session, tensorOf) {
   };
 }
 
+/** `ort` is any engine with onnxruntime's API. With `capturingDevice`, the session uses graph capture on that device. */
+export async function loadSession(ort, bytes, external, cacheOutputs, capturingDevice) {
+  const isCaptured = capturingDevice !== undefined;
+  const session = await ort.InferenceSession.create(bytes, {
+    ...OPTIONS, externalData: external.map(([path, data]) => ({path, data})), enableGraphCapture: isCaptured,
+    ...isCaptured && {preferredOutputLocation: 'gpu-buffer'},
+    ...cacheOutputs.length > 0 && {preferredOutputLocation: Object.fromEntries(cacheOutputs.map(name => [name, 'gpu-buffer']))},
+  });
+  return adapt(session, isCaptured ? uploader(ort, capturingDevice) : ({type, elements, shape}) => new ort.Tensor(type, elements, shape));
+}
+
 export async function onnxRuntimeEngine(ort, isCaptured) {
   // This starts its wasm and its device, which is no part of a model's load.
   await copyingSession(ort, 'float32');
@@ -72,13 +83,6 @@ export async function onnxRuntimeEngine(ort, isCaptured) {
     version: ort.env.versions.web,
     guard: work => Promise.race([work, fault]),
     finished: () => device.queue.onSubmittedWorkDone(),
-    async load(bytes, external, cacheOutputs) {
-      const session = await ort.InferenceSession.create(bytes, {
-        ...OPTIONS, externalData: external.map(([path, data]) => ({path, data})), enableGraphCapture: isCaptured,
-        ...isCaptured && {preferredOutputLocation: 'gpu-buffer'},
-        ...cacheOutputs.length > 0 && {preferredOutputLocation: Object.fromEntries(cacheOutputs.map(name => [name, 'gpu-buffer']))},
-      });
-      return adapt(session, isCaptured ? uploader(ort, device) : ({type, elements, shape}) => new ort.Tensor(type, elements, shape));
-    },
+    load: (bytes, external, cacheOutputs) => loadSession(ort, bytes, external, cacheOutputs, isCaptured ? device : undefined),
   };
 }

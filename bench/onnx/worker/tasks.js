@@ -6,7 +6,9 @@
  * uses the cache up and gives `{cache, read(names)}`. A read gives a function for each output's numbers, so that converting them
  * is not timed. Ours also has `settle()`, `whyEager()` and `listDispatches(work)`.
  */
+import {enableProfiles} from '../../profiling.js';
 import {elapsedMs} from '../../timing.js';
+import {prepareColdRun} from '../cold/task.js';
 import {captures, isOurs} from '../names.js';
 import {cacheOutputsOf} from './cache_names.js';
 import {measureDecoder} from './decoder.js';
@@ -14,13 +16,19 @@ import {measureFrames} from './frames.js';
 import {onnxRuntimeEngine} from './onnxruntime_engine.js';
 import {ourEngine} from './our_engine.js';
 
-export function makeTasks({startBackend, importOnnxRuntime, readFile}) {
+export function makeTasks({startBackend, importOnnxRuntime, importOurOrt, readFile}) {
   let measure;
   return {
-    async start({engine: name, files}) {
+    async start({engine: name, files, workload, offersMatrices, profileTitle}) {
       const isCaptured = captures(name);
       const [[, bytes], ...external] = await Promise.all(files.map(async ([file, address]) => [file, await readFile(address)]));
       const cacheOutputs = cacheOutputsOf(bytes);
+      if (workload !== undefined) {
+        const ort = await (isOurs(name) ? importOurOrt() : importOnnxRuntime());
+        if (profileTitle !== undefined) enableProfiles(profileTitle);
+        measure = await prepareColdRun(ort, {bytes, external, cacheOutputs}, {workload, offersMatrices});
+        return {version: isOurs(name) ? undefined : ort.env.versions.web};
+      }
       const isDecoder = cacheOutputs.length > 0;
       // Each token has new shapes, so there is nothing to capture.
       measure = () => ({});
