@@ -22,6 +22,10 @@ class FirstOutput(torch.nn.Module):
         return result if torch.is_tensor(result) else result[0]
 
 
+def offsets(count):
+    return torch.arange(count).reshape(-1, 1, 1, 1) / count
+
+
 class Batched(FirstOutput):
     """Makes a batch from one picture and gives 8 values for each, so that next to nothing is uploaded or read."""
 
@@ -30,20 +34,19 @@ class Batched(FirstOutput):
         self.count = count
 
     def forward(self, x):
-        offsets = torch.arange(self.count).reshape(-1, 1, 1, 1) / self.count
-        return super().forward(x + offsets).reshape(self.count, 8, -1).amax(2)
+        return super().forward(x + offsets(self.count)).reshape(self.count, 8, -1).amax(2)
 
 
-def calibrated(model, shape):
+def calibrated(model, pictures):
     """Without measured statistics the activations vanish or explode, and agreement would show little."""
     with torch.no_grad():
-        torch.optim.swa_utils.update_bn([torch.rand(4, *shape[1:])], model)
+        torch.optim.swa_utils.update_bn([pictures], model)
     return model
 
 
 def convnet(name):
     import torchvision
-    return calibrated(torchvision.models.get_model(name, weights=None), PICTURE), torch.rand(PICTURE)
+    return calibrated(torchvision.models.get_model(name, weights=None), torch.rand(4, *PICTURE[1:])), torch.rand(PICTURE)
 
 
 def minilm():
@@ -59,8 +62,7 @@ def modernbert():
 
 def segformer():
     from transformers import SegformerConfig, SegformerForSemanticSegmentation
-    shape = (1, 3, 384, 556)
-    return calibrated(SegformerForSemanticSegmentation(SegformerConfig()), shape), torch.rand(shape)
+    return calibrated(SegformerForSemanticSegmentation(SegformerConfig()), torch.rand(2, 3, 384, 556)), torch.rand(1, 3, 384, 556)
 
 
 def vit():
@@ -103,6 +105,8 @@ def write_with_free_last_axis(name, path):
 
 def write_batched(name, count, path):
     model, example = build(name)
+    # The offsets take a picture far from those that the statistics were measured on.
+    calibrated(model, torch.rand(8, *PICTURE[1:]) + offsets(8))
     export_by_dynamo(Batched(model, count), example, path)
 
 
