@@ -22,7 +22,7 @@ SMOL = Sizes(layers=30, width=576, heads=9, cache_heads=3, inner=1536, vocabular
 TINY = Sizes(layers=2, width=128, heads=2, cache_heads=1, inner=256, vocabulary=512)
 LENGTHS = np.random.default_rng(1).permutation(np.arange(8, 200))[:30].tolist()
 CHAT = {'prompts': [37, 61], 'tokens': 64, 'longPrompt': 2000, 'laterPrompts': [83, 22, 140, 54, 111, 175]}
-SHORT_CHAT = {'prompts': [5, 9], 'tokens': 4, 'longPrompt': 40, 'laterPrompts': [7, 12]}
+SHORT_CHAT = {'prompts': [5, 9], 'tokens': 4, 'longPrompt': 24, 'laterPrompts': [7, 12]}
 
 
 def torch_models():
