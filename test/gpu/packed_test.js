@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import {capture, listDispatches} from 'tfjs-backend-webgpu-custom';
 import 'tfjs-backend-webgpu-custom/onnx';
 import {assertValues, describeOnGpu} from '../support/backends.js';
+import {onGpuOnly} from '../support/indexing.js';
 import {forAll, randomValues} from '../support/inputs.js';
 import {BITS, halfValue, randomStored} from '../support/packed.js';
 
@@ -228,6 +229,8 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
       tensor.and.callThrough();
       expect(tf.backend().operandOf(packed).value.packed.parts.length).toBeGreaterThan(1);
       for (const read of reads) await expectAlike(w => w === packed ? withSmallBindings(() => read(w)) : read(w), [packed, plain]);
+      const pastTheEnd = withSmallBindings(() => tf.gather(packed, onGpuOnly(tf.tensor1d([0, packed.shape[0]], 'int32'))));
+      await expectAsync(pastTheEnd.data()).toBeRejectedWithError(new RegExp(`is not in \\[0, ${packed.shape[0] - 1}]`));
       expect(() => withSmallBindings(() => packed.neg())).toThrowError(/maxStorageBufferBindingSize/);
     }
 
