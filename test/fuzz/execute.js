@@ -4,7 +4,7 @@ import {capture} from 'tfjs-backend-webgpu-custom';
 import {evaluate, finalNames, isSource, labelOfRead, linesOfKind, makeSource, READ_KINDS} from './program.js';
 
 /** A copy that only the GPU will hold. */
-function computedCopy(tensor) {
+export function computedCopy(tensor) {
   const forwards = tf.env().getBool('WEBGPU_CPU_FORWARD');
   tf.env().set('WEBGPU_CPU_FORWARD', false);
   const copy = tf.where(tf.scalar(true, 'bool'), tensor, tensor);

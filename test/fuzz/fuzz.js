@@ -1,7 +1,8 @@
 /**
  * Compares this backend with the cpu backend on a seeded case, and shrinks a case that fails. A kind of case has
  * - generate(seed, options) and expected(case), which run on the cpu backend, and actual(case), which runs on this one.
- *   The last two give Maps from a label to {shape, dtype, values}, and what is expected also has a tolerance;
+ *   The last two give Maps from a label to {shape, dtype, values}, and what is expected also has a tolerance.
+ *   A result that was refused is {refusal}, with the error's message;
  * - smaller(case), which yields cases with something left out, and print(case).
  */
 import * as tf from '@tensorflow/tfjs-core';
@@ -30,6 +31,8 @@ function replaceBackend() {
 function differenceBetween(got, wanted) {
   const typeOf = ({dtype, shape, values}) => `${dtype}[${shape}] with ${values.length} values`;
   if (got === undefined) return 'it is missing';
+  if (wanted.refusal !== undefined) return got.refusal === undefined ? `it is given, but the reference says: ${wanted.refusal}` : null;
+  if (got.refusal !== undefined) return `it is refused: ${got.refusal}`;
   if (typeOf(got) !== typeOf(wanted)) return `it is ${typeOf(got)}, not ${typeOf(wanted)}`;
   const at = firstDifference(got.values, wanted.values, wanted.tolerance);
   return at < 0 ? null : `element ${at} is ${got.values[at]}, not ${wanted.values[at]}`;

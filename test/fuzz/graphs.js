@@ -1,35 +1,23 @@
 /** Cases that are programs of random ops, run at many sizes, eagerly and captured. */
-import * as tf from '@tensorflow/tfjs-core';
 import {MODES} from './execute.js';
 import {generateProgram} from './generate.js';
+import {NO_LEAKS, withLeaks} from './leaks.js';
 import {isSource, printProgram, withoutUnused} from './program.js';
 import {expectationsOf} from './reference.js';
-
-function footprint() {
-  const {numTensors, numBytesInGPU} = tf.memory();
-  return [numTensors, tf.backend().numDataIds(), numBytesInGPU];
-}
 
 const labelled = (mode, runs) => runs.flatMap((reads, run) => [...reads].map(([label, read]) => [`${mode}, run ${run}, ${label}`, read]));
 
 function expected(program) {
   const runs = expectationsOf(program);
-  const nothingLeft = {shape: [3], dtype: 'counts', values: [0, 0, 0], tolerance: 0};
-  return new Map([...program.modes.flatMap(mode => labelled(mode, runs)), ['leaked [tensors, data ids, GPU bytes]', nothingLeft]]);
+  return new Map([...program.modes.flatMap(mode => labelled(mode, runs)), NO_LEAKS]);
 }
 
-async function actual(program) {
-  const flagsBefore = Object.keys(program.flags).map(name => [name, tf.env().get(name)]);
-  const before = footprint();
-  const results = [];
-  try {
-    for (const [name, value] of Object.entries(program.flags)) tf.env().set(name, value);
+function actual(program) {
+  return withLeaks(program.flags, async () => {
+    const results = [];
     for (const mode of program.modes) results.push(...labelled(mode, await MODES[mode](program)));
-  } finally {
-    for (const [name, value] of flagsBefore) tf.env().set(name, value);
-  }
-  const values = footprint().map((count, i) => count - before[i]);
-  return new Map([...results, ['leaked [tensors, data ids, GPU bytes]', {shape: [3], dtype: 'counts', values}]]);
+    return results;
+  });
 }
 
 function withRuns(program, keep) {

@@ -1,14 +1,17 @@
 /** npm run fuzz: runs seeded cases until a count or a time is reached. It exits with 1 if any failed. */
 import {parseArgs} from 'node:util';
 import * as tf from '@tensorflow/tfjs-core';
+import '../support/calm_polling.js';
 import 'tfjs-backend-webgpu-custom/node';
-import {DEFAULT_OPTIONS, fuzz, generate, KINDS} from './fuzz.js';
+import {DEFAULT_OPTIONS, fuzz, generate, KINDS as TFJS_KINDS} from './fuzz.js';
+import {ONNX_KINDS} from './onnx/kinds.js';
 
+const KINDS = {...TFJS_KINDS, ...ONNX_KINDS};
 const USAGE = `npm run fuzz -- [options]
   --seed N            the first seed (default 1)
   --count N           how many seeds (default 100, or no limit with --seconds)
   --seconds N         start no seed after this time
-  --kind NAME         only ${Object.keys(KINDS).join(' or ')} (default: both, for each seed)
+  --kind NAME         only ${Object.keys(KINDS).join(' or ')} (default: all, for each seed)
   --max-elements N    the largest tensor, from 1000 (default ${DEFAULT_OPTIONS.maxElements}). It changes what a seed makes
   --shrink-seconds N  the time for shrinking each failure (default ${DEFAULT_OPTIONS.shrinkSeconds})
   --flags JSON        flags for the backend's start, such as '{"WEBGPU_CUSTOM_DEFAULT_LIMITS": true}'

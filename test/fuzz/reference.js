@@ -28,7 +28,7 @@ const MISREADS_EMPTY = /\btf\.(max|min|mean|moments|logSumExp|argMax|argMin|all|
 /** The line has no answer that this backend must give. */
 export class Unjudgeable extends Error {}
 
-const scaleOf = values => 1 + values.reduce((most, value) => Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most, 0);
+export const scaleOf = values => 1 + values.reduce((most, value) => Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most, 0);
 
 /** The first index at which they differ, or -1. NaN equals NaN, and 0 equals -0. */
 export function firstDifference(got, wanted, tolerance) {

@@ -18,12 +18,14 @@ export function angleTables(rows, pairs) {
 /**
  * `attention` is 'grouped' for GroupQueryAttention, or 'composed' for standard operators with a mask that is built from shapes.
  * `attributes` go to GroupQueryAttention. `tilesHeads`, `fill` and `softmaxAxis` can make a composed attention differ from the usual one.
- * With `castsCaches` its presents are casts of the joined caches to the type that they have.
+ * With `castsCaches` its presents are casts of the joined caches to the type that they have. With `rotatesHalves` it turns
+ * queries and keys as Llama's export does. `lastHeadSize` is that of the last layer's heads.
+ * `cross` adds attention to `encoder_states`, whose keys and values are 'computed' in each call, or 'cached' after the first.
  */
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
   hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
-  castsCaches = false,
+  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross,
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
@@ -47,7 +49,7 @@ export function decoderBytes({
   const total = sizeOf('attention_mask', 1);
   const lengths = [add('Sub', [add('ReduceSum', ['attention_mask', one]), one]), total].map(x => add('Cast', [x], {to: 6}));
 
-  const grouped = (x, pasts, presents) => {
+  const grouped = (x, pasts, presents, headSize) => {
     const sizes = [heads, kvHeads, kvHeads].map(count => count * headSize);
     const qkv = isPacked ? [dense(x, width, sizes[0] + 2 * sizes[1]), '', ''] : sizes.map(size => dense(x, width, size));
     const rest = [...pairs > 0 ? [cos, sin] : ['', ''], hasPositions ? 'position_ids' : '', hasBias ? 'bias' : ''];
@@ -60,12 +62,22 @@ export function decoderBytes({
   const isSeen = add('LessOrEqual', [range(constant(scalar(0, 'int64')), total), add('Unsqueeze', [positions, one])]);
   const isToken = add('Cast', [add('Unsqueeze', ['attention_mask', constant(int64(1, 2))])], {to: 9});
   const padding = add('Where', [isToken, constant(scalar(0)), constant(scalar(-Infinity))]);
-  const composed = (x, pasts, presents) => {
-    const listOf = (y, ...axes) => axes.map(axis => add('Unsqueeze', [sizeOf(y, axis), constant(int64(0))]));
-    const joined = (...lists) => add('Concat', lists, {axis: 0});
-    const shaped = (y, ...sizes) => add('Reshape', [y, joined(...listOf(x, 0, 1), constant(int64(...sizes)))]);
-    const [q, ...added] = [heads, kvHeads, kvHeads].map(count =>
-      add('Transpose', [shaped(dense(x, width, count * headSize), count, headSize)], {perm: [0, 2, 1, 3]}));
+  const listOf = (y, ...axes) => axes.map(axis => add('Unsqueeze', [sizeOf(y, axis), constant(int64(0))]));
+  const joined = (...lists) => add('Concat', lists, {axis: 0});
+  const shapedLike = (x, y, ...sizes) => add('Reshape', [y, joined(...listOf(x, 0, 1), constant(int64(...sizes)))]);
+  const headsOf = (x, count, size) => add('Transpose', [shapedLike(x, dense(x, width, count * size), count, size)], {perm: [0, 2, 1, 3]});
+  const mergedHeads = (x, seen, size) => shapedLike(x, add('Transpose', [seen], {perm: [0, 2, 1, 3]}), heads * size);
+  const rotated = (y, size) => {
+    const [cosines, sines] = angleTables(rows, size / 2).map(table => {
+      const half = add('Gather', [constant(table), hasPositions ? 'position_ids' : add('Unsqueeze', [positions, constant(int64(0))])]);
+      return add('Unsqueeze', [add('Concat', [half, half], {axis: -1}), one]);
+    });
+    const [low, high] = [0, size / 2].map(start => add('Slice', [y, ...[start, start + size / 2, 3].map(each => constant(int64(each)))]));
+    return add('Add', [add('Mul', [y, cosines]), add('Mul', [add('Concat', [add('Neg', [high]), low], {axis: -1}), sines])]);
+  };
+  const composed = (x, pasts, presents, headSize) => {
+    const [q, ...added] = [heads, kvHeads, kvHeads].map(count => headsOf(x, count, headSize))
+        .map((part, i) => rotatesHalves && i < 2 ? rotated(part, headSize) : part);
     const [k, v] = added.map((part, i) => {
       const whole = add('Concat', [pasts[i], part], {axis: 2}, {}, castsCaches ? undefined : [presents[i]]);
       const cache = castsCaches ? add('Cast', [whole], {to: 1}, {}, [presents[i]]) : whole;
@@ -79,7 +91,30 @@ export function decoderBytes({
     const causal = add('Where', [add('Slice', [isSeen, constant(int64(0)), ...listOf(k, 2), one]), scores, constant(scalar(fill))]);
     const weights = add('Softmax', [add('Add', [causal, padding])], {axis: softmaxAxis});
     const seen = add('MatMul', [add('Where', [add('IsNaN', [weights]), constant(scalar(0)), weights]), v]);
-    return shaped(add('Transpose', [seen], {perm: [0, 2, 1, 3]}), width);
+    return mergedHeads(x, seen, headSize);
+  };
+
+  const declareCaches = (prefix, shape) => {
+    const [pasts, presents] = ['past', 'present'].map(time => ['key', 'value'].map(part => `${time}.${prefix}.${part}`));
+    for (const name of pasts) inputs[name] = {type: 'float32', shape};
+    for (const name of presents) outputs[name] = 'float32';
+    return [pasts, presents];
+  };
+  const toEncoder = (x, layer) => {
+    inputs.encoder_states = {type: 'float32', shape: ['b', 'e', width]};
+    let [k, v] = [0, 1].map(() => headsOf('encoder_states', heads, headSize));
+    if (cross === 'cached') {
+      inputs.use_cache_branch = {type: 'bool', shape: [1]};
+      const [pasts, presents] = declareCaches(`${layer}.encoder`, ['b', heads, 'c', headSize]);
+      const passing = names => ({
+        nodes: names.map(name => node('Identity', [name], `${name}.passed`)),
+        outputs: Object.fromEntries(names.map(name => [`${name}.passed`, 'float32'])),
+      });
+      nodes.push(nodeWithGraphs('If', ['use_cache_branch'], presents, {then_branch: passing(pasts), else_branch: passing([k, v])}));
+      [k, v] = presents;
+    }
+    const scores = add('MatMul', [headsOf(x, heads, headSize), add('Transpose', [k], {perm: [0, 1, 3, 2]})]);
+    return mergedHeads(x, add('MatMul', [add('Softmax', [scores], {axis: -1}), v]), headSize);
   };
 
   let x = add('Gather', [constant(noise([VOCABULARY, width], 1)), 'input_ids']);
@@ -91,10 +126,10 @@ export function decoderBytes({
     [normed, , , x] = names;
   };
   for (let layer = 0; layer < layers; layer++) {
-    const [pasts, presents] = ['past', 'present'].map(time => ['key', 'value'].map(part => `${time}.${layer}.${part}`));
-    for (const name of pasts) inputs[name] = {type: 'float32', shape: ['b', kvHeads, 'p', headSize]};
-    for (const name of presents) outputs[name] = 'float32';
-    addAndNorm(dense((attention === 'grouped' ? grouped : composed)(normed, pasts, presents), width, width));
+    const size = layer === layers - 1 ? lastHeadSize : headSize;
+    const [pasts, presents] = declareCaches(layer, ['b', kvHeads, 'p', size]);
+    addAndNorm(dense((attention === 'grouped' ? grouped : composed)(normed, pasts, presents, size), heads * size, width));
+    if (cross !== undefined) addAndNorm(toEncoder(normed, layer));
     const gate = dense(normed, width, width);
     addAndNorm(dense(add('Mul', [add('Mul', [gate, add('Sigmoid', [gate])]), dense(normed, width, width)]), width, width));
   }

@@ -15,7 +15,7 @@ const TYPES = {
 };
 
 export const typeCode = type => TYPES[type][0];
-const dtypeOf = type => type === 'bool' ? type : type.includes('int') ? 'int32' : 'float32';
+export const dtypeOf = type => type === 'bool' ? type : type.includes('int') ? 'int32' : 'float32';
 
 /** Tensors are described as {type, shape, values}. */
 export const data = (type, values, shape = [values.length]) => ({type, shape, values: Array.from(values)});
@@ -26,7 +26,7 @@ export function noise(shape, seed = 0, type = 'float32') {
   return data(type, randomValues(tf.util.sizeFromShape(shape), seed, dtypeOf(type)), shape);
 }
 
-function typedArrayOf({type, values}) {
+export function typedArrayOf({type, values}) {
   return TYPES[type][1].from(values, type.endsWith('int64') ? BigInt : Number);
 }
 
