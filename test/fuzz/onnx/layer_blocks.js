@@ -41,7 +41,8 @@ const recurrence = (op, gates) => (g, random) => {
   const [directions, hidden] = [random.pick([1, 1, 2]), 4];
   const direction = directions === 2 ? 'bidirectional' : random.pick(['forward', 'reverse']);
   const [length, batch, channels] = g.sizes(x);
-  const lengths = random.chance(0.3) ? g.cast(g.op('Max', [g.op('Sub', [length, g.range(batch)]), g.op('Min', [length, 1])]), 'int32') : null;
+  const falling = () => g.op('Max', [g.op('Sub', [length, g.range(batch)]), g.op('Min', [length, 1])]);
+  const lengths = random.chance(0.3) ? g.cast(falling(), 'int32') : null;
   const state = random.chance(0.5) ? g.op('Expand', [g.weight(directions, 1, hidden), g.list(directions, batch, hidden)]) : null;
   const weights = [[gates * hidden, channels], [gates * hidden, hidden], [2 * gates * hidden]].map(shape => g.weight(directions, ...shape));
   const [all, last] = g.ops(2, op, [x, ...weights, lengths, state], {hidden_size: hidden, direction});
@@ -132,9 +133,10 @@ export const LAYER_BLOCKS = {
     const {x, queries, keys, keyCount} = queriesAndKeys(g, random);
     const scores = g.op('MatMul', [queries, g.op('Transpose', [keys], {perm: [0, 1, 3, 2]})]);
     const scaled = g.op('Div', [scores, g.op('Sqrt', [g.cast(g.size(x, 2))])]);
+    const isSeen = () => g.op('LessOrEqual', [g.range(keyCount), g.op('Unsqueeze', [g.range(g.size(x, 1)), [1]])]);
     const masked = random.pick([
       () => scaled,
-      () => g.op('Where', [g.op('LessOrEqual', [g.range(keyCount), g.op('Unsqueeze', [g.range(g.size(x, 1)), [1]])]), scaled, scalar(-1e9)]),
+      () => g.op('Where', [isSeen(), scaled, scalar(-1e9)]),
       () => g.op('Add', [scaled, g.op('Trilu', [
         g.op('ConstantOfShape', [g.list(g.size(x, 1), keyCount)], {value: data('float32', [-Infinity])}), g.op('Add', [g.amount(x), 1])])]),
     ])();

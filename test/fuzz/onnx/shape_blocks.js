@@ -217,15 +217,18 @@ export const SHAPE_BLOCKS = {
   },
 
   embedding(g) {
-    const ids = g.input('..', 'int64', random => random.int(-11, 10));
-    return {name: g.op('Gather', [g.weight(11, 8), ids]), dims: [...ids.dims, 8]};
+    const ids = g.input('..', 'int64', (random, {hasBadIds}) => hasBadIds ? 11 : random.int(-11, 10));
+    const rows = g.op('Gather', [g.weight(11, 8), ids]);
+    // Only a read that depends on an id out of range must fail.
+    g.expose(rows);
+    return {name: g.op('Neg', [rows]), dims: [...ids.dims, 8]};
   },
 
   /** Negative indices count from a size. */
   elementsByData(g, random) {
     const x = g.input('..');
     const axis = g.axis(x);
-    const ids = g.input(x.dims, 'int64', (draws, sizes) => draws.int(-sizes[x.dims[axis]], sizes[x.dims[axis]] - 1));
+    const ids = g.input(x.dims, 'int64', (draws, {sizes}) => draws.int(-sizes[x.dims[axis]], sizes[x.dims[axis]] - 1));
     const gathered = g.op('GatherElements', [x, ids], {axis});
     return like(x, random.chance(0.5) ? gathered : g.op('ScatterElements', [x, ids, gathered], {axis, reduction: 'add'}));
   },

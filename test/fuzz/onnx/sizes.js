@@ -58,7 +58,8 @@ function chooseCalls(random, usedSizes, maxElements) {
   const [first, ...rest] = (random.chance(0.7) ? groups : random.shuffled(groups)).flat();
   // Sizes that repeat are recorded and replayed, whichever call it is that records.
   const all = [first, first, first, ...rest.flatMap(sizes => random.chance(0.2) ? [sizes, sizes] : [sizes]), random.pick(rest), first];
-  return all.map(sizes => ({sizes: within(maxElements, sizes), dataSeed: random.newSeed(), isMisshapen: random.chance(0.03)}));
+  return all.map(sizes =>
+    ({sizes: within(maxElements, sizes), dataSeed: random.newSeed(), isMisshapen: random.chance(0.03), hasBadIds: random.chance(0.1)}));
 }
 
 function graphOf({blocks, largest}) {
@@ -85,11 +86,12 @@ function generate(seed, {maxElements}) {
 
 async function play(testCase, caller) {
   const inputs = Object.entries(graphOf(testCase).inputs);
-  for (const [i, {sizes, dataSeed, isMisshapen}] of testCase.calls.entries()) {
+  for (const [i, call] of testCase.calls.entries()) {
+    const {sizes, dataSeed, isMisshapen} = call;
     const random = new Random(dataSeed);
     await caller.call(`call ${i}`, Object.fromEntries(inputs.map(([name, {type, dims, element}], position) => {
       const shape = [...dims.map(dim => isFixed(dim) ? dim : sizes[dim]), ...isMisshapen && position === 0 ? [1] : []];
-      const values = Array.from({length: tf.util.sizeFromShape(shape)}, () => element(random, sizes));
+      const values = Array.from({length: tf.util.sizeFromShape(shape)}, () => element(random, call));
       return [name, caller.tensor({type, shape, values})];
     })));
     caller.disposeAllBut([]);
@@ -115,8 +117,10 @@ function* smaller(testCase) {
 function print(testCase) {
   const {blocks, calls, namesDims, usage} = testCase;
   const graph = graphOf(testCase);
-  const printCall = ({sizes, isMisshapen}, i) =>
-    `call ${i}: ${sizesUsedBy(graph).map(name => `${name}=${sizes[name]}`).join(' ')}${isMisshapen ? ', with one more axis in x0' : ''}`;
+  const printCall = ({sizes, isMisshapen, hasBadIds}, i) => [
+    `call ${i}: ${sizesUsedBy(graph).map(name => `${name}=${sizes[name]}`).join(' ')}`, isMisshapen && 'one more axis in x0',
+    hasBadIds && blocks.some(({name}) => name === 'embedding') && 'ids out of range',
+  ].filter(Boolean).join(', ');
   const header = `${blocks.map(({name}) => name).join(', ')}; ${namesDims ? 'named' : 'unnamed'} dims; ${printUsage(usage)}`;
   return [header, graph.print(), ...calls.map(printCall)].join('\n');
 }

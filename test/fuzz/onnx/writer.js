@@ -40,7 +40,7 @@ const FORMULAS = [
 export class Writer {
   nodes = [];
   weights = {};
-  /** By name, {type, dims, element}. `element(random, sizes)` gives one of its values. */
+  /** By name, {type, dims, element}. `element(random, call)` gives one of its values. */
   inputs = {};
   #values = [];
   #outputs = new Set();
@@ -156,7 +156,7 @@ export class Writer {
   }
 
   steeringSize() {
-    return this.declare('int64', [], (_, sizes) => sizes[STEERING_SIZE]).name;
+    return this.declare('int64', [], (_, {sizes}) => sizes[STEERING_SIZE]).name;
   }
 
   /** How many elements of a new input are positive, which only the GPU knows. */
