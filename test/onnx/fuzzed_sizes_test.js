@@ -75,7 +75,7 @@ describeOnGpu('the fuzzer of ONNX models', {}, () => {
           return execute({x0: cropped, ...others});
         }), Infinity);
     expect([testCase.blocks.length, testCase.calls.length]).withContext(report).toEqual([1, 2]);
-    expect(report).toMatch(/^call 1, v\d+: it is float32.*\ninputs x0: .*\ncall 1: a=3/s);
+    expect(report).toMatch(/^call 1, v\d+: it is float32.*\ninputs x0: .*\ncall 1: b=3/s);
   });
 
   it('finds a call that should have been refused', async () => {
@@ -93,7 +93,7 @@ describeOnGpu('the fuzzer of ONNX models', {}, () => {
   it('finds a cache that two conversations wrongly share', async () => {
     const {form} = await generate(ONNX_KINDS.decoders, FORMS.length);
     const events = [['prefill', 0], ['branch', 1], ['decode', 0], ['decode', 1], ['decode', 0]]
-        .map(([kind, conversation], i) => ({kind, conversation, count: kind === 'prefill' ? 2 : 1, seed: i + 1}));
+        .map(([kind, conversation], i) => ({kind, conversation, count: 2, seed: 10 * i}));
     const latestKeys = new Map();
     const {report} = await fuzzWithFault('decoders', {form, events}, (execute, inputs) => {
       const past = inputs['past.0.key'];

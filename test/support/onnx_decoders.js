@@ -25,7 +25,7 @@ export function angleTables(rows, pairs) {
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
   hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
-  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross,
+  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross, weightScale = 0.5,
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
@@ -38,7 +38,7 @@ export function decoderBytes({
     nodes.push(node(op, inputs, outputs, given, fields));
     return outputs[0];
   };
-  const dense = (x, from, to) => add('MatMul', [x, constant(scaled(noise([from, to], nodes.length), 0.5 / from ** 0.5))]);
+  const dense = (x, from, to) => add('MatMul', [x, constant(scaled(noise([from, to], nodes.length), weightScale / from ** 0.5))]);
   const gain = () => constant(noise([width], nodes.length));
   const sizeOf = (x, axis) => add('Gather', [add('Shape', [x]), constant(scalar(axis, 'int64'))]);
   const [one, cos, sin] = [int64(1), ...angleTables(rows, Math.max(pairs, 1))].map(constant);

@@ -12,7 +12,8 @@ import {chooseUsage, comparedCalls, plainerUsages, printUsage, shorterLists, sma
 const PROMPT_LENGTHS = [1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 12, 23, 24, 65, 130];
 /** Some tokens later the keys are split, at 512. */
 const CACHE_LENGTHS = [1, 6, 61, 508, 510];
-const ROWS_OF_ANGLES = 2048;
+/** With smaller weights, attention is so nearly uniform that a wrong key would not show in the logits. */
+const COMMON = {rows: 2048, weightScale: 3};
 const SMALLEST = {layers: 1, heads: 2, kvHeads: 1, headSize: 8};
 
 /** Seeds take these in turn. */
@@ -158,15 +159,20 @@ function generate(seed) {
   const event = (kind, conversation, fields) => ({kind, conversation, ...EVENTS[kind].choose?.(random), ...fields, seed: random.newSeed()});
   const kinds = Object.entries(EVENTS).map(([kind, {weight}]) => ({kind, weight}));
   const opening = conversation => [event('start', conversation), event('prefill', conversation)];
-  const further = () => {
-    const [{kind}, conversation] = [random.pickByWeight(kinds), random.pick([0, 0, 1])];
+  const further = ({kind} = random.pickByWeight(kinds)) => {
+    const conversation = random.pick([0, 0, 1]);
     if (kind === 'start') return opening(conversation);
+    // Both add to the same cache, and then the first must still have its own rows.
+    if (kind === 'branch') {
+      const turns = random.shuffled([0, 1]);
+      return [event(kind, conversation), ...[...turns, turns[0]].map(each => event(random.chance(0.8) ? 'decode' : 'prefill', each))];
+    }
     return [event(kind, conversation), ...kind === 'decode' ? [] : [event('decode', conversation)]];
   };
   // The first tokens are enough for the later ones to replay.
   const events = [
-    ...opening(0), event('decode', 0, {count: 7}), ...opening(1), ...Array.from({length: 9}, further).flat(),
-    event('readLater', 0), event('readLater', 1),
+    ...opening(0), event('decode', 0, {count: 7}), ...further({kind: 'branch'}), ...opening(1),
+    ...Array.from({length: 6}, () => further()).flat(), event('readLater', 0), event('readLater', 1),
   ];
   return {form, events, usage: chooseUsage(random)};
 }
@@ -204,7 +210,7 @@ function* smaller(testCase) {
 function print({form, events, usage}) {
   const inline = fields => inspect(fields, {breakLength: Infinity, compact: true});
   const lines = events.map(({kind, conversation, ...fields}, i) => `event ${i}: ${'AB'[conversation]} ${kind} ${inline(fields)}`);
-  return [`decoderBytes(${inline(form)}); ${printUsage(usage)}`, ...lines].join('\n');
+  return [`decoderBytes(${inline({...form, ...COMMON})}); ${printUsage(usage)}`, ...lines].join('\n');
 }
 
-export const decoders = {generate, ...comparedCalls(({form}) => decoderBytes({...form, rows: ROWS_OF_ANGLES}), play), smaller, print};
+export const decoders = {generate, ...comparedCalls(({form}) => decoderBytes({...form, ...COMMON}), play), smaller, print};
