@@ -159,8 +159,7 @@ function generate(seed) {
   const event = (kind, conversation, fields) => ({kind, conversation, ...EVENTS[kind].choose?.(random), ...fields, seed: random.newSeed()});
   const kinds = Object.entries(EVENTS).map(([kind, {weight}]) => ({kind, weight}));
   const opening = conversation => [event('start', conversation), event('prefill', conversation)];
-  const further = ({kind} = random.pickByWeight(kinds)) => {
-    const conversation = random.pick([0, 0, 1]);
+  const further = ({kind}, conversation = random.pick([0, 0, 1])) => {
     if (kind === 'start') return opening(conversation);
     // Both add to the same cache, and then the first must still have its own rows.
     if (kind === 'branch') {
@@ -169,10 +168,13 @@ function generate(seed) {
     }
     return [event(kind, conversation), ...kind === 'decode' ? [] : [event('decode', conversation)]];
   };
+  // A few seeds in a row have every kind.
+  const inTurn = [0, 1].map(i => kinds[(2 * seed + i) % kinds.length]);
+  const others = Array.from({length: 4}, () => random.pickByWeight(kinds));
   // The first tokens are enough for the later ones to replay.
   const events = [
-    ...opening(0), event('decode', 0, {count: 7}), ...further({kind: 'branch'}), ...opening(1),
-    ...Array.from({length: 6}, () => further()).flat(), event('readLater', 0), event('readLater', 1),
+    ...opening(0), event('decode', 0, {count: 7}), ...further({kind: 'branch'}, 1), ...opening(1),
+    ...random.shuffled([...inTurn, ...others]).flatMap(kind => further(kind)), event('readLater', 0), event('readLater', 1),
   ];
   return {form, events, usage: chooseUsage(random)};
 }
