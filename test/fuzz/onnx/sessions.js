@@ -62,12 +62,14 @@ async function openOrt(bytes) {
   };
 }
 
+/** Seeds take these in turn. */
+const APIS = ['execute', 'execute', 'ort', 'execute', 'executeAsync'];
 const PLAIN_USAGE = {api: 'execute', inputsOnGpu: false, waitsForShaders: true, readsLate: false, forwardsToCpu: false};
 
 /** How a case uses the model. With `readsLate`, no output is read before the last call. */
 export function chooseUsage(random) {
   return {
-    api: random.pick(['execute', 'execute', 'executeAsync', 'ort']), inputsOnGpu: random.chance(0.25), waitsForShaders: random.chance(0.85),
+    api: APIS[random.seed % APIS.length], inputsOnGpu: random.chance(0.25), waitsForShaders: random.chance(0.85),
     readsLate: random.chance(0.25), forwardsToCpu: random.chance(0.3),
   };
 }
