@@ -32,6 +32,22 @@ const layerRules = LAYERS.map(layer => ({
   },
 }));
 
+/** A tensor has only the present numbers of sizes that are symbols, and a recording would keep them. */
+const noTensorSizes = {
+  create: context => {
+    const services = context.sourceCode.parserServices;
+    const check = (node, object, name) => {
+      if (!['shape', 'size', 'strides'].includes(name)) return;
+      if (services.getTypeAtLocation(object).getNonNullableType().getProperty('dataId') === undefined) return;
+      context.report({node, message: `Use dimsOf, and not a tensor's ${name}.`});
+    };
+    return {
+      'MemberExpression[computed=false]': node => check(node, node.object, node.property.name),
+      'ObjectPattern > Property': node => check(node, node.parent, node.key.name),
+    };
+  },
+};
+
 export default ts.config(
     {ignores: ['build/', 'dist/']},
     js.configs.recommended,
@@ -45,8 +61,18 @@ export default ts.config(
       rules: {'@typescript-eslint/explicit-function-return-type': ['error', {allowExpressions: true}]},
     },
     ...layerRules,
+    {
+      files: ['src/onnx/**/*.ts'],
+      ignores: ['src/onnx/signature.ts'],
+      languageOptions: {parserOptions: {projectService: true}},
+      plugins: {local: {rules: {'no-tensor-sizes': noTensorSizes}}},
+      rules: {
+        'local/no-tensor-sizes': 'error',
+        'no-restricted-properties': ['error', {object: 'tf', property: 'where', message: 'Use the `where` of tensor_ops.ts.'}],
+      },
+    },
     ...['src/onnx/*.ts', 'src/onnx/*/*.ts'].map((files, depth) => ({files: [files], rules: {'no-restricted-imports': ['error', {patterns: [
-      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!${depth === 0 ? 'index$|loader_kernels$|' : ''}api$|arithmetic$))`,
+      {regex: `^(node:|(\\.\\./){${depth + 1}}(?!${depth === 0 ? 'index$|' : ''}api$|arithmetic$|symbolic/|loader_kernels$))`,
         message: 'onnx/ uses the public API only.'},
     ]}]}})),
 );

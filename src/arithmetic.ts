@@ -28,13 +28,6 @@ export function product(values: readonly number[]): number {
   return result;
 }
 
-/** Row-major strides, one for each axis. */
-export function stridesOf(shape: readonly number[]): number[] {
-  const strides = new Array<number>(shape.length);
-  for (let axis = shape.length - 1, stride = 1; axis >= 0; stride *= shape[axis--]) strides[axis] = stride;
-  return strides;
-}
-
 /** [0, 1, ..., count - 1] */
 export function range(count: number): number[] {
   const values: number[] = [];

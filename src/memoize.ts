@@ -1,8 +1,17 @@
 /** A cache whose keys are compared by content, without building a string for each look-up. */
 
+export const SCOPE = Symbol('scope');
+
+/** A part of a key that is compared by identity. What is remembered under such a key lasts as long as its scope, and no longer. */
+export interface Interned {
+  readonly id: number;
+  readonly [SCOPE]: object;
+}
+
 const tokens: unknown[] = [];
 let tokenCount = 0;
 let hash = 0;
+let scope: object|null = null;
 let evictionPauses = 0;
 
 function push(token: unknown, code: number): void {
@@ -26,6 +35,9 @@ function flatten(value: unknown): void {
       if (typeof item === 'number') push(item, item | 0);
       else flatten(item);
     }
+  } else if (SCOPE in value) {
+    push(value, (value as Interned).id);
+    scope = (value as Interned)[SCOPE];
   } else {
     push(value.constructor, 0);
     for (const name in value) {
@@ -57,9 +69,8 @@ class StructuralTable<T> {
 
   constructor(private readonly capacity: number) {}
 
-  getOrCreate(key: unknown, create: () => T): T {
-    tokenCount = hash = 0;
-    flatten(key);
+  /** For the key that was flattened last. */
+  getOrCreate(create: () => T): T {
     // Thirty bits stay a small integer in the engine.
     const bucket = hash >> 2;
     for (let entry = this.buckets.get(bucket); entry !== undefined; entry = entry.next) {
@@ -89,5 +100,13 @@ export function withoutEviction<T>(work: () => T): T {
 /** Remembers a pure function's results by the content of its arguments. */
 export function memoize<Args extends unknown[], T>(fn: (...args: Args) => T): (...args: Args) => T {
   const table = new StructuralTable<T>(16384);
-  return (...args) => table.getOrCreate(args, () => fn(...args));
+  const scoped = new WeakMap<object, StructuralTable<T>>();
+  const tableOf = (owner: object): StructuralTable<T> =>
+      scoped.get(owner) ?? scoped.set(owner, new StructuralTable(Infinity)).get(owner) as StructuralTable<T>;
+  return (...args) => {
+    tokenCount = hash = 0;
+    scope = null;
+    flatten(args);
+    return (scope === null ? table : tableOf(scope)).getOrCreate(() => fn(...args));
+  };
 }

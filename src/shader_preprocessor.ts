@@ -117,7 +117,8 @@ function declarePatchedFields({patchedFields = [], variableNames}: WebGPUProgram
   for (const field of patchedFields) block.declarePatched(field, wiring.inputs.slice(next, next += field.offsets.length).map(slotOf));
 }
 
-function bindArrays({arrays, atomic}: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
+function bindArrays({arrays, atomic, updatedArrays}: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
+  updatedArrays?.forEach((name, i) => buffers.updateAsArray(wiring.updates?.[i] as number, name));
   if (atomic && arrays === undefined) buffers.writeAsArray(wiring.stores[0].slot, 'atomicOutput', 'atomic<i32>');
   for (const {name, element, input} of arrays ?? []) {
     if (input === null) buffers.writeAsArray(wiring.stores[0].slot, name, element);

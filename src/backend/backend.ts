@@ -6,7 +6,7 @@ import {
 import {product} from '../arithmetic';
 import {flag} from '../flags';
 import {nameOfProgram, runCustomProgram} from '../graph/custom_programs';
-import {Graph} from '../graph/graph';
+import {Graph, isCountable} from '../graph/graph';
 import {memoryOf, timeOf, type WebGPUMemoryInfo} from '../graph/measurements';
 import {complexOperand, type Operand, operand} from '../graph/operand';
 import {Reader} from '../graph/reader';
@@ -17,6 +17,8 @@ import {refuseProgram} from '../programs/custom/custom_program';
 import type {ProgramUniforms, UserProgram} from '../programs/custom/user_program';
 import type {DeviceContext} from '../runtime/device/device';
 import {Runtime} from '../runtime/runtime';
+import {decide, isSymbolic, now, pinned} from '../symbolic/derived';
+import {type Dim, productOf} from '../symbolic/dim';
 import {HandleTable} from './handles';
 
 export class WebGPUCustomBackend extends KernelBackend {
@@ -113,13 +115,20 @@ export class WebGPUCustomBackend extends KernelBackend {
   operandOf(tensor: TensorInfo): Operand {
     const {dataId, shape, dtype} = tensor;
     this.graph.recorder?.notice(dataId, tensor);
-    const {value, imag} = this.handles.get(dataId);
+    const {value, imag, dims} = this.handles.get(dataId);
+    if (dims !== null) pinned(dims);
     return {value, imag, shape, dtype};
+  }
+
+  /** @internal For ops that follow symbols. They have shortcuts for an empty value, so its sizes are pinned. */
+  symbolicOperandOf(tensor: TensorInfo): Operand<Dim> {
+    const {value, imag, dims} = this.handles.get(tensor.dataId);
+    return dims !== null && decide(isCountable, productOf(dims)) ? {value, imag, shape: dims, dtype: tensor.dtype} : this.operandOf(tensor);
   }
 
   /** @internal The tensor's elements, if having them takes no read. The array must not be changed. */
   hostCopyOf(tensor: TensorInfo): backend_util.BackendValues|null {
-    return this.operandOf(tensor).value.host;
+    return this.handles.get(tensor.dataId).value.host;
   }
 
   /** @internal For a computed tensor that nobody will read. It rejects as a read would if a guard that it depends on failed. */
@@ -130,12 +139,15 @@ export class WebGPUCustomBackend extends KernelBackend {
   }
 
   /** @internal A new data id for the operand. Its shape is copied, because results share theirs with the tables of meanings. */
-  tensorInfoOf(result: Operand): TensorInfo {
-    return {dataId: this.handles.create(result), shape: result.shape.slice(), dtype: result.dtype};
+  tensorInfoOf(result: Operand<Dim>): TensorInfo {
+    const {shape, dtype} = result;
+    const dataId = this.handles.create(result);
+    if (this.graph.recorder?.scope !== undefined && isSymbolic(shape)) dataId.dims = shape;
+    return {dataId, shape: dataId.dims === null ? shape.slice() as number[] : shape.map(now), dtype};
   }
 
   /** @internal */
-  tensorOf(result: Operand): Tensor {
+  tensorOf(result: Operand<Dim>): Tensor {
     return engine().makeTensorFromTensorInfo(this.tensorInfoOf(result), this);
   }
 

@@ -3,8 +3,12 @@ import {type DataType, engine, type KernelBackend, Tensor, type TensorInfo, Vari
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
+import type {Dim, Dims} from '../symbolic/dim';
 
 export class Handle {
+  /** In a recording: the shape of its tensor, if that has symbols. */
+  dims: Dims|null = null;
+
   constructor(
       public table: HandleTable|null, public value: Value, readonly imag: Value|null, readonly dtype: DataType,
       public refCount: number) {}
@@ -26,7 +30,7 @@ export class HandleTable {
 
   constructor(private readonly backend: KernelBackend, private readonly graph: Graph) {}
 
-  create({value, imag, dtype}: Operand, refCount = 1): Handle {
+  create({value, imag, dtype}: Operand<Dim>, refCount = 1): Handle {
     this.graph.hold(value);
     if (imag !== null) this.graph.hold(imag);
     this.count++;

@@ -1,6 +1,7 @@
 /** The recordings of one function, and what tells its calls apart. */
-import {backend as activeBackend, engine, Tensor, Variable} from '@tensorflow/tfjs-core';
+import {backend as activeBackend, engine, env, Tensor, Variable} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend/backend';
+import {flag} from '../flags';
 import {isTensor, mapLeaves, outlineOf} from './containers';
 import type {Recording} from './recording';
 import type {Call} from './trace';
@@ -11,6 +12,32 @@ const MAX_RECORDINGS = 64;
 export function backendForReplay(): WebGPUCustomBackend|null {
   const backend = activeBackend();
   return backend instanceof WebGPUCustomBackend && backend.graph.recorder === null && !engine().isTapeOn() ? backend : null;
+}
+
+/** What a plan depends on besides its ops. */
+export function settingsOf({graph}: WebGPUCustomBackend): unknown[] {
+  return [graph.runtime.choices.version, flag('WEBGPU_CUSTOM_FUSION'), flag('WEBGPU_CUSTOM_MIXED_PRECISION')];
+}
+
+/** Why the ops themselves must run now, whatever the model. */
+export function reasonToRunOps({graph}: WebGPUCustomBackend): string|null {
+  const {DEBUG, KEEP_INTERMEDIATE_TENSORS, WEBGPU_ENGINE_COMPILE_ONLY} = env().getFlags();
+  if (engine().state.profiling || DEBUG || KEEP_INTERMEDIATE_TENSORS) return 'tf.profile or a debugging flag watches each op';
+  if (graph.meaningObservers.size > 0 || WEBGPU_ENGINE_COMPILE_ONLY) return 'its ops are being tuned or compiled';
+  return graph.runtime.lifetime.hasEnded ? 'the device is lost' : null;
+}
+
+/** A compile can end only between tasks. A caller that makes this many calls without yielding is not drawing frames, and can wait. */
+const MAX_CALLS_WITHOUT_YIELDING = 32;
+
+export class Caller {
+  private callsWithoutYielding = 0;
+
+  /** Counts a call. */
+  yields(): boolean {
+    if (this.callsWithoutYielding++ === 0) queueMicrotask(() => this.callsWithoutYielding = 0);
+    return this.callsWithoutYielding <= MAX_CALLS_WITHOUT_YIELDING;
+  }
 }
 
 export interface KeyedCall extends Call {

@@ -8,7 +8,6 @@ import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
-import {mayNeedHost} from './host_work';
 import {assign, Journal} from './journal';
 
 const DRAWS_ON_HOST = 'it draws random numbers in JavaScript, and a replay would repeat them. Import dropout, randomUniform, ' +
@@ -43,8 +42,6 @@ export interface Trace {
   readonly plan: Plan;
   /** Does the same with fewer fusions, and with shaders that eager calls have compiled, where `plan` would have to wait. */
   readonly interimPlan: Plan|null;
-  /** Whether a run might keep a result on the host. */
-  readonly mayNeedHost: boolean;
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
   readonly slots: readonly Pick<Value, 'size'|'dtype'>[];
@@ -228,7 +225,6 @@ class Tracer {
     const {signature} = snapshot;
     return {
       plan, interimPlan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
-      mayNeedHost: mayNeedHost(snapshot.values, inputs, results),
     };
   }
 }

@@ -10,14 +10,36 @@ import type {BoundStep, StepTemplate} from './step_template';
 /** Where sizes change, buffers up to this size get room to spare, so that the next sizes find them and their bind groups again. */
 const LARGEST_ROOMY_BYTES = 4 * 2 ** 20;
 
+/** Says that a plan would need a buffer that the device cannot bind. */
+export class TooLarge extends Error {}
+
+/** Null in place of that error, for a plan that can be done without. */
+export function unlessTooLarge<T>(plan: () => T): T|null {
+  try {
+    return plan();
+  } catch (error) {
+    if (error instanceof TooLarge) return null;
+    throw error;
+  }
+}
+
+export function roomyBytes(bytes: number): number {
+  return bytes < LARGEST_ROOMY_BYTES ? ceilPowerOfTwo(bytes) : bytes;
+}
+
 /** Null if the template does not fit these sizes. */
-export function bind(template: readonly StepTemplate[], {nodes, changing}: Selected, profile: DeviceProfile): Plan|null {
+export function bindSteps(template: readonly StepTemplate[], {nodes}: Selected, profile: DeviceProfile): BoundStep[]|null {
   const bound: BoundStep[] = [];
   for (const step of template) {
     const next = step.bind(nodes, profile);
     if (next === null) return null;
     bound.push(next);
   }
+  return bound;
+}
+
+export function planOf(template: readonly StepTemplate[], bound: readonly BoundStep[], selected: Selected, profile: DeviceProfile): Plan {
+  const {nodes, changing} = selected;
   const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.length * 4, profile.uniformAlignment);
   const words = new Int32Array(bound.reduce((bytes, step) => bytes + bytesOf(step) * step.slices, 0) / 4);
   const scalarPatches: ScalarPatch[] = [];
@@ -26,7 +48,7 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
   let nextWord = 0;
   const steps = bound.map((step, index): PlanStep => {
     const {code, slots, reads, sources, guards} = step.shader;
-    const {uniformWords, workgroups, slices, threads, work, updatesInPlace, bufferFrom} = step;
+    const {uniformWords, workgroups, slices, threads, work, isAtomic, sharedBuffers} = step;
     const uniformOffset = nextWord * 4;
     const uniformBytes = bytesOf(step);
     for (let slice = 0; slice < slices; slice++, nextWord += uniformBytes / 4) {
@@ -35,10 +57,10 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
       if (slice > 0) words[nextWord + uniformWords.length - 1] = slice;
     }
     for (const slot of slots) lastUse[slot] = index;
-    if (bufferFrom !== null) lastUse[bufferFrom] = index;
+    for (const [, from] of sharedBuffers) lastUse[from] = index;
     const {kernels, label} = template[index];
     return {
-      kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, updatesInPlace, bufferFrom, sources,
+      kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, isAtomic, sharedBuffers, sources,
       guards, releases: releases[index], uniformOffset, uniformBytes,
     };
   });
@@ -49,13 +71,11 @@ export function bind(template: readonly StepTemplate[], {nodes, changing}: Selec
     const {operation, keep, size} = nodes[slot];
     slotBytes.push(size * 4);
     if (lastUse[slot] < 0) continue;
-    if (size * 4 > profile.maxBindingBytes) throw new Error(describeExcess(size, profile));
+    if (size * 4 > profile.maxBindingBytes) throw new TooLarge(describeExcess(size, profile));
     if (operation === null) inputs.push(slot);
     if (keep === Keep.No) releases[lastUse[slot]].push(slot);
     else outputs.push(slot);
   }
-  for (const slot of changing) {
-    if (slotBytes[slot] < LARGEST_ROOMY_BYTES) slotBytes[slot] = ceilPowerOfTwo(slotBytes[slot]);
-  }
-  return {steps, slotBytes, inputs, outputs, uniformWords: words, scalarPatches};
+  for (const slot of changing) slotBytes[slot] = roomyBytes(slotBytes[slot]);
+  return {structure: {}, steps, slotBytes, inputs, outputs, uniformWords: words, scalarPatches};
 }

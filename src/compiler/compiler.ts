@@ -5,14 +5,14 @@
 import type {DeviceProfile} from '../device_profile';
 import type {Plan} from '../runtime/plan';
 import type {Chooser} from '../tuning/choices';
-import {bind} from './bind';
+import {bindSteps, planOf} from './bind';
 import {fuse, traitsOf} from './fuse';
 import type {NodeList, PlanNode} from './node';
 import {rewrite} from './rewrite';
 import {schedule} from './schedule';
 import {type Selected, Selector} from './select';
 import {SignatureCache} from './signature_cache';
-import {StepTemplate} from './step_template';
+import {type BoundStep, StepTemplate} from './step_template';
 
 /** With 'off', each op is a dispatch. 'replayed' also allows rewrites, which need more shaders. */
 export type FusionLevel = 'off'|'eager'|'replayed';
@@ -20,6 +20,13 @@ export type FusionLevel = 'off'|'eager'|'replayed';
 /** Shared by all lists of one structure. Comparing a list with the first of them tells which sizes change. */
 export interface SizeHistory {
   first: readonly PlanNode[]|null;
+}
+
+export interface Compiled {
+  readonly plan: Plan;
+  readonly selected: Selected;
+  readonly template: readonly StepTemplate[];
+  readonly bound: readonly BoundStep[];
 }
 
 /** Counts dispatches, because a template's memory grows with them. */
@@ -47,9 +54,10 @@ function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
     structure.push(DTYPE_CODES[dtype] + 4 * keep + 16 * Number(isHostScalar) + 32 * Number(isForeign) + 64 * Number(isInLoad));
   }
   for (const slot of order) {
-    const {inputs, kernel} = nodes[slot];
+    const {inputs, kernel, updates} = nodes[slot];
     structure.push(slot, traitsOf(nodes, slot), codeOfKernel(kernel), inputs.length);
     for (const input of inputs) structure.push(input);
+    for (const update of updates) structure.push(-update);
   }
   return structure;
 }
@@ -63,23 +71,24 @@ export class Compiler {
     this.selector = new Selector(profile, chooser);
   }
 
-  compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}): {plan: Plan, isGeneral: boolean} {
+  /** With `servesAnySize`, no rewrite is made that holds only up to some size. */
+  compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}, servesAnySize = false): Compiled {
     const {profile, selector} = this;
     const fuses = level !== 'off';
-    const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed'}) : list;
+    const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize}) : list;
     const selected = selector.select(rewritten, history.first ??= rewritten.nodes);
-    const {isGeneral} = selected;
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];
     for (const template of known) {
-      const plan = bind(template, selected, profile);
-      if (plan !== null) return {plan, isGeneral};
+      const bound = bindSteps(template, selected, profile);
+      if (bound !== null) return {plan: planOf(template, bound, selected, profile), selected, template, bound};
     }
     const template = this.makeTemplate(selected, fuses);
-    const plan = bind(template, selected, profile) as Plan;
+    const bound = bindSteps(template, selected, profile) as BoundStep[];
+    const plan = planOf(template, bound, selected, profile);
     const kept = [template, ...known].slice(0, MAX_TEMPLATES_PER_STRUCTURE);
     this.templates.set(structure, kept, kept.reduce((steps, each) => steps + each.length, 0));
-    return {plan, isGeneral};
+    return {plan, selected, template, bound};
   }
 
   private makeTemplate(selected: Selected, fuses: boolean): StepTemplate[] {

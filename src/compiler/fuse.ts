@@ -7,7 +7,6 @@
  * Its groups are used again for other sizes. So whatever it relies on must be in `traitsOf`, or be checked by `Group.fits`.
  */
 import type {WebGPUProgram} from '../programs/program';
-import {transposedShapeOf} from '../programs/sweep/transposing';
 import {chainableRows, Group} from './group';
 import {Keep, type NodeList, type PlanNode, usersOf} from './node';
 import {type Operation, unpacks} from './operation';
@@ -35,7 +34,7 @@ export function traitsOf(nodes: readonly PlanNode[], slot: number): number {
   const {inputs, size} = nodes[slot];
   const operation = nodes[slot].operation as Operation;
   if (operation.kind === 'elementwise') return operation.id * 4;
-  if (operation.kind === 'view') return 1 + (size > nodes[inputs[0]].size ? 4 : 0) + (transposedShapeOf(operation.map) === null ? 0 : 8);
+  if (operation.kind === 'view') return 1 + (size > nodes[inputs[0]].size ? 4 : 0) + (operation.transposed === null ? 0 : 8);
   if (operation.kind !== 'program') return unpacks(operation) ? 6 : 2;
   const {program} = operation;
   const {storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, arrays} = program;

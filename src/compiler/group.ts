@@ -1,7 +1,8 @@
 /** The values that one dispatch computes. A group names slots and holds no size, so it serves every list that it `fits`. */
 import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram, type RowLayout} from '../programs/reduce/rows';
-import {type TransposedShape, transposedShapeOf} from '../programs/sweep/transposing';
+import type {TransposedShape} from '../programs/sweep/transposing';
+import {now} from '../symbolic/derived';
 import {type IndexMap, isRowBroadcast} from '../wgsl/index_map';
 import type {PlanNode} from './node';
 import type {ProgramOperation, ViewOperation} from './operation';
@@ -63,8 +64,8 @@ export class Group {
     if (this.anchors.length > 0) return null;
     for (const {reads} of this.members.values()) {
       for (const {via} of reads) {
-        const shape = typeof via === 'number' ? transposedShapeOf(mapIn(nodes, via)) : null;
-        if (shape !== null) return shape;
+        const shape = typeof via === 'number' ? (nodes[via].operation as ViewOperation).transposed : null;
+        if (shape !== null) return now(shape);
       }
     }
     return null;

@@ -1,4 +1,6 @@
 /** The compiler's input, and what its passes hand to each other: plain data that knows no tensor and no buffer. */
+import {type Derived, now} from '../symbolic/derived';
+import type {Dim} from '../symbolic/dim';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Operation} from './operation';
 
@@ -14,7 +16,9 @@ export const enum Keep {
 export interface PlanNode {
   readonly operation: Operation|null;
   readonly inputs: readonly number[];
+  /** At the present sizes. `dim` is set where it follows symbols. */
   readonly size: number;
+  readonly dim: Derived<number>|null;
   readonly dtype: DeviceDType;
   readonly isHostScalar: boolean;
   /** Its buffer is one that the application can destroy. */
@@ -26,6 +30,14 @@ export interface PlanNode {
   readonly kernel: string;
   /** A rewrite wants it computed where it is read, and not in a dispatch of its own or an earlier store. */
   readonly isInLoad: boolean;
+  /** Further results of its program: the slots that its last inputs become, as it updates their buffers. */
+  readonly updates: readonly number[];
+}
+
+export const NO_SLOTS: readonly number[] = [];
+
+export function dimOf({size, dim}: Pick<PlanNode, 'size'|'dim'>): Dim {
+  return dim ?? size;
 }
 
 /** A pass never renumbers slots. It appends the nodes that it adds, and leaves those that it drops out of `order`. */
@@ -47,12 +59,34 @@ export function usersOf({nodes, order}: NodeList): number[][] {
 }
 
 /** A node for a value that only a later node needs. */
-export function temporary(operation: Operation, inputs: readonly number[], size: number, dtype: DeviceDType, kernel: string): PlanNode {
-  return {operation, inputs, size, dtype, isHostScalar: false, isForeign: false, keep: Keep.No, isOnlyHeld: false, kernel, isInLoad: false};
+export function temporary(operation: Operation, inputs: readonly number[], size: Dim, dtype: DeviceDType, kernel: string): PlanNode {
+  return {
+    operation, inputs, size: now(size), dim: typeof size === 'number' ? null : size, dtype, isHostScalar: false, isForeign: false,
+    keep: Keep.No, isOnlyHeld: false, kernel, isInLoad: false, updates: NO_SLOTS,
+  };
 }
 
 /** The same value, computed in another way. A spread would give it another hidden class, and slow every pass that reads nodes. */
 export function recomputed(node: PlanNode, operation: Operation, inputs: readonly number[], kernel = node.kernel): PlanNode {
-  const {size, dtype, isHostScalar, isForeign, keep, isOnlyHeld, isInLoad} = node;
-  return {operation, inputs, size, dtype, isHostScalar, isForeign, keep, isOnlyHeld, kernel, isInLoad};
+  const {size, dim, dtype, isHostScalar, isForeign, keep, isOnlyHeld, isInLoad, updates} = node;
+  return {operation, inputs, size, dim, dtype, isHostScalar, isForeign, keep, isOnlyHeld, kernel, isInLoad, updates};
+}
+
+/** The nodes that kept values still need, each after its inputs and otherwise in the given order. For a rewrite that drops nodes. */
+export function neededOf(nodes: readonly PlanNode[], given: readonly number[]): NodeList {
+  const isNeeded = nodes.map(({keep, updates}) => keep === Keep.Yes || updates.length > 0);
+  const isPlaced = nodes.map(({operation}) => operation === null);
+  const order: number[] = [];
+  // The given order has each old input first, so only new nodes and weights deepen this.
+  const place = (slot: number): void => {
+    if (isPlaced[slot]) return;
+    isPlaced[slot] = true;
+    nodes[slot].inputs.forEach(place);
+    order.push(slot);
+  };
+  given.forEach(place);
+  for (const slot of [...order].reverse()) {
+    if (isNeeded[slot]) nodes[slot].inputs.forEach(input => isNeeded[input] = true);
+  }
+  return {nodes, order: order.filter(slot => isNeeded[slot])};
 }

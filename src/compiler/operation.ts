@@ -5,6 +5,9 @@
 import {product} from '../arithmetic';
 import {memoize} from '../memoize';
 import type {WebGPUProgram} from '../programs/program';
+import {type TransposedShape, transposedShapeOf} from '../programs/sweep/transposing';
+import {derive, type Derived, isSymbolic, type Lifted} from '../symbolic/derived';
+import type {Dim, Symbolic} from '../symbolic/dim';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
 import type {ScalarFunction} from '../wgsl/expression';
 import {guardBody} from '../wgsl/faults';
@@ -13,8 +16,8 @@ import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
 import {type DeviceDType, scalarType} from '../wgsl/syntax';
 import type {AttrsOf, MeaningName} from './select/meanings';
 
-export interface TensorType {
-  readonly shape: readonly number[];
+export interface TensorType<D extends Dim = number> {
+  readonly shape: readonly D[];
   readonly dtype: DeviceDType;
 }
 
@@ -30,10 +33,20 @@ export interface ViewOperation {
   readonly kind: 'view';
   readonly id: number;
   readonly map: IndexMap;
-  readonly size: number;
+  readonly size: Dim;
+  /** Set where a large value is read across its rows. */
+  readonly transposed: Lifted<TransposedShape>|null;
+  readonly isSymbolic: boolean;
 }
 
-/** Says what is computed, such as a matMul of these sizes, and not how. */
+/** The sizes of a meaning, of which some may be symbols. */
+export interface LiftedSizes<Name extends MeaningName = MeaningName> {
+  readonly attrs: Symbolic<AttrsOf<Name>>;
+  readonly inputs: readonly TensorType<Dim>[];
+  readonly result: TensorType<Dim>;
+}
+
+/** Says what is computed, such as a matMul of these sizes, and not how. Its numbers are those of the present sizes. */
 export interface Meaning<Name extends MeaningName = MeaningName> {
   readonly kind: 'meaning';
   readonly id: number;
@@ -42,6 +55,8 @@ export interface Meaning<Name extends MeaningName = MeaningName> {
   readonly inputs: readonly TensorType[];
   readonly result: TensorType;
   readonly size: number;
+  /** Null unless it follows symbols. */
+  readonly lifted: LiftedSizes<Name>|null;
 }
 
 /** In the graph only where the application brings its own program. */
@@ -92,11 +107,36 @@ function scalarFunction(name: ElementwiseName, arity: number, widest: DeviceDTyp
   };
 }
 
-export const viewOperation = memoize((map: IndexMap): ViewOperation => ({kind: 'view', id: ++lastId, map, size: sizeOfMap(map)}));
+export const viewOperation = memoize((map: IndexMap): ViewOperation =>
+    ({kind: 'view', id: ++lastId, map, size: sizeOfMap(map), transposed: transposedShapeOf(map), isSymbolic: isSymbolic(map)}));
 
-export const meaning = memoize((name: MeaningName, attrs: AttrsOf<MeaningName>, inputs: readonly TensorType[], result: TensorType) =>
-    ({kind: 'meaning', id: ++lastId, name, attrs, inputs, result, size: product(result.shape)})) as
-    <Name extends MeaningName>(name: Name, attrs: AttrsOf<Name>, inputs: readonly TensorType[], result: TensorType) => Meaning;
+type Sizes = Pick<Meaning, 'attrs'|'inputs'|'result'>;
+
+export function plainMeaning(name: MeaningName, {attrs, inputs, result}: Sizes): Meaning {
+  return {kind: 'meaning', id: ++lastId, name, attrs, inputs, result, size: product(result.shape), lifted: null};
+}
+
+function symbolicMeaning(name: MeaningName, lifted: LiftedSizes): Meaning {
+  const present = derive(plainMeaning, name, lifted as Lifted<Sizes>) as Derived<Meaning>;
+  return {
+    kind: 'meaning', id: ++lastId, name, lifted,
+    get attrs() { return present.value.attrs; },
+    get inputs() { return present.value.inputs; },
+    get result() { return present.value.result; },
+    get size() { return present.value.size; },
+  };
+}
+
+export const meaning = memoize((name: MeaningName, attrs: unknown, inputs: LiftedSizes['inputs'], result: LiftedSizes['result']) => {
+  const sizes = {attrs, inputs, result};
+  return isSymbolic(sizes) ? symbolicMeaning(name, sizes as LiftedSizes) : plainMeaning(name, sizes as Sizes);
+}) as <Name extends MeaningName>(
+    name: Name, attrs: Symbolic<AttrsOf<Name>>, inputs: LiftedSizes['inputs'], result: LiftedSizes['result']) => Meaning;
+
+/** What to build other operations from, so that they follow the same symbols. */
+export function sizesOf<Name extends MeaningName>(operation: Meaning<Name>): LiftedSizes<Name> {
+  return operation.lifted ?? operation as unknown as LiftedSizes<Name>;
+}
 
 export function isMeaning<Name extends MeaningName>(operation: Operation|null, name: Name): operation is Meaning<Name> {
   return operation?.kind === 'meaning' && operation.name === name;
@@ -116,4 +156,12 @@ export function isGuard(operation: Operation|null): boolean {
 
 export function unpacks(operation: Operation|null): boolean {
   return operation?.kind === 'formula' && operation.unpacks;
+}
+
+export function isSymbolicView(operation: Operation|null): boolean {
+  return operation?.kind === 'view' && operation.isSymbolic;
+}
+
+export function updatesInputs(operation: Operation): boolean {
+  return operation.kind === 'program' && operation.program.updatedArrays !== undefined;
 }

@@ -78,6 +78,12 @@ export class PlanCache {
     return entry.plan;
   }
 
+  /** For work that keeps its own plans. */
+  currentCompiler(): Compiler {
+    this.plansAt('eager');
+    return this.compiler;
+  }
+
   private plansAt(level: FusionLevel): SignatureCache<Entry> {
     const {profile, choices} = this.target;
     if (choices.version !== this.tuningVersion) {
@@ -93,7 +99,7 @@ export class PlanCache {
   private compile(list: NodeList, level: FusionLevel, isExact: boolean): Entry {
     this.plansMade++;
     const history = isExact ? null : this.historyOf(list);
-    const {plan, isGeneral} = this.compiler.compile(list, level, history ?? undefined);
+    const {plan, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
     return {plan, general: history !== null && isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
   }
 

@@ -1,16 +1,36 @@
 /** The pass that replaces each meaning with the programs that suit its sizes and the device. */
+import {sameNumbers} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
+import {Derived, derivedIn, now, readerOf, symbolsOf} from '../symbolic/derived';
+import {type Dim, divisorOf} from '../symbolic/dim';
 import type {Chooser} from '../tuning/choices';
-import {type NodeList, type PlanNode, recomputed, temporary} from './node';
-import {isMeaning, type Meaning, type Operation} from './operation';
+import {chainableRows} from './group';
+import {LiveNode} from './live_node';
+import {NO_SLOTS, type NodeList, type PlanNode, recomputed, temporary} from './node';
+import {isMeaning, isSymbolicView, type Meaning, type Operation, plainMeaning, sizesOf, updatesInputs} from './operation';
 import {MEANINGS, type Meanings} from './select/meanings';
-import {Selection} from './select/selection';
+import {Selection, UNTUNED} from './select/selection';
 
 export interface Selected extends NodeList {
   /** Whether any program was chosen for a class of sizes, and so may be slower than the best for these. */
   readonly isGeneral: boolean;
   /** The slots whose sizes change from call to call. */
   readonly changing: readonly number[];
+}
+
+function selectionOf(meaning: Meaning, selection: Selection, lifted = sizesOf(meaning).attrs): Selection {
+  (MEANINGS as Meanings)[meaning.name](meaning.attrs as never, selection, lifted as never);
+  return selection;
+}
+
+/** Whether fusion would treat the two alike, or at least not wrongly. */
+function haveSameStages(a: Selection, b: Selection): boolean {
+  return a.stages.length === b.stages.length && a.stages.every(({operation, inputs}, i) => {
+    const other = b.stages[i].operation;
+    if (!sameNumbers(inputs, b.stages[i].inputs)) return false;
+    if (operation.kind !== 'program' || other.kind !== 'program') return operation.kind === other.kind;
+    return operation.program.constructor === other.program.constructor && !chainableRows(operation.program) === !chainableRows(other.program);
+  });
 }
 
 export class Selector {
@@ -21,25 +41,34 @@ export class Selector {
 
   /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
   select({nodes, order}: NodeList, earlier: readonly PlanNode[]): Selected {
-    const selected: PlanNode[] = nodes.slice();
+    const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
+    const symbolic = new Map<Meaning, Derived<Selection>>();
     const newOrder: number[] = [];
     const changing: number[] = [];
     let isGeneral = false;
     for (const slot of order) {
       const node = nodes[slot];
+      const {operation: meaning} = node;
       const changes = node.size !== earlier[slot]?.size;
       if (changes) changing.push(slot);
-      if (node.operation?.kind === 'meaning') {
-        const selection = this.selectionFor(node.operation, earlier[slot]?.operation);
+      if (meaning?.kind === 'meaning') {
+        if (meaning.lifted !== null && !symbolic.has(meaning)) symbolic.set(meaning, this.followingSymbols(meaning));
+        const live = symbolic.get(meaning);
+        const selection = live?.value ?? this.selectionFor(meaning, earlier[slot]?.operation);
         const slots = node.inputs.slice();
         isGeneral ||= selection.isGeneral;
+        const updater = node.updates.length === 0 ? -1 : selection.stages.findIndex(({operation}) => updatesInputs(operation));
         selection.stages.forEach(({operation, inputs, size, dtype}, i, {length}) => {
           const inputSlots = inputs.map(index => slots[index]);
-          if (i === length - 1) return void (selected[slot] = recomputed(node, operation, inputSlots));
+          const isLast = i === length - 1;
+          let stage = isLast ? recomputed(node, operation, inputSlots) : temporary(operation, inputSlots, size, dtype, node.kernel);
+          if (updater >= 0) stage = {...stage, updates: i === updater ? node.updates : NO_SLOTS};
+          if (live !== undefined) stage = LiveNode.ofStage(stage, live, i);
+          if (isLast) return void (selected[slot] = stage);
           if (changes || selection.isGeneral) changing.push(selected.length);
           slots.push(selected.length);
           newOrder.push(selected.length);
-          selected.push(temporary(operation, inputSlots, size, dtype, node.kernel));
+          selected.push(stage);
         });
       }
       newOrder.push(slot);
@@ -52,9 +81,23 @@ export class Selector {
     const isExact = reference === null || reference.sizes.length === 0;
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
-    const selection = new Selection(meaning.inputs, meaning.result, this.profile, this.chooser, isExact ? null : reference);
-    (MEANINGS as Meanings)[meaning.name](meaning.attrs as never, selection);
+    const {inputs, result} = meaning;
+    const selection = selectionOf(meaning, new Selection(inputs, result, this.profile, this.chooser, isExact ? null : reference));
     (isExact ? this.exact : this.general).set(meaning, selection);
     return selection;
+  }
+
+  /** The variants are chosen now, and are only given new sizes later. It leaves a guard that their stages stay the same. */
+  private followingSymbols(meaning: Meaning): Derived<Selection> {
+    const {attrs} = sizesOf(meaning);
+    const select = (sizes: Meaning, earlier: Selection|null, settled: Selection|null): Selection =>
+        selectionOf(sizes, new Selection(sizes.inputs, sizes.result, this.profile, UNTUNED, earlier, settled), attrs);
+    // Each size moves by the least step that it can take, which shows what changes and what stays a multiple of four.
+    const moved = readerOf<Meaning>(meaning.lifted as never, part => now(part as Dim) + divisorOf(part as Dim))();
+    const first = select(meaning, select(plainMeaning(meaning.name, moved), null, null), null);
+    const parts = derivedIn(meaning.lifted);
+    const live = new Derived(parts[0].scope, symbolsOf(parts), () => select(meaning, null, first));
+    live.scope.guards.add(new Derived(live.scope, live.symbols, () => haveSameStages(first, live.value)), true);
+    return live;
   }
 }

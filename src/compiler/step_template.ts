@@ -6,13 +6,14 @@ import {product, range} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {memoize} from '../memoize';
 import {ELEMENT_WORK} from '../programs/program';
-import type {StepGuard} from '../runtime/plan';
+import type {PlanStep, StepGuard} from '../runtime/plan';
 import {describeProgram, preprocess, type PreprocessedShader} from '../shader_preprocessor';
 import {type Grid, gridFor} from '../wgsl/entry_point';
 import {describeView} from '../wgsl/expression_writer';
 import {GUARDED_SIZE} from '../wgsl/faults';
 import {describeFormula} from '../wgsl/formula';
 import {type Description, int, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
+import {LiveNode} from './live_node';
 import type {PlanNode} from './node';
 import type {FormulaOperation, Operation, ProgramOperation, ViewOperation} from './operation';
 import type {WrittenGroup} from './schedule';
@@ -36,8 +37,8 @@ export interface StepShader extends PreprocessedShader {
 export interface BoundStep extends Grid {
   readonly shader: StepShader;
   readonly uniformWords: readonly number[];
-  readonly updatesInPlace: boolean;
-  readonly bufferFrom: number|null;
+  readonly isAtomic: boolean;
+  readonly sharedBuffers: PlanStep['sharedBuffers'];
   readonly threads: number;
   readonly work: number;
 }
@@ -80,11 +81,12 @@ export class StepTemplate {
   /** The kernels whose work it does, and their names joined by '+'. */
   readonly kernels: readonly string[];
   readonly label: string;
-  private readonly computed: readonly number[];
+  /** In the order of the list. */
+  readonly computed: readonly number[];
   /** Those of `computed` that are views or formulas inside accessors. */
   private readonly inAccessors: readonly number[];
   private readonly shaders: StepShader[] = [];
-  private last: {readonly nodes: readonly PlanNode[], readonly step: BoundStep}|null = null;
+  private last: {readonly operations: readonly (Operation|null)[], readonly sizes: readonly number[], readonly step: BoundStep}|null = null;
 
   /** `positions` gives each slot's place in the order of the list. */
   constructor(private readonly groups: readonly WrittenGroup[], nodes: Nodes, positions: readonly number[]) {
@@ -97,39 +99,43 @@ export class StepTemplate {
   /** Null if its groups do not fit these sizes. */
   bind(nodes: Nodes, profile: DeviceProfile): BoundStep|null {
     const {computed, last} = this;
-    if (last?.nodes.every(({operation, size}, i) => nodes[computed[i]].operation === operation && nodes[computed[i]].size === size)) {
+    const isOpen = computed.some(slot => nodes[slot] instanceof LiveNode);
+    // A view with symbols stays one operation at every size.
+    if (!isOpen && last?.operations.every((each, i) => nodes[computed[i]].operation === each && nodes[computed[i]].size === last.sizes[i])) {
       return last.step;
     }
     if (!this.groups.every(({group}) => group.fits(nodes))) return null;
-    const step = this.bindAnew(nodes, profile);
-    this.last = {nodes: computed.map(slot => nodes[slot]), step};
+    const step = this.bindAnew(nodes, profile, isOpen);
+    if (!isOpen) this.last = {operations: computed.map(slot => nodes[slot].operation), sizes: computed.map(slot => nodes[slot].size), step};
     return step;
   }
 
-  private bindAnew(nodes: Nodes, profile: DeviceProfile): BoundStep {
+  private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean): BoundStep {
     const operation = programFor(this.groups, nodes);
     const {dispatch, workgroupSize, atomic, updatesLastInput} = operation.program;
     const work = this.workOf(operation, nodes);
     const grid = gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
     const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
-    const forms = [describe(THE_PROGRAM).form, grid.isFolded, grid.slices > 1, ...this.inAccessors.map(slot => describe(slot).form)];
+    const entry = isOpen ? 'open' : grid.slices > 1 ? 'sliced' : grid.isFolded;
+    const forms = [describe(THE_PROGRAM).form, entry, ...this.inAccessors.map(slot => describe(slot).form)];
     const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
-        this.addShader(operation, nodes, grid, forms);
+        this.addShader(operation, nodes, {...grid, isOpen}, forms);
     const uniformWords = shader.uniformWords.slice();
     for (const {word, slot, name} of shader.sizedFields) {
       writeUniform(uniformWords, word, name === GUARDED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
     }
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
     const {workgroups, slices, isFolded} = grid;
-    const bufferFrom = updatesLastInput ? nodes[this.groups[0].group.first].inputs.at(-1) as number : null;
-    const updatesInPlace = atomic === true || bufferFrom !== null;
-    return {workgroups, slices, isFolded, shader, uniformWords, updatesInPlace, bufferFrom, threads, work};
+    const {first} = this.groups[0].group;
+    const {inputs, updates} = nodes[first];
+    const sharedBuffers = (updatesLastInput ? [first] : updates).map((slot, i, {length}) => [slot, inputs.at(i - length) as number] as const);
+    return {workgroups, slices, isFolded, shader, uniformWords, isAtomic: atomic === true, sharedBuffers, threads, work};
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {
     const preprocessed = preprocess(operation.program, wire(this.groups, nodes, operation), grid);
     const {code, reads, writes, guardSlots} = preprocessed;
-    const used = writes.length === 1 ? null :
+    const used = writes.length === 1 || operation.program.updatedArrays !== undefined ? null :
         writes.map(slot => (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot));
     const sources = used?.map(slots => range(reads.length).filter(i => slots.has(reads[i]))) ?? null;
     const guards = guardSlots.map(guard =>

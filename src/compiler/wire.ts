@@ -87,6 +87,7 @@ export function wire(groups: readonly WrittenGroup[], nodes: Nodes, {inputShapes
     inputs: anchors.flatMap(({loads}) => loads).map((load, i) => ({shape: inputShapes[i], value: expressions.term(load)})),
     outputDType: nodes[anchors[anchors.length - 1].slot].dtype,
     stores: expressions.stores(writes.filter(slot => !perElement.has(slot))),
+    updates: nodes[group.first].updates,
     sweeps: [expressions.stores(writes.filter(slot => perElement.has(slot)))],
   };
 }

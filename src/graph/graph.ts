@@ -8,6 +8,8 @@ import {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
 import {padForeignInputs} from '../runtime/transfer/foreign_buffers';
+import {decide, type Derived, now, pinned} from '../symbolic/derived';
+import type {Dim} from '../symbolic/dim';
 import {floatBits} from '../wgsl/uniform_block';
 import {Liveness} from './liveness';
 import {Snapshot} from './snapshot';
@@ -86,7 +88,16 @@ export class Graph extends Liveness {
     return value;
   }
 
-  add(operation: Operation, inputs: readonly Value[], size: number, dtype: ValueDType): Value {
+  /** Elements that each replay of a recording computes anew. There is at least one, and their number is fixed unless `dim` is given. */
+  fromDerived(elements: Derived<NumericArray>, dtype: ValueDType, dim: Dim = elements.value.length): Value {
+    const value = new Value(now(dim), dtype);
+    value.derivedHost = elements;
+    if (typeof dim !== 'number') value.dim = dim;
+    return value;
+  }
+
+  add(operation: Operation, inputs: readonly Value[], dim: Dim, dtype: ValueDType): Value {
+    const size = typeof dim === 'number' ? dim : decide(isCountable, dim) ? dim.value : pinned(dim);
     if (size === 0) return this.fromHost(allocateHostArray(dtype, 0), dtype);
     if (!this.fits(size) && !this.mayStayUnstored(operation, size)) this.assertFits(size);
     for (const input of inputs) {
@@ -99,6 +110,7 @@ export class Graph extends Liveness {
       if (!this.fits(input.size) && !goesOn) this.assertReadable(input);
     }
     const value = this.pending(operation, inputs, size, dtype);
+    if (typeof dim !== 'number') value.dim = dim;
     if (operation.kind === 'meaning' || operation.kind === 'program') this.freshPrograms++;
     if (operation.kind === 'meaning') {
       this.meaningObservers.forEach(observer => observer(operation));
@@ -307,6 +319,11 @@ export class Graph extends Liveness {
     for (const slot of plan.outputs) this.release(values[slot]);
     return null;
   }
+}
+
+/** An empty value has no node, and a shader cannot index a larger one. */
+export function isCountable(size: number): boolean {
+  return size > 0 && size <= MAX_ELEMENTS;
 }
 
 function deviceArray(values: NumericArray, dtype: ValueDType): Float32Array|Int32Array {

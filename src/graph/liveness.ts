@@ -1,10 +1,13 @@
 /** Counts who needs each value, and frees it when nobody does. */
 import type {TensorInfo} from '@tensorflow/tfjs-core';
 import type {Runtime} from '../runtime/runtime';
+import type {Scope} from '../symbolic/derived';
 import {NO_INPUTS, type Value} from './value';
 
-/** Watches what a function does while `capture` records it. */
+/** Watches what a function does while it is recorded. */
 export interface Recorder {
+  /** Set where sizes may be symbols. */
+  readonly scope?: Scope;
   /** Throws: the function did something that a replay cannot repeat. */
   refuse(cause: string): never;
   /** The function uses this data: an op was given the tensor, or, with null, the data was read. */

@@ -7,6 +7,7 @@ import type {MatMulSizes} from '../programs/gemm/mat_mul';
 import type {FewRows} from '../programs/packed/few_rows';
 import {elementsPerChunk} from '../programs/packed/formats';
 import {UnpackFormula, type Unpacking} from '../programs/packed/unpack';
+import type {Symbolic} from '../symbolic/dim';
 import {MOST_FEW_ROWS} from '../tuning/few_rows';
 import {Value, type ValueDType} from './value';
 
@@ -39,10 +40,11 @@ export class Packed {
     return value;
   }
 
-  /** A matMul that has this as its B, if it is one that streams the weight. */
-  asFewRows({batches, rows, columns, depth, a, b: {along}}: MatMulSizes): FewRows|null {
+  /** A matMul that has this as its B, if it is one that streams the weight. Where the rows are a symbol, the compiler has the last word. */
+  asFewRows({batches, rows, columns, depth, a, b: {along}}: Symbolic<MatMulSizes>): Symbolic<FewRows>|null {
     const {parts, unpacking} = this;
-    const streams = batches === 1 && rows <= MOST_FEW_ROWS && (a.along === 'depth' || rows === 1) && parts.length === 1 &&
+    if (typeof depth !== 'number' || typeof columns !== 'number' || (typeof rows === 'number' && rows > MOST_FEW_ROWS)) return null;
+    const streams = batches === 1 && (a.along === 'depth' || rows === 1) && parts.length === 1 &&
         (along === 'depth' ? depth : columns) % elementsPerChunk(unpacking.format) === 0;
     return streams ? {rows, depth, along, weights: [unpacking], isPaired: false, norm: null} : null;
   }

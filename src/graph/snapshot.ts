@@ -1,6 +1,6 @@
 /** Lists the pending work behind some targets in a form that depends only on its structure. */
 import {range} from '../arithmetic';
-import {Keep, type NodeList, type PlanNode} from '../compiler/node';
+import {Keep, NO_SLOTS, type NodeList, type PlanNode} from '../compiler/node';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Value} from './value';
 
@@ -58,6 +58,7 @@ export class Snapshot {
       operation: value.operation,
       inputs: value.inputs.map(input => input.slot),
       size: value.size,
+      dim: value.dim,
       dtype: value.dtype as DeviceDType,
       isHostScalar: value.isHostScalar,
       isForeign: value.buffer?.isForeign === true,
@@ -65,6 +66,7 @@ export class Snapshot {
       isOnlyHeld: this.isOnlyHeld[slot] === true,
       kernel: value.kernel,
       isInLoad: false,
+      updates: NO_SLOTS,
     }));
     return {nodes, order: range(this.pendingCount)};
   }

@@ -3,6 +3,7 @@ import type {DataType} from '@tensorflow/tfjs-core';
 import type {Operation} from '../compiler/operation';
 import type {FaultMessage, Verdict} from '../runtime/errors/verdicts';
 import type {DeviceBuffer} from '../runtime/memory/device_buffer';
+import type {Derived} from '../symbolic/derived';
 import type {Packed} from './packed';
 
 export type NumericArray = Float32Array|Int32Array|Uint8Array;
@@ -42,12 +43,16 @@ export class Value {
   isPinned = false;
   /** If a concat made it, how many rows that joined. */
   joinedRows = 0;
-  /** Set for the store of a cache (ops/growing.ts): where the room starts in each row, or Infinity once an append has taken it. */
+  /** Set for the store of a cache (ops/caches.ts): where the room starts in each row, or Infinity once an append has taken it. */
   freeFrom: number|null = null;
-  /** It was made as the filled part of a store. */
-  isCache = false;
+  /** If it was made as a view of a store, the elements of each row that it shows. */
+  filled = 0;
   /** Set for an int32 host scalar of a trace that stands for a random word. Each replay calls it once, for the word to use. */
   redraw: (() => number)|null = null;
+  /** In a recording: its size, if that follows symbols. */
+  dim: Derived<number>|null = null;
+  /** In a recording: its elements, if the host computes them from symbols. It has no `host`, so that nothing takes them for fixed. */
+  derivedHost: Derived<NumericArray>|null = null;
   /** Its place in the snapshot that last visited it. */
   visit = 0;
   slot = 0;
@@ -61,12 +66,12 @@ export class Value {
 
   /** Such a view stays pending, since computing it would copy the cache. */
   get isViewOfStore(): boolean {
-    return this.isCache && this.operation !== null;
+    return this.filled > 0 && this.operation !== null;
   }
 
   /** Such a value travels in the uniform block, and needs no buffer. */
   get isHostScalar(): boolean {
-    return this.size === 1 && this.host !== null;
+    return this.size === 1 && (this.host !== null || this.derivedHost !== null);
   }
 }
 

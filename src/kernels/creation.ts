@@ -7,10 +7,10 @@ import {operand} from '../graph/operand';
 import {apply} from '../ops/elementwise';
 import {sequence} from '../ops/sequence';
 import {fill, pad, reshape, scalar, slice} from '../ops/views';
-import {type Kernel, kernel} from './kernel';
+import {type Kernel, kernel, symbolicKernel} from './kernel';
 
 function likeKernel(name: string, number: number): Kernel {
-  return kernel(name, ({x}, _, graph) => {
+  return symbolicKernel(name, ({x}, _, graph) => {
     if (x.dtype === 'string') throw new Error(`${name} is not supported for string tensors`);
     return fill(graph, x.shape, number, x.dtype);
   });

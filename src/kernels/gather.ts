@@ -3,41 +3,49 @@ import {gatherV2Config} from '@tensorflow/tfjs-backend-cpu/dist/kernels/GatherV2
 import {
   backend_util, GatherNd, GatherV2, type GatherV2Attrs, SearchSorted, type SearchSortedAttrs, type Tensor, util,
 } from '@tensorflow/tfjs-core';
-import {product} from '../arithmetic';
 import {addNode, type Operand} from '../graph/operand';
 import {assertTuplesInRange, findBadTuple, gather} from '../ops/gather';
 import {guardIndices} from '../ops/guards';
 import {belongsOnHost, runOnHost} from '../ops/host';
 import {fill, reshape} from '../ops/views';
-import {kernel} from './kernel';
+import {now, pinned} from '../symbolic/derived';
+import {type Dim, productOf, sameDims} from '../symbolic/dim';
+import {type Inputs, kernel, symbolicKernel} from './kernel';
 
 /** Core's shape helpers ask for a tensor, and read only its shape and dtype. */
-function asTensor(x: Operand): Tensor {
-  return x as unknown as Tensor;
+function asTensor({shape, dtype}: Operand<Dim>): Tensor {
+  return {shape: now(shape), dtype} as unknown as Tensor;
 }
 
 export const GATHER_KERNELS = [
-  kernel<GatherV2Attrs>(GatherV2, ({x, indices}, attrs, graph, backend) => {
+  symbolicKernel<GatherV2Attrs>(GatherV2, ({x, indices}, attrs, graph, backend) => {
     const [axis] = util.parseAxisParam(attrs.axis, x.shape as number[]);
-    const {batchSize: batch, outerSize: outer, dimSize, sliceSize: slice, outputShape} =
-        backend_util.segment_util.collectGatherOpShapeInfo(asTensor(x), asTensor(indices), axis, attrs.batchDims ?? 0);
-    const bad = findBadTuple(indices, [dimSize]);
-    if (bad !== null) throw new Error(`GatherV2: the index value ${bad[0]} is not in [0, ${dimSize - 1}]`);
-    const size = product(outputShape);
+    const given = attrs.batchDims ?? 0;
+    const batchRank = given < 0 ? given + indices.shape.length : given;
+    const [batchShape, places] = [x.shape.slice(0, batchRank), indices.shape.slice(batchRank)];
+    // Core words the errors.
+    if (!(batchRank >= 0 && batchRank <= axis && sameDims(batchShape, indices.shape.slice(0, batchRank)))) {
+      backend_util.segment_util.collectGatherOpShapeInfo(asTensor(x), asTensor(indices), axis, given);
+    }
+    const limits = [x.shape[axis]];
+    const bad = findBadTuple(indices, limits);
+    if (bad !== null) throw new Error(`GatherV2: the index value ${bad[0]} is not in [0, ${now(limits[0]) - 1}]`);
+    const shape = [...x.shape.slice(0, axis), ...places, ...x.shape.slice(axis + 1)];
+    const size = now(productOf(shape));
     // The converter gathers from shapes, and reads the result synchronously.
     if (size > 0 && x.value.host !== null && indices.value.host !== null && belongsOnHost(Math.max(size, x.value.size), x.dtype)) {
-      return runOnHost(gatherV2Config, {x, indices}, attrs, backend);
+      return runOnHost(gatherV2Config, {x, indices} as Inputs, attrs, backend);
     }
-    const count = indices.value.size / Math.max(batch, 1);
-    const guarded = guardIndices(graph, indices, [dimSize], GatherV2);
-    return reshape(gather(graph, x, guarded, {batch, outer, limits: [dimSize], count, slice}), outputShape);
+    const [batch, outer, count, slice] = [batchShape, x.shape.slice(batchRank, axis), places, x.shape.slice(axis + 1)].map(productOf);
+    return reshape(gather(graph, x, guardIndices(graph, indices, limits, GatherV2), {batch, outer, limits, count, slice}), shape);
   }),
-  kernel(GatherNd, ({params, indices}, _, graph) => {
-    const [shape, count, slice, {length: depth}] = backend_util.prepareAndValidate(asTensor(params), asTensor(indices));
+  symbolicKernel(GatherNd, ({params, indices}, _, graph) => {
+    const [, , , {length: depth}] = backend_util.prepareAndValidate(asTensor(params), asTensor(indices));
+    pinned(indices.shape.at(-1));
     assertTuplesInRange(indices, params.shape, depth);
-    const limits = params.shape.slice(0, depth);
-    const guarded = guardIndices(graph, indices, limits, GatherNd);
-    return reshape(gather(graph, params, guarded, {batch: 1, outer: 1, limits, count, slice}), shape);
+    const [limits, places, rest] = [params.shape.slice(0, depth), indices.shape.slice(0, -1), params.shape.slice(depth)];
+    const layout = {batch: 1, outer: 1, limits, count: productOf(places), slice: productOf(rest)};
+    return reshape(gather(graph, params, guardIndices(graph, indices, limits, GatherNd), layout), [...places, ...rest]);
   }),
   kernel<SearchSortedAttrs>(SearchSorted, ({sortedSequence, values}, {side}, graph) => {
     if (sortedSequence.value.size === 0) return fill(graph, values.shape, 0, 'int32');

@@ -2,10 +2,10 @@
 import {guard, type Range} from '../ops/guards';
 import type {FaultMessage} from '../runtime/errors/verdicts';
 import {tableKernel} from './elementwise';
-import {kernel} from './kernel';
+import {symbolicKernel} from './kernel';
 
 export const GUARD_KERNELS = [
-  kernel<{ranges: Range[], message: FaultMessage}>('Guard', ({x, tested}, {ranges, message}, graph) =>
+  symbolicKernel<{ranges: Range[], message: FaultMessage}>('Guard', ({x, tested}, {ranges, message}, graph) =>
       guard(graph, x, tested, ranges, message)),
   tableKernel('HasWrapped', ['a', 'b']),
 ];

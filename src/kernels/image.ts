@@ -1,7 +1,7 @@
 /** Kernels that resample images. */
 import {
-  backend_util, CropAndResize, type CropAndResizeAttrs, ResizeBilinear, type ResizeBilinearAttrs, ResizeBilinearGrad,
-  ResizeNearestNeighbor, ResizeNearestNeighborGrad, RotateWithOffset, type RotateWithOffsetAttrs, Transform, type TransformAttrs, util,
+  backend_util, CropAndResize, type CropAndResizeAttrs, ResizeBilinear, type ResizeBilinearAttrs, ResizeBilinearGrad, ResizeNearestNeighbor,
+  ResizeNearestNeighborGrad, RotateWithOffset, type RotateWithOffsetAttrs, Transform, type TransformAttrs, util,
 } from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../arithmetic';
 import type {Graph} from '../graph/graph';

@@ -3,27 +3,37 @@ import type {KernelConfig, KernelFunc, TensorInfo} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
+import type {Dim} from '../symbolic/dim';
 import {hostForwarderFor} from './host/forwarding';
 
 /** A kernel's inputs by name, or by position for one that takes a list. An optional input may be undefined. */
-export type Inputs = Readonly<Record<string, Operand>>;
+export type Inputs<D extends Dim = number> = Readonly<Record<string, Operand<D>>>;
+type Run<D extends Dim, Attrs> =
+    (inputs: Inputs<D>, attrs: Attrs, graph: Graph, backend: WebGPUCustomBackend) => Operand<Dim>|Operand<Dim>[];
 
 type Tensors = Readonly<Record<string, TensorInfo|null|undefined>>;
 type Reader = (tensors: Tensors, backend: WebGPUCustomBackend) => Inputs;
 
 export interface Kernel {
   readonly name: string;
-  readonly run: (inputs: Inputs, attrs: never, graph: Graph, backend: WebGPUCustomBackend) => Operand|Operand[];
+  readonly run: Run<number, never>;
+  /** Its inputs' shapes may have symbols. Those of any other kernel are pinned. */
+  readonly isSymbolic?: boolean;
   /** It never fuses into what came before it, so pending work may be submitted ahead of it. */
   readonly startsDispatch?: boolean;
   /** One of `READERS`, for a kernel that is called often. */
   readonly read?: Reader;
 }
 
-export function kernel<Attrs = unknown>(
-    name: string, run: (inputs: Inputs, attrs: Attrs, graph: Graph, backend: WebGPUCustomBackend) => Operand|Operand[],
-    options: Pick<Kernel, 'startsDispatch'|'read'> = {}): Kernel {
+type Options = Pick<Kernel, 'startsDispatch'|'read'>;
+
+export function kernel<Attrs = unknown>(name: string, run: Run<number, Attrs>, options: Options = {}): Kernel {
   return {name, run, ...options};
+}
+
+/** A kernel that a recording follows to other sizes. So its attributes must hold no size, except as a Dim. */
+export function symbolicKernel<Attrs = unknown>(name: string, run: Run<Dim, Attrs>, options: Options = {}): Kernel {
+  return {name, run, isSymbolic: true, ...options};
 }
 
 export const STARTS_DISPATCH = {startsDispatch: true};
@@ -36,6 +46,15 @@ function readAny(tensors: Tensors, backend: WebGPUCustomBackend): Inputs {
     if (tensor != null) inputs[key] = tensor.dataId === undefined ? tensor as unknown as Operand : backend.operandOf(tensor);
   }
   return inputs;
+}
+
+function readSymbolic(tensors: Tensors, backend: WebGPUCustomBackend): Inputs {
+  const inputs: Record<string, Operand<Dim>> = {};
+  for (const key in tensors) {
+    const tensor = tensors[key];
+    if (tensor != null) inputs[key] = backend.symbolicOperandOf(tensor);
+  }
+  return inputs as Inputs;
 }
 
 function optional(tensor: Tensors[string], backend: WebGPUCustomBackend): Operand {
@@ -56,21 +75,24 @@ export const UNARY = {read: READERS.x};
 /** A matMul or a convolution, with or without a bias and an activation. */
 export const PRODUCT = {startsDispatch: true, read: READERS.fused};
 
-export function listOf(inputs: Inputs): Operand[] {
+export function listOf<D extends Dim>(inputs: Inputs<D>): Operand<D>[] {
   return Object.values(inputs);
 }
 
-export function kernelConfig({name, run, startsDispatch = false, read = readAny}: Kernel, backendName: string): KernelConfig {
+export function kernelConfig({name, run, isSymbolic = false, startsDispatch = false, read = readAny}: Kernel, backendName: string): KernelConfig {
   const forward = hostForwarderFor(name);
   const kernelFunc: KernelFunc = params => {
     const backend = params.backend as WebGPUCustomBackend;
     const {graph} = backend;
     const tensors = params.inputs as Tensors;
-    const inputs = read(tensors, backend);
+    const hasSymbols = graph.recorder?.scope !== undefined;
+    const inputs = hasSymbols && isSymbolic ? readSymbolic(tensors, backend) : read(tensors, backend);
     graph.beginKernel(name, startsDispatch);
     try {
       const result = forward?.(inputs, params.attrs, backend) ?? run(inputs, params.attrs as never, graph, backend);
-      return Array.isArray(result) ? result.map(each => backend.tensorInfoOf(each)) : tensorInfoOf(result, tensors, inputs, backend);
+      if (Array.isArray(result)) return result.map(each => backend.tensorInfoOf(each));
+      // A shape with symbols goes with its data id.
+      return hasSymbols ? backend.tensorInfoOf(result) : tensorInfoOf(result as Operand, tensors, inputs, backend);
     } finally {
       graph.endKernel();
     }

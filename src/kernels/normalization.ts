@@ -1,10 +1,12 @@
 /** Batch normalization and local response normalization. */
 import {FusedBatchNorm, type FusedBatchNormAttrs, LRN, type LRNAttrs, LRNGrad, util} from '@tensorflow/tfjs-core';
+import {dimOf} from '../compiler/node';
 import type {Graph} from '../graph/graph';
 import {addNode, deviceDType, type Operand} from '../graph/operand';
 import {apply, cast} from '../ops/elementwise';
 import {reshape, scalar} from '../ops/views';
-import {kernel, STARTS_DISPATCH} from './kernel';
+import {equal} from '../symbolic/dim';
+import {kernel, STARTS_DISPATCH, symbolicKernel} from './kernel';
 
 /** What local response normalization raises to the power of -beta. */
 function localNorm(graph: Graph, x: Operand, {depthRadius, bias, alpha}: LRNAttrs): Operand {
@@ -14,12 +16,12 @@ function localNorm(graph: Graph, x: Operand, {depthRadius, bias, alpha}: LRNAttr
 }
 
 export const NORMALIZATION_KERNELS = [
-  kernel<FusedBatchNormAttrs>(FusedBatchNorm, ({x, mean, variance, scale, offset}, {varianceEpsilon}, graph) => {
+  symbolicKernel<FusedBatchNormAttrs>(FusedBatchNorm, ({x, mean, variance, scale, offset}, {varianceEpsilon}, graph) => {
     const inverseDeviation = apply(graph, 'Rsqrt', apply(graph, 'Add', variance, scalar(graph, varianceEpsilon ?? 0.001)));
     const gain = scale === undefined ? inverseDeviation : apply(graph, 'Multiply', inverseDeviation, scale);
     const scaled = apply(graph, 'Multiply', apply(graph, 'Sub', cast(graph, x, 'float32'), mean), gain);
     const result = offset === undefined ? scaled : apply(graph, 'Add', scaled, offset);
-    util.assert(result.value.size === x.value.size, () =>
+    util.assert(equal(dimOf(result.value), dimOf(x.value)), () =>
         `Error in batchNorm: mean, variance, scale and offset must broadcast to the shape of x, [${x.shape.join()}].`);
     return reshape(cast(graph, result, deviceDType(x)), x.shape);
   }),

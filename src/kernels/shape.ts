@@ -6,16 +6,17 @@ import {
   type SplitVAttrs, StridedSlice, type StridedSliceAttrs, type TensorInfo, Tile, type TileAttrs, Transpose, type TransposeAttrs, Unpack,
   type UnpackAttrs, util,
 } from '@tensorflow/tfjs-core';
-import {product, range, stridesOf} from '../arithmetic';
+import {product, range} from '../arithmetic';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
 import {memoize} from '../memoize';
 import {concat} from '../ops/concat';
 import {
-  applyLayout, type Layout, pad, padLayout, reshape, slice, sliceAxis, sliceLayout, transpose, transposeLayout, view,
+  applyLayout, type Layout, pad, padLayout, reshape, slice, sliceAxis, sliceLayout, tile, transpose, transposeLayout,
 } from '../ops/views';
-import {indexMap, mapAxis} from '../wgsl/index_map';
-import {kernel, listOf, UNARY} from './kernel';
+import {now} from '../symbolic/derived';
+import {type Dim, type Dims, sameDims, subtract} from '../symbolic/dim';
+import {kernel, listOf, symbolicKernel, UNARY} from './kernel';
 
 type Shape = readonly number[];
 
@@ -30,15 +31,15 @@ function assertIntegers(what: string, numbers: readonly number[], least = -Infin
       `Error in ${what} must be integers${least === -Infinity ? '' : ` of at least ${least}`}, but got [${numbers.join()}].`);
 }
 
-function expandDims(x: Operand, dim: number): Operand {
+function expandDims<D extends Dim>(x: Operand<D>, dim: number): Operand<D> {
   const rank = x.shape.length;
   util.assert(dim >= -(rank + 1) && dim <= rank, () => `Axis must be in the interval [${-(rank + 1)}, ${rank}]`);
   const axis = dim < 0 ? rank + dim + 1 : dim;
-  return reshape(x, [...x.shape.slice(0, axis), 1, ...x.shape.slice(axis)]);
+  return reshape(x, [...x.shape.slice(0, axis), 1 as D, ...x.shape.slice(axis)]);
 }
 
-function reverse(graph: Graph, x: Operand, axes: readonly number[]): Operand {
-  const begin = x.shape.map((size, axis) => axes.includes(axis) ? size - 1 : 0);
+function reverse<D extends Dim>(graph: Graph, x: Operand<D>, axes: readonly number[]): Operand<D> {
+  const begin = x.shape.map((size, axis) => axes.includes(axis) ? subtract(size, 1) : 0);
   return slice(graph, x, begin, x.shape, x.shape.map((_, axis) => axes.includes(axis) ? -1 : 1));
 }
 
@@ -61,7 +62,7 @@ function stridedSlice(graph: Graph, x: Operand, attrs: StridedSliceAttrs): Opera
 }
 
 // A model calls these with the same few arguments again and again, so each is checked and worked out once.
-const describeTranspose = memoize((shape: Shape, perm: Shape): Layout => {
+const describeTranspose = memoize((shape: Dims, perm: Shape): Layout<Dim> => {
   util.assert(new Set(perm).size === shape.length, () => `Error in transpose: [${perm.join()}] is not a permutation.`);
   assertIntegers('transpose: perm', perm, 0);
   return transposeLayout(shape, perm);
@@ -81,24 +82,22 @@ const describePad = memoize((shape: Shape, paddings: readonly Shape[]): Layout =
 });
 
 export const SHAPE_KERNELS = [
-  kernel(Identity, ({x}) => x, UNARY),
+  symbolicKernel(Identity, ({x}) => x, UNARY),
   kernel<ReshapeAttrs>(Reshape, ({x}, {shape}) => {
     const inferred = util.inferFromImplicitShape(shape, x.value.size);
     util.assert(product(inferred) === x.value.size, () =>
         `The new shape (${inferred.join()}) has ${product(inferred)} elements and the old shape (${x.shape.join()}) has ${x.value.size}.`);
     return reshape(x, inferred);
   }, UNARY),
-  kernel<ExpandDimsAttrs>(ExpandDims, ({input}, {dim}) => expandDims(input, dim)),
-  kernel<TransposeAttrs>(Transpose, ({x}, {perm}, graph) => applyLayout(graph, x, describeTranspose(x.shape, perm)), UNARY),
+  symbolicKernel<ExpandDimsAttrs>(ExpandDims, ({input}, {dim}) => expandDims(input, dim)),
+  symbolicKernel<TransposeAttrs>(Transpose, ({x}, {perm}, graph) => applyLayout(graph, x, describeTranspose(x.shape, perm)), UNARY),
   kernel<SliceAttrs>(Slice, ({x}, {begin, size}, graph) => applyLayout(graph, x, describeSlice(x.shape, begin, size)), UNARY),
   kernel<StridedSliceAttrs>(StridedSlice, ({x}, attrs, graph) => stridedSlice(graph, x, attrs)),
-  kernel<ReverseAttrs>(Reverse, ({x}, {dims}, graph) => reverse(graph, x, util.parseAxisParam(dims, x.shape as number[]))),
+  symbolicKernel<ReverseAttrs>(Reverse, ({x}, {dims}, graph) => reverse(graph, x, util.parseAxisParam(dims, x.shape as number[]))),
   kernel(FlipLeftRight, ({image}, _, graph) => reverse(graph, image, [2])),
   kernel<TileAttrs>(Tile, ({x}, {reps}, graph) => {
     assertIntegers('tile: reps', reps, 0);
-    const strides = stridesOf(x.shape);
-    const axes = x.shape.flatMap((size, axis) => [mapAxis(reps[axis], 0), mapAxis(size, strides[axis])]);
-    return view(graph, x, indexMap(axes), x.shape.map((size, axis) => size * reps[axis]));
+    return tile(graph, x, reps);
   }),
   kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) =>
       applyLayout(graph, x, describePad(x.shape, paddings), constantValue), UNARY),
@@ -115,10 +114,14 @@ export const SHAPE_KERNELS = [
     const shape = value.shape.filter((_, i) => i !== axis);
     return range(value.shape[axis]).map(i => reshape(sliceAxis(graph, value, axis, i, 1), shape));
   }),
-  kernel<ConcatAttrs>(Concat, (inputs, attrs, graph) => {
+  symbolicKernel<ConcatAttrs>(Concat, (inputs, attrs, graph) => {
     const parts = listOf(inputs);
     const [axis] = util.parseAxisParam(attrs.axis, parts[0].shape as number[]);
-    backend_util.assertParamsConsistent(parts.map(part => part.shape as number[]), axis);
+    const others = ({shape}: Operand<Dim>): Dims => shape.map((size, i) => i === axis ? 0 : size);
+    // Core words the error.
+    if (!(axis < parts[0].shape.length) || parts.some(part => !sameDims(others(part), others(parts[0])))) {
+      backend_util.assertParamsConsistent(parts.map(part => part.shape.map(now)), axis);
+    }
     return concat(graph, parts, axis);
   }),
   kernel<PackAttrs>(Pack, (inputs, {axis}, graph) => {

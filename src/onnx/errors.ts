@@ -1,4 +1,5 @@
 /** Errors that say where in a model they arose. */
+import type {Dims} from '../symbolic/dim';
 
 export function check(condition: boolean, cause: () => string): asserts condition {
   if (!condition) throw new Error(cause());
@@ -18,7 +19,7 @@ export function within<T>(context: string, work: () => T): T {
 
 const MOST_SIZES_SHOWN = 16;
 
-export function shapeText(shape: readonly number[]): string {
+export function shapeText(shape: Dims): string {
   return `[${shape.slice(0, MOST_SIZES_SHOWN).join(', ')}${shape.length > MOST_SIZES_SHOWN ? ', ...' : ''}]`;
 }
 

@@ -1,61 +1,66 @@
 /** Runs a lowered graph on a caller's inputs, with reads that block or reads that are awaited. */
-import {backend as activeBackend, clone, dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {backend as activeBackend, clone, dispose, engine, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../api';
 import {check, within} from './errors';
-import {isAtHand, isHostInput, type ModelInput} from './host_inputs';
-import {MOST_RECORDED_STEPS_IN_LOOPS, MOST_SYNCHRONOUS_TRIPS} from './limits';
+import {MOST_HOST_ELEMENTS} from './host';
+import {MOST_SYNCHRONOUS_TRIPS} from './limits';
 import type {LoweredGraph} from './lower';
+import {isAtHand} from './own_kernel';
 import {Slots} from './slots';
-import {Pass, type PassLimits, type Running} from './steps';
+import {Pass, type PassLimits, type Replayer, type Running} from './steps';
+import type {NumberArray} from './tensor_ops';
 import {OnnxValue} from './value';
 
 /** After this long a loop lets other tasks run, such as the one that aborts it. */
 const MILLISECONDS_BETWEEN_PAUSES = 50;
-const SHORT_LOOPS: PassLimits = {trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: MOST_RECORDED_STEPS_IN_LOOPS};
 
 /** Runs `work` with the model's backend active. */
 export type Enter = <Result>(work: () => Result) => Result;
 export const DIRECTLY: Enter = work => work();
 
-function* outputsOf(graph: LoweredGraph, inputs: readonly ModelInput[], pass: Pass): Running<Tensor[]> {
-  const values = inputs.map(input => {
-    if (isHostInput(input)) return OnnxValue.onHost([...input.elements], input.shape, input.dtype);
-    pass.slots.borrow(input);
-    return OnnxValue.of(input);
-  });
-  for (const value of values) pass.slots.hold(value);
-  const results = (yield* pass.run(graph.main, values)) as OnnxValue[];
-  // Clones, because an output may be an input, a weight or another output.
-  return tidy(() => results.map((value, i) => within(`output '${graph.outputNames[i]}'`, () => clone(value.tensor()))));
+/** One call of a model. With a replayer its steps are recorded and replayed, and without one they run as ops. */
+export interface Call {
+  readonly graph: LoweredGraph;
+  readonly inputs: readonly Tensor[];
+  readonly replayer: Replayer|null;
 }
 
-function executeWithin(limits: PassLimits, graph: LoweredGraph, inputs: readonly ModelInput[], mayWait = true): Tensor[] {
-  const slots = new Slots([...graph.constants]);
+/** An input from which a size or a condition is computed, such as a sample rate, mostly comes straight from JavaScript. */
+function onHostIfThere(input: Tensor): OnnxValue {
+  const [value, backend] = [OnnxValue.of(input), activeBackend()];
+  // No gradient passes through plain numbers.
+  const needsGradient = input.dtype === 'float32' && engine().isTapeOn();
+  if (value.size > MOST_HOST_ELEMENTS || needsGradient || !(backend instanceof WebGPUCustomBackend)) return value;
+  // As an operand, so that a capture around the model hears of its use.
+  const {host} = backend.operandOf(input).value;
+  return host === null ? value : OnnxValue.onHost([...host as NumberArray], value.dims, value.dtype);
+}
+
+function* outputsOf({graph, inputs, replayer}: Call, slots: Slots, limits: PassLimits): Running<Tensor[]> {
+  for (const input of inputs) slots.borrow(input);
+  const values = inputs.map((input, i) => graph.steeringInputs.includes(i) ? onHostIfThere(input) : OnnxValue.of(input));
+  for (const value of values) slots.hold(value);
+  const results = (yield* new Pass(slots, limits, replayer).run(replayer === null ? graph.main : graph.arranged, values)) as OnnxValue[];
+  // Clones, where an output may be an input, a weight or another output.
+  return tidy(() => {
+    const copies = results.map((value, i) =>
+        replayer !== null && slots.isSoleOwnerOf(value) ? null : within(`output '${graph.outputNames[i]}'`, () => clone(value.tensor())));
+    return copies.map((copy, i) => copy ?? slots.handOver(results[i]));
+  });
+}
+
+export function execute(call: Call): Tensor[] {
+  const slots = new Slots([...call.graph.constants]);
   try {
-    const running = outputsOf(graph, inputs, new Pass(slots, limits, graph.adapted));
+    const running = outputsOf(call, slots, {trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: Infinity});
     for (;;) {
       // Each value is read when its operator asks for it.
       const {done, value} = running.next();
       if (done) return value;
-      check(mayWait || value.every(({stored}) => isAtHand(stored as Tensor)), () => 'it would have to wait for the GPU');
     }
   } finally {
     slots.dispose();
   }
-}
-
-export function execute(graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
-  return executeWithin({trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: Infinity}, graph, inputs);
-}
-
-/** A recording holds every op of every trip, so it gives up on a long loop. */
-export function executeToRecord(graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
-  return executeWithin(SHORT_LOOPS, graph, inputs);
-}
-
-/** For a caller that must not block. It gives up on a read, and on a long loop. */
-export function executeAtOnce(graph: LoweredGraph, inputs: readonly ModelInput[]): Tensor[] {
-  return executeWithin(SHORT_LOOPS, graph, inputs, false);
 }
 
 /** Also waits for the GPU, so that a loop which reads nothing cannot queue work without bound. */
@@ -65,20 +70,25 @@ function pause(): Promise<unknown> {
   return Promise.all([finished, new Promise(resolve => setTimeout(resolve))]);
 }
 
-export async function executeAsync(
-    graph: LoweredGraph&{enter?: Enter}, inputs: readonly ModelInput[], signal?: AbortSignal): Promise<Tensor[]> {
-  const {enter = DIRECTLY} = graph;
+/** A decoder has dozens of inputs, and a kernel's call for each would be much of a token's time. */
+function copyOf(input: Tensor, isReplayed: boolean): Tensor {
+  const backend = activeBackend() as WebGPUCustomBackend;
+  return keep(isReplayed ? backend.tensorOf(backend.operandOf(input)) : clone(input));
+}
+
+export async function executeAsync(call: Call, enter: Enter, signal?: AbortSignal): Promise<Tensor[]> {
+  const {graph, replayer} = call;
   // The caller may dispose its inputs as soon as it has the promise.
-  const own = inputs.map(input => isHostInput(input) ? input : keep(clone(input)));
+  const inputs = call.inputs.map(input => copyOf(input, replayer !== null));
   const slots = new Slots([...graph.constants]);
   try {
-    const running = outputsOf(graph, own, new Pass(slots, {trips: Infinity, stepsInLoops: Infinity}, graph.adapted));
+    const running = outputsOf({graph, inputs, replayer}, slots, {trips: Infinity, stepsInLoops: Infinity});
     let lastPause = performance.now();
     for (let next = running.next(); ; next = enter(() => running.next())) {
       if (next.done) return next.value;
       const isTimeToPause = next.value.length === 0 && performance.now() - lastPause > MILLISECONDS_BETWEEN_PAUSES;
-      if (next.value.length === 0 && !isTimeToPause) continue;
-      const wanted = next.value;
+      const wanted = next.value.filter(value => !enter(() => isAtHand(value)));
+      if (wanted.length === 0 && !isTimeToPause) continue;
       await enter(() => isTimeToPause ? pause() : Promise.all(wanted.map(value => value.readAhead())));
       if (isTimeToPause) lastPause = performance.now();
       signal?.throwIfAborted();
@@ -86,6 +96,6 @@ export async function executeAsync(
     }
   } finally {
     slots.dispose();
-    dispose(own.filter(input => !isHostInput(input)) as Tensor[]);
+    dispose(inputs);
   }
 }

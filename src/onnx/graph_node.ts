@@ -1,10 +1,10 @@
 /** A node as its operator sees it. */
 import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto, type TypeProto} from 'onnx-buf';
+import type {Dims} from '../symbolic/dim';
 import {check} from './errors';
 import {type ModelFile, operatorName} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {isNamed, nameOfNode} from './node_order';
-import type {GroupQuery} from './operators/group_query_attention';
 import type {OnnxValue} from './value';
 
 interface AttributeTypes {
@@ -48,7 +48,6 @@ export class GraphNode {
   /** For one whose outputs each have their own. */
   resultTypes: readonly ElementType[] = [];
   /** Set by GroupQueryAttention, whose steps a decoder replaces. */
-  groupQuery: GroupQuery|undefined;
   private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
 
   /** The type of an input that the node leaves out is undefined. */
@@ -124,9 +123,9 @@ export class GraphNode {
   }
 
   /** Integers that were an attribute, and are an input from the opset `since` on. */
-  intsOrInput(name: string, since: number): (input?: OnnxValue) => readonly number[]|undefined {
+  intsOrInput(name: string, since: number): (input?: OnnxValue) => Dims|undefined {
     const attribute = this.opset < since ? this.ints(name) : undefined;
-    return input => input?.numbers() ?? attribute;
+    return input => input?.symbolicNumbers() ?? attribute;
   }
 
   /** Attributes that change nothing in inference at float32. */

@@ -2,11 +2,13 @@
 import {backend, customGrad, engine, type NamedAttrMap, type Tensor} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../api';
 import '../loader_kernels';
+import {now} from '../symbolic/derived';
+import {atMost, type Dim} from '../symbolic/dim';
 import {check} from './errors';
 import {OnnxValue} from './value';
 
 /** Both ends belong to it. */
-type Range = readonly [least: number, most: number];
+type Range = readonly [least: Dim, most: Dim];
 /** It takes the range from its arguments and keeps no size itself, because a recording may run at other sizes. */
 type Message = (found: number, least: number, most: number) => string;
 
@@ -33,11 +35,12 @@ export function guarded(x: Tensor, tested: Tensor, ranges: readonly Range[], mes
 
 /** The same integers, checked. With several ranges they are tuples, and have a range for each place along the last axis. */
 export function inRange(x: OnnxValue, ranges: readonly Range[], message: Message): OnnxValue {
-  (x.host ?? x.extremes).forEach((element, i) => {
+  (x.entries ?? x.extremes).forEach((entry, i) => {
     const [least, most] = ranges[i % ranges.length];
-    check(element >= least && element <= most, () => message(Number(element), least, most));
+    const number = typeof entry === 'object' ? entry : Number(entry);
+    check(atMost(least, number) && atMost(number, most), () => message(now(number), now(least), now(most)));
   });
-  if (x.host !== null || x.size === 0) return x;
+  if (x.isOnHost || x.isEmpty) return x;
   const order = ranges.length === 1 ? x.order : undefined;
   const stored = x.tensor(order);
   return OnnxValue.of(guarded(stored, stored, ranges, message), order);

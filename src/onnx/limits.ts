@@ -1,4 +1,6 @@
 /** How much work a file may ask for. A few bytes can name any size, so each is checked before anything of that size is built. */
+import {decide} from '../symbolic/derived';
+import {atMost, type Dim, type Dims} from '../symbolic/dim';
 import {check, shapeText} from './errors';
 
 const MOST_AXES = 64;
@@ -19,8 +21,8 @@ export const MOST_SEQUENCE_ITEMS = 2 ** 20;
 export const MOST_SYNCHRONOUS_TRIPS = 100_000;
 export const MOST_RECORDED_STEPS_IN_LOOPS = 2 ** 15;
 
-export function assertAtMost(count: number, limit: number, what: string): void {
-  check(count <= limit, () => `it needs ${count} ${what}, and the limit is ${limit}`);
+export function assertAtMost(count: Dim, limit: number, what: string): void {
+  check(atMost(count, limit), () => `it needs ${count} ${what}, and the limit is ${limit}`);
 }
 
 /** Of all the values that are on the host at one time. */
@@ -33,8 +35,11 @@ export function assertRank(rank: number): void {
 }
 
 /** A size of 0 counts as 1, because kernels loop over the other axes of an empty tensor too. */
-export function assertBuildable(shape: readonly number[]): void {
+function isBuildable(shape: readonly number[]): boolean {
+  return shape.reduce((count, size) => count * Math.max(size, 1), 1) <= MOST_ELEMENTS;
+}
+
+export function assertBuildable(shape: Dims): void {
   assertRank(shape.length);
-  check(shape.reduce((count, size) => count * Math.max(size, 1), 1) <= MOST_ELEMENTS, () =>
-      `the shape ${shapeText(shape)} is too large: the limit is ${MOST_ELEMENTS} elements`);
+  check(decide(isBuildable, shape), () => `the shape ${shapeText(shape)} is too large: the limit is ${MOST_ELEMENTS} elements`);
 }

@@ -67,15 +67,15 @@ class Loader {
     await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
     const {enter = DIRECTLY} = this.options;
     if (enter === DIRECTLY) await ready();
-    const graph = enter(() => Object.assign(lower(joinProjections(unfolded), file.producer, signature), {enter}));
-    const model = enter(() => new OnnxModel(signature, graph));
+    const graph = enter(() => lower(joinProjections(unfolded), file.producer, signature));
+    const model = new OnnxModel(signature, graph, enter);
     try {
       // Weights that were still pending would be fused into the first run, and the second would compile anew.
       const backend = enter(activeBackend);
       if (backend instanceof WebGPUCustomBackend) {
         // The GPU is still taking in the weights while the rehearsal is worked out.
         const prepared = backend.checkCompileCompletionAsync();
-        enter(() => rehearse(backend, graph, signature.inputs));
+        enter(() => rehearse(backend, model.segments, graph, signature.inputs));
         await prepared;
       }
       this.report(1);

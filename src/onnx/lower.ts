@@ -2,21 +2,25 @@
 import {dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import type {UnfoldedModel} from './blocks';
 import {check, within} from './errors';
+import {operatorName} from './file/decode';
 import type {ElementType} from './file/element_types';
 import {valueOf} from './file/tensor_data';
 import {assertFitsHeap} from './limits';
 import type {Hold, Run, WithWeights} from './operator';
 import {type ControlNode, type ParsedBlock, type ParsedNode, Parser, type TensorNode} from './parse';
 import {Recipes} from './recipes';
+import {sequenceLengthsIn, withLengthsFirst, withReadsLast} from './replay/step_order';
 import {isTensorType, type Item, typeText} from './sequence';
 import type {Signature} from './signature';
 import {readsOf, SizeFlow} from './size_flow';
 import {lastUses, NO_SLOT, Slots, type Step, type Wired} from './slots';
-import {type ControlStep, type Routine, routineOf} from './steps';
-import type {OnnxValue} from './value';
+import {type AnyStep, type ControlStep, type Routine, routineOf} from './steps';
+import {OnnxValue} from './value';
 
 export interface LoweredGraph {
   readonly main: Routine;
+  /** The same work, arranged to be recorded. It ends with each output in ONNX's own order of axes. */
+  readonly arranged: Routine;
   /** By slot. */
   readonly constants: readonly (OnnxValue|undefined)[];
   readonly outputNames: readonly string[];
@@ -25,8 +29,6 @@ export interface LoweredGraph {
   readonly steeringInputs: readonly number[];
   /** The tensors that the model owns. */
   readonly tensors: readonly Tensor[];
-  /** Gives what to run in place of a routine, outside loops. */
-  readonly adapted?: (routine: Routine) => Routine;
   isDisposed: boolean;
 }
 
@@ -55,8 +57,17 @@ function usesOf(node: ParsedNode): Wired {
   return node.kind !== 'control' ? node : {inputs: [...node.inputs, ...node.bodies.flatMap(({outputs}) => outputs)], outputs: node.outputs};
 }
 
-function softmaxAxisOf({proto: {opType, opset, attribute}}: TensorNode): number|undefined {
-  return opType === 'Softmax' ? Number(attribute.find(({name}) => name === 'axis')?.i ?? (opset < 13 ? 1 : -1)) : undefined;
+/** They need all of a tensor on the host, and not only sizes. */
+const READING_DATA = ['Compress', 'NonMaxSuppression', 'NonZero', 'Unique'];
+
+function inOwnOrder(value: OnnxValue): OnnxValue {
+  return value.isOnHost ? value : OnnxValue.of(value.tensor());
+}
+
+function arranged(main: Routine, constants: LoweredGraph['constants'], names: readonly string[], firstFreeSlot: number): Routine {
+  const outputs = main.outputs.map((_, i) => firstFreeSlot + i);
+  const ends = main.outputs.map((slot, i): Step => ({label: `output '${names[i]}'`, run: inOwnOrder, inputs: [slot], outputs: [outputs[i]]}));
+  return routineOf([...withLengthsFirst(main.steps, constants), ...ends], {inputs: main.inputs, outputs});
 }
 
 class Lowering {
@@ -80,13 +91,13 @@ class Lowering {
   }
 
   routine(block: ParsedBlock): Routine {
-    const steps: (Step|ControlStep)[] = [];
+    const steps: AnyStep[] = [];
     this.append(block.nodes, steps);
     for (const slot of block.outputs) this.keepIfConstant(slot);
-    return routineOf(steps, block);
+    return routineOf(withReadsLast(steps, slot => this.sizes.isRead(slot)), block);
   }
 
-  private append(nodes: readonly ParsedNode[], steps: (Step|ControlStep)[]): void {
+  private append(nodes: readonly ParsedNode[], steps: AnyStep[]): void {
     for (const node of nodes) {
       const {label, inputs, outputs} = node;
       if (node.kind === 'control') this.appendControl(node, steps);
@@ -96,19 +107,19 @@ class Lowering {
     }
   }
 
-  private appendStep(step: Step|ControlStep, steps: (Step|ControlStep)[]): void {
+  private appendStep(step: Step|ControlStep, steps: AnyStep[]): void {
     for (const slot of step.inputs) this.keepIfConstant(slot);
     steps.push(step);
   }
 
-  private appendTensorNode(node: TensorNode, steps: (Step|ControlStep)[]): void {
+  private appendTensorNode(node: TensorNode, steps: AnyStep[]): void {
     const step = this.withWeightsPrepared(node);
     if (node.isRandom || !step.inputs.every(slot => this.isConstant(slot))) return this.appendStep(step, steps);
     this.known.run(step);
     this.recipes.noteFolded(node);
   }
 
-  private appendControl(node: ControlNode, steps: (Step|ControlStep)[]): void {
+  private appendControl(node: ControlNode, steps: AnyStep[]): void {
     const {label, control, inputs, outputs} = node;
     if (control.branchFor !== undefined && this.isConstant(inputs[0])) {
       const branch = node.bodies[within(label, () => control.branchFor?.(this.known.read(inputs)[0].number()) as number)];
@@ -120,7 +131,7 @@ class Lowering {
     this.appendStep({label, control: control.runWith(bodies), bodies, inputs: read, outputs}, steps);
   }
 
-  private appendCopy(label: string, from: number, to: number, steps: (Step|ControlStep)[]): void {
+  private appendCopy(label: string, from: number, to: number, steps: AnyStep[]): void {
     const step = {label, run: passedOn, inputs: [from], outputs: [to]};
     if (!this.isConstant(from)) return this.appendStep(step, steps);
     this.known.run(step);
@@ -168,12 +179,10 @@ class Lowering {
 
   private withWeightsPrepared(node: TensorNode): Step {
     const {label, operation, inputs, outputs, sizes} = node;
+    const opType = operatorName(node.proto);
     const stepOf = (run: Run, read: readonly number[]): Step & {run: Run} =>
-        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType: node.proto.opType, groupQuery: node.groupQuery});
-    if (typeof operation === 'function') {
-      const step = {...stepOf(operation, inputs), recipe: this.recipes.ofNode(node, []), axis: softmaxAxisOf(node)};
-      return this.sizes.adapted(step, node.hasDoubles);
-    }
+        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, readsData: READING_DATA.includes(opType)});
+    if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));
     if (!weights.every(slot => this.isConstant(slot))) return stepOf(preparingEachTime(operation), [...weights, ...others]);
@@ -199,12 +208,14 @@ export function lower({main, initializers}: UnfoldedModel, producer: string, sig
   try {
     let routine!: Routine;
     tidy(() => void (routine = lowering.routine(block)));
+    const lengths = sequenceLengthsIn(routine.steps);
     return {
       main: routine,
+      arranged: arranged(routine, lowering.constants, outputNames, parser.slotCount),
       constants: lowering.constants,
       outputNames,
       outputTypes: block.types.map(({element}) => element),
-      steeringInputs: block.inputs.flatMap((slot, i) => sizes.steers(slot) ? i : []),
+      steeringInputs: block.inputs.flatMap((slot, i) => sizes.steers(slot) || lengths.includes(slot) ? i : []),
       tensors: [...lowering.tensors],
       isDisposed: false,
     };

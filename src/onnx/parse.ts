@@ -29,7 +29,6 @@ export interface TensorNode extends Labelled {
   readonly sizes: readonly number[];
   readonly hasDoubles: boolean;
   readonly isRandom: boolean;
-  readonly groupQuery: GraphNode['groupQuery'];
 }
 
 /** It takes or gives a sequence or an optional. */
@@ -81,6 +80,10 @@ export class Parser {
     };
   }
 
+  get slotCount(): number {
+    return this.slotsByName.size;
+  }
+
   private slotOf(name: string): number {
     if (!isNamed(name)) return NO_SLOT;
     return this.slotsByName.get(name) ?? this.slotsByName.set(name, this.slotsByName.size).size - 1;
@@ -122,8 +125,7 @@ export class Parser {
     if (isRandom(node.opType)) this.draws.push(...wired.outputs);
     const hasDoubles = [resultType, ...node.inputTypes].includes(DOUBLE);
     return [
-      {...wired, kind: 'tensors', proto, inputTypes: node.inputTypes, operation, sizes, hasDoubles, isRandom: isRandom(node.opType),
-        groupQuery: node.groupQuery},
+      {...wired, kind: 'tensors', proto, inputTypes: node.inputTypes, operation, sizes, hasDoubles, isRandom: isRandom(node.opType)},
       node.outputs.map((_, i) => ({element: resultTypes[i] ?? (i === 0 ? resultType : laterResultType)})),
     ];
   }

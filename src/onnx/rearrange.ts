@@ -1,157 +1,163 @@
 /** Moves values' elements about, on the host or in whichever order their tensors have. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../arithmetic';
+import {isSymbolic, now, pinned} from '../symbolic/derived';
+import {
+  add, atMost, broadcastDim, type Dim, type Dims, equal, greatest, identicalDims, multiply, productOf, subtract, sumOfAll,
+} from '../symbolic/dim';
+import {extendedCache} from './cache';
 import {check, shapeText} from './errors';
-import {elementAt, numberAt, staysOnHost, tabulate} from './host';
+import {entryAt, isForSizes, numberAt, staysOnHost, tabulate} from './host';
 import {assertBuildable, assertRank} from './limits';
-import {assertFitsInt32, type Element, OnnxValue, type Order, type Shape} from './value';
+import {fillTensor, padTensor, reshapeTensor, sliceTensor, tileTensor} from './tensor_ops';
+import {assertFitsInt32, type Entry, OnnxValue, type Order, type Shape} from './value';
 
-/** The order in which a value's elements are already stored for a new shape, if there is one. */
-function orderAfterReshape(x: OnnxValue, shape: Shape): Order|null {
-  const longAxes = (sizes: Shape): number[] => range(sizes.length).filter(axis => sizes[axis] !== 1);
-  const [from, to] = [longAxes(x.shape), longAxes(shape)];
-  const stored = x.order.filter(axis => x.shape[axis] !== 1);
-  if (x.size === 0 || sameNumbers(stored, from)) return null;
+/** The order in which a value's elements are already stored for a new shape, if there is one at every size. */
+function orderAfterReshape(x: OnnxValue, shape: Dims): Order|null {
+  const longAxes = (sizes: Dims): number[] => range(sizes.length).filter(axis => sizes[axis] !== 1);
+  const [from, to] = [longAxes(x.dims), longAxes(shape)];
+  const stored = x.order.filter(axis => x.dims[axis] !== 1);
+  if (x.isEmpty || sameNumbers(stored, from)) return null;
   // A block is the fewest old axes that hold the same elements as some new ones. They must be adjacent in storage.
   const blocks: number[][] = [];
-  for (let i = 0, j = 0; i < from.length;) {
+  let j = 0;
+  for (let i = 0; i < from.length;) {
+    if (j === to.length) return null;
     let position = stored.indexOf(from[i]);
     const block = blocks[position] = [to[j]];
-    for (let have = x.shape[from[i++]], want = shape[to[j++]]; have !== want;) {
-      if (have > want) {
+    for (let have = x.dims[from[i++]], want = shape[to[j++]]; have !== want && (now(have) !== now(want) || !equal(have, want));) {
+      if (now(have) > now(want)) {
         block.push(to[j]);
-        want *= shape[to[j++]];
+        want = multiply(want, shape[to[j++]]);
       } else {
         if (stored[++position] !== from[i]) return null;
-        have *= x.shape[from[i++]];
+        have = multiply(have, x.dims[from[i++]]);
       }
     }
   }
-  return [...range(shape.length).filter(axis => shape[axis] === 1), ...blocks.flat()];
+  return j < to.length ? null : [...range(shape.length).filter(axis => shape[axis] === 1), ...blocks.flat()];
 }
 
-export function reshape(x: OnnxValue, shape: Shape): OnnxValue {
-  check(product(shape) === x.size, () => `the shape ${shapeText(x.shape)} cannot become ${shapeText(shape)}`);
-  if (sameNumbers(shape, x.shape)) return x;
-  if (x.size === 0) assertBuildable(shape);
+export function reshape(x: OnnxValue, shape: Dims): OnnxValue {
+  check(equal(productOf(shape), x.count), () => `the shape ${shapeText(x.dims)} cannot become ${shapeText(shape)}`);
+  if (identicalDims(shape, x.dims)) return x;
+  if (x.isEmpty) assertBuildable(shape);
   assertRank(shape.length);
-  if (x.host !== null) return OnnxValue.onHost(x.host, shape, x.dtype);
+  if (x.entries !== null) return OnnxValue.onHost(x.entries, shape, x.dtype);
   const order = orderAfterReshape(x, shape);
-  if (order === null) return OnnxValue.of(tf.reshape(x.tensor(), shape as number[]));
-  return OnnxValue.of(tf.reshape(x.tensor(x.order), order.map(axis => shape[axis])), order);
+  if (order === null) return OnnxValue.of(reshapeTensor(x.tensor(), shape));
+  return OnnxValue.of(reshapeTensor(x.tensor(x.order), order.map(axis => shape[axis])), order);
 }
 
 export function withoutAxes(x: OnnxValue, axes: readonly number[]): OnnxValue {
-  return reshape(x, x.shape.filter((_, axis) => !axes.includes(axis)));
+  return reshape(x, x.dims.filter((_, axis) => !axes.includes(axis)));
 }
 
 /** With axes of size 1 added before its own, or after them. */
 export function withRank(x: OnnxValue, rank: number, side: 'before'|'after' = 'before'): OnnxValue {
   const ones = range(rank - x.rank).fill(1);
-  return reshape(x, side === 'before' ? [...ones, ...x.shape] : [...x.shape, ...ones]);
+  return reshape(x, side === 'before' ? [...ones, ...x.dims] : [...x.dims, ...ones]);
 }
 
 export function transpose(x: OnnxValue, perm: readonly number[]): OnnxValue {
-  if (x.host === null) return OnnxValue.of(x.tensor(x.order), x.order.map(axis => perm.indexOf(axis)));
-  return tabulate(perm.map(axis => x.shape[axis]), x.dtype, coords => elementAt(x, x.shape.map((_, axis) => coords[perm.indexOf(axis)])));
+  if (!x.isOnHost) return OnnxValue.of(x.tensor(x.order), x.order.map(axis => perm.indexOf(axis)));
+  return tabulate(perm.map(axis => x.dims[axis]), x.dtype, coords => entryAt(x, x.dims.map((_, axis) => coords[perm.indexOf(axis)])));
 }
 
 /** `shape` elements from `begin` on. Steps may be negative, and default to 1. */
-export function sliceTensor(x: tf.Tensor, begin: Shape, shape: Shape, steps: Shape = shape.map(() => 1)): tf.Tensor {
-  if (product(shape) === 0) return tf.zeros(shape as number[], x.dtype);
-  const spans = shape.map((size, axis) => (size - 1) * Math.abs(steps[axis]) + 1);
-  const first = begin.map((start, axis) => steps[axis] < 0 ? start - spans[axis] + 1 : start);
-  const ascending = sameNumbers(shape, x.shape) ? x :
-      sameNumbers(shape, spans)                 ? tf.slice(x, first, spans) :
-          tf.stridedSlice(x, first, first.map((start, axis) => start + spans[axis]), steps.map((step, axis) =>
-              shape[axis] === 1 ? 1 : Math.abs(step)));
-  const reversed = range(shape.length).filter(axis => steps[axis] < 0);
-  return reversed.length > 0 ? tf.reverse(ascending, reversed) : ascending;
-}
-
-export function slice(x: OnnxValue, begin: Shape, shape: Shape, steps: Shape = shape.map(() => 1)): OnnxValue {
-  if (x.host !== null) return tabulate(shape, x.dtype, coords => elementAt(x, coords.map((i, axis) => begin[axis] + i * steps[axis])));
+export function slice(x: OnnxValue, begin: Dims, shape: Dims, steps: Shape = shape.map(() => 1)): OnnxValue {
+  if (x.isOnHost && (!isSymbolic([begin, shape]) || !x.fitsTensor || isForSizes())) {
+    const first = pinned(begin);
+    return tabulate(shape, x.dtype, coords => entryAt(x, coords.map((i, axis) => first[axis] + i * steps[axis])));
+  }
   return x.map(stored => sliceTensor(stored, x.inStoredOrder(begin), x.inStoredOrder(shape), x.inStoredOrder(steps)));
 }
 
-export function sliceAxis(x: OnnxValue, axis: number, start: number, length: number, step = 1): OnnxValue {
-  const along = (own: number, others: (size: number) => number): number[] => x.shape.map((size, i) => i === axis ? own : others(size));
+export function sliceAxis(x: OnnxValue, axis: number, start: Dim, length: Dim, step = 1): OnnxValue {
+  const along = <T>(own: T, others: (size: Dim) => T): T[] => x.dims.map((size, i) => i === axis ? own : others(size));
   return slice(x, along(start, () => 0), along(length, size => size), along(step, () => 1));
 }
 
 /** Negative amounts cut elements off. */
-export function padOrCrop(x: OnnxValue, before: Shape, after: Shape, padding: Element = 0): OnnxValue {
-  const shape = x.shape.map((size, axis) => before[axis] + size + after[axis]);
-  check(shape.every(size => size >= 0), () => `the pads cut more than the whole of the shape ${shapeText(x.shape)}`);
+export function padOrCrop(x: OnnxValue, before: Dims, after: Dims, padding: Entry = 0): OnnxValue {
+  const shape = x.dims.map((size, axis) => sumOfAll([before[axis], size, after[axis]]));
+  check(shape.every(size => atMost(0, size)), () => `the pads cut more than the whole of the shape ${shapeText(x.dims)}`);
   assertBuildable(shape);
   if (staysOnHost([x], shape)) {
+    const first = pinned(before);
     return tabulate(shape, x.dtype, coords => {
-      const source = coords.map((i, axis) => i - before[axis]);
-      return source.every((i, axis) => i >= 0 && i < x.shape[axis]) ? elementAt(x, source) : padding;
+      const source = coords.map((i, axis) => i - first[axis]);
+      return source.every((i, axis) => i >= 0 && i < x.shape[axis]) ? entryAt(x, source) : padding;
     });
   }
   if (x.dtype === 'int32') assertFitsInt32(padding);
-  const kept = x.shape.map((size, axis) => Math.max(0, size + Math.min(before[axis], 0) + Math.min(after[axis], 0)));
-  if (product(kept) === 0) return OnnxValue.of(tf.fill(shape, Number(padding), x.dtype));
-  const cropped = slice(x, before.map(amount => Math.max(-amount, 0)), kept);
-  if (sameNumbers(kept, shape)) return cropped;
-  const amounts = kept.map((_, axis): [number, number] => [Math.max(before[axis], 0), Math.max(after[axis], 0)]);
-  return cropped.map(stored => tf.pad(stored, cropped.inStoredOrder(amounts), Number(padding)));
+  const number = typeof padding === 'object' ? padding : Number(padding);
+  const [addedBefore, addedAfter] = [before, after].map(amounts => amounts.map(amount => greatest(amount, 0)));
+  const kept = shape.map((size, axis) => greatest(subtract(size, add(addedBefore[axis], addedAfter[axis])), 0));
+  if (equal(productOf(kept), 0)) return OnnxValue.of(fillTensor(shape, number, x.dtype));
+  const cropped = slice(x, before.map((amount, axis) => subtract(addedBefore[axis], amount)), kept);
+  if (identicalDims(kept, shape)) return cropped;
+  const amounts = kept.map((_, axis) => [addedBefore[axis], addedAfter[axis]]);
+  return cropped.map(stored => padTensor(stored, cropped.inStoredOrder(amounts), number));
 }
 
-export function tile(x: OnnxValue, repeats: Shape): OnnxValue {
-  const shape = x.shape.map((size, axis) => size * repeats[axis]);
-  if (sameNumbers(shape, x.shape)) return x;
+export function tile(x: OnnxValue, repeats: Dims): OnnxValue {
+  const shape = x.dims.map((size, axis) => multiply(size, repeats[axis]));
+  if (identicalDims(shape, x.dims)) return x;
   assertBuildable(shape);
-  if (shape.includes(0)) return OnnxValue.onHost([], shape, x.dtype);
-  if (staysOnHost([x], shape)) return tabulate(shape, x.dtype, coords => elementAt(x, coords.map((i, axis) => i % x.shape[axis])));
-  return x.map(stored => tf.tile(stored, x.inStoredOrder(repeats)));
+  if (equal(productOf(shape), 0)) return OnnxValue.onHost([], shape, x.dtype);
+  if (staysOnHost([x], shape)) return tabulate(shape, x.dtype, coords => entryAt(x, coords.map((i, axis) => i % x.shape[axis])));
+  return x.map(stored => tileTensor(stored, x.inStoredOrder(repeats)));
 }
 
-export function broadcastShape(shapes: readonly Shape[]): Shape {
+export function broadcastShape(shapes: readonly Dims[]): Dims {
   return shapes.reduce((a, b) => {
     const rank = Math.max(a.length, b.length);
     return range(rank).map(axis => {
-      const [left, right] = [a[axis - rank + a.length] ?? 1, b[axis - rank + b.length] ?? 1];
-      check(left === right || left === 1 || right === 1, () => `the shapes ${shapeText(a)} and ${shapeText(b)} do not broadcast`);
-      return left === 1 ? right : left;
+      const size = broadcastDim(a[axis - rank + a.length] ?? 1, b[axis - rank + b.length] ?? 1);
+      check(size !== null, () => `the shapes ${shapeText(a)} and ${shapeText(b)} do not broadcast`);
+      return size;
     });
   });
 }
 
-export function assertBroadcastsTo(x: OnnxValue, shape: Shape, name: string): void {
-  check(x.rank <= shape.length && x.shape.every((size, axis) => size === 1 || size === shape[axis + shape.length - x.rank]), () =>
-      `its ${name} of shape ${shapeText(x.shape)} does not broadcast to ${shapeText(shape)}`);
+export function assertBroadcastsTo(x: OnnxValue, shape: Dims, name: string): void {
+  const fits = (size: Dim, axis: number): boolean => size === 1 || equal(size, shape[axis + shape.length - x.rank]) || equal(size, 1);
+  check(x.rank <= shape.length && x.dims.every(fits), () =>
+      `its ${name} of shape ${shapeText(x.dims)} does not broadcast to ${shapeText(shape)}`);
 }
 
-export function broadcastTo(x: OnnxValue, shape: Shape): OnnxValue {
+export function broadcastTo(x: OnnxValue, shape: Dims): OnnxValue {
   const ranked = withRank(x, shape.length);
-  return tile(ranked, shape.map((size, axis) => ranked.shape[axis] === size ? 1 : size));
+  return tile(ranked, shape.map((size, axis) => ranked.dims[axis] !== 1 && equal(ranked.dims[axis], size) ? 1 : size));
 }
 
 /** The order in which to combine values: that of the largest, and among those of one that was moved for a reason. */
 export function commonOrder(operands: readonly OnnxValue[], rank: number): Order {
   const isMoved = ({order}: OnnxValue): boolean => order.some((axis, position) => axis !== position);
-  const {order} = operands.reduce((best, next) => next.size > best.size || (next.size === best.size && isMoved(next)) ? next : best);
+  const gain = (best: OnnxValue, next: OnnxValue): number => now(next.count) - now(best.count) || Number(isMoved(next));
+  const {order} = operands.reduce((best, next) => gain(best, next) > 0 ? next : best);
   const added = rank - order.length;
   return added === 0 ? order : [...range(added), ...order.map(axis => axis + added)];
 }
 
 /** As in onnxruntime, an empty part of any shape is skipped. Exporters start a cache with one. */
 export function concat(given: readonly OnnxValue[], givenAxis: number): OnnxValue {
-  const first = given.find(({size}) => size > 0) ?? given[0];
+  const cache = given.length === 2 ? extendedCache(given[0], given[1], givenAxis) : null;
+  if (cache !== null) return cache[0];
+  const first = given.find(({isEmpty}) => !isEmpty) ?? given[0];
   const axis = first.axis(givenAxis);
-  const parts = given.filter(({shape, size: elements}) => {
-    const joins = shape.length === first.rank && shape.every((size, i) => i === axis || size === first.shape[i]);
-    check(joins || elements === 0, () => `the shapes ${shapeText(first.shape)} and ${shapeText(shape)} do not join along axis ${axis}`);
-    return joins && (elements > 0 || first.size === 0);
+  const parts = given.filter(({dims, isEmpty}) => {
+    const joins = dims.length === first.rank && dims.every((size, i) => i === axis || equal(size, first.dims[i]));
+    check(joins || isEmpty, () => `the shapes ${shapeText(first.dims)} and ${shapeText(dims)} do not join along axis ${axis}`);
+    return joins && (!isEmpty || first.isEmpty);
   });
-  const shape = first.shape.map((size, i) => i === axis ? parts.reduce((sum, part) => sum + part.shape[axis], 0) : size);
+  const shape = first.dims.map((size, i) => i === axis ? sumOfAll(parts.map(part => part.dims[axis])) : size);
   assertBuildable(shape);
-  if (first.size === 0) return OnnxValue.onHost([], shape, first.dtype);
+  if (first.isEmpty) return OnnxValue.onHost([], shape, first.dtype);
   if (staysOnHost(parts, shape)) {
-    const rows = product(shape.slice(0, axis));
-    const rowOf = ({host, size}: OnnxValue, row: number): Element[] => host?.slice(row * size / rows, (row + 1) * size / rows) ?? [];
+    const rows = product(first.shape.slice(0, axis));
+    const rowOf = ({entries, size}: OnnxValue, row: number): Entry[] => entries?.slice(row * size / rows, (row + 1) * size / rows) ?? [];
     return OnnxValue.onHost(range(rows).flatMap(row => parts.flatMap(part => rowOf(part, row))), shape, first.dtype);
   }
   const order = commonOrder(parts, first.rank);
@@ -163,14 +169,16 @@ const MOST_ELEMENTS_NEVER_SPLIT = 2 ** 25;
 
 /** `indices` are not negative. */
 export function gather(x: OnnxValue, indices: OnnxValue, axis: number): OnnxValue {
-  const shape = [...x.shape.slice(0, axis), ...indices.shape, ...x.shape.slice(axis + 1)];
+  const shape = [...x.dims.slice(0, axis), ...indices.dims, ...x.dims.slice(axis + 1)];
   const end = axis + indices.rank;
   assertBuildable(shape);
-  if (staysOnHost([x, indices], shape)) {
+  if (staysOnHost([x, indices], shape) && (!isSymbolic(indices.entries) || !x.fitsTensor || isForSizes())) {
     return tabulate(shape, x.dtype, coords =>
-        elementAt(x, [...coords.slice(0, axis), numberAt(indices, coords.slice(axis, end)), ...coords.slice(end)]));
+        entryAt(x, [...coords.slice(0, axis), numberAt(indices, coords.slice(axis, end)), ...coords.slice(end)]));
   }
-  if (indices.host?.length === 1 && x.size <= MOST_ELEMENTS_NEVER_SPLIT) return reshape(sliceAxis(x, axis, indices.number(), 1), shape);
+  if (indices.entries?.length === 1 && (typeof x.count !== 'number' || x.count <= MOST_ELEMENTS_NEVER_SPLIT)) {
+    return reshape(sliceAxis(x, axis, indices.symbolicNumber(), 1), shape);
+  }
   const order = x.order.flatMap(own => own < axis ? own : own > axis ? own + indices.rank - 1 : range(indices.rank).map(i => axis + i));
   return OnnxValue.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
 }

@@ -1,4 +1,5 @@
 /** Finds the values from which sizes and conditions are computed, so that they can be kept exact and on the host. */
+import {atMost} from '../symbolic/dim';
 import {forSizes, MOST_HOST_ELEMENTS} from './host';
 import {MOST_ELEMENTS_BEHIND_SIZES} from './limits';
 import type {Run} from './operator';
@@ -35,7 +36,7 @@ function reachedFrom(start: readonly number[], flows: readonly Flow[], from: 'so
 /** The size has to be read in the end. Reading it before this node keeps what a tensor would lose. */
 function readsEarly(inputs: readonly (OnnxValue|undefined)[], hasDoubles: boolean): boolean {
   return (hasDoubles || inputs.some(input => input?.fitsTensor === false)) &&
-      inputs.every(input => input === undefined || input.host !== null || input.size <= MOST_HOST_ELEMENTS);
+      inputs.every(input => input === undefined || input.isOnHost || atMost(input.count, MOST_HOST_ELEMENTS));
 }
 
 /** Picks a step's sizes among its inputs. */
@@ -48,13 +49,20 @@ export class SizeFlow {
   /** Behind a size that depends on no input's data. */
   private readonly behindKnownSize: Set<number>;
   private readonly behindReadSize: Set<number>;
+  private readonly readSizes: Set<number>;
 
   /** `data` are the slots whose elements only a run knows. */
   constructor(flows: readonly Flow[], data: readonly number[]) {
     const fromData = reachedFrom(data, flows, 'sources', 'outputs');
     const sizes = flows.flatMap(flow => flow.sizes);
     this.behindKnownSize = reachedFrom(sizes.filter(slot => !fromData.has(slot)), flows, 'outputs', 'sources');
-    this.behindReadSize = reachedFrom(sizes.filter(slot => fromData.has(slot)), flows, 'outputs', 'sources');
+    this.readSizes = new Set(sizes.filter(slot => fromData.has(slot)));
+    this.behindReadSize = reachedFrom([...this.readSizes], flows, 'outputs', 'sources');
+  }
+
+  /** Whether it is a size or a condition that depends on an input's data. */
+  isRead(slot: number): boolean {
+    return this.readSizes.has(slot);
   }
 
   /** Whether a size or a condition is computed from the elements of this input. */

@@ -1,10 +1,9 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
-import {keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {engine, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from './errors';
 import {asNode} from './guards';
 import {assertFitsHeap} from './limits';
 import type {Run} from './operator';
-import type {GroupQuery} from './operators/group_query_attention';
 import {type Item, Sequence} from './sequence';
 import type {OnnxValue} from './value';
 
@@ -24,13 +23,11 @@ export interface Step extends Wired {
   readonly run: Run|ItemRun;
   /** Picks the inputs whose elements `run` may need in JavaScript. */
   readonly reads?: (inputs: readonly OnnxValue[]) => readonly OnnxValue[];
-  /** The rest is for a decoder, which replaces steps. */
+  /** What it reads is data, of which it makes its results on the host. Any other step reads only sizes. */
+  readonly readsData?: boolean;
+  /** It is never recorded, because the host must have its results. */
+  readonly isEager?: boolean;
   readonly opType?: string;
-  /** Equal for steps that do the same with the same inputs. */
-  readonly recipe?: number;
-  /** Of a Softmax. */
-  readonly axis?: number;
-  readonly groupQuery?: GroupQuery;
 }
 
 /** It owns its tensors, whatever scopes of the application begin or end while a pass waits for the GPU. */
@@ -102,6 +99,21 @@ export class Slots {
     }
   }
 
+  /** Whether nothing but one hold here needs the value's tensor. */
+  isSoleOwnerOf({stored}: OnnxValue): boolean {
+    return stored !== null && this.holders.get(stored) === 1;
+  }
+
+  /** Gives up such a tensor, which then belongs to the caller's scope like any new one. */
+  handOver({stored}: OnnxValue): Tensor {
+    const tensor = stored as Tensor;
+    const {activeScope} = engine().state;
+    this.holders.delete(tensor);
+    Object.assign(tensor, {kept: false, scopeId: activeScope.id});
+    activeScope.track.push(tensor);
+    return tensor;
+  }
+
   /** Ends the pass, finished or not. */
   dispose(): void {
     for (const [tensor, holders] of this.holders) {
@@ -112,8 +124,8 @@ export class Slots {
 
   private count(value: OnnxValue|null, change: number): void {
     if (value === null) return;
-    const {host, stored} = value;
-    if (host !== null) assertFitsHeap(this.hostElements += change * host.length);
+    const {entries, stored} = value;
+    if (entries !== null) assertFitsHeap(this.hostElements += change * entries.length);
     if (stored === null) return;
     const before = this.holders.get(stored);
     // The model's own tensors are kept before they come here.

@@ -2,7 +2,8 @@
  * Runs lists of steps. A run is a generator, which yields the values that it is about to read, so one piece of code
  * serves both a caller that waits for the GPU and one that awaits it.
  */
-import {check, inContext} from './errors';
+import {check, inContext, within} from './errors';
+import {MOST_HOST_ELEMENTS} from './host';
 import type {Item} from './sequence';
 import {lastUses, NO_SLOT, type Slots, type Step, type Wired} from './slots';
 import type {OnnxValue} from './value';
@@ -20,9 +21,11 @@ export interface ControlStep extends Wired {
   readonly bodies: readonly Routine[];
 }
 
+export type AnyStep = Step|ControlStep;
+
 /** A graph or a subgraph. All those of a model share one set of slots. */
 export interface Routine extends Wired {
-  readonly steps: readonly (Step|ControlStep)[];
+  readonly steps: readonly AnyStep[];
   /** For each step, the slots of the routine's own that are dead after it. */
   readonly releases: readonly (readonly number[])[];
   /** Those of its own that are left at its end. */
@@ -51,38 +54,57 @@ export interface PassLimits {
   readonly stepsInLoops: number;
 }
 
+/** Takes over runs of steps from a pass. */
+export interface Replayer {
+  /** Does the steps from `start` on, as far as it can without a read. Returns the place of the first that it has left. */
+  replay(slots: Slots, routine: Routine, start: number): number;
+}
+
 /** One execution of a model. */
 export class Pass {
   private trips = 0;
   private stepsInLoops = 0;
   private openTrips = 0;
 
-  constructor(readonly slots: Slots, private readonly limits: PassLimits, private readonly adapted?: (routine: Routine) => Routine) {}
+  constructor(readonly slots: Slots, private readonly limits: PassLimits, private readonly replayer: Replayer|null = null) {}
+
+  get isPastLimits(): boolean {
+    return this.trips > this.limits.trips || this.stepsInLoops > this.limits.stepsInLoops;
+  }
 
   /** Takes over the caller's hold on `inputs`, so that each can go after its last use. The results are held. */
-  * run(given: Routine, inputs: readonly Item[]): Running<Item[]> {
-    const routine = this.openTrips > 0 ? given : this.adapted?.(given) ?? given;
-    const {slots} = this;
-    const {steps, releases} = routine;
+  * run(routine: Routine, inputs: readonly Item[]): Running<Item[]> {
+    const {slots, replayer} = this;
+    const {steps} = routine;
     this.moveInto(routine.inputs, inputs);
     if (this.openTrips > 0) {
       check((this.stepsInLoops += steps.length) <= this.limits.stepsInLoops, () => `its loops run over ${this.limits.stepsInLoops} nodes`);
     }
-    for (let i = 0; i < steps.length; i++) {
+    for (let i = 0; i < steps.length;) {
       const step = steps[i];
-      if ('control' in step) {
-        yield* this.runControl(step);
-      } else {
-        const unread = step.reads?.(slots.read(step.inputs)).filter(value => value?.host === null);
-        if (unread !== undefined && unread.length > 0) yield unread;
-        slots.run(step);
-      }
-      for (const slot of releases[i]) slots.clear(slot);
+      const unread = 'control' in step ? [] : this.unreadBy(step);
+      if (unread.length > 0) yield unread;
+      if (unread.length > 0 && replayer !== null) this.keepOnHost(step as Step, unread);
+      const end = replayer?.replay(slots, routine, i) ?? i;
+      if (end === i) yield* this.runStep(routine, i);
+      i = Math.max(end, i + 1);
     }
     const results = slots.read<Item>(routine.outputs);
     for (const item of results) slots.hold(item);
     for (const slot of routine.lastReleases) slots.clear(slot);
     return results;
+  }
+
+  /** The inputs whose elements the step needs in JavaScript, and that are not on the host. */
+  unreadBy(step: Step): OnnxValue[] {
+    return step.reads?.(this.slots.read(step.inputs)).filter(value => value?.isOnHost === false) ?? [];
+  }
+
+  * runStep({steps, releases}: Routine, index: number): Running<void> {
+    const step = steps[index];
+    if ('control' in step) yield* this.runControl(step);
+    else this.slots.run(step);
+    for (const slot of releases[index]) this.slots.clear(slot);
   }
 
   /** Counts a trip against the limit, and offers to pause. */
@@ -103,8 +125,19 @@ export class Pass {
 
   /** The one element of a condition or a count. */
   * number(value: OnnxValue): Running<number> {
-    if (value.host === null && value.size === 1) yield [value];
+    if (!value.isOnHost && value.size === 1) yield [value];
     return value.number();
+  }
+
+  /** Sizes that were read become symbols of the recording that follows. */
+  private keepOnHost({label, inputs, readsData}: Step, read: readonly OnnxValue[]): void {
+    for (const slot of readsData ? [] : inputs) {
+      const value = this.slots.values[slot] as OnnxValue;
+      if (!read.includes(value) || value.size > MOST_HOST_ELEMENTS) continue;
+      const onHost = within(label, () => value.readToHost());
+      this.slots.clear(slot);
+      this.slots.set(slot, onHost);
+    }
   }
 
   private* runControl({label, control, inputs, outputs}: ControlStep): Running<void> {

@@ -2,6 +2,7 @@
 import type {backend_util} from '@tensorflow/tfjs-core';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
+import type {Dim} from '../symbolic/dim';
 import {apply} from './elementwise';
 import {scalar} from './views';
 
@@ -12,9 +13,9 @@ export interface ActivationAttrs {
 
 const ACTIVATIONS = {relu: 'Relu', relu6: 'Relu6', elu: 'Elu', sigmoid: 'Sigmoid'} as const;
 
-export function addBiasAndActivate(
-    graph: Graph, x: Operand, bias: Operand|undefined, preluWeights: Operand|undefined,
-    {activation, leakyreluAlpha = 0.2}: ActivationAttrs): Operand {
+export function addBiasAndActivate<D extends Dim>(
+    graph: Graph, x: Operand<D>, bias: Operand<D>|undefined, preluWeights: Operand<D>|undefined,
+    {activation, leakyreluAlpha = 0.2}: ActivationAttrs): Operand<D> {
   const biased = bias === undefined ? x : apply(graph, 'Add', x, bias);
   if (activation == null || activation === 'linear') return biased;
   if (activation === 'leakyrelu') return apply(graph, 'LeakyRelu', biased, scalar(graph, leakyreluAlpha));

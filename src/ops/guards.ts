@@ -6,26 +6,29 @@ import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
 import type {FaultMessage} from '../runtime/errors/verdicts';
+import {now} from '../symbolic/derived';
+import {type Dim, type Dims, subtract} from '../symbolic/dim';
 import {apply, cast} from './elementwise';
 import {scalar} from './views';
 
 /** Both ends belong to it. */
-export type Range = readonly [least: number, most: number];
+export type Range = readonly [least: Dim, most: Dim];
 
 /**
  * `x`, guarded by the test that the integers `tested`, of the same shape, are in range. With several ranges they are tuples, with
  * a range for each column. Numbers that have a host copy are tested at once.
  */
-export function guard(graph: Graph, x: Operand, tested: Operand, ranges: readonly Range[], message: FaultMessage): Operand {
+export function guard<D extends Dim>(
+    graph: Graph, x: Operand<D>, tested: Operand<D>, ranges: readonly Range[], message: FaultMessage): Operand<D> {
   const host = tested.value.host as NumericArray|null;
   host?.forEach((number, i) => {
-    const [least, most] = ranges[i % ranges.length];
+    const [least, most] = ranges[i % ranges.length].map(now);
     if (!(number >= least && number <= most)) throw new Error(message(number, least, most));
   });
   // A recording may be bound to other sizes, and so to other ranges.
   if (host !== null && graph.recorder === null) return x;
   const {origin} = graph;
-  const int = (number: number): Operand => scalar(graph, number, 'int32');
+  const int = (number: Dim): Operand => scalar(graph, number, 'int32');
   const guarded = ranges.reduce((passed, [least, most], column) => {
     // The message travels with a leaf, so that equal guards of different nodes share their operations, plans and shaders.
     const leaf = int(0);
@@ -38,11 +41,11 @@ export function guard(graph: Graph, x: Operand, tested: Operand, ranges: readonl
 }
 
 /** For a kernel of TF.js's, which has tested indices with a host copy in the words of the cpu backend. */
-export function guardIndices(graph: Graph, indices: Operand, limits: readonly number[], kernel: string): Operand {
+export function guardIndices<D extends Dim>(graph: Graph, indices: Operand<D>, limits: Dims, kernel: string): Operand<D> {
   if (indices.value.host !== null) return indices;
   const message: FaultMessage = (found, least, most) => `${kernel}: the index value ${found} is not in [${least}, ${most}]`;
   // What is made of such indices would be a constant, and would not depend on the guard.
   if (limits.includes(0)) throw new Error(`${kernel}: it has indices into an empty axis`);
   const integers = cast(graph, indices, 'int32');
-  return guard(graph, integers, integers, limits.map(limit => [0, limit - 1]), message);
+  return guard(graph, integers, integers, limits.map(limit => [0, subtract(limit, 1)]), message);
 }

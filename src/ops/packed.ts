@@ -1,5 +1,5 @@
 /** Makes packed values, from bytes and from each other. Only a transpose copies anything. */
-import {ceilDiv, product, range, roundUp, stridesOf} from '../arithmetic';
+import {ceilDiv, product, range, roundUp} from '../arithmetic';
 import {MAX_ELEMENTS} from '../device_profile';
 import {type Graph, MAX_HOST_COPY_SIZE} from '../graph/graph';
 import {addNode, type Operand, operand} from '../graph/operand';
@@ -7,6 +7,7 @@ import {Packed} from '../graph/packed';
 import type {Value} from '../graph/value';
 import {BITS, holdsFloats, type PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
+import {stridesOf} from '../symbolic/dim';
 import {transpose} from './views';
 
 type Shape = readonly number[];

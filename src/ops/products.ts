@@ -1,7 +1,8 @@
 /** Sums of products: matMul and convolutions. */
-import {backend_util, util} from '@tensorflow/tfjs-core';
+import {util} from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
-import {isMeaning, type Meaning, meaning, type TensorType} from '../compiler/operation';
+import {dimOf} from '../compiler/node';
+import {isMeaning, type Meaning, meaning, sizesOf, type TensorType} from '../compiler/operation';
 import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
@@ -10,12 +11,14 @@ import type {HalfOperand} from '../programs/gemm/half/gemm';
 import {wordsOfCopy} from '../programs/gemm/half/packing';
 import type {Side} from '../programs/gemm/problem';
 import type {SlidingWindow} from '../programs/window/window';
+import {pinned} from '../symbolic/derived';
+import {type Dim, type Dims, equal, multiply, productOf, type Symbolic} from '../symbolic/dim';
 import {gainsFromHalves} from '../tuning/half';
 import type {DeviceDType} from '../wgsl/syntax';
 import {concat} from './concat';
 import {apply} from './elementwise';
 import {isSplit, rowsOfParts} from './split_weights';
-import {broadcastTo, fill, reshape, sliceAxis} from './views';
+import {broadcastShapeOf, broadcastTo, fill, reshape, sliceAxis} from './views';
 
 type Shape = readonly number[];
 
@@ -25,7 +28,7 @@ export function productDType(a: Pick<Operand, 'dtype'>, b: Pick<Operand, 'dtype'
 }
 
 /** A weight is converted once, and its copy lives as long as it does. */
-export function halfCopyOf(graph: Graph, {value}: Operand): Operand {
+export function halfCopyOf(graph: Graph, {value}: Operand<Dim>): Operand {
   if (value.halfCopy?.buffer?.hasFailed) graph.forgetHalfCopy(value);
   if (value.halfCopy !== null) return operand(value.halfCopy, [value.halfCopy.size]);
   const copy = addNode(graph, 'halfCopy', value.size, [operand(value, [value.size])], [wordsOfCopy(value.size)], 'int32');
@@ -39,42 +42,42 @@ function halfOperand({shape}: TensorType, {vectorized}: Side): HalfOperand {
   return {size: product(shape), run: vectorized && adjacent % 8 === 0 ? 8 : adjacent % 2 === 0 ? 2 : 1};
 }
 
-export function productMeaning({name, attrs}: Product, a: TensorType, b: TensorType, shape: Shape): Meaning {
+export function productMeaning({name, attrs}: Symbolic<Product>, a: TensorType<Dim>, b: TensorType<Dim>, shape: Dims): Meaning {
   return meaning(name, attrs, [a, b], {shape, dtype: productDType(a, b)});
 }
 
 /** `wanted` is from `productMeaning`. Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
-export function addProduct(graph: Graph, wanted: Meaning, a: Operand, b: Operand): Operand {
-  const {name, attrs, inputs, result: {shape, dtype}} = wanted;
+export function addProduct<D extends Dim>(graph: Graph, wanted: Meaning, a: Operand<D>, b: Operand<D>): Operand<D> {
+  const {shape, dtype} = sizesOf(wanted).result as TensorType<D>;
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, shape, 0, dtype);
-  const packed = b.value.packed ?? b.value.asPacked;
-  const few = dtype === 'float32' && isMeaning(wanted, 'matMul') && packed?.asFewRows(wanted.attrs);
-  if (packed && few) {
-    const sources = packed.sources.map(source => operand(source, [source.size]));
-    return addNode(graph, 'fewRows', few, [a, ...sources], shape, dtype);
-  }
   const mayHalve = dtype === 'float32' && graph.profile.mixedPrecision !== null && graph.fits(b.value.size);
+  // The f16 copies are laid out for one size.
+  if (mayHalve) pinned(wanted.lifted);
+  const packed = b.value.packed ?? b.value.asPacked;
+  const few = dtype === 'float32' && isMeaning(wanted, 'matMul') && packed?.asFewRows((mayHalve ? wanted : sizesOf(wanted)).attrs);
+  if (packed && few) return addNode(graph, 'fewRows', few, [a, ...packed.sources.map(each => operand(each, [each.size as D]))], shape, dtype);
   const problem = mayHalve ? problemOf(wanted as Product) : null;
   if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) return addMeaning(graph, wanted, [a, b]);
+  const {name, attrs, inputs} = wanted;
   const halves = {product: {name, attrs} as Product, a: halfOperand(inputs[0], problem.a), b: halfOperand(inputs[1], problem.b)};
-  return addNode(graph, 'halfProduct', halves, [halfCopyOf(graph, a), halfCopyOf(graph, b), a, b], shape, dtype);
+  return addNode(graph, 'halfProduct', halves, [...[a, b].map(each => halfCopyOf(graph, each) as Operand<D>), a, b], shape, dtype);
 }
 
-const describeMatMul = memoize((a: Shape, b: Shape, dtypeA: DeviceDType, dtypeB: DeviceDType, transposeA: boolean, transposeB: boolean) => {
-  const matrixOf = (x: Shape, transposed: boolean): number[] => transposed ? x.slice(-2).reverse() : x.slice(-2);
+const describeMatMul = memoize((a: Dims, b: Dims, dtypeA: DeviceDType, dtypeB: DeviceDType, transposeA: boolean, transposeB: boolean) => {
+  const matrixOf = (x: Dims, transposed: boolean): Dims => transposed ? x.slice(-2).reverse() : x.slice(-2);
   const [rows, depth] = matrixOf(a, transposeA);
   const [depthOfB, columns] = matrixOf(b, transposeB);
-  util.assert(depth === depthOfB, () =>
+  util.assert(equal(depth, depthOfB), () =>
       `Error in matMul: inner shapes (${depth}) and (${depthOfB}) of Tensors with shapes ${a.join()} and ${b.join()} ` +
       `and transposeA=${transposeA} and transposeB=${transposeB} must match.`);
-  const batchShape = backend_util.assertAndGetBroadcastShape(a.slice(0, -2), b.slice(0, -2));
-  const batches = product(batchShape);
-  const isShared = (x: Shape): boolean => product(x.slice(0, -2)) === 1;
-  const batched = (x: Shape): Shape => isShared(x) ? x : [...batchShape, ...x.slice(-2)];
+  const batchShape = broadcastShapeOf(a.slice(0, -2), b.slice(0, -2));
+  const batches = productOf(batchShape);
+  const isShared = (x: Dims): boolean => productOf(x.slice(0, -2)) === 1;
+  const batched = (x: Dims): Dims => isShared(x) ? x : [...batchShape, ...x.slice(-2)];
   // Batches that meet the same B are just more rows.
   const stacked = isShared(b) && !transposeA ? batches : 1;
   const attrs = {
-    batches: stacked === 1 ? batches : 1, rows: rows * stacked, columns, depth,
+    batches: stacked === 1 ? batches : 1, rows: multiply(rows, stacked), columns, depth,
     a: {along: transposeA ? 'outer' : 'depth', isShared: isShared(a)}, b: {along: transposeB ? 'depth' : 'outer', isShared: isShared(b)},
   } as const;
   const shape = [...batchShape, rows, columns];
@@ -82,7 +85,7 @@ const describeMatMul = memoize((a: Shape, b: Shape, dtypeA: DeviceDType, dtypeB:
 });
 
 /** Each part of a split matrix has some of the columns if it is transposed, and otherwise some of the depth. */
-function byParts(graph: Graph, a: Operand, b: Operand, transposeA: boolean, transposeB: boolean): Operand {
+function byParts(graph: Graph, a: Operand<Dim>, b: Operand, transposeA: boolean, transposeB: boolean): Operand<Dim> {
   const rank = a.shape.length;
   const products = rowsOfParts(graph, b, b.shape[b.shape.length - 1]).map(({rows, first, count}) =>
       matMul(graph, transposeB ? a : sliceAxis(graph, a, rank - (transposeA ? 2 : 1), first, count), rows, transposeA, transposeB));
@@ -90,11 +93,15 @@ function byParts(graph: Graph, a: Operand, b: Operand, transposeA: boolean, tran
 }
 
 /** Leading axes are batches, and broadcast. */
-export function matMul(graph: Graph, a: Operand, b: Operand, transposeA = false, transposeB = false): Operand {
+export function matMul<D extends Dim>(graph: Graph, a: Operand<D>, b: Operand<D>, transposeA = false, transposeB = false): Operand<D> {
   const wanted = describeMatMul(a.shape, b.shape, deviceDType(a), deviceDType(b), transposeA, transposeB);
-  if (isSplit(b) && product(b.shape.slice(0, -2)) === 1) return reshape(byParts(graph, a, b, transposeA, transposeB), wanted.result.shape);
-  const batched = (x: Operand, {shape}: TensorType): Operand => product(shape) === x.value.size ? x : broadcastTo(graph, x, shape);
-  return addProduct(graph, wanted, batched(a, wanted.inputs[0]), batched(b, wanted.inputs[1]));
+  const {inputs, result} = sizesOf(wanted);
+  if (isSplit(b) && productOf(b.shape.slice(0, -2)) === 1) {
+    return reshape(byParts(graph, a, b as Operand, transposeA, transposeB), result.shape as readonly D[]);
+  }
+  const batched = (x: Operand<D>, {shape}: TensorType<Dim>): Operand<D> =>
+      productOf(shape) === dimOf(x.value) ? x : broadcastTo(graph, x, shape as readonly D[]);
+  return addProduct(graph, wanted, batched(a, inputs[0]), batched(b, inputs[1]));
 }
 
 /** The gradient of a filter that keeps channels apart. */

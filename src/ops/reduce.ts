@@ -1,12 +1,13 @@
 /** Reduces or scans any axes of an operand, by seeing it as [outer, length, inner]. */
 import {engine} from '@tensorflow/tfjs-core';
-import {product, range} from '../arithmetic';
+import {range} from '../arithmetic';
 import {type Meaning, meaning} from '../compiler/operation';
 import type {Axis} from '../compiler/select/reductions';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand} from '../graph/operand';
 import {memoize} from '../memoize';
 import {builtInReducer, type Reducer, type ReductionName} from '../programs/reduce/reducers';
+import {type Dim, type Dims, productOf, type Symbolic} from '../symbolic/dim';
 import type {DeviceDType} from '../wgsl/syntax';
 import {cast} from './elementwise';
 import {fill, transpose} from './views';
@@ -20,9 +21,9 @@ interface Reduction {
 }
 
 /** Working a reduction out takes longer than running a small one, so it is remembered. */
-const describe = memoize((shape: Shape, dtype: DeviceDType, how: ReductionName|Reducer, axes: Shape, keepDims: boolean): Reduction => {
+const describe = memoize((shape: Dims, dtype: DeviceDType, how: ReductionName|Reducer, axes: Shape, keepDims: boolean): Reduction => {
   const {results = 1, dtype: resultDType} = typeof how === 'string' ? builtInReducer(how, dtype) : how;
-  const sizeOf = (some: Shape): number => product(some.map(axis => shape[axis]));
+  const sizeOf = (some: Shape): Dim => productOf(some.map(axis => shape[axis]));
   const all = range(shape.length);
   const reduced = all.filter(axis => axes.includes(axis) && shape[axis] !== 1);
   const last = reduced.length > 0 ? reduced[reduced.length - 1] : -1;
@@ -37,27 +38,28 @@ const describe = memoize((shape: Shape, dtype: DeviceDType, how: ReductionName|R
 });
 
 /** `axes` are distinct and not negative. A reducer that finishes to a vector adds a last axis. */
-export function reduce(graph: Graph, x: Operand, how: ReductionName|Reducer, axes: Shape, keepDims = false): Operand {
+export function reduce<D extends Dim>(graph: Graph, x: Operand<D>, how: ReductionName|Reducer, axes: Shape, keepDims = false): Operand<D> {
   const {order, operation} = describe(x.shape, deviceDType(x), how, axes, keepDims);
   return addMeaning(graph, operation, [order === null ? x : transpose(graph, x, order)]);
 }
 
-export function reducedShape(shape: Shape, axes: Shape, keepDims: boolean): number[] {
-  return keepDims ? shape.map((size, axis) => axes.includes(axis) ? 1 : size) : shape.filter((_, axis) => !axes.includes(axis));
+export function reducedShape<D extends Dim>(shape: readonly D[], axes: Shape, keepDims: boolean): D[] {
+  return keepDims ? shape.map((size, axis) => axes.includes(axis) ? 1 as D : size) : shape.filter((_, axis) => !axes.includes(axis));
 }
 
-function axisOf(shape: Shape, axis: number): Axis {
-  return {outer: product(shape.slice(0, axis)), length: shape[axis] ?? 1, inner: product(shape.slice(axis + 1))};
+function axisOf(shape: Dims, axis: number): Symbolic<Axis> {
+  return {outer: productOf(shape.slice(0, axis)), length: shape[axis] ?? 1, inner: productOf(shape.slice(axis + 1))};
 }
 
 /** `axis` is not negative. */
-export function softmax(graph: Graph, logits: Operand, axis: number): Operand {
+export function softmax<D extends Dim>(graph: Graph, logits: Operand<D>, axis: number): Operand<D> {
   const attrs = {axis: axisOf(logits.shape, axis), isForGradient: engine().state.gradientDepth > 0};
   return addNode(graph, 'softmax', attrs, [cast(graph, logits, 'float32')], logits.shape, 'float32');
 }
 
 /** A cumulative sum or product. `axis` is not negative. */
-export function scan(graph: Graph, x: Operand, operator: 'sum'|'product', axis: number, exclusive = false, reverse = false): Operand {
+export function scan<D extends Dim>(
+    graph: Graph, x: Operand<D>, operator: 'sum'|'product', axis: number, exclusive = false, reverse = false): Operand<D> {
   const dtype = deviceDType(x) === 'float32' ? 'float32' : 'int32';
   if (x.value.size === 0) return fill(graph, x.shape, 0, dtype);
   return addNode(graph, 'scan', {operator, exclusive, reverse, axis: axisOf(x.shape, axis)}, [x], x.shape, dtype);

@@ -2,6 +2,7 @@
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand, operand} from '../graph/operand';
 import type {Packed} from '../graph/packed';
+import type {Dim} from '../symbolic/dim';
 
 export interface RowsOfPart {
   /** [count, length of a row] */
@@ -10,12 +11,12 @@ export interface RowsOfPart {
   readonly count: number;
 }
 
-export function isSplit({value}: Operand): boolean {
+export function isSplit({value}: Operand<Dim>): boolean {
   return value.packed !== null && value.packed.parts.length > 1;
 }
 
 /** Throws the device's limit if the weight was reshaped so that a row lies in two parts. */
-export function rowsOfParts(graph: Graph, weight: Operand, length: number): RowsOfPart[] {
+export function rowsOfParts(graph: Graph, weight: Operand<Dim>, length: number): RowsOfPart[] {
   const packed = weight.value.packed as Packed;
   if (packed.partSize % length !== 0) graph.assertFits(weight.value.size);
   return packed.split().map(part => {

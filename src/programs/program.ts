@@ -50,6 +50,8 @@ export interface WebGPUProgram {
   readonly atomic?: boolean;
   /** Its output is the buffer of one extra, last input, of which it changes only elements that nothing else reads. */
   readonly updatesLastInput?: boolean;
+  /** Further outputs: it has an extra, last input for each, whose buffer it reads and updates as an array of quads of this name. */
+  readonly updatedArrays?: readonly string[];
   /** It may not compile, so work that needs its result shares no dispatch with work that does not. */
   readonly holdsUserCode?: boolean;
   /** Set only on an application's program, which never has `atomicOutput`. */

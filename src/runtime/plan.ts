@@ -24,10 +24,10 @@ export interface PlanStep {
   /** In binding order: `readCount` that it reads, then those that it writes. */
   readonly slots: readonly number[];
   readonly readCount: number;
-  /** What it writes also depends on what the buffer held. */
-  readonly updatesInPlace: boolean;
-  /** A slot whose buffer its one output shares, in place of a new one. */
-  readonly bufferFrom: number|null;
+  /** An earlier step has filled its output, which it only updates. */
+  readonly isAtomic: boolean;
+  /** The results that get no new buffer, each with the slot whose buffer it takes over. */
+  readonly sharedBuffers: readonly (readonly [slot: number, from: number])[];
   /** For each slot that it writes, the indices in `slots` of those it is computed from. Null where there is one, which needs them all. */
   readonly sources: readonly (readonly number[])[]|null;
   /** In the order of their records. A step that has any also binds the fault buffer. */
@@ -39,6 +39,8 @@ export interface PlanStep {
 }
 
 export interface Plan {
+  /** Plans that differ only in their sizes share this, and with it what the runtime has learnt of them. */
+  readonly structure: object;
   readonly steps: readonly PlanStep[];
   readonly slotBytes: readonly number[];
   /** Slots that need a buffer beforehand, and those that have one afterwards. */

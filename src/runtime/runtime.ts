@@ -5,7 +5,7 @@ import {Commands} from './device/commands';
 import {type DeviceContext, profileOf} from './device/device';
 import {hurryWaitsOn, workDone} from './device/hurry';
 import {Lifetime} from './device/lifetime';
-import {Check, CheckBoard, mergeChecks} from './errors/checks';
+import {Check, CheckBoard, mergeChecks, NO_CHECKS} from './errors/checks';
 import {FaultLog} from './errors/fault_log';
 import type {GuardedRun} from './errors/verdicts';
 import {Backlog} from './execute/backlog';
@@ -49,7 +49,7 @@ export class Runtime {
   private readonly readAhead = new ReadAhead();
   private readonly uploader: Uploader;
   private readonly pipelineCache: PipelineCache;
-  private readonly pipelinesOfPlan = new WeakMap<Plan, Pipeline[]>();
+  private readonly pipelinesOfPlan = new WeakMap<Plan['structure'], Pipeline[]>();
   private readonly queue: WorkQueue;
   private readonly backlog: Backlog;
   private stopwatch: Stopwatch|null = null;
@@ -119,6 +119,13 @@ export class Runtime {
     return buffer;
   }
 
+  /** A buffer that holds anything, until a plan updates it. */
+  allocate(bytes: number): DeviceBuffer {
+    const buffer = this.pool.acquire(bytes);
+    this.queue.push({run: () => void (buffer.checks = NO_CHECKS)});
+    return buffer;
+  }
+
   /** For weights, of which `upload` might queue a copy. Work that waits cannot be using a new buffer, so the write may pass it. */
   uploadAtOnce(words: Uint8Array): DeviceBuffer {
     const buffer = this.pool.acquire(words.byteLength, !this.queue.isEmpty, true);
@@ -135,8 +142,8 @@ export class Runtime {
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], guarded: GuardedRun|null): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
-    for (const {slots, readCount, releases, bufferFrom} of plan.steps) {
-      if (bufferFrom !== null) (buffers[slots[readCount]] = buffers[bufferFrom]).references++;
+    for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
+      for (let i = 0; i < sharedBuffers.length; i++) (buffers[sharedBuffers[i][0]] = buffers[sharedBuffers[i][1]]).references++;
       for (let i = readCount; i < slots.length; i++) (buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]])).output = null;
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
@@ -151,10 +158,10 @@ export class Runtime {
 
   /** Also tells the observers that the plan is about to be used. */
   pipelinesFor(plan: Plan): Pipeline[] {
-    let pipelines = this.pipelinesOfPlan.get(plan);
+    let pipelines = this.pipelinesOfPlan.get(plan.structure);
     if (pipelines === undefined) {
       pipelines = plan.steps.map(step => this.pipelineCache.pipelineFor(step));
-      this.pipelinesOfPlan.set(plan, pipelines);
+      this.pipelinesOfPlan.set(plan.structure, pipelines);
       pipelines.forEach((pipeline, i) => this.shaderLog.add(pipeline, plan.steps[i]));
     }
     for (const observer of this.pipelineObservers) pipelines.forEach((pipeline, i) => observer(pipeline, plan.steps[i].label));

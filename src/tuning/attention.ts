@@ -2,6 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Attention} from '../programs/attention/attention';
+import {FEW_QUERIES_THREADS} from '../programs/attention/few_queries';
 import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
 
 /** Up to this many queries, most of a tile would be empty. */
@@ -10,6 +11,21 @@ export const MOST_FEW_QUERIES = 8;
 const FEWEST_KEYS_PER_SPLIT = 384;
 /** More shared memory than this for a workgroup would leave room for fewer of them. */
 const MOST_SHARED_BYTES = 40 * 1024;
+
+/** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
+const MOST_QUERIES_FOR_VIEWS = 1024;
+/** Up to this many keys, one workgroup for each of a few queries takes less time than a second dispatch. */
+const MOST_UNSPLIT_KEYS = 512;
+const MOST_SPLITS_OF_CACHE = 16;
+
+export function isLongCache(keys: number, window: number): boolean {
+  return Math.min(keys, window) > MOST_UNSPLIT_KEYS;
+}
+
+/** Into how many parts a long cache is cut, whatever its length, for this many queries in all. */
+export function splitsOfCache(rows: number, {threadsToFill}: DeviceProfile): number {
+  return Math.min(ceilDiv(threadsToFill, rows * FEW_QUERIES_THREADS), MOST_SPLITS_OF_CACHE);
+}
 
 /** `queries` may stand for a class of sizes. */
 export function tiledAttentionConfig(
@@ -29,7 +45,8 @@ export function tiledAttentionConfig(
   const parts = valueSize > 64 || queriesPerThread < 8 ? 2 : 1;
   const config = {
     queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16 / parts), stagedKeys: TILE_KEYS / parts,
-    keysPerSplit: roundUp(keys / splits, TILE_KEYS), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
+    splits: ceilDiv(keys, roundUp(keys / splits, TILE_KEYS)), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
+    loadFusion: attention.queries > MOST_QUERIES_FOR_VIEWS ? 'none' as const : 'views' as const,
   };
   const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
   while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;

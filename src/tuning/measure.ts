@@ -50,7 +50,7 @@ function variantOf(graph: Graph, meaning: Meaning, config: unknown, operands: re
 async function timeBurst(graph: Graph, {plan, leaves}: Variant, repeats: number): Promise<number> {
   const again = plan.steps.map(step => ({...step, releases: []}));
   const start = util.now();
-  const buffers = graph.run({...plan, steps: [...range(repeats - 1).flatMap(() => again), ...plan.steps]}, leaves);
+  const buffers = graph.run({...plan, structure: {}, steps: [...range(repeats - 1).flatMap(() => again), ...plan.steps]}, leaves);
   for (const slot of plan.outputs) graph.runtime.pool.release(buffers[slot]);
   await graph.runtime.finished();
   return (util.now() - start) / repeats;
@@ -114,5 +114,5 @@ function sampleOf(plan: Plan, {maxDispatchWork, threadsToFill}: DeviceProfile): 
   const y = Math.min(workgroups[1], ceilDiv(groups, x));
   const z = Math.min(workgroups[2], ceilDiv(groups, x * y));
   const steps = plan.steps.map(step => step === heaviest ? {...step, workgroups: [x, y, z] as const, slices: 1} : step);
-  return {plan: {...plan, steps}, share: x * y * z / total};
+  return {plan: {...plan, structure: {}, steps}, share: x * y * z / total};
 }

@@ -21,6 +21,7 @@ export class BufferBindings {
   private readonly inputs = new Map<number, Binding>();
   private readonly outputs = new Map<number, Binding>();
   private readonly inputArrays: ArrayBinding[] = [];
+  private readonly updatedArrays: ArrayBinding[] = [];
   private outputArray: ArrayBinding|null = null;
 
   get readSlots(): number[] {
@@ -28,7 +29,7 @@ export class BufferBindings {
   }
 
   get writeSlots(): number[] {
-    return this.outputArray === null ? [...this.outputs.keys()] : [this.outputArray.slot];
+    return [...this.outputArray === null ? this.outputs.keys() : [this.outputArray.slot], ...this.updatedArrays.map(array => array.slot)];
   }
 
   read(slot: number, dtype: DeviceDType, width: Width, index: string): string {
@@ -48,6 +49,10 @@ export class BufferBindings {
     this.outputArray = {slot, name, element};
   }
 
+  updateAsArray(slot: number, name: string): void {
+    this.updatedArrays.push({slot, name, element: 'vec4<f32>'});
+  }
+
   faultRecord(guardSlot: number): number {
     if (!this.guardSlots.includes(guardSlot)) this.guardSlots.push(guardSlot);
     return this.guardSlots.indexOf(guardSlot);
@@ -55,11 +60,12 @@ export class BufferBindings {
 
   getCode(): string {
     const {outputArray} = this;
+    const writable = ({name, element}: ArrayBinding): string => `var<storage, read_write> ${name}: array<${element}>;`;
     const declarations = [
       ...[...this.inputs.values()].map(inputCode),
       ...this.inputArrays.map(({name, element}) => `var<storage, read> ${name}: array<${element}>;`),
-      ...outputArray === null ? [...this.outputs.values()].map(outputCode) :
-                                [`var<storage, read_write> ${outputArray.name}: array<${outputArray.element}>;`],
+      ...outputArray === null ? [...this.outputs.values()].map(outputCode) : [writable(outputArray)],
+      ...this.updatedArrays.map(writable),
       ...this.guardSlots.length > 0 ? [FAULT_BUFFER] : [],
     ];
     return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');

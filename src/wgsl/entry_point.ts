@@ -38,6 +38,8 @@ export interface Grid {
   readonly slices: number;
   /** Whether `workgroups` is not the program's own grid, so that the entry point must work out where it is in that. */
   readonly isFolded: boolean;
+  /** Whether the entry point must serve any grid and any number of slices, because the sizes are symbols. */
+  readonly isOpen?: boolean;
 }
 
 /** A grid within the limit that has at least `total` workgroups. */
@@ -58,15 +60,18 @@ export function gridFor(dispatch: Triple, limit: number, mostSlices: number): Gr
 /** With several slices, the last word of `block` is left for the number of the slice. */
 export function entryPoint(
     userCode: string, used: ReadonlySet<string>, workgroupSize: Triple, dispatch: Triple, grid: Grid, block: UniformBlock): string {
-  const folded = grid.isFolded;
+  const folded = grid.isFolded || grid.isOpen === true;
   const usesSubgroups = used.has('subgroupLanes');
   const arity = mainArity(userCode) ?? 0;
   const variables = Object.entries(THREAD_VARIABLES).filter(([name]) => used.has(name));
   const locateGroup = folded ? `let groups = ${block.add(uint(...dispatch), {slot: THE_PROGRAM, name: DISPATCH})};
-  if (flatGroup >= groups.x * groups.y * groups.z) { return; }
-  let group = vec3(flatGroup % groups.x, flatGroup / groups.x % groups.y, flatGroup / (groups.x * groups.y));` :
+  var group = gridGroup;
+  if (any(groups != gridSize)) {
+    if (flatGroup >= groups.x * groups.y * groups.z) { return; }
+    group = vec3(flatGroup % groups.x, flatGroup / groups.x % groups.y, flatGroup / (groups.x * groups.y));
+  }` :
                                'let groups = gridSize;\n  let group = gridGroup;';
-  const layer = grid.slices > 1 ? `(${block.add(uint(0))} * gridSize.z + gridGroup.z)` : 'gridGroup.z';
+  const layer = grid.slices > 1 || grid.isOpen ? `(${block.add(uint(0))} * gridSize.z + gridGroup.z)` : 'gridGroup.z';
   const needsGrid = folded || used.has('numWorkgroups') ||
       ((dispatch[1] > 1 || dispatch[2] > 1) && (arity === 1 || used.has('globalIndex')));
   return `${variables.map(([name, [type]]) => `var<private> ${name}: ${type};`).join('\n')}

@@ -40,6 +40,8 @@ export interface Wiring {
   readonly outputDType: DeviceDType;
   /** What `store(index, value)` writes. */
   readonly stores: readonly Store[];
+  /** The slots of the program's `updatedArrays`. */
+  readonly updates?: readonly number[];
   /** What `sweep0(index)`, `sweep1(index)`, ... write: values that need no result passed in. */
   readonly sweeps: readonly (readonly Store[])[];
 }

@@ -1,4 +1,5 @@
 /** Turns expressions into WGSL functions of a flat index. */
+import {isAlwaysMultiple} from '../symbolic/dim';
 import type {BufferBindings} from './buffer_bindings';
 import type {Expression, ScalarFunction, Store} from './expression';
 import {GUARDED_SIZE} from './faults';
@@ -24,7 +25,7 @@ const ARGUMENT_NAMES = 'abcdefgh';
 
 /** The form has all that `viewBody` asks of a map. */
 export function describeView(map: IndexMap): Description {
-  return {form: `${quadAccess(map)} ${sizeOfMap(map) % 4 === 0} ${indexMapCode(map, name => name)}`, uniforms: mapUniforms(map)};
+  return {form: `${quadAccess(map)} ${isAlwaysMultiple(sizeOfMap(map), 4)} ${indexMapCode(map, name => name)}`, uniforms: mapUniforms(map)};
 }
 
 export class ExpressionWriter {
@@ -104,7 +105,7 @@ export class ExpressionWriter {
     const field = this.fieldsOf(view.slot, mapUniforms(map));
     const access = width === 4 ? quadAccess(map) : 'vector';
     if (access === 'scattered') {
-      const last = sizeOfMap(map) % 4 === 0 ? null : field('last');
+      const last = isAlwaysMultiple(sizeOfMap(map), 4) ? null : field('last');
       const at = (lane: number): string => last === null ? `index + ${lane}` : `min(index + ${lane}, ${last})`;
       return `return vec4(${unroll(4, lane => this.evaluate(view, 1, at(lane)), ', ')});`;
     }

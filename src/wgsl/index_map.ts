@@ -1,39 +1,45 @@
-/** Index maps say where each element of a view lies in its source: slices, transposes, broadcasts and pads. */
+/**
+ * Index maps say where each element of a view lies in its source: slices, transposes, broadcasts and pads. Where sizes are symbols,
+ * a map's code relies only on what is true at every size.
+ */
+import {now} from '../symbolic/derived';
+import {type Dim, isAlwaysMultiple, multiply, subtract} from '../symbolic/dim';
 import {int, uint, type Uniform, type Uniforms} from './uniform_block';
 
 export interface MapAxis {
-  readonly size: number;
+  readonly size: Dim;
   /** The step in the source for a step along this axis: 0 repeats, and a negative one reverses. */
-  readonly stride: number;
+  readonly stride: Dim;
   /** Coordinates outside [start, end) are padding. */
-  readonly start: number;
-  readonly end: number;
+  readonly start: Dim;
+  readonly end: Dim;
 }
 
 export interface IndexMap {
   readonly axes: readonly MapAxis[];
   /** The source index of coordinate 0 on every axis, which padding can make negative. */
-  readonly offset: number;
+  readonly offset: Dim;
 }
 
-export function mapAxis(size: number, stride: number, start = 0, end = size): MapAxis {
+export function mapAxis(size: Dim, stride: Dim, start: Dim = 0, end = size): MapAxis {
   return {size, stride, start, end};
 }
 
 function isPaddedAxis({size, start, end}: MapAxis): boolean {
-  return start > 0 || end < size;
+  const mayBePositive = (dim: Dim): boolean => typeof dim !== 'number' || dim > 0;
+  return mayBePositive(start) || (end !== size && mayBePositive(subtract(size, end)));
 }
 
 /** Builds a map with as few axes as possible, so that views of different ranks share a shader. */
-export function indexMap(axes: readonly MapAxis[], offset = 0): IndexMap {
+export function indexMap(axes: readonly MapAxis[], offset: Dim = 0): IndexMap {
   const merged: MapAxis[] = [];
   for (const axis of axes) {
     const padded = isPaddedAxis(axis);
     if (axis.size === 1 && !padded) continue;
     const outer = merged.length > 0 ? merged[merged.length - 1] : null;
-    if (outer !== null && !padded && outer.stride === axis.stride * axis.size) {
+    if (outer !== null && !padded && outer.stride === multiply(axis.stride, axis.size)) {
       merged[merged.length - 1] =
-          mapAxis(outer.size * axis.size, axis.stride, outer.start * axis.size, outer.end * axis.size);
+          mapAxis(multiply(outer.size, axis.size), axis.stride, multiply(outer.start, axis.size), multiply(outer.end, axis.size));
     } else {
       merged.push(axis);
     }
@@ -41,25 +47,25 @@ export function indexMap(axes: readonly MapAxis[], offset = 0): IndexMap {
   return {axes: merged.length > 0 ? merged : [mapAxis(1, 1)], offset};
 }
 
-export function sizeOfMap({axes}: Pick<IndexMap, 'axes'>): number {
-  return axes.reduce((size, axis) => size * axis.size, 1);
+export function sizeOfMap({axes}: Pick<IndexMap, 'axes'>): Dim {
+  return axes.reduce<Dim>((size, axis) => multiply(size, axis.size), 1);
 }
 
 export function isPadded({axes}: IndexMap): boolean {
   return axes.some(isPaddedAxis);
 }
 
-export function isIdentity(map: IndexMap, sourceSize: number): boolean {
+export function isIdentity(map: IndexMap, sourceSize: Dim): boolean {
   const [axis] = map.axes;
   return map.axes.length === 1 && map.offset === 0 && axis.stride === 1 && axis.size === sourceSize && !isPadded(map);
 }
 
-/** Whether the map repeats one value for each of `rows` along `length` elements. */
+/** Whether the map repeats one value for each of `rows` along `length` elements, at its present sizes. */
 export function isRowBroadcast(map: IndexMap, rows: number, length: number): boolean {
   const {axes, offset} = map;
   const last = axes[axes.length - 1];
-  if (offset !== 0 || isPadded(map) || last.size !== length || last.stride !== 0) return false;
-  return rows === 1 ? axes.length === 1 : axes.length === 2 && axes[0].size === rows && axes[0].stride === 1;
+  if (offset !== 0 || isPadded(map) || now(last.size) !== length || last.stride !== 0) return false;
+  return axes.length === 1 ? rows === 1 : axes.length === 2 && now(axes[0].size) === rows && axes[0].stride === 1;
 }
 
 /** How four aligned elements of the view lie in the source. */
@@ -67,15 +73,15 @@ export function quadAccess(map: IndexMap): 'vector'|'repeated'|'strided'|'scatte
   const {axes, offset} = map;
   const {size, stride, start, end} = axes[axes.length - 1];
   if (axes.length === 1 && stride === 0 && !isPadded(map)) return 'repeated';
-  if (size % 4 !== 0 || start % 4 !== 0 || end % 4 !== 0) return 'scattered';
+  if (!isAlwaysMultiple(size, 4) || !isAlwaysMultiple(start, 4) || !isAlwaysMultiple(end, 4)) return 'scattered';
   if (stride === 0) return 'repeated';
-  const aligned = offset % 4 === 0 && axes.slice(0, -1).every(axis => axis.stride % 4 === 0);
+  const aligned = isAlwaysMultiple(offset, 4) && axes.slice(0, -1).every(axis => isAlwaysMultiple(axis.stride, 4));
   return stride === 1 && aligned ? 'vector' : 'strided';
 }
 
 /** Every number that the code of a map may read. */
 export function mapUniforms(map: IndexMap): Uniforms {
-  const uniforms: Record<string, Uniform> = {offset: int(map.offset), last: int(sizeOfMap(map) - 1)};
+  const uniforms: Record<string, Uniform> = {offset: int(map.offset), last: int(subtract(sizeOfMap(map), 1))};
   map.axes.forEach(({size, stride, start, end}, i) => {
     uniforms[`size${i}`] = uint(size);
     uniforms[`stride${i}`] = int(stride);
@@ -112,10 +118,10 @@ export function indexMapCode({axes, offset}: IndexMap, field: (name: string) => 
   return lines.join('\n  ');
 }
 
-/** The source index of every element, or -1 for padding. For small views of host data. */
+/** The source index of every element, or -1 for padding. For small views of host data, which have no symbols. */
 export function sourceIndices({axes, offset}: IndexMap): number[] {
-  let indices = [offset];
-  for (const {size, stride, start, end} of axes) {
+  let indices = [offset as number];
+  for (const {size, stride, start, end} of axes as readonly Record<keyof MapAxis, number>[]) {
     const next: number[] = [];
     for (const index of indices) {
       for (let i = 0; i < size; i++) next.push(i >= start && i < end ? index + i * stride : NaN);

@@ -1,21 +1,23 @@
 /** Lays out all the metadata of one dispatch as a single uniform struct. */
 import {roundUp} from '../arithmetic';
+import {now} from '../symbolic/derived';
+import type {Dims} from '../symbolic/dim';
 import {coordsStruct, coordsType} from './coordinates';
 import {type ScalarType, vectorType} from './syntax';
 
 /** A uniform's type and value together. Several values make a vector. */
 export interface Uniform {
   readonly type: ScalarType|'u32';
-  readonly values: readonly number[];
+  readonly values: Dims;
 }
 
 export type Uniforms = Readonly<Record<string, Uniform>>;
 
-export function int(...values: readonly number[]): Uniform {
+export function int(...values: Dims): Uniform {
   return {type: 'i32', values};
 }
 
-export function uint(...values: readonly number[]): Uniform {
+export function uint(...values: Dims): Uniform {
   return {type: 'u32', values};
 }
 
@@ -63,7 +65,7 @@ export interface SizedField {
 }
 
 export function writeUniform(words: number[], start: number, {type, values}: Uniform): void {
-  for (let i = 0; i < values.length; i++) words[start + i] = type === 'f32' ? floatBits(values[i]) : values[i] | 0;
+  for (let i = 0; i < values.length; i++) words[start + i] = type === 'f32' ? floatBits(now(values[i])) : now(values[i]) | 0;
 }
 
 export class UniformBlock {

@@ -1,36 +1,22 @@
 /** `accelerate`: makes the methods of models replay, with no change to the code that calls them. */
-import {baseWith, watchCopyOfCore, watchStatesOf, wrapMethod} from '../../backend/patches';
-import {backendForReplay} from '../recordings';
+import {baseWith, watchCopyOfCore, watchStatesOf} from '../../backend/patches';
 import {patchGraphModel} from './graph_model';
 import {layersIn, type LayersModel} from './layers';
 import {chooseInnerModel, patchLayersModel, patchSequential} from './layers_model';
-import {choose, freeOnDispose, replayerOf} from './registry';
-import type {Inspection, Job, Replayer} from './replayer';
+import {choose, replayerOf} from './registry';
 
 export interface AccelerateOptions {
   /** Promises that custom layers and ops depend only on their inputs, their weights and their own fields. */
   readonly replayCustomCode?: boolean;
 }
 
-/** Marks the class of ONNX models, which is in a bundle of its own. It passes its work through `replayOr`. */
+/** Marks ONNX models, whose class is in a bundle of its own. They replay by themselves, and this property says why one did not. */
 const ONNX_MODEL = Symbol.for('tfjs-backend-webgpu-custom.OnnxModel');
-
-function patchOnnxModel(prototype: object): void {
-  const inspect = (): Inspection => ({customCode: null, variables: [], isUnchanged: () => true});
-  // A decoder's stretches have no such method. Their small results may have to stay on the host, which only a run can tell.
-  const isWholeModel = 'mayDecode' in prototype;
-  wrapMethod<object>(prototype, 'replayOr', () => function(run, runToRecord, ...args) {
-    return (replayerOf(this) as Replayer).call({name: 'execute', run, runToRecord, mayRecordFirst: isWholeModel, inspect} as Job, args);
-  });
-  if (isWholeModel) wrapMethod(prototype, 'mayDecode', () => () => backendForReplay()?.graph.isRehearsing === false);
-  freeOnDispose(prototype);
-}
 
 /** Classes are known by their methods, as a library may bring its own minified copy of them. Returns whether it is of a model. */
 function patchClassOf(object: object): boolean {
-  if (ONNX_MODEL in object) {
-    patchOnnxModel(baseWith(object, 'execute') as object);
-  } else if ('predictLoop' in object) {
+  if (ONNX_MODEL in object) return true;
+  if ('predictLoop' in object) {
     patchLayersModel(baseWith(object, 'predictLoop') as object);
     if ('pop' in object) patchSequential(baseWith(object, 'pop') as object);
   } else if ('executeAsync' in object && 'loadSync' in object) {
@@ -69,7 +55,8 @@ export function accelerate<Target extends object>(target: Target, {replayCustomC
 /** Why the model's last call was not a replay, or null if it was one. */
 export function whyEager(model: object): string|null {
   if (!isObject(model) || !('execute' in model)) throw new Error('whyEager takes a model.');
-  const {model: inner, stretches = []} = model as Partial<LayersModel&{stretches: object[]}>;
-  const replayers = [model, inner as unknown, ...stretches].filter(isObject).flatMap(each => replayerOf(each) ?? []);
+  if (ONNX_MODEL in model) return model[ONNX_MODEL] as string|null;
+  const {model: inner} = model as Partial<LayersModel>;
+  const replayers = [model, inner as unknown].filter(isObject).flatMap(each => replayerOf(each) ?? []);
   return replayers.length === 0 ? 'it was not given to accelerate' : replayers.sort((a, b) => b.lastCall - a.lastCall)[0].reason;
 }

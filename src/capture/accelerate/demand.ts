@@ -21,29 +21,11 @@ const CALLS_BEFORE_FIRST_RECORDING = 2;
 const CREDIT = 4;
 const MAX_DOUBLINGS = 8;
 const REPLAYS_THAT_PAY = 16;
-/** A caller with this many kinds is taken to bring texts of mixed lengths, and not a few fixed shapes. */
-const MANY_KINDS = 16;
-/** Recordings that may never be used again hold constants too, such as the taps of a resize. */
-const MOST_BYTES_ON_TRUST = 16 * 2 ** 20;
 
 export class Demand {
   /** The most recent comes last. */
   private readonly sightings = new Map<string, Sighting>();
   private debt = 0;
-  private bytesOnTrust = 0;
-  private recordsWhatReturns = false;
-
-  /** Kinds are many, but all remembered, and one came back and could be recorded. Then each is likely to come again. */
-  get expectsAllBack(): boolean {
-    const kinds = this.sightings.size;
-    return this.recordsWhatReturns && kinds >= MANY_KINDS && kinds < MOST_KINDS && this.bytesOnTrust < MOST_BYTES_ON_TRUST;
-  }
-
-  /** Takes the bytes that only a call's new recording holds, or null if it was refused or could not stand in for a first run. */
-  noteRecording(bytes: number|null, isOnTrust: boolean): void {
-    this.recordsWhatReturns = bytes !== null;
-    if (isOnTrust) this.bytesOnTrust += bytes ?? 0;
-  }
 
   find(key: string): Sighting|undefined {
     return this.sightings.get(key);

@@ -1,12 +1,11 @@
 /** Decides, call by call, whether a model runs its own code or a recording of it. A call that cannot be replayed just runs. */
-import {engine, env, type Tensor, type Variable} from '@tensorflow/tfjs-core';
+import {engine, type Tensor, type Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend/backend';
-import {flag} from '../../flags';
 import type {Runtime} from '../../runtime/runtime';
 import {isTensor, leavesOf} from '../containers';
 import {record, recordInOneRun} from '../record';
 import {isTensorSlots, type Recording} from '../recording';
-import {backendForReplay, callOf, type KeyedCall, Recordings} from '../recordings';
+import {backendForReplay, Caller, callOf, type KeyedCall, reasonToRunOps, Recordings, settingsOf} from '../recordings';
 import {Refusal, refuse} from '../trace';
 import {Demand, MOST_KINDS, type Sighting} from './demand';
 
@@ -29,8 +28,6 @@ export interface Job {
   readonly usesOptimizer?: boolean;
   /** For the steps of a long loop, which draws no frames, and may never leave a compile the turn that it needs to end. */
   readonly waitsForShaders?: boolean;
-  /** Recording it checks its inputs' shapes, and costs what running does. So it may be recorded instead of its first run. */
-  readonly mayRecordFirst?: boolean;
   /** A part of a graph. Its results are not the caller's, so a few that a run leaves on the host do not keep the rest from replaying. */
   readonly isSegment?: boolean;
   /** Called before each recording. It may refuse. */
@@ -43,23 +40,7 @@ interface Status {
   replays: number;
 }
 
-/** A compile can end only between tasks. A caller that makes this many calls without yielding is not drawing frames, and can wait. */
-const MAX_CALLS_WITHOUT_YIELDING = 32;
-
 let calls = 0;
-
-/** What a plan depends on besides its ops. */
-function settingsOf({graph}: WebGPUCustomBackend): unknown[] {
-  return [graph.runtime.choices.version, flag('WEBGPU_CUSTOM_FUSION'), flag('WEBGPU_CUSTOM_MIXED_PRECISION')];
-}
-
-/** Why the ops themselves must run now, whatever the model. */
-function reasonToRunOps({graph}: WebGPUCustomBackend): string|null {
-  const {DEBUG, KEEP_INTERMEDIATE_TENSORS, WEBGPU_ENGINE_COMPILE_ONLY} = env().getFlags();
-  if (engine().state.profiling || DEBUG || KEEP_INTERMEDIATE_TENSORS) return 'tf.profile or a debugging flag watches each op';
-  if (graph.meaningObservers.size > 0 || WEBGPU_ENGINE_COMPILE_ONLY) return 'its ops are being tuned or compiled';
-  return graph.runtime.lifetime.hasEnded ? 'the device is lost' : null;
-}
 
 function canBind(input: Tensor): boolean {
   return input.dtype !== 'string' && !input.isDisposed && engine().state.tensorInfo.has(input.dataId);
@@ -74,11 +55,6 @@ function reasonFor(error: unknown): string {
 /** Results that a replay leaves on the host if they were there, because it does not compute them. */
 function countOfPassedResults({trace}: Recording): number {
   return leavesOf(trace.result, isTensorSlots).filter(({real}) => !trace.plan.outputs.includes(real)).length;
-}
-
-/** Of the constants that nothing else holds, unlike the model's weights. */
-function ownBytesOf({trace}: Recording): number {
-  return [...trace.constants.values()].reduce((bytes, {holders, size}) => holders === 1 ? bytes + size * 4 : bytes, 0);
 }
 
 function onSuccess(result: unknown, callback: (outputs: unknown) => void): unknown {
@@ -97,7 +73,7 @@ export class Replayer {
   private demand = new Demand();
   /** What was learnt on a lost device, or on another backend, does not hold on this one. */
   private runtime: Runtime|null = null;
-  private callsWithoutYielding = 0;
+  private readonly caller = new Caller();
 
   constructor(readonly replaysCustomCode: boolean) {}
 
@@ -138,23 +114,12 @@ export class Replayer {
   }
 
   private recordIfWanted(backend: WebGPUCustomBackend, job: Job, call: KeyedCall): Recording|null {
-    const {demand} = this;
-    const known = demand.find(call.key);
+    const known = this.demand.find(call.key);
     this.reason = known?.refusal ?? 'inputs of these shapes have not come often enough yet';
-    const isJustified = known !== undefined && demand.justifiesRecording(known);
-    if (!isJustified && !(job.mayRecordFirst && demand.expectsAllBack && !known?.wasRecorded)) return null;
-    const sighting = known ?? demand.count(call.key);
-    const recording = this.record(backend, job, call, sighting);
-    const needsNoRun = recording !== null && !recording.trace.mayNeedHost;
-    demand.noteRecording(needsNoRun ? ownBytesOf(recording) : null, !isJustified);
-    if (recording === null || needsNoRun || isJustified) return recording;
-    // Only a run can tell, so this shape waits to come back like any new one.
-    this.recordings.remove(recording);
-    sighting.wasRecorded = false;
-    return null;
+    return known !== undefined && this.demand.justifiesRecording(known) ? this.record(backend, job, call, known) : null;
   }
 
-  /** Only a run that succeeded counts, so a recording is never the first to meet bad input, unless the job `mayRecordFirst`. */
+  /** Only a run that succeeded counts, so a recording is never the first to meet bad input. */
   private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): void {
     const sighting = this.demand.count(call.key);
     if (sighting.refusal !== null) return;
@@ -202,7 +167,7 @@ export class Replayer {
         return false;
       }
       status.isCompiled = runtime.isCompiled(plan);
-      if (!status.isCompiled && runtime.warmUps === 0 && !job.waitsForShaders && this.callerYields()) {
+      if (!status.isCompiled && runtime.warmUps === 0 && !job.waitsForShaders && this.caller.yields()) {
         this.reason = 'the shaders of its recording are still compiling';
         return false;
       }
@@ -210,10 +175,5 @@ export class Replayer {
     this.demand.repay(++status.replays);
     this.reason = null;
     return true;
-  }
-
-  private callerYields(): boolean {
-    if (this.callsWithoutYielding++ === 0) queueMicrotask(() => this.callsWithoutYielding = 0);
-    return this.callsWithoutYielding <= MAX_CALLS_WITHOUT_YIELDING;
   }
 }

@@ -4,10 +4,12 @@
  */
 import {type Attention, type LogitStep, SCORE} from '../../programs/attention/attention';
 import type {MatMulSizes} from '../../programs/gemm/mat_mul';
+import {isSymbolic, now} from '../../symbolic/derived';
+import {type Dim, exactQuotient, floorDivide, multiply, sameDims, type Symbolic} from '../../symbolic/dim';
 import {MOST_FEW_QUERIES} from '../../tuning/attention';
 import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
-import {Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
-import {type ElementwiseOperation, isMeaning, meaning, type Meaning, viewOperation} from '../operation';
+import {dimOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
+import {type ElementwiseOperation, isMeaning, type Meaning, meaning, sizesOf, viewOperation} from '../operation';
 
 export const LARGEST_HEAD = 256;
 const MOST_STEPS = 6;
@@ -23,7 +25,7 @@ interface Match {
   readonly between: readonly number[];
   /** The slot that zeroes the softmax's NaN, as PyTorch's exports do, if there is one. */
   readonly after: readonly number[];
-  readonly scores: MatMulSizes;
+  readonly scores: Symbolic<MatMulSizes>;
 }
 
 /** The weights that a product takes, or what they are before their NaN is zeroed. */
@@ -59,31 +61,38 @@ function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: numbe
   const path = isSpare(given) && isSpare(weights) && given !== values ? pathTo(nodes[weights].inputs[0], nodes, isSpare) : null;
   if (path === null || softmax.attrs.isForGradient) return null;
   const first = nodes[path[0]].operation as Meaning<'matMul'>;
-  const [scores, mix, {length, inner}] = [first.attrs, operation.attrs, softmax.attrs.axis];
-  const isRowMajor = ({a, batches}: MatMulSizes): boolean => a.along === 'depth' && (batches === 1 || !a.isShared);
-  const isAttention = isRowMajor(scores) && isRowMajor(mix) && mix.b.along === 'outer' && inner === 1 && length === scores.columns &&
-      mix.depth === length && mix.batches === scores.batches && mix.rows === scores.rows &&
+  const [scores, mix, {length, inner}] = [sizesOf(first).attrs, sizesOf(operation).attrs, sizesOf(softmax).attrs.axis];
+  const isRowMajor = ({a, batches}: Symbolic<MatMulSizes>): boolean => a.along === 'depth' && (batches === 1 || !a.isShared);
+  const isAttention = isRowMajor(scores) && isRowMajor(mix) && mix.b.along === 'outer' && inner === 1 &&
+      sameDims([length, length, mix.batches, mix.rows], [scores.columns, mix.depth, scores.batches, scores.rows]) &&
       [...first.inputs, ...operation.inputs].every(({dtype}) => dtype === 'float32');
-  const isWasteful = (scores.rows <= MOST_FEW_QUERIES || length < FEWEST_KEYS) && scores.batches * scores.rows > MOST_WASTEFUL_ROWS;
-  if (!isAttention || isWasteful || Math.max(scores.depth, mix.columns) > LARGEST_HEAD) return null;
+  // Lengths that are symbols may grow until the scores fit no buffer.
+  const isWasteful = !isSymbolic([scores.rows, length]) && (first.attrs.rows <= MOST_FEW_QUERIES || first.attrs.columns < FEWEST_KEYS) &&
+      first.attrs.batches * first.attrs.rows > MOST_WASTEFUL_ROWS;
+  const isHead = (size: Dim): boolean => typeof size === 'number' && size <= LARGEST_HEAD;
+  if (!isAttention || isWasteful || !isHead(scores.depth) || !isHead(mix.columns)) return null;
   return {between: [...path, weights], after: given === weights ? [] : [given], scores};
 }
 
 /** Takes axes with `size` elements in all off the end, cutting one in two if need be. Null where they do not end there. */
-function takeLast(axes: MapAxis[], size: number): MapAxis[]|null {
+function takeLast(axes: MapAxis[], size: Dim): MapAxis[]|null {
   const taken: MapAxis[] = [];
-  for (let rest = size; rest > 1; rest /= taken[0].size) {
-    const axis = axes.pop() as MapAxis;
-    if (axis.size > rest ? axis.size % rest !== 0 : rest % axis.size !== 0) return null;
-    if (axis.size > rest) axes.push(mapAxis(axis.size / rest, axis.stride * rest));
-    taken.unshift(mapAxis(Math.min(axis.size, rest), axis.stride));
+  for (let rest = size; rest !== 1;) {
+    const axis = axes.pop();
+    if (axis === undefined) return null;
+    const [left, over] = [exactQuotient(rest, axis.size), exactQuotient(axis.size, rest)];
+    if (left === null && over === null) return null;
+    if (left === null) axes.push(mapAxis(over as Dim, multiply(axis.stride, rest)));
+    taken.unshift(mapAxis(left === null ? rest : axis.size, axis.stride));
+    rest = left ?? 1;
   }
   return taken;
 }
 
 /** A view of keys that are stored as [depth, keys], with a row for each key. Mostly they are a transpose, which this undoes. */
-function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: MatMulSizes, kernel: string): PlanNode {
-  const {operation, inputs, size} = nodes[slot];
+function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: Symbolic<MatMulSizes>, kernel: string): PlanNode {
+  const {operation, inputs} = nodes[slot];
+  const [size, matrix] = [dimOf(nodes[slot]), multiply(depth, columns)];
   if (operation?.kind === 'view' && !isPadded(operation.map)) {
     const outer = [...operation.map.axes];
     const keys = takeLast(outer, columns);
@@ -91,7 +100,7 @@ function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: M
     const map = keys && head && indexMap([...outer, ...keys, ...head], operation.map.offset);
     if (map !== null) return temporary(viewOperation(map), inputs, size, 'float32', kernel);
   }
-  const map = indexMap([mapAxis(size / (depth * columns), depth * columns), mapAxis(columns, 1), mapAxis(depth, columns)]);
+  const map = indexMap([mapAxis(floorDivide(size, matrix), matrix), mapAxis(columns, 1), mapAxis(depth, columns)]);
   return temporary(viewOperation(map), [slot], size, 'float32', kernel);
 }
 
@@ -122,16 +131,17 @@ export function fuseAttention(list: NodeList): NodeList {
       args: nodes[each].inputs.map(input => between.includes(input) ? SCORE : extras.indexOf(input)),
     }));
     const node = nodes[slot];
-    const {attrs: mix, result} = node.operation as Meaning<'matMul'>;
+    const {attrs: mix, result} = sizesOf(node.operation as Meaning<'matMul'>);
     const [queries, given] = nodes[between[0]].inputs;
     const keys = scores.b.along === 'depth' ? given : nodes.push(keysByRow(given, nodes, scores, nodes[between[0]].kernel)) - 1;
-    const attention: Attention = {
+    const attention: Symbolic<Attention> = {
       batches: scores.batches, queries: scores.rows, keys: scores.columns, headSize: scores.depth, valueSize: mix.columns,
       sharesKeys: scores.b.isShared, sharesValues: mix.b.isShared, steps, extraInputs: extras.length, zeroesNaN: after.length > 0,
-      skipsMasked: scores.columns >= FEWEST_KEYS_TO_SKIP && extras.some(extra => !nodes[extra].isHostScalar) && steps.every(isMonotonic),
+      skipsMasked: now(scores.columns) >= FEWEST_KEYS_TO_SKIP && extras.some(extra => !nodes[extra].isHostScalar) &&
+          steps.every(isMonotonic),
     };
     const inputs = [queries, keys, node.inputs[1], ...extras];
-    const types = inputs.map(input => ({shape: [nodes[input].size], dtype: nodes[input].dtype}));
+    const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
     const kernel = [...new Set([...between, ...after, slot].map(each => nodes[each].kernel))].join('+');
     nodes[slot] = recomputed(node, meaning('attention', attention, types, result), inputs, kernel);
     for (const each of [...between, ...after]) replacements[each] = [];

@@ -6,6 +6,8 @@ export interface RewriteContext {
   readonly profile: DeviceProfile;
   /** Whether the plan will run often enough to be worth more shaders. */
   readonly isReplayed: boolean;
+  /** Where sizes are symbols: whether the plan must serve them all, and so may have no guard that only speed asks for. */
+  readonly servesAnySize: boolean;
 }
 
 /** Returns the list itself where its pattern is not found. */

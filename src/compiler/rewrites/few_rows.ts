@@ -3,10 +3,13 @@
  * that read the same rows become one, which also takes in an RMS normalization before it. No product is computed twice.
  */
 import {type FewRows, SumFormula} from '../../programs/packed/few_rows';
-import {canShareDispatch, gainsFromNormalizing} from '../../tuning/few_rows';
+import {UnpackFormula} from '../../programs/packed/unpack';
+import {decide, derive, prefer} from '../../symbolic/derived';
+import {equal, sumOfAll, type Symbolic} from '../../symbolic/dim';
+import {canShareDispatch, gainsFromNormalizing, MOST_FEW_ROWS} from '../../tuning/few_rows';
 import {indexMap, isRowBroadcast, mapAxis} from '../../wgsl/index_map';
-import {Keep, type NodeList, type PlanNode, temporary, usersOf} from '../node';
-import {formulaOperation, isMeaning, meaning, type Meaning, unpacks, viewOperation} from '../operation';
+import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary, usersOf} from '../node';
+import {formulaOperation, isMeaning, type Meaning, meaning, sizesOf, unpackOperation, unpacks, viewOperation} from '../operation';
 import type {RewriteContext} from './context';
 
 /** As fusion counts it, which would move costlier work out of a load. */
@@ -14,7 +17,34 @@ const MOST_COMBINING_COST = 24;
 const MOST_FACTOR_STEPS = 6;
 const MOST_JOINED = 4;
 
-export function joinFewRows(list: NodeList, {profile}: RewriteContext): NodeList {
+const areFew = (rows: number): boolean => rows <= MOST_FEW_ROWS;
+
+/** Where the rows are a symbol, the graph left open whether they are few. If they are not, the product becomes a plain matMul. */
+function withoutManyRows(list: NodeList, servesAnySize: boolean): NodeList {
+  const open = list.order.filter(slot => {
+    const {operation} = list.nodes[slot];
+    if (!isMeaning(operation, 'fewRows') || operation.lifted === null) return false;
+    const {rows} = operation.lifted.attrs;
+    if (typeof rows === 'number' || (!servesAnySize && areFew(rows.value))) return !decide(areFew, rows);
+    return !prefer(derive(areFew, rows), false);
+  });
+  if (open.length === 0) return list;
+  const nodes = list.nodes.slice();
+  for (const slot of open) {
+    const {operation, inputs: [a, ...sources], kernel} = nodes[slot];
+    const {attrs: {rows, depth, along}, inputs, result} = sizesOf(operation as Meaning<'fewRows'>);
+    const [weight] = (operation as Meaning<'fewRows'>).attrs.weights;
+    const unpacked = temporary(unpackOperation(new UnpackFormula(weight)), sources, weight.size, 'float32', kernel);
+    const b = sources.length === 1 && nodes[sources[0]].dtype === 'float32' ? sources[0] : nodes.push(unpacked) - 1;
+    const columns = weight.size / (depth as number);
+    const attrs = {batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along, isShared: true}} as const;
+    nodes[slot] = recomputed(nodes[slot], meaning('matMul', attrs, [inputs[0], {shape: [weight.size], dtype: 'float32'}], result), [a, b]);
+  }
+  return neededOf(nodes, list.order);
+}
+
+export function joinFewRows(given: NodeList, {profile, servesAnySize}: RewriteContext): NodeList {
+  const list = withoutManyRows(given, servesAnySize);
   const byRows = new Map<number, number[]>();
   for (const slot of list.order) {
     const {operation, inputs: [rows]} = list.nodes[slot];
@@ -51,31 +81,15 @@ class Joining {
     if (this.users[rows].length === Math.max(siblings.length, 1)) this.takeInNorm(product);
   }
 
-  /** What is still needed, each after its inputs and otherwise in the old order. */
   result(): NodeList {
-    const {nodes} = this;
-    const isNeeded = nodes.map(({keep}) => keep === Keep.Yes);
-    const isPlaced = nodes.map(({operation}) => operation === null);
-    const order: number[] = [];
-    // The old order has each old input first, so only new nodes and weights deepen this.
-    const place = (slot: number): void => {
-      if (isPlaced[slot]) return;
-      isPlaced[slot] = true;
-      nodes[slot].inputs.forEach(place);
-      order.push(slot);
-    };
-    this.list.order.forEach(place);
-    for (const slot of [...order].reverse()) {
-      if (isNeeded[slot]) nodes[slot].inputs.forEach(input => isNeeded[input] = true);
-    }
-    return {nodes, order: order.filter(slot => isNeeded[slot])};
+    return neededOf(this.nodes, this.list.order);
   }
 
   /** If both products lead only to one value, through elementwise ops, that value's slot. It becomes their product. */
   private pair(siblings: readonly number[]): number|null {
     const {nodes, users} = this;
-    const {size} = nodes[siblings[0]];
-    if (siblings.length !== 2 || nodes[siblings[1]].size !== size) return null;
+    const size = dimOf(nodes[siblings[0]]);
+    if (siblings.length !== 2 || !equal(dimOf(nodes[siblings[1]]), size)) return null;
     const costs = new Map(siblings.map(slot => [slot, 1]));
     const others: number[] = [];
     // Slots are in order, so taking the least use first takes each op after all that it reads.
@@ -110,16 +124,18 @@ class Joining {
   private placeSideBySide(siblings: readonly number[]): number {
     const {nodes} = this;
     const attrs = this.joined(siblings);
-    const size = siblings.reduce((sum, slot) => sum + nodes[slot].size, 0);
-    const wide = nodes.push({...nodes[siblings[0]], size}) - 1;
+    const {operation, dtype, kernel} = nodes[siblings[0]];
+    const size = sumOfAll(siblings.map(slot => dimOf(nodes[slot])));
+    const wide = nodes.push(temporary(operation as Meaning, [], size, dtype, kernel)) - 1;
+    const columnsOf = (slot: number): number => nodes[slot].size / this.attrsOf(siblings[0]).rows;
+    const [width, ...widths] = [wide, ...siblings].map(columnsOf);
     this.setProduct(wide, attrs, this.inputsOf(siblings));
     let first = 0;
-    for (const slot of siblings) {
-      const columns = nodes[slot].size / attrs.rows;
-      const map = indexMap([mapAxis(attrs.rows, size / attrs.rows), mapAxis(columns, 1)], first);
-      nodes[slot] = temporary(viewOperation(map), [wide], nodes[slot].size, 'float32', nodes[slot].kernel);
-      first += columns;
-    }
+    siblings.forEach((slot, i) => {
+      const map = indexMap([mapAxis(attrs.rows, width), mapAxis(widths[i], 1)], first);
+      nodes[slot] = temporary(viewOperation(map), [wide], dimOf(nodes[slot]), 'float32', nodes[slot].kernel);
+      first += widths[i];
+    });
     return wide;
   }
 
@@ -136,25 +152,25 @@ class Joining {
       if (!(divides || this.isOp(scaled, 'Multiply')) || !this.isWeight(gain)) continue;
       const [x, spread] = nodes[scaled].inputs;
       const {operation, inputs: [factor]} = nodes[spread];
-      if (operation?.kind !== 'view' || !isRowBroadcast(operation.map, attrs.rows, attrs.depth)) continue;
-      const steps = this.stepsFromSquares(factor, x, attrs);
+      if (operation?.kind !== 'view' || !decide(isRowBroadcast, operation.map, this.liftedAttrsOf(product).rows, attrs.depth)) continue;
+      const steps = this.stepsFromSquares(factor, x, this.liftedAttrsOf(product));
       if (steps === null || ![scaled, spread, ...steps].every(isSpare) || !this.canBind([x, ...rest, gain])) continue;
       const reduction = steps.at(-1) as number;
       const isMean = (nodes[reduction].operation as Meaning<'reduce'>).attrs.how === 'mean';
       for (const slot of steps) nodes[slot] = {...nodes[slot], isInLoad: true};
       this.replaceBySum(reduction, 'squares');
-      return this.setProduct(product, {...attrs, norm: {isMean, divides}}, [x, ...rest, gain, factor]);
+      return this.setProduct(product, {...this.liftedAttrsOf(product), norm: {isMean, divides}}, [x, ...rest, gain, factor]);
     }
   }
 
   /** The slots from a factor back to the sum or the mean of the squares of each row of x, by float ops whose other operands are scalars. */
-  private stepsFromSquares(factor: number, x: number, {rows, depth}: FewRows): number[]|null {
+  private stepsFromSquares(factor: number, x: number, {rows, depth}: Symbolic<FewRows>): number[]|null {
     const {nodes} = this;
     const steps = [factor];
-    for (let slot = factor; steps.length <= MOST_FACTOR_STEPS && nodes[slot].dtype === 'float32' && nodes[slot].size === rows;) {
+    for (let slot = factor; steps.length <= MOST_FACTOR_STEPS && nodes[slot].dtype === 'float32' && equal(dimOf(nodes[slot]), rows);) {
       const {operation, inputs} = nodes[slot];
       if (isMeaning(operation, 'reduce')) {
-        const {how, axis} = operation.attrs;
+        const {how, axis} = sizesOf(operation).attrs;
         const [squares] = inputs;
         const isSquare = ['Square', 'Multiply'].some(name => this.isOp(squares, name)) && nodes[squares].inputs.every(each => each === x);
         return (how === 'mean' || how === 'sum') && axis.length === depth && axis.inner === 1 && isSquare ? steps : null;
@@ -175,23 +191,27 @@ class Joining {
     return (this.nodes[slot].operation as Meaning<'fewRows'>).attrs;
   }
 
-  private joined(siblings: readonly number[]): FewRows {
-    return {...this.attrsOf(siblings[0]), weights: siblings.flatMap(slot => this.attrsOf(slot).weights)};
+  private liftedAttrsOf(slot: number): Symbolic<FewRows> {
+    return sizesOf(this.nodes[slot].operation as Meaning<'fewRows'>).attrs;
+  }
+
+  private joined(siblings: readonly number[]): Symbolic<FewRows> {
+    return {...this.liftedAttrsOf(siblings[0]), weights: siblings.flatMap(slot => this.attrsOf(slot).weights)};
   }
 
   private inputsOf(siblings: readonly number[]): number[] {
     return siblings.flatMap((slot, i) => this.nodes[slot].inputs.slice(i === 0 ? 0 : 1));
   }
 
-  private setProduct(slot: number, attrs: FewRows, inputs: readonly number[]): void {
+  private setProduct(slot: number, attrs: Symbolic<FewRows>, inputs: readonly number[]): void {
     const {nodes} = this;
-    const [result, ...types] = [slot, ...inputs].map(each => ({shape: [nodes[each].size], dtype: nodes[each].dtype}));
+    const [result, ...types] = [slot, ...inputs].map(each => ({shape: [dimOf(nodes[each])], dtype: nodes[each].dtype}));
     nodes[slot] = {...nodes[slot], operation: meaning('fewRows', attrs, types, result), inputs};
   }
 
   private replaceBySum(slot: number, name: ConstructorParameters<typeof SumFormula>[0]): void {
     const node = this.nodes[slot];
-    this.nodes[slot] = {...node, operation: formulaOperation(new SumFormula(name, [node.size])), inputs: [], isInLoad: true};
+    this.nodes[slot] = {...node, operation: formulaOperation(new SumFormula(name)), inputs: [], isInLoad: true};
   }
 
   /** Whether it is computed in the loads of what reads it. */

@@ -1,15 +1,30 @@
 /** Programs for attention. */
+import {ceilDiv} from '../../arithmetic';
 import {type Attention, MergeSplitsProgram} from '../../programs/attention/attention';
-import {FewQueriesProgram} from '../../programs/attention/few_queries';
-import {TiledAttentionProgram} from '../../programs/attention/tiled';
-import {MOST_FEW_QUERIES, tiledAttentionConfig} from '../../tuning/attention';
+import {FEW_QUERIES_THREADS, FewQueriesProgram} from '../../programs/attention/few_queries';
+import {type TiledAttentionConfig, TiledAttentionProgram} from '../../programs/attention/tiled';
+import {derive, prefer} from '../../symbolic/derived';
+import type {Symbolic} from '../../symbolic/dim';
+import {isLongCache, MOST_FEW_QUERIES, splitsOfCache, tiledAttentionConfig} from '../../tuning/attention';
 import {type Selection, sizeClassOf} from './selection';
 
-export function attend(selection: Selection, attention: Attention, inputs = selection.inputs): void {
-  const {queries, keys, valueSize, zeroesNaN, zeroesMasked} = attention;
+/** The tiles, or for a few queries only the number of splits. */
+function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<Attention>): TiledAttentionConfig|number {
+  const {batches, queries, keys, appending, causality} = attention;
+  const {profile, isSymbolic} = selection;
   const [queriesChange, keysChange] = [queries, keys].map(size => selection.changes(size));
-  const program = queries <= MOST_FEW_QUERIES ? new FewQueriesProgram(attention) : new TiledAttentionProgram(
-      attention, tiledAttentionConfig(attention, queriesChange ? sizeClassOf(queries) : queries, keysChange, selection.profile));
+  if (!appending && (queries > MOST_FEW_QUERIES || (isSymbolic && queriesChange))) {
+    return tiledAttentionConfig(attention, queriesChange ? sizeClassOf(queries) : queries, keysChange, profile);
+  }
+  const window = causality?.window ?? keys;
+  if (!(isSymbolic && keysChange) && !appending) return ceilDiv(Math.min(keys, window), FEW_QUERIES_THREADS);
+  return prefer(derive(isLongCache, lifted.keys, causality?.window ?? Infinity)) ? splitsOfCache(batches * queries, profile) : 1;
+}
+
+export function attend(selection: Selection, attention: Attention, lifted: Symbolic<Attention>, inputs = selection.inputs): void {
+  const {valueSize, zeroesNaN, zeroesMasked} = attention;
+  const variant = selection.variant(() => variantOf(selection, attention, lifted));
+  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) : new TiledAttentionProgram(attention, variant);
   const result = selection.run(program, inputs);
   if (program.splits === 1) return;
   selection.run(new MergeSplitsProgram(selection.result.shape, valueSize, program.splits, {zeroesNaN, zeroesMasked}), [result]);

@@ -1,19 +1,25 @@
 /** The meanings that only ONNX models have. Their rows are as those of meanings.ts. */
-import {type Attention, MergeSplitsProgram} from '../../programs/attention/attention';
+import type {Attention} from '../../programs/attention/attention';
 import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
-import {type TokenAttention, TokenAttentionProgram} from '../../programs/attention/token';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
 import {PackProgram} from '../../programs/packed/unpack';
+import type {Symbolic} from '../../symbolic/dim';
 import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
 import type {IndexMap} from '../../wgsl/index_map';
 import {attend} from './attention';
 import {byteScale} from './byte_scale';
 import type {Selection} from './selection';
 
+export interface DecoderAttention {
+  readonly attention: Attention;
+  readonly biasMap: IndexMap|null;
+}
+
 export const LOADER_MEANINGS = {
   /** The rows, then the words of a packed weight, and its scales and zero points if it has them. */
   fewRows(product: FewRows, s: Selection): void {
-    s.run(new FewRowsProgram(product, s.tuned(tunableFewRows(product, s.profile)) ?? defaultFewRowsConfig(product, s.profile)));
+    const config = s.variant(() => s.tuned(tunableFewRows(product, s.profile)) ?? defaultFewRowsConfig(product, s.profile));
+    s.run(new FewRowsProgram(product, config));
   },
   pack({count, bits}: {count: number, bits: number}, s: Selection): void {
     s.run(new PackProgram(count, bits));
@@ -22,17 +28,11 @@ export const LOADER_MEANINGS = {
     byteScale(s, length);
   },
   /**
-   * Q, K, V, the extra inputs, and each text's last key. A bias is the last extra input. It is broadcast only here, where a view may
-   * be larger than any buffer.
+   * An attention that may be causal or on caches, with the inputs that its program names. A bias is the last extra input. It is
+   * broadcast only here, where a view may be larger than any buffer.
    */
-  causalAttention({attention, biasMap}: {attention: Attention, biasMap: IndexMap|null}, s: Selection): void {
-    attend(s, attention, s.inputs.map((input, i) => biasMap && i === s.inputs.length - 2 ? s.view(input, biasMap) : input));
-  },
-  /** The inputs that its program names, and the room of a store. */
-  tokenAttention(token: TokenAttention, s: Selection): void {
-    const {headSize, splits, zeroesNaN, zeroesMasked} = token;
-    const result = s.run(new TokenAttentionProgram(token));
-    if (splits > 1) s.run(new MergeSplitsProgram(s.result.shape, headSize, splits, {zeroesNaN, zeroesMasked}), [result]);
+  decoderAttention({attention}: DecoderAttention, s: Selection, {attention: lifted, biasMap}: Symbolic<DecoderAttention>): void {
+    attend(s, attention, lifted, s.inputs.map((input, i) => biasMap && i === 2 + attention.extraInputs ? s.view(input, biasMap) : input));
   },
   /** x, the cosines, the sines and the positions. */
   rotary(rotation: Rotation, s: Selection): void {

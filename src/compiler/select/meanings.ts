@@ -1,6 +1,7 @@
 /**
  * Every meaning that a node can have, and the programs that compute it. A row gets the node's attributes, and a Selection
- * that knows the shapes and dtypes of its inputs and its result. A comment names the inputs where there are several.
+ * that knows the shapes and dtypes of its inputs and its result. A row that makes views builds them from its third argument, the
+ * attributes with their symbols. A comment names the inputs where there are several.
  */
 import type {Attention} from '../../programs/attention/attention';
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
@@ -34,6 +35,7 @@ import {type PoolKind, PoolProgram} from '../../programs/window/pool';
 import {AveragePoolGradientProgram, MaximumGradientProgram} from '../../programs/window/pool_gradient';
 import {type WindowSearch, type WinnerLabel, WinnerProgram} from '../../programs/window/search';
 import type {SlidingWindow} from '../../programs/window/window';
+import type {Symbolic} from '../../symbolic/dim';
 import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuning/windows';
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
@@ -43,7 +45,7 @@ import {quantizingGemm} from './quantization';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
 import type {Selection} from './selection';
 
-type Row<Attrs> = (attrs: Attrs, selection: Selection) => void;
+type Row<Attrs> = (attrs: Attrs, selection: Selection, lifted: Symbolic<Attrs>) => void;
 
 function row<Attrs = null>(select: Row<Attrs>): Row<Attrs> {
   return select;
@@ -73,10 +75,12 @@ export const MEANINGS = {
   halfProduct: row<{product: Product, a: HalfOperand, b: HalfOperand}>(({product, a, b}, s) => halfGemm(s, product, a, b)),
   halfCopy: row<number>((size, s) => s.run(new PackHalvesProgram(size), [s.inputs[0], s.run(new LargestMagnitudesProgram(size))])),
   /** Q, K, V and the extra inputs. Only a rewrite makes it. */
-  attention: row<Attention>((attention, s) => attend(s, attention)),
+  attention: row<Attention>((attention, s, lifted) => attend(s, attention, lifted)),
 
-  depthwise: row<SlidingWindow>((window, s) =>
-      s.run(new DepthwiseProgram(window, s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile)))),
+  depthwise: row<SlidingWindow>((window, s) => {
+    const block = s.variant(() => s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile));
+    s.run(new DepthwiseProgram(window, block));
+  }),
   depthwiseInputGradient: row<SlidingWindow>((window, s) => s.run(new DepthwiseInputGradientProgram(window))),
   /** dy and x. */
   depthwiseFilterGradient: filterGradientRow(DepthwiseFilterGradientProgram),
@@ -96,15 +100,19 @@ export const MEANINGS = {
   /** Totals and counts. */
   finishWithCounts: row<CustomReduction>((reduction, s) => s.run(new FinishWithCountsProgram(s.inputs[1].shape, reduction))),
   /** `isForGradient` says that a backward pass will want the result. */
-  softmax: row<{axis: Axis, isForGradient: boolean}>(({axis}, s) => softmax(s, axis)),
+  softmax: row<{axis: Axis, isForGradient: boolean}>(({axis}, s, lifted) => softmax(s, axis, lifted.axis)),
   scan: row<Pick<ScanPass, 'operator'|'exclusive'|'reverse'>&{axis: Axis}>(({axis, ...pass}, s) =>
       scan(s, s.inputs[0], {...pass, scansTotals: false, writesTotals: false}, axis)),
   topIndices: row<{rows: number, length: number, k: number}>(({rows, length, k}, s) => topIndices(s, rows, length, k)),
 
-  concat: row<{rows: number, lengths: number[]}>(({rows, lengths}, s) => s.run(new ConcatProgram(rows, lengths))),
-  /** What is added to each row from this place on, and the store of a cache. */
-  append: row<number>((start, s) => s.run(new AppendProgram(s.result.shape, start, s.inputs[0].shape[1]))),
-  gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout))),
+  concat: row<{rows: number, lengths: number[]}>(({rows, lengths}, s) =>
+      s.run(new ConcatProgram(rows, lengths, s.variant(() => lengths.map(length => s.isRagged(length)).includes(true))))),
+  /** Rows of which the first `length` elements are added, and the store of a cache, which takes them from `start` on. */
+  append: row<{start: number, length: number}>(({start, length}, s) => {
+    const sizes = {start, length, sourcePitch: s.inputs[0].shape[1], pitch: s.result.shape[1]};
+    s.run(new AppendProgram(s.result.shape[0], sizes, s.variant(() => Object.values(sizes).map(size => s.isRagged(size)).includes(true))));
+  }),
+  gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout, s.variant(() => s.isRagged(layout.slice))))),
   /** Updates, indices, the rows of the updates if `sourceRows` is set, and zeros. */
   scatterAdd: row<{layout: ScatterLayout, sourceRows: number|null}>(({layout, sourceRows}, s) =>
       s.run(new ScatterAddProgram(layout, scalarType(s.result.dtype), sourceRows))),

@@ -2,7 +2,7 @@
 import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../../programs/gemm/convolution';
 import {DirectGemmProgram} from '../../programs/gemm/direct';
 import {HalfGemmProgram, type HalfOperand} from '../../programs/gemm/half/gemm';
-import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
+import {MatMulProblem, type MatMulSizes, type Ragged} from '../../programs/gemm/mat_mul';
 import type {GemmProblem} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
 import type {SlidingWindow} from '../../programs/window/window';
@@ -23,32 +23,36 @@ export type Product = {[Name in keyof Products]: {readonly name: Name, readonly 
 /** A small product whose columns or depth change shares the shader of this size, however small they are now. */
 const LEAST_CHANGING_SIZE = 64;
 
-export function problemOf({name, attrs}: Product): GemmProblem {
-  if (name === 'matMul') return new MatMulProblem(attrs);
+export function problemOf({name, attrs}: Product, ragged: Ragged|null = null): GemmProblem {
+  if (name === 'matMul') return new MatMulProblem(attrs, ragged ?? undefined);
   if (name === 'conv') return attrs.groups > 1 ? new GroupedConvProblem(attrs.window, attrs.groups) : new ConvProblem(attrs.window);
   return new (name === 'convInputGradient' ? ConvInputGradientProblem : ConvFilterGradientProblem)(attrs);
 }
 
 /** The default variant. Sizes that change are taken by their class, and in a small matMul never as multiples of four. */
-function untuned(selection: Selection, product: Product, exact: GemmProblem): [GemmProblem, GemmConfig] {
+function untuned(selection: Selection, product: Product, exact: GemmProblem): {ragged: Ragged|null, config: GemmConfig} {
   const {profile} = selection;
-  const [batches, rows, columns, depth] = [exact.batches, exact.rows, exact.columns, exact.depth].map(size => selection.changes(size));
+  const sizes = [exact.batches, exact.rows, exact.columns, exact.depth];
+  const [batches, rows, columns, depth] = sizes.map(size => selection.changes(size));
   const isSmall = !isLargeProduct(exact, profile);
-  const problem = product.name === 'matMul' && isSmall ? new MatMulProblem(product.attrs, {rows, columns, depth}) : exact;
+  const ragged = product.name === 'matMul' && (isSmall || selection.isSymbolic) ? {batches, rows, columns, depth} : null;
   const least = isSmall ? LEAST_CHANGING_SIZE : 1;
-  return [problem, defaultGemmConfig({
+  return {ragged, config: defaultGemmConfig({
     batches: batches ? sizeClassOf(exact.batches) : exact.batches,
     rows: rows ? sizeClassOf(exact.rows) : exact.rows,
     columns: columns ? sizeClassOf(exact.columns, least) : exact.columns,
     depth: depth ? sizeClassOf(exact.depth, least) : exact.depth,
-    a: problem.a,
-  }, profile)];
+    a: problemOf(product, ragged).a,
+  }, profile)};
 }
 
 export function gemm(selection: Selection, product: Product): void {
-  const exact = problemOf(product);
-  const winner = selection.tuned(tunableGemm(exact, selection.profile));
-  const [problem, config] = winner === null ? untuned(selection, product, exact) : [exact, winner];
+  const {ragged, config} = selection.variant(() => {
+    const exact = problemOf(product);
+    const winner = selection.tuned(tunableGemm(exact, selection.profile));
+    return winner === null ? untuned(selection, product, exact) : {ragged: null, config: winner};
+  });
+  const problem = problemOf(product, ragged);
   const result = selection.run(config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config));
   if (config.splits > 1) sumOfParts(selection, result);
 }

@@ -38,7 +38,11 @@ export function quantizingGemm(selection: Selection, sizes: MatMulSizes): boolea
   if (result.dtype !== 'int32') return false;
   const problem = new MatMulProblem(sizes);
   const fits = sizes.batches === 1 && sizes.a.along === 'depth' && problem.a.vectorized && sizes.depth <= STAGED_QUADS * 4;
-  if (!fits || multiplyAdds(problem) > MOST_STAGED_WORK_PER_THREAD * profile.threadsToFill) return false;
-  selection.run(new QuantizingGemmProgram(problem, layoutFor(sizes, selection.changes(sizes.rows))), [b, a]);
-  return true;
+  const layout = selection.variant(() => {
+    const [rows, ...others] = [sizes.rows, sizes.batches, sizes.columns, sizes.depth].map(size => selection.changes(size));
+    const isSmall = multiplyAdds(problem) <= MOST_STAGED_WORK_PER_THREAD * profile.threadsToFill;
+    return fits && isSmall && !(selection.isSymbolic && others.includes(true)) ? layoutFor(sizes, rows) : null;
+  });
+  if (layout !== null) selection.run(new QuantizingGemmProgram(problem, layout), [b, a]);
+  return layout !== null;
 }

@@ -1,12 +1,13 @@
 /** Programs for reductions, softmax, scans and top-k. Each works along the middle axis of [outer, length, inner]. */
 import {ceilDiv, ceilPowerOfTwo, product} from '../../arithmetic';
-import {columnWidth, ReduceColumnsProgram} from '../../programs/reduce/columns';
+import {type ColumnLayout, columnWidth, ReduceColumnsProgram} from '../../programs/reduce/columns';
 import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from '../../programs/reduce/reducers';
 import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce/rows';
 import {LONGEST_SPAN, TopKMergeProgram, TopKSelectProgram} from '../../programs/reduce/top_k';
 import {ScanColumnsProgram} from '../../programs/scan/columns';
 import type {ScanPass} from '../../programs/scan/pass';
 import {ScanRowsProgram} from '../../programs/scan/rows';
+import type {Symbolic} from '../../symbolic/dim';
 import {columnLayout, columnScanLayout, LONGEST_SERIAL_ROW, rowLayout, rowScanLayout} from '../../tuning/reductions';
 import {indexMap, mapAxis} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
@@ -25,21 +26,31 @@ const LEAST_CHANGING_LENGTH = 256;
 /** Past this, a round of top-k's selection drops too few candidates to pay for sorting them again. */
 const LARGEST_RESELECTED_K = LONGEST_SPAN / 4;
 
-function rowsFor(selection: Selection, rows: number, length: number): RowLayout {
+function rowsFor(selection: Selection, rows: number, length: number, maySplit: boolean): RowLayout {
   const {profile} = selection;
-  if (!selection.changes(length)) return rowLayout(rows, length, true, profile);
-  const isRagged = rows * length <= profile.threadsToFill * SMALL_PER_THREAD;
-  return {...rowLayout(rows, sizeClassOf(length, isRagged ? LEAST_CHANGING_LENGTH : 1), true, profile), length, isRagged};
+  return {...selection.variant(() => {
+    if (!selection.changes(length)) return rowLayout(rows, length, maySplit, profile);
+    const isRagged = selection.isSymbolic || rows * length <= profile.threadsToFill * SMALL_PER_THREAD;
+    return {...rowLayout(rows, sizeClassOf(length, isRagged ? LEAST_CHANGING_LENGTH : 1), maySplit, profile), isRagged};
+  }), rows, length};
+}
+
+function columnsFor(selection: Selection, {outer, length, inner}: Axis, pass: ReducePass): ColumnLayout {
+  return {...selection.variant(() => {
+    const isRagged = selection.isRagged(inner);
+    const width = isRagged ? 1 : columnWidth(pass, inner);
+    return {...columnLayout(outer, length, inner, width, !pass.readsPartials, selection.profile), isRagged};
+  }), outer, length, inner};
 }
 
 /** In one pass, or in two where the axis is cut into chunks. */
 export function reduce(selection: Selection, x: Intermediate, how: ReductionName|Reducer, {outer, length, inner}: Axis): Intermediate {
-  const {profile} = selection;
   const reducer = typeof how === 'string' ? builtInReducer(how, x.dtype) : how;
+  const reducesRows = selection.variant(() => !selection.changes(inner) && inner === 1);
   const pass = (input: Intermediate, extent: number, readsPartials: boolean): Intermediate => {
     const passOf = (chunks: number): ReducePass => ({reducer, readsPartials, writesPartials: chunks > 1, count: length});
-    const layout = inner !== 1 ? columnLayout(outer, extent, inner, columnWidth(passOf(1), inner), !readsPartials, profile) :
-        readsPartials ? rowLayout(outer, extent, false, profile) : rowsFor(selection, outer, extent);
+    const layout =
+        reducesRows ? rowsFor(selection, outer, extent, !readsPartials) : columnsFor(selection, {outer, length: extent, inner}, passOf(1));
     const {chunks} = layout;
     const program = 'rows' in layout ? new ReduceRowsProgram(layout, [passOf(chunks)]) : new ReduceColumnsProgram(layout, passOf(chunks));
     if (chunks === 1) return selection.run(program, [input], reducer.dtype);
@@ -55,8 +66,7 @@ export function sumOfParts(selection: Selection, parts: Intermediate): Intermedi
 }
 
 /** Fusion turns these stages into one pass over each row. */
-export function softmax(selection: Selection, axis: Axis): void {
-  const {outer, length, inner} = axis;
+export function softmax(selection: Selection, axis: Axis, {outer, length, inner}: Symbolic<Axis>): void {
   const spread = indexMap([mapAxis(outer, inner), mapAxis(length, 0), mapAxis(inner, 1)]);
   const across = (x: Intermediate, how: ReductionName): Intermediate => selection.view(reduce(selection, x, how, axis), spread);
   const [logits] = selection.inputs;

@@ -2,6 +2,7 @@
 import {product} from '../../arithmetic';
 import type {DeviceProfile} from '../../device_profile';
 import type {WebGPUProgram} from '../../programs/program';
+import {now} from '../../symbolic/derived';
 import type {Chooser, Tunable} from '../../tuning/choices';
 import type {ElementwiseName} from '../../wgsl/elementwise_ops';
 import type {IndexMap} from '../../wgsl/index_map';
@@ -20,6 +21,9 @@ export interface Stage {
   readonly dtype: DeviceDType;
 }
 
+/** For sizes that are symbols, since what tuning found is for one size. */
+export const UNTUNED: Chooser = {winnerFor: () => null};
+
 export class Selection {
   /** The last gives the meaning's result. */
   readonly stages: Stage[] = [];
@@ -29,12 +33,21 @@ export class Selection {
   /** Whether any of them changes. */
   isGeneral = false;
   tunable: Tunable<unknown>|null = null;
+  private readonly variants: unknown[] = [];
 
-  /** `earlier` was made for the same place in a graph of the same structure. */
+  /**
+   * `earlier` was made for the same place at other sizes, and so tells which sizes change. `settled` is given where a plan is only
+   * bound to new sizes, and its variants are then taken as they are.
+   */
   constructor(
       inputs: readonly TensorType[], readonly result: TensorType, readonly profile: DeviceProfile, private readonly chooser: Chooser,
-      readonly earlier: Selection|null) {
+      readonly earlier: Selection|null, private readonly settled: Selection|null = null) {
     this.inputs = inputs.map(({shape, dtype}, index) => ({shape, dtype, index}));
+  }
+
+  /** Whether its programs must serve every value of the sizes that change, and not only those of their class. */
+  get isSymbolic(): boolean {
+    return this.chooser === UNTUNED;
   }
 
   run(program: WebGPUProgram, inputs = this.inputs, dtype = this.result.dtype): Intermediate {
@@ -52,10 +65,21 @@ export class Selection {
 
   view(source: Intermediate, map: IndexMap): Intermediate {
     const operation = viewOperation(map);
-    return this.add({operation, inputs: [source.index], size: operation.size, dtype: source.dtype}, [operation.size]);
+    const size = now(operation.size);
+    return this.add({operation, inputs: [source.index], size, dtype: source.dtype}, [size]);
   }
 
-  /** Whether this size differs from call to call, as a text's length does. Such a size should not pick a shader of its own. */
+  /**
+   * All that a row chooses by sizes, and that the text of a shader depends on, is chosen in here. The result must be right at any
+   * value of the sizes that change, since a recording keeps it for them.
+   */
+  variant<Variant>(choose: () => Variant): Variant {
+    const variant = this.settled === null ? choose() : this.settled.variants[this.variants.length] as Variant;
+    this.variants.push(variant);
+    return variant;
+  }
+
+  /** Inside `variant`: whether this size differs from call to call, as a prompt's length does. */
   changes(size: number): boolean {
     const changes = (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
     this.sizes.push(size);
@@ -63,7 +87,13 @@ export class Selection {
     return changes;
   }
 
-  /** The variant that tuning found, if any. */
+  /** Inside `variant`: whether it changes, and is not a multiple of four each time. A shader must then not load it in quads. */
+  isRagged(size: number): boolean {
+    const earlier = this.earlier?.sizes[this.sizes.length] ?? size;
+    return this.changes(size) && (size % 4 !== 0 || earlier % 4 !== 0);
+  }
+
+  /** Inside `variant`: the one that tuning found, if any. */
   tuned<Config>(tunable: Tunable<Config>): Config|null {
     this.tunable = tunable;
     return this.chooser.winnerFor(tunable);

@@ -5,6 +5,7 @@ import {check, shapeText} from '../errors';
 import {BOOL} from '../file/element_types';
 import type {Operator, Operators, Run} from '../operator';
 import {assertBroadcastsTo, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import type {OnnxValue} from '../value';
 import {elementwise, scalarLike, throughFloats} from './elementwise';
 
@@ -15,7 +16,7 @@ export interface Activation {
 }
 
 function elu(x: tf.Tensor, alpha: number): tf.Tensor {
-  return alpha === 1 ? tf.elu(x) : tf.where(tf.less(x, 0), tf.mul(tf.expm1(x), alpha), x);
+  return alpha === 1 ? tf.elu(x) : where(tf.less(x, 0), tf.mul(tf.expm1(x), alpha), x);
 }
 
 function affine(x: tf.Tensor, alpha: number, beta: number): tf.Tensor {
@@ -43,7 +44,7 @@ const FUNCTIONS: Readonly<Record<string, Activation>> = {
   Softsign: {apply: x => tf.div(x, tf.add(tf.abs(x), 1))},
   Swish: {parameters: {alpha: 1}, apply: swish},
   Tanh: {apply: tf.tanh},
-  ThresholdedRelu: {parameters: {alpha: 1}, apply: (x, alpha) => tf.where(tf.greater(x, alpha), x, 0)},
+  ThresholdedRelu: {parameters: {alpha: 1}, apply: (x, alpha) => where(tf.greater(x, alpha), x, 0)},
 };
 
 const CELL_FUNCTIONS = new Map(Object.entries<Activation>({
@@ -101,7 +102,7 @@ function gated(activate: (x: tf.Tensor) => tf.Tensor): Run {
 }
 
 function prelu(x: tf.Tensor, slope: tf.Tensor): tf.Tensor {
-  return x.dtype === 'float32' ? tf.prelu(x, slope) : tf.where(tf.less(x, scalarLike(x, 0)), tf.mul(x, slope), x);
+  return x.dtype === 'float32' ? tf.prelu(x, slope) : where(tf.less(x, scalarLike(x, 0)), tf.mul(x, slope), x);
 }
 
 export const ACTIVATIONS: Operators = {
@@ -123,7 +124,7 @@ export const ACTIVATIONS: Operators = {
   Shrink: node => {
     const [bias, limit] = [node.float('bias') ?? 0, node.float('lambd') ?? 0.5];
     const shrunk = (x: tf.Tensor): tf.Tensor =>
-        tf.where(tf.less(x, -limit), tf.add(x, bias), tf.where(tf.greater(x, limit), tf.sub(x, bias), 0));
+        where(tf.less(x, -limit), tf.add(x, bias), where(tf.greater(x, limit), tf.sub(x, bias), 0));
     return x => x.map(stored => throughFloats(stored, shrunk));
   },
   PRelu: node => {

@@ -1,12 +1,15 @@
 /** Arithmetic, comparisons, logic and casts. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
+import {isSymbolic} from '../../symbolic/derived';
+import {atMost, equal, floorDivide, less, subtract} from '../../symbolic/dim';
 import {check} from '../errors';
 import {BOOL, type ElementType, elementType} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {guarded} from '../guards';
 import type {Operator, Operators, Run} from '../operator';
 import {assertBroadcastsTo, reshape} from '../rearrange';
+import {where} from '../tensor_ops';
 import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../value';
 import {converted, roundHalfToEven} from './conversion';
 import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
@@ -31,8 +34,8 @@ function binary(node: GraphNode, apply: Binary): Run {
   const axis = node.opset < 7 ? node.int('axis') : undefined;
   if (!broadcasts || axis === undefined) return apply;
   return (a, b) => {
-    const aligned = reshape(b, [...b.shape, ...range(a.rank - a.axis(axis) - b.rank).fill(1)]);
-    assertBroadcastsTo(aligned, a.shape, 'second operand');
+    const aligned = reshape(b, [...b.dims, ...range(a.rank - a.axis(axis) - b.rank).fill(1)]);
+    assertBroadcastsTo(aligned, a.dims, 'second operand');
     return apply(a, aligned);
   };
 }
@@ -43,11 +46,11 @@ function arithmetic(op: Elementwise): Operator {
 
 function division(op: Elementwise): Operator {
   return node => binary(node, (a, b) => {
-    if (b.dtype === 'float32' || a.size === 0) return elementwise(op, a, b);
+    if (b.dtype === 'float32' || a.isEmpty) return elementwise(op, a, b);
     const message = (): string => 'it divides an integer by zero';
-    check(!(b.host ?? b.extremes).includes(0), message);
+    check(!(b.entries ?? b.extremes).some(entry => typeof entry !== 'bigint' && equal(entry, 0)), message);
     const notZero = (stored: tf.Tensor): tf.Tensor => guarded(stored, tf.equal(stored, scalarLike(stored, 0)), [[0, 0]], message);
-    return elementwise(op, a, b.host === null ? b.map(notZero) : b);
+    return elementwise(op, a, b.isOnHost ? b : b.map(notZero));
   });
 }
 
@@ -60,25 +63,25 @@ function predicate(tensors: Elementwise['tensors'], holds: (a: Element, b: Eleme
 
 /** Exporters write "no limit" as the end of int64's range, and the end of int32's means the same. */
 function limited(limit: OnnxValue, low: number, high: number): OnnxValue {
-  if (limit.host === null || limit.fitsTensor) return limit;
-  return OnnxValue.onHost(limit.host.map(element => element < low ? low : element > high ? high : element), limit.shape, limit.dtype);
+  if (limit.fitsTensor) return limit;
+  return OnnxValue.onHost((limit.host as Element[]).map(element => element < low ? low : element > high ? high : element), limit.shape, limit.dtype);
 }
 
 function extreme(op: Elementwise, low: number, high: number): Binary {
-  return (a, b) => a.host && b.host ? elementwise(op, a, b) : elementwise(op, limited(a, low, high), limited(b, low, high));
+  return (a, b) => a.isOnHost && b.isOnHost ? elementwise(op, a, b) : elementwise(op, limited(a, low, high), limited(b, low, high));
 }
 
 const maximum = extreme(GREATEST, INT32_MIN, Infinity);
 const minimum = extreme(LEAST, -Infinity, INT32_MAX);
-const add: Binary = (a, b) => elementwise(SUM, a, b);
+const sum: Binary = (a, b) => elementwise(SUM, a, b);
 
 function variadic(combine: Binary, finish: (result: OnnxValue, count: number) => OnnxValue = result => result): Operator {
   return () => (...operands) => finish(operands.reduce((a, b) => combine(a, b)), operands.length);
 }
 
 function clip(x: OnnxValue, low?: OnnxValue, high?: OnnxValue): OnnxValue {
-  const [least, most] = [low, high].map(limit => limit?.host ? limit.number() : NaN);
-  if (x.dtype === 'float32' && x.host === null && least < most) return x.map(stored => tf.clipByValue(stored, least, most));
+  const [least, most] = [low, high].map(limit => limit?.isOnHost && !isSymbolic(limit.entries) ? limit.number() : NaN);
+  if (x.dtype === 'float32' && !x.isOnHost && least < most) return x.map(stored => tf.clipByValue(stored, least, most));
   const raised = low === undefined ? x : maximum(x, reshape(low, []));
   return high === undefined ? raised : minimum(raised, reshape(high, []));
 }
@@ -86,11 +89,16 @@ function clip(x: OnnxValue, low?: OnnxValue, high?: OnnxValue): OnnxValue {
 /** A finite number is its own remainder by an infinity, unless `isFloored` and their signs differ. */
 function floatRemainder(a: tf.Tensor, b: tf.Tensor, isFloored: boolean): tf.Tensor {
   const finite = isFloored ? tf.mod(a, b) : tf.mul(tf.mod(tf.abs(a), tf.abs(b)), tf.sign(a));
-  const byInfinity = isFloored ? tf.where(tf.less(tf.mul(tf.sign(a), tf.sign(b)), 0), b, a) : a;
-  return tf.where(tf.logicalAnd(tf.isInf(b), tf.isFinite(a)), byInfinity, finite);
+  const byInfinity = isFloored ? where(tf.less(tf.mul(tf.sign(a), tf.sign(b)), 0), b, a) : a;
+  return where(tf.logicalAnd(tf.isInf(b), tf.isFinite(a)), byInfinity, finite);
 }
 
-const QUOTIENT: Elementwise = {tensors: divide, numbers: (a, b) => a / b, integers: (a, b) => a / b};
+const QUOTIENT: Elementwise = {
+  tensors: divide,
+  numbers: (a, b) => a / b,
+  integers: (a, b) => a / b,
+  dims: (a, b) => atMost(0, a) && less(0, b) ? floorDivide(a, b) : null,
+};
 const TRUNCATED_REMAINDER: Elementwise = {
   tensors: (a, b) => a.dtype === 'int32' ? tf.sub(a, tf.mul(divide(a, b), b)) : floatRemainder(a, b, false),
   numbers: (a, b) => a % b,
@@ -101,6 +109,8 @@ const FLOORED_REMAINDER: Elementwise = {
   numbers: (a, b) => Math.sign(a % b) === -Math.sign(b) ? a % b + b : a % b,
   integers: (a, b) => (a % b + b) % b,
 };
+
+const choose = <T>(condition: T, a: T, b: T): T => condition ? a : b;
 
 function castTo(node: GraphNode, type: ElementType): Run {
   // Both are for 8-bit floats.
@@ -128,11 +138,11 @@ export const ARITHMETIC: Operators = {
   IsNaN: unary(tf.isNaN, Number.isNaN, BOOL),
   Log: unary(tf.log, Math.log),
   Log1p: unary(tf.log1p, Math.log1p),
-  Neg: signChange({tensors: tf.neg, numbers: a => -a, integers: a => -a}),
+  Neg: signChange({tensors: tf.neg, numbers: a => -a, integers: a => -a, dims: a => subtract(0, a)}),
   Not: unary(tf.logicalNot, a => a === 0),
   Reciprocal: unary(tf.reciprocal, a => 1 / a),
   Round: unary(tf.round, roundHalfToEven),
-  Sign: unary(x => x.dtype === 'float32' ? tf.where(tf.isNaN(x), x, tf.sign(x)) : tf.sign(x), Math.sign),
+  Sign: unary(x => x.dtype === 'float32' ? where(tf.isNaN(x), x, tf.sign(x)) : tf.sign(x), Math.sign),
   Sin: unary(tf.sin, Math.sin),
   Sinh: unary(tf.sinh, Math.sinh),
   Sqrt: unary(tf.sqrt, Math.sqrt),
@@ -141,7 +151,7 @@ export const ARITHMETIC: Operators = {
   Add: arithmetic(SUM),
   Div: division(QUOTIENT),
   Mul: arithmetic(PRODUCT),
-  Sub: arithmetic({tensors: tf.sub, numbers: (a, b) => a - b, integers: (a, b) => a - b}),
+  Sub: arithmetic({tensors: tf.sub, numbers: (a, b) => a - b, integers: (a, b) => a - b, dims: subtract}),
   Mod: node => division(node.flag('fmod') ? TRUNCATED_REMAINDER : FLOORED_REMAINDER)(node),
   Pow: node => binary(node, power),
 
@@ -155,9 +165,9 @@ export const ARITHMETIC: Operators = {
   Xor: predicate(tf.notEqual, (a, b) => a !== b),
 
   Max: variadic(maximum),
-  Mean: variadic(add, (sum, count) => elementwise(QUOTIENT, sum, OnnxValue.onHost([count], [], sum.dtype))),
+  Mean: variadic(sum, (total, count) => elementwise(QUOTIENT, total, OnnxValue.onHost([count], [], total.dtype))),
   Min: variadic(minimum),
-  Sum: variadic(add),
+  Sum: variadic(sum),
 
   Cast: node => castTo(node, elementType(required(node.int('to'), 'to'))),
   CastLike: node => castTo(node, node.inputTypes[1]),
@@ -172,14 +182,14 @@ export const ARITHMETIC: Operators = {
     node.resultType = BOOL;
     const [negative, positive] = [node.flag('detect_negative', true), node.flag('detect_positive', true)];
     return x => elementwise({
-      tensors: a => tf.logicalAnd(tf.isInf(a), tf.where(tf.greater(a, 0), tf.scalar(positive), tf.scalar(negative))),
+      tensors: a => tf.logicalAnd(tf.isInf(a), where(tf.greater(a, 0), tf.scalar(positive), tf.scalar(negative))),
       numbers: a => a === Infinity ? positive : a === -Infinity && negative,
       dtype: 'bool',
     }, x);
   },
   Where: node => {
     node.resultType = node.inputTypes[1];
-    const choose = <T>(condition: T, a: T, b: T): T => condition ? a : b;
-    return (condition, a, b) => elementwise({tensors: tf.where, numbers: choose, integers: choose, dtype: a.dtype}, condition, a, b);
+    return (condition, a, b) =>
+        elementwise({tensors: where, numbers: choose, integers: choose, dims: choose, dtype: a.dtype}, condition, a, b);
   },
 };

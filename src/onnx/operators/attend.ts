@@ -1,10 +1,12 @@
 /** What the attention operators share. The ops are in the form that the compiler fuses, so the scores are never stored. */
 import * as tf from '@tensorflow/tfjs-core';
-import {sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
+import {type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {assertBroadcastsTo, concat, reshape, transpose} from '../rearrange';
-import {OnnxValue, type Shape} from '../value';
+import {fillTensor, reshapeTensor, where} from '../tensor_ops';
+import {OnnxValue} from '../value';
 import {attendCausally, NO_WINDOW} from './causal_attention';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
@@ -33,13 +35,13 @@ export interface Attended {
 
 /** From [batch, tokens, heads * size]. */
 export function splitHeads(x: OnnxValue, heads: number): OnnxValue {
-  check(x.rank === 3 && heads > 0 && x.shape[2] % heads === 0, () => `the shape ${shapeText(x.shape)} does not split into ${heads} heads`);
-  return transpose(reshape(x, [x.shape[0], x.shape[1], heads, x.shape[2] / heads]), [0, 2, 1, 3]);
+  check(x.rank === 3 && heads > 0 && isMultiple(x.dims[2], heads), () => `the shape ${shapeText(x.dims)} does not split into ${heads} heads`);
+  return transpose(reshape(x, [x.dims[0], x.dims[1], heads, floorDivide(x.dims[2], heads)]), [0, 2, 1, 3]);
 }
 
 export function joinHeads(x: OnnxValue): OnnxValue {
-  const [batch, heads, tokens, size] = x.shape;
-  return reshape(transpose(x, [0, 2, 1, 3]), [batch, tokens, heads * size]);
+  const [batch, heads, tokens, size] = x.dims;
+  return reshape(transpose(x, [0, 2, 1, 3]), [batch, tokens, multiply(heads, size)]);
 }
 
 export function withPast(heads: Heads, pastKeys?: OnnxValue, pastValues?: OnnxValue): Heads {
@@ -51,23 +53,23 @@ export function withPast(heads: Heads, pastKeys?: OnnxValue, pastValues?: OnnxVa
 }
 
 /** [batch, heads, queries, keys]. */
-export function scoreShapeOf({queries, keys, values}: Heads): Shape {
-  const [batch, heads, tokens, size] = queries.shape;
-  check([queries, keys, values].every(({rank}) => rank === 4) && keys.shape[0] === batch && heads % keys.shape[1] === 0 &&
-      keys.shape[3] === size && size > 0 && sameNumbers(keys.shape.slice(0, 3), values.shape.slice(0, 3)), () =>
-      `its queries ${shapeText(queries.shape)}, keys ${shapeText(keys.shape)} and values ${shapeText(values.shape)} do not match`);
-  const shape = [batch, heads, tokens, keys.shape[2]];
+export function scoreShapeOf({queries, keys, values}: Heads): Dims {
+  const [batch, heads, tokens, size] = queries.dims;
+  check([queries, keys, values].every(({rank}) => rank === 4) && equal(keys.dims[0], batch) && isMultiple(heads, keys.dims[1]) &&
+      equal(keys.dims[3], size) && less(0, size) && sameDims(keys.dims.slice(0, 3), values.dims.slice(0, 3)), () =>
+      `its queries ${shapeText(queries.dims)}, keys ${shapeText(keys.dims)} and values ${shapeText(values.dims)} do not match`);
+  const shape = [batch, heads, tokens, keys.dims[2]];
   assertBuildable(shape);
   return shape;
 }
 
 /** A bias of 0 where `isAllowed` holds of the operands, and of `penalty` elsewhere. */
 export function biasWhere(isAllowed: (...operands: tf.Tensor[]) => tf.Tensor, penalty: number, ...operands: OnnxValue[]): OnnxValue {
-  return elementwise({tensors: (...tensors) => tf.where(isAllowed(...tensors), 0, penalty)}, ...operands);
+  return elementwise({tensors: (...tensors) => where(isAllowed(...tensors), 0, penalty)}, ...operands);
 }
 
 /** Hides the keys more than `before` ahead of a query or `after` past it. The first query is at the key `offset`. */
-export function windowBias([, , queries, keys]: Shape, offset: OnnxValue, before: number, after: number): OnnxValue {
+export function windowBias([, , queries, keys]: Dims, offset: OnnxValue, before: number, after: number): OnnxValue {
   return biasWhere((query, key, first) => {
     const distance = tf.sub(key, tf.add(query, first));
     return tf.logicalAnd(tf.greaterEqual(distance, -before), tf.lessEqual(distance, after));
@@ -76,22 +78,22 @@ export function windowBias([, , queries, keys]: Shape, offset: OnnxValue, before
 
 export function attend(heads: Heads, {scale, cap = 0, biases}: Scoring): Attended {
   const {queries, keys, values} = heads;
-  const shape = scoreShapeOf(heads) as number[];
-  const [[batch, headCount, tokens, keyCount], groups, size] = [shape, keys.shape[1], queries.shape[3]];
-  const outputShape = [batch, headCount, tokens, values.shape[3]];
+  const shape = scoreShapeOf(heads);
+  const [[batch, headCount, tokens, keyCount], groups, size] = [shape, keys.dims[1], pinned(queries.dims[3])];
+  const outputShape = [batch, headCount, tokens, values.dims[3]];
   assertBuildable(outputShape);
   for (const bias of biases) assertBroadcastsTo(bias, shape, 'mask or bias');
-  if (shape.includes(0)) {
-    return {output: OnnxValue.of(tf.zeros(outputShape)), stages: new Array<OnnxValue>(4).fill(OnnxValue.of(tf.zeros(shape)))};
+  if (equal(productOf(shape), 0)) {
+    return {output: OnnxValue.of(fillTensor(outputShape, 0)), stages: new Array<OnnxValue>(4).fill(OnnxValue.of(fillTensor(shape, 0)))};
   }
   // The heads that share keys are rows of one product, so the keys are not repeated.
-  const rows = [batch, groups, headCount / groups * tokens];
-  const scores = tf.reshape(tf.matMul(tf.reshape(queries.tensor(), [...rows, size]), keys.tensor(), false, true), shape);
+  const rows = [batch, groups, multiply(floorDivide(headCount, groups), tokens)];
+  const scores = reshapeTensor(tf.matMul(reshapeTensor(queries.tensor(), [...rows, size]), keys.tensor(), false, true), shape);
   const scaled = tf.mul(scores, scale ?? 1 / Math.sqrt(size));
   const capped = cap > 0 ? tf.mul(tf.tanh(tf.mul(scaled, 1 / cap)), cap) : scaled;
   const biased = biases.reduce((sum, bias) => tf.add(sum, bias.tensor()), capped);
   const weights = tf.softmax(biased);
-  const output = tf.reshape(tf.matMul(tf.reshape(weights, [...rows, keyCount]), values.tensor()), outputShape);
+  const output = reshapeTensor(tf.matMul(reshapeTensor(weights, [...rows, keyCount]), values.tensor()), outputShape);
   return {output: OnnxValue.of(output), stages: [scaled, capped, biased, weights].map(stage => OnnxValue.of(stage))};
 }
 
@@ -101,11 +103,11 @@ export function attend(heads: Heads, {scale, cap = 0, biases}: Scoring): Attende
  */
 export function attendInOrder(heads: Heads, {scale, cap = 0, biases}: Scoring, before = Infinity): OnnxValue|undefined {
   const {queries, keys, values} = heads;
-  const [shape, size] = [scoreShapeOf(heads), queries.shape[3]];
-  if (shape.includes(0) || biases.length > 1 || values.shape[3] !== size) return undefined;
+  const [shape, size] = [scoreShapeOf(heads), pinned(queries.dims[3])];
+  if (equal(productOf(shape), 0) || biases.length > 1 || !equal(values.dims[3], size)) return undefined;
   for (const bias of biases) assertBroadcastsTo(bias, shape, 'mask or bias');
-  const [lasts, bias] = [tf.fill([shape[0]], shape[3] - 1, 'int32'), biases[0]?.tensor([0, 1, 2, 3])];
+  const bias = biases[0]?.tensor([0, 1, 2, 3]);
   return OnnxValue.of(attendCausally(
-      {q: queries.tensor(), k: keys.tensor(), v: values.tensor(), lasts, ...bias && {bias}},
+      {q: queries.tensor(), k: keys.tensor(), v: values.tensor(), ...bias && {bias}},
       {scale: scale ?? 1 / Math.sqrt(size), softcap: Math.max(cap, 0), window: Math.min(before + 1, NO_WINDOW)}));
 }

@@ -1,11 +1,13 @@
 /** The standard Attention operator. */
 import * as tf from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {required} from '../graph_node';
 import {integers} from '../host';
 import type {Operator} from '../operator';
 import {assertBroadcastsTo, padOrCrop, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import {OnnxValue, type Shape} from '../value';
 import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {elementwise, SUM} from './elementwise';
@@ -26,7 +28,7 @@ function maskBias(mask: OnnxValue, shape: Shape): OnnxValue {
 /** A query that may see no key gets zeros, where a softmax gives NaN. */
 function zeroedWhereBlind(x: OnnxValue, bias: OnnxValue): OnnxValue {
   const peaks = OnnxValue.of(tf.max(withRank(bias, 4).tensor(), 3, true));
-  return elementwise({tensors: (value, peak) => tf.where(tf.equal(peak, -Infinity), 0, value)}, x, peaks);
+  return elementwise({tensors: (value, peak) => where(tf.equal(peak, -Infinity), 0, value)}, x, peaks);
 }
 
 function reachOf(size = -1): number {
@@ -54,7 +56,7 @@ export const Attention: Operator = node => {
     const added = headsOf(q, k, v);
     scoreShapeOf(added);
     const heads = withPast(added, pastKeys, pastValues);
-    const shape = scoreShapeOf(heads);
+    const shape = pinned(scoreShapeOf(heads));
     const [batch, , queries, keys] = shape;
     const parts = mask === undefined ? [] : [maskBias(mask, shape)];
     const past = keys - added.keys.shape[2];

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {required} from '../graph_node';
 import type {Operator, Operators} from '../operator';
+import {where} from '../tensor_ops';
 import {type Elementwise, elementwise, scalarLike} from './elementwise';
 
 const WORD_BITS = 32;
@@ -23,19 +24,19 @@ function isBelow(count: tf.Tensor, limit: number): tf.Tensor {
 /** It is 0 for a count that is negative or too large. */
 function powerOfTwo(count: tf.Tensor): tf.Tensor {
   const power = tf.pow(scalarLike(count, 2), and(count, scalarLike(count, WORD_BITS - 1)));
-  return tf.where(isBelow(count, WORD_BITS), power, scalarLike(count, 0));
+  return where(isBelow(count, WORD_BITS), power, scalarLike(count, 0));
 }
 
 /** From 31 places on, only the sign is left. */
 function shiftedRight(x: tf.Tensor, count: tf.Tensor): tf.Tensor {
   const sign = tf.neg(tf.cast(tf.less(x, scalarLike(x, 0)), 'int32'));
-  return tf.where(isBelow(count, WORD_BITS - 1), tf.floorDiv(x, tf.maximum(powerOfTwo(count), scalarLike(x, 1))), sign);
+  return where(isBelow(count, WORD_BITS - 1), tf.floorDiv(x, tf.maximum(powerOfTwo(count), scalarLike(x, 1))), sign);
 }
 
 /** A uint32 with its top bit set is held as a negative int32, and that bit must not spread. */
 function shiftedRightUnsigned(x: tf.Tensor, count: tf.Tensor): tf.Tensor {
   const [zero, carry] = [scalarLike(x, 0), powerOfTwo(tf.sub(scalarLike(x, WORD_BITS), count))];
-  return tf.where(isBelow(count, WORD_BITS), tf.add(shiftedRight(x, count), tf.where(tf.less(x, zero), carry, zero)), zero);
+  return where(isBelow(count, WORD_BITS), tf.add(shiftedRight(x, count), where(tf.less(x, zero), carry, zero)), zero);
 }
 
 function operatorOf(op: Elementwise): Operator {

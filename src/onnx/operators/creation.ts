@@ -1,15 +1,18 @@
 /** Operators that make values from attributes and shapes. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product} from '../../arithmetic';
+import {decide, derive, isSymbolic} from '../../symbolic/derived';
+import {add, ceilDivide, greatest, multiply, subtract} from '../../symbolic/dim';
 import {check} from '../errors';
 import {DOUBLE, elementType, FLOAT, INT64} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
 import type {GraphNode} from '../graph_node';
-import {elementAt, integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
+import {elementAt, entryAt, integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operators, Run} from '../operator';
-import {assertFitsInt32, OnnxValue} from '../value';
-import {scalarLike} from './elementwise';
+import {fillTensor, rangeTensor} from '../tensor_ops';
+import {assertFitsInt32, type Element, OnnxValue} from '../value';
+import {combiner, PRODUCT, scalarLike, SUM} from './elementwise';
 
 function constant(node: GraphNode): Run {
   const proto = node.tensor('value');
@@ -36,22 +39,31 @@ function filledWith(value: OnnxValue): Run {
     assertBuildable(shape);
     if (staysOnHost([], shape)) return tabulate(shape, dtype, () => element);
     if (dtype === 'int32') assertFitsInt32(element);
-    return OnnxValue.of(tf.fill(shape as number[], Number(element), dtype));
+    return OnnxValue.of(fillTensor(shape, Number(element), dtype));
   };
 }
 
+function countOf(start: Element, limit: Element, delta: number, precision: 'int32'|'float32'|'double'): number {
+  const difference = precision === 'int32' ? Number(BigInt(limit) - BigInt(start)) : Number(limit) - Number(start);
+  return Math.max(Math.ceil((precision === 'float32' ? Math.fround(difference) : difference) / delta), 0);
+}
+
 function sequence(operands: readonly OnnxValue[], isDouble: boolean): OnnxValue {
-  const [start, limit, delta] = operands.map(operand => operand.number());
-  const {dtype} = operands[0];
+  const [start, limit] = operands.slice(0, 2).map(operand => operand.symbolicNumber());
+  const [delta, {dtype}] = [operands[2].number(), operands[0]];
   check(delta !== 0, () => 'its step is 0');
-  const exact = dtype === 'int32' ? operands.map(operand => BigInt(elementAt(operand, operand.shape))) : null;
-  const span = exact !== null ? Number(exact[1] - exact[0]) : isDouble ? limit - start : Math.fround(limit - start);
-  const count = Math.max(Math.ceil(span / delta), 0);
-  check(Number.isFinite(count), () => `the range from ${start} to ${limit} in steps of ${delta} has no end`);
+  const [first, last] = operands.map(operand => entryAt(operand, operand.shape));
+  const isOfSizes = dtype === 'int32' && isSymbolic([start, limit]) && operands.every(({fitsTensor}) => fitsTensor);
+  const count = isOfSizes ? greatest(ceilDivide(multiply(subtract(limit, start), Math.sign(delta)), Math.abs(delta)), 0) :
+                            derive(countOf, first, last, delta, isDouble ? 'double' : dtype as 'int32'|'float32');
+  check(decide(Number.isFinite, count), () => `the range from ${start} to ${limit} in steps of ${delta} has no end`);
   assertBuildable([count]);
-  if (staysOnHost([], [count])) return tabulate([count], dtype, ([i]) => exact ? exact[0] + BigInt(i) * exact[2] : start + i * delta);
-  if (dtype === 'int32') [start, start + (count - 1) * delta].forEach(assertFitsInt32);
-  const steps = tf.range(0, count, 1, dtype as 'float32'|'int32');
+  if (staysOnHost([], [count])) {
+    const [plus, times] = [combiner(SUM, dtype), combiner(PRODUCT, dtype)];
+    return tabulate([count], dtype, ([i]) => plus(first, times(i, entryAt(operands[2], operands[2].shape))));
+  }
+  if (dtype === 'int32') [start, add(start, multiply(subtract(count, 1), delta))].forEach(assertFitsInt32);
+  const steps = rangeTensor(count, dtype as 'float32'|'int32');
   return OnnxValue.of(tf.add(tf.mul(steps, scalarLike(steps, delta)), scalarLike(steps, start)));
 }
 
@@ -71,10 +83,10 @@ export const CREATION: Operators = {
   Shape: node => {
     node.resultType = INT64;
     const [start, end] = [node.int('start'), node.int('end')];
-    return x => integers(x.shape.slice(start, end));
+    return x => integers(x.dims.slice(start, end));
   },
   Size: node => {
     node.resultType = INT64;
-    return x => integers([x.size], []);
+    return x => integers([x.count], []);
   },
 };

@@ -1,10 +1,12 @@
 /** GridSample, as a weighted sum of gathers, and AffineGrid, which makes its grid. */
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {sizesIn} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operator, Operators} from '../operator';
+import {where} from '../tensor_ops';
 import {OnnxValue} from '../value';
 import {scalarLike} from './elementwise';
 import {channelsLast} from './windows';
@@ -70,7 +72,7 @@ function joined(outer: Tap, inner: Tap, size: number): Tap {
 function termOf(pixels: tf.Tensor, {index, weight, isInside}: Tap): tf.Tensor {
   const read = tf.gather(pixels, index, 1, 1);
   const weighted = weight === undefined ? read : tf.mul(read, tf.expandDims(weight, 2));
-  return isInside === undefined ? weighted : tf.where(tf.expandDims(isInside, 2), weighted, 0);
+  return isInside === undefined ? weighted : where(tf.expandDims(isInside, 2), weighted, 0);
 }
 
 const GridSample: Operator = node => {
@@ -105,7 +107,7 @@ const GridSample: Operator = node => {
 const AffineGrid: Operator = node => {
   const alignsCorners = node.flag('align_corners');
   return (theta, sizesInput) => {
-    const [batch, , ...sizes] = sizesIn(sizesInput);
+    const [batch, , ...sizes] = pinned(sizesIn(sizesInput));
     const {length: rank} = sizes;
     check([2, 3].includes(rank) && sameNumbers(theta.shape, [batch, rank, rank + 1]), () =>
         `a theta of shape ${shapeText(theta.shape)} does not suit the size ${shapeText(sizesInput.numbers())}`);

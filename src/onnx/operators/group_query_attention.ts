@@ -1,18 +1,21 @@
-/** com.microsoft.GroupQueryAttention, at any length. A decoder's single tokens take the path in decoding/ instead. */
+/** com.microsoft.GroupQueryAttention, for prefill and decode alike. */
 import * as tf from '@tensorflow/tfjs-core';
-import {sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
+import {add, atMost, type Dim, type Dims, equal, greatest, least, less, multiply, sameDims, subtract} from '../../symbolic/dim';
+import {extendedCache} from '../cache';
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
 import {inRange} from '../guards';
 import {assertBuildable} from '../limits';
 import type {Operator} from '../operator';
-import {broadcastTo, padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
+import {broadcastTo, concat, padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
+import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, where} from '../tensor_ops';
 import {OnnxValue} from '../value';
 import {attendCausally, firstPositions, NO_WINDOW, type Scoring} from './causal_attention';
 import {assertAnglesFit, checkedPositions, positionsOfTokens, rotated} from './rotary';
 
 /** The attributes of a node. */
-export interface GroupQuery {
+interface GroupQuery {
   readonly heads: number;
   readonly kvHeads: number;
   readonly rotates: boolean;
@@ -24,7 +27,7 @@ export interface GroupQuery {
 }
 
 /** The positions of its inputs. */
-export const enum Input { Query, Key, Value, PastKey, PastValue, Lasts, Total, Cos, Sin, PositionIds, Bias }
+const enum Input { Query, Key, Value, PastKey, PastValue, Lasts, Total, Cos, Sin, PositionIds, Bias }
 
 const UNSUPPORTED_INPUTS = ['head_sink', 'k_scale', 'v_scale', 'q_norm_weight', 'k_norm_weight'];
 
@@ -50,95 +53,111 @@ function attributesOf(node: GraphNode): GroupQuery {
   };
 }
 
-export function scoringOf({scale, softcap, window}: GroupQuery, headSize: number): Scoring {
+function scoringOf({scale, softcap, window}: GroupQuery, headSize: number): Scoring {
   return {scale: scale || 1 / Math.sqrt(headSize), softcap, window, zeroesMasked: true};
 }
 
-/** The queries, keys and values, each as [texts, tokens, its heads, head size]. Without keys, the first input has all three. */
-export function splitHeads({heads, kvHeads}: GroupQuery, query: OnnxValue, key?: OnnxValue, value?: OnnxValue): OnnxValue[] {
-  const [texts, tokens, width] = query.shape;
-  const headSize = width / (key === undefined ? heads + 2 * kvHeads : heads);
+/** The queries, keys and values, each as [batch, tokens, its heads, head size]. Without keys, the first input has all three. */
+function splitHeads({heads, kvHeads}: GroupQuery, query: OnnxValue, key?: OnnxValue, value?: OnnxValue): OnnxValue[] {
+  const [batch, tokens, width] = query.dims;
+  const headSize = pinned(width) / (key === undefined ? heads + 2 * kvHeads : heads);
   check(query.rank === 3 && Number.isInteger(headSize) && headSize > 0, () =>
-      `its query of shape ${shapeText(query.shape)} is not [texts, tokens, whole heads]`);
+      `its query of shape ${shapeText(query.dims)} is not [batch, tokens, whole heads]`);
   const counts = [heads, kvHeads, kvHeads];
   const starts = [0, heads, heads + kvHeads];
   const parts = key === undefined ? counts.map((count, i) => sliceAxis(query, 2, starts[i] * headSize, count * headSize)) :
                                     [query, key, value as OnnxValue];
   return parts.map((part, i) => {
-    const wanted = [texts, tokens, counts[i] * headSize];
-    check(sameNumbers(part.shape, wanted), () =>
-        `its key and value must have the shape ${shapeText(wanted)}, not ${shapeText(part.shape)}`);
-    return reshape(part, [texts, tokens, counts[i], headSize]);
+    const wanted = [batch, tokens, counts[i] * headSize];
+    check(sameDims(part.dims, wanted), () => `its key and value must have the shape ${shapeText(wanted)}, not ${shapeText(part.dims)}`);
+    return reshape(part, [batch, tokens, counts[i], headSize]);
   });
 }
 
 /** The bias of the first `keys` keys. */
-export function checkedBias(bias: OnnxValue, [texts, heads, tokens, keys]: readonly number[]): OnnxValue {
-  const {shape} = bias;
-  check(bias.rank === 4 && [1, texts].includes(shape[0]) && [1, heads].includes(shape[1]) && shape[2] === tokens && shape[3] >= keys, () =>
-      `its attention_bias of shape ${shapeText(shape)} does not fit scores of shape ${shapeText([texts, heads, tokens, keys])}`);
-  return sliceAxis(bias, 3, 0, keys);
-}
-
-export function assertHasAngles(cos: OnnxValue, total: number): void {
-  check(total <= cos.shape[0], () => `a text of ${total} tokens is longer than its ${cos.shape[0]} rows of angles`);
+function checkedBias(bias: OnnxValue, scores: Dims): OnnxValue {
+  const {dims} = bias;
+  const broadcasts = (axis: number): boolean => dims[axis] === 1 || equal(dims[axis], scores[axis]) || equal(dims[axis], 1);
+  check(bias.rank === 4 && broadcasts(0) && broadcasts(1) && equal(dims[2], scores[2]) && atMost(scores[3], dims[3]), () =>
+      `its attention_bias of shape ${shapeText(dims)} does not fit scores of shape ${shapeText(scores)}`);
+  return sliceAxis(bias, 3, 0, scores[3]);
 }
 
 /** As `rotated` takes them. The operator is defined to count every first prompt on from the very first element. */
 function givenPositions(ids: OnnxValue, cos: OnnxValue, isFirstPrompt: boolean): OnnxValue {
-  const [texts, tokens] = ids.shape;
-  const positions = isFirstPrompt ? broadcastTo(sliceAxis(reshape(ids, [ids.size]), 0, 0, Math.min(ids.size, 1)), [texts]) : ids;
+  const [batch, tokens] = ids.dims;
+  const positions = isFirstPrompt ? broadcastTo(sliceAxis(reshape(ids, [ids.count]), 0, 0, least(ids.count, 1)), [batch]) : ids;
   return checkedPositions(cos, positions, isFirstPrompt ? tokens : 1);
 }
 
-function withRows(cache: OnnxValue, rows: number): OnnxValue {
-  return padOrCrop(cache, [0, 0, 0, 0], [0, 0, rows - cache.shape[2], 0]);
+function withRows(cache: OnnxValue, rows: Dim): OnnxValue {
+  return padOrCrop(cache, [0, 0, 0, 0], [0, 0, subtract(rows, cache.dims[2]), 0]);
 }
 
-/** Each text's past up to its first position, then what is added, then zeros. `added` is [texts, tokens, heads, head size]. */
-function extended(past: OnnxValue, added: tf.Tensor, firsts: tf.Tensor, rows: number): OnnxValue {
-  const [texts, tokens] = added.shape;
-  const [zero, lastToken] = [0, tokens - 1].map(number => tf.scalar(number, 'int32'));
-  const token = tf.sub(tf.range(0, rows, 1, 'int32'), tf.reshape(firsts, [texts, 1]));
+function headsFirst(x: tf.Tensor): OnnxValue {
+  return transpose(OnnxValue.of(x), [0, 2, 1, 3]);
+}
+
+/** A cache of `total` rows, and the same with zeros up to `rows`. `added` is [batch, tokens, heads, head size]. */
+function extendedAlike(past: OnnxValue|undefined, added: tf.Tensor, total: Dim, rows: Dim): OnnxValue[] {
+  const entries = headsFirst(added);
+  const kept = subtract(total, entries.dims[2]);
+  const cache = past && extendedCache(past, entries, 2, kept, rows);
+  if (cache) return cache;
+  const filled = past === undefined || equal(kept, 0) ? entries : concat([sliceAxis(past, 2, 0, kept), OnnxValue.of(entries.tensor())], 2);
+  return [filled, withRows(filled, rows)];
+}
+
+/** The same where sequences differ in length: each one's past up to its first position, then what is added, then zeros. */
+function extendedApart(past: OnnxValue, added: tf.Tensor, firsts: tf.Tensor, total: Dim, rows: Dim): OnnxValue[] {
+  const [batch, tokens] = dimsOf(added);
+  const [zero, lastToken] = [0, subtract(tokens, 1)].map(number => scalarTensor(number, 'int32'));
+  const token = tf.sub(rangeTensor(rows), reshapeTensor(firsts, [batch, 1]));
   const spread = tokens === 1 ? added : tf.gather(added, tf.minimum(tf.maximum(token, zero), lastToken), 1, 1);
-  const column = tf.reshape(token, [texts, 1, rows, 1]);
-  const later = tf.where(tf.greater(column, lastToken), 0, tf.transpose(spread, [0, 2, 1, 3]));
-  return OnnxValue.of(tf.where(tf.less(column, zero), withRows(past, rows).tensor(), later));
+  const column = reshapeTensor(token, [batch, 1, rows, 1]);
+  const later = where(tf.greater(column, lastToken), 0, tf.transpose(spread, [0, 2, 1, 3]));
+  const present = OnnxValue.of(where(tf.less(column, zero), withRows(past, rows).tensor(), later));
+  return [sliceAxis(present, 2, 0, total), present];
 }
 
 export const GroupQueryAttention: Operator = node => {
-  const attributes = node.groupQuery = attributesOf(node);
+  const attributes = attributesOf(node);
   const {heads, kvHeads, rotates, isInterleaved} = attributes;
   return (query, key, value, pastKey, pastValue, givenLasts, givenTotal, cos, sin, ids?: OnnxValue, bias?: OnnxValue) => {
     const parts = splitHeads(attributes, query, key, value);
-    const [texts, tokens, , headSize] = parts[0].shape;
-    const [pasts, total, pastRows] = [[pastKey, pastValue], givenTotal.number(), pastKey?.shape[2] ?? 0];
-    const pastShape = [texts, kvHeads, pastRows, headSize];
-    check(pasts.every(past => past === undefined || sameNumbers(past.shape, pastShape)), () =>
-        `its pasts must have the shape ${shapeText(pastShape)}, not ${pasts.map(past => shapeText(past.shape)).join(' and ')}`);
-    check(tokens > 0 && total >= tokens && total <= pastRows + tokens, () =>
+    const [[batch, tokens], headSize] = [parts[0].dims, parts[0].dims[3] as number];
+    const [pasts, total, pastRows] = [[pastKey, pastValue], givenTotal.symbolicNumber(), pastKey?.dims[2] ?? 0];
+    const pastShape = [batch, kvHeads, pastRows, headSize];
+    check(pasts.every(past => past === undefined || sameDims(past.dims, pastShape)), () =>
+        `its pasts must have the shape ${shapeText(pastShape)}, not ${pasts.map(past => shapeText(past.dims)).join(' and ')}`);
+    check(less(0, tokens) && atMost(tokens, total) && atMost(total, add(pastRows, tokens)), () =>
         `its total_sequence_length is ${total}, with ${tokens} tokens after a past of ${pastRows}`);
-    check(givenLasts.size === texts, () => `its seqlens_k has ${givenLasts.size} elements for ${texts} texts`);
-    const checkedLasts = inRange(givenLasts, [[0, total - 1]], (last, _, most) => `its seqlens_k has ${last}, of a total of ${most + 1}`);
-    const rows = Math.max(total, pastRows);
-    assertBuildable([texts, kvHeads, rows, headSize]);
-    const firsts = firstPositions(reshape(checkedLasts, [texts]).tensor(), tokens);
-    // The guard runs inside what reads `firsts`. Before the attention it would be a dispatch of its own.
-    const lasts = reshape(total > tokens || (rotates && ids === undefined) ? givenLasts : checkedLasts, [texts]).tensor();
-    const [q, k, v] = parts.map((part, i) => {
-      if (!rotates || i === 2) return part.tensor();
+    check(equal(givenLasts.count, batch), () => `its seqlens_k has ${givenLasts.count} elements for a batch of ${batch}`);
+    const last = subtract(total, 1);
+    const checkedLasts = inRange(givenLasts, [[0, last]], (found, _, most) => `its seqlens_k has ${found}, of a total of ${most + 1}`);
+    const rows = greatest(total, pastRows);
+    assertBuildable([batch, kvHeads, rows, headSize]);
+    // Only then does every sequence add its rows after all that the old cache shows.
+    const areAlike = givenLasts.isOnHost && givenLasts.symbolicNumbers().every(each => equal(each, last));
+    const firsts = areAlike ? fillTensor([batch], subtract(total, tokens), 'int32') : firstPositions(reshape(checkedLasts, [batch]).tensor(), tokens);
+    const [q, k, v] = parts.map(part => part.tensor());
+    let turned = [q, k];
+    if (rotates) {
       assertAnglesFit(cos, sin, headSize);
-      if (ids === undefined) assertHasAngles(cos, total);
-      const positions = ids === undefined ? firsts : givenPositions(positionsOfTokens(ids, texts, tokens), cos, total === tokens).tensor();
-      const x = tf.expandDims(part.tensor(), 1);
-      return tf.reshape(rotated(x, {cos: cos.tensor(), sin: sin.tensor()}, positions, isInterleaved), part.shape as number[]);
-    });
-    const headsFirst = (x: tf.Tensor): OnnxValue => transpose(OnnxValue.of(x), [0, 2, 1, 3]);
-    const presents = [k, v].map((added, i) =>
-        total === tokens ? withRows(headsFirst(added), rows) : extended(pasts[i], added, firsts, rows));
-    const [keys, values] = presents.map(present => sliceAxis(present, 2, 0, total).tensor());
-    const biased = bias && {bias: checkedBias(bias, [texts, heads, tokens, total]).tensor()};
-    const seen = attendCausally({q: headsFirst(q).tensor(), k: keys, v: values, lasts, ...biased}, scoringOf(attributes, headSize));
-    return [reshape(headsFirst(seen), [texts, tokens, heads * headSize]), ...presents];
+      check(ids !== undefined || atMost(total, cos.dims[0]), () => `a text of ${total} tokens is longer than its ${cos.dims[0]} rows of angles`);
+      const positions = ids === undefined ? firsts : givenPositions(positionsOfTokens(ids, batch, tokens), cos, equal(total, tokens)).tensor();
+      const angles = {cos: cos.tensor(), sin: sin.tensor()};
+      turned = turned.map(x => reshapeTensor(rotated(tf.expandDims(x, 1), angles, positions, isInterleaved), dimsOf(x)));
+    }
+    const isApart = !areAlike && !equal(total, tokens);
+    const [[keys, presentKey], [values, presentValue]] = [turned[1], v].map((added, i) =>
+        isApart ? extendedApart(pasts[i], added, firsts, total, rows) : extendedAlike(pasts[i], added, total, rows));
+    // The check runs inside what reads `firsts`. Before the attention it would be a dispatch of its own.
+    const lasts = areAlike ? null : reshape(isApart || (rotates && ids === undefined) ? givenLasts : checkedLasts, [batch]).tensor();
+    const seen = attendCausally({
+      q: headsFirst(turned[0]).tensor(), k: keys.tensor(), v: values.tensor(), ...lasts && {lasts},
+      ...bias && {bias: checkedBias(bias, [batch, heads, tokens, total]).tensor()},
+    }, scoringOf(attributes, headSize));
+    return [reshape(headsFirst(seen), [batch, tokens, multiply(heads, headSize)]), presentKey, presentValue];
   };
 };

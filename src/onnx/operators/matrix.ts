@@ -1,35 +1,37 @@
 /** Matrix products. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, range, sameNumbers} from '../../arithmetic';
+import {range} from '../../arithmetic';
+import {type Dims, equal, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {staysOnHost} from '../host';
 import {assertBuildable} from '../limits';
 import type {Operators} from '../operator';
 import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
-import {OnnxValue, type Shape} from '../value';
+import {OnnxValue} from '../value';
 import {elementwise, fromFloats, PRODUCT, SUM} from './elementwise';
 import {summed} from './reduction';
 
 /** The matrices, or their transposes if that is how they are stored. */
-function matricesOf(x: OnnxValue, batchShape: Shape): [tf.Tensor, boolean] {
-  const own = x.shape.slice(0, -2);
+function matricesOf(x: OnnxValue, batchShape: Dims): [tf.Tensor, boolean] {
+  const own = x.dims.slice(0, -2);
   // Other backends broadcast rightly only one matrix against many.
-  const batched = product(own) === 1 || sameNumbers(own, batchShape) ? x : broadcastTo(x, [...batchShape, ...x.shape.slice(-2)]);
+  const batched = productOf(own) === 1 || sameDims(own, batchShape) ? x : broadcastTo(x, [...batchShape, ...x.dims.slice(-2)]);
   const {rank} = batched;
-  const isTransposed = batched.order.filter(axis => batched.shape[axis] !== 1).at(-1) === rank - 2 && batched.shape[rank - 1] !== 1;
+  const isTransposed = batched.order.filter(axis => batched.dims[axis] !== 1).at(-1) === rank - 2 && batched.dims[rank - 1] !== 1;
   return [batched.tensor(isTransposed ? [...range(rank - 2), rank - 1, rank - 2] : range(rank)), isTransposed];
 }
 
 /** Both have rank 2 or more. */
 export function matMul(a: OnnxValue, b: OnnxValue): OnnxValue {
-  check(a.shape[a.rank - 1] === b.shape[b.rank - 2], () => `the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)} do not multiply`);
-  const batchShape = broadcastShape([a.shape.slice(0, -2), b.shape.slice(0, -2)]);
-  const [rows, depth, columns] = [...a.shape.slice(-2), b.shape[b.rank - 1]];
+  check(equal(a.dims[a.rank - 1], b.dims[b.rank - 2]),
+      () => `the shapes ${shapeText(a.dims)} and ${shapeText(b.dims)} do not multiply`);
+  const batchShape = broadcastShape([a.dims.slice(0, -2), b.dims.slice(0, -2)]);
+  const [rows, depth, columns] = [...a.dims.slice(-2), b.dims[b.rank - 1]];
   const shape = [...batchShape, rows, columns];
   assertBuildable(shape);
-  if (a.size === 0 || b.size === 0) return broadcastTo(OnnxValue.onHost([0], [], a.dtype), shape);
+  if (a.isEmpty || b.isEmpty) return broadcastTo(OnnxValue.onHost([0], [], a.dtype), shape);
   if (staysOnHost([a, b], [...shape, depth])) {
-    const terms = elementwise(PRODUCT, reshape(a, [...a.shape, 1]), reshape(b, [...b.shape.slice(0, -2), 1, depth, columns]));
+    const terms = elementwise(PRODUCT, reshape(a, [...a.dims, 1]), reshape(b, [...b.dims.slice(0, -2), 1, depth, columns]));
     return reshape(summed(terms, [terms.rank - 2]), shape);
   }
   const [[left, transposeLeft], [right, transposeRight]] = [matricesOf(a, batchShape), matricesOf(b, batchShape)];
@@ -39,7 +41,7 @@ export function matMul(a: OnnxValue, b: OnnxValue): OnnxValue {
 /** A vector is a row on the left and a column on the right. */
 export function matMulOfAnyRank(a: OnnxValue, b: OnnxValue): OnnxValue {
   check(a.rank > 0 && b.rank > 0, () => 'it cannot multiply a scalar');
-  const result = matMul(a.rank === 1 ? reshape(a, [1, a.size]) : a, b.rank === 1 ? reshape(b, [b.size, 1]) : b);
+  const result = matMul(a.rank === 1 ? reshape(a, [1, a.count]) : a, b.rank === 1 ? reshape(b, [b.count, 1]) : b);
   return withoutAxes(result, [a, b].flatMap(({rank}, i) => rank === 1 ? result.rank - 2 + i : []));
 }
 
@@ -64,9 +66,9 @@ export const MATRIX_PRODUCTS: Operators = {
     const takesAnyRank = node.opset >= 29;
     return (a, b, c?: OnnxValue) => {
       check((takesAnyRank ? a.rank > 0 : a.rank === 2) && b.rank === 2, () =>
-          `it needs matrices, not the shapes ${shapeText(a.shape)} and ${shapeText(b.shape)}`);
+          `it needs matrices, not the shapes ${shapeText(a.dims)} and ${shapeText(b.dims)}`);
       const result = scaled(matMulOfAnyRank(transposesA ? swapLastAxes(a) : a, transposesB ? swapLastAxes(b) : b), alpha);
-      if (c !== undefined) assertBroadcastsTo(c, result.shape, 'C');
+      if (c !== undefined) assertBroadcastsTo(c, result.dims, 'C');
       return c === undefined || beta === 0 ? result : elementwise(SUM, result, scaled(c, beta));
     };
   },

@@ -1,11 +1,13 @@
 /** Attention and MultiHeadAttention of com.microsoft, which onnxruntime's optimizer writes into encoders and older decoders. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
 import {integers} from '../host';
 import type {Operator, Operators, Run} from '../operator';
 import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import type {OnnxValue, Shape} from '../value';
 import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {LEAST_FLOAT} from './causal_attention';
@@ -30,7 +32,7 @@ function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Shape, penalty: 
 
 /** onnxruntime hides later keys with the least float. So a query that sees only padding as low as that attends to them, and is no NaN. */
 function withFiniteFuture(padding: OnnxValue, future: OnnxValue): OnnxValue {
-  return elementwise({tensors: (ofPadding, ofFuture) => tf.where(tf.less(ofFuture, 0), LEAST_FLOAT, ofPadding)}, padding, future);
+  return elementwise({tensors: (ofPadding, ofFuture) => where(tf.less(ofFuture, 0), LEAST_FLOAT, ofPadding)}, padding, future);
 }
 
 type Attender = (heads: Heads, addedKeys: number, mask?: OnnxValue, bias?: OnnxValue) => OnnxValue;
@@ -39,7 +41,7 @@ function attenderOf(node: GraphNode): Attender {
   const [scale, penalty] = [node.float('scale') || undefined, node.float('mask_filter_value') ?? -10000];
   const isCausal = node.flag('unidirectional');
   return (heads, addedKeys, mask, bias) => {
-    const shape = scoreShapeOf(heads);
+    const shape = pinned(scoreShapeOf(heads));
     const [, , queries, keys] = shape;
     const [given, padding] = [bias ? [bias] : [], mask && paddingBias(mask, shape, penalty)];
     const biases = padding ? [...given, padding] : given;

@@ -1,12 +1,15 @@
 /** Normalizations: by stored statistics, by those of the input, by a norm, and by neighbouring channels. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
+import {equal, floorDivide, isMultiple} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {elementType, FLOAT} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_TAPS} from '../limits';
 import type {Operators} from '../operator';
 import {assertBroadcastsTo, padOrCrop, reshape, sliceAxis, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import {checkedAxes, OnnxValue} from '../value';
 import {elementwise} from './elementwise';
 import {mean} from './reduction';
@@ -32,16 +35,16 @@ export function batchNormAffine(node: GraphNode): (...parameters: OnnxValue[]) =
 }
 
 export function scaledAndShifted(x: OnnxValue, gain: OnnxValue, shift?: OnnxValue): OnnxValue {
-  assertBroadcastsTo(gain, x.shape, 'scale');
-  if (shift !== undefined) assertBroadcastsTo(shift, x.shape, 'bias');
+  assertBroadcastsTo(gain, x.dims, 'scale');
+  if (shift !== undefined) assertBroadcastsTo(shift, x.dims, 'bias');
   const scaled = elementwise({tensors: tf.mul}, x, gain);
   return shift === undefined ? scaled : elementwise({tensors: tf.add}, scaled, shift);
 }
 
 function byChannel(x: OnnxValue, gain: OnnxValue, shift: OnnxValue): OnnxValue {
-  const channels = x.shape[1] ?? 1;
+  const channels = x.dims[1] ?? 1;
   assertOneShape([gain, shift]);
-  check(gain.shape[0] === channels, () => `it has parameters for ${gain.shape[0]} channels, and its input has ${channels}`);
+  check(equal(gain.dims[0], channels), () => `it has parameters for ${gain.shape[0]} channels, and its input has ${channels}`);
   return scaledAndShifted(x, withRank(gain, x.rank - 1, 'after'), withRank(shift, x.rank - 1, 'after'));
 }
 
@@ -57,9 +60,9 @@ export function standardized(x: OnnxValue, first: number, epsilon: number): Onnx
 
 /** It divides by the largest magnitude first, so that no square overflows or vanishes. Zeros stay zeros. */
 function normalizedByNorm(x: tf.Tensor, position: number, p: 1|2): tf.Tensor {
-  const divided = (dividend: tf.Tensor, divisor: tf.Tensor): tf.Tensor => tf.div(dividend, tf.where(tf.equal(divisor, 0), 1, divisor));
+  const divided = (dividend: tf.Tensor, divisor: tf.Tensor): tf.Tensor => tf.div(dividend, where(tf.equal(divisor, 0), 1, divisor));
   const peak = tf.max(tf.abs(x), position, true);
-  const scaled = divided(x, tf.where(tf.isFinite(peak), peak, 1));
+  const scaled = divided(x, where(tf.isFinite(peak), peak, 1));
   return divided(scaled, p === 1 ? tf.sum(tf.abs(scaled), position, true) : tf.sqrt(tf.sum(tf.square(scaled), position, true)));
 }
 
@@ -79,10 +82,10 @@ export const NORMALIZATIONS: Operators = {
     const [groups, epsilon] = [required(node.int('num_groups'), 'num_groups'), node.float('epsilon') ?? 1e-5];
     const scalesGroups = node.opset < 21;
     return (x, gain, shift) => {
-      const [batch, channels, ...sizes] = x.shape;
-      check(groups > 0 && channels % groups === 0, () => `the shape ${shapeText(x.shape)} does not split into ${groups} groups`);
-      const [result] = standardized(reshape(x, [batch, groups, channels / groups, ...sizes]), 2, epsilon);
-      return scalesGroups ? reshape(byChannel(result, gain, shift), x.shape) : byChannel(reshape(result, x.shape), gain, shift);
+      const [batch, channels, ...sizes] = x.dims;
+      check(groups > 0 && isMultiple(channels, groups), () => `the shape ${shapeText(x.dims)} does not split into ${groups} groups`);
+      const [result] = standardized(reshape(x, [batch, groups, floorDivide(channels, groups), ...sizes]), 2, epsilon);
+      return scalesGroups ? reshape(byChannel(result, gain, shift), x.dims) : byChannel(reshape(result, x.dims), gain, shift);
     };
   },
   InstanceNormalization: node => {
@@ -101,7 +104,7 @@ export const NORMALIZATIONS: Operators = {
   LpNormalization: node => {
     const [axis, p] = [node.int('axis') ?? -1, node.int('p') ?? 2];
     check(p === 1 || p === 2, () => `its p is ${p}, not 1 or 2`);
-    return x => x.size === 0 ? x : x.map(stored => normalizedByNorm(stored, x.positionOf(axis), p));
+    return x => x.isEmpty ? x : x.map(stored => normalizedByNorm(stored, x.positionOf(axis), p));
   },
   MeanVarianceNormalization: node => {
     const [givenAxes, epsilon] = [node.ints('axes') ?? [0, 2, 3], node.float('epsilon') ?? 1e-9];
@@ -118,10 +121,10 @@ export const NORMALIZATIONS: Operators = {
     const size = required(node.int('size'), 'size');
     check(size > 0, () => `its size is ${size}`);
     return x => {
-      const channels = x.shape[x.axis(1)];
+      const channels = pinned(x.dims[x.axis(1)]);
       const [before, after] = [Math.floor, Math.ceil].map(round => Math.min(round((size - 1) / 2), channels));
       assertAtMost(before + 1 + after, MOST_TAPS, 'channels in a window');
-      const onChannels = (amount: number): number[] => x.shape.map((_, axis) => axis === 1 ? amount : 0);
+      const onChannels = (amount: number): number[] => x.dims.map((_, axis) => axis === 1 ? amount : 0);
       const padded = padOrCrop(x, onChannels(before), onChannels(after));
       const squares = tf.addN(range(before + 1 + after).map(start => tf.square(sliceAxis(padded, 1, start, channels).tensor(x.order))));
       return x.map(stored => tf.mul(stored, tf.pow(tf.add(tf.mul(squares, alpha / size), bias), -beta)));

@@ -1,12 +1,13 @@
 /** Pad, in every mode. */
-import * as tf from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
 import {check} from '../errors';
 import {required} from '../graph_node';
 import {elementAt, indexList} from '../host';
 import {assertAtMost, assertBuildable, MOST_ENTRIES} from '../limits';
 import type {Operator} from '../operator';
 import {broadcastTo, concat, gather, padOrCrop, reshape} from '../rearrange';
+import {where} from '../tensor_ops';
 import {assertFitsInt32, checkedAxes, OnnxValue, type Shape} from '../value';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
@@ -28,7 +29,7 @@ const SOURCES = {
 function paddedWith(x: OnnxValue, before: Shape, after: Shape, padding: OnnxValue): OnnxValue {
   if (padding.host !== null) return padOrCrop(x, before, after, elementAt(padding, []));
   const isInside = padOrCrop(broadcastTo(OnnxValue.onHost([1], [], 'bool'), x.shape), before, after);
-  return elementwise({tensors: tf.where}, isInside, padOrCrop(x, before, after), padding);
+  return elementwise({tensors: where}, isInside, padOrCrop(x, before, after), padding);
 }
 
 /** The input's own positions are listed only if they are few. */
@@ -44,7 +45,7 @@ export const Pad: Operator = node => {
   const padsOf = node.intsOrInput('pads', 11);
   const fixedPadding = node.float('value') ?? 0;
   return (x, padsInput?: OnnxValue, paddingInput?: OnnxValue, axesInput?: OnnxValue) => {
-    const pads = required(padsOf(padsInput), 'pads');
+    const pads = pinned(required(padsOf(padsInput), 'pads'));
     const axes = checkedAxes(axesInput?.numbers() ?? range(x.rank), x.rank);
     check(pads.length === 2 * axes.length, () => `it has ${pads.length} pads for ${axes.length} axes`);
     pads.forEach(assertFitsInt32);

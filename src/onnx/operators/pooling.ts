@@ -1,13 +1,15 @@
 /** Pooling by maximum, average and norm. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, range, stridesOf} from '../../arithmetic';
+import {product, range} from '../../arithmetic';
+import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_ENTRIES, MOST_TAPS} from '../limits';
 import type {Operator, Operators, Run} from '../operator';
 import {ownKernel} from '../own_kernel';
-import {type DType, INT32_MIN, OnnxValue, type Shape} from '../value';
+import {type DType, where} from '../tensor_ops';
+import {INT32_MIN, OnnxValue, type Shape} from '../value';
 import {scalarLike} from './elementwise';
 import {allOnes, channelsLast, covered, extentOf, tapsOf, type Window, WindowAttributes} from './windows';
 
@@ -31,7 +33,7 @@ function keepingNaN<X extends tf.Tensor, Sizes extends number[]>(kernel: string,
     const maxima = (of: tf.Tensor): tf.Tensor => maxPool(of as X, filterSize, strides, pad);
     if (x.dtype !== 'float32') return maxima(x);
     return ownKernel(kernel, {x}, {filterSize, strides, pad}) ??
-        tf.where(tf.greater(maxima(tf.cast(tf.isNaN(x), 'float32')), 0), NaN, maxima(x));
+        where(tf.greater(maxima(tf.cast(tf.isNaN(x), 'float32')), 0), NaN, maxima(x));
   };
 }
 
@@ -93,7 +95,7 @@ function winners(values: tf.Tensor[], indices: tf.Tensor[], maxima: tf.Tensor): 
   return values.reduceRight((later, value, tap) => {
     const isInside = tf.greaterEqual(indices[tap], scalarLike(later, 0));
     const wins = value.dtype === 'float32' ? tf.logicalOr(tf.equal(value, maxima), tf.isNaN(value)) : tf.equal(value, maxima);
-    return tf.where(tf.logicalAnd(isInside, wins), indices[tap], later);
+    return where(tf.logicalAnd(isInside, wins), indices[tap], later);
   }, indices[0]);
 }
 

@@ -1,6 +1,7 @@
 /** Powers and roots where integers take part, which float32 alone gets wrong. */
 import * as tf from '@tensorflow/tfjs-core';
 import {check} from '../errors';
+import {where} from '../tensor_ops';
 import type {OnnxValue} from '../value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
@@ -17,7 +18,7 @@ export function wholeRoot(estimate: tf.Tensor, radicand: tf.Tensor, degree: tf.T
   const whole = tf.cast(nearest, 'int32');
   const excess = tf.sub(tf.pow(whole, tf.cast(degree, 'int32')), radicand);
   const isAbove = tf.logicalAnd(tf.greater(excess, scalarLike(excess, 0)), tf.less(tf.pow(nearest, degree), 2 ** 45));
-  return tf.where(isNear, tf.sub(whole, tf.cast(isAbove, 'int32')), tf.cast(estimate, 'int32'));
+  return where(isNear, tf.sub(whole, tf.cast(isAbove, 'int32')), tf.cast(estimate, 'int32'));
 }
 
 /** Only a simple fraction as the exponent gives whole results, which an estimate could miss. */
@@ -28,10 +29,10 @@ function integerToFloat(base: tf.Tensor, exponent: tf.Tensor): tf.Tensor {
   };
   const estimate = tf.pow(tf.cast(base, 'float32'), exponent);
   const inverse = tf.clipByValue(tf.round(tf.reciprocal(exponent)), 1, 32);
-  const degree = [8, 4, 2].reduce((other, denominator) => tf.where(isWholeTimes(denominator), denominator, other), inverse);
+  const degree = [8, 4, 2].reduce((other, denominator) => where(isWholeTimes(denominator), denominator, other), inverse);
   const root = wholeRoot(estimate, tf.pow(base, tf.cast(tf.round(tf.mul(exponent, degree)), 'int32')), degree);
   const isRoot = tf.logicalAnd(isWholeTimes(degree), tf.greater(exponent, 0));
-  return tf.where(isWholeTimes(1), tf.pow(base, tf.cast(exponent, 'int32')), tf.where(isRoot, root, tf.cast(estimate, 'int32')));
+  return where(isWholeTimes(1), tf.pow(base, tf.cast(exponent, 'int32')), where(isRoot, root, tf.cast(estimate, 'int32')));
 }
 
 /** Modulo 2^64, so that no exponent takes long. */
@@ -53,7 +54,7 @@ function floatToInteger(base: OnnxValue, exponent: OnnxValue): OnnxValue {
   const isOdd = elementwise({tensors: n => tf.cast(tf.mod(n, scalarLike(n, 2)), 'bool'), integers: n => n % 2n, dtype: 'bool'}, exponent);
   // The reciprocal tells the sign of a zero.
   return elementwise({
-    tensors: (power, x, odd) => tf.where(tf.logicalAnd(odd, tf.less(tf.minimum(x, tf.reciprocal(x)), 0)), tf.neg(power), power),
+    tensors: (power, x, odd) => where(tf.logicalAnd(odd, tf.less(tf.minimum(x, tf.reciprocal(x)), 0)), tf.neg(power), power),
     numbers: (power, x, odd) => odd && Math.min(x, 1 / x) < 0 ? -power : power,
   }, plain(elementwise({tensors: tf.abs, numbers: Math.abs}, base)), base, isOdd);
 }
@@ -62,7 +63,7 @@ function floatToInteger(base: OnnxValue, exponent: OnnxValue): OnnxValue {
 function definedExponent(base: OnnxValue, exponent: OnnxValue): OnnxValue {
   if (exponent.dtype !== 'float32' || exponent.host?.every(Number.isFinite)) return exponent;
   return elementwise({
-    tensors: (y, x) => tf.where(
+    tensors: (y, x) => where(
         tf.logicalOr(tf.logicalAnd(tf.isInf(y), tf.equal(tf.abs(x), 1)), tf.logicalAnd(tf.isNaN(y), tf.equal(x, 1))), 0, y),
     numbers: (y, x) => (Math.abs(y) === Infinity && Math.abs(x) === 1) || (Number.isNaN(y) && x === 1) ? 0 : y,
   }, exponent, cast(base, 'float32'));

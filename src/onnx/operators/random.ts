@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {randomNormal, randomUniform} from '../../api';
+import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {type ElementType, elementType, FLOAT} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
@@ -37,7 +38,7 @@ function readType(node: GraphNode, fallback: ElementType, dtype?: ElementType['d
 function ofGivenShape(distribution: Distribution): Operator {
   return node => {
     readType(node, FLOAT, 'float32');
-    const [shape, draw] = [sizesIn(integers(required(node.ints('shape'), 'shape'))), distribution(node)];
+    const [shape, draw] = [pinned(sizesIn(integers(required(node.ints('shape'), 'shape')))), distribution(node)];
     assertBuildable(shape);
     return () => OnnxValue.of(draw([...shape]));
   };

@@ -6,11 +6,12 @@ import type {GraphNode} from '../graph_node';
 import {assertAtMost, assertBuildable} from '../limits';
 import type {Operators, Run, WithWeights} from '../operator';
 import {reshape, sliceAxis, transpose} from '../rearrange';
+import {where} from '../tensor_ops';
 import {OnnxValue, type Shape} from '../value';
 import {cellActivation} from './activations';
 import {type Cell, type CellKind, gru, lstm, rnn, type Unary} from './cells';
-import {checkedLengths} from './indexing';
 import {scalarLike} from './elementwise';
+import {checkedLengths} from './indexing';
 
 /** Each step of the unrolled loop holds about 7 kB of the heap. */
 const MOST_STEPS = 2 ** 16;
@@ -48,11 +49,11 @@ function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, i
       const next = step(inputs[time], states);
       if (lengths === undefined) return [next[0], ...next];
       const isRunning = tf.greater(lengths, scalarLike(lengths, time));
-      return [tf.where(isRunning, next[0], 0), ...next.map((state, i) => tf.where(isRunning, state, states[i]))];
+      return [where(isRunning, next[0], 0), ...next.map((state, i) => where(isRunning, state, states[i]))];
     });
   }
   const hasSteps = lengths && tf.greater(lengths, scalarLike(lengths, 0));
-  return [tf.stack(outputs), ...states.map(state => hasSteps ? tf.where(hasSteps, state, 0) : state)];
+  return [tf.stack(outputs), ...states.map(state => hasSteps ? where(hasSteps, state, 0) : state)];
 }
 
 function assertShape(name: string, value: OnnxValue|undefined, shape: Shape): void {

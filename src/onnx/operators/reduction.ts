@@ -1,11 +1,14 @@
 /** Reductions, softmax and cumulative sums and products. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, range} from '../../arithmetic';
+import {range} from '../../arithmetic';
+import {decide, pinned} from '../../symbolic/derived';
+import {productOf} from '../../symbolic/dim';
 import {type ElementType, limitsOf} from '../file/element_types';
 import {mapGroups, staysOnHost} from '../host';
 import type {Operator, Operators} from '../operator';
 import {broadcastTo, withoutAxes} from '../rearrange';
-import {type DType, type Element, OnnxValue} from '../value';
+import {dimsOf, type DType, where} from '../tensor_ops';
+import {type Element, type Entry, OnnxValue} from '../value';
 import {absolute, combiner, type Fold, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
 import {wholeRoot} from './powers';
 
@@ -18,10 +21,12 @@ function keepingAxes(reduce: typeof tf.sum): Reduce {
 
 const [sum, max, floatMean] = [tf.sum, tf.max, tf.mean].map(keepingAxes);
 
+const digitBitsFor = (count: number): number => Math.max(30 - Math.ceil(Math.log2(count)), 1);
+
 /** The sum may not fit int32, so this is a long division, in digits so short that their sums do. It rounds towards zero. */
 const integerMean: Reduce = (x, positions) => {
-  const count = product(positions.map(position => x.shape[position]));
-  const bits = Math.max(30 - Math.ceil(Math.log2(count)), 1);
+  const count = productOf(positions.map(position => dimsOf(x)[position]));
+  const bits = decide(digitBitsFor, count);
   const [zero, divisor, base] = [0, count, 2 ** bits].map(number => scalarLike(x, number));
   const digits: tf.Tensor[] = [];
   let rest = x;
@@ -48,7 +53,7 @@ const norm: Reduce = (x, positions) => {
 
 const logSumExp: Reduce = (x, positions) => {
   const peak = max(x, positions);
-  const shift = tf.where(tf.isFinite(peak), peak, 0);
+  const shift = where(tf.isFinite(peak), peak, 0);
   return tf.add(tf.log(sum(tf.exp(tf.sub(x, shift)), positions)), shift);
 };
 
@@ -60,11 +65,12 @@ function ofFloats(reduce: Reduce): Reduce {
 type ReduceElements = (group: readonly Element[], dtype: DType) => Element;
 
 function folding(fold: Fold): ReduceElements {
-  return (group, dtype) => group.reduce(combiner(fold, dtype));
+  return (group, dtype) => (group as readonly Entry[]).reduce(combiner(fold, dtype)) as Element;
 }
 
 const total = folding(SUM);
-const totalOfSquares: ReduceElements = (group, dtype) => total(group.map(element => combiner(PRODUCT, dtype)(element, element)), dtype);
+const totalOfSquares: ReduceElements = (group, dtype) =>
+    total(group.map(element => combiner(PRODUCT, dtype)(element, element) as Element), dtype);
 
 function logOfTotalExp(group: readonly Element[]): number {
   const peak = Number(folding(GREATEST)(group, 'float32'));
@@ -74,6 +80,8 @@ function logOfTotalExp(group: readonly Element[]): number {
 interface Reduction {
   readonly tensors: Reduce;
   readonly elements: ReduceElements;
+  /** Set where `elements` is a fold, which keeps the identity of sizes that are symbols. */
+  readonly folds?: boolean;
   /** The result for no elements. */
   readonly ofNothing: (type: ElementType) => number;
 }
@@ -82,10 +90,12 @@ const SUMMATION: Reduction = {tensors: sum, elements: total, ofNothing: () => 0}
 const leastOf = (type: ElementType): number => limitsOf(type)[0];
 
 /** It keeps the reduced axes, with size 1. */
-function reduced(x: OnnxValue, axes: readonly number[], {tensors, elements}: Reduction, ofNothing: number): OnnxValue {
-  const shape = x.shape.map((size, axis) => axes.includes(axis) ? 1 : size);
-  if (x.size === 0) return broadcastTo(OnnxValue.onHost([ofNothing], [], x.dtype), shape);
-  if (staysOnHost([x], shape)) return mapGroups(x, axes, 1, x.dtype, group => [elements(group, x.dtype)]);
+function reduced(x: OnnxValue, axes: readonly number[], {tensors, elements, folds}: Reduction, ofNothing: number): OnnxValue {
+  const shape = x.dims.map((size, axis) => axes.includes(axis) ? 1 : size);
+  if (x.isEmpty) return broadcastTo(OnnxValue.onHost([ofNothing], [], x.dtype), shape);
+  if (staysOnHost([x], shape)) {
+    return mapGroups(x, axes, 1, x.dtype, group => [elements(folds ? group as Element[] : pinned(group), x.dtype)]);
+  }
   return x.map(stored => tensors(stored, axes.map(axis => x.positionOf(axis))));
 }
 
@@ -99,7 +109,7 @@ function reduction(kind: Reduction, axesInputSince = 18): Operator {
     const [keepsAxes, emptyMeansNone] = [node.flag('keepdims', true), node.flag('noop_with_empty_axes')];
     const ofNothing = kind.ofNothing(node.resultType);
     return (x, axesInput?: OnnxValue) => {
-      const given = axesOf(axesInput) ?? [];
+      const given = pinned(axesOf(axesInput)) ?? [];
       const axes = given.length > 0 || emptyMeansNone ? [...new Set(given.map(axis => x.axis(axis)))] : range(x.rank);
       const result = reduced(x, axes, kind, ofNothing);
       return keepsAxes ? result : withoutAxes(result, axes);
@@ -115,7 +125,7 @@ function softmaxLike(normalize: Reduce): Operator {
     return x => {
       const first = x.axis(givenAxis);
       const axes = flattens ? range(x.rank).slice(first) : [first];
-      return x.size === 0 ? x : x.map(stored => normalize(stored, axes.map(axis => x.positionOf(axis))));
+      return x.isEmpty ? x : x.map(stored => normalize(stored, axes.map(axis => x.positionOf(axis))));
     };
   };
 }
@@ -125,11 +135,11 @@ function cumulative(scan: typeof tf.cumsum, fold: Fold, identity: number): Opera
     const [exclusive, reverse] = [node.flag('exclusive'), node.flag('reverse')];
     return (x, axisInput) => {
       const axis = x.axis(axisInput.number());
-      if (x.size === 0) return x;
-      if (x.host === null) return x.map(stored => scan(stored, x.positionOf(axis), exclusive, reverse));
+      if (x.isEmpty) return x;
+      if (!x.isOnHost) return x.map(stored => scan(stored, x.positionOf(axis), exclusive, reverse));
       const combine = combiner(fold, x.dtype);
       return mapGroups(x, [axis], x.shape[axis], x.dtype, group => {
-        const totals: Element[] = [identity];
+        const totals: Entry[] = [identity];
         for (const element of reverse ? group.reverse() : group) totals.push(combine(totals[totals.length - 1], element));
         const wanted = exclusive ? totals.slice(0, -1) : totals.slice(1);
         return reverse ? wanted.reverse() : wanted;
@@ -151,16 +161,16 @@ export const REDUCTIONS: Operators = {
     ofNothing: leastOf,
   }),
   ReduceLogSumExp: reduction({tensors: ofFloats(logSumExp), elements: logOfTotalExp, ofNothing: leastOf}),
-  ReduceMax: reduction({tensors: max, elements: folding(GREATEST), ofNothing: leastOf}),
+  ReduceMax: reduction({tensors: max, elements: folding(GREATEST), folds: true, ofNothing: leastOf}),
   ReduceMean: reduction({
     tensors: mean,
     elements: (group, dtype) =>
         dtype === 'float32' ? Number(total(group, dtype)) / group.length : BigInt(total(group, dtype)) / BigInt(group.length),
     ofNothing: () => NaN,
   }),
-  ReduceMin: reduction({tensors: keepingAxes(tf.min), elements: folding(LEAST), ofNothing: type => limitsOf(type)[1]}),
-  ReduceProd: reduction({tensors: keepingAxes(tf.prod), elements: folding(PRODUCT), ofNothing: () => 1}),
-  ReduceSum: reduction(SUMMATION, 13),
+  ReduceMin: reduction({tensors: keepingAxes(tf.min), elements: folding(LEAST), folds: true, ofNothing: type => limitsOf(type)[1]}),
+  ReduceProd: reduction({tensors: keepingAxes(tf.prod), elements: folding(PRODUCT), folds: true, ofNothing: () => 1}),
+  ReduceSum: reduction({...SUMMATION, folds: true}, 13),
   ReduceSumSquare: reduction({...SUMMATION, tensors: sumOfSquares, elements: totalOfSquares}),
 
   LogSoftmax: softmaxLike((x, positions) => {

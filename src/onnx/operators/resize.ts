@@ -1,6 +1,7 @@
 /** Resize and its forerunner Upsample, one axis at a time, or on a faster path where one gives the same. */
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {type ElementType, limitsOf} from '../file/element_types';
 import {type GraphNode, required} from '../graph_node';
@@ -8,6 +9,7 @@ import {indexList, sizesIn} from '../host';
 import {assertAtMost, assertBuildable, assertRank, MOST_ENTRIES} from '../limits';
 import type {Operators, Run} from '../operator';
 import {gather, withoutAxes, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import {checkedAxes, OnnxValue, type Shape} from '../value';
 import {cast, elementwise, fromFloats, scalarLike} from './elementwise';
 import {interpolationTaps, nearestIndices, positionsOf, type ResizedAxis, ROUNDINGS, type Sampling, TRANSFORMS} from './resize_taps';
@@ -51,7 +53,7 @@ function bilinear(x: OnnxValue, axes: readonly ResizedAxis[], {mode, transform, 
 
 function roundHalfAway(x: tf.Tensor): tf.Tensor {
   const isTie = tf.equal(tf.sub(x, tf.floor(x)), 0.5);
-  return tf.where(isTie, tf.add(x, tf.mul(tf.sign(x), 0.5)), tf.round(x));
+  return where(isTie, tf.add(x, tf.mul(tf.sign(x), 0.5)), tf.round(x));
 }
 
 function resized(x: OnnxValue, type: ElementType, axes: readonly ResizedAxis[], sampling: Sampling): OnnxValue {
@@ -83,7 +85,7 @@ function extrapolated(x: OnnxValue, axes: readonly ResizedAxis[], sampling: Samp
     const inside = positionsOf(resizedAxis, sampling).map(position => Number(position >= 0 && position <= resizedAxis.from - 1));
     if (!inside.includes(0)) return y;
     const mask = withRank(OnnxValue.of(tf.tensor(new Uint8Array(inside), [inside.length], 'bool')), x.rank - axis, 'after');
-    return elementwise({tensors: (isInside, a) => tf.where(isInside, a, scalarLike(a, outside))}, mask, y);
+    return elementwise({tensors: (isInside, a) => where(isInside, a, scalarLike(a, outside))}, mask, y);
   }, x);
 }
 
@@ -150,7 +152,7 @@ function resize(node: GraphNode): Run {
     check(!scales?.size || !sizes?.size, () => 'it has both scales and sizes');
     assertRank(scales?.size ?? 0);
     const lengths = sizes !== undefined && sizes.size > 0 ?
-        fittedLengths(from, sizesIn(sizes), policy) :
+        fittedLengths(from, pinned(sizesIn(sizes)), policy) :
         required(scales, 'scales').numbers().map((scale, i) => scaledLength(from[i], scale));
     const region = crops ? required(roi, 'roi').numbers() : undefined;
     check(region === undefined || (region.length === 2 * named.length && region.every(Number.isFinite)), () =>

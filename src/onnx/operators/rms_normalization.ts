@@ -11,7 +11,7 @@ import {mean} from './reduction';
 
 function combined(combine: typeof tf.add, x: OnnxValue, other: OnnxValue|undefined, name: string): OnnxValue {
   if (other === undefined) return x;
-  assertBroadcastsTo(other, x.shape, name);
+  assertBroadcastsTo(other, x.dims, name);
   return elementwise({tensors: combine}, x, other);
 }
 

@@ -1,11 +1,13 @@
 /** Operators that write at given indices, with each of their reductions. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, sameNumbers, stridesOf} from '../../arithmetic';
+import {product, sameNumbers} from '../../arithmetic';
+import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
 import {integers, staysOnHost} from '../host';
 import type {Operator, Operators} from '../operator';
 import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import {type Element, OnnxValue, type Shape} from '../value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart, positionsAlong} from './indexing';
@@ -27,14 +29,14 @@ function combining(combine: Combine): Scatter {
     const list = (numbers: Shape): tf.Tensor => tf.tensor1d(numbers as number[], 'int32');
     // A tuple that is out of range must not share a place with one that is in it.
     const isInside = tf.all(tf.logicalAnd(tf.greaterEqual(tuples, list([0])), tf.less(tuples, list(limits))), 1);
-    const flat = tf.where(isInside, tf.sum(tf.mul(tuples, list(stridesOf(limits))), 1), list([-1]));
+    const flat = where(isInside, tf.sum(tf.mul(tuples, list(stridesOf(limits))), 1), list([-1]));
     const {values, indices: order} = tf.topk(flat, count, true);
     const places = tf.expandDims(values, 1);
     let combined = tf.gather(updates, order);
     for (let distance = 1; distance < count; distance *= 2) {
       const shifted = (rows: tf.Tensor, padding: number): tf.Tensor =>
           tf.pad(tf.slice(rows, 0, count - distance), [[distance, 0], [0, 0]], padding);
-      combined = tf.where(tf.equal(places, shifted(places, -1)), combine(shifted(combined, 0), combined), combined);
+      combined = where(tf.equal(places, shifted(places, -1)), combine(shifted(combined, 0), combined), combined);
     }
     const sorted = tf.gather(tuples, order);
     return overwrite(x, sorted, combine(tf.gatherND(x, sorted), combined));
@@ -71,7 +73,7 @@ function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, re
   updates.host?.forEach((update, i) => {
     const first = Math.floor(i / slice) * depth;
     const place = strides.reduce((sum, stride, axis) => sum + stride * tuples.numbers()[first + axis], i % slice);
-    numbers[place] = combine(numbers[place], update);
+    numbers[place] = combine(numbers[place], update) as Element;
   });
   return OnnxValue.onHost(numbers, x.shape, x.dtype);
 }

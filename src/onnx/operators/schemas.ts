@@ -3,7 +3,7 @@ import {range} from '../../arithmetic';
 import {NORMALIZED_CONV} from '../batch_norm_folding';
 import {check} from '../errors';
 import type {GraphNode} from '../graph_node';
-import type {DType} from '../value';
+import type {DType} from '../tensor_ops';
 
 interface Role {
   readonly dtypes: readonly DType[];

@@ -1,5 +1,6 @@
 /** Operators whose result's size depends on data. Each reads what decides that size, and picks in JavaScript. */
-import {product, stridesOf} from '../../arithmetic';
+import {product} from '../../arithmetic';
+import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
 import type {GraphNode} from '../graph_node';

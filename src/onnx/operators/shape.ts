@@ -1,37 +1,47 @@
 /** Operators that only rearrange elements. */
-import {ceilDiv, clamp, product, range} from '../../arithmetic';
+import {range} from '../../arithmetic';
+import {decide, pinned} from '../../symbolic/derived';
+import {
+  add, atMost, ceilDivide, clamped, type Dim, type Dims, equal, floorDivide, greatest, isMultiple, less, multiply, productOf, subtract,
+  sumOfAll,
+} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../graph_node';
-import {sizesIn} from '../host';
+import {isSize, sizesIn} from '../host';
 import {assertRank} from '../limits';
 import type {Operators, Run} from '../operator';
 import {broadcastShape, broadcastTo, concat, reshape, slice, sliceAxis, tile, transpose, withoutAxes} from '../rearrange';
-import {checkedAxes, type OnnxValue, type Shape} from '../value';
+import {checkedAxes, INT32_MAX, type OnnxValue, type Shape} from '../value';
 
-function resolvedShape(x: OnnxValue, requested: Shape, allowsZero: boolean): Shape {
+/** A symbol is taken for a size, and never for the 0 or the -1 that ask for one. */
+function resolvedShape(x: OnnxValue, requested: Dims, allowsZero: boolean): Dims {
   assertRank(requested.length);
-  const sizes = requested.map((size, axis) => size === 0 && !allowsZero ? x.shape[axis] : size);
+  const given = requested.map(size => less(0, size) ? size : pinned(size));
+  const sizes = given.map((size, axis) => size === 0 && !allowsZero ? x.dims[axis] ?? NaN : size);
   const known = sizes.filter(size => size !== -1);
-  const shape = sizes.map(size => size === -1 ? x.size / product(known) : size);
-  check(sizes.length - known.length <= 1 && shape.every(size => Number.isInteger(size) && size >= 0), () =>
-      `the shape ${shapeText(x.shape)} cannot become ${shapeText(requested)}`);
-  return shape;
+  const isOpen = known.length < sizes.length;
+  check(sizes.length - known.length <= 1 && known.every(size => decide(isSize, size)) && (!isOpen || isMultiple(x.count, productOf(known))),
+      () => `the shape ${shapeText(x.dims)} cannot become ${shapeText(requested)}`);
+  return sizes.map(size => size === -1 ? floorDivide(x.count, productOf(known)) : size);
 }
 
 function sliceOperator(node: GraphNode): Run {
   const [startsOf, endsOf, axesOf] = ['starts', 'ends', 'axes'].map(name => node.intsOrInput(name, 10));
   return (x, startsInput?: OnnxValue, endsInput?: OnnxValue, axesInput?: OnnxValue, stepsInput?: OnnxValue) => {
     const [starts, ends] = [required(startsOf(startsInput), 'starts'), required(endsOf(endsInput), 'ends')];
-    const axes = checkedAxes(axesOf(axesInput) ?? range(starts.length), x.rank);
+    const axes = checkedAxes(pinned(axesOf(axesInput)) ?? range(starts.length), x.rank);
     const givenSteps = stepsInput?.numbers() ?? starts.map(() => 1);
     check([ends, axes, givenSteps].every(({length}) => length === starts.length), () => 'its starts, ends, axes and steps are uneven');
-    const [begin, shape, steps] = [x.shape.map(() => 0), [...x.shape], x.shape.map(() => 1)];
+    const [begin, shape, steps] = [x.dims.map((): Dim => 0), [...x.dims], x.dims.map(() => 1)];
     axes.forEach((axis, i) => {
-      const [size, step] = [x.shape[axis], givenSteps[i]];
+      const [size, step] = [x.dims[axis], givenSteps[i]];
       check(step !== 0, () => 'a step is 0');
-      const bounded = (index: number, least: number): number => clamp(index < 0 ? index + size : index, least, step > 0 ? size : size - 1);
+      const bounded = (index: Dim, lowest: number): Dim => less(index, 0) && less(index, subtract(0, size)) ? lowest :
+          clamped(less(index, 0) ? add(index, size) : index, lowest, step > 0 ? size : subtract(size, 1));
       begin[axis] = bounded(starts[i], 0);
-      shape[axis] = clamp(ceilDiv(bounded(ends[i], step > 0 ? 0 : -1) - begin[axis], step), 0, size);
+      const span = multiply(subtract(bounded(ends[i], step > 0 ? 0 : -1), begin[axis]), Math.sign(step));
+      // No axis is as long as the largest steps, which are too large for exact arithmetic.
+      shape[axis] = equal(size, 0) ? size : greatest(ceilDivide(span, Math.min(Math.abs(step), INT32_MAX)), 0);
       steps[axis] = step;
     });
     return slice(x, begin, shape, steps);
@@ -45,14 +55,14 @@ function split(node: GraphNode): Run {
   check((node.int('num_outputs') ?? count) === count, () => `its num_outputs is not the number of its outputs, ${count}`);
   return (x, lengthsInput?: OnnxValue) => {
     const axis = x.axis(givenAxis);
-    const [size, even] = [x.shape[axis], ceilDiv(x.shape[axis], count)];
+    const [size, even] = [x.dims[axis], ceilDivide(x.dims[axis], count)];
     const given = lengthsOf(lengthsInput) ?? [];
-    check(given.length > 0 || !mustBeEven || size % count === 0, () => `${size} does not split into ${count} equal parts`);
-    const lengths = given.length > 0 ? given : range(count).map(i => clamp(size - i * even, 0, even));
-    check(lengths.length === count && lengths.every(length => length >= 0) && lengths.reduce((a, b) => a + b) === size, () =>
+    check(given.length > 0 || !mustBeEven || isMultiple(size, count), () => `${size} does not split into ${count} equal parts`);
+    const lengths = given.length > 0 ? given : range(count).map(i => clamped(subtract(size, multiply(i, even)), 0, even));
+    check(lengths.length === count && lengths.every(length => atMost(0, length)) && equal(sumOfAll(lengths), size), () =>
         `the lengths ${shapeText(lengths)} do not split ${size} into ${count} parts`);
-    let end = 0;
-    return lengths.map(length => sliceAxis(x, axis, (end += length) - length, length));
+    let end: Dim = 0;
+    return lengths.map(length => sliceAxis(x, axis, subtract(end = add(end, length), length), length));
   };
 }
 
@@ -62,8 +72,13 @@ function blockSizeOf(node: GraphNode): number {
   return block;
 }
 
-function regrouped(x: OnnxValue, parts: Shape, perm: Shape, shape: Shape): OnnxValue {
-  check(x.rank === 4 && parts.every(Number.isInteger), () => `the shape ${shapeText(x.shape)} is not an image made of whole blocks`);
+/** `wholes` are the sizes that must be multiples of `unit`. */
+function assertMadeOfBlocks(x: OnnxValue, wholes: Dims, unit: number): void {
+  check(x.rank === 4 && wholes.every(size => isMultiple(size, unit)), () =>
+      `the shape ${shapeText(x.dims)} is not an image made of whole blocks`);
+}
+
+function regrouped(x: OnnxValue, parts: Dims, perm: Shape, shape: Dims): OnnxValue {
   return reshape(transpose(reshape(x, parts), perm), shape);
 }
 
@@ -76,42 +91,45 @@ export const SHAPES: Operators = {
     const block = blockSizeOf(node);
     const isDepthLast = node.choice('mode', ['DCR', 'CRD']) === 'DCR';
     return x => {
-      const [batch, channels, height, width] = x.shape;
-      const depth = channels / block ** 2;
+      const [batch, channels, height, width] = x.dims;
+      assertMadeOfBlocks(x, [channels], block ** 2);
+      const depth = floorDivide(channels, block ** 2);
       const parts = [batch, ...isDepthLast ? [block, block, depth] : [depth, block, block], height, width];
-      return regrouped(x, parts, isDepthLast ? [0, 3, 4, 1, 5, 2] : [0, 1, 4, 2, 5, 3], [batch, depth, height * block, width * block]);
+      const shape = [batch, depth, multiply(height, block), multiply(width, block)];
+      return regrouped(x, parts, isDepthLast ? [0, 3, 4, 1, 5, 2] : [0, 1, 4, 2, 5, 3], shape);
     };
   },
-  Expand: () => (x, sizes) => broadcastTo(x, broadcastShape([x.shape, sizesIn(sizes)])),
+  Expand: () => (x, sizes) => broadcastTo(x, broadcastShape([x.dims, sizesIn(sizes)])),
   Flatten: node => {
     const givenAxis = node.int('axis') ?? 1;
     return x => {
       const axis = givenAxis === x.rank ? givenAxis : x.axis(givenAxis);
-      return reshape(x, [product(x.shape.slice(0, axis)), product(x.shape.slice(axis))]);
+      return reshape(x, [productOf(x.dims.slice(0, axis)), productOf(x.dims.slice(axis))]);
     };
   },
   Identity: () => x => x,
   Reshape: node => {
     const allowsZero = node.flag('allowzero');
-    return (x, sizes) => reshape(x, resolvedShape(x, sizes.numbers(), allowsZero));
+    return (x, sizes) => reshape(x, resolvedShape(x, sizes.symbolicNumbers(), allowsZero));
   },
   Slice: sliceOperator,
   SpaceToDepth: node => {
     const block = blockSizeOf(node);
     const perm = node.choice('mode', ['DCR', 'CRD']) === 'DCR' ? [0, 3, 5, 1, 2, 4] : [0, 1, 3, 5, 2, 4];
     return x => {
-      const [batch, channels, rows, columns] = x.shape.map((size, axis) => axis < 2 ? size : size / block);
+      assertMadeOfBlocks(x, x.dims.slice(2), block);
+      const [batch, channels, rows, columns] = x.dims.map((size, axis) => axis < 2 ? size : floorDivide(size, block));
       const parts = [batch, channels, rows, block, columns, block];
-      return regrouped(x, parts, perm, [batch, channels * block ** 2, rows, columns]);
+      return regrouped(x, parts, perm, [batch, multiply(channels, block ** 2), rows, columns]);
     };
   },
   Split: split,
   Squeeze: node => {
     const axesOf = node.intsOrInput('axes', 13);
     return (x, axesInput?: OnnxValue) => {
-      const given = axesOf(axesInput) ?? [];
-      const axes = given.length > 0 ? given.map(axis => x.axis(axis)) : range(x.rank).filter(axis => x.shape[axis] === 1);
-      for (const axis of axes) check(x.shape[axis] === 1, () => `axis ${axis} of the shape ${shapeText(x.shape)} does not have size 1`);
+      const given = pinned(axesOf(axesInput)) ?? [];
+      const axes = given.length > 0 ? given.map(axis => x.axis(axis)) : range(x.rank).filter(axis => equal(x.dims[axis], 1));
+      for (const axis of axes) check(equal(x.dims[axis], 1), () => `axis ${axis} of the shape ${shapeText(x.dims)} does not have size 1`);
       return withoutAxes(x, axes);
     };
   },
@@ -130,11 +148,11 @@ export const SHAPES: Operators = {
   Unsqueeze: node => {
     const axesOf = node.intsOrInput('axes', 13);
     return (x, axesInput?: OnnxValue) => {
-      const given = required(axesOf(axesInput), 'axes');
+      const given = pinned(required(axesOf(axesInput), 'axes'));
       assertRank(x.rank + given.length);
       const axes = checkedAxes(given, x.rank + given.length);
       let next = 0;
-      return reshape(x, range(x.rank + axes.length).map(axis => axes.includes(axis) ? 1 : x.shape[next++]));
+      return reshape(x, range(x.rank + axes.length).map(axis => axes.includes(axis) ? 1 : x.dims[next++]));
     };
   },
 };

@@ -5,6 +5,7 @@ import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import type {Operator, Operators} from '../operator';
 import {concat, gather, padOrCrop, sliceAxis, withRank} from '../rearrange';
+import {where} from '../tensor_ops';
 import {OnnxValue} from '../value';
 import {elementwise, scalarLike} from './elementwise';
 import {positionsAlong} from './indexing';
@@ -32,7 +33,7 @@ function uniqueBins(length: number): number {
  */
 function withoutExactZeros(parts: tf.Tensor[], signals: tf.Tensor): tf.Tensor[] {
   const trace = tf.mul(tf.expandDims(tf.max(tf.abs(signals), [-2, -1]), -1), TRACE);
-  return parts.map(part => tf.where(tf.equal(part, 0), trace, part));
+  return parts.map(part => where(tf.equal(part, 0), trace, part));
 }
 
 /** Gives the first `bins` of the transform along `axis`. */

@@ -9,8 +9,9 @@ import {WebGPUCustomBackend} from '../../api';
 import {DOUBLE, type ElementType, INT64} from '../file/element_types';
 import type {GraphNode} from '../graph_node';
 import {guarded} from '../guards';
+import {where} from '../tensor_ops';
 import {INT32_MAX, OnnxValue} from '../value';
-import {cast, elementwise, type Elementwise} from './elementwise';
+import {cast, type Elementwise, elementwise} from './elementwise';
 
 type Inputs = readonly OnnxValue[];
 /** The operator itself, on other inputs. */
@@ -57,10 +58,10 @@ const ESTIMATES: Readonly<Record<string, Recipe>> = {
   ...forEach('CumProd CumSum ReduceL1 ReduceProd ReduceSum ReduceSumSquare', rerunWith(asFloats, 0)),
   ...forEach('ScatterElements ScatterND', rerunWith(asFloats, 0, 2)),
   ...forEach<Recipe>('Einsum Gemm MatMul', (rerun, inputs) => onTensors(
-      (estimate, bound) => tf.where(tf.less(tf.abs(bound), LARGEST_SUM_OF_PRODUCTS), estimate, bound),
+      (estimate, bound) => where(tf.less(tf.abs(bound), LARGEST_SUM_OF_PRODUCTS), estimate, bound),
       rerunWith(asFloats)(rerun, inputs), rerunWith(magnitudeOf)(rerun, inputs))),
   // A larger root cannot be made exact from the low word of its square.
-  ReduceL2: (rerun, inputs) => onTensors(root => tf.where(tf.less(root, 2 ** 22), root, 2 ** 40), rerunWith(asFloats, 0)(rerun, inputs)),
+  ReduceL2: (rerun, inputs) => onTensors(root => where(tf.less(root, 2 ** 22), root, 2 ** 40), rerunWith(asFloats, 0)(rerun, inputs)),
   BitShift: (rerun, [x, count]) => {
     const one = OnnxValue.onHost([1], [], 'int32');
     const goesLeft = rerun([one, one]).number() > 1;
@@ -75,7 +76,7 @@ function cancels(magnitudes: Recipe): Doubt {
 }
 
 function onlyInfinities(x: OnnxValue): OnnxValue {
-  return onTensors(floats => tf.where(tf.isFinite(floats), 2, floats), asFloats(x));
+  return onTensors(floats => where(tf.isFinite(floats), 2, floats), asFloats(x));
 }
 
 function isPastIntegers(x: tf.Tensor): tf.Tensor {
@@ -123,8 +124,8 @@ function notNegative(result: OnnxValue, type: ElementType): OnnxValue {
 
 /** The backend computes with short inputs on the host. A guard would move the result to the GPU, where a size would have to be read. */
 function isPlainlyRight(backend: WebGPUCustomBackend, opType: string, result: OnnxValue, inputs: Inputs): boolean {
-  const numbersOf = ({host, stored}: OnnxValue): readonly number[]|null =>
-      (host ?? backend.hostCopyOf(stored as tf.Tensor)) as readonly number[]|null;
+  const numbersOf = (x: OnnxValue): readonly number[]|null =>
+      (x.host ?? backend.hostCopyOf(x.stored as tf.Tensor)) as readonly number[]|null;
   return ['Abs', 'Add', 'Cast', 'Div', 'Mul', 'Neg', 'ReduceSum', 'Sub'].includes(opType) && numbersOf(result) !== null &&
       inputs.every(x => x === undefined || numbersOf(x)?.every(number => number > -SMALL && number < SMALL));
 }
@@ -135,7 +136,7 @@ function checksOfCast(from: ElementType, to: ElementType): Check[] {
   const checks: Check[] = [];
   if (isLong(to) && from.dtype === 'float32') {
     // ONNX leaves the integer for an infinity or a NaN open. T5 casts the logarithm of 0, and then discards it.
-    checks.push((result, _, [x]) => fitting(result, onTensors(floats => tf.where(tf.isFinite(floats), floats, 0), x), to));
+    checks.push((result, _, [x]) => fitting(result, onTensors(floats => where(tf.isFinite(floats), floats, 0), x), to));
   }
   // A uint32 with its top bit set is held as a negative int32.
   if (isLong(to) && from.name === 'uint32') checks.push(result => notNegative(result, to));
@@ -169,7 +170,7 @@ export function wideTypeCheckFor(node: GraphNode): Check|null {
   return checks.length === 0 ? null : (result, rerun, inputs) => {
     const backend = tf.backend();
     // Shape arithmetic has the model's own types.
-    if (result.host !== null || result.size === 0 || !(backend instanceof WebGPUCustomBackend)) return result;
+    if (result.isOnHost || result.isEmpty || !(backend instanceof WebGPUCustomBackend)) return result;
     if (resultType === INT64 && inputTypes[0].name !== 'uint32' && isPlainlyRight(backend, opType, result, inputs)) return result;
     return checks.reduce((checked, check) => check(checked, rerun, inputs), result);
   };

@@ -1,10 +1,12 @@
 /** The geometry of convolutions and pools, over any number of spatial axes. */
 import type * as tf from '@tensorflow/tfjs-core';
-import {ceilDiv, product, range, sameNumbers, stridesOf} from '../../arithmetic';
+import {ceilDiv, product, range, sameNumbers} from '../../arithmetic';
+import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../graph_node';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
-import {padOrCrop, sliceTensor} from '../rearrange';
+import {padOrCrop} from '../rearrange';
+import {sliceTensor} from '../tensor_ops';
 import {INT32_MAX, OnnxValue, type Order, type Shape} from '../value';
 
 /** Each list has an entry for each spatial axis. */

@@ -2,11 +2,12 @@
  * What the attention programs share. They compute softmax(logits) x V, where the logits are Q x K transposed after some
  * elementwise steps, and never store the logits.
  */
-import {ceilDiv, product, range, roundUp} from '../../arithmetic';
+import {product, range, roundUp} from '../../arithmetic';
 import type {ScalarFunction} from '../../wgsl/expression';
 import {unroll, type Width, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {FusingProgram, PerElementProgram} from '../program';
+import type {Rotation} from './rotary';
 
 /** In place of the number of an extra input: the result of the step before. */
 export const SCORE = -1;
@@ -18,16 +19,18 @@ export interface LogitStep {
   readonly args: readonly number[];
 }
 
-/**
- * The queries are the last tokens of a text, and each sees the keys up to its own. A last input has the index of each
- * text's last key. A batch is one head of one text.
- */
+/** The queries are the last tokens of a sequence, and each sees the keys up to its own. A batch is one head of one sequence. */
 export interface Causality {
-  readonly heads: number;
-  /** So many heads in a row use one K and V. */
-  readonly group: number;
   /** A query sees at most so many keys. */
   readonly window: number;
+  /** Set where sequences differ in length: the heads of each. An input then has the index of each sequence's last key. */
+  readonly heads: number|null;
+}
+
+/** The last key and value are new. The inputs K and V are only those, and the program writes them into the two caches. */
+export interface Appending {
+  /** Set where it first turns the query and the new key. Each sequence has `heads` batches. */
+  readonly rotation: Rotation&{readonly heads: number, readonly tableRows: number}|null;
 }
 
 /** The rows that give zeros in place of their softmax. */
@@ -48,6 +51,11 @@ export interface Attention extends ZeroedRows {
   /** Whether all batches use the one K, or the one V. */
   readonly sharesKeys: boolean;
   readonly sharesValues: boolean;
+  /** So many batches in a row use one K and V. */
+  readonly group?: number;
+  /** Set where K and V are caches, which have this many rows for each batch. */
+  readonly capacity?: number;
+  readonly appending?: Appending;
   readonly steps: readonly LogitStep[];
   readonly extraInputs: number;
   readonly causality?: Causality;
@@ -73,34 +81,15 @@ fn weightOf(logit: f32, largest: f32) -> f32 {
 }
 fn share(total: f32) -> f32 { return select(1.0 / total, nan(), magnitudeBits(total) == 0u); }`;
 
-/** Each thread has a `logit`, if it is one of the first `count`. Raises `largest` to cover them, and shares their `weights`. */
-export function weighTogether(threads: number): string {
-  return `weights[local] = finiteOf(logit);
-  workgroupBarrier();
-  if (local < 16) {
-    var own = LEAST;
-    for (var i = 0; i < ${threads}; i += 16) { own = max(own, weights[local + i]); }
-    maxima[local] = own;
-  }
-  workgroupBarrier();
-  for (var i = 0; i < 16; i++) { largest = max(largest, maxima[i]); }
-  weights[local] = select(0.0, weightOf(logit, largest), local < count);
-  workgroupBarrier();`;
-}
-
 export abstract class AttentionProgram extends FusingProgram {
-  /** Each of `splits` workgroups takes `keysPerSplit` of the keys. With more than one, a MergeSplitsProgram must follow. */
-  constructor(protected readonly attention: Attention, protected readonly keysPerSplit: number) {
+  /** Each of `splits` workgroups takes a share of the keys. With more than one, a MergeSplitsProgram must follow. */
+  constructor(protected readonly attention: Attention, readonly splits: number) {
     super();
-  }
-
-  get splits(): number {
-    return ceilDiv(this.attention.keys, this.keysPerSplit);
   }
 
   get variableNames(): string[] {
     const {extraInputs, causality} = this.attention;
-    return ['q', 'k', 'v', ...range(extraInputs).map(i => `extra${i}_`), ...causality ? ['lasts'] : []];
+    return ['q', 'k', 'v', ...range(extraInputs).map(i => `extra${i}_`), ...causality?.heads ? ['lasts'] : []];
   }
 
   /** A mask is loaded once for each logit, and computing it beforehand would take as much memory as the logits. */
@@ -119,35 +108,31 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   getUniforms(): Uniforms {
-    const {queries, keys, sharesKeys, sharesValues, causality} = this.attention;
+    const {queries, keys, sharesKeys, sharesValues, group = 1, capacity = keys, causality} = this.attention;
     return {
-      queries: int(queries), keys: int(keys), splits: int(this.splits), keysPerSplit: int(this.keysPerSplit),
-      batchRows: int(sharesKeys ? 0 : keys, sharesValues ? 0 : keys),
-      ...causality && {heads: int(causality.heads), group: int(causality.group), window: int(causality.window)},
+      queries: int(queries), keys: int(keys), splits: int(this.splits), group: int(group),
+      batchRows: int(sharesKeys ? 0 : capacity, sharesValues ? 0 : capacity),
+      ...causality && {heads: int(causality.heads ?? 1), window: int(causality.window)},
     };
   }
 
   /**
-   * Declares `quadOfQ`, `quadOfK` and `quadOfV`, which give four elements of a row and zeros past its end; `logitOf`, from a
-   * product and its index, at this width; `firstRowsOf` a batch in K and V; `keysSeenBy` a query, as a first and an end;
+   * Declares `logitOf`, from a product and its index, at this width; `firstRowsOf` a batch in K and V; `keysSeenBy` a query, as a first and an end;
    * `storeSums` and `storeTotal`; and the functions of WEIGHTS.
    */
   protected sharedCode(width: Width): string {
-    const {headSize, valueSize} = this.attention;
     return `${WEIGHTS}
-${quadLoader('Q', headSize)}
-${quadLoader('K', headSize)}
-${quadLoader('V', valueSize)}
 ${this.logitCode(width)}
 ${this.keysCode()}
 ${this.storeCode()}`;
   }
 
   private keysCode(): string {
-    const {causality} = this.attention;
-    return `fn firstRowsOf(batch: i32) -> vec2<i32> { return ${causality ? 'batch / uniforms.group' : 'batch'} * uniforms.batchRows; }
+    const {causality, group} = this.attention;
+    const total = causality?.heads ? 'clamp(loadLasts(batch / uniforms.heads), 0, uniforms.keys - 1) + 1' : 'uniforms.keys';
+    return `fn firstRowsOf(batch: i32) -> vec2<i32> { return ${group ? 'batch / uniforms.group' : 'batch'} * uniforms.batchRows; }
 fn keysSeenBy(batch: i32, query: i32) -> vec2<i32> {
-  ${causality ? `let total = clamp(loadLasts(batch / uniforms.heads), 0, uniforms.keys - 1) + 1;
+  ${causality ? `let total = ${total};
   let end = min(max(total - uniforms.queries, 0) + query + 1, total);
   return vec2(max(end - uniforms.window, 0), end);` : 'return vec2(0, uniforms.keys);'}
 }`;
@@ -199,7 +184,8 @@ export function normalized(sums: string, total: string, {zeroesNaN, zeroesMasked
   return zeroesNaN ? `select(${result}, vec4(0.0), isNan(${total}) || magnitudeBits(${total}) == 0u)` : result;
 }
 
-function quadLoader(name: string, length: number): string {
+/** Declares `quadOfNAME`, which gives four elements of a row, and zeros past its end. */
+export function quadLoader(name: string, length: number): string {
   const element = (j: number): string => `select(0.0, load${name}(row * ${length} + min(at + ${j}, ${length - 1})), at + ${j} < ${length})`;
   const quad = length % 4 !== 0 ? `vec4(${unroll(4, element, ', ')})` :
                                   `select(vec4(0.0), load${name}4(row * ${length} + min(at, ${length - 4})), at < ${length})`;

@@ -1,14 +1,31 @@
-/** Attention for a few queries, as in generating a token. A workgroup takes one query and a split of the keys, a key for each thread. */
-import {ceilDiv, ceilPowerOfTwo} from '../../arithmetic';
+/**
+ * Attention for a few queries, as in decoding. A workgroup takes one query and a split of the keys, a key for each thread, with a
+ * running softmax. With `appending` it is all of a token's attention: it turns the query and the new key, and extends the caches.
+ */
+import {ceilDiv, ceilPowerOfTwo, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
-import type {Triple} from '../program';
-import {type Attention, AttentionProgram, weighTogether} from './attention';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+import type {LoadFusion, Triple} from '../program';
+import {type Appending, AttentionProgram, quadLoader} from './attention';
+import {rotationCode} from './rotary';
 
-const THREADS = 256;
+export const FEW_QUERIES_THREADS = 256;
+const THREADS = FEW_QUERIES_THREADS;
+/** Loads of values in flight for each thread. */
+const UNROLL = 4;
+const CACHES = ['keyCache', 'valueCache'];
 
 export class FewQueriesProgram extends AttentionProgram {
-  constructor(attention: Attention) {
-    super(attention, THREADS);
+  override get variableNames(): string[] {
+    return [...super.variableNames, ...this.attention.appending?.rotation ? ['cos', 'sin', 'positionsOfQ', 'positionsOfK'] : []];
+  }
+
+  get updatedArrays(): string[]|undefined {
+    return this.attention.appending && CACHES;
+  }
+
+  override get loadFusion(): LoadFusion {
+    return this.attention.appending ? 'any' : 'views';
   }
 
   override get workgroupSize(): Triple {
@@ -19,48 +36,75 @@ export class FewQueriesProgram extends AttentionProgram {
     return [this.attention.batches * this.attention.queries, this.splits, 1];
   }
 
+  override getUniforms(): Uniforms {
+    const rotation = this.attention.appending?.rotation;
+    return {...super.getUniforms(), ...rotation && {turnedHeads: int(rotation.heads), lastAngles: int(rotation.tableRows - 1)}};
+  }
+
   getUserCode(): string {
-    const [headQuads, valueQuads] = [this.attention.headSize, this.attention.valueSize].map(size => ceilDiv(size, 4));
+    const {headSize, valueSize, appending} = this.attention;
+    const [headQuads, valueQuads] = [headSize, valueSize].map(size => ceilDiv(size, 4));
     // For the values, the threads are `lanes` rows of `across`. A row takes every so many keys.
     const across = ceilPowerOfTwo(valueQuads);
     const lanes = THREADS / across;
     return `${this.sharedCode(1)}
-var<workgroup> query: array<vec4<f32>, ${headQuads}>;
+// The query, and then any new key and value.
+var<workgroup> fresh: array<f32, ${headQuads * 4 + (appending ? headSize + valueSize : 0)}>;
 var<workgroup> weights: array<f32, ${THREADS}>;
 var<workgroup> maxima: array<f32, 16>;
 var<workgroup> sums: array<vec4<f32>, ${THREADS}>;
 var<workgroup> totals: array<f32, ${lanes}>;
+fn freshQuad(quad: i32) -> vec4<f32> { return vec4(${unroll(4, j => `fresh[quad * 4 + ${j}]`, ', ')}); }
+${appending ? this.appendingCode(appending) : this.plainCode()}
 fn main(group: vec3<i32>, local: i32) {
   let row = group.x;
   let at = divMod(row, uniforms.queries);
   let firstRows = firstRowsOf(at.x);
-  let seen = keysSeenBy(at.x, at.y);
-  let start = seen.x + group.y * ${THREADS};
-  let count = min(${THREADS}, seen.y - start);
-  if (local < ${headQuads}) { query[local] = quadOfQ(row, local); }
+  loadFresh(row, at.x, local);
   workgroupBarrier();
-  var logit = LEAST;
-  if (local < count) {
-    var products = vec4(0.0);
-    for (var quad = 0; quad < ${headQuads}; quad++) { products += query[quad] * quadOfK(firstRows.x + start + local, quad); }
-    logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
-  }
-  var largest = LEAST;
-  ${weighTogether(THREADS)}
+  ${appending ? 'if (group.y == 0 && at.y == 0 && at.x % uniforms.group == 0) { append(firstRows.x + uniforms.keys - 1, local); }' : ''}
+  let seen = keysSeenBy(at.x, at.y);
+  let keysPerSplit = (seen.y - seen.x - 1) / uniforms.splits + 1;
+  let end = min(seen.x + (group.y + 1) * keysPerSplit, seen.y);
   let lane = local / ${across};
-  let quad = local % ${across};
+  let quad = min(local % ${across}, ${valueQuads - 1});
+  var largest = LEAST;
   var sum = vec4(0.0);
   var total = 0.0;
-  for (var first = lane; first < count; first += ${lanes * 4}) {
-    ${unroll(4, i => `{
-      let key = first + ${i * lanes};
-      let weight = select(0.0, weights[min(key, ${THREADS - 1})], key < count);
-      sum += weight * select(vec4(0.0), quadOfV(firstRows.y + start + min(key, count - 1), quad), key < count);
-      total += weight;
-    }`, ' ')}
+  for (var start = seen.x + group.y * keysPerSplit; start < end; start += ${THREADS}) {
+    let count = min(${THREADS}, end - start);
+    var logit = LEAST;
+    if (local < count) {
+      var products = vec4(0.0);
+      for (var i = 0; i < ${headQuads}; i++) { products += freshQuad(i) * keyQuad(firstRows.x, start + local, i); }
+      logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
+    }
+    weights[local] = finiteOf(logit);
+    workgroupBarrier();
+    if (local < 16) {
+      var own = LEAST;
+      for (var i = 0; i < ${THREADS}; i += 16) { own = max(own, weights[local + i]); }
+      maxima[local] = own;
+    }
+    workgroupBarrier();
+    let earlier = largest;
+    for (var i = 0; i < 16; i++) { largest = max(largest, maxima[i]); }
+    weights[local] = select(0.0, weightOf(logit, largest), local < count);
+    workgroupBarrier();
+    sum *= decay(earlier, largest);
+    total *= decay(earlier, largest);
+    for (var first = lane; first < count; first += ${lanes * UNROLL}) {
+      ${unroll(UNROLL, i => `{
+        let key = first + ${i * lanes};
+        let weight = select(0.0, weights[min(key, ${THREADS - 1})], key < count);
+        sum += weight * select(vec4(0.0), valueQuad(firstRows.y, start + min(key, count - 1), quad), key < count);
+        total += weight;
+      }`, ' ')}
+    }
+    workgroupBarrier();
   }
   sums[local] = sum;
-  if (quad == 0) { totals[lane] = total; }
+  if (local % ${across} == 0) { totals[lane] = total; }
   workgroupBarrier();
   if (local >= ${valueQuads}) { return; }
   for (var other = 1; other < ${lanes}; other++) {
@@ -70,5 +114,45 @@ fn main(group: vec3<i32>, local: i32) {
   storeSums(row, group.y, local, sum, largest, total);
   if (local == 0) { storeTotal(row, group.y, largest, total); }
 }`;
+  }
+
+  /** Declares `loadFresh`, `keyQuad` and `valueQuad`. */
+  private plainCode(): string {
+    const {headSize, valueSize} = this.attention;
+    return `${quadLoader('K', headSize)}
+${quadLoader('V', valueSize)}
+fn loadFresh(row: i32, batch: i32, local: i32) {
+  if (local < ${roundUp(headSize, 4)}) { fresh[local] = select(0.0, loadQ(row * ${headSize} + min(local, ${headSize - 1})), local < ${headSize}); }
+}
+fn keyQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfK(firstRow + key, quad); }
+fn valueQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfV(firstRow + key, quad); }`;
+  }
+
+  /** Declares the same, and `append`. Both sizes of a head are multiples of four. */
+  private appendingCode({rotation}: Appending): string {
+    const {headSize, valueSize} = this.attention;
+    const [headQuads, valueQuads] = [headSize / 4, valueSize / 4];
+    const element = (name: string, row: string): string => rotation === null ? `load${name}(${row} * ${headSize} + local)` :
+        `turned${name}(${row} * ${headSize}, local, clamp(loadPositionsOf${name}(batch / uniforms.turnedHeads), 0, uniforms.lastAngles))`;
+    // Another workgroup may be writing the new row, so it is taken from `fresh`.
+    const cached = (name: string, quads: number, first: number): string => `fn ${name}Quad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> {
+  let old = ${name}Cache[(firstRow + clamp(uniforms.keys - 2, 0, key)) * ${quads} + quad];
+  return select(old, freshQuad(${first} + quad), key == uniforms.keys - 1);
+}`;
+    return `${rotation === null ? '' : `${rotationCode('Q', rotation)}\n${rotationCode('K', rotation)}`}
+fn loadFresh(row: i32, batch: i32, local: i32) {
+  let cacheBatch = batch / uniforms.group;
+  if (local < ${headSize}) {
+    fresh[local] = ${element('Q', 'row')};
+    fresh[${headSize} + local] = ${element('K', 'cacheBatch')};
+  }
+  if (local < ${valueSize}) { fresh[${2 * headSize} + local] = loadV(cacheBatch * ${valueSize} + local); }
+}
+fn append(row: i32, local: i32) {
+  if (local < ${headQuads}) { keyCache[row * ${headQuads} + local] = freshQuad(${headQuads} + local); }
+  if (local < ${valueQuads}) { valueCache[row * ${valueQuads} + local] = freshQuad(${2 * headQuads} + local); }
+}
+${cached('key', headQuads, headQuads)}
+${cached('value', valueQuads, 2 * headQuads)}`;
   }
 }

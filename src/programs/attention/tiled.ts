@@ -3,26 +3,26 @@
  * when a larger logit turns up, the sums so far are scaled down to match. Its threads are 8 rows of 16. Each has a few
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
-import {ceilDiv} from '../../arithmetic';
+import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll, type Width} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
 import type {LoadFusion, Triple} from '../program';
-import {type Attention, AttentionProgram} from './attention';
+import {type Attention, AttentionProgram, quadLoader} from './attention';
 
 export const TILED_THREADS = 128;
 export const TILE_KEYS = 64;
 const ACROSS = 16;
 const DOWN = TILED_THREADS / ACROSS;
-/** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
-const MOST_QUERIES_FOR_VIEWS = 1024;
 
 export interface TiledAttentionConfig {
   readonly queriesPerThread: number;
   /** How much is in shared memory at once: quads of the head of each query and key, and keys of V. Powers of two. */
   readonly stagedQuads: number;
   readonly stagedKeys: number;
-  readonly keysPerSplit: number;
+  readonly splits: number;
   /** 4 where the keys are sure to be a multiple of four, so that masks load as vectors. */
   readonly width: Width;
+  readonly loadFusion: LoadFusion;
 }
 
 /** One area is used in turn for Q and K, and for the weights and V. */
@@ -37,7 +37,7 @@ export function tiledAttentionBytes(attention: Attention, config: TiledAttention
 
 export class TiledAttentionProgram extends AttentionProgram {
   constructor(attention: Attention, private readonly config: TiledAttentionConfig) {
-    super(attention, config.keysPerSplit);
+    super(attention, config.splits);
   }
 
   override get workgroupSize(): Triple {
@@ -45,11 +45,15 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   override get loadFusion(): LoadFusion {
-    return this.attention.queries > MOST_QUERIES_FOR_VIEWS ? 'none' : 'views';
+    return this.config.loadFusion;
   }
 
   get dispatch(): Triple {
     return [ceilDiv(this.attention.queries, this.config.queriesPerThread * DOWN), this.splits, this.attention.batches];
+  }
+
+  override getUniforms(): Uniforms {
+    return {...super.getUniforms(), keysPerSplit: int(roundUp(this.attention.keys / this.splits, TILE_KEYS))};
   }
 
   /** Where the part of the shared area starts that follows the weights. */
@@ -63,8 +67,12 @@ export class TiledAttentionProgram extends AttentionProgram {
 
   getUserCode(): string {
     const {queriesPerThread, width} = this.config;
-    const valueQuads = ceilDiv(this.attention.valueSize, 4);
+    const {headSize, valueSize} = this.attention;
+    const valueQuads = ceilDiv(valueSize, 4);
     return `${this.sharedCode(width)}
+${quadLoader('Q', headSize)}
+${quadLoader('K', headSize)}
+${quadLoader('V', valueSize)}
 var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
 ${this.attention.skipsMasked ? this.skippingCode() : ''}

@@ -1,5 +1,6 @@
 /** The functions and uniforms that an application's WGSL may name, written over the accessors that built-in programs use. */
-import {product, range, sameNumbers, stridesOf} from '../../arithmetic';
+import {product, range, sameNumbers} from '../../arithmetic';
+import {stridesOf} from '../../symbolic/dim';
 import {axisOf, coordsType, flatIndex, splitIndices} from '../../wgsl/coordinates';
 import {type DeviceDType, scalarType, unroll, vectorType} from '../../wgsl/syntax';
 import {float, int, type Uniform} from '../../wgsl/uniform_block';

@@ -29,7 +29,9 @@ export interface MatMulSizes {
 }
 
 /** The sizes that change from call to call. The shader does not count on their being multiples of anything. */
-export type Ragged = Readonly<Record<'rows'|'columns'|'depth', boolean>>;
+export type Ragged = Readonly<Record<'batches'|'rows'|'columns'|'depth', boolean>>;
+
+const NOT_RAGGED: Ragged = {batches: false, rows: false, columns: false, depth: false};
 
 export class MatMulProblem implements GemmProblem {
   readonly batches: number;
@@ -37,12 +39,16 @@ export class MatMulProblem implements GemmProblem {
   readonly columns: number;
   readonly depth: number;
 
-  constructor(private readonly sizes: MatMulSizes, private readonly ragged: Ragged = {rows: false, columns: false, depth: false}) {
+  constructor(private readonly sizes: MatMulSizes, private readonly ragged = NOT_RAGGED) {
     ({batches: this.batches, rows: this.rows, columns: this.columns, depth: this.depth} = sizes);
   }
 
   get depthVaries(): boolean {
     return this.ragged.depth;
+  }
+
+  get batchesVary(): boolean {
+    return this.ragged.batches;
   }
 
   get columnsVary(): boolean {

@@ -31,6 +31,7 @@ export interface GemmProblem {
   readonly depthVaries: boolean;
   /** Between calls, so that the shader must not depend on their number. */
   readonly columnsVary?: boolean;
+  readonly batchesVary?: boolean;
   readonly outputShape: readonly number[];
   readonly a: Side;
   readonly b: Side;

@@ -6,24 +6,32 @@ import type {Triple, WebGPUProgram} from '../program';
 
 const THREADS = 128;
 
+/** `length` elements of each row of the input go to `start` in a row of the output. A pitch is the length of a whole row. */
+export type AppendSizes = Readonly<Record<'start'|'length'|'sourcePitch'|'pitch', number>>;
+
 export class AppendProgram implements WebGPUProgram {
   readonly variableNames = ['added'];
   readonly workgroupSize: Triple = [THREADS, 1, 1];
   readonly updatesLastInput = true;
+  readonly loadFusion = 'any';
 
-  constructor(readonly outputShape: readonly number[], private readonly start: number, private readonly length: number) {}
+  constructor(private readonly rows: number, private readonly sizes: AppendSizes, private readonly isRagged: boolean) {}
+
+  get outputShape(): number[] {
+    return [this.rows, this.sizes.pitch];
+  }
 
   get dispatch(): Triple {
-    return [ceilDiv(this.outputShape[0] * this.length / this.width, THREADS), 1, 1];
+    return [ceilDiv(this.rows * this.sizes.length / this.width, THREADS), 1, 1];
   }
 
   private get width(): Width {
-    return [this.start, this.length, this.outputShape[1]].every(size => size % 4 === 0) ? 4 : 1;
+    return !this.isRagged && Object.values(this.sizes).every(size => size % 4 === 0) ? 4 : 1;
   }
 
   getUniforms(): Uniforms {
-    const {outputShape: [rows, pitch], start, length} = this;
-    return {count: int(rows * length), pitch: int(pitch), start: int(start), length: int(length)};
+    const {start, length, sourcePitch, pitch} = this.sizes;
+    return {count: int(this.rows * length), sourcePitch: int(sourcePitch), pitch: int(pitch), start: int(start), length: int(length)};
   }
 
   getUserCode(): string {
@@ -32,7 +40,7 @@ export class AppendProgram implements WebGPUProgram {
   let index = thread * ${this.width};
   if (index >= uniforms.count) { return; }
   let at = divMod(index, uniforms.length);
-  store${suffix}(at.x * uniforms.pitch + uniforms.start + at.y, loadAdded${suffix}(index));
+  store${suffix}(at.x * uniforms.pitch + uniforms.start + at.y, loadAdded${suffix}(at.x * uniforms.sourcePitch + at.y));
 }`;
   }
 }

@@ -4,8 +4,8 @@ import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {type LoadFusion, PerElementProgram} from '../program';
 
 export class ConcatProgram extends PerElementProgram {
-  constructor(outer: number, private readonly lengths: readonly number[]) {
-    super([outer, lengths.reduce((a, b) => a + b)], lengths.every(length => length % 4 === 0) ? 4 : 1);
+  constructor(outer: number, private readonly lengths: readonly number[], isRagged = false) {
+    super([outer, lengths.reduce((a, b) => a + b)], !isRagged && lengths.every(length => length % 4 === 0) ? 4 : 1);
   }
 
   get variableNames(): string[] {

@@ -17,8 +17,8 @@ export interface GatherLayout {
 export class GatherProgram extends PerElementProgram {
   readonly variableNames = ['x', 'indices'];
 
-  constructor(private readonly layout: GatherLayout) {
-    super([layout.batch, layout.outer, layout.count, layout.slice], widthFor(layout.slice));
+  constructor(private readonly layout: GatherLayout, private readonly isRagged = false) {
+    super([layout.batch, layout.outer, layout.count, layout.slice], isRagged ? 1 : widthFor(layout.slice));
   }
 
   override get loadFusion(): LoadFusion {
@@ -35,7 +35,7 @@ export class GatherProgram extends PerElementProgram {
     const type = vectorType('Out', this.width);
     return `${tupleCode(limits)}
 fn element(index: i32) -> ${type} {
-  let inSlice = ${slice > 1 ? 'divMod(index, uniforms.slice)' : 'vec2(index, 0)'};
+  let inSlice = ${slice > 1 || this.isRagged ? 'divMod(index, uniforms.slice)' : 'vec2(index, 0)'};
   let inBlock = ${batch * outer > 1 ? 'divMod(inSlice.x, uniforms.count)' : 'vec2(0, inSlice.x)'};
   let slot = slotOf(${batch > 1 ? 'divMod(inBlock.x, uniforms.outer).x * uniforms.count + ' : ''}inBlock.y);
   let value = loadX${widthSuffix(this.width)}((inBlock.x * uniforms.slots + max(slot, 0)) * uniforms.slice + inSlice.y);

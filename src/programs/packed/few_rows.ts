@@ -41,9 +41,11 @@ export interface FewRowsConfig {
 /** Stands for one of the program's own sums in the work behind its inputs `combined` and `factor`. */
 export class SumFormula implements Formula {
   readonly variableNames = [];
+  /** It is read only in whole quads or single elements, so its end is never needed. */
+  readonly outputShape = [];
   readonly width: Width = 4;
 
-  constructor(private readonly name: 'product0'|'product1'|'squares', readonly outputShape: readonly number[]) {}
+  constructor(private readonly name: 'product0'|'product1'|'squares') {}
 
   getUniforms(): Uniforms {
     return {};

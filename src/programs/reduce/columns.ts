@@ -13,6 +13,8 @@ export interface ColumnLayout {
   readonly chunks: number;
   /** Threads that share one column of a chunk: a power of two. */
   readonly lanes: number;
+  /** The number of columns changes from call to call, so the shader must not depend on it. */
+  readonly isRagged?: boolean;
 }
 
 export const COLUMN_THREADS = 256;
@@ -54,7 +56,7 @@ export class ReduceColumnsProgram extends StreamingProgram {
   }
 
   private get width(): Width {
-    return columnWidth(this.pass, this.layout.inner);
+    return this.layout.isRagged ? 1 : columnWidth(this.pass, this.layout.inner);
   }
 
   private get items(): number {

@@ -60,7 +60,7 @@ export class ReduceRowsProgram extends StreamingProgram {
 
   /** Whether a row's threads see all of it and end with its finished result. */
   get canChain(): boolean {
-    return isChainable(this.passes[0]) && this.layout.length > 1;
+    return isChainable(this.passes[0]) && (this.layout.length > 1 || this.layout.isRagged === true);
   }
 
   private get width(): Width {

@@ -3,8 +3,10 @@
  * use whole cache sectors of the source as well as of the output. No shared memory is needed, and fusion still applies.
  */
 import {ceilDiv} from '../../arithmetic';
+import type {Lifted} from '../../symbolic/derived';
+import {type Dim, isAlwaysMultiple} from '../../symbolic/dim';
 import {type IndexMap, sizeOfMap} from '../../wgsl/index_map';
-import {unroll, widthFor} from '../../wgsl/syntax';
+import {unroll, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import type {Triple, WebGPUProgram} from '../program';
 
@@ -13,6 +15,7 @@ export interface TransposedShape {
   readonly outer: number;
   readonly lines: number;
   readonly length: number;
+  readonly width: Width;
 }
 
 const THREADS = 256;
@@ -21,12 +24,19 @@ const RUN = 16;
 /** A smaller source stays in the cache, whatever the order. */
 const SMALLEST_SIZE = 65536;
 
+function isFar(stride: Dim): boolean {
+  return typeof stride !== 'number' || Math.abs(stride) >= 8;
+}
+
 /** Null if plain order suits the map as well. */
-export function transposedShapeOf({axes}: IndexMap): TransposedShape|null {
-  const axis = axes.findIndex(({stride}) => Math.abs(stride) === 1);
-  if (axis < 0 || Math.abs(axes[axes.length - 1].stride) < 8) return null;
-  const shape = {outer: sizeOfMap({axes: axes.slice(0, axis)}), lines: axes[axis].size, length: sizeOfMap({axes: axes.slice(axis + 1)})};
-  return sizeOfMap({axes}) >= SMALLEST_SIZE && shape.lines >= RUN && shape.length >= RUN ? shape : null;
+export function transposedShapeOf({axes}: IndexMap): Lifted<TransposedShape>|null {
+  const axis = axes.findIndex(({stride}) => stride === 1 || stride === -1);
+  if (axis < 0 || !isFar(axes[axes.length - 1].stride)) return null;
+  const [outer, lines, length] = [sizeOfMap({axes: axes.slice(0, axis)}), axes[axis].size, sizeOfMap({axes: axes.slice(axis + 1)})];
+  // A size that is a symbol counts as large, so that one shader serves them all.
+  const reaches = (dim: Dim, least: number): boolean => typeof dim !== 'number' || dim >= least;
+  if (!reaches(sizeOfMap({axes}), SMALLEST_SIZE) || !reaches(lines, RUN) || !reaches(length, RUN)) return null;
+  return {outer, lines, length, width: isAlwaysMultiple(length, 4) ? 4 : 1};
 }
 
 export class TransposingSweepProgram implements WebGPUProgram {
@@ -46,7 +56,7 @@ export class TransposingSweepProgram implements WebGPUProgram {
   }
 
   getUserCode(): string {
-    const width = widthFor(this.shape.length);
+    const {width} = this.shape;
     // Thirty-two adjacent threads write runs of 16 elements, from 8 lines as vectors or 2 as scalars.
     const across = RUN / width;
     const down = THREADS / across / (TILE / RUN);

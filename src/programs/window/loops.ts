@@ -1,5 +1,6 @@
 /** The two ways to walk a sliding window: over the taps of one output, and over the outputs that one input feeds. */
-import {ceilDiv, product, range, stridesOf} from '../../arithmetic';
+import {ceilDiv, product, range} from '../../arithmetic';
+import {stridesOf} from '../../symbolic/dim';
 import {vectorType, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {ELEMENT_WORK, PerElementProgram} from '../program';

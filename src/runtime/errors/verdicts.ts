@@ -72,12 +72,12 @@ class Dependencies {
     const lasting = new Set(outputs);
     const written: [number, bigint][] = [];
     let firstGuard = 0;
-    for (const {slots, readCount, sources, bufferFrom, guards} of steps) {
+    for (const {slots, readCount, sources, sharedBuffers, guards} of steps) {
       slots.slice(readCount).forEach((slot, write) => {
         for (const read of sources?.[write].map(i => slots[i]) ?? slots.slice(0, readCount)) sourcesOf[slot] |= sourcesOf[read];
-        if (bufferFrom !== null) sourcesOf[slot] |= sourcesOf[bufferFrom];
+        for (const [, from] of sharedBuffers) sourcesOf[slot] |= sourcesOf[from];
         guards.forEach(({writes}, i) => sourcesOf[slot] |= writes.includes(slot) ? 1n << BigInt(firstGuard + i) : 0n);
-        if (lasting.has(slot) || bufferFrom !== null) written.push([slot, sourcesOf[slot]]);
+        if (lasting.has(slot) || sharedBuffers.length > 0) written.push([slot, sourcesOf[slot]]);
       });
       firstGuard += guards.length;
     }
@@ -85,7 +85,7 @@ class Dependencies {
   }
 }
 
-const dependenciesOfPlan = new WeakMap<Plan, Dependencies>();
+const dependenciesOfPlan = new WeakMap<Plan['structure'], Dependencies>();
 
 /** One run of a plan whose results need verdicts. */
 export class GuardedRun {
@@ -117,8 +117,8 @@ export class GuardedRun {
 
   /** Null if nothing that the plan computes can be at fault. `leaves` are by slot. */
   static of(plan: Plan, leaves: readonly Leaf[]): GuardedRun|null {
-    let dependencies = dependenciesOfPlan.get(plan);
-    if (dependencies === undefined) dependenciesOfPlan.set(plan, dependencies = new Dependencies(plan));
+    let dependencies = dependenciesOfPlan.get(plan.structure);
+    if (dependencies === undefined) dependenciesOfPlan.set(plan.structure, dependencies = new Dependencies(plan));
     const {length: guards} = dependencies.guards;
     let inherited: Map<Verdict, bigint>|undefined;
     for (let i = 0; i < plan.inputs.length; i++) {

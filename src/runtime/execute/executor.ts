@@ -155,7 +155,8 @@ function withChecksOf(buffer: DeviceBuffer, checks: readonly Check[], label: str
 function passOnChecks(step: PlanStep, buffers: readonly DeviceBuffer[], own: readonly Check[]): boolean {
   const {label, readCount, sources} = step;
   let ofAll = own;
-  const dependencies = step.updatesInPlace ? buffers.length : readCount;
+  const dependencies = step.isAtomic ? buffers.length : readCount;
+  for (const [slot] of step.sharedBuffers) ofAll = withChecksOf(buffers[step.slots.indexOf(slot)], ofAll, label);
   for (let i = 0; i < dependencies; i++) ofAll = withChecksOf(buffers[i], ofAll, label);
   let isWorthRunning = false;
   for (let i = readCount; i < buffers.length; i++) {

@@ -16,14 +16,14 @@ export interface Rider extends Region {
 }
 
 export class ReadAhead {
-  private readonly lateBytesOfPlan = new WeakMap<Plan, number[]>();
+  private readonly lateBytesOfPlan = new WeakMap<Plan['structure'], number[]>();
   private readonly expected: Rider[] = [];
   private trips = 0;
 
   /** Call it as the plan is queued. */
   noteOutputs(plan: Plan, buffers: readonly DeviceBuffer[]): void {
-    let lateBytes = this.lateBytesOfPlan.get(plan);
-    if (lateBytes === undefined) this.lateBytesOfPlan.set(plan, lateBytes = plan.outputs.map(() => 0));
+    let lateBytes = this.lateBytesOfPlan.get(plan.structure);
+    if (lateBytes === undefined) this.lateBytesOfPlan.set(plan.structure, lateBytes = plan.outputs.map(() => 0));
     for (let index = 0; index < lateBytes.length; index++) {
       const buffer = buffers[plan.outputs[index]];
       const output = buffer.output = {lateBytes, index, tripsBefore: this.trips, copy: null};

@@ -1,9 +1,10 @@
 /** Between real numbers and the steps of a scale, rounded as onnxruntime rounds them. Parameters broadcast. */
 import * as tf from '@tensorflow/tfjs-core';
-import {clamp} from '../../../arithmetic';
 import {WebGPUCustomBackend} from '../../../api';
+import {clamp} from '../../../arithmetic';
 import {type ElementType, limitsOf} from '../../file/element_types';
 import {ownKernel} from '../../own_kernel';
+import {where} from '../../tensor_ops';
 import {OnnxValue} from '../../value';
 import {roundHalfToEven} from '../conversion';
 import {cast, elementwise} from '../elementwise';
@@ -39,7 +40,7 @@ export function quantize(real: OnnxValue, type: ElementType, step: OnnxValue, of
   const [least, most] = limitsOf(type);
   const composed = (x: tf.Tensor, scale: tf.Tensor, zeroPoint: tf.Tensor): tf.Tensor => {
     const steps = tf.clipByValue(tf.add(tf.round(tf.div(x, scale)), zeroPoint), least, most);
-    return tf.cast(tf.where(tf.isNaN(steps), least, steps), 'int32');
+    return tf.cast(where(tf.isNaN(steps), least, steps), 'int32');
   };
   return elementwise({
     tensors: (x, scale, zeroPoint) => ownKernel('Quantize', {x, scale, zeroPoint}, {least, most}) ?? composed(x, scale, zeroPoint),
@@ -52,7 +53,7 @@ export function quantize(real: OnnxValue, type: ElementType, step: OnnxValue, of
 function composedByteScale(x: tf.Tensor): tf.Tensor {
   const below = tf.maximum(tf.neg(tf.min(x)), 0);
   const span = tf.add(below, tf.maximum(tf.max(x), 0));
-  const scale = tf.where(tf.equal(span, 0), 1, tf.div(span, 255));
+  const scale = where(tf.equal(span, 0), 1, tf.div(span, 255));
   return tf.stack([scale, tf.round(tf.clipByValue(tf.div(below, scale), 0, 255))]);
 }
 

@@ -1,0 +1,123 @@
+/** Records work on placeholders whose sizes may be symbols. Only the ONNX loader, whose operators can follow those, uses it. */
+import {backend as activeBackend, type Tensor} from '@tensorflow/tfjs-core';
+import {clamp, roundUp} from '../../arithmetic';
+import type {WebGPUCustomBackend} from '../../backend/backend';
+import type {Recorder} from '../../graph/liveness';
+import {type Operand, operand} from '../../graph/operand';
+import {Value, type ValueDType} from '../../graph/value';
+import {withoutEviction} from '../../memoize';
+import {appended, filledPart, GROWTH} from '../../ops/caches';
+import {reshape} from '../../ops/views';
+import {derive, now, Scope, SizeSymbol} from '../../symbolic/derived';
+import {add, type Dim, type Dims, multiply, productOf, subtract} from '../../symbolic/dim';
+import {Refusal} from '../trace';
+import {type RecordedCache, SymbolicRecording} from './recording';
+
+const LEAST_SPARE_ROWS = 128;
+const MOST_SPARE_ELEMENTS = 2 ** 20;
+
+/** Of a store that must take `needed` entries of `entrySize` elements. `present` is that of the store at hand, or 0. */
+function capacityFor(needed: number, present: number, entrySize: number, mostElements: number): number {
+  if (needed <= present) return present;
+  const spare = Math.max(needed * (GROWTH - 1), Math.min(LEAST_SPARE_ROWS, MOST_SPARE_ELEMENTS / entrySize));
+  return clamp(roundUp(needed + spare, 16), needed, Math.max(Math.floor(mostElements / entrySize), needed));
+}
+
+export class SymbolicRecorder implements Recorder {
+  readonly scope = new Scope();
+  /** Set once the work has done what a replay cannot repeat. */
+  refusal: Refusal|null = null;
+  private readonly placeholders = new Map<Value, number>();
+  private readonly caches: RecordedCache[] = [];
+  private readonly rooms = new Map<Dim, SizeSymbol>();
+
+  /** `plainInputs` are the places of those that must not be taken for caches. */
+  constructor(private readonly backend: WebGPUCustomBackend, private readonly plainInputs: ReadonlySet<number>) {}
+
+  static active(): SymbolicRecorder|null {
+    const recorder = (activeBackend() as Partial<WebGPUCustomBackend>).graph?.recorder;
+    return recorder instanceof SymbolicRecorder ? recorder : null;
+  }
+
+  refuse(reason: string): never {
+    throw this.refusal = new Refusal(reason);
+  }
+
+  notice(): void {
+    // A model's constants never change.
+  }
+
+  /** Nothing is computed while `work` runs. */
+  record<Result>(work: () => Result): Result {
+    const {graph} = this.backend;
+    // Weights that are still pending would become a part of every replay.
+    graph.computeAll();
+    graph.runtime.submitWhenCompiled();
+    graph.recorder = this;
+    try {
+      return withoutEviction(work);
+    } finally {
+      graph.recorder = null;
+    }
+  }
+
+  /** A tensor with no data, for the input at this place. */
+  placeholder(place: number, shape: Dims, dtype: ValueDType): Tensor {
+    const value = leafOf(shape, dtype);
+    this.placeholders.set(value, place);
+    return this.backend.tensorOf(operand(value, shape));
+  }
+
+  /**
+   * The first `kept` entries of `past` along an axis, and then `added`, in a store that each replay extends in place if it can. The
+   * second result has zeros after those, up to `length`. Null unless `past` is an input that could be a cache.
+   */
+  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim): [filled: Tensor, padded: Tensor]|null {
+    const {backend} = this;
+    const {graph} = backend;
+    const input = this.placeholders.get(backend.handles.get(past.dataId).value);
+    if (input === undefined || this.plainInputs.has(input)) return null;
+    graph.beginKernel('Concat', false);
+    const entries = backend.symbolicOperandOf(added);
+    const {shape} = entries;
+    const [rows, width, needed] = [productOf(shape.slice(0, axis)), productOf(shape.slice(axis + 1)), add(kept, shape[axis])];
+    const room = this.rooms.get(needed) ?? new SizeSymbol(this.scope, 0);
+    const capacity = derive(capacityFor, needed, room, multiply(rows, width), Math.floor(graph.profile.maxBindingBytes / 4));
+    const [start, filled, shown, pitch] = [kept, needed, length, capacity].map(count => multiply(count, width));
+    const store = operand(leafOf([rows, pitch], 'float32'), [rows, pitch]);
+    const extended = appended(graph, store, reshape(entries, [rows, subtract(filled, start)]), start, subtract(filled, start));
+    const first = filledPart(graph, extended, filled, filled);
+    const views = [first, length === needed ? first : filledPart(graph, extended, filled, shown)];
+    this.caches.push({
+      input, store: store.value, extended: extended.value, view: views[1].value, rows, width, start, filled, shown, pitch,
+      room: this.rooms.has(needed) ? null : room,
+    });
+    this.rooms.set(needed, room);
+    const [a, b] = [needed, length].map((count, i) => backend.tensorOf(reshape(views[i], shape.map((size, j) => j === axis ? count : size))));
+    graph.endKernel();
+    return [a, b];
+  }
+
+  /** The places of the inputs that were taken for caches, though what they became is not among the results. */
+  falseCaches(results: readonly Tensor[]): number[] {
+    const values = new Set(results.map(({dataId}) => this.backend.handles.get(dataId).value));
+    return this.caches.filter(({view}) => !values.has(view)).map(({input}) => input);
+  }
+
+  /** It throws if the work cannot be planned. */
+  finish(results: readonly Tensor[]): SymbolicRecording {
+    const {backend} = this;
+    const outputs = results.map((tensor): Operand<Dim> => {
+      const {value, dims} = backend.handles.get(tensor.dataId);
+      return operand(value, dims ?? tensor.shape);
+    });
+    return new SymbolicRecording(backend, this.scope, this.placeholders, this.caches, outputs);
+  }
+}
+
+function leafOf(shape: Dims, dtype: ValueDType): Value {
+  const size = productOf(shape);
+  const value = new Value(now(size), dtype);
+  if (typeof size !== 'number') value.dim = size;
+  return value;
+}

@@ -1,0 +1,140 @@
+/** Work that was recorded with symbols, and its replay at any sizes that its guards allow. */
+import type {Tensor} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../../backend/backend';
+import {dimOf} from '../../compiler/node';
+import {PlanVariants} from '../../compiler/plan_variants';
+import {type Operand, operand} from '../../graph/operand';
+import {Snapshot} from '../../graph/snapshot';
+import type {NumericArray, Value, ValueDType} from '../../graph/value';
+import {cacheIn, storeWithRoom, takeRoom} from '../../ops/caches';
+import {refreshed} from '../../ops/random';
+import type {Plan} from '../../runtime/plan';
+import {type Derived, type Guards, now, readerOf, type Scope, type SizeSymbol} from '../../symbolic/derived';
+import type {Dim} from '../../symbolic/dim';
+
+/** An input that the work extends in place. Its sizes count the elements of one row of its store. */
+export interface RecordedCache extends Readonly<Record<'rows'|'width'|'start'|'filled'|'shown'|'pitch', Dim>> {
+  readonly input: number;
+  /** The store before and after the append, and the result that shows it. */
+  readonly store: Value;
+  readonly extended: Value;
+  readonly view: Value;
+  /** The capacity of the store at hand, or 0. Caches of one length share it, and the first of them sets it. */
+  readonly room: SizeSymbol|null;
+}
+
+interface CacheSlots extends Omit<RecordedCache, 'store'|'extended'|'view'> {
+  readonly store: number;
+  readonly extended: number;
+  readonly view: number;
+}
+
+/** Leaves that the host computes from symbols. They keep their value, and its buffer, until those change. */
+interface DerivedLeaf {
+  readonly slots: number[];
+  readonly dtype: ValueDType;
+  value: Value|null;
+}
+
+export class SymbolicRecording {
+  readonly plans: PlanVariants;
+  private readonly guards: Guards;
+  /** By slot. Only the constants last from one replay to the next. */
+  private readonly values: Value[] = [];
+  private readonly types: {readonly size: Dim, readonly dtype: ValueDType}[];
+  private readonly constants: Value[] = [];
+  private readonly draws: [slot: number, constant: Value][] = [];
+  private readonly derived = new Map<Derived<NumericArray>, DerivedLeaf>();
+  private readonly inputs: [slot: number, place: number][] = [];
+  private readonly caches: CacheSlots[];
+  private readonly outputs: {readonly slot: number, readonly shape: () => readonly number[]}[];
+
+  constructor(
+      private readonly backend: WebGPUCustomBackend, scope: Scope, placeholders: ReadonlyMap<Value, number>, caches: readonly RecordedCache[],
+      results: readonly Operand<Dim>[]) {
+    const {graph} = backend;
+    // A cache is never computed as a tensor. Each replay makes a view of its store.
+    const stores = new Map(caches.map(({view, extended}) => [view, extended]));
+    const snapshot = new Snapshot(results.map(({value}) => stores.get(value) ?? value), true);
+    this.guards = scope.guards;
+    this.plans = new PlanVariants(snapshot.describe(), scope, graph.plans.currentCompiler(), graph.runtime);
+    const slots = new Map(snapshot.values.map((value, slot) => [value, slot]));
+    const slotOf = (value: Value): number => slots.get(value) ?? slots.set(value, slots.size).size - 1;
+    this.caches = caches.map(cache => ({...cache, store: slotOf(cache.store), extended: slotOf(cache.extended), view: slotOf(cache.view)}));
+    this.outputs = results.map(({value, shape}) => ({slot: slotOf(value), shape: readerOf<readonly number[]>(shape)}));
+    this.types = [...slots.keys()].map(value => ({size: dimOf(value), dtype: value.dtype}));
+    for (const [value, slot] of slots) {
+      const {operation, derivedHost, dtype} = value;
+      if (operation !== null || caches.some(({store}) => store === value)) continue;
+      if (placeholders.has(value)) {
+        this.inputs.push([slot, placeholders.get(value) as number]);
+      } else if (derivedHost !== null) {
+        if (this.derived.get(derivedHost)?.slots.push(slot) === undefined) this.derived.set(derivedHost, {slots: [slot], dtype, value: null});
+      } else {
+        graph.holdForCapture(this.values[slot] = value);
+        this.constants.push(value);
+        if (value.redraw !== null) this.draws.push([slot, value]);
+      }
+    }
+  }
+
+  /** Whether it is right for the inputs at its places. The symbols of their sizes must be set. */
+  serves(inputAt: (place: number) => Tensor|null): boolean {
+    for (const {input, rows, width, start, room} of this.caches) {
+      if (room === null) continue;
+      const tensor = inputAt(input);
+      const store = tensor && storeWithRoom(this.backend.operandOf(tensor).value, now(rows), now(start));
+      room.set(store === null ? 0 : Math.floor(store.size / now(rows) / now(width)));
+    }
+    return this.guards.hold;
+  }
+
+  /** To follow `serves`, with a plan from `plans`. */
+  replay(plan: Plan, inputAt: (place: number) => Tensor): Tensor[] {
+    const {backend, types} = this;
+    const {graph} = backend;
+    const values = this.values.slice();
+    const valueOf = (place: number): Value => backend.operandOf(inputAt(place)).value;
+    graph.beginKernel('Concat', false);
+    for (const [slot, constant] of this.draws) values[slot] = refreshed(graph, constant);
+    for (const [elements, leaf] of this.derived) {
+      const value = this.refresh(leaf, elements.value);
+      for (const slot of leaf.slots) values[slot] = value;
+    }
+    for (const [slot, place] of this.inputs) values[slot] = valueOf(place);
+    this.compute(this.inputs.map(([slot]) => values[slot]));
+    const stores = this.caches.map(({input, store, rows, start, pitch}) =>
+        values[store] = takeRoom(graph, valueOf(input), now(rows), now(start), now(pitch)));
+    for (const store of stores) graph.hold(store);
+    this.compute(stores);
+    const buffers = graph.run(plan, values);
+    graph.runtime.submitWhenCompiled();
+    for (const store of stores) graph.release(store);
+    for (const slot of plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], now(types[slot].size), types[slot].dtype);
+    for (const {extended, view, rows, pitch, filled, shown} of this.caches) {
+      values[view] = cacheIn(graph, operand(values[extended], [now(rows), now(pitch)]), now(filled), now(shown)).value;
+    }
+    const results = this.outputs.map(({slot, shape}) => backend.tensorOf(operand(values[slot], shape())));
+    graph.endKernel();
+    return results;
+  }
+
+  dispose(): void {
+    const {graph} = this.backend;
+    for (const value of this.constants) graph.releaseFromCapture(value);
+    for (const {value} of this.derived.values()) if (value !== null) graph.release(value);
+    graph.runtime.pool.trimAfterDisposal();
+  }
+
+  private compute(values: readonly Value[]): void {
+    if (values.some(({operation}) => operation !== null)) this.backend.graph.computeFrontier(values);
+  }
+
+  private refresh(leaf: DerivedLeaf, elements: NumericArray): Value {
+    const {graph} = this.backend;
+    if (leaf.value?.host === elements) return leaf.value;
+    if (leaf.value !== null) graph.release(leaf.value);
+    graph.hold(leaf.value = graph.fromHost(elements, leaf.dtype));
+    return leaf.value;
+  }
+}

@@ -1,0 +1,48 @@
+/** A node whose size or program follows symbols. The passes after selection read it like any other, and see the present sizes. */
+import {derive, Derived, derivedIn} from '../symbolic/derived';
+import type {DeviceDType} from '../wgsl/syntax';
+import type {Keep, PlanNode} from './node';
+import type {Operation} from './operation';
+import type {Selection} from './select/selection';
+
+const sizeOfStage = ({stages}: Selection, index: number): number => stages[index].size;
+const operationOfStage = ({stages}: Selection, index: number): Operation => stages[index].operation;
+
+export class LiveNode implements PlanNode {
+  readonly inputs: readonly number[];
+  readonly dtype: DeviceDType;
+  readonly isHostScalar: boolean;
+  readonly isForeign: boolean;
+  readonly keep: Keep;
+  readonly kernel: string;
+  readonly isInLoad: boolean;
+  readonly updates: readonly number[];
+  private readonly fixedSize: number;
+
+  /** A view needs no derived operation, because its map holds the symbols. */
+  constructor(node: PlanNode, readonly dim: Derived<number>|null, readonly lifted: Operation|Derived<Operation>|null = node.operation) {
+    ({
+      inputs: this.inputs, dtype: this.dtype, isHostScalar: this.isHostScalar, isForeign: this.isForeign, keep: this.keep,
+      kernel: this.kernel, isInLoad: this.isInLoad, updates: this.updates, size: this.fixedSize,
+    } = node);
+  }
+
+  static ofStage(node: PlanNode, selection: Derived<Selection>, index: number): LiveNode {
+    const size = derive(sizeOfStage, selection, index) as Derived<number>;
+    return new LiveNode(node, size, derive(operationOfStage, selection, index));
+  }
+
+  get operation(): Operation|null {
+    return this.lifted instanceof Derived ? this.lifted.value : this.lifted;
+  }
+
+  get size(): number {
+    return this.dim === null ? this.fixedSize : this.dim.value;
+  }
+
+  /** All that it follows. */
+  get parts(): Derived<unknown>[] {
+    const {dim, lifted} = this;
+    return derivedIn([dim, lifted instanceof Derived ? lifted : lifted?.kind === 'view' && lifted.map]);
+  }
+}

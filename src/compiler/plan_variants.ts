@@ -1,0 +1,177 @@
+/**
+ * The plans of one recording. The first is compiled at once and serves every size. Others are faster near some sizes, or at exactly
+ * one that keeps coming. They are compiled between calls, and take over when their shaders are ready, so no call waits for them.
+ */
+import {flag} from '../flags';
+import type {Plan} from '../runtime/plan';
+import {derive, derivedIn, Guards, now, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
+import {type Dim, type Dims, sumOfAll} from '../symbolic/dim';
+import {indexMap} from '../wgsl/index_map';
+import {unlessTooLarge} from './bind';
+import type {Compiler} from './compiler';
+import {dimOf, type NodeList} from './node';
+import {meaning, type Operation, viewOperation} from './operation';
+import type {PlanTarget} from './plan_cache';
+import {Rebinding} from './rebinding';
+
+/** A plan suits sizes whose work is within this factor of what it was compiled for. */
+const WIDEST_RATIO = 2.5;
+/** Sizes count as steady after this many calls, with no more than `LONGEST_GAP` calls between two of them. */
+const STEADY_CALLS = 8;
+const LONGEST_GAP = 4;
+/** Without symbols there is nothing to wait and see, but a model that is called once should not pay for a second plan. */
+const CALLS_BEFORE_FIXED_PLAN = 2;
+const MOST_GENERAL_PLANS = 8;
+const MOST_EXACT_PLANS = 16;
+
+/** What it needs of the runtime. */
+export interface VariantTarget extends PlanTarget {
+  canRun(plan: Plan): boolean;
+}
+
+/** A caller that never yields lets no compile end, and so must wait for better plans. A warm-up wants the very best at once. */
+export type Patience = 'none'|'waits'|'warming up';
+
+interface GeneralPlan {
+  readonly rebinding: Rebinding;
+  readonly guards: Guards;
+  readonly preferences: Guards;
+  /** The work at the sizes that it was compiled for. */
+  readonly work: number;
+  isReady: boolean;
+}
+
+interface ExactPlan {
+  calls: number;
+  lastCall: number;
+  plan: Plan|null;
+  isReady: boolean;
+}
+
+function atPresentSizes({nodes, order}: NodeList, keepsSymbols: boolean): NodeList {
+  const plain = new Map<Operation|null, Operation>();
+  const plainOf = (operation: Operation|null): Operation|null => {
+    if (operation?.kind === 'view' && operation.isSymbolic && !plain.has(operation)) {
+      const {axes, offset} = now(operation.map);
+      plain.set(operation, viewOperation(indexMap(axes, offset)));
+    } else if (operation?.kind === 'meaning' && operation.lifted !== null && !plain.has(operation)) {
+      plain.set(operation, meaning(operation.name, operation.attrs, operation.inputs, operation.result));
+    }
+    return plain.get(operation) ?? operation;
+  };
+  return {order, nodes: nodes.map(node => {
+    const size = now(dimOf(node));
+    return keepsSymbols ? size === node.size ? node : {...node, size} : {...node, size, dim: null, operation: plainOf(node.operation)};
+  })};
+}
+
+export class PlanVariants {
+  private readonly general: GeneralPlan[] = [];
+  /** By the values of the symbols. The most recently used comes last. */
+  private readonly exact = new Map<string, ExactPlan>();
+  private readonly symbols: readonly SizeSymbol<unknown>[];
+  /** Stands for how large a call is. */
+  private readonly work: Dim;
+  private calls = 0;
+  /** Compiles what the last call would have liked, at the scope's version of that call. */
+  private wanted: (() => unknown)|null = null;
+  private wantedAt = 0;
+  /** From this much work on, a faster plan needs too large a buffer. */
+  private excessiveWork = Infinity;
+
+  /** It is made at the sizes of the recording, and throws if they cannot be planned. */
+  constructor(
+      private readonly list: NodeList, private readonly scope: Scope, private readonly compiler: Compiler,
+      private readonly target: VariantTarget) {
+    const meanings = list.nodes.filter(({operation}) => operation?.kind === 'meaning' && operation.name !== 'append');
+    this.symbols = symbolsOf(derivedIn(list.nodes.map(({dim, operation}) =>
+        [dim, operation?.kind === 'view' ? operation.map : operation?.kind === 'meaning' && operation.lifted])));
+    this.work = derive((sizes: Dims) => sumOfAll(sizes) as number, [...new Set(meanings.map(dimOf))]);
+    this.addGeneral(true);
+  }
+
+  /** The first plan, whose shaders serve every size. */
+  get firstPlan(): Plan {
+    return this.general[0].rebinding.lastPlan;
+  }
+
+  /** Whether `improve` would do anything. */
+  get canImprove(): boolean {
+    return this.wanted !== null;
+  }
+
+  /** Whether a call could have its first plan without waiting. Asking starts to compile what is missing. */
+  get isFirstReady(): boolean {
+    return this.general[0].isReady ||= this.isReady(this.firstPlan);
+  }
+
+  /** The best plan for the present sizes that is ready, or that the caller has the patience for. Throws if they cannot be planned. */
+  planFor(patience: Patience): Plan {
+    const waits = patience !== 'none';
+    this.wanted = null;
+    this.wantedAt = this.scope.version;
+    const exact = this.countCall();
+    if (exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_CALLS) || patience === 'warming up') {
+      if (exact.plan === null) this.wanted = () => exact.plan = this.compileExact();
+      if (waits) this.improve();
+      if (exact.plan !== null && (exact.isReady ||= this.isReady(exact.plan) || (waits && this.target.canRun(exact.plan)))) return exact.plan;
+    }
+    const candidates = this.general.filter(({guards}) => guards.hold).map(plan => ({plan, distance: this.distanceOf(plan)}));
+    candidates.sort((a, b) => a.distance - b.distance);
+    if (candidates[0]?.distance > WIDEST_RATIO) this.wanted ??= () => this.isReady(this.addGeneral(false).rebinding.lastPlan);
+    if (waits) this.improve();
+    const ready = candidates.filter(({plan}) => waits || (plan.isReady ||= this.isReady(plan.rebinding.lastPlan)));
+    // If none is ready, the oldest will be soonest.
+    for (const {plan} of [...ready, ...candidates.sort((a, b) => this.general.indexOf(a.plan) - this.general.indexOf(b.plan))]) {
+      const bound = plan.rebinding.bind();
+      if (bound !== null) return bound;
+    }
+    return this.addGeneral(false).rebinding.lastPlan;
+  }
+
+  /** Compiles the plan that the last call would have liked, and starts on its shaders, unless the sizes have changed since. */
+  improve(): void {
+    const {wanted} = this;
+    this.wanted = null;
+    if (wanted === null || this.wantedAt !== this.scope.version || now(this.work) >= this.excessiveWork) return;
+    if (unlessTooLarge(wanted) === null) this.excessiveWork = now(this.work);
+  }
+
+  private countCall(): ExactPlan {
+    const key = this.symbols.map(({value}) => value).join();
+    const exact = this.exact.get(key) ?? {calls: 0, lastCall: 0, plan: null, isReady: false};
+    exact.calls = exact.plan !== null || ++this.calls - exact.lastCall <= LONGEST_GAP ? exact.calls + 1 : 1;
+    exact.lastCall = this.calls;
+    this.exact.delete(key);
+    this.exact.set(key, exact);
+    if (this.exact.size > MOST_EXACT_PLANS) this.exact.delete(this.exact.keys().next().value as string);
+    return exact;
+  }
+
+  private distanceOf({work, preferences}: GeneralPlan): number {
+    const ratio = (now(this.work) + 1) / (work + 1);
+    return Math.max(ratio, 1 / ratio) * (preferences.hold ? 1 : 2 * WIDEST_RATIO);
+  }
+
+  /** Asking starts to compile what is missing. */
+  private isReady(plan: Plan): boolean {
+    return this.target.isCompiled(plan) && this.target.canRun(plan);
+  }
+
+  private compileExact(): Plan {
+    const {plan} = this.compiler.compile(atPresentSizes(this.list, false), flag('WEBGPU_CUSTOM_FUSION') ? 'replayed' : 'off');
+    this.isReady(plan);
+    return plan;
+  }
+
+  private addGeneral(servesAnySize: boolean): GeneralPlan {
+    const {scope, general} = this;
+    const [guards, preferences] = [scope.guards = new Guards(), scope.preferences = new Guards()];
+    const level = flag('WEBGPU_CUSTOM_FUSION') ? 'eager' : 'off';
+    const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize);
+    const rebinding = new Rebinding(compiled, scope, this.target.profile);
+    const plan = {rebinding, guards, preferences, work: now(this.work), isReady: false};
+    if (general.push(plan) > MOST_GENERAL_PLANS) general.splice(1, 1);
+    return plan;
+  }
+}

@@ -1,0 +1,202 @@
+/** The recordings of one model: which of them serves a call, and when another is made. */
+import type {Tensor} from '@tensorflow/tfjs-core';
+import type {WebGPUCustomBackend} from '../../api';
+import {backendForReplay, Caller, reasonToRunOps, settingsOf} from '../../capture/recordings';
+import type {Patience} from '../../compiler/plan_variants';
+import {belongsOnHost} from '../../ops/host';
+import {isSymbolic} from '../../symbolic/derived';
+import type {Enter} from '../execution';
+import type {LoweredGraph} from '../lower';
+import type {DeclaredTensor} from '../signature';
+import type {Slots} from '../slots';
+import type {AnyStep, Replayer, Routine} from '../steps';
+import {OnnxValue} from '../value';
+import {inputsOf, recordSegment, type Segment} from './segment';
+import {type Expectation, type Sample, SizeHistory} from './symbols';
+
+/** For each place at which a segment starts. The one that was unused for longest makes way. */
+const MOST_RECORDINGS = 16;
+/** A step that has tied recordings to this many different sizes runs between them from then on. */
+const MOST_PINS = 3;
+/** Of a value that was read or made outside a recording. */
+const UNKNOWN: Expectation = {names: [], elements: 'all'};
+
+/** A place at which segments start. */
+interface Start {
+  /** The slots that the steps from here on take from those before. */
+  readonly inputs: readonly number[];
+  readonly history: SizeHistory;
+  /** The most recently used comes first. */
+  readonly segments: Segment[];
+}
+
+function sampleOf({shape, dtype, order, entries, fitsTensor}: OnnxValue): Sample {
+  return {shape, dtype, order, entries, fitsTensor};
+}
+
+export class Segments implements Replayer {
+  /** Why the last call was not a replay. */
+  whyEager: string|null = 'it has not been called yet';
+  private graph: LoweredGraph|null;
+  private backend: WebGPUCustomBackend|null = null;
+  /** What the recordings were made with. */
+  private settings: unknown[] = [];
+  private starts = new Map<AnyStep, Start>();
+  private readonly expectations = new Map<number, Expectation>();
+  private readonly eagerSteps = new Set<AnyStep>();
+  private readonly plainInputs = new Set<number>();
+  private readonly pins = new Map<AnyStep, Set<string>>();
+  private readonly caller = new Caller();
+  private patience: Patience = 'none';
+  /** Work for between calls. */
+  private readonly chores = new Map<object, () => void>();
+
+  /** `declared` has the sizes that the file gives each input: numbers, and names for those that it leaves open. */
+  constructor(graph: LoweredGraph, declared: readonly DeclaredTensor['dims'][], private readonly enter: Enter) {
+    this.graph = graph;
+    declared.forEach((dims, i) =>
+        this.expectations.set(graph.main.inputs[i], {names: dims?.map(size => typeof size === 'string' ? size : null) ?? [], elements: 'large'}));
+  }
+
+  /** Null where the call must run as ops. */
+  replayerFor(inputs: readonly Tensor[]): this|null {
+    const backend = backendForReplay();
+    if (backend === null || backend.graph.isRehearsing) {
+      this.whyEager = 'another backend is active, or a gradient tape or capture needs its ops';
+      return null;
+    }
+    this.whyEager = reasonToRunOps(backend) ?? (this.fitsHost(backend, inputs) ? 'it is so small that the host computes what it can' : null);
+    if (this.whyEager !== null) return null;
+    this.moveTo(backend);
+    this.patience = backend.graph.runtime.warmUps > 0 ? 'warming up' : this.caller.yields() ? 'none' : 'waits';
+    return this;
+  }
+
+  replay(slots: Slots, routine: Routine, index: number): number {
+    const step = routine.steps[index];
+    // An execution that waited for a read may come back to another backend.
+    if (this.eagerSteps.has(step) || ('run' in step && step.isEager) || backendForReplay() !== this.backend) return index;
+    this.moveTo(this.backend as WebGPUCustomBackend);
+    const start = this.startAt(routine, index);
+    const segment = this.find(start, slots, routine, index) ?? this.record(routine, index, this.samplesIn(slots, start));
+    if (segment === null) {
+      this.eagerSteps.add(step);
+      return index;
+    }
+    segment.replay(slots, this.patience);
+    const {plans} = segment.recording;
+    if (plans.canImprove) this.later(plans, () => plans.improve());
+    return segment.end;
+  }
+
+  /** Records the model for inputs like these, and starts to compile its shaders. It throws if the model does not take them. */
+  prepare(backend: WebGPUCustomBackend, samples: readonly Sample[]): void {
+    const {arranged} = this.graph as LoweredGraph;
+    this.moveTo(backend);
+    void this.record(arranged, 0, new Map(samples.map((sample, i) => [arranged.inputs[i], sample])))?.recording.plans.isFirstReady;
+  }
+
+  dispose(): void {
+    this.clear();
+    this.graph = this.backend = null;
+    this.eagerSteps.clear();
+    this.pins.clear();
+  }
+
+  /** Such a model is only arithmetic on a few numbers, whose results the caller can read without waiting. */
+  private fitsHost(backend: WebGPUCustomBackend, inputs: readonly Tensor[]): boolean {
+    const isSmall = (tensor: Tensor): boolean =>
+        belongsOnHost(OnnxValue.of(tensor).size, tensor.dtype) && backend.handles.find(tensor.dataId)?.value.host != null;
+    return inputs.every(isSmall) && (this.graph as LoweredGraph).tensors.every(isSmall);
+  }
+
+  /** What was recorded for another backend, device or setting does not hold. */
+  private moveTo(backend: WebGPUCustomBackend): void {
+    const settings = [backend.graph.runtime, ...settingsOf(backend)];
+    if (settings.some((setting, i) => setting !== this.settings[i])) this.clear();
+    this.backend = backend;
+    this.settings = settings;
+  }
+
+  private clear(): void {
+    for (const {segments} of this.starts.values()) segments.forEach(({recording}) => recording.dispose());
+    this.starts = new Map();
+    this.chores.clear();
+  }
+
+  private startAt({steps}: Routine, index: number): Start {
+    let start = this.starts.get(steps[index]);
+    if (start === undefined) {
+      start = {inputs: inputsOf(steps.slice(index), (this.graph as LoweredGraph).constants), history: new SizeHistory(), segments: []};
+      this.starts.set(steps[index], start);
+    }
+    return start;
+  }
+
+  /** A recording in which a size of 1 is a symbol is right, but slower. It serves until one for that size has its shaders. */
+  private find(start: Start, slots: Slots, routine: Routine, index: number): Segment|null {
+    const {segments} = start;
+    let [fitting, loose]: (Segment|undefined)[] = [];
+    for (const segment of segments) {
+      if (!segment.serves(slots)) continue;
+      const isReady = this.patience !== 'none' || segment.recording.plans.isFirstReady;
+      if (!segment.matcher.hasOnes && isReady) return this.used(segments, segment);
+      if (!segment.matcher.hasOnes) fitting ??= segment;
+      else if (isReady && this.patience === 'none') loose ??= segment;
+    }
+    if (loose !== undefined && fitting === undefined) {
+      const samples = this.samplesIn(slots, start);
+      this.later(start, () => void this.record(routine, index, samples)?.recording.plans.isFirstReady);
+    }
+    const found = loose ?? fitting;
+    return found === undefined ? null : this.used(segments, found);
+  }
+
+  private used(segments: Segment[], segment: Segment): Segment {
+    if (segments[0] !== segment) segments.unshift(...segments.splice(segments.indexOf(segment), 1));
+    return segment;
+  }
+
+  /** A step that reads a sequence from before the segment ends it. */
+  private samplesIn({values}: Slots, {inputs}: Start): Map<number, Sample> {
+    return new Map(inputs.flatMap(slot => values[slot] instanceof OnnxValue ? [[slot, sampleOf(values[slot])] as const] : []));
+  }
+
+  private record(routine: Routine, index: number, samples: ReadonlyMap<number, Sample>): Segment|null {
+    const {history, segments} = this.startAt(routine, index);
+    const {eagerSteps, plainInputs, expectations, pins} = this;
+    const segment = recordSegment({
+      backend: this.backend as WebGPUCustomBackend, constants: (this.graph as LoweredGraph).constants, eagerSteps, plainInputs,
+      patternsFor: (scope, given) => history.patternsFor(scope, given, slot => expectations.get(slot) ?? UNKNOWN),
+      notePins(step, values) {
+        const seen = pins.get(step) ?? new Set();
+        pins.set(step, seen.add(values.join()));
+        if (seen.size >= MOST_PINS) eagerSteps.add(step);
+      },
+      noteResult(slot, {dims, entries}) {
+        expectations.set(slot, {names: dims.map(size => typeof size === 'number' ? null : ''), elements: entries?.map(isSymbolic) ?? 'all'});
+      },
+    }, routine, index, samples);
+    if (segment !== null && segments.unshift(segment) > MOST_RECORDINGS) {
+      const {recording} = segments.pop() as Segment;
+      this.chores.delete(recording.plans);
+      recording.dispose();
+    }
+    return segment;
+  }
+
+  /** The latest chore for an owner replaces any earlier one. */
+  private later(owner: object, chore: () => void): void {
+    if (this.chores.size === 0) setTimeout(() => this.enter(() => this.doChores()));
+    this.chores.set(owner, chore);
+  }
+
+  private doChores(): void {
+    const {backend, chores} = this;
+    const mayRun = backend !== null && chores.size > 0 && backendForReplay() === backend && reasonToRunOps(backend) === null;
+    if (mayRun) this.moveTo(backend);
+    const due = mayRun ? [...chores.values()] : [];
+    chores.clear();
+    for (const chore of due) chore();
+  }
+}

@@ -1,0 +1,77 @@
+/**
+ * A KV cache lies in a store, whose rows have room to spare, and its tensor is a view of the filled part. An append writes only
+ * into that room. No view reads there, so tensors stay immutable. Only the first append to a cache may use the room: a second,
+ * which branches from the same cache, finds it taken and copies.
+ */
+import {roundUp} from '../arithmetic';
+import type {Graph} from '../graph/graph';
+import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
+import type {Value} from '../graph/value';
+import type {Dim} from '../symbolic/dim';
+import {indexMap, mapAxis} from '../wgsl/index_map';
+import {reshape, view} from './views';
+
+/** Below this many elements for each thread that fills the device, a copy takes no longer than starting a dispatch. */
+const LEAST_PER_THREAD = 8;
+/** What is added is at most this part of a cache. */
+const LARGEST_STEP = 1 / 8;
+export const GROWTH = 1.25;
+
+/** The store that a cache of `rows` rows shows, if its room starts at `start` in each and is free. */
+export function storeWithRoom(cache: Value, rows: number, start: number): Value|null {
+  return cache.isViewOfStore && cache.joinedRows === rows && cache.inputs[0].freeFrom === start ? cache.inputs[0] : null;
+}
+
+/** `store` is [rows, pitch], and `added` has as many rows, of which `length` elements are taken. The result shares the store's buffer. */
+export function appended<D extends Dim>(graph: Graph, store: Operand<D>, added: Operand<D>, start: Dim, length: Dim): Operand<D> {
+  return addNode(graph, 'append', {start, length}, [added, store], store.shape, deviceDType(store));
+}
+
+/** A store of [rows, pitch] that has the first `start` elements of each row of `past`, and whose room is the caller's to fill. */
+export function takeRoom(graph: Graph, past: Value, rows: number, start: number, pitch: number): Value {
+  const own = storeWithRoom(past, rows, start);
+  if (own?.size === rows * pitch) {
+    own.freeFrom = Infinity;
+    return own;
+  }
+  const empty = graph.fromBuffer(graph.runtime.allocate(rows * pitch * 4), rows * pitch, past.dtype);
+  if (start === 0) return empty;
+  // Reading the old store itself, and not the view, lets one shader serve every copy.
+  const source = past.isViewOfStore && past.joinedRows === rows && past.filled >= start ? past.inputs[0] : past;
+  return appended(graph, operand(empty, [rows, pitch]), operand(source, [rows, source.size / rows]), 0, start).value;
+}
+
+/** The first `filled` elements of each row of a store, and then zeros up to `length`. */
+export function filledPart<D extends Dim>(graph: Graph, store: Operand<D>, filled: Dim, length: D): Operand<D> {
+  const [rows, pitch] = store.shape;
+  return view(graph, store, indexMap([mapAxis(rows, pitch), mapAxis(length, 1, 0, filled)]), [rows, length]);
+}
+
+/** The same, as a cache that a later append can extend in place. */
+export function cacheIn(graph: Graph, store: Operand, filled: number, length = filled): Operand {
+  const cache = filledPart(graph, store, filled, length);
+  if (cache.value === store.value) return cache;
+  store.value.freeFrom = cache.value.filled = filled;
+  cache.value.joinedRows = store.shape[0];
+  return cache;
+}
+
+/**
+ * For `concat([past, added])`, with both seen as `rows` rows. Null where `past` does not look like a large cache: the result of such a
+ * concat, in an earlier step. A recording of an ONNX model knows its caches, and does not come here.
+ */
+export function appendToCache(graph: Graph, past: Operand<Dim>, added: Operand<Dim>, rows: Dim): Operand|null {
+  // A capture has fixed sizes, and takes new buffers for its results.
+  if (graph.recorder !== null || typeof rows !== 'number') return null;
+  const {value} = past;
+  // A view that something had to compute gained nothing from its store.
+  const isCache = value.joinedRows === rows && (value.filled > 0 ? value.isViewOfStore : value.operation === null) &&
+      value.size >= graph.profile.threadsToFill * LEAST_PER_THREAD && added.value.size <= value.size * LARGEST_STEP;
+  if (!isCache || past.dtype !== added.dtype) return null;
+  const [start, length] = [value.size / rows, added.value.size / rows];
+  const room = (storeWithRoom(value, rows, start)?.size ?? 0) / rows;
+  const pitch = start + length <= room ? room : roundUp((start + length) * GROWTH, 4);
+  if (!graph.fits(rows * pitch)) return null;
+  const store = operand(takeRoom(graph, value, rows, start, pitch), [rows, pitch]);
+  return cacheIn(graph, appended(graph, store, reshape(added, [rows, length]), start, length), start + length);
+}
