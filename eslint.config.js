@@ -63,7 +63,7 @@ export default ts.config(
     ...layerRules,
     {
       files: ['src/onnx/**/*.ts'],
-      ignores: ['src/onnx/signature.ts'],
+      ignores: ['src/onnx/lowering/signature.ts'],
       languageOptions: {parserOptions: {projectService: true}},
       plugins: {local: {rules: {'no-tensor-sizes': noTensorSizes}}},
       rules: {

@@ -5,8 +5,8 @@ import {attendToCaches} from './compiler/rewrites/caches';
 import {joinFewRows} from './compiler/rewrites/few_rows';
 import {LOADER_MEANINGS} from './compiler/select/loader_meanings';
 import {MEANINGS} from './compiler/select/meanings';
+import {ASSERTION_KERNELS} from './kernels/assertions';
 import {ATTENTION_KERNELS} from './kernels/attention';
-import {GUARD_KERNELS} from './kernels/guards';
 import {PACKED_KERNELS} from './kernels/packed';
 import {NAN_POOLING_KERNELS} from './kernels/pooling';
 import {QUANTIZATION_KERNELS} from './kernels/quantization';
@@ -22,4 +22,4 @@ export {SeedSeries} from './ops/seed_series';
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores.
 REWRITES.splice(1, 0, attendToCaches, joinFewRows);
-addKernels([ATTENTION_KERNELS, GUARD_KERNELS, NAN_POOLING_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, SYMBOLIC_KERNELS].flat());
+addKernels([ATTENTION_KERNELS, ASSERTION_KERNELS, NAN_POOLING_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, SYMBOLIC_KERNELS].flat());

@@ -22,8 +22,8 @@ export interface PreprocessedShader {
   /** Slots in binding order: the uniform block is binding 0, then come the reads, then the writes. */
   readonly reads: readonly number[];
   readonly writes: readonly number[];
-  /** The slots of its guards. If it has any, the fault buffer is bound after the writes. */
-  readonly guardSlots: readonly number[];
+  /** The slots of its assertions. If it has any, the fault buffer is bound after the writes. */
+  readonly assertionSlots: readonly number[];
   /** With several slices, the last is to hold the number of the slice. */
   readonly uniformWords: readonly number[];
   readonly scalarPatches: readonly ScalarPatch[];
@@ -99,7 +99,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
     code: parts.join('\n'),
     reads: buffers.readSlots,
     writes: buffers.writeSlots,
-    guardSlots: buffers.guardSlots,
+    assertionSlots: buffers.assertionSlots,
     uniformWords: block.words,
     scalarPatches: block.patches,
     sizedFields: block.sizedFields,

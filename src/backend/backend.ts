@@ -131,7 +131,7 @@ export class WebGPUCustomBackend extends KernelBackend {
     return this.handles.get(tensor.dataId).value.host;
   }
 
-  /** @internal For a computed tensor that nobody will read. It rejects as a read would if a guard that it depends on failed. */
+  /** @internal For a computed tensor that nobody will read. It rejects as a read would if an assertion that it depends on failed. */
   async confirm(tensor: TensorInfo): Promise<void> {
     const {verdict} = this.operandOf(tensor).value;
     if (verdict?.state === 'pending') await this.runtime.settleVerdicts();

@@ -47,7 +47,7 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
   const releases = bound.map((): number[] => []);
   let nextWord = 0;
   const steps = bound.map((step, index): PlanStep => {
-    const {code, slots, reads, sources, guards} = step.shader;
+    const {code, slots, reads, sources, assertions} = step.shader;
     const {uniformWords, workgroups, slices, threads, work, isAtomic, sharedBuffers} = step;
     const uniformOffset = nextWord * 4;
     const uniformBytes = bytesOf(step);
@@ -61,7 +61,7 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
     const {kernels, label} = template[index];
     return {
       kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, isAtomic, sharedBuffers, sources,
-      guards, releases: releases[index], uniformOffset, uniformBytes,
+      assertions, releases: releases[index], uniformOffset, uniformBytes,
     };
   });
   const inputs: number[] = [];

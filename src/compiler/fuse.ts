@@ -10,7 +10,7 @@ import type {WebGPUProgram} from '../programs/program';
 import {chainableRows, Group} from './group';
 import {Keep, type NodeList, type PlanNode, usersOf} from './node';
 import {type Operation, unpacks} from './operation';
-import {computing, holdGuards, referenceTo, slotsReadBy, type Term} from './term';
+import {computing, holdAssertions, referenceTo, slotsReadBy, type Term} from './term';
 
 export interface FusionOptions {
   readonly enabled: boolean;
@@ -153,10 +153,10 @@ class Fusion {
     for (;;) {
       const terms = inputs.map(input => this.terms[input]);
       const floating = [...new Set(terms)].filter(term => term.args !== null);
-      const tooWide = slotsReadBy(terms).size + Number(holdGuards(terms)) >= this.options.maxBindings;
+      const tooWide = slotsReadBy(terms).size + Number(holdAssertions(terms)) >= this.options.maxBindings;
       const tooCostly = floating.reduce((sum, term) => sum + term.cost, 0) >= maxCost;
       if (floating.length === 0 || !(tooWide || tooCostly)) return terms;
-      const weight = (term: Term): number => tooWide ? term.reads.length + Number(holdGuards([term])) : term.cost;
+      const weight = (term: Term): number => tooWide ? term.reads.length + Number(holdAssertions([term])) : term.cost;
       this.place(floating.reduce((a, b) => weight(b) > weight(a) ? b : a).slot);
     }
   }
@@ -229,7 +229,7 @@ class Fusion {
       }
     }
     const closing = this.directInputs(group, slot).filter(input => this.isLastOutsideUse(input)).length;
-    const faultBuffers = Number(group.hasGuards || holdGuards(terms));
+    const faultBuffers = Number(group.hasAssertions || holdAssertions(terms));
     return group.reads.size + newReads.size + group.open.size - closing + 1 + faultBuffers <= this.options.maxBindings;
   }
 
@@ -280,7 +280,7 @@ class Fusion {
     }
     group.cost += terms.reduce((sum, term) => sum + term.cost, 0);
     group.risks = this.risks[slot];
-    group.hasGuards ||= holdGuards(terms);
+    group.hasAssertions ||= holdAssertions(terms);
     group.open.add(slot);
     this.groupOf[slot] = group;
   }

@@ -44,7 +44,7 @@ export class Group {
   readonly open = new Set<number>();
   cost = 0;
   /** The fault buffer then takes a binding. */
-  hasGuards = false;
+  hasAssertions = false;
   /** Once another group reads from it, it cannot move later in the order. */
   isRead = false;
   /** It fills the output of the atomic program that follows. */
@@ -71,7 +71,7 @@ export class Group {
     return null;
   }
 
-  /** The slots that it reads from buffers, and those of the guards that it evaluates, to compute the value in `slot`. */
+  /** The slots that it reads from buffers, and those of the assertions that it evaluates, to compute the value in `slot`. */
   sourcesOf(slot: number): Set<number> {
     const sources = new Set<number>();
     const seen = new Set([slot]);
@@ -79,9 +79,9 @@ export class Group {
       const member = this.members.get(next);
       const terms = member === undefined ? this.anchors.find(anchor => anchor.slot === next)?.loads : [member];
       if (terms === undefined) sources.add(next);
-      for (const {reads, guards} of terms ?? []) {
+      for (const {reads, assertions} of terms ?? []) {
         for (const read of reads) seen.add(read.slot);
-        for (const guard of guards) sources.add(guard);
+        for (const assertion of assertions) sources.add(assertion);
       }
     }
     return sources;

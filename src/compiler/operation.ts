@@ -10,7 +10,7 @@ import {derive, type Derived, isSymbolic, type Lifted} from '../symbolic/derived
 import type {Dim, Symbolic} from '../symbolic/dim';
 import {ELEMENTWISE_OPS, type ElementwiseName, type ElementwiseOp} from '../wgsl/elementwise_ops';
 import type {ScalarFunction} from '../wgsl/expression';
-import {guardBody} from '../wgsl/faults';
+import {assertionBody} from '../wgsl/faults';
 import type {Formula} from '../wgsl/formula';
 import {type IndexMap, sizeOfMap} from '../wgsl/index_map';
 import {type DeviceDType, scalarType} from '../wgsl/syntax';
@@ -101,9 +101,9 @@ function scalarFunction(name: ElementwiseName, arity: number, widest: DeviceDTyp
     name: `${name}_${widest}`,
     parameters: new Array<'i32'|'f32'>(arity).fill(usesInt ? 'i32' : 'f32'),
     dtype,
-    body: op.faultsIf !== undefined ? guardBody(op.faultsIf) : /\breturn\b/.test(code) ? code : `return ${result};`,
+    body: op.faultsIf !== undefined ? assertionBody(op.faultsIf) : /\breturn\b/.test(code) ? code : `return ${result};`,
     quadBody: op.quad && `return ${op.quad};`,
-    isGuard: op.faultsIf !== undefined,
+    isAssertion: op.faultsIf !== undefined,
   };
 }
 
@@ -150,8 +150,8 @@ export const formulaOperation = memoize((formula: Formula): FormulaOperation => 
 
 export const unpackOperation = memoize((formula: Formula): FormulaOperation => ({kind: 'formula', id: ++lastId, formula, unpacks: true}));
 
-export function isGuard(operation: Operation|null): boolean {
-  return operation?.kind === 'elementwise' && operation.fn.isGuard === true;
+export function isAssertion(operation: Operation|null): boolean {
+  return operation?.kind === 'elementwise' && operation.fn.isAssertion === true;
 }
 
 export function unpacks(operation: Operation|null): boolean {

@@ -114,7 +114,8 @@ export class PlanVariants {
     if (exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_CALLS) || patience === 'warming up') {
       if (exact.plan === null) this.wanted = () => exact.plan = this.compileExact();
       if (waits) this.improve();
-      if (exact.plan !== null && (exact.isReady ||= this.isReady(exact.plan) || (waits && this.target.canRun(exact.plan)))) return exact.plan;
+      if (exact.plan !== null &&
+          (exact.isReady ||= this.isReady(exact.plan) || (waits && this.target.canRun(exact.plan)))) return exact.plan;
     }
     const candidates = this.general.filter(({guards}) => guards.hold).map(plan => ({plan, distance: this.distanceOf(plan)}));
     candidates.sort((a, b) => a.distance - b.distance);

@@ -30,7 +30,7 @@ function packSweeps(groups: readonly WrittenGroup[], nodes: readonly PlanNode[],
     if (next.group.risks !== dispatches[lastSweeps][0].group.risks) return false;
     if ([...next.group.reads].some(slot => (writtenBy.get(slot) ?? -1) >= lastSweeps)) return false;
     const packed = [...dispatches[lastSweeps], next];
-    const faultBuffers = Number(packed.some(({group}) => group.hasGuards));
+    const faultBuffers = Number(packed.some(({group}) => group.hasAssertions));
     return new Set(packed.flatMap(({group, writes}) => [...group.reads, ...writes])).size + faultBuffers <= maxBindings;
   };
   for (const next of groups) {

@@ -29,7 +29,8 @@ function haveSameStages(a: Selection, b: Selection): boolean {
     const other = b.stages[i].operation;
     if (!sameNumbers(inputs, b.stages[i].inputs)) return false;
     if (operation.kind !== 'program' || other.kind !== 'program') return operation.kind === other.kind;
-    return operation.program.constructor === other.program.constructor && !chainableRows(operation.program) === !chainableRows(other.program);
+    return operation.program.constructor === other.program.constructor &&
+        !chainableRows(operation.program) === !chainableRows(other.program);
   });
 }
 

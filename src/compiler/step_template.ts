@@ -6,11 +6,11 @@ import {product, range} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {memoize} from '../memoize';
 import {ELEMENT_WORK} from '../programs/program';
-import type {PlanStep, StepGuard} from '../runtime/plan';
+import type {PlanStep, StepAssertion} from '../runtime/plan';
 import {describeProgram, preprocess, type PreprocessedShader} from '../shader_preprocessor';
 import {type Grid, gridFor} from '../wgsl/entry_point';
 import {describeView} from '../wgsl/expression_writer';
-import {GUARDED_SIZE} from '../wgsl/faults';
+import {ASSERTED_SIZE} from '../wgsl/faults';
 import {describeFormula} from '../wgsl/formula';
 import {type Description, int, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
 import {LiveNode} from './live_node';
@@ -31,7 +31,7 @@ export interface StepShader extends PreprocessedShader {
   readonly slots: readonly number[];
   /** As in a plan's steps. */
   readonly sources: readonly (readonly number[])[]|null;
-  readonly guards: readonly StepGuard[];
+  readonly assertions: readonly StepAssertion[];
 }
 
 export interface BoundStep extends Grid {
@@ -101,7 +101,8 @@ export class StepTemplate {
     const {computed, last} = this;
     const isOpen = computed.some(slot => nodes[slot] instanceof LiveNode);
     // A view with symbols stays one operation at every size.
-    if (!isOpen && last?.operations.every((each, i) => nodes[computed[i]].operation === each && nodes[computed[i]].size === last.sizes[i])) {
+    if (!isOpen &&
+        last?.operations.every((each, i) => nodes[computed[i]].operation === each && nodes[computed[i]].size === last.sizes[i])) {
       return last.step;
     }
     if (!this.groups.every(({group}) => group.fits(nodes))) return null;
@@ -122,26 +123,27 @@ export class StepTemplate {
         this.addShader(operation, nodes, {...grid, isOpen}, forms);
     const uniformWords = shader.uniformWords.slice();
     for (const {word, slot, name} of shader.sizedFields) {
-      writeUniform(uniformWords, word, name === GUARDED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
+      writeUniform(uniformWords, word, name === ASSERTED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
     }
     const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
     const {workgroups, slices, isFolded} = grid;
     const {first} = this.groups[0].group;
     const {inputs, updates} = nodes[first];
-    const sharedBuffers = (updatesLastInput ? [first] : updates).map((slot, i, {length}) => [slot, inputs.at(i - length) as number] as const);
+    const sharedBuffers = (updatesLastInput ? [first] : updates).map((slot, i, {length}) =>
+        [slot, inputs.at(i - length) as number] as const);
     return {workgroups, slices, isFolded, shader, uniformWords, isAtomic: atomic === true, sharedBuffers, threads, work};
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {
     const preprocessed = preprocess(operation.program, wire(this.groups, nodes, operation), grid);
-    const {code, reads, writes, guardSlots} = preprocessed;
+    const {code, reads, writes, assertionSlots} = preprocessed;
     const used = writes.length === 1 || operation.program.updatedArrays !== undefined ? null :
         writes.map(slot => (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot));
     const sources = used?.map(slots => range(reads.length).filter(i => slots.has(reads[i]))) ?? null;
-    const guards = guardSlots.map(guard =>
-        ({slot: nodes[guard].inputs.at(-1) as number, writes: writes.filter((_, i) => used?.[i].has(guard) ?? true)}));
+    const assertions = assertionSlots.map(assertion =>
+        ({slot: nodes[assertion].inputs.at(-1) as number, writes: writes.filter((_, i) => used?.[i].has(assertion) ?? true)}));
     // Many steps have the same text, and a copy for each would fill 120 MB in a full cache.
-    const shader = {...preprocessed, code: interned(code) as string, forms, slots: [...reads, ...writes], sources, guards};
+    const shader = {...preprocessed, code: interned(code) as string, forms, slots: [...reads, ...writes], sources, assertions};
     if (this.shaders.push(shader) > MAX_SHADERS) this.shaders.shift();
     return shader;
   }

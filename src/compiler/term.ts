@@ -1,6 +1,6 @@
 /** Terms are expressions over slots, with what fusion must know to decide where they go. They hold no sizes. */
 import type {PlanNode} from './node';
-import {isGuard, unpacks} from './operation';
+import {isAssertion, unpacks} from './operation';
 
 /** A buffer or computed value that a term reads: at its own index, through the view in one slot, or through several. */
 export interface Read {
@@ -19,15 +19,15 @@ export interface Term {
   readonly arithmetic: number;
   /** Whether one of them is a formula, which loads many elements and so is never cheap to repeat. */
   readonly holdsFormula: boolean;
-  /** The slots of the guards among them. */
-  readonly guards: readonly number[];
+  /** The slots of the assertions among them. */
+  readonly assertions: readonly number[];
 }
 
-const NO_GUARDS: readonly number[] = [];
+const NO_ASSERTIONS: readonly number[] = [];
 
 export function referenceTo(slot: number, node: PlanNode): Term {
   const reads: Read[] = node.isHostScalar ? [] : [{slot, via: 'index'}];
-  return {slot, args: null, reads, cost: 0, arithmetic: 0, holdsFormula: false, guards: NO_GUARDS};
+  return {slot, args: null, reads, cost: 0, arithmetic: 0, holdsFormula: false, assertions: NO_ASSERTIONS};
 }
 
 export function computing(slot: number, {operation}: PlanNode, args: readonly Term[]): Term {
@@ -40,13 +40,13 @@ export function computing(slot: number, {operation}: PlanNode, args: readonly Te
   const cost = [...new Set(args)].reduce((sum, arg) => sum + arg.cost, 1);
   const arithmetic = args.reduce((sum, arg) => sum + arg.arithmetic, isView || unpacks(operation) ? 0 : 1);
   const holdsFormula = (operation?.kind === 'formula' && !operation.unpacks) || args.some(arg => arg.holdsFormula);
-  const inner = holdGuards(args) ? [...new Set(args.flatMap(arg => arg.guards))] : NO_GUARDS;
-  return {slot, args, reads, cost, arithmetic, holdsFormula, guards: isGuard(operation) ? [...inner, slot] : inner};
+  const inner = holdAssertions(args) ? [...new Set(args.flatMap(arg => arg.assertions))] : NO_ASSERTIONS;
+  return {slot, args, reads, cost, arithmetic, holdsFormula, assertions: isAssertion(operation) ? [...inner, slot] : inner};
 }
 
 /** A dispatch that computes such terms needs a binding for the fault buffer. */
-export function holdGuards(terms: readonly Term[]): boolean {
-  return terms.some(term => term.guards.length > 0);
+export function holdAssertions(terms: readonly Term[]): boolean {
+  return terms.some(term => term.assertions.length > 0);
 }
 
 export function slotsReadBy(terms: readonly Term[]): Set<number> {

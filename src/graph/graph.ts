@@ -3,7 +3,7 @@ import {isMeaning, type Meaning, type Operation, unpacks} from '../compiler/oper
 import {PlanCache} from '../compiler/plan_cache';
 import {LARGEST_HEAD} from '../compiler/rewrites/attention';
 import {describeExcess, type DeviceProfile, MAX_ELEMENTS} from '../device_profile';
-import {GuardedRun} from '../runtime/errors/verdicts';
+import {AssertedRun} from '../runtime/errors/verdicts';
 import {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Plan} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
@@ -211,7 +211,7 @@ export class Graph extends Liveness {
     });
     beforeAllocating?.();
     const readsForeign = this.runtime.sharesBuffers && padForeignInputs(this.runtime, plan, buffers);
-    this.runtime.run(plan, buffers, scalars, GuardedRun.of(plan, leaves));
+    this.runtime.run(plan, buffers, scalars, AssertedRun.of(plan, leaves));
     // The owner may write to its buffer as soon as the call returns.
     if (readsForeign) this.runtime.submitNow();
     return buffers;

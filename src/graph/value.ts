@@ -21,9 +21,9 @@ export class Value {
   readonly order = ++lastOrder;
   host: HostArray|null = null;
   buffer: DeviceBuffer|null = null;
-  /** Set with the buffer, if its contents depend on a guard. */
+  /** Set with the buffer, if its contents depend on an assertion. */
   verdict: Verdict|null = null;
-  /** Set for the scalar that stands for a guard among the guard's inputs. */
+  /** Set for the scalar that stands for an assertion among the assertion's inputs. */
   faultMessage: FaultMessage|null = null;
   packed: Packed|null = null;
   /** Set for a model's float32 weight, which a product of a few rows reads as it does a packed one. */

@@ -40,7 +40,8 @@ export const ATTENTION_KERNELS = [
     if (bias !== undefined) addStep('Add', bias);
     const attention = {
       batches: multiply(batch, heads), queries, keys, headSize, valueSize: headSize, sharesKeys: false, sharesValues: false,
-      group: heads / kvHeads, steps, extraInputs: extras.length, causality: {window, heads: lasts === undefined ? null : heads}, zeroesMasked,
+      group: heads / kvHeads, steps, extraInputs: extras.length, causality: {window, heads: lasts === undefined ? null : heads},
+          zeroesMasked,
     };
     const biasMap = bias === undefined ? null : broadcastsOf([bias.shape, [batch, heads, queries, keys]]).views[0]?.map ?? null;
     return addNode(graph, 'decoderAttention', {attention, biasMap}, [q, k, v, ...extras, ...lasts ? [lasts] : []], q.shape, 'float32');

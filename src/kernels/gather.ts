@@ -4,8 +4,8 @@ import {
   backend_util, GatherNd, GatherV2, type GatherV2Attrs, SearchSorted, type SearchSortedAttrs, type Tensor, util,
 } from '@tensorflow/tfjs-core';
 import {addNode, type Operand} from '../graph/operand';
+import {checkedIndices} from '../ops/assertions';
 import {assertTuplesInRange, findBadTuple, gather} from '../ops/gather';
-import {guardIndices} from '../ops/guards';
 import {belongsOnHost, runOnHost} from '../ops/host';
 import {fill, reshape} from '../ops/views';
 import {now, pinned} from '../symbolic/derived';
@@ -37,7 +37,7 @@ export const GATHER_KERNELS = [
       return runOnHost(gatherV2Config, {x, indices} as Inputs, attrs, backend);
     }
     const [batch, outer, count, slice] = [batchShape, x.shape.slice(batchRank, axis), places, x.shape.slice(axis + 1)].map(productOf);
-    return reshape(gather(graph, x, guardIndices(graph, indices, limits, GatherV2), {batch, outer, limits, count, slice}), shape);
+    return reshape(gather(graph, x, checkedIndices(graph, indices, limits, GatherV2), {batch, outer, limits, count, slice}), shape);
   }),
   symbolicKernel(GatherNd, ({params, indices}, _, graph) => {
     const [, , , {length: depth}] = backend_util.prepareAndValidate(asTensor(params), asTensor(indices));
@@ -45,7 +45,7 @@ export const GATHER_KERNELS = [
     assertTuplesInRange(indices, params.shape, depth);
     const [limits, places, rest] = [params.shape.slice(0, depth), indices.shape.slice(0, -1), params.shape.slice(depth)];
     const layout = {batch: 1, outer: 1, limits, count: productOf(places), slice: productOf(rest)};
-    return reshape(gather(graph, params, guardIndices(graph, indices, limits, GatherNd), layout), [...places, ...rest]);
+    return reshape(gather(graph, params, checkedIndices(graph, indices, limits, GatherNd), layout), [...places, ...rest]);
   }),
   kernel<SearchSortedAttrs>(SearchSorted, ({sortedSequence, values}, {side}, graph) => {
     if (sortedSequence.value.size === 0) return fill(graph, values.shape, 0, 'int32');

@@ -79,7 +79,8 @@ export function listOf<D extends Dim>(inputs: Inputs<D>): Operand<D>[] {
   return Object.values(inputs);
 }
 
-export function kernelConfig({name, run, isSymbolic = false, startsDispatch = false, read = readAny}: Kernel, backendName: string): KernelConfig {
+export function kernelConfig({name, run, isSymbolic = false, startsDispatch = false, read = readAny}: Kernel,
+    backendName: string): KernelConfig {
   const forward = hostForwarderFor(name);
   const kernelFunc: KernelFunc = params => {
     const backend = params.backend as WebGPUCustomBackend;

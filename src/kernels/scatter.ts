@@ -7,27 +7,27 @@ import {product} from '../arithmetic';
 import {MAX_ELEMENTS} from '../device_profile';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
+import {asserting, checkedIndices} from '../ops/assertions';
 import {cast} from '../ops/elementwise';
 import {assertTuplesInRange} from '../ops/gather';
-import {guard, guardIndices} from '../ops/guards';
 import {countTuples, scatterAdd, scatterUpdate} from '../ops/scatter';
 import {broadcastTo, reshape} from '../ops/views';
 import type {ScatterLayout} from '../programs/indexing/scatter_add';
 import {kernel} from './kernel';
 
-/** The layout of a scatter into `shape`, and its indices, checked or guarded. */
+/** The layout of a scatter into `shape`, and its indices, checked or asserted. */
 function checked(graph: Graph, name: string, updates: Operand, indices: Operand, shape: readonly number[]): [Operand, ScatterLayout] {
   const {sliceRank, numUpdates, sliceSize, outputSize} =
       backend_util.calculateShapes(updates as unknown as TensorInfo, indices as unknown as TensorInfo, shape as number[]);
   const layout = {batch: 1, limits: shape.slice(0, sliceRank), count: numUpdates, slice: sliceSize};
   if (outputSize === 0) return [indices, layout];
   assertTuplesInRange(indices, shape, sliceRank);
-  return [guardIndices(graph, indices, layout.limits, name), layout];
+  return [checkedIndices(graph, indices, layout.limits, name), layout];
 }
 
 /** Each position in the leading axes `batchShape` of x has bins of its own. */
 function bincount(graph: Graph, x: Operand, weights: Operand, batchShape: readonly number[], size: number, isBinary: boolean): Operand {
-  const bins = guard(graph, x, x, [[0, MAX_ELEMENTS]], found => `Bincount: Input x must be non-negative! It has ${found}.`);
+  const bins = asserting(graph, x, x, [[0, MAX_ELEMENTS]], found => `Bincount: Input x must be non-negative! It has ${found}.`);
   const layout = {batch: product(batchShape), limits: [size], count: product(x.shape.slice(batchShape.length)), slice: 1};
   const sums = weights.value.size > 0 && !isBinary ? scatterAdd(graph, weights, bins, layout) : countTuples(graph, bins, layout);
   return reshape(cast(graph, isBinary ? cast(graph, sums, 'bool') : sums, deviceDType(weights)), [...batchShape, size]);

@@ -7,8 +7,8 @@ import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
+import {asserting, checkedIndices} from '../ops/assertions';
 import {apply, cast} from '../ops/elementwise';
-import {guard, guardIndices} from '../ops/guards';
 import {countTuples, scatterAdd} from '../ops/scatter';
 import {pad, reshape, scalar, sliceAxis} from '../ops/views';
 import {type Inputs, kernel} from './kernel';
@@ -41,12 +41,12 @@ function assertValidSegments(segmentIds: Operand, segments: number, indices: Ope
 }
 
 /** No id may be negative, or less than the one before it. */
-function guardOrder(graph: Graph, ids: Operand, segments: number, name: string): Operand {
+function checkedOrder(graph: Graph, ids: Operand, segments: number, name: string): Operand {
   const {size, host} = ids.value;
   if (host !== null) return ids;
-  const inRange = guardIndices(graph, ids, [segments], name);
+  const inRange = checkedIndices(graph, ids, [segments], name);
   const rise = apply(graph, 'Sub', ids, sliceAxis(graph, pad(graph, ids, [[1, 0]]), 0, 0, size));
-  return guard(graph, inRange, rise, [[0, segments]], () =>
+  return asserting(graph, inRange, rise, [[0, segments]], () =>
       `${name}: ${backend_util.getSparseSegmentReductionNonIncreasingSegmentIdsErrorMessage()}`);
 }
 
@@ -69,7 +69,8 @@ function sparseSegmentReduce({data, indices, segmentIds}: Inputs, isMean: boolea
   assertValidSegments(segmentIds, segments, indices, rows);
   const layout = {batch: 1, limits: [segments], count: indices.value.size, slice: product(sliceShape)};
   const name = isMean ? SparseSegmentMean : SparseSegmentSum;
-  let result = scatterAdd(graph, data, guardOrder(graph, segmentIds, segments, name), layout, guardIndices(graph, indices, [rows], name));
+  let result = scatterAdd(graph, data, checkedOrder(graph, segmentIds, segments, name), layout,
+      checkedIndices(graph, indices, [rows], name));
   if (isMean) result = divide(graph, result, apply(graph, 'Maximum', countTuples(graph, segmentIds, layout), scalar(graph, 1, 'int32')));
   return reshape(cast(graph, result, dtype), [segments, ...sliceShape]);
 }

@@ -6,7 +6,7 @@ import type {OnnxModel} from './model';
 
 export type {OnnxLoadOptions} from './load';
 export type {OnnxExecuteOptions, OnnxModel} from './model';
-export type {OnnxTensorInfo} from './signature';
+export type {OnnxTensorInfo} from './lowering/signature';
 
 /** Loads a model from a URL or from its bytes. Its weights go to the active backend. */
 export function loadOnnxModel(source: OnnxSource, options?: OnnxLoadOptions): Promise<OnnxModel> {

@@ -2,19 +2,19 @@
 import {backend as activeBackend, ready} from '@tensorflow/tfjs-core';
 import type {GraphProto} from 'onnx-buf';
 import {WebGPUCustomBackend} from '../api';
-import {allNodesOf, unfold} from './blocks';
 import {check, inContext} from './errors';
-import {DIRECTLY, type Enter} from './execution';
 import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
 import type {OnBytes} from './file/fetch_blob';
 import {type Bytes, openBytes, type OpenFile} from './file/open_file';
-import {joinProjections} from './joined_projections';
-import {lower} from './lower';
+import {allNodesOf, unfold} from './lowering/blocks';
+import {joinProjections} from './lowering/joined_projections';
+import {lower} from './lowering/lower';
+import {signatureOf} from './lowering/signature';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
-import {rehearse} from './rehearsal';
-import {signatureOf} from './signature';
+import {rehearse} from './replay/rehearsal';
+import {DIRECTLY, type Enter} from './running/execution';
 
 export type OnnxSource = string|URL|Bytes;
 

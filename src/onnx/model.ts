@@ -1,10 +1,10 @@
 /** A loaded model. */
 import {dispose, type Tensor} from '@tensorflow/tfjs-core';
 import {check, inContext, within} from './errors';
-import {type Call, type Enter, execute, executeAsync} from './execution';
-import type {LoweredGraph} from './lower';
+import type {LoweredGraph} from './lowering/lower';
+import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './lowering/signature';
 import {Segments} from './replay/segments';
-import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './signature';
+import {type Call, type Enter, execute, executeAsync} from './running/execution';
 
 export interface OnnxExecuteOptions {
   /** Ends the execution at its next read or pause. The promise then rejects with the signal's reason. */

@@ -33,7 +33,7 @@ export function gather<D extends Dim>(graph: Graph, x: Operand<D>, indices: Oper
   return byParts([x], ([part]) => addNode(graph, 'gather', layout, [part, indices], shape, deviceDType(part)));
 }
 
-/** The first tuple that is out of range, if the indices have a host copy. Others need a guard. */
+/** The first tuple that is out of range, if the indices have a host copy. Others need an assertion. */
 export function findBadTuple(indices: Operand<Dim>, limits: Dims): number[]|null {
   const values = indices.value.host as NumericArray|null;
   if (values === null) return null;

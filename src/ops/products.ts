@@ -55,7 +55,8 @@ export function addProduct<D extends Dim>(graph: Graph, wanted: Meaning, a: Oper
   if (mayHalve) pinned(wanted.lifted);
   const packed = b.value.packed ?? b.value.asPacked;
   const few = dtype === 'float32' && isMeaning(wanted, 'matMul') && packed?.asFewRows((mayHalve ? wanted : sizesOf(wanted)).attrs);
-  if (packed && few) return addNode(graph, 'fewRows', few, [a, ...packed.sources.map(each => operand(each, [each.size as D]))], shape, dtype);
+  if (packed && few) return addNode(graph, 'fewRows', few, [a, ...packed.sources.map(each => operand(each, [each.size as D]))], shape,
+      dtype);
   const problem = mayHalve ? problemOf(wanted as Product) : null;
   if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) return addMeaning(graph, wanted, [a, b]);
   const {name, attrs, inputs} = wanted;

@@ -2,7 +2,7 @@
 import type {Tensor as OrtTensor} from 'onnxruntime-common';
 import {check} from '../onnx/errors';
 import type {ElementType} from '../onnx/file/element_types';
-import type {NumberArray} from '../onnx/tensor_ops';
+import type {NumberArray} from '../onnx/values/tensor_ops';
 
 const RENAMED: Readonly<Record<string, OrtTensor.Type>> = {float: 'float32', double: 'float64'};
 

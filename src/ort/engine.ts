@@ -3,7 +3,7 @@ import {engine, keep, type KernelBackend, type Tensor, tidy} from '@tensorflow/t
 import {env} from 'onnxruntime-common';
 import type {WebGPUCustomBackend} from '../api';
 import {startUnlistedBackend} from '../backend/register';
-import type {Enter} from '../onnx/execution';
+import type {Enter} from '../onnx/running/execution';
 
 const KERNELS_NAME = 'webgpu-custom-ort';
 

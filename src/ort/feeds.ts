@@ -3,7 +3,7 @@ import {reshape, type Tensor, tensor, util} from '@tensorflow/tfjs-core';
 import type {InferenceSession, Tensor as OrtTensor} from 'onnxruntime-common';
 import {check, shapeText} from '../onnx/errors';
 import type {ElementType} from '../onnx/file/element_types';
-import type {NumberArray} from '../onnx/tensor_ops';
+import type {NumberArray} from '../onnx/values/tensor_ops';
 import {needsRangeCheck, unpacked, wordsIn} from './buffers';
 import {widened} from './elements';
 import type {Engine} from './engine';

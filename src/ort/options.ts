@@ -2,7 +2,7 @@
 import type {InferenceSession} from 'onnxruntime-common';
 import {check, within} from '../onnx/errors';
 import type {OnnxSource} from '../onnx/load';
-import type {DeclaredTensor} from '../onnx/signature';
+import type {DeclaredTensor} from '../onnx/lowering/signature';
 import {typeNameOf} from './elements';
 import type {Port} from './feeds';
 import {GPU_TYPES} from './resident';

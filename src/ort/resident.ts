@@ -2,7 +2,7 @@
 import {clone, type GPUData, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {Tensor as OrtTensor} from 'onnxruntime-common';
 import type {ElementType} from '../onnx/file/element_types';
-import type {NumberArray} from '../onnx/tensor_ops';
+import type {NumberArray} from '../onnx/values/tensor_ops';
 import {packed, wordsIn} from './buffers';
 import {narrowed, typeNameOf, widened} from './elements';
 import type {Engine} from './engine';

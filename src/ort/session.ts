@@ -5,7 +5,7 @@ import {type InferenceSession, type InferenceSessionHandler, type SessionHandler
 import {check, inContext, shapeText, someOf, within} from '../onnx/errors';
 import {type FileAccess, load} from '../onnx/load';
 import type {OnnxModel} from '../onnx/model';
-import type {NumberArray} from '../onnx/tensor_ops';
+import type {NumberArray} from '../onnx/values/tensor_ops';
 import {packed, wordsFor} from './buffers';
 import {cacheNamesAmong, Caches} from './caches';
 import {narrowed} from './elements';

@@ -1,8 +1,8 @@
 /** What the planner hands the runtime: dispatches over numbered slots, with no buffer or scalar bound yet. */
 import type {ScalarPatch} from '../wgsl/uniform_block';
 
-/** A guard that is fused into a step. */
-export interface StepGuard {
+/** An assertion that is fused into a step. */
+export interface StepAssertion {
   /** The leaf that has its message. */
   readonly slot: number;
   /** Those of the step's results that depend on it. */
@@ -31,7 +31,7 @@ export interface PlanStep {
   /** For each slot that it writes, the indices in `slots` of those it is computed from. Null where there is one, which needs them all. */
   readonly sources: readonly (readonly number[])[]|null;
   /** In the order of their records. A step that has any also binds the fault buffer. */
-  readonly guards: readonly StepGuard[];
+  readonly assertions: readonly StepAssertion[];
   /** Slots that nothing needs after this step. */
   readonly releases: readonly number[];
   readonly uniformOffset: number;

@@ -7,7 +7,7 @@ import {hurryWaitsOn, workDone} from './device/hurry';
 import {Lifetime} from './device/lifetime';
 import {Check, CheckBoard, mergeChecks, NO_CHECKS} from './errors/checks';
 import {FaultLog} from './errors/fault_log';
-import type {GuardedRun} from './errors/verdicts';
+import type {AssertedRun} from './errors/verdicts';
 import {Backlog} from './execute/backlog';
 import {Executor, type Job} from './execute/executor';
 import {type Pipeline, PipelineCache} from './execute/pipeline_cache';
@@ -139,7 +139,7 @@ export class Runtime {
    * Queues a plan. `buffers` has one reference to each of its inputs, which the plan gives up, and receives the
    * buffer of every other slot.
    */
-  run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], guarded: GuardedRun|null): void {
+  run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
     for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
@@ -148,12 +148,12 @@ export class Runtime {
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
     if (this.lifetime.hasEnded) return;
-    for (const [slot, verdict] of guarded?.results ?? []) buffers[slot].verdict = verdict;
+    for (const [slot, verdict] of asserted?.results ?? []) buffers[slot].verdict = verdict;
     this.readAhead.noteOutputs(plan, buffers);
     const pipelines = this.pipelinesFor(plan);
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
     const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
-    this.queue.push({pipelines, newBuffers, run: () => this.execute(job, guarded)});
+    this.queue.push({pipelines, newBuffers, run: () => this.execute(job, asserted)});
   }
 
   /** Also tells the observers that the plan is about to be used. */
@@ -318,13 +318,15 @@ export class Runtime {
     });
   }
 
-  private execute(job: Job, guarded: GuardedRun|null): void {
-    const place = guarded && this.faults.place(guarded);
+  private execute(job: Job, asserted: AssertedRun|null): void {
+    const place = asserted && this.faults.place(asserted);
     this.executor.execute(job, place);
     if (place !== null) this.faults.add(place);
   }
 
-  /** The records of the guards that have run come in the same copy. Without them their verdicts stay pending, which fails a read too. */
+  /**
+   * The records of the assertions that have run come in the same copy. Without them their verdicts stay pending, which fails a read too.
+   */
   private readWithFaults(regions: readonly Region[]): {results: Promise<ArrayBuffer>[], settled: Promise<void>} {
     const report = this.faults.report();
     const all = [...regions, ...report?.regions ?? []];

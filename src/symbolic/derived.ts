@@ -6,7 +6,8 @@
 import {type Interned, memoize, SCOPE} from '../memoize';
 
 /** A T of which any part may be derived. */
-export type Lifted<T> = Derived<T>|(T extends (...args: never[]) => unknown ? T : T extends object ? {[Key in keyof T]: Lifted<T[Key]>} : T);
+export type Lifted<T> =
+    Derived<T>|(T extends (...args: never[]) => unknown ? T : T extends object ? {[Key in keyof T]: Lifted<T[Key]>} : T);
 /** The same with plain values. */
 export type Plain<L> =
     L extends Derived<infer T> ? T : L extends (...args: never[]) => unknown ? L : L extends object ? {[Key in keyof L]: Plain<L[Key]>} : L;

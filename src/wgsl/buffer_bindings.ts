@@ -17,7 +17,7 @@ interface ArrayBinding {
 
 export class BufferBindings {
   /** In the order of their records in the fault buffer. */
-  readonly guardSlots: number[] = [];
+  readonly assertionSlots: number[] = [];
   private readonly inputs = new Map<number, Binding>();
   private readonly outputs = new Map<number, Binding>();
   private readonly inputArrays: ArrayBinding[] = [];
@@ -53,9 +53,9 @@ export class BufferBindings {
     this.updatedArrays.push({slot, name, element: 'vec4<f32>'});
   }
 
-  faultRecord(guardSlot: number): number {
-    if (!this.guardSlots.includes(guardSlot)) this.guardSlots.push(guardSlot);
-    return this.guardSlots.indexOf(guardSlot);
+  faultRecord(assertionSlot: number): number {
+    if (!this.assertionSlots.includes(assertionSlot)) this.assertionSlots.push(assertionSlot);
+    return this.assertionSlots.indexOf(assertionSlot);
   }
 
   getCode(): string {
@@ -66,7 +66,7 @@ export class BufferBindings {
       ...this.inputArrays.map(({name, element}) => `var<storage, read> ${name}: array<${element}>;`),
       ...outputArray === null ? [...this.outputs.values()].map(outputCode) : [writable(outputArray)],
       ...this.updatedArrays.map(writable),
-      ...this.guardSlots.length > 0 ? [FAULT_BUFFER] : [],
+      ...this.assertionSlots.length > 0 ? [FAULT_BUFFER] : [],
     ];
     return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');
   }

@@ -14,7 +14,10 @@ export interface ElementwiseOp {
   readonly keepsDType?: boolean;
   /** For an op that also reads its element's `index`: an expression for the four elements from there. */
   readonly quad?: string;
-  /** For a guard, which returns `a`: when `b` is at fault. `c` and `d` are the ends of its range, and the last operand has its message. */
+  /**
+   * For an assertion, which returns `a`: when `b` is at fault. `c` and `d` are the ends of its range, and the last operand has its
+   * message.
+   */
   readonly faultsIf?: string;
 }
 
@@ -108,9 +111,9 @@ export const ELEMENTWISE_OPS = {
   ExactDiv: {float: 'exactQuotient(a, b)'},
   Quantize: {attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
 
-  Guard: {float: 'a', int: 'a', faultsIf: '(b < c) | (b > d)'},
+  Assert: {float: 'a', int: 'a', faultsIf: '(b < c) | (b > d)'},
   // For the column `f` of tuples of `e` numbers.
-  GuardColumn: {int: 'a', faultsIf: '(u32(index) % u32(e) == u32(f)) & ((b < c) | (b > d))'},
+  AssertColumn: {int: 'a', faultsIf: '(u32(index) % u32(e) == u32(f)) & ((b < c) | (b > d))'},
   // Whether the integer `a` is off by 2^32 or more, given an estimate `b` in floats.
   HasWrapped: {float: '!isSmallerThan(a - b, 2147483648.0)', dtype: 'bool'},
 

@@ -14,8 +14,8 @@ export interface ScalarFunction {
   readonly body: string;
   /** If set, the function also takes the element's `index`, and this is its body for the four elements from there. */
   readonly quadBody?: string;
-  /** A guard also takes the element's `index`, the value's `size`, and the number of its `record` in the fault buffer. */
-  readonly isGuard?: boolean;
+  /** An assertion also takes the element's `index`, the value's `size`, and the number of its `record` in the fault buffer. */
+  readonly isAssertion?: boolean;
 }
 
 export type Expression = {readonly dtype: DeviceDType}&(

@@ -2,7 +2,7 @@
 import {isAlwaysMultiple} from '../symbolic/dim';
 import type {BufferBindings} from './buffer_bindings';
 import type {Expression, ScalarFunction, Store} from './expression';
-import {GUARDED_SIZE} from './faults';
+import {ASSERTED_SIZE} from './faults';
 import {formulaBody, formulaCode, formulaUniforms} from './formula';
 import {type IndexMap, indexMapCode, isPadded, mapUniforms, quadAccess, sizeOfMap} from './index_map';
 import {scalarType, unroll, vectorType, type Width} from './syntax';
@@ -142,7 +142,7 @@ export class ExpressionWriter {
       return invitesShortcut ? this.opaque(converted, scope.width, earlierUses) : converted;
     });
     if (fn.quadBody !== undefined) values.push('index');
-    if (fn.isGuard) values.push('index', this.block.add(int(0), {slot, name: GUARDED_SIZE}), `${this.buffers.faultRecord(slot)}`);
+    if (fn.isAssertion) values.push('index', this.block.add(int(0), {slot, name: ASSERTED_SIZE}), `${this.buffers.faultRecord(slot)}`);
     return `${this.define(fn, scope.width)}(${values.join(', ')})`;
   }
 
@@ -161,10 +161,10 @@ export class ExpressionWriter {
     this.scalarFunctions.add(name);
     const parameters = fn.parameters.map((type, i) => `${ARGUMENT_NAMES[i]}: ${vectorType(type, width)}`);
     if (fn.quadBody !== undefined) parameters.push('index: i32');
-    if (fn.isGuard) parameters.push('index: i32, size: i32, record: i32');
+    if (fn.isAssertion) parameters.push('index: i32, size: i32, record: i32');
     const lane = (j: number): string => {
       const values = fn.parameters.map((_, i) => `${ARGUMENT_NAMES[i]}[${j}]`);
-      return `${this.define(fn, 1)}(${values.join(', ')}${fn.isGuard ? `, index + ${j}, size, record` : ''})`;
+      return `${this.define(fn, 1)}(${values.join(', ')}${fn.isAssertion ? `, index + ${j}, size, record` : ''})`;
     };
     const body = width === 1 ? fn.body : fn.quadBody ?? `return vec4(${unroll(4, lane, ', ')});`;
     this.functions.push(`fn ${name}(${parameters.join(', ')}) -> ${vectorType(scalarType(fn.dtype), width)} { ${body} }`);

@@ -129,7 +129,7 @@ describeOnGpu('an index out of range that only the GPU has', {}, () => {
   });
 });
 
-describeOnBothDevices('the guard on indices', () => {
+describeOnBothDevices('the assertion on indices', () => {
   it('finds a binding in a dispatch that is full', async () => {
     const sum = (count, make) => sequence(count, make).reduce((a, b) => tf.add(a, b));
     for (const last of [0, 50]) {

@@ -3,7 +3,7 @@ import 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND} from '../support/backends.js';
 
 const FOR_ONNX = [
-  'ByteScale', 'ExactDiv', 'Guard', 'HasWrapped', 'MaxPoolOrNan', 'MaxPool3DOrNan', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
+  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'MaxPoolOrNan', 'MaxPool3DOrNan', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
   'PackedScaled', 'PackedTranspose',
 ];
 const FOR_DECODERS = ['AttendToCache', 'CausalAttention', 'CloseCaches', 'OpenCaches', 'RotaryEmbedding'];

@@ -1,7 +1,7 @@
 /** An ONNX model. Its file is read apart from any engine, so that one may race it when another refuses it. */
 import {TensorProto_DataLocation} from 'onnx-buf';
 import {decodeModel} from '../../../src/onnx/file/decode.ts';
-import {signatureOf} from '../../../src/onnx/signature.ts';
+import {signatureOf} from '../../../src/onnx/lowering/signature.ts';
 import {tableRowsOf} from './index_inputs.js';
 import {findWeightFiles} from './weight_files.js';
 

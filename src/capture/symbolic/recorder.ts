@@ -93,7 +93,8 @@ export class SymbolicRecorder implements Recorder {
       room: this.rooms.has(needed) ? null : room,
     });
     this.rooms.set(needed, room);
-    const [a, b] = [needed, length].map((count, i) => backend.tensorOf(reshape(views[i], shape.map((size, j) => j === axis ? count : size))));
+    const [a, b] = [needed, length].map((count, i) =>
+        backend.tensorOf(reshape(views[i], shape.map((size, j) => j === axis ? count : size))));
     graph.endKernel();
     return [a, b];
   }

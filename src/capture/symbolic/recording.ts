@@ -50,7 +50,8 @@ export class SymbolicRecording {
   private readonly outputs: {readonly slot: number, readonly shape: () => readonly number[]}[];
 
   constructor(
-      private readonly backend: WebGPUCustomBackend, scope: Scope, placeholders: ReadonlyMap<Value, number>, caches: readonly RecordedCache[],
+      private readonly backend: WebGPUCustomBackend, scope: Scope, placeholders: ReadonlyMap<Value, number>,
+          caches: readonly RecordedCache[],
       results: readonly Operand<Dim>[]) {
     const {graph} = backend;
     // A cache is never computed as a tensor. Each replay makes a view of its store.
@@ -69,7 +70,8 @@ export class SymbolicRecording {
       if (placeholders.has(value)) {
         this.inputs.push([slot, placeholders.get(value) as number]);
       } else if (derivedHost !== null) {
-        if (this.derived.get(derivedHost)?.slots.push(slot) === undefined) this.derived.set(derivedHost, {slots: [slot], dtype, value: null});
+        if (!this.derived.has(derivedHost)) this.derived.set(derivedHost, {slots: [], dtype, value: null});
+        this.derived.get(derivedHost)?.slots.push(slot);
       } else {
         graph.holdForCapture(this.values[slot] = value);
         this.constants.push(value);

@@ -46,7 +46,7 @@ function pathTo(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number
   const {operation, inputs, dtype} = nodes[slot];
   if (!isSpare(slot) || dtype !== 'float32') return null;
   if (isMeaning(operation, 'matMul')) return [slot];
-  if (operation?.kind !== 'elementwise' || operation.fn.isGuard || steps === MOST_STEPS) return null;
+  if (operation?.kind !== 'elementwise' || operation.fn.isAssertion || steps === MOST_STEPS) return null;
   for (const input of inputs) {
     const path = pathTo(input, nodes, isSpare, steps + 1);
     if (path !== null) return [...path, slot];

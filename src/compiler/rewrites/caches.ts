@@ -27,7 +27,8 @@ interface Cache {
 }
 
 function isViewOf({operation}: PlanNode, axes: readonly MapAxis[]): boolean {
-  const numbersOf = ({offset, axes: own}: IndexMap): Dims => [offset, ...own.flatMap(({size, stride, start, end}) => [size, stride, start, end])];
+  const numbersOf = ({offset, axes: own}: IndexMap): Dims =>
+      [offset, ...own.flatMap(({size, stride, start, end}) => [size, stride, start, end])];
   return operation?.kind === 'view' && sameDims(numbersOf(operation.map), numbersOf(indexMap(axes)));
 }
 
@@ -38,7 +39,8 @@ function cacheBehind(nodes: Nodes, start: number, batches: Dim, keys: Dim, width
   let slot = start;
   for (let node = nodes[slot]; !isMeaning(node.operation, 'append'); node = nodes[slot]) {
     const {operation, inputs} = node;
-    const factor = operation?.kind === 'elementwise' && operation.name === 'Multiply' ? inputs.findIndex(each => nodes[each].isHostScalar) : -1;
+    const factor = operation?.kind === 'elementwise' &&
+        operation.name === 'Multiply' ? inputs.findIndex(each => nodes[each].isHostScalar) : -1;
     if (factor >= 0) factors.push(inputs[factor]);
     else if (operation?.kind !== 'view') return null;
     else if (!isIdentity(operation.map, dimOf(nodes[inputs[0]]))) views.push(node);

@@ -99,7 +99,7 @@ class Joining {
       const {operation, inputs, keep, dtype} = nodes[slot];
       const outside = inputs.filter(input => !costs.has(input));
       const cost = [...new Set(inputs)].reduce((sum, input) => sum + (costs.get(input) ?? this.costOf(input)), 1);
-      if (operation?.kind !== 'elementwise' || operation.fn.isGuard) return null;
+      if (operation?.kind !== 'elementwise' || operation.fn.isAssertion) return null;
       if (cost > MOST_COMBINING_COST || !outside.every(input => this.isWeight(input))) return null;
       others.push(...outside);
       waiting.delete(slot);

@@ -1,7 +1,7 @@
 /** ONNX's element types, and the dtype that holds each here. */
 import {type TensorProto, TensorProto_DataType as Code} from 'onnx-buf';
 import {check} from '../errors';
-import type {DType} from '../tensor_ops';
+import type {DType} from '../values/tensor_ops';
 
 type Elements = ArrayLike<number>|ArrayLike<bigint>;
 

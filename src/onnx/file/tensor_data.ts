@@ -3,10 +3,10 @@ import {tensor, util} from '@tensorflow/tfjs-core';
 import type {TensorProto} from 'onnx-buf';
 import {product, range} from '../../arithmetic';
 import {check, shapeText, within} from '../errors';
-import {staysOnHost} from '../host';
 import {assertBuildable, assertRank} from '../limits';
-import {packedTensor} from '../packed';
-import {assertFitsInt32, type Element, OnnxValue} from '../value';
+import {staysOnHost} from '../values/host';
+import {packedTensor} from '../values/packed';
+import {assertFitsInt32, type Element, OnnxValue} from '../values/value';
 import {type ElementType, elementType} from './element_types';
 
 function declaredShape({dims}: TensorProto): number[] {

@@ -3,11 +3,11 @@ import * as tf from '@tensorflow/tfjs-core';
 import {clamp, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {BOOL} from '../file/element_types';
-import type {Operator, Operators, Run} from '../operator';
-import {assertBroadcastsTo, withRank} from '../rearrange';
-import {where} from '../tensor_ops';
-import type {OnnxValue} from '../value';
+import {assertBroadcastsTo, withRank} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import type {OnnxValue} from '../values/value';
 import {elementwise, scalarLike, throughFloats} from './elementwise';
+import type {Operator, Operators, Run} from './operator';
 
 export interface Activation {
   /** Its parameters with their defaults, in the order that `apply` takes them. */

@@ -5,14 +5,14 @@ import {isSymbolic} from '../../symbolic/derived';
 import {atMost, equal, floorDivide, less, subtract} from '../../symbolic/dim';
 import {check} from '../errors';
 import {BOOL, type ElementType, elementType} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
-import {guarded} from '../guards';
-import type {Operator, Operators, Run} from '../operator';
-import {assertBroadcastsTo, reshape} from '../rearrange';
-import {where} from '../tensor_ops';
-import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {asserted} from '../values/assertions';
+import {assertBroadcastsTo, reshape} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../values/value';
 import {converted, roundHalfToEven} from './conversion';
 import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
+import type {Operator, Operators, Run} from './operator';
 import {power} from './powers';
 
 type Binary = (a: OnnxValue, b: OnnxValue) => OnnxValue;
@@ -49,7 +49,7 @@ function division(op: Elementwise): Operator {
     if (b.dtype === 'float32' || a.isEmpty) return elementwise(op, a, b);
     const message = (): string => 'it divides an integer by zero';
     check(!(b.entries ?? b.extremes).some(entry => typeof entry !== 'bigint' && equal(entry, 0)), message);
-    const notZero = (stored: tf.Tensor): tf.Tensor => guarded(stored, tf.equal(stored, scalarLike(stored, 0)), [[0, 0]], message);
+    const notZero = (stored: tf.Tensor): tf.Tensor => asserted(stored, tf.equal(stored, scalarLike(stored, 0)), [[0, 0]], message);
     return elementwise(op, a, b.isOnHost ? b : b.map(notZero));
   });
 }
@@ -64,7 +64,8 @@ function predicate(tensors: Elementwise['tensors'], holds: (a: Element, b: Eleme
 /** Exporters write "no limit" as the end of int64's range, and the end of int32's means the same. */
 function limited(limit: OnnxValue, low: number, high: number): OnnxValue {
   if (limit.fitsTensor) return limit;
-  return OnnxValue.onHost((limit.host as Element[]).map(element => element < low ? low : element > high ? high : element), limit.shape, limit.dtype);
+  return OnnxValue.onHost((limit.host as Element[]).map(element => element < low ? low : element > high ? high : element), limit.shape,
+      limit.dtype);
 }
 
 function extreme(op: Elementwise, low: number, high: number): Binary {

@@ -4,9 +4,9 @@ import {pinned} from '../../symbolic/derived';
 import {type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
-import {assertBroadcastsTo, concat, reshape, transpose} from '../rearrange';
-import {fillTensor, reshapeTensor, where} from '../tensor_ops';
-import {OnnxValue} from '../value';
+import {assertBroadcastsTo, concat, reshape, transpose} from '../values/rearrange';
+import {fillTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
 import {attendCausally, NO_WINDOW} from './causal_attention';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
@@ -35,7 +35,8 @@ export interface Attended {
 
 /** From [batch, tokens, heads * size]. */
 export function splitHeads(x: OnnxValue, heads: number): OnnxValue {
-  check(x.rank === 3 && heads > 0 && isMultiple(x.dims[2], heads), () => `the shape ${shapeText(x.dims)} does not split into ${heads} heads`);
+  check(x.rank === 3 && heads > 0 && isMultiple(x.dims[2], heads), () =>
+      `the shape ${shapeText(x.dims)} does not split into ${heads} heads`);
   return transpose(reshape(x, [x.dims[0], x.dims[1], heads, floorDivide(x.dims[2], heads)]), [0, 2, 1, 3]);
 }
 

@@ -3,15 +3,15 @@ import * as tf from '@tensorflow/tfjs-core';
 import {sameNumbers} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
-import {required} from '../graph_node';
-import {integers} from '../host';
-import type {Operator} from '../operator';
-import {assertBroadcastsTo, padOrCrop, withRank} from '../rearrange';
-import {where} from '../tensor_ops';
-import {OnnxValue, type Shape} from '../value';
+import {required} from '../lowering/graph_node';
+import {integers} from '../values/host';
+import {assertBroadcastsTo, padOrCrop, withRank} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {OnnxValue, type Shape} from '../values/value';
 import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {elementwise, SUM} from './elementwise';
 import {positionsAlong} from './indexing';
+import type {Operator} from './operator';
 
 const STAGE_OF_WEIGHTS = 3;
 

@@ -3,11 +3,11 @@ import {tensor} from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {elementType, FLOAT} from '../file/element_types';
-import type {GraphNode} from '../graph_node';
 import {assertAtMost, MOST_ENTRIES} from '../limits';
-import type {Operator, Operators} from '../operator';
-import {OnnxValue} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {OnnxValue} from '../values/value';
 import {converted} from './conversion';
+import type {Operator, Operators} from './operator';
 
 /** `fill` gets the entries as zeros. */
 type Tabulator = (shape: number[], fill: (entries: Float32Array) => void) => OnnxValue;

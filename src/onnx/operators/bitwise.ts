@@ -1,9 +1,9 @@
 /** Bitwise operators and shifts. TF.js has only `bitwiseAnd`, and the others follow from it and from arithmetic that wraps. */
 import * as tf from '@tensorflow/tfjs-core';
-import {required} from '../graph_node';
-import type {Operator, Operators} from '../operator';
-import {where} from '../tensor_ops';
+import {required} from '../lowering/graph_node';
+import {where} from '../values/tensor_ops';
 import {type Elementwise, elementwise, scalarLike} from './elementwise';
+import type {Operator, Operators} from './operator';
 
 const WORD_BITS = 32;
 

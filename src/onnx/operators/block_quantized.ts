@@ -2,14 +2,14 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {type GraphNode, required} from '../graph_node';
-import {integers} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operator, Operators} from '../operator';
-import {dequantize, halvesOfBytes} from '../packed';
-import {gather, padOrCrop, reshape} from '../rearrange';
-import {OnnxValue, type Shape} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {integers} from '../values/host';
+import {dequantize, halvesOfBytes} from '../values/packed';
+import {gather, padOrCrop, reshape} from '../values/rearrange';
+import {OnnxValue, type Shape} from '../values/value';
 import {fromStart} from './indexing';
+import type {Operator, Operators} from './operator';
 
 function bitsOf(node: GraphNode): number {
   const bits = node.int('bits') ?? 4;

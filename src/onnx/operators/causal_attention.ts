@@ -1,8 +1,8 @@
 /** Attention in which each token sees those before it. */
 import * as tf from '@tensorflow/tfjs-core';
 import {atMost, type Dim, floorDivide, multiply, subtract} from '../../symbolic/dim';
-import {ownKernel} from '../own_kernel';
-import {dimsOf, isEmpty, rangeTensor, reshapeTensor, scalarTensor, where} from '../tensor_ops';
+import {ownKernel} from '../values/own_kernel';
+import {dimsOf, isEmpty, rangeTensor, reshapeTensor, scalarTensor, where} from '../values/tensor_ops';
 
 /** The largest that the backend's attention takes. */
 export const LARGEST_HEAD = 256;

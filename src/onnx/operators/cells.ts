@@ -1,6 +1,6 @@
 /** One time step of a plain RNN, an LSTM and a GRU. */
 import * as tf from '@tensorflow/tfjs-core';
-import type {Hold} from '../operator';
+import type {Hold} from './operator';
 
 export type Unary = (x: tf.Tensor) => tf.Tensor;
 

@@ -2,12 +2,12 @@
 import {range} from '../../arithmetic';
 import {check} from '../errors';
 import {BOOL, INT64} from '../file/element_types';
-import {integers} from '../host';
-import type {Body, Control, ControlOperator} from '../operator';
-import {type Item, type ItemType, typeText} from '../sequence';
-import type {ControlRun, Routine} from '../steps';
-import {OnnxValue} from '../value';
-import {assertCarries, assertIsTensorOf, Collector, collectedTypes, flowOfSizes, flowsBetween} from './iteration';
+import type {ControlRun, Routine} from '../running/steps';
+import {integers} from '../values/host';
+import {type Item, type ItemType, typeText} from '../values/sequence';
+import {OnnxValue} from '../values/value';
+import {assertCarries, assertIsTensorOf, collectedTypes, Collector, flowOfSizes, flowsBetween} from './iteration';
+import type {Body, Control, ControlOperator} from './operator';
 import {Scan, SequenceMap} from './scans';
 
 function branchFor(condition: number): number {

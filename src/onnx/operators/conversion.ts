@@ -2,9 +2,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {decide, derive} from '../../symbolic/derived';
 import {type ElementType, FLOAT, type FloatFormat, limitsOf} from '../file/element_types';
-import {asEntry} from '../host';
-import {dimsOf, fillTensor, where} from '../tensor_ops';
-import {type Element, type Entry, OnnxValue, TO_DTYPE} from '../value';
+import {asEntry} from '../values/host';
+import {dimsOf, fillTensor, where} from '../values/tensor_ops';
+import {type Element, type Entry, OnnxValue, TO_DTYPE} from '../values/value';
 import {cast, scalarLike} from './elementwise';
 
 export function roundHalfToEven(number: number): number {

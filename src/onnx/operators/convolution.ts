@@ -2,14 +2,14 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import type {GraphNode} from '../graph_node';
 import {assertBuildable} from '../limits';
-import type {Hold, Operator, Operators, Run} from '../operator';
-import {dequantize, transposedWeights} from '../packed';
-import {padOrCrop, reshape, transpose} from '../rearrange';
-import {OnnxValue, type Shape} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {dequantize, transposedWeights} from '../values/packed';
+import {padOrCrop, reshape, transpose} from '../values/rearrange';
+import {OnnxValue, type Shape} from '../values/value';
 import {convolverFor} from './convolvers';
 import {batchNormAffine} from './normalization';
+import type {Hold, Operator, Operators, Run} from './operator';
 import {allOnes, channelsLast, extentOf, type Kernel, spatialShape, WindowAttributes} from './windows';
 
 interface Convolution {

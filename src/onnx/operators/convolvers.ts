@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
 import {assertAtMost, MOST_TAPS} from '../limits';
-import type {Hold} from '../operator';
+import type {Hold} from './operator';
 import {allOnes, covered, type Kernel, type Window} from './windows';
 
 export type Convolver = (x: tf.Tensor, window: Window) => tf.Tensor;

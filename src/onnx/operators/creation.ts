@@ -6,13 +6,13 @@ import {add, ceilDivide, greatest, multiply, subtract} from '../../symbolic/dim'
 import {check} from '../errors';
 import {DOUBLE, elementType, FLOAT, INT64} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
-import type {GraphNode} from '../graph_node';
-import {elementAt, entryAt, integers, listOf, sizesIn, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operators, Run} from '../operator';
-import {fillTensor, rangeTensor} from '../tensor_ops';
-import {assertFitsInt32, type Element, OnnxValue} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {elementAt, entryAt, integers, listOf, sizesIn, staysOnHost, tabulate} from '../values/host';
+import {fillTensor, rangeTensor} from '../values/tensor_ops';
+import {assertFitsInt32, type Element, OnnxValue} from '../values/value';
 import {combiner, PRODUCT, scalarLike, SUM} from './elementwise';
+import type {Operators, Run} from './operator';
 
 function constant(node: GraphNode): Run {
   const proto = node.tensor('value');

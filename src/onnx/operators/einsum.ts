@@ -1,13 +1,13 @@
 /** Einsum of any number of operands, with ellipses, diagonals and implicit outputs, which TF.js's own lacks. */
 import {product, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {required} from '../graph_node';
 import {assertAtMost} from '../limits';
-import type {Operator} from '../operator';
-import {reshape, sliceAxis, transpose, withoutAxes} from '../rearrange';
-import type {OnnxValue} from '../value';
+import {required} from '../lowering/graph_node';
+import {reshape, sliceAxis, transpose, withoutAxes} from '../values/rearrange';
+import type {OnnxValue} from '../values/value';
 import {elementwise, PRODUCT} from './elementwise';
 import {matMul} from './matrix';
+import type {Operator} from './operator';
 import {summed} from './reduction';
 
 /** A value with a label for each axis. The axes under an ellipsis are numbered from its end. */

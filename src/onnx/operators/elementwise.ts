@@ -2,11 +2,11 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {decide, derive, isSymbolic} from '../../symbolic/derived';
 import {add, type Dim, equal, greatest, least, multiply, productOf} from '../../symbolic/dim';
-import {asEntry, entryAt, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
-import {broadcastShape, commonOrder} from '../rearrange';
-import {type DType, fillTensor, scalarTensor, where} from '../tensor_ops';
-import {type Element, type Entry, INT32_MAX, OnnxValue, TO_DTYPE} from '../value';
+import {asEntry, entryAt, staysOnHost, tabulate} from '../values/host';
+import {broadcastShape, commonOrder} from '../values/rearrange';
+import {type DType, fillTensor, scalarTensor, where} from '../values/tensor_ops';
+import {type Element, type Entry, INT32_MAX, OnnxValue, TO_DTYPE} from '../values/value';
 
 export interface Elementwise {
   readonly tensors: (...operands: tf.Tensor[]) => tf.Tensor;
@@ -85,7 +85,8 @@ export function scalarLike(x: tf.Tensor, number: Dim): tf.Tensor {
 const unchanged = <T>(a: T): T => a;
 
 export function cast(x: OnnxValue, dtype: DType): OnnxValue {
-  return x.dtype === dtype ? x : elementwise({tensors: a => tf.cast(a, dtype), numbers: unchanged, dims: dtype === 'bool' ? undefined : unchanged, dtype}, x);
+  return x.dtype === dtype ? x :
+      elementwise({tensors: a => tf.cast(a, dtype), numbers: unchanged, dims: dtype === 'bool' ? undefined : unchanged, dtype}, x);
 }
 
 /** The cpu backend's own rounds integers to float32. */

@@ -3,12 +3,12 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
-import {sizesIn} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operator, Operators} from '../operator';
-import {where} from '../tensor_ops';
-import {OnnxValue} from '../value';
+import {sizesIn} from '../values/host';
+import {where} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
 import {scalarLike} from './elementwise';
+import type {Operator, Operators} from './operator';
 import {channelsLast} from './windows';
 
 /** For every point of the grid, an element that it reads. `weight` is left out if it is 1, and `isInside` if it always holds. */

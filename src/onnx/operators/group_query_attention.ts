@@ -2,16 +2,16 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {pinned} from '../../symbolic/derived';
 import {add, atMost, type Dim, type Dims, equal, greatest, least, less, multiply, sameDims, subtract} from '../../symbolic/dim';
-import {extendedCache} from '../cache';
 import {check, shapeText} from '../errors';
-import {type GraphNode, required} from '../graph_node';
-import {inRange} from '../guards';
 import {assertBuildable} from '../limits';
-import type {Operator} from '../operator';
-import {broadcastTo, concat, padOrCrop, reshape, sliceAxis, transpose} from '../rearrange';
-import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, where} from '../tensor_ops';
-import {OnnxValue} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {inRange} from '../values/assertions';
+import {extendedCache} from '../values/cache';
+import {broadcastTo, concat, padOrCrop, reshape, sliceAxis, transpose} from '../values/rearrange';
+import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, where} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
 import {attendCausally, firstPositions, NO_WINDOW, type Scoring} from './causal_attention';
+import type {Operator} from './operator';
 import {assertAnglesFit, checkedPositions, positionsOfTokens, rotated} from './rotary';
 
 /** The attributes of a node. */
@@ -139,13 +139,16 @@ export const GroupQueryAttention: Operator = node => {
     assertBuildable([batch, kvHeads, rows, headSize]);
     // Only then does every sequence add its rows after all that the old cache shows.
     const areAlike = givenLasts.isOnHost && givenLasts.symbolicNumbers().every(each => equal(each, last));
-    const firsts = areAlike ? fillTensor([batch], subtract(total, tokens), 'int32') : firstPositions(reshape(checkedLasts, [batch]).tensor(), tokens);
+    const firsts = areAlike ? fillTensor([batch], subtract(total, tokens), 'int32') :
+        firstPositions(reshape(checkedLasts, [batch]).tensor(), tokens);
     const [q, k, v] = parts.map(part => part.tensor());
     let turned = [q, k];
     if (rotates) {
       assertAnglesFit(cos, sin, headSize);
-      check(ids !== undefined || atMost(total, cos.dims[0]), () => `a text of ${total} tokens is longer than its ${cos.dims[0]} rows of angles`);
-      const positions = ids === undefined ? firsts : givenPositions(positionsOfTokens(ids, batch, tokens), cos, equal(total, tokens)).tensor();
+      check(ids !== undefined || atMost(total, cos.dims[0]), () =>
+          `a text of ${total} tokens is longer than its ${cos.dims[0]} rows of angles`);
+      const positions = ids === undefined ? firsts :
+          givenPositions(positionsOfTokens(ids, batch, tokens), cos, equal(total, tokens)).tensor();
       const angles = {cos: cos.tensor(), sin: sin.tensor()};
       turned = turned.map(x => reshapeTensor(rotated(tf.expandDims(x, 1), angles, positions, isInterleaved), dimsOf(x)));
     }

@@ -5,15 +5,15 @@ import {pinned} from '../../symbolic/derived';
 import {add, atMost, clamped, type Dim, type Dims, equal, less, productOf, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {elementType, INT64} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
-import {inRange} from '../guards';
-import {entryAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operator, Operators, Run} from '../operator';
-import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../rearrange';
-import {fillTensor, rangeTensor, reshapeTensor, where} from '../tensor_ops';
-import {checkedAxis, type Element, INT32_MAX, OnnxValue, type Order} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {inRange} from '../values/assertions';
+import {entryAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../values/host';
+import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../values/rearrange';
+import {fillTensor, rangeTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {checkedAxis, type Element, INT32_MAX, OnnxValue, type Order} from '../values/value';
 import {cast, type Elementwise, elementwise, scalarLike} from './elementwise';
+import type {Operator, Operators, Run} from './operator';
 
 function fromEnd(index: tf.Tensor, size: tf.Tensor): tf.Tensor {
   return tf.add(index, tf.mul(tf.cast(tf.less(index, scalarLike(index, 0)), 'int32'), size));
@@ -34,7 +34,8 @@ export function fromStart(indices: OnnxValue, sizes: Dims): OnnxValue {
   check(indices.isEmpty || !equal(productOf(sizes), 0), () => 'it has indices into an empty axis');
   return elementwise(
       FROM_START,
-      inRange(indices, sizes.map(size => [subtract(0, size), subtract(size, 1)]), outOfRange), integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
+      inRange(indices, sizes.map(size => [subtract(0, size), subtract(size, 1)]), outOfRange),
+          integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
 }
 
 /** The sequence_lens of an input that has this many time steps. */

@@ -3,12 +3,12 @@ import {sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import type {ElementType} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
-import type {Body} from '../operator';
-import {concat, reshape} from '../rearrange';
-import {isTensorType, type Item, type ItemType, typeText} from '../sequence';
-import type {Flow} from '../size_flow';
-import type {Slots} from '../slots';
-import {checkedAxis, OnnxValue, type Shape} from '../value';
+import type {Flow} from '../lowering/size_flow';
+import type {Slots} from '../running/slots';
+import {concat, reshape} from '../values/rearrange';
+import {isTensorType, type Item, type ItemType, typeText} from '../values/sequence';
+import {checkedAxis, OnnxValue, type Shape} from '../values/value';
+import type {Body} from './operator';
 
 export function assertIsTensorOf(element: ElementType, type: ItemType, what: string): void {
   check(isTensorType(type) && type.element === element, () => `its ${what} must be ${element.name}, not ${typeText(type)}`);

@@ -3,12 +3,12 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {type Dims, equal, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
-import {staysOnHost} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operators} from '../operator';
-import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../rearrange';
-import {OnnxValue} from '../value';
+import {staysOnHost} from '../values/host';
+import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../values/rearrange';
+import {OnnxValue} from '../values/value';
 import {elementwise, fromFloats, PRODUCT, SUM} from './elementwise';
+import type {Operators} from './operator';
 import {summed} from './reduction';
 
 /** The matrices, or their transposes if that is how they are stored. */

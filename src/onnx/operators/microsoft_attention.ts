@@ -3,17 +3,17 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
-import {type GraphNode, required} from '../graph_node';
-import {integers} from '../host';
-import type {Operator, Operators, Run} from '../operator';
-import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../rearrange';
-import {where} from '../tensor_ops';
-import type {OnnxValue, Shape} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {integers} from '../values/host';
+import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import type {OnnxValue, Shape} from '../values/value';
 import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {LEAST_FLOAT} from './causal_attention';
 import {elementwise, scalarLike, SUM} from './elementwise';
 import {positionsAlong} from './indexing';
 import {matMul} from './matrix';
+import type {Operator, Operators, Run} from './operator';
 
 /** A mask has 1 for each key that counts. A vector has where each text ends, and perhaps then where each starts. */
 function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Shape, penalty: number): OnnxValue {

@@ -4,11 +4,10 @@ import {TensorProto_DataType as Code} from 'onnx-buf';
 import {range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {elementType} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
-import {integers} from '../host';
-import type {Operator, Operators, Run, WithWeights} from '../operator';
-import {assertBroadcastsTo, broadcastTo, gather, sliceAxis, transpose} from '../rearrange';
-import {OnnxValue} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {integers} from '../values/host';
+import {assertBroadcastsTo, broadcastTo, gather, sliceAxis, transpose} from '../values/rearrange';
+import {OnnxValue} from '../values/value';
 import {cellActivation, gelu, swish} from './activations';
 import type {Unary} from './cells';
 import {CONVOLUTIONS} from './convolution';
@@ -16,6 +15,7 @@ import {elementwise, scalarLike, SUM} from './elementwise';
 import {fromStart} from './indexing';
 import {matMulOfAnyRank, MATRIX_PRODUCTS, scaled, swapLastAxes} from './matrix';
 import {scaledAndShifted, standardized} from './normalization';
+import type {Operator, Operators, Run, WithWeights} from './operator';
 
 function plus(x: OnnxValue, addend: OnnxValue|undefined, name: string): OnnxValue {
   if (addend === undefined) return x;

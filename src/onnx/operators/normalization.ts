@@ -5,13 +5,13 @@ import {pinned} from '../../symbolic/derived';
 import {equal, floorDivide, isMultiple} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {elementType, FLOAT} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_TAPS} from '../limits';
-import type {Operators} from '../operator';
-import {assertBroadcastsTo, padOrCrop, reshape, sliceAxis, withRank} from '../rearrange';
-import {where} from '../tensor_ops';
-import {checkedAxes, OnnxValue} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {assertBroadcastsTo, padOrCrop, reshape, sliceAxis, withRank} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {checkedAxes, OnnxValue} from '../values/value';
 import {elementwise} from './elementwise';
+import type {Operators} from './operator';
 import {mean} from './reduction';
 
 type Affine = readonly [gain: tf.Tensor, shift: tf.Tensor];

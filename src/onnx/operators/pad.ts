@@ -2,15 +2,15 @@
 import {clamp, range} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {check} from '../errors';
-import {required} from '../graph_node';
-import {elementAt, indexList} from '../host';
 import {assertAtMost, assertBuildable, MOST_ENTRIES} from '../limits';
-import type {Operator} from '../operator';
-import {broadcastTo, concat, gather, padOrCrop, reshape} from '../rearrange';
-import {where} from '../tensor_ops';
-import {assertFitsInt32, checkedAxes, OnnxValue, type Shape} from '../value';
+import {required} from '../lowering/graph_node';
+import {elementAt, indexList} from '../values/host';
+import {broadcastTo, concat, gather, padOrCrop, reshape} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {assertFitsInt32, checkedAxes, OnnxValue, type Shape} from '../values/value';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
+import type {Operator} from './operator';
 
 const MOST_LISTED_POSITIONS = 2 ** 16;
 

@@ -4,13 +4,13 @@ import {product, range} from '../../arithmetic';
 import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
 import {assertAtMost, MOST_ENTRIES, MOST_TAPS} from '../limits';
-import type {Operator, Operators, Run} from '../operator';
-import {ownKernel} from '../own_kernel';
-import {type DType, where} from '../tensor_ops';
-import {INT32_MIN, OnnxValue, type Shape} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {ownKernel} from '../values/own_kernel';
+import {type DType, where} from '../values/tensor_ops';
+import {INT32_MIN, OnnxValue, type Shape} from '../values/value';
 import {scalarLike} from './elementwise';
+import type {Operator, Operators, Run} from './operator';
 import {allOnes, channelsLast, covered, extentOf, tapsOf, type Window, WindowAttributes} from './windows';
 
 type Triple = [number, number, number];

@@ -1,8 +1,8 @@
 /** Powers and roots where integers take part, which float32 alone gets wrong. */
 import * as tf from '@tensorflow/tfjs-core';
 import {check} from '../errors';
-import {where} from '../tensor_ops';
-import type {OnnxValue} from '../value';
+import {where} from '../values/tensor_ops';
+import type {OnnxValue} from '../values/value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
 /** From here on, every float32 is even. */

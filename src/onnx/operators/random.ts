@@ -5,12 +5,12 @@ import {randomNormal, randomUniform} from '../../api';
 import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {type ElementType, elementType, FLOAT} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
-import {integers, sizesIn} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operator, Operators} from '../operator';
-import {seedsFrom} from '../own_kernel';
-import {OnnxValue} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {integers, sizesIn} from '../values/host';
+import {seedsFrom} from '../values/own_kernel';
+import {OnnxValue} from '../values/value';
+import type {Operator, Operators} from './operator';
 
 type Distribution = (node: GraphNode) => (shape: number[]) => tf.Tensor;
 

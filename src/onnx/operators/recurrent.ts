@@ -2,16 +2,16 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import type {GraphNode} from '../graph_node';
 import {assertAtMost, assertBuildable} from '../limits';
-import type {Operators, Run, WithWeights} from '../operator';
-import {reshape, sliceAxis, transpose} from '../rearrange';
-import {where} from '../tensor_ops';
-import {OnnxValue, type Shape} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {reshape, sliceAxis, transpose} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {OnnxValue, type Shape} from '../values/value';
 import {cellActivation} from './activations';
 import {type Cell, type CellKind, gru, lstm, rnn, type Unary} from './cells';
 import {scalarLike} from './elementwise';
 import {checkedLengths} from './indexing';
+import type {Operators, Run, WithWeights} from './operator';
 
 /** Each step of the unrolled loop holds about 7 kB of the heap. */
 const MOST_STEPS = 2 ** 16;

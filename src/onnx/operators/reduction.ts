@@ -4,12 +4,12 @@ import {range} from '../../arithmetic';
 import {decide, pinned} from '../../symbolic/derived';
 import {productOf} from '../../symbolic/dim';
 import {type ElementType, limitsOf} from '../file/element_types';
-import {mapGroups, staysOnHost} from '../host';
-import type {Operator, Operators} from '../operator';
-import {broadcastTo, withoutAxes} from '../rearrange';
-import {dimsOf, type DType, where} from '../tensor_ops';
-import {type Element, type Entry, OnnxValue} from '../value';
+import {mapGroups, staysOnHost} from '../values/host';
+import {broadcastTo, withoutAxes} from '../values/rearrange';
+import {dimsOf, type DType, where} from '../values/tensor_ops';
+import {type Element, type Entry, OnnxValue} from '../values/value';
 import {absolute, combiner, type Fold, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
+import type {Operator, Operators} from './operator';
 import {wholeRoot} from './powers';
 
 /** It keeps the reduced axes, with size 1. */

@@ -3,10 +3,10 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {check} from '../errors';
 import {elementType, FLOAT} from '../file/element_types';
-import type {Operator, Operators} from '../operator';
-import {assertBroadcastsTo} from '../rearrange';
-import {OnnxValue} from '../value';
+import {assertBroadcastsTo} from '../values/rearrange';
+import {OnnxValue} from '../values/value';
 import {elementwise} from './elementwise';
+import type {Operator, Operators} from './operator';
 import {mean} from './reduction';
 
 function combined(combine: typeof tf.add, x: OnnxValue, other: OnnxValue|undefined, name: string): OnnxValue {

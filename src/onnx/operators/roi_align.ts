@@ -1,12 +1,12 @@
 /** RoiAlign: a program on this backend, and loops in JavaScript on others. */
 import * as tf from '@tensorflow/tfjs-core';
-import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {WebGPUCustomBackend} from '../../api';
+import {clamp, product, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
-import {inRange} from '../guards';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
-import type {Operator} from '../operator';
-import {OnnxValue} from '../value';
+import {inRange} from '../values/assertions';
+import {OnnxValue} from '../values/value';
+import type {Operator} from './operator';
 import {RoiAlignProgram, type RoiSampling} from './roi_align_program';
 import {channelsLast} from './windows';
 

@@ -3,12 +3,12 @@ import * as tf from '@tensorflow/tfjs-core';
 import {pinned} from '../../symbolic/derived';
 import {atMost, type Dim, type Dims, equal, multiply, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
-import {inRange} from '../guards';
-import type {Operators} from '../operator';
-import {ownKernel} from '../own_kernel';
-import {broadcastTo, reshape} from '../rearrange';
-import {dimsOf, isEmpty, rangeTensor, scalarTensor} from '../tensor_ops';
-import {OnnxValue} from '../value';
+import {inRange} from '../values/assertions';
+import {ownKernel} from '../values/own_kernel';
+import {broadcastTo, reshape} from '../values/rearrange';
+import {dimsOf, isEmpty, rangeTensor, scalarTensor} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
+import type {Operators} from './operator';
 
 /** Each is [positions, pairs]. */
 export interface Angles {
@@ -38,7 +38,8 @@ function composed(x: tf.Tensor, angles: Angles, positions: tf.Tensor, isInterlea
   const [halves, axis] = isInterleaved ? [[-1, pairs, 2], 2] : [[-1, 2, pairs], 1];
   const [a, b] = tf.unstack(tf.reshape(turning, halves), axis).map(half => tf.reshape(half, [batch, outer, tokens, inner, pairs]));
   const turned = [tf.sub(tf.mul(a, cos), tf.mul(b, sin)), tf.add(tf.mul(a, sin), tf.mul(b, cos))];
-  return tf.concat([tf.reshape(tf.stack(turned.map(half => tf.reshape(half, [-1, pairs])), axis), [batch, outer, tokens, inner, pairs * 2]), ...rest], 4);
+  return tf.concat([tf.reshape(tf.stack(turned.map(half => tf.reshape(half, [-1, pairs])), axis),
+      [batch, outer, tokens, inner, pairs * 2]), ...rest], 4);
 }
 
 /**
@@ -59,7 +60,8 @@ function splitShapeOf({dims, rank}: OnnxValue, heads: number): Dims {
   return [dims[0], 1, dims[1], heads, width / heads];
 }
 
-function embedded(x: OnnxValue, shape: Dims, [cos, sin]: OnnxValue[], positions: OnnxValue, width: number, isInterleaved: boolean): OnnxValue {
+function embedded(x: OnnxValue, shape: Dims, [cos, sin]: OnnxValue[], positions: OnnxValue, width: number,
+    isInterleaved: boolean): OnnxValue {
   assertAnglesFit(cos, sin, shape[4]);
   check(pinned(cos.dims[1]) * 2 === (width || shape[4]), () => `it turns ${width || shape[4]} elements, and has ${cos.dims[1]} angles`);
   const checked = checkedPositions(cos, positions, positions.rank === 1 ? shape[2] : 1);

@@ -2,13 +2,13 @@
 import {range} from '../../arithmetic';
 import {check} from '../errors';
 import {INT64} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
-import type {ControlOperator} from '../operator';
-import {padOrCrop, sliceAxis, withoutAxes} from '../rearrange';
-import {isTensorType, Sequence} from '../sequence';
-import type {ControlRun, Pass, Routine, Running} from '../steps';
-import type {OnnxValue} from '../value';
-import {assertCarries, assertIsTensorOf, Collector, collectedTypes, flowOfSizes, flowsBetween} from './iteration';
+import {type GraphNode, required} from '../lowering/graph_node';
+import type {ControlRun, Pass, Routine, Running} from '../running/steps';
+import {padOrCrop, sliceAxis, withoutAxes} from '../values/rearrange';
+import {isTensorType, Sequence} from '../values/sequence';
+import type {OnnxValue} from '../values/value';
+import {assertCarries, assertIsTensorOf, collectedTypes, Collector, flowOfSizes, flowsBetween} from './iteration';
+import type {ControlOperator} from './operator';
 
 interface Scanner {
   readonly stateCount: number;

@@ -3,14 +3,14 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, sameNumbers} from '../../arithmetic';
 import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
-import type {GraphNode} from '../graph_node';
-import {integers, staysOnHost} from '../host';
-import type {Operator, Operators} from '../operator';
-import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../rearrange';
-import {where} from '../tensor_ops';
-import {type Element, OnnxValue, type Shape} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {integers, staysOnHost} from '../values/host';
+import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {type Element, OnnxValue, type Shape} from '../values/value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart, positionsAlong} from './indexing';
+import type {Operator, Operators} from './operator';
 
 type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
 

@@ -1,9 +1,9 @@
 /** Which inputs and outputs each operator has, and the check of a node against that. */
 import {range} from '../../arithmetic';
-import {NORMALIZED_CONV} from '../batch_norm_folding';
 import {check} from '../errors';
-import type {GraphNode} from '../graph_node';
-import type {DType} from '../tensor_ops';
+import {NORMALIZED_CONV} from '../lowering/batch_norm_folding';
+import type {GraphNode} from '../lowering/graph_node';
+import type {DType} from '../values/tensor_ops';
 
 interface Role {
   readonly dtypes: readonly DType[];

@@ -3,12 +3,12 @@ import {product} from '../../arithmetic';
 import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
-import type {GraphNode} from '../graph_node';
-import {indexList} from '../host';
 import {assertBuildable} from '../limits';
-import type {Operators, Run} from '../operator';
-import {gather, reshape, withRank} from '../rearrange';
-import {type Element, OnnxValue} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {indexList} from '../values/host';
+import {gather, reshape, withRank} from '../values/rearrange';
+import {type Element, OnnxValue} from '../values/value';
+import type {Operators, Run} from './operator';
 import {NonMaxSuppression} from './suppression';
 
 /** Of the first `length` elements. */

@@ -3,13 +3,13 @@ import type {TypeProto} from 'onnx-buf';
 import {ceilDiv, range} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {BOOL, elementType, FLOAT, INT64} from '../file/element_types';
-import {type GraphNode, required} from '../graph_node';
-import {integers} from '../host';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
-import {concat, sliceAxis, withoutAxes} from '../rearrange';
-import {isTensorType, type Item, type ItemType, Sequence, typeText} from '../sequence';
-import type {ItemRun} from '../slots';
-import {OnnxValue} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import type {ItemRun} from '../running/slots';
+import {integers} from '../values/host';
+import {concat, sliceAxis, withoutAxes} from '../values/rearrange';
+import {isTensorType, type Item, type ItemType, Sequence, typeText} from '../values/sequence';
+import {OnnxValue} from '../values/value';
 import {stack} from './iteration';
 
 export interface ItemOperation {

@@ -6,12 +6,12 @@ import {
   sumOfAll,
 } from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
-import {type GraphNode, required} from '../graph_node';
-import {isSize, sizesIn} from '../host';
 import {assertRank} from '../limits';
-import type {Operators, Run} from '../operator';
-import {broadcastShape, broadcastTo, concat, reshape, slice, sliceAxis, tile, transpose, withoutAxes} from '../rearrange';
-import {checkedAxes, INT32_MAX, type OnnxValue, type Shape} from '../value';
+import {type GraphNode, required} from '../lowering/graph_node';
+import {isSize, sizesIn} from '../values/host';
+import {broadcastShape, broadcastTo, concat, reshape, slice, sliceAxis, tile, transpose, withoutAxes} from '../values/rearrange';
+import {checkedAxes, INT32_MAX, type OnnxValue, type Shape} from '../values/value';
+import type {Operators, Run} from './operator';
 
 /** A symbol is taken for a size, and never for the 0 or the -1 that ask for one. */
 function resolvedShape(x: OnnxValue, requested: Dims, allowsZero: boolean): Dims {

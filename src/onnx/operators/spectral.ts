@@ -3,12 +3,12 @@ import * as tf from '@tensorflow/tfjs-core';
 import {ceilPowerOfTwo, range, sameNumbers} from '../../arithmetic';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
-import type {Operator, Operators} from '../operator';
-import {concat, gather, padOrCrop, sliceAxis, withRank} from '../rearrange';
-import {where} from '../tensor_ops';
-import {OnnxValue} from '../value';
+import {concat, gather, padOrCrop, sliceAxis, withRank} from '../values/rearrange';
+import {where} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
 import {elementwise, scalarLike} from './elementwise';
 import {positionsAlong} from './indexing';
+import type {Operator, Operators} from './operator';
 
 /** Of a signal's peak. It is far below the rounding error of a transform. */
 const TRACE = 2 ** -40;

@@ -1,10 +1,10 @@
 /** NonMaxSuppression. Each box is kept or dropped by those kept before it, so it runs in JavaScript, after one read. */
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
-import {indexList} from '../host';
-import type {Operator} from '../operator';
-import {reshape} from '../rearrange';
-import type {OnnxValue} from '../value';
+import {indexList} from '../values/host';
+import {reshape} from '../values/rearrange';
+import type {OnnxValue} from '../values/value';
+import type {Operator} from './operator';
 
 /** Every step is rounded to float32, so that an overlap exactly at the threshold falls on the side that it does elsewhere. */
 const {fround, max, min} = Math;

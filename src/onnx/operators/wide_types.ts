@@ -1,5 +1,5 @@
 /**
- * On the GPU, int64 is computed in int32 and double in float32. These guards make an error of a result that is wrong for that.
+ * On the GPU, int64 is computed in int32 and double in float32. These assertions make an error of a result that is wrong for that.
  *
  * An integer that wrapped is off by a multiple of 2^32. So the operator runs again on floats, which round but never wrap, and the
  * two results are compared. For elementwise operators all of that fuses into one dispatch.
@@ -7,10 +7,10 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
 import {DOUBLE, type ElementType, INT64} from '../file/element_types';
-import type {GraphNode} from '../graph_node';
-import {guarded} from '../guards';
-import {where} from '../tensor_ops';
-import {INT32_MAX, OnnxValue} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {asserted} from '../values/assertions';
+import {where} from '../values/tensor_ops';
+import {INT32_MAX, OnnxValue} from '../values/value';
 import {cast, type Elementwise, elementwise} from './elementwise';
 
 type Inputs = readonly OnnxValue[];
@@ -106,7 +106,7 @@ function isLong({wraps}: ElementType): boolean {
 }
 
 function unless(doubt: OnnxValue, result: OnnxValue, message: string): OnnxValue {
-  return result.map(stored => guarded(stored, doubt.tensor(result.order), [[0, 0]], () => message));
+  return result.map(stored => asserted(stored, doubt.tensor(result.order), [[0, 0]], () => message));
 }
 
 function overflowOf({name}: ElementType): string {
@@ -119,10 +119,12 @@ function fitting(result: OnnxValue, estimate: OnnxValue, type: ElementType): Onn
 }
 
 function notNegative(result: OnnxValue, type: ElementType): OnnxValue {
-  return result.map(stored => guarded(stored, stored, [[0, INT32_MAX]], () => overflowOf(type)));
+  return result.map(stored => asserted(stored, stored, [[0, INT32_MAX]], () => overflowOf(type)));
 }
 
-/** The backend computes with short inputs on the host. A guard would move the result to the GPU, where a size would have to be read. */
+/**
+ * The backend computes with short inputs on the host. An assertion would move the result to the GPU, where a size would have to be read.
+ */
 function isPlainlyRight(backend: WebGPUCustomBackend, opType: string, result: OnnxValue, inputs: Inputs): boolean {
   const numbersOf = (x: OnnxValue): readonly number[]|null =>
       (x.host ?? backend.hostCopyOf(x.stored as tf.Tensor)) as readonly number[]|null;

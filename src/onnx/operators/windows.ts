@@ -3,11 +3,11 @@ import type * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv, product, range, sameNumbers} from '../../arithmetic';
 import {stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
-import type {GraphNode} from '../graph_node';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
-import {padOrCrop} from '../rearrange';
-import {sliceTensor} from '../tensor_ops';
-import {INT32_MAX, OnnxValue, type Order, type Shape} from '../value';
+import type {GraphNode} from '../lowering/graph_node';
+import {padOrCrop} from '../values/rearrange';
+import {sliceTensor} from '../values/tensor_ops';
+import {INT32_MAX, OnnxValue, type Order, type Shape} from '../values/value';
 
 /** Each list has an entry for each spatial axis. */
 export interface Kernel {

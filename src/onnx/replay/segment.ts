@@ -1,16 +1,17 @@
-/** A segment is a run of steps between two reads. It is recorded once, with its sizes as symbols, and replayed at any that its guards allow. */
+/**
+ * A segment is a run of steps between two reads. It is recorded once, with its sizes as symbols, and replayed at any that its guards
+ * allow.
+ */
 import {type Tensor, tidy} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import {SymbolicRecorder} from '../../capture/symbolic/recorder';
-import type {SymbolicRecording} from '../../capture/symbolic/recording';
-import type {Patience} from '../../compiler/plan_variants';
+import {type Patience, SymbolicRecorder, type SymbolicRecording} from '../../loader_kernels';
 import {readerOf, type Scope} from '../../symbolic/derived';
 import {MOST_RECORDED_STEPS_IN_LOOPS, MOST_SYNCHRONOUS_TRIPS} from '../limits';
-import {isAtHand} from '../own_kernel';
-import {type Item, Sequence} from '../sequence';
-import {NO_SLOT, Slots} from '../slots';
-import {type AnyStep, Pass, type PassLimits, type Routine, routineOf} from '../steps';
-import {type Element, OnnxValue} from '../value';
+import {NO_SLOT, Slots} from '../running/slots';
+import {type AnyStep, Pass, type PassLimits, type Routine, routineOf} from '../running/steps';
+import {isAtHand} from '../values/own_kernel';
+import {type Item, Sequence} from '../values/sequence';
+import {type Element, OnnxValue} from '../values/value';
 import {Matcher, type Pattern, type Sample} from './symbols';
 
 /** A recording holds every op of every trip, so it gives up on a long loop. */
@@ -161,7 +162,8 @@ class SegmentRecorder {
 }
 
 /** Null if the step at `start` cannot be recorded. It throws what running the steps would throw. */
-export function recordSegment(context: RecordingContext, routine: Routine, start: number, samples: ReadonlyMap<number, Sample>): Segment|null {
+export function recordSegment(
+    context: RecordingContext, routine: Routine, start: number, samples: ReadonlyMap<number, Sample>): Segment|null {
   for (;;) {
     const outcome = new SegmentRecorder(context, routine, start).record(samples);
     if (outcome !== AGAIN) return outcome;

@@ -1,16 +1,14 @@
 /** The recordings of one model: which of them serves a call, and when another is made. */
 import type {Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import {backendForReplay, Caller, reasonToRunOps, settingsOf} from '../../capture/recordings';
-import type {Patience} from '../../compiler/plan_variants';
-import {belongsOnHost} from '../../ops/host';
+import {backendForReplay, belongsOnHost, Caller, type Patience, reasonToRunOps, settingsOf} from '../../loader_kernels';
 import {isSymbolic} from '../../symbolic/derived';
-import type {Enter} from '../execution';
-import type {LoweredGraph} from '../lower';
-import type {DeclaredTensor} from '../signature';
-import type {Slots} from '../slots';
-import type {AnyStep, Replayer, Routine} from '../steps';
-import {OnnxValue} from '../value';
+import type {LoweredGraph} from '../lowering/lower';
+import type {DeclaredTensor} from '../lowering/signature';
+import type {Enter} from '../running/execution';
+import type {Slots} from '../running/slots';
+import type {AnyStep, Replayer, Routine} from '../running/steps';
+import {OnnxValue} from '../values/value';
 import {inputsOf, recordSegment, type Segment} from './segment';
 import {type Expectation, type Sample, SizeHistory} from './symbols';
 
@@ -55,7 +53,8 @@ export class Segments implements Replayer {
   constructor(graph: LoweredGraph, declared: readonly DeclaredTensor['dims'][], private readonly enter: Enter) {
     this.graph = graph;
     declared.forEach((dims, i) =>
-        this.expectations.set(graph.main.inputs[i], {names: dims?.map(size => typeof size === 'string' ? size : null) ?? [], elements: 'large'}));
+        this.expectations.set(graph.main.inputs[i], {names: dims?.map(size => typeof size === 'string' ? size : null) ??
+            [], elements: 'large'}));
   }
 
   /** Null where the call must run as ops. */
@@ -65,7 +64,8 @@ export class Segments implements Replayer {
       this.whyEager = 'another backend is active, or a gradient tape or capture needs its ops';
       return null;
     }
-    this.whyEager = reasonToRunOps(backend) ?? (this.fitsHost(backend, inputs) ? 'it is so small that the host computes what it can' : null);
+    this.whyEager = reasonToRunOps(backend) ??
+        (this.fitsHost(backend, inputs) ? 'it is so small that the host computes what it can' : null);
     if (this.whyEager !== null) return null;
     this.moveTo(backend);
     this.patience = backend.graph.runtime.warmUps > 0 ? 'warming up' : this.caller.yields() ? 'none' : 'waits';
@@ -174,7 +174,8 @@ export class Segments implements Replayer {
         if (seen.size >= MOST_PINS) eagerSteps.add(step);
       },
       noteResult(slot, {dims, entries}) {
-        expectations.set(slot, {names: dims.map(size => typeof size === 'number' ? null : ''), elements: entries?.map(isSymbolic) ?? 'all'});
+        expectations.set(slot, {names: dims.map(size => typeof size === 'number' ? null : ''), elements: entries?.map(isSymbolic) ??
+            'all'});
       },
     }, routine, index, samples);
     if (segment !== null && segments.unshift(segment) > MOST_RECORDINGS) {

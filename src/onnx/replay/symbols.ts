@@ -2,10 +2,10 @@
 import {sameNumbers} from '../../arithmetic';
 import {type Scope, SizeSymbol} from '../../symbolic/derived';
 import type {Dims} from '../../symbolic/dim';
-import {MOST_HOST_ELEMENTS} from '../host';
-import type {Item} from '../sequence';
-import type {DType} from '../tensor_ops';
-import {type Element, type Entry, OnnxValue, type Order, type Shape} from '../value';
+import {MOST_HOST_ELEMENTS} from '../values/host';
+import type {Item} from '../values/sequence';
+import type {DType} from '../values/tensor_ops';
+import {type Element, type Entry, OnnxValue, type Order, type Shape} from '../values/value';
 
 /** What is known of a value at a segment's start. Its tensor may be gone. */
 export type Sample = Pick<OnnxValue, 'dtype'|'order'|'entries'|'fitsTensor'>&{readonly shape: Shape};
@@ -66,7 +66,8 @@ export class SizeHistory {
       if (entries === null || (fitsTensor && entries.length > longest)) {
         if (hasChanged) visit(`${slot} data`, 0, '', false);
         // A size of 1 broadcasts and moves nothing, so it is worth a recording of its own.
-        return {slot, dtype, order, entries: null, dims: axes.map(place => place.changes && place.last !== 1 ? symbolOf(place) : place.last as number)};
+        return {slot, dtype, order, entries: null, dims: axes.map(place =>
+            place.changes && place.last !== 1 ? symbolOf(place) : place.last as number)};
       }
       return {slot, dtype, order, dims: shape, entries: (entries as Element[]).map((element, i) => {
         if (typeof element !== 'number' || dtype === 'bool' || entries.length > MOST_HOST_ELEMENTS) return element;

@@ -117,7 +117,8 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   /**
-   * Declares `logitOf`, from a product and its index, at this width; `firstRowsOf` a batch in K and V; `keysSeenBy` a query, as a first and an end;
+   * Declares `logitOf`, from a product and its index, at this width; `firstRowsOf` a batch in K and V; `keysSeenBy` a query, as a first
+   * and an end;
    * `storeSums` and `storeTotal`; and the functions of WEIGHTS.
    */
   protected sharedCode(width: Width): string {

@@ -122,7 +122,8 @@ fn main(group: vec3<i32>, local: i32) {
     return `${quadLoader('K', headSize)}
 ${quadLoader('V', valueSize)}
 fn loadFresh(row: i32, batch: i32, local: i32) {
-  if (local < ${roundUp(headSize, 4)}) { fresh[local] = select(0.0, loadQ(row * ${headSize} + min(local, ${headSize - 1})), local < ${headSize}); }
+  if (local < ${roundUp(headSize, 4)}) { fresh[local] =
+      select(0.0, loadQ(row * ${headSize} + min(local, ${headSize - 1})), local < ${headSize}); }
 }
 fn keyQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfK(firstRow + key, quad); }
 fn valueQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfV(firstRow + key, quad); }`;
@@ -135,7 +136,8 @@ fn valueQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfV(f
     const element = (name: string, row: string): string => rotation === null ? `load${name}(${row} * ${headSize} + local)` :
         `turned${name}(${row} * ${headSize}, local, clamp(loadPositionsOf${name}(batch / uniforms.turnedHeads), 0, uniforms.lastAngles))`;
     // Another workgroup may be writing the new row, so it is taken from `fresh`.
-    const cached = (name: string, quads: number, first: number): string => `fn ${name}Quad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> {
+    const cached = (name: string, quads: number, first: number): string =>
+        `fn ${name}Quad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> {
   let old = ${name}Cache[(firstRow + clamp(uniforms.keys - 2, 0, key)) * ${quads} + quad];
   return select(old, freshQuad(${first} + quad), key == uniforms.keys - 1);
 }`;

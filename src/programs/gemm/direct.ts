@@ -77,7 +77,8 @@ fn main(group: vec3<i32>, local: i32) {
   let wanted = (group.x << blockBits) + slot;
   // Threads past the end repeat the last block, because all must reach the barrier.
   let stripAndColumn = divMod(min(wanted, uniforms.blocks - 1), uniforms.columnBlocks);
-  let batchAndRow = ${problem.batches > 1 || problem.batchesVary ? 'divMod(stripAndColumn.x, uniforms.rowBlocks)' : 'vec2(0, stripAndColumn.x)'};
+  let batchAndRow =
+      ${problem.batches > 1 || problem.batchesVary ? 'divMod(stripAndColumn.x, uniforms.rowBlocks)' : 'vec2(0, stripAndColumn.x)'};
   let batch = batchAndRow.x;
   let row = batchAndRow.y * ${rowsPerThread};
   let column = stripAndColumn.y * 4;

@@ -1,11 +1,11 @@
 /**
- * The buffer into which guards write. Each run gets a part of its own by dynamic offset, so runs share their bind groups and
+ * The buffer into which assertions write. Each run gets a part of its own by dynamic offset, so runs share their bind groups and
  * uniforms but never a flag. The parts that are not settled yet come to the host along with the next read.
  */
 import {DeviceBuffer} from '../memory/device_buffer';
 import type {Region} from '../transfer/region_reads';
 import {catchGpuErrors} from './scopes';
-import type {GuardedRun} from './verdicts';
+import type {AssertedRun} from './verdicts';
 
 const PAGE_BYTES = 256 * 1024;
 /** A loop that never reads has its runs settled in the background, once there are this many or a page is full. */
@@ -13,7 +13,7 @@ const MOST_UNASKED_RUNS = 256;
 
 /** Where a run's records are. A run that only joins its inputs' verdicts has no page. */
 export interface FaultPlace {
-  readonly run: GuardedRun;
+  readonly run: AssertedRun;
   readonly page: DeviceBuffer|null;
   readonly offset: number;
 }
@@ -38,7 +38,7 @@ export class FaultLog {
   }
 
   /** Call `add` once the run is encoded. */
-  place(run: GuardedRun): FaultPlace {
+  place(run: AssertedRun): FaultPlace {
     const {faultBytes} = run;
     if (faultBytes === 0) return {run, page: null, offset: 0};
     if (this.unsettled.size === 0) this.used = 0;

@@ -48,7 +48,7 @@ export class Executor {
     this.bindGroups = new BindGroupCache(device, this.arena);
   }
 
-  /** A plan that has guards needs `faults`. */
+  /** A plan that has assertions needs `faults`. */
   execute({plan, pipelines, buffers, scalars, stopwatch}: Job, faults: FaultPlace|null): void {
     const base = this.arena.place(plan, scalars);
     let faultEnd = faults?.offset ?? 0;

@@ -103,10 +103,11 @@ export class PipelineCache {
     return this.pipelines.get(code)?.isCompiled === true;
   }
 
-  pipelineFor({code, slots, readCount, uniformBytes, guards}: PlanStep): Pipeline {
+  pipelineFor({code, slots, readCount, uniformBytes, assertions}: PlanStep): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
-      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes, faultBytesOf(guards.length)), this);
+      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes, faultBytesOf(assertions.length)),
+          this);
       this.pipelinesCreated++;
     }
     this.pipelines.delete(code);

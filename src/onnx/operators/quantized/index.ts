@@ -1,4 +1,4 @@
-import type {Operators} from '../../operator';
+import type {Operators} from '../operator';
 import {LAYERS} from './layers';
 import {LINEAR} from './linear';
 import {PRODUCTS} from './products';

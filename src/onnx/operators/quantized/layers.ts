@@ -2,11 +2,11 @@
 import {range} from '../../../arithmetic';
 import {check, shapeText} from '../../errors';
 import {FLOAT} from '../../file/element_types';
-import type {Operator, Operators, Run} from '../../operator';
-import {reshape, transpose} from '../../rearrange';
-import {OnnxValue} from '../../value';
+import {reshape, transpose} from '../../values/rearrange';
+import {OnnxValue} from '../../values/value';
 import {projectedAttention} from '../microsoft_attention';
 import {MICROSOFT_FUSIONS} from '../microsoft_fusions';
+import type {Operator, Operators, Run} from '../operator';
 import {lstmOperator} from '../recurrent';
 import {quantizeDynamically} from './linear';
 import {perTensor, quantizedInput} from './parameters';

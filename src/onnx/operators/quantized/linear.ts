@@ -2,9 +2,9 @@
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {check} from '../../errors';
 import {elementType, FLOAT} from '../../file/element_types';
-import type {GraphNode} from '../../graph_node';
-import type {Operator, Operators} from '../../operator';
-import type {OnnxValue} from '../../value';
+import type {GraphNode} from '../../lowering/graph_node';
+import type {OnnxValue} from '../../values/value';
+import type {Operator, Operators} from '../operator';
 import {assertPaired, assertQuantized, perAxis, perBlock, quantizedInput} from './parameters';
 import {byteScaleOf, dequantize, quantize} from './steps';
 import {dequantizedWeights} from './weights';

@@ -2,9 +2,9 @@
 import {ceilDiv, sameNumbers} from '../../../arithmetic';
 import {check, shapeText} from '../../errors';
 import type {ElementType} from '../../file/element_types';
-import type {GraphNode} from '../../graph_node';
-import {assertBroadcastsTo, broadcastTo, reshape, sliceAxis} from '../../rearrange';
-import {checkedAxis, type OnnxValue, type Shape} from '../../value';
+import type {GraphNode} from '../../lowering/graph_node';
+import {assertBroadcastsTo, broadcastTo, reshape, sliceAxis} from '../../values/rearrange';
+import {checkedAxis, type OnnxValue, type Shape} from '../../values/value';
 
 /** A zero point may be left out. */
 type Parameter = OnnxValue|undefined;

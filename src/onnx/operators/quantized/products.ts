@@ -2,13 +2,13 @@
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {check, shapeText} from '../../errors';
 import {type ElementType, elementType, FLOAT} from '../../file/element_types';
-import type {GraphNode} from '../../graph_node';
-import type {Hold, Operator, Operators, WithWeights} from '../../operator';
-import {assertBroadcastsTo, reshape, transpose, withRank} from '../../rearrange';
-import {OnnxValue, type Shape} from '../../value';
+import type {GraphNode} from '../../lowering/graph_node';
+import {assertBroadcastsTo, reshape, transpose, withRank} from '../../values/rearrange';
+import {OnnxValue, type Shape} from '../../values/value';
 import {CONVOLUTIONS} from '../convolution';
 import {cast, elementwise, SUM} from '../elementwise';
 import {MATRIX_PRODUCTS} from '../matrix';
+import type {Hold, Operator, Operators, WithWeights} from '../operator';
 import {quantizeDynamically} from './linear';
 import {assertQuantized, perAxis, perLine, perTensor, quantizedInput} from './parameters';
 import {centered, floats, ONE, over, quantize, times} from './steps';

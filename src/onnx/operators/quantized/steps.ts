@@ -3,9 +3,9 @@ import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../../api';
 import {clamp} from '../../../arithmetic';
 import {type ElementType, limitsOf} from '../../file/element_types';
-import {ownKernel} from '../../own_kernel';
-import {where} from '../../tensor_ops';
-import {OnnxValue} from '../../value';
+import {ownKernel} from '../../values/own_kernel';
+import {where} from '../../values/tensor_ops';
+import {OnnxValue} from '../../values/value';
 import {roundHalfToEven} from '../conversion';
 import {cast, elementwise} from '../elementwise';
 

@@ -1,13 +1,13 @@
 /** onnxruntime's quantized forms of float operators. Each dequantizes its operands and quantizes its result, which fusion makes free. */
 import {range} from '../../../arithmetic';
 import {check} from '../../errors';
-import {type GraphNode, required} from '../../graph_node';
-import type {Operator, Operators} from '../../operator';
-import {transpose} from '../../rearrange';
-import type {OnnxValue} from '../../value';
+import {type GraphNode, required} from '../../lowering/graph_node';
+import {transpose} from '../../values/rearrange';
+import type {OnnxValue} from '../../values/value';
 import {ACTIVATIONS} from '../activations';
 import {ARITHMETIC} from '../arithmetic';
 import {elementwise, PRODUCT, SUM} from '../elementwise';
+import type {Operator, Operators} from '../operator';
 import {POOLS} from '../pooling';
 import {REDUCTIONS} from '../reduction';
 import {SHAPES} from '../shape';

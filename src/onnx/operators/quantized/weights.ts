@@ -1,7 +1,7 @@
 /** Weights that stay packed on the GPU, where the loads of a product take off their zero points and apply their scales. */
-import type {Hold} from '../../operator';
-import {dequantize} from '../../packed';
-import {OnnxValue} from '../../value';
+import {dequantize} from '../../values/packed';
+import {OnnxValue} from '../../values/value';
+import type {Hold} from '../operator';
 import {assertPaired, perAxis, perLine} from './parameters';
 import {centered} from './steps';
 

@@ -4,10 +4,10 @@
  */
 import {toBinary} from '@bufbuild/protobuf';
 import {type AttributeProto, AttributeProtoSchema, type TensorProto} from 'onnx-buf';
-import {product} from '../arithmetic';
-import {MOST_HOST_ELEMENTS} from './host';
+import {product} from '../../arithmetic';
+import {NO_SLOT} from '../running/slots';
+import {MOST_HOST_ELEMENTS} from '../values/host';
 import type {TensorNode} from './parse';
-import {NO_SLOT} from './slots';
 
 export class Recipes {
   private readonly numbers = new Map<string|TensorProto, number>();

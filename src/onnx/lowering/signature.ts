@@ -1,8 +1,8 @@
 /** A model's inputs and outputs, and the check of the tensors that it is given. */
 import {Tensor} from '@tensorflow/tfjs-core';
 import type {GraphProto, TypeProto_Tensor, ValueInfoProto} from 'onnx-buf';
-import {check, shapeText, someOf, within} from './errors';
-import {type ElementType, elementType} from './file/element_types';
+import {check, shapeText, someOf, within} from '../errors';
+import {type ElementType, elementType} from '../file/element_types';
 
 export interface OnnxTensorInfo {
   readonly name: string;

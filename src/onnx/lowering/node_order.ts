@@ -1,6 +1,6 @@
 /** Checks how a graph's nodes are wired, and puts them in an order in which they can run. */
 import type {GraphProto, NodeProto} from 'onnx-buf';
-import {check, someOf} from './errors';
+import {check, someOf} from '../errors';
 
 /** What a graph and the body of a function have in common. */
 export interface Wiring {

@@ -1,7 +1,7 @@
 /** Tells a recording where a model extends a KV cache, so that its replays append in place. */
-import {range, sameNumbers} from '../arithmetic';
-import {SymbolicRecorder} from '../capture/symbolic/recorder';
-import {add, type Dim, equal} from '../symbolic/dim';
+import {range, sameNumbers} from '../../arithmetic';
+import {SymbolicRecorder} from '../../loader_kernels';
+import {add, type Dim, equal} from '../../symbolic/dim';
 import {OnnxValue} from './value';
 
 /**

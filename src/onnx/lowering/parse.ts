@@ -1,21 +1,21 @@
 /** Gives every value a slot and a type, and every node its operator, which checks it. Nothing is computed yet. */
 import type {TensorProto} from 'onnx-buf';
+import {check, within} from '../errors';
+import {DOUBLE, type ElementType, elementType} from '../file/element_types';
+import {CONTROL_FLOW} from '../operators/control_flow';
+import {operatorFor} from '../operators/index';
+import type {Body, Control, Run, WithWeights} from '../operators/operator';
+import {isRandom} from '../operators/random';
+import {sizeInputsOf, sourcesOf} from '../operators/schemas';
+import {itemOperationFor} from '../operators/sequences';
+import {type ItemRun, NO_SLOT, type Wired} from '../running/slots';
+import {isTensorType, type ItemType, typeText} from '../values/sequence';
 import {foldBatchNorms} from './batch_norm_folding';
 import type {Block, BlockNode} from './blocks';
-import {check, within} from './errors';
-import {DOUBLE, type ElementType, elementType} from './file/element_types';
 import {GraphNode} from './graph_node';
 import {isNamed} from './node_order';
-import type {Body, Control, Run, WithWeights} from './operator';
-import {CONTROL_FLOW} from './operators/control_flow';
-import {operatorFor} from './operators/index';
-import {isRandom} from './operators/random';
-import {sizeInputsOf, sourcesOf} from './operators/schemas';
-import {itemOperationFor} from './operators/sequences';
-import {isTensorType, type ItemType, typeText} from './sequence';
 import {declaredDims, shapeFrom} from './signature';
 import type {Flow} from './size_flow';
-import {type ItemRun, NO_SLOT, type Wired} from './slots';
 
 interface Labelled extends Wired {
   readonly label: string;

@@ -1,11 +1,11 @@
 /** What an operator makes of a node. */
 import type {Tensor} from '@tensorflow/tfjs-core';
-import type {GraphNode} from './graph_node';
-import type {ItemType} from './sequence';
-import type {Flow} from './size_flow';
-import type {Wired} from './slots';
-import type {ControlRun, Routine} from './steps';
-import type {OnnxValue, Shape} from './value';
+import type {GraphNode} from '../lowering/graph_node';
+import type {Flow} from '../lowering/size_flow';
+import type {Wired} from '../running/slots';
+import type {ControlRun, Routine} from '../running/steps';
+import type {ItemType} from '../values/sequence';
+import type {OnnxValue, Shape} from '../values/value';
 
 /** An optional input that the node leaves out is undefined. */
 export type Run = (...inputs: OnnxValue[]) => OnnxValue|OnnxValue[];

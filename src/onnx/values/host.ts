@@ -1,10 +1,10 @@
 /** Building blocks of the shape arithmetic that stays in JavaScript. */
 import {tensor} from '@tensorflow/tfjs-core';
-import {product, range} from '../arithmetic';
-import {decide, type Derived, isSymbolic, pinned} from '../symbolic/derived';
-import {atMost, type Dims, productOf, stridesOf} from '../symbolic/dim';
-import {check, shapeText} from './errors';
-import {assertRank, MOST_ELEMENTS_BEHIND_SIZES} from './limits';
+import {product, range} from '../../arithmetic';
+import {decide, type Derived, isSymbolic, pinned} from '../../symbolic/derived';
+import {atMost, type Dims, productOf, stridesOf} from '../../symbolic/dim';
+import {check, shapeText} from '../errors';
+import {assertRank, MOST_ELEMENTS_BEHIND_SIZES} from '../limits';
 import type {DType} from './tensor_ops';
 import {type Element, type Entry, OnnxValue, type Shape} from './value';
 

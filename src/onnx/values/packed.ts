@@ -3,10 +3,10 @@
  * element. The functions here keep a packed weight packed, and compose the same values of standard ops for any other tensor or backend.
  */
 import * as tf from '@tensorflow/tfjs-core';
-import {ceilDiv, product, sameNumbers} from '../arithmetic';
-import {WebGPUCustomBackend} from '../api';
-import '../loader_kernels';
-import {check, shapeText} from './errors';
+import {WebGPUCustomBackend} from '../../api';
+import {ceilDiv, product, sameNumbers} from '../../arithmetic';
+import '../../loader_kernels';
+import {check, shapeText} from '../errors';
 import {broadcastTo, reshape, sliceAxis} from './rearrange';
 import {OnnxValue, type Order, type Shape} from './value';
 

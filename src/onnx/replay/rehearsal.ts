@@ -1,11 +1,11 @@
 /** Starts to compile a model's shaders as it loads, where its inputs' shapes are known, so that the first frame need not. */
-import type {WebGPUCustomBackend} from '../api';
-import {range} from '../arithmetic';
-import type {LoweredGraph} from './lower';
-import type {Segments} from './replay/segments';
-import type {OnnxTensorInfo} from './signature';
-import type {DType} from './tensor_ops';
-import {OnnxValue} from './value';
+import type {WebGPUCustomBackend} from '../../api';
+import {range} from '../../arithmetic';
+import type {LoweredGraph} from '../lowering/lower';
+import type {OnnxTensorInfo} from '../lowering/signature';
+import type {DType} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
+import type {Segments} from './segments';
 
 /** A smaller model is mostly a test or a step of preprocessing, whose few shaders depend on where its inputs are. */
 const LEAST_WEIGHTS = 2 ** 18;

@@ -1,10 +1,10 @@
 /** Puts a routine's steps in the order that replays best, which is the one with the fewest reads between its recordings. */
-import {forSizes} from '../host';
 import {MOST_ELEMENTS_BEHIND_SIZES} from '../limits';
-import type {Item} from '../sequence';
-import {NO_SLOT, type Step} from '../slots';
-import type {AnyStep} from '../steps';
-import type {OnnxValue} from '../value';
+import {NO_SLOT, type Step} from '../running/slots';
+import type {AnyStep} from '../running/steps';
+import {forSizes} from '../values/host';
+import type {Item} from '../values/sequence';
+import type {OnnxValue} from '../values/value';
 
 /** The position of seqlens_k among the inputs of GroupQueryAttention. */
 const SEQUENCE_LENGTHS = 5;
@@ -39,7 +39,8 @@ export function withLengthsFirst(steps: readonly AnyStep[], constants: readonly 
     if (isNeeded) inputs.forEach(slot => wanted.add(slot));
     return isNeeded;
   }).reverse();
-  const isLight = needed.every(step => 'run' in step && step.opType !== undefined && step.inputs.every(slot => constants[slot]?.isOnHost ?? true));
+  const isLight = needed.every(step =>
+      'run' in step && step.opType !== undefined && step.inputs.every(slot => constants[slot]?.isOnHost ?? true));
   if (!isLight) return steps;
   return [...(needed as Step[]).map(onHost), ...steps.filter(step => !needed.includes(step))];
 }

@@ -1,11 +1,11 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
 import {engine, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
-import {check, inContext} from './errors';
-import {asNode} from './guards';
-import {assertFitsHeap} from './limits';
-import type {Run} from './operator';
-import {type Item, Sequence} from './sequence';
-import type {OnnxValue} from './value';
+import {check, inContext} from '../errors';
+import {assertFitsHeap} from '../limits';
+import type {Run} from '../operators/operator';
+import {asNode} from '../values/assertions';
+import {type Item, Sequence} from '../values/sequence';
+import type {OnnxValue} from '../values/value';
 
 /** The slot of an input or output that a node leaves out. */
 export const NO_SLOT = -1;

@@ -3,10 +3,10 @@
  * operator learns a tensor's sizes only from `dimsOf`: `tensor.shape` has the present numbers, and a recording would keep those.
  */
 import * as tf from '@tensorflow/tfjs-core';
-import {range} from '../arithmetic';
-import '../loader_kernels';
-import {Derived, isSymbolic, pinned} from '../symbolic/derived';
-import {type Dim, type Dims, equal, identicalDims, productOf} from '../symbolic/dim';
+import {range} from '../../arithmetic';
+import '../../loader_kernels';
+import {Derived, isSymbolic, pinned} from '../../symbolic/derived';
+import {type Dim, type Dims, equal, identicalDims, productOf} from '../../symbolic/dim';
 
 export type DType = 'float32'|'int32'|'bool';
 export type NumberArray = Float32Array|Int32Array|Uint8Array;

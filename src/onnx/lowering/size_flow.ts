@@ -1,10 +1,10 @@
 /** Finds the values from which sizes and conditions are computed, so that they can be kept exact and on the host. */
-import {atMost} from '../symbolic/dim';
-import {forSizes, MOST_HOST_ELEMENTS} from './host';
-import {MOST_ELEMENTS_BEHIND_SIZES} from './limits';
-import type {Run} from './operator';
-import {NO_SLOT, type Step} from './slots';
-import type {OnnxValue} from './value';
+import {atMost} from '../../symbolic/dim';
+import {MOST_ELEMENTS_BEHIND_SIZES} from '../limits';
+import type {Run} from '../operators/operator';
+import {NO_SLOT, type Step} from '../running/slots';
+import {forSizes, MOST_HOST_ELEMENTS} from '../values/host';
+import type {OnnxValue} from '../values/value';
 
 /** Each list has slots. */
 export interface Flow {

@@ -3,9 +3,9 @@
  * value has a name that no other has, and the initializers of all subgraphs are in one list.
  */
 import type {AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto} from 'onnx-buf';
-import {check, within} from './errors';
-import {type ModelFile, operatorName, standardOpsetIn} from './file/decode';
-import {assertAtMost, MOST_NESTED_CALLS, MOST_NESTED_GRAPHS, MOST_UNFOLDED_NODES} from './limits';
+import {check, within} from '../errors';
+import {type ModelFile, operatorName, standardOpsetIn} from '../file/decode';
+import {assertAtMost, MOST_NESTED_CALLS, MOST_NESTED_GRAPHS, MOST_UNFOLDED_NODES} from '../limits';
 import {isNamed, nameOfNode, namesOf, neededNodes, sortedNodes, type Wiring, wiringOf} from './node_order';
 
 export interface BlockNode extends NodeProto {

@@ -1,6 +1,6 @@
 /** What an edge carries besides tensors: sequences of them, and optionals. */
-import type {ElementType} from './file/element_types';
-import {assertAtMost, MOST_SEQUENCE_ITEMS} from './limits';
+import type {ElementType} from '../file/element_types';
+import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
 import type {OnnxValue} from './value';
 
 /** Immutable. Sequences that grow at their end share one store, so that a loop which collects its results takes linear time. */

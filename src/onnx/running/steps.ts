@@ -2,11 +2,11 @@
  * Runs lists of steps. A run is a generator, which yields the values that it is about to read, so one piece of code
  * serves both a caller that waits for the GPU and one that awaits it.
  */
-import {check, inContext, within} from './errors';
-import {MOST_HOST_ELEMENTS} from './host';
-import type {Item} from './sequence';
+import {check, inContext, within} from '../errors';
+import {MOST_HOST_ELEMENTS} from '../values/host';
+import type {Item} from '../values/sequence';
+import type {OnnxValue} from '../values/value';
 import {lastUses, NO_SLOT, type Slots, type Step, type Wired} from './slots';
-import type {OnnxValue} from './value';
 
 /** It yields an empty list where it only offers to pause. */
 export type Running<Result> = Generator<readonly OnnxValue[], Result, void>;

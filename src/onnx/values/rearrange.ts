@@ -1,14 +1,14 @@
 /** Moves values' elements about, on the host or in whichever order their tensors have. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, range, sameNumbers} from '../arithmetic';
-import {isSymbolic, now, pinned} from '../symbolic/derived';
+import {product, range, sameNumbers} from '../../arithmetic';
+import {isSymbolic, now, pinned} from '../../symbolic/derived';
 import {
   add, atMost, broadcastDim, type Dim, type Dims, equal, greatest, identicalDims, multiply, productOf, subtract, sumOfAll,
-} from '../symbolic/dim';
+} from '../../symbolic/dim';
+import {check, shapeText} from '../errors';
+import {assertBuildable, assertRank} from '../limits';
 import {extendedCache} from './cache';
-import {check, shapeText} from './errors';
 import {entryAt, isForSizes, numberAt, staysOnHost, tabulate} from './host';
-import {assertBuildable, assertRank} from './limits';
 import {fillTensor, padTensor, reshapeTensor, sliceTensor, tileTensor} from './tensor_ops';
 import {assertFitsInt32, type Entry, OnnxValue, type Order, type Shape} from './value';
 

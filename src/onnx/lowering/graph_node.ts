@@ -1,11 +1,11 @@
 /** A node as its operator sees it. */
 import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto, type TypeProto} from 'onnx-buf';
-import type {Dims} from '../symbolic/dim';
-import {check} from './errors';
-import {type ModelFile, operatorName} from './file/decode';
-import type {ElementType} from './file/element_types';
+import type {Dims} from '../../symbolic/dim';
+import {check} from '../errors';
+import {type ModelFile, operatorName} from '../file/decode';
+import type {ElementType} from '../file/element_types';
+import type {OnnxValue} from '../values/value';
 import {isNamed, nameOfNode} from './node_order';
-import type {OnnxValue} from './value';
 
 interface AttributeTypes {
   [Kind.FLOAT]: number;

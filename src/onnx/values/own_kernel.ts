@@ -1,7 +1,7 @@
 /** The kernels that only this backend has, and the seeds that only it takes. */
 import {backend, engine, type NamedAttrMap, type NamedTensorMap, type Tensor} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../api';
-import {SeedSeries} from '../ops/seed_series';
+import {WebGPUCustomBackend} from '../../api';
+import {SeedSeries} from '../../loader_kernels';
 import type {OnnxValue} from './value';
 
 /** Gives the seed for each draw in turn. This backend's random ops take the series itself, so that a replay can advance it. */

@@ -1,15 +1,15 @@
 /** Runs a lowered graph on a caller's inputs, with reads that block or reads that are awaited. */
 import {backend as activeBackend, clone, dispose, engine, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../api';
-import {check, within} from './errors';
-import {MOST_HOST_ELEMENTS} from './host';
-import {MOST_SYNCHRONOUS_TRIPS} from './limits';
-import type {LoweredGraph} from './lower';
-import {isAtHand} from './own_kernel';
+import {WebGPUCustomBackend} from '../../api';
+import {check, within} from '../errors';
+import {MOST_SYNCHRONOUS_TRIPS} from '../limits';
+import type {LoweredGraph} from '../lowering/lower';
+import {MOST_HOST_ELEMENTS} from '../values/host';
+import {isAtHand} from '../values/own_kernel';
+import type {NumberArray} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
 import {Slots} from './slots';
 import {Pass, type PassLimits, type Replayer, type Running} from './steps';
-import type {NumberArray} from './tensor_ops';
-import {OnnxValue} from './value';
 
 /** After this long a loop lets other tasks run, such as the one that aborts it. */
 const MILLISECONDS_BETWEEN_PAUSES = 50;

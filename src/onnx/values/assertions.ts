@@ -1,10 +1,10 @@
 /** Checks of a value's numbers. Those on the host throw at once, and those on the GPU fail the reads that depend on them. */
 import {backend, customGrad, engine, type NamedAttrMap, type Tensor} from '@tensorflow/tfjs-core';
-import {WebGPUCustomBackend} from '../api';
-import '../loader_kernels';
-import {now} from '../symbolic/derived';
-import {atMost, type Dim} from '../symbolic/dim';
-import {check} from './errors';
+import {WebGPUCustomBackend} from '../../api';
+import '../../loader_kernels';
+import {now} from '../../symbolic/derived';
+import {atMost, type Dim} from '../../symbolic/dim';
+import {check} from '../errors';
 import {OnnxValue} from './value';
 
 /** Both ends belong to it. */
@@ -27,9 +27,9 @@ export function asNode<Result>(label: string, work: () => Result): Result {
 }
 
 /** `x`, which may be read only if the integers `tested`, of the same shape, are in range. Other backends have no such check. */
-export function guarded(x: Tensor, tested: Tensor, ranges: readonly Range[], message: Message): Tensor {
+export function asserted(x: Tensor, tested: Tensor, ranges: readonly Range[], message: Message): Tensor {
   if (!(backend() instanceof WebGPUCustomBackend)) return x;
-  const run = (input: Tensor): Tensor => engine().runKernel('Guard', {x: input, tested}, {ranges, message} as unknown as NamedAttrMap);
+  const run = (input: Tensor): Tensor => engine().runKernel('Assert', {x: input, tested}, {ranges, message} as unknown as NamedAttrMap);
   return engine().isTapeOn() ? customGrad(input => ({value: run(input as Tensor), gradFunc: dy => dy}))(x) : run(x);
 }
 
@@ -43,5 +43,5 @@ export function inRange(x: OnnxValue, ranges: readonly Range[], message: Message
   if (x.isOnHost || x.isEmpty) return x;
   const order = ranges.length === 1 ? x.order : undefined;
   const stored = x.tensor(order);
-  return OnnxValue.of(guarded(stored, stored, ranges, message), order);
+  return OnnxValue.of(asserted(stored, stored, ranges, message), order);
 }

@@ -1,8 +1,8 @@
 /** Joins the three products that make a transformer's queries, keys and values, so that they are one dispatch. */
 import {create} from '@bufbuild/protobuf';
 import {AttributeProto_AttributeType as Kind, NodeProtoSchema, type TensorProto, TensorProto_DataType as Type} from 'onnx-buf';
+import {operatorName} from '../file/decode';
 import {allNodesOf, type BlockNode, type UnfoldedModel} from './blocks';
-import {operatorName} from './file/decode';
 
 interface Projection {
   readonly product: BlockNode;

@@ -1,21 +1,21 @@
 /** Turns a graph into lists of steps. Whatever depends only on constants is computed here, once, inside subgraphs too. */
 import {dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {check, within} from '../errors';
+import {operatorName} from '../file/decode';
+import type {ElementType} from '../file/element_types';
+import {valueOf} from '../file/tensor_data';
+import {assertFitsHeap} from '../limits';
+import type {Hold, Run, WithWeights} from '../operators/operator';
+import {lastUses, NO_SLOT, Slots, type Step, type Wired} from '../running/slots';
+import {type AnyStep, type ControlStep, type Routine, routineOf} from '../running/steps';
+import {isTensorType, type Item, typeText} from '../values/sequence';
+import {OnnxValue} from '../values/value';
 import type {UnfoldedModel} from './blocks';
-import {check, within} from './errors';
-import {operatorName} from './file/decode';
-import type {ElementType} from './file/element_types';
-import {valueOf} from './file/tensor_data';
-import {assertFitsHeap} from './limits';
-import type {Hold, Run, WithWeights} from './operator';
 import {type ControlNode, type ParsedBlock, type ParsedNode, Parser, type TensorNode} from './parse';
 import {Recipes} from './recipes';
-import {sequenceLengthsIn, withLengthsFirst, withReadsLast} from './replay/step_order';
-import {isTensorType, type Item, typeText} from './sequence';
 import type {Signature} from './signature';
 import {readsOf, SizeFlow} from './size_flow';
-import {lastUses, NO_SLOT, Slots, type Step, type Wired} from './slots';
-import {type AnyStep, type ControlStep, type Routine, routineOf} from './steps';
-import {OnnxValue} from './value';
+import {sequenceLengthsIn, withLengthsFirst, withReadsLast} from './step_order';
 
 export interface LoweredGraph {
   readonly main: Routine;
@@ -66,7 +66,8 @@ function inOwnOrder(value: OnnxValue): OnnxValue {
 
 function arranged(main: Routine, constants: LoweredGraph['constants'], names: readonly string[], firstFreeSlot: number): Routine {
   const outputs = main.outputs.map((_, i) => firstFreeSlot + i);
-  const ends = main.outputs.map((slot, i): Step => ({label: `output '${names[i]}'`, run: inOwnOrder, inputs: [slot], outputs: [outputs[i]]}));
+  const ends = main.outputs.map((slot, i): Step =>
+      ({label: `output '${names[i]}'`, run: inOwnOrder, inputs: [slot], outputs: [outputs[i]]}));
   return routineOf([...withLengthsFirst(main.steps, constants), ...ends], {inputs: main.inputs, outputs});
 }
 
