@@ -23,6 +23,10 @@ export function unlessTooLarge<T>(plan: () => T): T|null {
   }
 }
 
+export function outputBytesOf(outputs: readonly number[], nodes: Selected['nodes']): number[] {
+  return outputs.map(slot => nodes[slot].size * 4);
+}
+
 export function roomyBytes(bytes: number): number {
   return bytes < LARGEST_ROOMY_BYTES ? ceilPowerOfTwo(bytes) : bytes;
 }
@@ -77,5 +81,5 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
     else outputs.push(slot);
   }
   for (const slot of changing) slotBytes[slot] = roomyBytes(slotBytes[slot]);
-  return {structure: {}, steps, slotBytes, inputs, outputs, uniformWords: words, scalarPatches};
+  return {structure: {}, steps, slotBytes, inputs, outputs, outputBytes: outputBytesOf(outputs, nodes), uniformWords: words, scalarPatches};
 }

@@ -5,7 +5,7 @@
 import type {DeviceProfile} from '../device_profile';
 import type {Plan} from '../runtime/plan';
 import {Derived, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
-import {bindSteps, planOf, roomyBytes, unlessTooLarge} from './bind';
+import {bindSteps, outputBytesOf, planOf, roomyBytes, unlessTooLarge} from './bind';
 import type {Compiled} from './compiler';
 import {LiveNode} from './live_node';
 import {Keep, type PlanNode} from './node';
@@ -92,7 +92,7 @@ export class Rebinding {
         for (let i = 0; i < bytes.length; i++) this.setBytes(slotBytes, step.slots[step.readCount + i], bytes[i]);
       }
     }
-    return {...this.plan, steps, slotBytes, uniformWords: words};
+    return {...this.plan, steps, slotBytes, outputBytes: outputBytesOf(this.plan.outputs, nodes), uniformWords: words};
   }
 
   /** For when a step needs another shader, or another number of slices. */

@@ -46,6 +46,8 @@ export interface Plan {
   /** Slots that need a buffer beforehand, and those that have one afterwards. */
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
+  /** Of each output's elements, without the room that its buffer may have to spare. */
+  readonly outputBytes: readonly number[];
   /** Every step's uniform block. */
   readonly uniformWords: Int32Array<ArrayBuffer>;
   readonly scalarPatches: readonly ScalarPatch[];

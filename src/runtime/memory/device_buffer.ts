@@ -7,8 +7,8 @@ export type Ownership = 'pooled'|'borrowed'|'lent';
 
 /** What one run of a plan left in a buffer, as `ReadAhead` follows it. */
 export interface PlanOutput {
-  /** For each of the plan's outputs, how many bytes were read late. All its runs share this. */
-  readonly lateBytes: number[];
+  /** For each of the plan's outputs, whether it was read late. All its runs share this. */
+  readonly areLate: boolean[];
   readonly index: number;
   /** How many reads had gone to the GPU before the run. Infinity once it has been asked for. */
   tripsBefore: number;

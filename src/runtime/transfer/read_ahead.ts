@@ -16,18 +16,18 @@ export interface Rider extends Region {
 }
 
 export class ReadAhead {
-  private readonly lateBytesOfPlan = new WeakMap<Plan['structure'], number[]>();
+  private readonly latenessOfPlan = new WeakMap<Plan['structure'], boolean[]>();
   private readonly expected: Rider[] = [];
   private trips = 0;
 
   /** Call it as the plan is queued. */
   noteOutputs(plan: Plan, buffers: readonly DeviceBuffer[]): void {
-    let lateBytes = this.lateBytesOfPlan.get(plan.structure);
-    if (lateBytes === undefined) this.lateBytesOfPlan.set(plan.structure, lateBytes = plan.outputs.map(() => 0));
-    for (let index = 0; index < lateBytes.length; index++) {
+    let areLate = this.latenessOfPlan.get(plan.structure);
+    if (areLate === undefined) this.latenessOfPlan.set(plan.structure, areLate = plan.outputs.map(() => false));
+    for (let index = 0; index < areLate.length; index++) {
       const buffer = buffers[plan.outputs[index]];
-      const output = buffer.output = {lateBytes, index, tripsBefore: this.trips, copy: null};
-      if (lateBytes[index] > 0 && this.expected.push({buffer, bytes: lateBytes[index], output}) > MAX_EXPECTED) this.expected.shift();
+      const output = buffer.output = {areLate, index, tripsBefore: this.trips, copy: null};
+      if (areLate[index] && this.expected.push({buffer, bytes: plan.outputBytes[index], output}) > MAX_EXPECTED) this.expected.shift();
     }
   }
 
@@ -35,7 +35,7 @@ export class ReadAhead {
   claim({buffer: {output}, bytes}: Region): ArrayBuffer|null {
     if (output === null) return null;
     const {copy} = output;
-    if (output.tripsBefore < this.trips) output.lateBytes[output.index] = bytes;
+    if (output.tripsBefore < this.trips) output.areLate[output.index] = true;
     output.copy = null;
     // To read it again is not to read it late.
     output.tripsBefore = Infinity;
@@ -50,7 +50,7 @@ export class ReadAhead {
       if (buffer.output !== output || output.tripsBefore === Infinity || !buffer.isSound || bytes > room) return false;
       room -= bytes;
       // Unless this one is claimed, the next is not brought.
-      output.lateBytes[output.index] = 0;
+      output.areLate[output.index] = false;
       return true;
     });
   }
