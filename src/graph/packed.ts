@@ -46,7 +46,7 @@ export class Packed {
     if (typeof depth !== 'number' || typeof columns !== 'number' || (typeof rows === 'number' && rows > MOST_FEW_ROWS)) return null;
     const streams = batches === 1 && (a.along === 'depth' || rows === 1) && parts.length === 1 &&
         (along === 'depth' ? depth : columns) % elementsPerChunk(unpacking.format) === 0;
-    return streams ? {rows, depth, along, weights: [unpacking], isPaired: false, norm: null} : null;
+    return streams ? {rows, depth, along, weights: [unpacking], norm: null} : null;
   }
 
   /** The same for each part by itself. */

@@ -35,8 +35,8 @@ export function gainsFromNormalizing(product: FewRows, {threadsToFill}: DevicePr
   return hasNarrowBlocks(product) && product.rows * elementsOf(product) <= BRIEF_WORK_PER_THREAD * threadsToFill;
 }
 
-function configOf({rows, depth, along, weights, isPaired, norm}: FewRows, blockColumns: number, wantedLanes: number): FewRowsConfig {
-  const floatsPerRow = blockColumns * (isPaired ? 2 : 1) + (norm === null ? 0 : 1);
+function configOf({rows, depth, along, weights, norm}: FewRows, blockColumns: number, wantedLanes: number): FewRowsConfig {
+  const floatsPerRow = blockColumns * weights.length + (norm === null ? 0 : 1);
   const blockRows = Math.min(ceilPowerOfTwo(rows), 4, floorPowerOfTwo(MOST_PARTIALS / 128 / floatsPerRow));
   const threads = Math.min(256, floorPowerOfTwo(MOST_PARTIALS / (blockRows * floatsPerRow)));
   // Along the depth, four blocks still share each load of activations. Across, two chunks make the 32 bytes that memory delivers.
@@ -45,13 +45,13 @@ function configOf({rows, depth, along, weights, isPaired, norm}: FewRows, blockC
 }
 
 function blockWidthsOf({depth, along, weights}: FewRows): number[] {
-  return along === 'outer' ? [elementsPerChunk(weights[0].format)] : weights.every(({size}) => size / depth % 4 === 0) ? [1, 4] : [1];
+  return along === 'outer' ? [elementsPerChunk(weights[0].format)] : weights[0].size / depth % 4 === 0 ? [1, 4] : [1];
 }
 
 export function defaultFewRowsConfig(product: FewRows, {threadsToFill}: DeviceProfile): FewRowsConfig {
-  const {rows, depth, along, isPaired, norm} = product;
+  const {rows, depth, along, weights, norm} = product;
   const [narrow, wide = narrow] = blockWidthsOf(product);
-  const elements = elementsOf(product) / (isPaired ? 2 : 1);
+  const elements = weights[0].size;
   const wantedThreads = STREAMING_FACTOR * threadsToFill;
   // A wide block loads activations a quarter as often, but leaves a quarter as many threads.
   const blockColumns = norm !== null || rows * elements / depth >= threadsToFill / 16 ? wide : narrow;

@@ -201,13 +201,6 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
       const layer = {...token, settings: {format: 'float32'}, transposed: false, depth: 256, widths: [256, 256]};
       expect((await expectJoined({...layer, norm: 'mean', join: 'gated'})).length).toBe(1);
     });
-
-    it('are one dispatch, whatever their widths, while the bindings last', async () => {
-      const products = async settings => (await expectJoined({...token, widths: [70, 9, 12], norm: 'mean', join: 'apart', settings}))
-          .filter(({wgsl}) => wgsl.includes('alias Sum')).length;
-      expect(await products(token.settings)).toBe(1);
-      expect(await products(BLOCKS)).toBe(2);
-    });
   });
 
   describe('that pass a binding', () => {

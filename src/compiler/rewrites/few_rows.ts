@@ -1,21 +1,20 @@
 /**
- * A token of a decoder is bound by its number of dispatches, most of which are products of a few rows with packed weights. Those
- * that read the same rows become one, which also takes in an RMS normalization before it. No product is computed twice.
+ * A token of a decoder is bound by its number of dispatches, most of which are products of a few rows with packed weights. The two
+ * of a gated layer become one, and a product takes in an RMS normalization before it. No product is computed twice.
  */
 import {type FewRows, SumFormula} from '../../programs/packed/few_rows';
 import {UnpackFormula} from '../../programs/packed/unpack';
 import {decide, derive, prefer} from '../../symbolic/derived';
-import {equal, sumOfAll, type Symbolic} from '../../symbolic/dim';
+import {equal, type Symbolic} from '../../symbolic/dim';
 import {canShareDispatch, gainsFromNormalizing, MOST_FEW_ROWS} from '../../tuning/few_rows';
-import {indexMap, isRowBroadcast, mapAxis} from '../../wgsl/index_map';
+import {isRowBroadcast} from '../../wgsl/index_map';
 import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary, usersOf} from '../node';
-import {formulaOperation, isMeaning, type Meaning, meaning, sizesOf, unpackOperation, unpacks, viewOperation} from '../operation';
+import {formulaOperation, isMeaning, type Meaning, meaning, sizesOf, unpackOperation, unpacks} from '../operation';
 import type {RewriteContext} from './context';
 
 /** As fusion counts it, which would move costlier work out of a load. */
 const MOST_COMBINING_COST = 24;
 const MOST_FACTOR_STEPS = 6;
-const MOST_JOINED = 4;
 
 const areFew = (rows: number): boolean => rows <= MOST_FEW_ROWS;
 
@@ -69,16 +68,12 @@ class Joining {
   /** `products` are all that read one value as their rows. */
   rewrite(products: readonly number[]): void {
     const rows = this.nodes[products[0]].inputs[0];
-    const siblings: number[] = [];
-    for (const slot of products) {
-      const first = this.attrsOf(siblings[0] ?? slot);
-      const joins = this.nodes[slot].keep === Keep.No && siblings.length < MOST_JOINED && canShareDispatch(first, this.attrsOf(slot)) &&
-          this.nodes[slot].inputs.slice(1).every(input => this.isWeight(input));
-      if (joins && this.canBind([...siblings, slot].flatMap(each => this.nodes[each].inputs))) siblings.push(slot);
-    }
-    const product = siblings.length < 2 ? products[0] : this.pair(siblings) ?? this.placeSideBySide(siblings);
+    const [a, b] = products.slice(-2);
+    const mayPair = b !== undefined && canShareDispatch(this.attrsOf(a), this.attrsOf(b)) &&
+        [a, b].every(slot => this.nodes[slot].keep === Keep.No && this.nodes[slot].inputs.slice(1).every(input => this.isWeight(input)));
+    const pair = mayPair ? this.pair([a, b]) : null;
     // Another use of the normalized rows would keep their dispatch.
-    if (this.users[rows].length === Math.max(siblings.length, 1)) this.takeInNorm(product);
+    if (this.users[rows].length === (pair === null ? 1 : 2)) this.takeInNorm(pair ?? products[0]);
   }
 
   result(): NodeList {
@@ -89,7 +84,7 @@ class Joining {
   private pair(siblings: readonly number[]): number|null {
     const {nodes, users} = this;
     const size = dimOf(nodes[siblings[0]]);
-    if (siblings.length !== 2 || !equal(dimOf(nodes[siblings[1]]), size)) return null;
+    if (!equal(dimOf(nodes[siblings[1]]), size)) return null;
     const costs = new Map(siblings.map(slot => [slot, 1]));
     const others: number[] = [];
     // Slots are in order, so taking the least use first takes each op after all that it reads.
@@ -104,9 +99,9 @@ class Joining {
       others.push(...outside);
       waiting.delete(slot);
       if (waiting.size === 0) {
-        const given = this.inputsOf(siblings);
+        const given = [...nodes[siblings[0]].inputs, ...nodes[siblings[1]].inputs.slice(1)];
         if (dtype !== 'float32' || !this.canBind([...given, ...others])) return null;
-        const attrs = {...this.joined(siblings), isPaired: true};
+        const attrs = {...this.liftedAttrsOf(siblings[0]), weights: siblings.flatMap(each => this.attrsOf(each).weights)};
         const combined = nodes.push({...nodes[slot], keep: Keep.No, isInLoad: true}) - 1;
         for (const each of costs.keys()) nodes[each] = {...nodes[each], isInLoad: true};
         siblings.forEach((each, i) => this.replaceBySum(each, i === 0 ? 'product0' : 'product1'));
@@ -118,25 +113,6 @@ class Joining {
       users[slot].forEach(user => waiting.add(user));
     }
     return null;
-  }
-
-  /** Each product becomes a view of one wider product, whose slot this returns. */
-  private placeSideBySide(siblings: readonly number[]): number {
-    const {nodes} = this;
-    const attrs = this.joined(siblings);
-    const {operation, dtype, kernel} = nodes[siblings[0]];
-    const size = sumOfAll(siblings.map(slot => dimOf(nodes[slot])));
-    const wide = nodes.push(temporary(operation as Meaning, [], size, dtype, kernel)) - 1;
-    const columnsOf = (slot: number): number => nodes[slot].size / this.attrsOf(siblings[0]).rows;
-    const [width, ...widths] = [wide, ...siblings].map(columnsOf);
-    this.setProduct(wide, attrs, this.inputsOf(siblings));
-    let first = 0;
-    siblings.forEach((slot, i) => {
-      const map = indexMap([mapAxis(attrs.rows, width), mapAxis(widths[i], 1)], first);
-      nodes[slot] = temporary(viewOperation(map), [wide], dimOf(nodes[slot]), 'float32', nodes[slot].kernel);
-      first += widths[i];
-    });
-    return wide;
   }
 
   /** Rows that are x * factor * gain, where the factor comes from the squares of x. Being one for a row, it can follow the product. */
@@ -193,14 +169,6 @@ class Joining {
 
   private liftedAttrsOf(slot: number): Symbolic<FewRows> {
     return sizesOf(this.nodes[slot].operation as Meaning<'fewRows'>).attrs;
-  }
-
-  private joined(siblings: readonly number[]): Symbolic<FewRows> {
-    return {...this.liftedAttrsOf(siblings[0]), weights: siblings.flatMap(slot => this.attrsOf(slot).weights)};
-  }
-
-  private inputsOf(siblings: readonly number[]): number[] {
-    return siblings.flatMap((slot, i) => this.nodes[slot].inputs.slice(i === 0 ? 0 : 1));
   }
 
   private setProduct(slot: number, attrs: Symbolic<FewRows>, inputs: readonly number[]): void {

@@ -79,6 +79,14 @@ function capturesOf(bodies: Iterable<Block>): string[] {
   }))];
 }
 
+/** The same node with each of its bodies changed. */
+export function withBodies(node: BlockNode, change: (body: Block) => Block): BlockNode {
+  if (node.bodies.size === 0) return node;
+  const bodies = new Map([...node.bodies].map(([name, body]) => [name, change(body)]));
+  const captures = capturesOf(bodies.values());
+  return {...node, bodies, input: [...node.input.slice(0, node.input.length - node.captured), ...captures], captured: captures.length};
+}
+
 function functionKey(domain: string, opType: string, overload: string): string {
   return JSON.stringify([operatorName({domain, opType}), overload]);
 }

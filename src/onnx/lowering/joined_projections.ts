@@ -1,117 +1,208 @@
-/** Joins the three products that make a transformer's queries, keys and values, so that they are one dispatch. */
+/** Joins the products that make a transformer's queries, keys and values, so that they are one dispatch in prefill and decode alike. */
 import {create} from '@bufbuild/protobuf';
-import {AttributeProto_AttributeType as Kind, NodeProtoSchema, type TensorProto, TensorProto_DataType as Type} from 'onnx-buf';
+import {AttributeProto_AttributeType as Kind, AttributeProtoSchema, type TensorProto, TensorProto_DataType as Type} from 'onnx-buf';
+import {product, range} from '../../arithmetic';
+import {sumOfAll} from '../../symbolic/dim';
 import {operatorName} from '../file/decode';
-import {allNodesOf, type BlockNode, type UnfoldedModel} from './blocks';
+import {packedBytesOf} from '../file/tensor_data';
+import {allNodesOf, type Block, type BlockNode, type UnfoldedModel, withBodies} from './blocks';
+import {isNamed, neededNodes} from './node_order';
 
-interface Projection {
-  readonly product: BlockNode;
-  readonly weights: TensorProto;
-  readonly sum?: BlockNode;
-  readonly bias?: TensorProto;
-}
+/** By the position of an input: the axis along which it has a result's columns. */
+type Axes = Readonly<Record<number, number>>;
+type Widths = readonly number[];
 
-const BYTES_PER_ELEMENT = new Map([[Type.FLOAT, 4], [Type.FLOAT16, 2]]);
+const BITS = new Map([[Type.FLOAT, 32], [Type.FLOAT16, 16], [Type.INT8, 8], [Type.UINT8, 8], [Type.INT4, 4], [Type.UINT4, 4]]);
+/** What a binding holds on any device. A product cannot stream a weight that lies in several. */
+const MOST_JOINED_BYTES = 2 ** 27;
 /** The last in which Split takes its sizes as an attribute. */
 const SPLIT_OPSET = 11;
 
-/** Joining would hide what is wrong with any other. */
-function isPlain(node: BlockNode, operator: string): boolean {
-  return operatorName(node) === operator && node.input.length === 2 && node.output.length === 1 && node.attribute.length === 0;
+function intOf({attribute}: BlockNode, name: string, fallback = 0): number {
+  return Number(attribute.find(each => each.name === name)?.i ?? fallback);
 }
 
-function isWhole({dataType, dims, rawData}: TensorProto, rank: number): boolean {
-  const bytes = dims.reduce((count, size) => count * Number(size), BYTES_PER_ELEMENT.get(dataType) ?? 0);
-  return dims.length === rank && dims.every(size => size > 0) && bytes > 0 && rawData.length === bytes;
+function withInt(node: BlockNode, name: string, value: number): BlockNode {
+  const attribute = create(AttributeProtoSchema, {name, type: Kind.INT, i: BigInt(value)});
+  return {...node, attribute: [...node.attribute.filter(each => each.name !== name), attribute]};
 }
 
+/** Equal for nodes that do the same, at any width. */
+function kindOf(node: BlockNode): string {
+  const attributes = node.attribute.map(({name, type, i, f, ints}) => [name, type, name === 'N' || i, f, ints].join(' '));
+  return [operatorName(node), node.opset, node.input.map(Boolean), node.output.length, attributes.sort()].join();
+}
+
+function axesOfProduct(node: BlockNode): Axes|undefined {
+  const name = operatorName(node);
+  if (name === 'Gemm') return {1: intOf(node, 'transB') ? 0 : 1, 2: 0};
+  return name === 'MatMul' ? {1: 1} : name === 'com.microsoft.MatMulNBits' ? {1: 0, 2: 0, 3: 0, 5: 0} : undefined;
+}
+
+/** A vector that repeats one element. */
+function repeated(like: TensorProto, name: string, element: Uint8Array, width: number): TensorProto {
+  const rawData = Uint8Array.from({length: width * element.length}, (_, i) => element[i % element.length]);
+  return Object.create(like, {name: {value: name}, dims: {value: [BigInt(width)]}, rawData: {value: rawData}}) as TensorProto;
+}
+
+/** What it makes for a group that cannot be joined after all is never read, and so costs nothing. */
 class Joiner {
-  readonly initializers: TensorProto[] = [];
+  readonly initializers: Map<string, TensorProto>;
+  private readonly makers = new Map<string, BlockNode>();
+  /** Null stands for the end of a block. */
   private readonly readers = new Map<string, (BlockNode|null)[]>();
-  private readonly given: Map<string, TensorProto>;
   private readonly names: Set<string>;
+  /** The branches of an If share their weights, and so what is joined of them. */
+  private readonly joinedByParts = new Map<string, string>();
+  private added: BlockNode[] = [];
   /** Only the tensor that is being uploaded has its bytes joined, so that loading holds no second copy of the weights. */
   private lastJoined: readonly [TensorProto, Uint8Array]|undefined;
+  private readonly groups: BlockNode[][];
 
   constructor({main, initializers}: UnfoldedModel) {
-    this.given = new Map(initializers.map(proto => [proto.name, proto]));
-    const definedBy = ({output, bodies}: BlockNode): string[] => [...output, ...[...bodies.values()].flatMap(({inputs}) => inputs)];
-    this.names = new Set([...this.given.keys(), ...main.inputs, ...allNodesOf(main).flatMap(definedBy)]);
+    this.initializers = new Map(initializers.map(proto => [proto.name, proto]));
+    const blocks = [main, ...allNodesOf(main).flatMap(({bodies}) => [...bodies.values()])];
     const note = (name: string, node: BlockNode|null): unknown => this.readers.get(name)?.push(node) ?? this.readers.set(name, [node]);
-    for (const node of main.nodes) node.input.forEach(name => note(name, node));
-    for (const name of main.outputs) note(name, null);
+    for (const {nodes, outputs} of blocks) {
+      for (const node of nodes) node.input.slice(0, node.input.length - node.captured).forEach(name => note(name, node));
+      for (const node of nodes) node.output.filter(isNamed).forEach(name => this.makers.set(name, node));
+      for (const name of outputs) note(name, null);
+    }
+    this.names = new Set([...this.initializers.keys(), ...this.makers.keys(), ...blocks.flatMap(({inputs}) => inputs)]);
+    const groups = blocks.flatMap(block => this.groupsIn(block));
+    const grouped = new Set<BlockNode|null>(groups.flat());
+    // A weight with another use would be stored twice.
+    this.groups = groups.filter(group => group.every(({input}) => this.readers.get(input[1])?.every(node => grouped.has(node))));
   }
 
-  /** Three alone: a pair is a gated layer, whose product fuses better apart, and more are the cached keys and values of several layers. */
-  triples(): Projection[][] {
-    return [...this.readers].map(([name, readers]) => readers.flatMap(node => node?.input[0] === name ? this.projectionOf(node) : []))
-        .filter(found => found.length === 3 && found.every(({weights: {dataType, dims}}) =>
-          dataType === found[0].weights.dataType && dims[0] === found[0].weights.dims[0]));
+  joined(block: Block): Block {
+    const own = new Set(block.nodes);
+    const replacements = new Map(this.groups.flatMap(group => own.has(group[0]) ? this.replacementsFor(group, own) : []));
+    const nodes = block.nodes.flatMap(node => replacements.get(node) ?? withBodies(node, body => this.joined(body)));
+    return {...block, nodes: neededNodes(nodes, block.outputs)};
   }
 
-  nodesFor(triple: readonly Projection[]): BlockNode[] {
-    const [{product: first}] = triple;
-    const widths = triple.map(({weights}) => weights.dims[1]);
-    const product = {...first, input: [first.input[0], this.joined(triple, 'weights')], output: [this.newName(first)]};
-    const sums = triple.every(({bias}) => bias === undefined) ? [] :
-        [{...first, opType: 'Add', input: [product.output[0], this.joined(triple, 'bias')], output: [this.newName(first)], opset: 7}];
-    const {attribute} =
-        create(NodeProtoSchema, {attribute: [{name: 'axis', type: Kind.INT, i: -1n}, {name: 'split', type: Kind.INTS, ints: widths}]});
-    const output = triple.map(each => (each.sum ?? each.product).output[0]);
-    return [product, ...sums, {...first, opType: 'Split', input: (sums[0] ?? product).output, output, attribute, opset: SPLIT_OPSET}];
+  /** A last pair of one width is a gated layer, which fuses better apart. More than four are the keys and values of several layers. */
+  private groupsIn({nodes}: Block): BlockNode[][] {
+    const byInput = new Map<string, BlockNode[]>();
+    for (const node of nodes.filter(each => each.output.length === 1 && this.widthOf(each) > 0)) {
+      const key = `${kindOf(node)} ${node.input[0]}`;
+      byInput.set(key, [...byInput.get(key) ?? [], node]);
+    }
+    const isGated = (group: BlockNode[]): boolean => group.length % 3 === 2 && new Set(group.slice(-2).map(this.widthOf)).size === 1;
+    return [...byInput.values()].map(group => isGated(group) ? group.slice(0, -2) : group).filter(({length}) => length > 1 && length <= 4);
   }
 
-  private projectionOf(product: BlockNode): Projection[] {
-    const weights = this.given.get(product.input[1]);
-    if (!isPlain(product, 'MatMul') || weights === undefined || !isWhole(weights, 2)) return [];
-    if (this.readers.get(weights.name)?.length !== 1) return [];
-    const [sum, ...others] = this.readers.get(product.output[0]) ?? [];
-    const bias = this.given.get(sum?.input.find(name => name !== product.output[0]) ?? '');
-    const addsBias = sum && others.length === 0 && isPlain(sum, 'Add') && bias !== undefined && isWhole(bias, 1) &&
-        bias.dataType === weights.dataType && bias.dims[0] === weights.dims[1];
-    return [addsBias ? {product, weights, sum, bias} : {product, weights}];
+  /** Of a product with a matrix from the file, and otherwise 0. */
+  private readonly widthOf = (node: BlockNode): number => {
+    let [name, axis] = [node.input[1], axesOfProduct(node)?.[1]];
+    if (axis === undefined || node.opType === 'MatMulNBits') return axis === undefined ? 0 : intOf(node, 'N');
+    for (let maker = this.makers.get(name); maker !== undefined && axis !== undefined; maker = this.makers.get(name)) {
+      [name, axis] = [maker.input[0], this.axesBefore(maker, axis)?.[0]];
+    }
+    const dims = this.initializers.get(name)?.dims;
+    return dims?.length === 2 && axis !== undefined ? Number(dims[axis]) : 0;
+  };
+
+  /** For a node that prepares a matrix, whose columns are along `axis`. */
+  private axesBefore(node: BlockNode, axis: number): Axes|undefined {
+    const name = operatorName(node);
+    if (name === 'Cast') return {0: axis};
+    if (name === 'Transpose') return {0: node.attribute[0]?.ints[0] === 0n ? axis : 1 - axis};
+    if (name !== 'DequantizeLinear') return undefined;
+    const isAlongColumns = (intOf(node, 'axis', 1) + 2) % 2 === axis;
+    if (intOf(node, 'block_size') > 0) return isAlongColumns ? undefined : {0: axis, 1: axis, 2: axis};
+    return isAlongColumns || this.initializers.get(node.input[1])?.dims.length === 0 ? {0: axis, 1: 0, 2: 0} : undefined;
   }
 
-  private newName({output}: BlockNode): string {
-    let name = output[0];
-    while (this.names.has(name)) name += ' (joined)';
-    this.names.add(name);
-    return name;
+  private replacementsFor(group: readonly BlockNode[], own: ReadonlySet<BlockNode>): [BlockNode, BlockNode[]][] {
+    const [[first], widths] = [group, group.map(this.widthOf)];
+    this.added = [];
+    const wide = this.joinedNode(group, axesOfProduct(first) as Axes, widths, [first.input[0]]);
+    if (wide === null) return [];
+    this.added.push(first.opType === 'MatMulNBits' ? withInt(wide, 'N', sumOfAll(widths)) : wide);
+    const sums = group.map((node, i) => this.biasAfter(node, widths[i], own));
+    const like = sums.find(Boolean)?.bias;
+    const zero = new Uint8Array((like ? BITS.get(like.dataType) ?? 0 : 0) / 8);
+    const bias = like && this.joinedTensor(sums.map((sum, i) => sum?.bias ?? repeated(like, '', zero, widths[i])), 0, widths);
+    const plain = {...first, domain: '', attribute: [], opset: SPLIT_OPSET};
+    if (bias) this.added.push({...plain, opType: 'Add', input: [wide.output[0], bias], output: [this.newName(first.output[0])]});
+    const ends = group.map((node, i) => bias ? sums[i]?.node ?? node : node);
+    const attribute = [create(AttributeProtoSchema, {name: 'split', type: Kind.INTS, ints: widths.map(BigInt)})];
+    const [input, output] = [(this.added.at(-1) as BlockNode).output, ends.map(node => node.output[0])];
+    this.added.push(withInt({...plain, opType: 'Split', input, output, attribute}, 'axis', -1));
+    return [...group, ...ends].map(node => [node, node === first ? this.added : []]);
   }
 
-  /** The name of a new initializer that has the parts side by side. A missing bias is zeros. */
-  private joined(triple: readonly Projection[], part: 'weights'|'bias'): string {
-    const [{product, weights}] = triple;
-    const rows = part === 'weights' ? Number(weights.dims[0]) : 1;
-    const rowBytes = triple.map(each => each.weights.rawData.length / Number(weights.dims[0]));
-    const columns = triple.reduce((sum, each) => sum + each.weights.dims[1], 0n);
+  private biasAfter({output: [name]}: BlockNode, width: number, own: ReadonlySet<BlockNode>): {node: BlockNode, bias: TensorProto}|null {
+    const [node, ...others] = this.readers.get(name) ?? [];
+    const bias = this.initializers.get(node?.input.find(each => each !== name) ?? '');
+    const isSum = node && own.has(node) && operatorName(node) === 'Add' && node.input.length === 2 && node.output.length === 1;
+    return isSum && node.attribute.length === 0 && others.length === 0 && bias?.dims.join() === String(width) ? {node, bias} : null;
+  }
+
+  /** One node for several of one kind, which all start with the inputs `shared`. */
+  private joinedNode(nodes: readonly BlockNode[], axes: Axes, widths: Widths, shared: readonly string[] = []): BlockNode|null {
+    const input = nodes[0].input.map((name, i) => i < shared.length || name === '' ? name :
+        i in axes ? this.joinedValue(nodes.map(node => node.input[i]), axes[i], widths) : null);
+    return input.includes(null) ? null : {...nodes[0], input: input as string[], output: [this.newName(nodes[0].output[0])]};
+  }
+
+  private joinedValue(names: readonly string[], axis: number, widths: Widths): string|null {
+    const parts = names.flatMap(name => this.initializers.get(name) ?? []);
+    if (parts.length === names.length) {
+      return this.joinedTensor(parts.map((part, i) => part.dims.length > 0 || !BITS.has(part.dataType) ? part :
+          repeated(part, part.name, packedBytesOf(part), widths[i])), axis, widths);
+    }
+    const makers = names.flatMap(name => this.makers.get(name) ?? []);
+    const areAlike = makers.length === names.length && makers.every(maker => kindOf(maker) === kindOf(makers[0]));
+    const axes = areAlike && makers.every(maker => this.axesBefore(maker, axis)) && this.axesBefore(makers[0], axis);
+    const node = axes && this.joinedNode(makers, axes, widths);
+    if (!node) return null;
+    this.added.push(node.opType === 'DequantizeLinear' && intOf(node, 'block_size') === 0 ? withInt(node, 'axis', axis) : node);
+    return node.output[0];
+  }
+
+  /** The name of a new initializer that has the parts side by side. Joining would hide what is wrong with parts that do not fit. */
+  private joinedTensor(parts: readonly TensorProto[], axis: number, widths: Widths): string|null {
+    const [{dataType}, shapes] = [parts[0], parts.map(({dims}) => dims.map(Number))];
+    const rows = product(shapes[0].slice(0, axis));
+    const rowBytes = shapes.map(shape => product(shape.slice(axis)) * (BITS.get(dataType) ?? 0) / 8);
+    const perColumn = (i: number): string => shapes[i].map((size, j) => j === axis ? size / widths[i] : size).join();
+    const fits = parts.every((part, i) => part.dataType === dataType && shapes[i][axis] % widths[i] === 0 &&
+        perColumn(i) === perColumn(0) && Number.isInteger(rowBytes[i]) && rows * rowBytes[i] > 0 &&
+        packedBytesOf(part).length === rows * rowBytes[i]);
+    if (!fits || rows * sumOfAll(rowBytes) > MOST_JOINED_BYTES) return null;
+    const key = JSON.stringify([parts.map(({name}) => name), axis, widths]);
+    if (this.joinedByParts.has(key)) return this.joinedByParts.get(key) as string;
     const join = (): Uint8Array => {
-      const bytes = new Uint8Array(rows * (rowBytes[0] + rowBytes[1] + rowBytes[2]));
-      for (let row = 0, at = 0; row < rows; row++) {
-        rowBytes.forEach((length, i) => {
-          bytes.set(triple[i][part]?.rawData.subarray(row * length, (row + 1) * length) ?? [], at);
-          at += length;
-        });
+      const [bytes, sources] = [new Uint8Array(rows * sumOfAll(rowBytes)), parts.map(packedBytesOf)];
+      let at = 0;
+      for (const row of range(rows)) {
+        rowBytes.forEach((length, i) => bytes.set(sources[i].subarray(row * length, (row + 1) * length), (at += length) - length));
       }
       return bytes;
     };
-    const proto = Object.create(weights, {
-      name: {value: this.newName(product)},
-      dims: {value: part === 'weights' ? [weights.dims[0], columns] : [columns]},
+    const proto = Object.create(parts[0], {
+      name: {value: this.newName(parts[0].name)},
+      dims: {value: shapes[0].map((size, j) => BigInt(j === axis ? sumOfAll(shapes.map(shape => shape[axis])) : size))},
       rawData: {get: () => (this.lastJoined = this.lastJoined?.[0] === proto ? this.lastJoined : [proto, join()])[1]},
     }) as TensorProto;
-    this.initializers.push(proto);
+    this.initializers.set(proto.name, proto);
+    this.joinedByParts.set(key, proto.name);
     return proto.name;
+  }
+
+  private newName(like: string): string {
+    let name = `${like} (joined)`;
+    while (this.names.has(name)) name += ' (joined)';
+    this.names.add(name);
+    return name;
   }
 }
 
 export function joinProjections(model: UnfoldedModel): UnfoldedModel {
   const joiner = new Joiner(model);
-  const replacements = new Map<BlockNode|undefined, BlockNode[]>();
-  for (const triple of joiner.triples()) {
-    for (const {product, sum} of triple) replacements.set(product, []).set(sum, []);
-    replacements.set(triple[0].product, joiner.nodesFor(triple));
-  }
-  const nodes = model.main.nodes.flatMap(node => replacements.get(node) ?? node);
-  return {main: {...model.main, nodes}, initializers: [...model.initializers, ...joiner.initializers]};
+  const main = joiner.joined(model.main);
+  return {main, initializers: [...joiner.initializers.values()]};
 }

@@ -5,7 +5,7 @@
 import {ceilDiv} from '../../arithmetic';
 import type {Formula} from '../../wgsl/formula';
 import {unroll, type Width} from '../../wgsl/syntax';
-import {int, uint, type Uniform, type Uniforms} from '../../wgsl/uniform_block';
+import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Side} from '../gemm/problem';
 import {FusingProgram, type Triple} from '../program';
 import {elementsPerChunk, unpackQuad} from './formats';
@@ -18,10 +18,8 @@ export interface FewRows {
   readonly depth: number;
   /** The axis along which a weight's elements are adjacent. Its length is a whole number of chunks. */
   readonly along: Side['along'];
-  /** All of one format. Their products lie side by side in the result, unless they are paired. */
+  /** One, or a pair of one size and format. The result of a pair is the input `combined`, computed from `product0` and `product1`. */
   readonly weights: readonly Unpacking[];
-  /** There are two of one size, and the result is the input `combined`, which is computed from `product0` and `product1`. */
-  readonly isPaired: boolean;
   /**
    * The rows are taken times the input `gain`, and their products times or over the input `factor`. That is computed from
    * `squares`: the sum or the mean of the squares of a row.
@@ -69,13 +67,13 @@ export class FewRowsProgram extends FusingProgram {
   }
 
   get variableNames(): string[] {
-    const {weights, isPaired, norm} = this.product;
+    const {weights, norm} = this.product;
     const ofWeights = weights.flatMap((weight, i) => unpackingInputs(weight, idOf(i)));
-    return ['a', ...ofWeights, ...isPaired ? ['combined'] : [], ...norm === null ? [] : ['gain', 'factor']];
+    return ['a', ...ofWeights, ...weights.length > 1 ? ['combined'] : [], ...norm === null ? [] : ['gain', 'factor']];
   }
 
   get outputShape(): number[] {
-    return [this.product.rows, this.starts.at(-1)?.column as number];
+    return [this.product.rows, this.columns];
   }
 
   override get workgroupSize(): Triple {
@@ -83,56 +81,39 @@ export class FewRowsProgram extends FusingProgram {
   }
 
   get dispatch(): Triple {
-    return [this.starts.at(-1)?.group as number, ceilDiv(this.product.rows, this.config.blockRows), 1];
+    const {threads, blockRows, blockColumns, lanes} = this.config;
+    return [ceilDiv(this.columns / blockColumns * lanes, threads), ceilDiv(this.product.rows, blockRows), 1];
   }
 
   get work(): number {
     return this.product.weights.reduce((sum, {size}) => sum + size, 0) * (this.product.rows + 4);
   }
 
-  /** A section is the weights that a workgroup reads. */
-  private get sections(): number[][] {
-    return this.product.isPaired ? [[0, 1]] : this.product.weights.map((_, i) => [i]);
-  }
-
-  /** The first workgroup and column of each section, and those after the last. */
-  private get starts(): {group: number, column: number}[] {
-    const {threads, blockColumns, lanes} = this.config;
-    const starts = [{group: 0, column: 0}];
-    this.sections.forEach(([weight], i) => {
-      const columns = this.product.weights[weight].size / this.product.depth;
-      starts.push({group: starts[i].group + ceilDiv(columns / blockColumns * lanes, threads), column: starts[i].column + columns});
-    });
-    return starts;
+  private get columns(): number {
+    return this.product.weights[0].size / this.product.depth;
   }
 
   getUniforms(): Uniforms {
-    const {product: {rows, depth, weights}, starts} = this;
-    const uniforms: Record<string, Uniform> =
-        {rows: int(rows), columns: int(this.outputShape[1]), depth: int(depth), laneBits: uint(Math.log2(this.config.lanes))};
-    starts.slice(0, -1).forEach(({group, column}, i) => uniforms[`section${i}`] = int(group, column, starts[i + 1].column - column));
+    const {rows, depth, weights} = this.product;
+    const uniforms = {rows: int(rows), columns: int(this.columns), depth: int(depth), laneBits: uint(Math.log2(this.config.lanes))};
     weights.forEach((weight, i) => Object.assign(uniforms, unpackingUniforms(weight, idOf(i))));
     return uniforms;
   }
 
   getUserCode(): string {
-    const {product: {along, weights, norm}, config: {threads, blockRows, blockColumns}, sections} = this;
+    const {product: {along, weights, norm}, config: {threads, blockRows, blockColumns}} = this;
     const sums = blockRows * ceilDiv(blockColumns, 4);
-    const eachSide = (code: (side: number) => string): string => unroll(sections[0].length, code, '\n  ');
+    const eachSide = (code: (side: number) => string): string => unroll(weights.length, code, '\n  ');
     const depthPerStep = along === 'depth' ? elementsPerChunk(weights[0].format) : 1;
-    const loops = sections.map((section, i) =>
-        `${i + 1 < sections.length ? `if (group.x < uniforms.section${i + 1}.x) ` : ''}{\n  ${this.loopCode(section)}\n  }`);
     // Along the depth, four adjacent threads read 64 adjacent bytes, and the next ones the same activations for another column.
     return `${weights.map((weight, i) => unpackingCode(weight, idOf(i))).join('\n')}
 alias Sum = ${blockColumns > 1 ? 'vec4<f32>' : 'f32'};
 ${eachSide(side => `var<workgroup> partials${side}: array<Sum, ${threads * sums}>; var<private> product${side}: vec4<f32>;`)}
 ${norm === null ? '' : `var<workgroup> partialSquares: array<f32, ${threads / 2 * blockRows}>; var<private> squares: vec4<f32>;`}
 fn main(group: vec3<i32>, local: i32) {
-  var section = uniforms.section0;
-  ${unroll(sections.length - 1, i => `if (group.x >= uniforms.section${i + 1}.x) { section = uniforms.section${i + 1}; }`, '\n  ')}
-  let columns = section.z;
+  let columns = uniforms.columns;
   let blockBits = ${Math.log2(threads)}u - uniforms.laneBits;
-  let firstBlock = (group.x - section.x) << blockBits;
+  let firstBlock = group.x << blockBits;
   let block = ${along === 'depth' ? '(local >> 2u)' : 'local'} & ((1 << blockBits) - 1);
   let lane = ${along === 'depth' ? '((local >> blockBits) & ~3) | (local & 3)' : 'local >> blockBits'};
   // Threads past the last column or row repeat it, because all must reach the barrier.
@@ -142,7 +123,7 @@ fn main(group: vec3<i32>, local: i32) {
   ${norm === null ? '' : unroll(blockRows, row => `var squared${row} = 0.0;`, ' ')}
   let stride = ${depthPerStep} << uniforms.laneBits;
   var k = lane * ${depthPerStep};
-  ${loops.join(' else ')}
+  ${this.loopCode()}
   let outputs = ${sums} << blockBits;
   ${eachSide(side => unroll(sums, i => `partials${side}[lane * outputs + block * ${sums} + ${i}] = sum${side}_${i};`, '\n  '))}
   ${unroll(norm === null ? 0 : blockRows, row => `if (block == 0) { partialSquares[lane * ${blockRows} + ${row}] = squared${row}; }`)}
@@ -155,9 +136,10 @@ fn main(group: vec3<i32>, local: i32) {
 
   /** Adds up the lanes' sums of the output `own`, and stores it. */
   private finishCode(sums: number): string {
-    const {product: {isPaired, norm}, config: {blockRows, blockColumns}} = this;
+    const {product: {weights, norm}, config: {blockRows, blockColumns}} = this;
+    const isPaired = weights.length > 1;
     const [sumsPerRow, four] = [sums / blockRows, blockColumns > 1 ? '4' : ''];
-    const eachSide = (code: (side: number) => string): string => unroll(isPaired ? 2 : 1, code, '\n    ');
+    const eachSide = (code: (side: number) => string): string => unroll(weights.length, code, '\n    ');
     const fourLanes = (array: string, stride: string, place: string): string =>
         unroll(4, j => `${array}[(other + ${j}) * ${stride} + ${place}]`, ' + ');
     return `let rowInBlock = own % ${sums} / ${sumsPerRow};
@@ -172,18 +154,18 @@ fn main(group: vec3<i32>, local: i32) {
     if ((row >= uniforms.rows) | (first >= columns)) { continue; }
     ${norm === null ? '' : `squares = vec4(squared${norm.isMean ? ' / f32(uniforms.depth)' : ''});
     ${eachSide(side => `total${side} ${norm.divides ? '/' : '*'}= loadFactor(row);`)}`}
-    let index = row * uniforms.columns + section.y + first;
+    let index = row * columns + first;
     ${isPaired ? eachSide(side => `product${side} = vec4(total${side});`) : ''}
     store${four}(index, ${isPaired ? `loadCombined${four}(index)` : 'total0'});`;
   }
 
-  private loopCode(section: readonly number[]): string {
+  private loopCode(): string {
     const {along, weights} = this.product;
     const chunk = elementsPerChunk(weights[0].format);
-    const quadsPerStep = chunk / 4 * section.length * (along === 'depth' ? this.config.blockColumns : 1);
+    const quadsPerStep = chunk / 4 * weights.length * (along === 'depth' ? this.config.blockColumns : 1);
     const steps = Math.min(4, ceilDiv(QUADS_PER_PASS, quadsPerStep));
     const step = `{
-    ${along === 'depth' ? this.stepAlongDepth(section, chunk / 4) : this.stepAcrossColumns(section, chunk / 4)}
+    ${along === 'depth' ? this.stepAlongDepth(weights.length, chunk / 4) : this.stepAcrossColumns(weights.length, chunk / 4)}
     k += stride;
   }`;
     return `${steps > 1 ? `while (k + ${steps - 1} * stride < uniforms.depth) { ${unroll(steps, () => step, ' ')} }` : ''}
@@ -215,20 +197,20 @@ fn main(group: vec3<i32>, local: i32) {
     return `let x = loadA${four}(${at}); squared${row} += ${width === 4 ? 'dot(x, x)' : 'x * x'}; let a = x * loadGain${four}(${at});`;
   }
 
-  private stepAlongDepth(section: readonly number[], quads: number): string {
+  private stepAlongDepth(sides: number, quads: number): string {
     const {blockRows, blockColumns} = this.config;
-    const load = (weight: number, side: number): string =>
-        unroll(blockColumns, j => this.chunkCode(`chunk${side}x${j}`, weight, `(column + ${j}) * uniforms.depth + k`), '\n    ');
-    const multiply = (quad: number, row: number): string => `{ ${this.activationCode(row, quad * 4, 4)} ${unroll(section.length, side =>
+    const load = (side: number): string =>
+        unroll(blockColumns, j => this.chunkCode(`chunk${side}x${j}`, side, `(column + ${j}) * uniforms.depth + k`), '\n    ');
+    const multiply = (quad: number, row: number): string => `{ ${this.activationCode(row, quad * 4, 4)} ${unroll(sides, side =>
         `sum${side}_${row} += Sum(${unroll(blockColumns, j => `dot(a, chunk${side}x${j}_${quad})`, ', ')});`, ' ')} }`;
-    return `${section.map(load).join('\n    ')}
+    return `${unroll(sides, load, '\n    ')}
     ${unroll(quads, quad => unroll(blockRows, row => multiply(quad, row), '\n    '), '\n    ')}`;
   }
 
-  private stepAcrossColumns(section: readonly number[], quads: number): string {
-    const multiply = (row: number): string => `{ ${this.activationCode(row, 0, 1)} ${unroll(section.length, side =>
+  private stepAcrossColumns(sides: number, quads: number): string {
+    const multiply = (row: number): string => `{ ${this.activationCode(row, 0, 1)} ${unroll(sides, side =>
         unroll(quads, quad => `sum${side}_${row * quads + quad} += a * chunk${side}_${quad};`, ' '), ' ')} }`;
-    return `${section.map((weight, side) => this.chunkCode(`chunk${side}`, weight, 'k * columns + column')).join('\n    ')}
+    return `${unroll(sides, side => this.chunkCode(`chunk${side}`, side, 'k * columns + column'), '\n    ')}
     ${unroll(this.config.blockRows, multiply, '\n    ')}`;
   }
 }
