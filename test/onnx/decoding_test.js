@@ -238,7 +238,7 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   it('says when a text outgrows the angles', async () => {
     const model = await loadOnnxModel(decoderBytes({...SMALL, rows: 12}));
     const texts = await generate(await warm(prompted(model, 3), [], true), 1, []);
-    expect(() => texts.extended(1)).toThrowError(/a text of 13 tokens is longer than its 12 rows of angles/);
+    expect(() => texts.extended(1)).toThrowError(/a sequence of 13 tokens is longer than its 12 rows of angles/);
     model.dispose();
   });
 

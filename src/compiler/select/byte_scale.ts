@@ -20,7 +20,9 @@ const BYTE_SCALE: Reducer = {
 const LONGEST_UNSPLIT_SCALE = 2 ** 17;
 
 export function byteScale(selection: Selection, length: number): void {
-  if (length > LONGEST_UNSPLIT_SCALE) return void reduce(selection, selection.inputs[0], BYTE_SCALE, {outer: 1, length, inner: 1});
-  const layout = {rows: 1, length, chunks: 1, lanes: 256, subgroups: selection.profile.subgroups};
+  const {isSplit, isRagged, changes} = selection.variant(() =>
+      ({isSplit: length > LONGEST_UNSPLIT_SCALE, isRagged: selection.isRagged(length), changes: selection.changes(length)}));
+  if (isSplit) return void reduce(selection, selection.inputs[0], BYTE_SCALE, {outer: 1, length, inner: 1});
+  const layout = {rows: 1, length, chunks: 1, lanes: 256, subgroups: selection.profile.subgroups, isRagged, changes};
   selection.run(new ReduceRowsProgram(layout, [{reducer: BYTE_SCALE, readsPartials: false, writesPartials: false, count: length}]));
 }

@@ -1,17 +1,25 @@
 /** What the attention operators share. The ops are in the form that the compiler fuses, so the scores are never stored. */
 import * as tf from '@tensorflow/tfjs-core';
+import {range} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
-import {type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims} from '../../symbolic/dim';
+import {
+  atMost, type Dim, type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims, subtract,
+} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
+import {ownKernel} from '../values/own_kernel';
 import {assertBroadcastsTo, concat, reshape, transpose} from '../values/rearrange';
-import {fillTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
-import {attendCausally, NO_WINDOW} from './causal_attention';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
 
-/** Each has the shape [batch, heads, tokens, size]. Several heads of queries may share one of keys and values. */
+export const LEAST_FLOAT = -3.4028234663852886e38;
+/** The largest that the backend's attention takes. */
+const LARGEST_HEAD = 256;
+const LONGEST_WINDOW = 2 ** 30;
+
+/** Each has the shape [batch, heads, sequence, size]. Several heads of queries may share one of keys and values. */
 export interface Heads {
   readonly queries: OnnxValue;
   readonly keys: OnnxValue;
@@ -25,6 +33,8 @@ export interface Scoring {
   readonly cap?: number;
   /** Added to the scores, to whose shape they broadcast. */
   readonly biases: readonly OnnxValue[];
+  /** Whether a query gives zeros if the biases are -Infinity or the least float for every key that it sees. */
+  readonly zeroesMasked?: boolean;
 }
 
 export interface Attended {
@@ -33,7 +43,7 @@ export interface Attended {
   readonly stages: readonly OnnxValue[];
 }
 
-/** From [batch, tokens, heads * size]. */
+/** From [batch, sequence, heads * size]. */
 export function splitHeads(x: OnnxValue, heads: number): OnnxValue {
   check(x.rank === 3 && heads > 0 && isMultiple(x.dims[2], heads), () =>
       `the shape ${shapeText(x.dims)} does not split into ${heads} heads`);
@@ -77,38 +87,73 @@ export function windowBias([, , queries, keys]: Dims, offset: OnnxValue, before:
   }, -Infinity, positionsAlong(2, queries, 4), positionsAlong(3, keys, 4), offset);
 }
 
-export function attend(heads: Heads, {scale, cap = 0, biases}: Scoring): Attended {
-  const {queries, keys, values} = heads;
+function scaleOf({queries}: Heads, {scale}: Scoring): number {
+  return scale ?? 1 / Math.sqrt(pinned(queries.dims[3]));
+}
+
+/** A masked row never reaches the softmax, whose NaN would get into the gradient. */
+function softmaxOrZeros(logits: tf.Tensor): tf.Tensor {
+  const isMasked = tf.all(tf.lessEqual(logits, LEAST_FLOAT), -1, true);
+  return where(isMasked, 0, tf.softmax(where(isMasked, 0, logits)));
+}
+
+function checkedScoreShape(heads: Heads, {biases}: Scoring): Dims {
   const shape = scoreShapeOf(heads);
-  const [[batch, headCount, tokens, keyCount], groups, size] = [shape, keys.dims[1], pinned(queries.dims[3])];
-  const outputShape = [batch, headCount, tokens, values.dims[3]];
-  assertBuildable(outputShape);
+  assertBuildable([...shape.slice(0, 3), heads.values.dims[3]]);
   for (const bias of biases) assertBroadcastsTo(bias, shape, 'mask or bias');
+  return shape;
+}
+
+/** Keys for which `isSeen` is false are hidden, whatever their scores. */
+export function attend(heads: Heads, scoring: Scoring, isSeen?: tf.Tensor): Attended {
+  const [{queries, keys, values}, {cap = 0, biases, zeroesMasked}] = [heads, scoring];
+  const shape = checkedScoreShape(heads, scoring);
+  const [[batch, headCount, length], groups] = [shape, keys.dims[1]];
+  const outputShape = [batch, headCount, length, values.dims[3]];
   if (equal(productOf(shape), 0)) {
     return {output: OnnxValue.of(fillTensor(outputShape, 0)), stages: new Array<OnnxValue>(4).fill(OnnxValue.of(fillTensor(shape, 0)))};
   }
   // The heads that share keys are rows of one product, so the keys are not repeated.
-  const rows = [batch, groups, multiply(floorDivide(headCount, groups), tokens)];
-  const scores = reshapeTensor(tf.matMul(reshapeTensor(queries.tensor(), [...rows, size]), keys.tensor(), false, true), shape);
-  const scaled = tf.mul(scores, scale ?? 1 / Math.sqrt(size));
+  const byGroup = (x: tf.Tensor): tf.Tensor =>
+      reshapeTensor(x, [batch, groups, multiply(floorDivide(headCount, groups), length), dimsOf(x)[3]]);
+  const scaled = tf.mul(reshapeTensor(tf.matMul(byGroup(queries.tensor()), keys.tensor(), false, true), shape), scaleOf(heads, scoring));
   const capped = cap > 0 ? tf.mul(tf.tanh(tf.mul(scaled, 1 / cap)), cap) : scaled;
   const biased = biases.reduce((sum, bias) => tf.add(sum, bias.tensor()), capped);
-  const weights = tf.softmax(biased);
-  const output = reshapeTensor(tf.matMul(reshapeTensor(weights, [...rows, keyCount]), values.tensor()), outputShape);
-  return {output: OnnxValue.of(output), stages: [scaled, capped, biased, weights].map(stage => OnnxValue.of(stage))};
+  const logits = isSeen === undefined ? biased : where(isSeen, biased, -Infinity);
+  const weights = zeroesMasked && biases.length > 0 ? softmaxOrZeros(logits) : tf.softmax(logits);
+  const output = reshapeTensor(tf.matMul(byGroup(weights), values.tensor()), outputShape);
+  return {output: OnnxValue.of(output), stages: [scaled, capped, logits, weights].map(stage => OnnxValue.of(stage))};
+}
+
+function int(number: Dim): tf.Tensor {
+  return scalarTensor(number, 'int32');
+}
+
+/** The position of each sequence's first query. */
+export function firstPositions(lasts: tf.Tensor, queries: Dim): tf.Tensor {
+  return tf.maximum(tf.sub(lasts, int(subtract(queries, 1))), int(0));
+}
+
+function causalMask([batch, , queries, keys]: Dims, window: number, lasts?: tf.Tensor): tf.Tensor {
+  const lastOfAll = int(subtract(keys, 1));
+  const last = lasts === undefined ? lastOfAll : reshapeTensor(tf.minimum(tf.maximum(lasts, int(0)), lastOfAll), [batch, 1, 1, 1]);
+  const own = tf.minimum(tf.add(firstPositions(last, queries), reshapeTensor(rangeTensor(queries), [queries, 1])), last);
+  const age = tf.sub(own, rangeTensor(keys));
+  return tf.logicalAnd(tf.greaterEqual(age, int(0)), tf.less(age, int(window)));
 }
 
 /**
- * The queries are the last of the keys, and each sees at most `before` earlier ones. This builds no mask, and skips the
- * hidden blocks. Undefined where that kernel does not apply.
+ * The queries are the last of the keys, and each sees at most `reach` of them, itself included. Where sequences differ in length,
+ * `lasts` has each one's last key: its queries end there, or are padded if there are more of them. The backend's own kernel builds no
+ * mask, and skips the hidden blocks.
  */
-export function attendInOrder(heads: Heads, {scale, cap = 0, biases}: Scoring, before = Infinity): OnnxValue|undefined {
-  const {queries, keys, values} = heads;
-  const [shape, size] = [scoreShapeOf(heads), pinned(queries.dims[3])];
-  if (equal(productOf(shape), 0) || biases.length > 1 || !equal(values.dims[3], size)) return undefined;
-  for (const bias of biases) assertBroadcastsTo(bias, shape, 'mask or bias');
-  const bias = biases[0]?.tensor([0, 1, 2, 3]);
-  return OnnxValue.of(attendCausally(
-      {q: queries.tensor(), k: keys.tensor(), v: values.tensor(), ...bias && {bias}},
-      {scale: scale ?? 1 / Math.sqrt(size), softcap: Math.max(cap, 0), window: Math.min(before + 1, NO_WINDOW)}));
+export function attendCausally(heads: Heads, scoring: Scoring, reach = Infinity, lasts?: tf.Tensor): OnnxValue {
+  const [{queries, keys, values}, {cap = 0, biases, zeroesMasked}] = [heads, scoring];
+  const [shape, size, window] = [checkedScoreShape(heads, scoring), queries.dims[3], Math.min(reach, LONGEST_WINDOW)];
+  if (equal(productOf(shape), 0)) return attend(heads, scoring).output;
+  const fused = biases.length <= 1 && equal(values.dims[3], size) && atMost(size, LARGEST_HEAD) && ownKernel(
+      'CausalAttention',
+      {q: queries.tensor(), k: keys.tensor(), v: values.tensor(), ...lasts && {lasts}, ...biases[0] && {bias: biases[0].tensor(range(4))}},
+      {scale: scaleOf(heads, scoring), softcap: Math.max(cap, 0), window, zeroesMasked: zeroesMasked === true});
+  return fused ? OnnxValue.of(fused) : attend(heads, scoring, causalMask(shape, window, lasts)).output;
 }

@@ -1,14 +1,13 @@
 /** The standard Attention operator. */
 import * as tf from '@tensorflow/tfjs-core';
-import {sameNumbers} from '../../arithmetic';
-import {pinned} from '../../symbolic/derived';
+import {add, type Dim, type Dims, equal, less, productOf, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {required} from '../lowering/graph_node';
 import {integers} from '../values/host';
 import {assertBroadcastsTo, padOrCrop, withRank} from '../values/rearrange';
 import {where} from '../values/tensor_ops';
-import {OnnxValue, type Shape} from '../values/value';
-import {attend, attendInOrder, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
+import {OnnxValue} from '../values/value';
+import {attend, attendCausally, biasWhere, type Heads, joinHeads, scoreShapeOf, splitHeads, windowBias, withPast} from './attend';
 import {elementwise, SUM} from './elementwise';
 import {positionsAlong} from './indexing';
 import type {Operator} from './operator';
@@ -16,10 +15,10 @@ import type {Operator} from './operator';
 const STAGE_OF_WEIGHTS = 3;
 
 /** A mask that is too short hides the keys past its end. */
-function maskBias(mask: OnnxValue, shape: Shape): OnnxValue {
+function maskBias(mask: OnnxValue, shape: Dims): OnnxValue {
   check(mask.dtype !== 'int32', () => 'its attn_mask must hold bools or floats');
   const bias = mask.dtype === 'bool' ? biasWhere(isAllowed => isAllowed, -Infinity, mask) : mask;
-  const missing = bias.shape.map((size, axis) => axis === bias.rank - 1 ? Math.max(shape[3] - size, 0) : 0);
+  const missing = bias.dims.map((size, axis) => axis === bias.rank - 1 && less(size, shape[3]) ? subtract(shape[3], size) : 0);
   const padded = padOrCrop(bias, missing.map(() => 0), missing, -Infinity);
   assertBroadcastsTo(padded, shape, 'attn_mask');
   return padded;
@@ -34,6 +33,11 @@ function zeroedWhereBlind(x: OnnxValue, bias: OnnxValue): OnnxValue {
 function reachOf(size = -1): number {
   check(size >= -1, () => `its window size is ${size}`);
   return size < 0 ? Infinity : size;
+}
+
+/** A distance that follows sizes may, and a guard on it would cost a second recording. */
+function mayExceed(distance: Dim, reach: number): boolean {
+  return typeof distance === 'number' ? distance > reach : reach < Infinity;
 }
 
 export const Attention: Operator = node => {
@@ -56,26 +60,27 @@ export const Attention: Operator = node => {
     const added = headsOf(q, k, v);
     scoreShapeOf(added);
     const heads = withPast(added, pastKeys, pastValues);
-    const shape = pinned(scoreShapeOf(heads));
+    const shape = scoreShapeOf(heads);
     const [batch, , queries, keys] = shape;
     const parts = mask === undefined ? [] : [maskBias(mask, shape)];
-    const past = keys - added.keys.shape[2];
+    const addedKeys = added.keys.dims[2];
+    const past = subtract(keys, addedKeys);
     const resultsWith = (output: OnnxValue): OnnxValue[] => [q.rank === 3 ? joinHeads(output) : output, heads.keys, heads.values];
-    const isOnlyCausal = after === 0 && queries > 1 && past + queries === keys && !mask && !lengths && !givesScores;
-    const inOrder = isOnlyCausal ? attendInOrder(heads, {scale, cap, biases: []}, before) : undefined;
-    if (inOrder !== undefined) return resultsWith(inOrder);
+    const isOnlyCausal = after === 0 && !mask && !lengths && !givesScores && equal(queries, addedKeys);
+    if (isOnlyCausal) return resultsWith(attendCausally(heads, {scale, cap, biases: []}, before + 1));
     if (lengths !== undefined) {
-      check(sameNumbers(lengths.shape, [batch]), () => `its nonpad_kv_seqlen has the shape ${shapeText(lengths.shape)}, not [${batch}]`);
+      check(sameDims(lengths.dims, [batch]), () => `its nonpad_kv_seqlen has the shape ${shapeText(lengths.dims)}, not [${batch}]`);
       const ends = withRank(lengths, 4, 'after');
       parts.push(biasWhere(tf.less, -Infinity, positionsAlong(3, keys, 4), ends));
-      const offsets = elementwise(SUM, ends, integers([-queries], []));
+      const offsets = elementwise(SUM, ends, integers([subtract(0, queries)], []));
       if (Math.min(before, after) < Infinity) parts.push(windowBias(shape, offsets, before, after));
-    } else if (past + queries - 1 > before || keys - 1 - past > after) {
+    } else if (mayExceed(subtract(add(past, queries), 1), before) || mayExceed(subtract(addedKeys, 1), after)) {
       parts.push(windowBias(shape, integers([past], []), before, after));
     }
     const biases = parts.length > 0 ? [parts.reduce((a, b) => elementwise(SUM, a, b))] : [];
     const {output, stages} = attend(heads, {scale, cap, biases});
-    const mayBeBlind = !shape.includes(0) && (mask !== undefined || lengths !== undefined || past + queries - keys > before);
+    const mayBeBlind = !equal(productOf(shape), 0) && (mask !== undefined || lengths !== undefined ||
+        (biases.length > 0 && mayExceed(subtract(queries, addedKeys), before)));
     const guarded = (x: OnnxValue): OnnxValue => mayBeBlind ? zeroedWhereBlind(x, biases[0]) : x;
     const results = resultsWith(guarded(output));
     return givesScores ? [...results, stage === STAGE_OF_WEIGHTS ? guarded(stages[stage]) : stages[stage]] : results;

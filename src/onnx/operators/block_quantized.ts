@@ -1,13 +1,14 @@
 /** onnxruntime's operators for weights in blocks of 4 or 8 bits. */
 import * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv} from '../../arithmetic';
+import {equal} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers} from '../values/host';
 import {dequantize, halvesOfBytes} from '../values/packed';
 import {gather, padOrCrop, reshape} from '../values/rearrange';
-import {OnnxValue, type Shape} from '../values/value';
+import {OnnxValue} from '../values/value';
 import {fromStart} from './indexing';
 import type {Operator, Operators} from './operator';
 
@@ -61,15 +62,15 @@ const MatMulNBits: Operator = node => {
       const byBlock = shaped(scales, [columns, blocks], 'scales');
       const weights = hold(dequantize(codes, byBlock, zeroPointsOf(zeroPoints), 1, blockSize, 2).tensor());
       return (a, bias?: OnnxValue) => {
-        check(a.shape.at(-1) === depth, () => `its K is ${depth}, and its input has the shape ${shapeText(a.shape)}`);
+        check(a.rank > 0 && equal(a.dims[a.rank - 1], depth), () => `its K is ${depth}, and its input has the shape ${shapeText(a.dims)}`);
         check(bias === undefined || (bias.rank === 1 && bias.size === columns), () =>
-            `its bias has the shape ${shapeText(bias?.shape as Shape)}, for ${columns} columns`);
-        const shape = [...a.shape.slice(0, -1), columns];
+            `its bias has the shape ${shapeText(bias?.dims ?? [])}, for ${columns} columns`);
+        const shape = [...a.dims.slice(0, -1), columns];
         assertBuildable(shape);
-        if (a.size === 0) return OnnxValue.onHost([], shape, 'float32');
+        if (a.isEmpty) return OnnxValue.onHost([], shape, 'float32');
         // Zeros meet the padding of the last block.
         const rows = a.rank === 1 ? reshape(a, [1, depth]) : a;
-        const padding = rows.shape.map((_, axis) => axis === rows.rank - 1 ? blocks * blockSize - depth : 0);
+        const padding = rows.dims.map((_, axis) => axis === rows.rank - 1 ? blocks * blockSize - depth : 0);
         const padded = depth % blockSize === 0 ? rows : padOrCrop(rows, padding.map(() => 0), padding);
         const result = tf.matMul(padded.tensor(), weights, false, true);
         return reshape(OnnxValue.of(bias === undefined ? result : tf.add(result, bias.tensor())), shape);
@@ -93,7 +94,7 @@ const GatherBlockQuantized: Operator = node => {
       const centre = zeroPoints !== undefined ? codesOf(zeroPoints) : name === 'uint8' ? integers([2 ** (bits - 1)], []) : undefined;
       const table = dequantize(codesOf(data), scales, centre, quantizeAxis, blockSize, 2).withTensor();
       hold(table.tensor(table.order));
-      return indices => gather(table, fromStart(indices, [table.shape[axis]]), axis);
+      return indices => gather(table, fromStart(indices, [table.dims[axis]]), axis);
     },
   };
 };

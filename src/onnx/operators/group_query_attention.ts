@@ -1,7 +1,7 @@
 /** com.microsoft.GroupQueryAttention, for prefill and decode alike. */
 import * as tf from '@tensorflow/tfjs-core';
 import {pinned} from '../../symbolic/derived';
-import {add, atMost, type Dim, type Dims, equal, greatest, least, less, multiply, sameDims, subtract} from '../../symbolic/dim';
+import {add, atMost, type Dim, type Dims, equal, greatest, least, less, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -10,7 +10,7 @@ import {extendedCache} from '../values/cache';
 import {broadcastTo, concat, padOrCrop, reshape, sliceAxis, transpose} from '../values/rearrange';
 import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
-import {attendCausally, firstPositions, NO_WINDOW, type Scoring} from './causal_attention';
+import {attendCausally, firstPositions, joinHeads} from './attend';
 import type {Operator} from './operator';
 import {assertAnglesFit, checkedPositions, positionsOfTokens, rotated} from './rotary';
 
@@ -20,9 +20,8 @@ interface GroupQuery {
   readonly kvHeads: number;
   readonly rotates: boolean;
   readonly isInterleaved: boolean;
-  /** Zero for the default. */
-  readonly scale: number;
-  readonly softcap: number;
+  readonly scale: number|undefined;
+  readonly cap: number;
   readonly window: number;
 }
 
@@ -48,13 +47,9 @@ function attributesOf(node: GraphNode): GroupQuery {
         `it needs both its inputs ${position} and ${position + 1}, or none`);
   }
   return {
-    heads, kvHeads, rotates, isInterleaved: node.flag('rotary_interleaved'), scale: node.float('scale') ?? 0,
-    softcap: Math.max(node.float('softcap') ?? 0, 0), window: window < 0 ? NO_WINDOW : Math.min(window, NO_WINDOW),
+    heads, kvHeads, rotates, isInterleaved: node.flag('rotary_interleaved'), scale: node.float('scale') || undefined,
+    cap: node.float('softcap') ?? 0, window: window < 0 ? Infinity : window,
   };
-}
-
-function scoringOf({scale, softcap, window}: GroupQuery, headSize: number): Scoring {
-  return {scale: scale || 1 / Math.sqrt(headSize), softcap, window, zeroesMasked: true};
 }
 
 /** The queries, keys and values, each as [batch, tokens, its heads, head size]. Without keys, the first input has all three. */
@@ -122,7 +117,7 @@ function extendedApart(past: OnnxValue, added: tf.Tensor, firsts: tf.Tensor, tot
 
 export const GroupQueryAttention: Operator = node => {
   const attributes = attributesOf(node);
-  const {heads, kvHeads, rotates, isInterleaved} = attributes;
+  const {heads, kvHeads, rotates, isInterleaved, scale, cap, window} = attributes;
   return (query, key, value, pastKey, pastValue, givenLasts, givenTotal, cos, sin, ids?: OnnxValue, bias?: OnnxValue) => {
     const parts = splitHeads(attributes, query, key, value);
     const [[batch, tokens], headSize] = [parts[0].dims, parts[0].dims[3] as number];
@@ -146,7 +141,7 @@ export const GroupQueryAttention: Operator = node => {
     if (rotates) {
       assertAnglesFit(cos, sin, headSize);
       check(ids !== undefined || atMost(total, cos.dims[0]), () =>
-          `a text of ${total} tokens is longer than its ${cos.dims[0]} rows of angles`);
+          `a sequence of ${total} tokens is longer than its ${cos.dims[0]} rows of angles`);
       const positions = ids === undefined ? firsts :
           givenPositions(positionsOfTokens(ids, batch, tokens), cos, equal(total, tokens)).tensor();
       const angles = {cos: cos.tensor(), sin: sin.tensor()};
@@ -156,11 +151,9 @@ export const GroupQueryAttention: Operator = node => {
     const [[keys, presentKey], [values, presentValue]] = [turned[1], v].map((added, i) =>
         isApart ? extendedApart(pasts[i], added, firsts, total, rows) : extendedAlike(pasts[i], added, total, rows));
     // The check runs inside what reads `firsts`. Before the attention it would be a dispatch of its own.
-    const lasts = areAlike ? null : reshape(isApart || (rotates && ids === undefined) ? givenLasts : checkedLasts, [batch]).tensor();
-    const seen = attendCausally({
-      q: headsFirst(turned[0]).tensor(), k: keys.tensor(), v: values.tensor(), ...lasts && {lasts},
-      ...bias && {bias: checkedBias(bias, [batch, heads, tokens, total]).tensor()},
-    }, scoringOf(attributes, headSize));
-    return [reshape(headsFirst(seen), [batch, tokens, multiply(heads, headSize)]), presentKey, presentValue];
+    const lasts = areAlike ? undefined : reshape(isApart || (rotates && ids === undefined) ? givenLasts : checkedLasts, [batch]).tensor();
+    const biases = bias ? [checkedBias(bias, [batch, heads, tokens, total])] : [];
+    const seen = attendCausally({queries: headsFirst(turned[0]), keys, values}, {scale, cap, biases, zeroesMasked: true}, window, lasts);
+    return [joinHeads(seen), presentKey, presentValue];
   };
 };

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {range, sameNumbers} from '../../arithmetic';
+import {atMost, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {elementType} from '../file/element_types';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -19,7 +20,7 @@ import type {Operator, Operators, Run, WithWeights} from './operator';
 
 function plus(x: OnnxValue, addend: OnnxValue|undefined, name: string): OnnxValue {
   if (addend === undefined) return x;
-  assertBroadcastsTo(addend, x.shape, name);
+  assertBroadcastsTo(addend, x.dims, name);
   return elementwise(SUM, x, addend);
 }
 
@@ -66,7 +67,7 @@ const FusedMatMul: Operator = node => {
   return (a, b) => scaled(matMulOfAnyRank(left(a), right(b)), alpha);
 };
 
-/** The first layer of BERT. Its second output is the length of each text. */
+/** The first layer of BERT. Its second output is the length of each sequence. */
 const EmbedLayerNormalization: Operator = node => {
   node.ignore('mask_index_type');
   const epsilon = node.float('epsilon') ?? 1e-12;
@@ -75,17 +76,18 @@ const EmbedLayerNormalization: Operator = node => {
   node.resultTypes = [node.inputTypes[2], elementType(Code.INT32), node.inputTypes[2]];
   return (ids, segmentIds: OnnxValue|undefined, words, positions, segments: OnnxValue|undefined, gain, shift, ...rest) => {
     const [mask, positionIds]: (OnnxValue|undefined)[] = rest;
-    check(ids.rank === 2 && sameNumbers(mask?.shape ?? ids.shape, ids.shape), () =>
-        `its input_ids and mask must be matrices of one shape, and the first has ${shapeText(ids.shape)}`);
-    const [batch, tokens] = ids.shape;
+    check(ids.rank === 2 && sameDims(mask?.dims ?? ids.dims, ids.dims), () =>
+        `its input_ids and mask must be matrices of one shape, and the first has ${shapeText(ids.dims)}`);
+    const [batch, tokens] = ids.dims;
     for (const {shape} of [words, positions, segments ?? words]) {
       check(sameNumbers(shape.slice(1), [gain.size]), () => `an embedding has the shape ${shapeText(shape)}, for a width of ${gain.size}`);
     }
-    check(positionIds !== undefined || tokens <= positions.shape[0], () => `it has ${tokens} tokens, and ${positions.shape[0]} positions`);
-    const rowsOf = (table: OnnxValue, indices: OnnxValue): OnnxValue => gather(table, fromStart(indices, [table.shape[0]]), 0);
+    check(positionIds !== undefined || atMost(tokens, positions.dims[0]), () =>
+        `it has ${tokens} tokens, and ${positions.dims[0]} positions`);
+    const rowsOf = (table: OnnxValue, indices: OnnxValue): OnnxValue => gather(table, fromStart(indices, [table.dims[0]]), 0);
     const placed = plus(rowsOf(words, ids), positionIds ? rowsOf(positions, positionIds) : sliceAxis(positions, 0, 0, tokens), 'positions');
     const sum = plus(placed, segmentIds && rowsOf(required(segments, 'segment_embedding'), segmentIds), 'segments');
-    const lengths = mask === undefined || mask.size === 0 ? broadcastTo(integers([0]), [batch]) :
+    const lengths = mask === undefined || mask.isEmpty ? broadcastTo(integers([0]), [batch]) :
         OnnxValue.of(tf.sum(tf.cast(tf.equal(mask.tensor(), scalarLike(mask.tensor(), 1)), 'int32'), 1));
     return [scaledAndShifted(standardized(sum, 2, epsilon)[0], gain, shift), lengths, sum];
   };

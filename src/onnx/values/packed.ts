@@ -4,14 +4,17 @@
  */
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
-import {ceilDiv, product, sameNumbers} from '../../arithmetic';
 import '../../loader_kernels';
+import {isSymbolic} from '../../symbolic/derived';
+import {ceilDivide, type Dim, type Dims, equal, least, multiply, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {broadcastTo, reshape, sliceAxis} from './rearrange';
+import {dimsOf, reshapeTensor} from './tensor_ops';
 import {OnnxValue, type Order, type Shape} from './value';
 
 function runPacked(name: string, inputs: tf.NamedTensorMap, attrs: object = {}): tf.Tensor|undefined {
-  if (!(tf.backend() instanceof WebGPUCustomBackend)) return undefined;
+  // What follows a model's sizes is no weight.
+  if (!(tf.backend() instanceof WebGPUCustomBackend) || Object.values(inputs).some(input => isSymbolic(dimsOf(input)))) return undefined;
   return [tf.engine().runKernel(name, inputs, attrs as tf.NamedAttrMap)].flat()[0];
 }
 
@@ -23,8 +26,8 @@ export function packedTensor(bytes: Uint8Array, format: string, shape: Shape): t
 /** As `x.tensor(order)`, for a weight that is rearranged once and then kept. */
 export function transposedWeights(x: OnnxValue, order: Order): tf.Tensor {
   const perm = order.map(axis => x.order.indexOf(axis));
-  const longAxes = perm.filter(position => x.shape[x.order[position]] !== 1);
-  const moves = x.host === null && longAxes.some((position, i, all) => position < all[i - 1]);
+  const longAxes = perm.filter(position => x.dims[x.order[position]] !== 1);
+  const moves = !x.isOnHost && longAxes.some((position, i, all) => position < all[i - 1]);
   return (moves ? runPacked('PackedTranspose', {x: x.tensor(x.order)}, {perm}) : undefined) ?? x.tensor(order);
 }
 
@@ -34,7 +37,7 @@ export function halvesOfBytes(x: OnnxValue): OnnxValue {
   const composed = (): tf.Tensor => {
     const sixteen = tf.scalar(16, 'int32');
     const pairs = tf.stack([tf.mod(bytes, sixteen), tf.floorDiv(bytes, sixteen)], x.rank);
-    return tf.reshape(pairs, [...x.shape.slice(0, -1), x.shape[x.rank - 1] * 2]);
+    return reshapeTensor(pairs, [...x.dims.slice(0, -1), multiply(x.dims[x.rank - 1], 2)]);
   };
   return OnnxValue.of(runPacked('PackedHalvesOfBytes', {x: bytes}) ?? composed());
 }
@@ -44,36 +47,36 @@ interface Parameter {
   readonly values: OnnxValue;
   readonly by: 'tensor'|'axis'|'block';
   readonly axis: number;
-  readonly block: number;
+  readonly block: Dim;
 }
 
 function parameterOf(x: OnnxValue, values: OnnxValue, name: string, givenAxis: number, block: number, padded: number): Parameter {
-  if (values.size === 1 && (values.rank <= 1 || block === 0)) return {values, by: 'tensor', axis: 0, block: 1};
+  if (equal(values.count, 1) && (values.rank <= 1 || block === 0)) return {values, by: 'tensor', axis: 0, block: 1};
   const axis = x.axis(givenAxis);
-  const withBlocks = (count: number): Shape => x.shape.map((size, i) => i === axis ? count : size);
-  const blocks = ceilDiv(x.shape[axis], Math.max(block, 1));
+  const withBlocks = (count: Dim): Dims => x.dims.map((size, i) => i === axis ? count : size);
+  const blocks = ceilDivide(x.dims[axis], Math.max(block, 1));
   const needed = block === 0 ? [blocks] : withBlocks(blocks);
-  check(sameNumbers(values.shape, needed) || (block > 0 && sameNumbers(values.shape, withBlocks(ceilDiv(blocks, padded) * padded))), () =>
-      `its ${name} has the shape ${shapeText(values.shape)}, and data of shape ${shapeText(x.shape)} needs ${shapeText(needed)}`);
-  return {values, by: block === 0 ? 'axis' : 'block', axis, block: Math.min(block, x.shape[axis]) || 1};
+  check(sameDims(values.dims, needed) || (block > 0 && sameDims(values.dims, withBlocks(multiply(ceilDivide(blocks, padded), padded)))),
+      () => `its ${name} has the shape ${shapeText(values.dims)}, and data of shape ${shapeText(x.dims)} needs ${shapeText(needed)}`);
+  return {values, by: block === 0 ? 'axis' : 'block', axis, block: block === 0 ? 1 : least(block, x.dims[axis]) || 1};
 }
 
 /** The parameter as the kernel takes it, in the order in which x is stored. */
 function spreadOver(x: OnnxValue, {values, by, axis, block}: Parameter): [tf.Tensor, object] {
   if (by === 'tensor') return [values.tensor(), {by, length: 1, inner: 1, block, blocks: 1}];
-  const inner = product(x.inStoredOrder(x.shape).slice(x.positionOf(axis) + 1));
-  const [tensor, blocks] = by === 'axis' ? [values.tensor(), values.size] : [values.tensor(x.order), values.shape[axis]];
-  return [tensor, {by, length: x.shape[axis], inner, block, blocks}];
+  const inner = productOf(x.inStoredOrder(x.dims).slice(x.positionOf(axis) + 1));
+  const [tensor, blocks] = by === 'axis' ? [values.tensor(), values.count] : [values.tensor(x.order), values.dims[axis]];
+  return [tensor, {by, length: x.dims[axis], inner, block, blocks}];
 }
 
 /** The parameter as a tensor that broadcasts to x's own. */
 function repeatedOver(x: OnnxValue, {values, by, axis, block}: Parameter): tf.Tensor {
   if (by === 'tensor') return reshape(values, []).tensor();
-  if (by === 'axis') return reshape(values, x.shape.map((size, i) => i === axis ? size : 1)).tensor(x.order);
-  const along = (...sizes: number[]): Shape => [...x.shape.slice(0, axis), ...sizes, ...x.shape.slice(axis + 1)];
-  const blocks = values.shape[axis];
-  const repeated = reshape(broadcastTo(reshape(values, along(blocks, 1)), along(blocks, block)), along(blocks * block));
-  return sliceAxis(repeated, axis, 0, x.shape[axis]).tensor(x.order);
+  if (by === 'axis') return reshape(values, x.dims.map((size, i) => i === axis ? size : 1)).tensor(x.order);
+  const along = (...sizes: Dim[]): Dims => [...x.dims.slice(0, axis), ...sizes, ...x.dims.slice(axis + 1)];
+  const blocks = values.dims[axis];
+  const repeated = reshape(broadcastTo(reshape(values, along(blocks, 1)), along(blocks, block)), along(multiply(blocks, block)));
+  return sliceAxis(repeated, axis, 0, x.dims[axis]).tensor(x.order);
 }
 
 /**
@@ -85,7 +88,7 @@ export function dequantize(
   check(blockSize >= 0, () => `its block_size is ${blockSize}`);
   const scales = scale && parameterOf(x, scale, 'scale', axis, blockSize, 1);
   const zeroPoints = zeroPoint && parameterOf(x, zeroPoint, 'zero point', axis, blockSize, padded);
-  if (x.size === 0) return OnnxValue.onHost([], x.shape, scales === undefined ? x.dtype : 'float32');
+  if (x.isEmpty) return OnnxValue.onHost([], x.dims, scales === undefined ? x.dtype : 'float32');
   return x.map(stored => {
     const inputs: tf.NamedTensorMap = {x: stored};
     const spreads: Record<string, object> = {};

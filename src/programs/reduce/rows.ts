@@ -17,6 +17,8 @@ export interface RowLayout {
   readonly subgroups: SubgroupSizes|null;
   /** The length changes from call to call, so the shader must not depend on it. */
   readonly isRagged?: boolean;
+  /** Without `isRagged`: it changes, but stays a multiple of four. */
+  readonly changes?: boolean;
 }
 
 /** Loads in flight for each thread of a long row. */
@@ -73,7 +75,8 @@ export class ReduceRowsProgram extends StreamingProgram {
   }
 
   private get unrolled(): number {
-    return this.layout.isRagged || this.chunkLength >= this.layout.lanes * this.width * UNROLL ? UNROLL : 1;
+    const {isRagged, changes, lanes} = this.layout;
+    return isRagged || changes || this.chunkLength >= lanes * this.width * UNROLL ? UNROLL : 1;
   }
 
   getUniforms(): Uniforms {

@@ -43,7 +43,7 @@ const QAttention: Operator = node => {
     prepare(hold, weights, weightZeroPoint) {
       const multiply = multiplier(hold, weights, weightZeroPoint);
       return (x, bias, scale, weightScale, mask, zeroPoint, past) => {
-        check(x.rank === 3, () => `its input has the shape ${shapeText(x.shape)}`);
+        check(x.rank === 3, () => `its input has the shape ${shapeText(x.dims)}`);
         return attend(multiply(x, perTensor(scale), weightScale, perTensor(zeroPoint), bias), mask, past);
       };
     },

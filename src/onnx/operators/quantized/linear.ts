@@ -1,5 +1,6 @@
 /** The operators that quantize and dequantize. */
 import {TensorProto_DataType as Code} from 'onnx-buf';
+import {equal} from '../../../symbolic/dim';
 import {check} from '../../errors';
 import {elementType, FLOAT} from '../../file/element_types';
 import type {GraphNode} from '../../lowering/graph_node';
@@ -23,10 +24,10 @@ function granularityOf(node: GraphNode): Granularity {
   return {axis, blockSize};
 }
 
-function spread({axis, blockSize}: Granularity, {shape}: OnnxValue, scale: OnnxValue, zeroPoint?: OnnxValue): [OnnxValue, OnnxValue?] {
+function spread({axis, blockSize}: Granularity, {dims}: OnnxValue, scale: OnnxValue, zeroPoint?: OnnxValue): [OnnxValue, OnnxValue?] {
   assertPaired(scale, zeroPoint);
-  if (blockSize === 0 || scale.size === 1) return [perAxis(scale, shape, axis), perAxis(zeroPoint, shape, axis)];
-  return [perBlock(scale, shape, axis, blockSize), perBlock(zeroPoint, shape, axis, blockSize)];
+  if (blockSize === 0 || equal(scale.count, 1)) return [perAxis(scale, dims, axis), perAxis(zeroPoint, dims, axis)];
+  return [perBlock(scale, dims, axis, blockSize), perBlock(zeroPoint, dims, axis, blockSize)];
 }
 
 const QuantizeLinear: Operator = node => {
@@ -42,7 +43,7 @@ const DequantizeLinear: Operator = node => {
   const [granularity, code] = [granularityOf(node), node.int('output_dtype')];
   const type = node.resultType = code ? elementType(code) : node.inputTypes[1];
   check(type.dtype === 'float32', () => `its output cannot be of type ${type.name}`);
-  return (x, scale, zeroPoint?: OnnxValue) => mayBePacked && x.host === null ?
+  return (x, scale, zeroPoint?: OnnxValue) => mayBePacked && !x.isOnHost ?
       dequantizedWeights(x, scale, zeroPoint, granularity.axis, granularity.blockSize) :
       dequantize(x, ...spread(granularity, x, scale, zeroPoint));
 };

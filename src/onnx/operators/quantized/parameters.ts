@@ -1,10 +1,10 @@
 /** Checks scales and zero points, and shapes them so that they broadcast against what they describe. */
-import {ceilDiv, sameNumbers} from '../../../arithmetic';
+import {ceilDivide, type Dim, type Dims, equal, least, multiply, sameDims} from '../../../symbolic/dim';
 import {check, shapeText} from '../../errors';
 import type {ElementType} from '../../file/element_types';
 import type {GraphNode} from '../../lowering/graph_node';
 import {assertBroadcastsTo, broadcastTo, reshape, sliceAxis} from '../../values/rearrange';
-import {checkedAxis, type OnnxValue, type Shape} from '../../values/value';
+import {checkedAxis, type OnnxValue} from '../../values/value';
 
 /** A zero point may be left out. */
 type Parameter = OnnxValue|undefined;
@@ -22,39 +22,39 @@ export function quantizedInput(node: GraphNode, position: number, zeroPoint: num
 }
 
 export function assertPaired(scale: OnnxValue, zeroPoint: Parameter): void {
-  check(zeroPoint === undefined || zeroPoint.size * scale.size === 1 || sameNumbers(zeroPoint.shape, scale.shape), () =>
-      `its scale has the shape ${shapeText(scale.shape)}, and its zero point ${shapeText(zeroPoint?.shape ?? [])}`);
+  check(zeroPoint === undefined || sameDims(zeroPoint.dims, scale.dims) || equal(multiply(zeroPoint.count, scale.count), 1), () =>
+      `its scale has the shape ${shapeText(scale.dims)}, and its zero point ${shapeText(zeroPoint?.dims ?? [])}`);
 }
 
 export function perTensor<P extends Parameter>(parameter: P): P {
   if (parameter === undefined) return parameter;
-  check(parameter.size === 1, () => `it needs one scale or zero point, not the shape ${shapeText(parameter.shape)}`);
+  check(equal(parameter.count, 1), () => `it needs one scale or zero point, not the shape ${shapeText(parameter.dims)}`);
   return reshape(parameter, []) as P;
 }
 
 /** One for all of a value of this shape, or one for each index along an axis. */
-export function perAxis<P extends Parameter>(parameter: P, shape: Shape, givenAxis: number): P {
-  if (parameter === undefined || parameter.size === 1) return perTensor(parameter);
+export function perAxis<P extends Parameter>(parameter: P, shape: Dims, givenAxis: number): P {
+  if (parameter === undefined || equal(parameter.count, 1)) return perTensor(parameter);
   const axis = checkedAxis(givenAxis, shape.length);
-  check(sameNumbers(parameter.shape, [shape[axis]]), () =>
-      `a scale or zero point of shape ${shapeText(parameter.shape)} does not suit axis ${axis} of the shape ${shapeText(shape)}`);
+  check(sameDims(parameter.dims, [shape[axis]]), () =>
+      `a scale or zero point of shape ${shapeText(parameter.dims)} does not suit axis ${axis} of the shape ${shapeText(shape)}`);
   return reshape(parameter, shape.slice(axis).map((size, i) => i === 0 ? size : 1)) as P;
 }
 
 /** One for each block along an axis. The last block may be short. */
-export function perBlock<P extends Parameter>(parameter: P, shape: Shape, givenAxis: number, blockSize: number): P {
+export function perBlock<P extends Parameter>(parameter: P, shape: Dims, givenAxis: number, blockSize: number): P {
   if (parameter === undefined) return parameter;
   const axis = checkedAxis(givenAxis, shape.length);
-  const along = (...sizes: number[]): number[] => [...shape.slice(0, axis), ...sizes, ...shape.slice(axis + 1)];
-  const [blocks, length] = [ceilDiv(shape[axis], blockSize), Math.min(blockSize, shape[axis])];
-  check(sameNumbers(parameter.shape, along(blocks)), () => `a scale or zero point of shape ${shapeText(parameter.shape)} ` +
+  const along = (...sizes: Dim[]): Dims => [...shape.slice(0, axis), ...sizes, ...shape.slice(axis + 1)];
+  const [blocks, length] = [ceilDivide(shape[axis], blockSize), least(blockSize, shape[axis])];
+  check(sameDims(parameter.dims, along(blocks)), () => `a scale or zero point of shape ${shapeText(parameter.dims)} ` +
       `does not suit blocks of ${blockSize} along axis ${axis} of the shape ${shapeText(shape)}`);
   const repeated = broadcastTo(reshape(parameter, along(blocks, 1)), along(blocks, length));
-  return sliceAxis(reshape(repeated, along(blocks * length)), axis, 0, shape[axis]) as P;
+  return sliceAxis(reshape(repeated, along(multiply(blocks, length))), axis, 0, shape[axis]) as P;
 }
 
 /** One for all of a stack of matrices, or one for each row (axis -2) or column (axis -1), which may differ between the matrices. */
-export function perLine<P extends Parameter>(parameter: P, shape: Shape, axis: -1|-2): P {
+export function perLine<P extends Parameter>(parameter: P, shape: Dims, axis: -1|-2): P {
   if (parameter === undefined || shape.length < 2) return perTensor(parameter);
   if (parameter.rank < 2) return perAxis(parameter, shape, axis);
   assertBroadcastsTo(parameter, shape.map((size, i) => i === shape.length - 3 - axis ? 1 : size), 'scale or zero point');

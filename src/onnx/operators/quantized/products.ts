@@ -1,10 +1,11 @@
 /** Products of quantized operands. Zero points are taken off first, so the sums are those of ordinary int32 products, and exact. */
 import {TensorProto_DataType as Code} from 'onnx-buf';
+import type {Dims} from '../../../symbolic/dim';
 import {check, shapeText} from '../../errors';
 import {type ElementType, elementType, FLOAT} from '../../file/element_types';
 import type {GraphNode} from '../../lowering/graph_node';
 import {assertBroadcastsTo, reshape, transpose, withRank} from '../../values/rearrange';
-import {OnnxValue, type Shape} from '../../values/value';
+import {OnnxValue} from '../../values/value';
 import {CONVOLUTIONS} from '../convolution';
 import {cast, elementwise, SUM} from '../elementwise';
 import {MATRIX_PRODUCTS} from '../matrix';
@@ -24,7 +25,7 @@ function multiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Op
   const matMul = MATRIX_PRODUCTS.MatMul(node) as (a: OnnxValue, b: OnnxValue) => OnnxValue;
   return (hold, b, bZeroPoint) => {
     const weights = held(hold, centeredWeights(b, bZeroPoint, -1));
-    return (a, zeroPoint) => matMul(centered(a, perLine(zeroPoint, a.shape, -2)), weights);
+    return (a, zeroPoint) => matMul(centered(a, perLine(zeroPoint, a.dims, -2)), weights);
   };
 }
 
@@ -37,15 +38,15 @@ function convolverOf(node: GraphNode): (hold: Hold, filter: OnnxValue, zeroPoint
 }
 
 /** The scale of the sums. A vector operand has no axis in the product. */
-function jointScale(a: Shape, aScale: OnnxValue, b: Shape, bScale: OnnxValue): OnnxValue {
+function jointScale(a: Dims, aScale: OnnxValue, b: Dims, bScale: OnnxValue): OnnxValue {
   const scale = times(perLine(aScale, a, -2), perLine(bScale, b, -1));
   const dropped = a.length === 1 ? scale.rank - 2 : b.length === 1 ? scale.rank - 1 : -1;
-  return reshape(scale, scale.shape.filter((_, axis) => axis !== dropped));
+  return reshape(scale, scale.dims.filter((_, axis) => axis !== dropped));
 }
 
 function biased(x: OnnxValue, bias: Optional): OnnxValue {
   if (bias === undefined) return x;
-  assertBroadcastsTo(bias, x.shape, 'bias');
+  assertBroadcastsTo(bias, x.dims, 'bias');
   return elementwise(SUM, x, bias);
 }
 
@@ -75,9 +76,9 @@ const QLinearMatMul: Operator = node => {
   return {
     weights: [3, 5],
     prepare(hold, b, bZeroPoint) {
-      const [multiply, bShape] = [multiplier(hold, b, bZeroPoint), b.shape];
+      const [multiply, bDims] = [multiplier(hold, b, bZeroPoint), b.dims];
       return (a, aScale, aZeroPoint, bScale, scale, zeroPoint) =>
-          requantizer(tensor => tensor, type, jointScale(a.shape, aScale, bShape, bScale), scale, zeroPoint)(multiply(a, aZeroPoint));
+          requantizer(tensor => tensor, type, jointScale(a.dims, aScale, bDims, bScale), scale, zeroPoint)(multiply(a, aZeroPoint));
     },
   };
 };
@@ -102,14 +103,14 @@ const QGemm: Operator = node => {
   check(node.hasInput(7) === node.hasInput(8), () => 'its output needs both a scale and a zero point, or neither');
   const alpha = OnnxValue.onHost([node.float('alpha') ?? 1], [], 'float32');
   const [orientA, orientB] = ['transA', 'transB'].map(name => node.flag(name)).map(transposes => (x: OnnxValue) => {
-    check(x.rank === 2, () => `it needs matrices, not the shape ${shapeText(x.shape)}`);
+    check(x.rank === 2, () => `it needs matrices, not the shape ${shapeText(x.dims)}`);
     return transposes ? transpose(x, [1, 0]) : x;
   });
   return {
     weights: [1, 3, 4, 5, 7, 8],
     prepare(hold, aScale, stored, bScale, bZeroPoint, scale: Optional, zeroPoint) {
       const b = orientB(stored);
-      const [multiply, sumScale] = [multiplier(hold, b, bZeroPoint), times(times(alpha, perTensor(aScale)), perAxis(bScale, b.shape, 1))];
+      const [multiply, sumScale] = [multiplier(hold, b, bZeroPoint), times(times(alpha, perTensor(aScale)), perAxis(bScale, b.dims, 1))];
       const sumsOf = (a: OnnxValue, aZeroPoint: OnnxValue, bias: Optional): OnnxValue =>
           biased(multiply(orientA(a), perTensor(aZeroPoint)), bias);
       if (scale !== undefined) {
@@ -128,9 +129,9 @@ export function floatMultiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, z
   const multiplier = multiplierOf(node);
   node.resultType = node.inputTypes[2];
   return (hold, b, bZeroPoint) => {
-    const [multiply, bShape] = [multiplier(hold, b, bZeroPoint), b.shape];
+    const [multiply, bDims] = [multiplier(hold, b, bZeroPoint), b.dims];
     return (a, aScale, bScale, aZeroPoint, bias) =>
-        biased(times(floats(multiply(a, aZeroPoint)), jointScale(a.shape, aScale, bShape, bScale)), bias);
+        biased(times(floats(multiply(a, aZeroPoint)), jointScale(a.dims, aScale, bDims, bScale)), bias);
   };
 }
 

@@ -22,7 +22,7 @@ export function over(dividend: OnnxValue, divisor: OnnxValue): OnnxValue {
 }
 
 export function floats(x: OnnxValue): OnnxValue {
-  if (x.host !== null) return OnnxValue.onHost(x.numbers().map(Math.fround), x.shape, 'float32');
+  if (x.isOnHost) return OnnxValue.onHost(x.numbers().map(Math.fround), x.shape, 'float32');
   // The cpu backend's cast leaves an integer past 2^24 unrounded.
   return x.dtype === 'float32' || tf.backend() instanceof WebGPUCustomBackend ? cast(x, 'float32') : times(cast(x, 'float32'), ONE);
 }
@@ -59,7 +59,7 @@ function composedByteScale(x: tf.Tensor): tf.Tensor {
 
 /** The scale and the zero point that spread a value's elements, and zero, over a uint8. */
 export function byteScaleOf(value: OnnxValue): [OnnxValue, OnnxValue] {
-  if (value.size === 0) return [ONE, ZERO];
+  if (value.isEmpty) return [ONE, ZERO];
   const x = value.tensor(value.order);
   const both = ownKernel('ByteScale', {x}) ?? composedByteScale(x);
   const [scale, zeroPoint] = [0, 1].map(i => tf.reshape(tf.slice(both, i, 1), []));

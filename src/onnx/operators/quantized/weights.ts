@@ -14,7 +14,7 @@ function simplified(zeroPoint: OnnxValue|undefined): OnnxValue|undefined {
 
 /** The steps from the zero points, of a filter's output channels (axis 0) or of matrices' columns (axis -1). */
 export function centeredWeights(weights: OnnxValue, given: OnnxValue|undefined, axis: 0|-1): OnnxValue {
-  const broadcasting = axis === 0 ? perAxis(given, weights.shape, axis) : perLine(given, weights.shape, axis);
+  const broadcasting = axis === 0 ? perAxis(given, weights.dims, axis) : perLine(given, weights.dims, axis);
   const zeroPoint = simplified(given);
   if (zeroPoint === undefined) return weights;
   return zeroPoint.rank < 2 ? dequantize(weights, undefined, zeroPoint, axis, 0) : centered(weights, broadcasting);
