@@ -8,9 +8,9 @@ import {MEANINGS} from './compiler/select/meanings';
 import {ASSERTION_KERNELS} from './kernels/assertions';
 import {ATTENTION_KERNELS} from './kernels/attention';
 import {PACKED_KERNELS} from './kernels/packed';
-import {NAN_POOLING_KERNELS} from './kernels/pooling';
 import {QUANTIZATION_KERNELS} from './kernels/quantization';
 import {SYMBOLIC_KERNELS} from './kernels/symbolic';
+import {VISION_KERNELS} from './kernels/vision';
 
 export {backendForReplay, Caller, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
@@ -18,8 +18,9 @@ export {belongsOnHost} from './ops/host';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {SeedSeries} from './ops/seed_series';
+export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores.
 REWRITES.splice(1, 0, attendToCaches, joinFewRows);
-addKernels([ATTENTION_KERNELS, ASSERTION_KERNELS, NAN_POOLING_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, SYMBOLIC_KERNELS].flat());
+addKernels([ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS].flat());

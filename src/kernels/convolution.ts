@@ -4,7 +4,6 @@ import {
   type Conv2DBackpropInputAttrs, Conv3D, type Conv3DAttrs, Conv3DBackpropFilterV2, type Conv3DBackpropFilterV2Attrs, Conv3DBackpropInputV2,
   type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs, util,
 } from '@tensorflow/tfjs-core';
-import {product} from '../arithmetic';
 import type {Meaning, TensorType} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand, typeOf} from '../graph/operand';
@@ -15,6 +14,8 @@ import {addProduct, productMeaning} from '../ops/products';
 import {reshape, slice} from '../ops/views';
 import {fromChannelsLast, isChannelsFirst, type Shape4, type Shape5, toChannelsLast, window2D, window3D} from '../ops/windows';
 import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
+import {pinned} from '../symbolic/derived';
+import {type Dim, floorDivide, productOf} from '../symbolic/dim';
 import type {DeviceDType} from '../wgsl/syntax';
 import {kernel, PRODUCT, STARTS_DISPATCH} from './kernel';
 
@@ -34,17 +35,18 @@ function windowOf3D(input: Shape, filter: Shape, {strides, pad}: Pick<Conv3DAttr
   return window3D(backend_util.computeConv3DInfo(input as Shape5, filter as Shape5, strides, dilations, pad));
 }
 
-function isPointwise({input, output, filter, strides, pads}: SlidingWindow): boolean {
+function isPointwise({input, output, filter, strides, pads}: SlidingWindow<Dim>): boolean {
   return input.every((size, i) => filter[i] === 1 && strides[i] === 1 && pads[i] === 0 && output[i] === size);
 }
 
 /** Of a channels-last input. As in TensorFlow, a filter with a fraction of the input's channels makes groups. */
-function convolution(window: SlidingWindow, dtype: DeviceDType, filter: TensorType): Meaning {
-  const {batch, input, inChannels, outChannels} = window;
+export function convolution(window: SlidingWindow<Dim>, dtype: DeviceDType, filter: TensorType): Meaning {
+  const {batch, input} = window;
+  const [inChannels, outChannels] = pinned([window.inChannels, window.outChannels]);
   const groupChannels = filter.shape[filter.shape.length - 2];
   const [x, shape] = [{shape: inputShapeOf(window), dtype}, outputShapeOf(window)];
   if (groupChannels === inChannels) {
-    const asMatrices = {batches: 1, rows: batch * product(input), columns: outChannels, depth: inChannels, ...ROW_MAJOR};
+    const asMatrices = {batches: 1, rows: productOf([batch, ...input]), columns: outChannels, depth: inChannels, ...ROW_MAJOR};
     if (isPointwise(window)) return productMeaning({name: 'matMul', attrs: asMatrices}, x, filter, shape);
     return productMeaning({name: 'conv', attrs: {window, groups: 1}}, x, filter, shape);
   }
@@ -52,7 +54,8 @@ function convolution(window: SlidingWindow, dtype: DeviceDType, filter: TensorTy
   util.assert(Number.isInteger(groups) && outChannels % groups === 0, () =>
       `A filter of shape [${filter.shape.join()}] does not suit an input with ${inChannels} channels.`);
   // Mixed precision learns from the last axes how many elements are adjacent.
-  const runsOf = (whole: TensorType, length: number): TensorType => ({...whole, shape: [product(whole.shape) / length, length]});
+  const runsOf = (whole: TensorType<Dim>, length: number): TensorType<Dim> =>
+      ({...whole, shape: [floorDivide(productOf(whole.shape), length), length]});
   return productMeaning({name: 'conv', attrs: {window, groups}}, runsOf(x, groupChannels), runsOf(filter, outChannels / groups), shape);
 }
 
@@ -114,7 +117,12 @@ function inputGradient(graph: Graph, dy: Operand, filter: Operand, window: Slidi
   if (expected.some((size, axis) => size > dy.shape[axis])) {
     throw new Error(`This transposed convolution needs an input of shape [${expected.join()}], channels last, not [${dy.shape.join()}].`);
   }
-  const used = slice(graph, dy, expected.map(() => 0), expected);
-  const wanted = productMeaning({name: 'convInputGradient', attrs: window}, typeOf(used), typeOf(filter), inputShapeOf(window));
-  return addProduct(graph, wanted, used, filter);
+  return transposedConvolution(graph, slice(graph, dy, expected.map(() => 0), expected), filter, window);
+}
+
+/** From the window's output to its input. */
+export function transposedConvolution<D extends Dim>(
+    graph: Graph, x: Operand<D>, filter: Operand<D>, window: SlidingWindow<D>): Operand<D> {
+  const wanted = productMeaning({name: 'convInputGradient', attrs: window}, typeOf(x), typeOf(filter), inputShapeOf(window));
+  return addProduct(graph, wanted, x, filter);
 }

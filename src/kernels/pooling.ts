@@ -42,9 +42,6 @@ export const POOLING_KERNELS = [
   }),
 ];
 
-/** ONNX's, in which a NaN wins. */
-export const NAN_POOLING_KERNELS = [pool2DKernel('MaxPoolOrNan', 'maxOrNan'), pool3DKernel('MaxPool3DOrNan', 'maxOrNan')];
-
 type WindowMaker<Attrs> = (input: Operand, attrs: Attrs) => SlidingWindow;
 
 const planarWindow: WindowMaker<MaxPoolGradAttrs> = ({shape}, {filterSize, strides, pad, dimRoundingMode}) =>

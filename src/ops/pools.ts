@@ -6,6 +6,7 @@ import {addNode, deviceDType, type Operand} from '../graph/operand';
 import {candidateWindows} from '../programs/window/loops';
 import {type WindowSearch, winnerReducer} from '../programs/window/search';
 import {inputShapeOf, outputShapeOf, reachesPadding, type SlidingWindow} from '../programs/window/window';
+import type {Dim} from '../symbolic/dim';
 import {cast} from './elementwise';
 import {reduce} from './reduce';
 import {fill} from './views';
@@ -14,17 +15,17 @@ import {fill} from './views';
 const MOST_REPEATED_TAPS = 36;
 
 /** One thread for each output of such a window would leave the GPU idle, so it goes to the reducer. */
-function isGlobal(window: SlidingWindow): boolean {
+function isGlobal(window: SlidingWindow<Dim>): boolean {
   return !reachesPadding(window) && window.filter.every((size, i) => size === window.input[i] && window.output[i] === 1);
 }
 
-function spatialAxes({input}: SlidingWindow): number[] {
+function spatialAxes({input}: SlidingWindow<Dim>): number[] {
   return input.map((_, i) => i + 1);
 }
 
-const REDUCTIONS = {avg: 'mean', max: 'maxOfNumbers', maxOrNan: 'max'} as const;
+const REDUCTIONS = {avg: 'mean', avgOrZero: 'mean', max: 'maxOfNumbers', maxOrNan: 'max'} as const;
 
-export function pool(graph: Graph, x: Operand, window: SlidingWindow, kind: keyof typeof REDUCTIONS): Operand {
+export function pool<D extends Dim>(graph: Graph, x: Operand<D>, window: SlidingWindow<D>, kind: keyof typeof REDUCTIONS): Operand<D> {
   const dtype = deviceDType(x);
   if (!isGlobal(window)) return addNode(graph, 'pool', {window, kind}, [x], outputShapeOf(window), dtype);
   return cast(graph, reduce(graph, x, REDUCTIONS[kind], spatialAxes(window), true), dtype);

@@ -3,15 +3,16 @@ import 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND} from '../support/backends.js';
 
 const FOR_ONNX = [
-  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'MaxPoolOrNan', 'MaxPool3DOrNan', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
+  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
   'PackedScaled', 'PackedTranspose',
 ];
+const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool'];
 const FOR_DECODERS = ['AttendToCache', 'CausalAttention', 'CloseCaches', 'OpenCaches', 'RotaryEmbedding'];
 
 describe('the kernel registry', () => {
   it('has the cpu backend\'s 172 kernels, FromPixels, and those that ONNX models use', () => {
     const namesOf = backend => tf.getKernelsForBackend(backend).map(({kernelName}) => kernelName);
-    expect(namesOf(BACKEND).sort()).toEqual([...namesOf('cpu'), 'FromPixels', ...FOR_ONNX, ...FOR_DECODERS].sort());
+    expect(namesOf(BACKEND).sort()).toEqual([...namesOf('cpu'), 'FromPixels', ...FOR_ONNX, ...FOR_VISION, ...FOR_DECODERS].sort());
     expect(namesOf('cpu').length).toBe(172);
   });
 });

@@ -38,7 +38,7 @@ describeOnGpu('an ONNX model', {WEBGPU_CPU_FORWARD: false}, () => {
     const model = await loadOnnxModel(modelBytes(CONVNET));
     assertSameResults(await execute(model, CONVNET.inputs), await runOnOnnxRuntime(modelBytes(CONVNET), CONVNET.inputs), 1e-5);
     expect((await kernelsOf(model, CONVNET.inputs)).filter(name => name !== 'Reshape' && name !== 'Identity'))
-        .toEqual(['Transpose', 'Conv2D', 'Add', 'Relu', 'Multiply', 'Concat', 'MaxPoolOrNan', 'Conv2D', 'Transpose']);
+        .toEqual(['Transpose', 'Conv2D', 'Add', 'Relu', 'Multiply', 'Concat', 'Pool', 'Conv2D', 'Transpose']);
     model.dispose();
   });
 

@@ -86,7 +86,8 @@ export const MEANINGS = {
   depthwiseFilterGradient: filterGradientRow(DepthwiseFilterGradientProgram),
   /** dy and the winning taps. */
   dilationFilterGradient: filterGradientRow(DilationFilterGradientProgram),
-  pool: row<{window: SlidingWindow, kind: PoolKind}>(({window, kind}, s) => s.run(new PoolProgram(window, kind, s.result.dtype))),
+  pool: row<{window: SlidingWindow, kind: PoolKind}>(({window, kind}, s) =>
+      s.run(new PoolProgram(window, kind, s.result.dtype, s.variant(() => s.isRagged(window.inChannels))))),
   windowWinners: row<{window: SlidingWindow, search: WindowSearch, label: WinnerLabel}>(({window, search, label}, s) =>
       s.run(new WinnerProgram(window, search, label))),
   /** dy, then what is searched, or without a search the winning taps. */

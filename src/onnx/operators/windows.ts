@@ -1,12 +1,15 @@
 /** The geometry of convolutions and pools, over any number of spatial axes. */
 import type * as tf from '@tensorflow/tfjs-core';
-import {ceilDiv, product, range, sameNumbers} from '../../arithmetic';
-import {stridesOf} from '../../symbolic/dim';
+import {product, range, sameNumbers} from '../../arithmetic';
+import type {SlidingWindow} from '../../loader_kernels';
+import {derive, isSymbolic} from '../../symbolic/derived';
+import {add, atMost, type Dim, type Dims, floorDivide, less, multiply, stridesOf, subtract, sumOfAll} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
+import {ownKernel} from '../values/own_kernel';
 import {padOrCrop} from '../values/rearrange';
-import {sliceTensor} from '../values/tensor_ops';
+import {dimsOf, reshapeTensor, sliceTensor} from '../values/tensor_ops';
 import {INT32_MAX, OnnxValue, type Order, type Shape} from '../values/value';
 
 /** Each list has an entry for each spatial axis. */
@@ -17,9 +20,9 @@ export interface Kernel {
 }
 
 export interface Window extends Kernel {
-  readonly before: Shape;
-  readonly after: Shape;
-  readonly output: Shape;
+  readonly before: Dims;
+  readonly after: Dims;
+  readonly output: Dims;
 }
 
 export function channelsLast(rank: number): Order {
@@ -33,6 +36,20 @@ export function extentOf({sizes, dilations}: Kernel, axis: number): number {
 
 export function allOnes(numbers: Shape): boolean {
   return numbers.every(number => number === 1);
+}
+
+const notNegative = (amount: number): number => Math.max(amount, 0);
+const halfOf = (amount: number, roundsUp: boolean): number => (roundsUp ? Math.ceil : Math.floor)(amount / 2);
+
+/** `room` is how far the kernel can move. A last window that would start at `end` or later is dropped. */
+function poolWindowCount(room: number, stride: number, end: number, roundsUp: boolean): number {
+  const steps = room / stride;
+  return (steps < 0 || (roundsUp && Math.ceil(steps) * stride < end) ? Math.ceil(steps) : Math.floor(steps)) + 1;
+}
+
+/** How far this many windows reach along an axis. */
+export function reachOf(kernel: Kernel, axis: number, count: Dim): Dim {
+  return add(multiply(subtract(count, 1), kernel.strides[axis]), extentOf(kernel, axis));
 }
 
 export class WindowAttributes {
@@ -67,48 +84,74 @@ export class WindowAttributes {
   }
 
   /** The pads before and after: those of the attribute, or `total` shared out as auto_pad says. */
-  padsOf(axis: number, total: number|null): [number, number] {
+  padsOf(axis: number, total: Dim|null): [Dim, Dim] {
     if (total === null) return this.autoPad === 'NOTSET' ? [this.pads[axis] ?? 0, this.pads[axis + this.pads.length / 2] ?? 0] : [0, 0];
-    const before = (this.autoPad === 'SAME_UPPER' ? Math.floor : Math.ceil)(Math.max(total, 0) / 2);
-    return [before, Math.max(total, 0) - before];
+    const both = derive(notNegative, total);
+    const before = derive(halfOf, both, this.autoPad !== 'SAME_UPPER');
+    return [before, subtract(both, before)];
   }
 
   /** As in onnxruntime, a `pool` a little larger than its input has one window, or none from a stride larger. */
   window(x: OnnxValue, kernel: Kernel, pool?: {readonly roundsUp: boolean}): Window {
     const input = spatialShape(x, kernel);
-    const [before, after, output]: number[][] = [[], [], []];
+    const [before, after, output]: Dim[][] = [[], [], []];
     input.forEach((size, axis) => {
       const [stride, extent] = [kernel.strides[axis], extentOf(kernel, axis)];
-      [before[axis], after[axis]] = this.padsOf(axis, this.keepsSize ? (ceilDiv(size, stride) - 1) * stride + extent - size : null);
-      const steps = (before[axis] + size + after[axis] - extent) / stride;
-      // A last window that would start past the input is dropped.
-      const addsWindow = pool?.roundsUp && !this.keepsSize && Math.ceil(steps) * stride < before[axis] + size;
-      output[axis] = (addsWindow || (pool && steps < 0) ? Math.ceil(steps) : Math.floor(steps)) + 1;
-      check(output[axis] >= (pool ? 0 : 1), () =>
-          `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(x.shape)}`);
+      const countFor = (room: Dim): Dim => add(floorDivide(room, stride), 1);
+      if (this.keepsSize && less(0, size)) {
+        output[axis] = countFor(subtract(size, 1));
+        [before[axis], after[axis]] = this.padsOf(axis, extent === 1 ? 0 : subtract(reachOf(kernel, axis, output[axis]), size));
+        return;
+      }
+      [before[axis], after[axis]] = this.padsOf(axis, this.keepsSize ? extent - stride : null);
+      const room = sumOfAll([before[axis], size, after[axis], -extent]);
+      const roundsUp = pool?.roundsUp === true && !this.keepsSize;
+      output[axis] = pool && stride > 1 && (roundsUp || less(room, 0)) ?
+          derive(poolWindowCount, room, stride, add(before[axis], size), roundsUp) : countFor(room);
+      check(atMost(pool ? 0 : 1, output[axis]), () =>
+          `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(x.dims)}`);
     });
-    assertBuildable(input.map((size, axis) => before[axis] + size + after[axis]));
+    assertBuildable(input.map((size, axis) => sumOfAll([before[axis], size, after[axis]])));
     return {sizes: kernel.sizes, strides: kernel.strides, dilations: kernel.dilations, before, after, output};
   }
 }
 
-export function spatialShape(x: OnnxValue, {sizes}: Kernel): Shape {
-  check(x.rank === sizes.length + 2, () => `its kernel ${shapeText(sizes)} does not suit an input of shape ${shapeText(x.shape)}`);
-  return x.shape.slice(2);
+export function spatialShape(x: OnnxValue, {sizes}: Kernel): Dims {
+  check(x.rank === sizes.length + 2, () => `its kernel ${shapeText(sizes)} does not suit an input of shape ${shapeText(x.dims)}`);
+  return x.dims.slice(2);
 }
 
-/** A channels-last tensor, padded or cut to just what the windows cover. */
+/** A window over a channels-last input of this shape, as this backend's kernels take it. A line is a plane of height 1. */
+export function slidingWindow(shape: Dims, window: Window, outChannels: Dim): SlidingWindow<Dim> {
+  const {sizes, strides, dilations, before, after, output} = window;
+  const lifted = <D>(list: readonly D[], first: D): readonly D[] => list.length === 1 ? [first, ...list] : list;
+  const input = shape.slice(1, -1);
+  return {
+    batch: shape[0], inChannels: shape[shape.length - 1], outChannels, input: lifted(input, 1), output: lifted(output, 1),
+    filter: lifted(sizes, 1), strides: lifted(strides, 1), dilations: lifted(dilations, 1), pads: lifted(before, 0),
+    ...isSymbolic([input, output]) && {isPadded: [...before, ...after].some(amount => amount !== 0)},
+  };
+}
+
+/** Runs one of this backend's kernels that take a `window`. Undefined where the caller must use standard ones. */
+export function windowKernel(name: string, inputs: tf.NamedTensorMap, attrs: object): tf.Tensor|undefined {
+  const result = ownKernel(name, inputs, attrs as tf.NamedAttrMap);
+  return result && inputs.x.rank === 3 ? reshapeTensor(result, dimsOf(result).filter((_, axis) => axis !== 1)) : result;
+}
+
+/** A channels-last tensor, padded or cut to what the windows cover. It is not cut by an amount that follows symbols. */
 export function covered(x: tf.Tensor, window: Window, padding = 0): tf.Tensor {
-  const {before, output, strides} = window;
-  const after = output.map((count, axis) => (count - 1) * strides[axis] + extentOf(window, axis) - before[axis] - x.shape[axis + 1]);
+  const {before, output} = window;
+  const after = output.map((count, axis) => subtract(reachOf(window, axis, count), add(before[axis], dimsOf(x)[axis + 1])))
+      .map(amount => typeof amount === 'number' ? amount : derive(notNegative, amount));
   return padOrCrop(OnnxValue.of(x), [0, ...before, 0], [0, ...after, 0], padding).tensor();
 }
 
 /** For each place in the kernel, in row-major order, the element that every window has there. `x` is from `covered`. */
 export function tapsOf(x: tf.Tensor, {sizes, strides, dilations, output}: Window): tf.Tensor[] {
   assertAtMost(product(sizes), MOST_TAPS, 'places of a window one by one');
-  const steps = stridesOf(sizes);
+  const [steps, dims] = [stridesOf(sizes), dimsOf(x)];
   return range(product(sizes)).map(tap => sliceTensor(
       x, [0, ...sizes.map((size, axis) => Math.floor(tap / steps[axis]) % size * dilations[axis]), 0],
-      [x.shape[0], ...output, x.shape[x.rank - 1]], [1, ...strides, 1]));
+      [dims[0], ...output, dims[x.rank - 1]], [1, ...strides, 1]));
 }

@@ -1,20 +1,24 @@
 /** Depthwise convolution. A thread takes four channels of a small block of pixels, and loads each input once. */
 import {ceilDiv, product, range} from '../../arithmetic';
+import {memoize} from '../../memoize';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {ELEMENT_WORK, FusingProgram, type Triple} from '../program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
+type Taps = Pick<SlidingWindow, 'filter'|'strides'|'dilations'>;
+type Block = readonly [rows: number, columns: number];
+
 const MOST_UNROLLED_TAPS = 49;
 
 export class DepthwiseProgram extends FusingProgram {
   /** `block` is the output rows and columns of one thread. */
-  constructor(private readonly window: SlidingWindow, private readonly block: readonly [number, number]) {
+  constructor(private readonly window: SlidingWindow, private readonly block: Block) {
     super();
   }
 
   /** Only such a filter is unrolled, and only an unrolled one can share its loads within a block. */
-  static unrolls({filter}: SlidingWindow): boolean {
+  static unrolls({filter}: Taps): boolean {
     return filter[0] * filter[1] <= MOST_UNROLLED_TAPS;
   }
 
@@ -56,11 +60,17 @@ export class DepthwiseProgram extends FusingProgram {
   }
 
   getUserCode(): string {
-    const {width, block: [rows, columns]} = this;
-    const type = vectorType('Out', width);
-    const suffix = widthSuffix(width);
-    const eachPixel = (code: (y: number, x: number) => string): string => unroll(rows, y => unroll(columns, x => code(y, x), ' '), '\n  ');
-    return `${pointCode(2)}
+    const {filter, strides, dilations} = this.window;
+    return depthwiseCode({filter, strides, dilations}, this.block, this.width, this.multiplier !== 1);
+  }
+}
+
+const depthwiseCode = memoize((taps: Taps, block: Block, width: Width, isMultiplied: boolean): string => {
+  const [rows, columns] = block;
+  const type = vectorType('Out', width);
+  const suffix = widthSuffix(width);
+  const eachPixel = (code: (y: number, x: number) => string): string => unroll(rows, y => unroll(columns, x => code(y, x), ' '), '\n  ');
+  return `${pointCode(2)}
 fn inputAt(base: i32, point: Point) -> ${type} {
   let inside = contains(uniforms.inSize, point);
   let index = base + flatten(0, point, uniforms.inSize) * uniforms.inChannels;
@@ -80,32 +90,29 @@ fn main(thread: i32) {
   let first = at.point * Point(${rows}, ${columns});
   let corner = first * uniforms.strides - uniforms.pads;
   let base = flatten(at.rest, Point(0), uniforms.inSize) * uniforms.inChannels +
-      ${this.multiplier === 1 ? 'channel' : 'divMod(channel, uniforms.multiplier).x'};
+      ${isMultiplied ? 'divMod(channel, uniforms.multiplier).x' : 'channel'};
   ${eachPixel((y, x) => `var sum${y}_${x}: ${type};`)}
-  ${DepthwiseProgram.unrolls(this.window) ? this.unrolledTaps() : LOOPED_TAPS}
+  ${DepthwiseProgram.unrolls(taps) ? unrolledTaps(taps, block) : LOOPED_TAPS}
   ${eachPixel((y, x) => `storeAt(at.rest, first + Point(${y}, ${x}), channel, sum${y}_${x});`)}
 }`;
-  }
+});
 
-  private unrolledTaps(): string {
-    const {filter, strides, dilations} = this.window;
-    const [rows, columns] = this.block;
-    const isSingle = rows * columns === 1;
-    const productsByOffset = new Map<string, string[]>();
-    for (const y of range(rows)) {
-      for (const tap of range(filter[0] * filter[1])) {
-        const [down, across] = [Math.floor(tap / filter[1]), tap % filter[1]];
-        for (const x of range(columns)) {
-          const offset = isSingle ? `Point(${down}, ${across}) * uniforms.dilations` :
-                                    `Point(${y * strides[0] + down * dilations[0]}, ${x * strides[1] + across * dilations[1]})`;
-          productsByOffset.set(offset, [...productsByOffset.get(offset) ?? [], `sum${y}_${x} += value * weight${tap};`]);
-        }
+function unrolledTaps({filter, strides, dilations}: Taps, [rows, columns]: Block): string {
+  const isSingle = rows * columns === 1;
+  const productsByOffset = new Map<string, string[]>();
+  for (const y of range(rows)) {
+    for (const tap of range(filter[0] * filter[1])) {
+      const [down, across] = [Math.floor(tap / filter[1]), tap % filter[1]];
+      for (const x of range(columns)) {
+        const offset = isSingle ? `Point(${down}, ${across}) * uniforms.dilations` :
+                                  `Point(${y * strides[0] + down * dilations[0]}, ${x * strides[1] + across * dilations[1]})`;
+        productsByOffset.set(offset, [...productsByOffset.get(offset) ?? [], `sum${y}_${x} += value * weight${tap};`]);
       }
     }
-    return `${unroll(filter[0] * filter[1], tap => `let weight${tap} = weightAt(${tap}, channel);`, ' ')}
-  ${[...productsByOffset].map(([offset, products]) =>
-      `{ let value = inputAt(base, corner + ${offset}); ${products.join(' ')} }`).join('\n  ')}`;
   }
+  return `${unroll(filter[0] * filter[1], tap => `let weight${tap} = weightAt(${tap}, channel);`, ' ')}
+  ${[...productsByOffset].map(([offset, products]) =>
+    `{ let value = inputAt(base, corner + ${offset}); ${products.join(' ')} }`).join('\n  ')}`;
 }
 
 const LOOPED_TAPS = `for (var y = 0; y < uniforms.filterSize.x; y++) {

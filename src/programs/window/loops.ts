@@ -24,7 +24,7 @@ function eachPoint(name: string, counts: readonly number[], bound: string, body:
  * Runs `body` for each `tap` of the window at `outPoint`, in row-major order. `inside` is false in the padding, and
  * `source` is the index of the input at `batch` and `channel`, or 0 in the padding.
  */
-export function eachTap({filter}: SlidingWindow, body: string, mostUnrolled?: number): string {
+export function eachTap({filter}: Pick<SlidingWindow, 'filter'>, body: string, mostUnrolled?: number): string {
   return `let corner = outPoint * uniforms.strides - uniforms.pads;
   ${eachPoint('tap', filter, 'uniforms.filterSize', `let point = corner + tap * uniforms.dilations;
     let inside = contains(uniforms.inSize, point);
@@ -33,7 +33,7 @@ export function eachTap({filter}: SlidingWindow, body: string, mostUnrolled?: nu
 }
 
 /** A program with one result for each output of a window. */
-export function perOutputCode({filter}: SlidingWindow, type: string, functionName: string): string {
+export function perOutputCode({filter}: Pick<SlidingWindow, 'filter'>, type: string, functionName: string): string {
   return `${pointCode(filter.length)}
 fn element(index: i32) -> ${type} {
   let pixelAndChannel = divMod(index, uniforms.outChannels);

@@ -1,31 +1,36 @@
 /** The geometry that convolutions and pools share, over two or three spatial axes with channels last. */
+import type {Dim} from '../../symbolic/dim';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 
-export interface SlidingWindow {
-  readonly batch: number;
-  readonly inChannels: number;
-  readonly outChannels: number;
+export interface SlidingWindow<D extends Dim = number> {
+  readonly batch: D;
+  readonly inChannels: D;
+  readonly outChannels: D;
   /** Each of these has an entry for each spatial axis. */
-  readonly input: readonly number[];
-  readonly output: readonly number[];
+  readonly input: readonly D[];
+  readonly output: readonly D[];
   readonly filter: readonly number[];
   readonly strides: readonly number[];
   readonly dilations: readonly number[];
   /** The padding before the first element. */
-  readonly pads: readonly number[];
+  readonly pads: readonly D[];
+  /** Given where the spatial sizes are symbols: whether a window may reach outside the input at any of their values. */
+  readonly isPadded?: boolean;
 }
 
-export function inputShapeOf({batch, input, inChannels}: SlidingWindow): number[] {
+export function inputShapeOf<D extends Dim>({batch, input, inChannels}: SlidingWindow<D>): D[] {
   return [batch, ...input, inChannels];
 }
 
-export function outputShapeOf({batch, output, outChannels}: SlidingWindow): number[] {
+export function outputShapeOf<D extends Dim>({batch, output, outChannels}: SlidingWindow<D>): D[] {
   return [batch, ...output, outChannels];
 }
 
 /** Whether any window reaches outside the input. */
-export function reachesPadding({input, output, filter, strides, dilations, pads}: SlidingWindow): boolean {
-  return input.some((size, i) => pads[i] > 0 || (output[i] - 1) * strides[i] + (filter[i] - 1) * dilations[i] - pads[i] >= size);
+export function reachesPadding(window: SlidingWindow<Dim>): boolean {
+  const {input, output, filter, strides, dilations, pads} = window as SlidingWindow;
+  return window.isPadded ??
+      input.some((size, i) => pads[i] > 0 || (output[i] - 1) * strides[i] + (filter[i] - 1) * dilations[i] - pads[i] >= size);
 }
 
 export function windowUniforms(window: SlidingWindow): Uniforms {

@@ -1,0 +1,26 @@
+/** The kernels of ONNX's vision operators, channels last. The loader works out and checks their geometry, whose sizes may be symbols. */
+import {addNode, deviceDType, typeOf} from '../graph/operand';
+import {pool} from '../ops/pools';
+import {addProduct, productDType} from '../ops/products';
+import {reshape} from '../ops/views';
+import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
+import {pinned} from '../symbolic/derived';
+import type {Dim} from '../symbolic/dim';
+import {convolution, transposedConvolution} from './convolution';
+import {STARTS_DISPATCH, symbolicKernel} from './kernel';
+
+interface WindowAttrs {
+  readonly window: SlidingWindow<Dim>;
+}
+
+export const VISION_KERNELS = [
+  symbolicKernel<WindowAttrs>('ConvDims', ({x, filter}, {window}, graph) =>
+      addProduct(graph, convolution(window, deviceDType(x), pinned(typeOf(filter))), x, filter), STARTS_DISPATCH),
+  symbolicKernel<WindowAttrs>('DepthwiseConvDims', ({x, filter}, {window}, graph) =>
+      addNode(graph, 'depthwise', window, [x, filter], outputShapeOf(window), productDType(x, filter)), STARTS_DISPATCH),
+  /** The window is that of the convolution which it transposes. */
+  symbolicKernel<WindowAttrs>('ConvTranspose', ({x, filter}, {window}, graph) =>
+      transposedConvolution(graph, x, filter, window), STARTS_DISPATCH),
+  symbolicKernel<WindowAttrs&{kind: 'maxOrNan'|'avgOrZero'}>('Pool', ({x}, {window, kind}, graph) =>
+      pool(graph, reshape(x, inputShapeOf(window)), window, kind)),
+];
