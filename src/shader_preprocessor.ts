@@ -44,7 +44,7 @@ function shapeNameOf(variable: string): string {
 }
 
 /** The uniforms that any program may name without declaring them. */
-function shapeUniforms({variableNames, outputShape}: WebGPUProgram, inputShapes: readonly (readonly number[])[]): Uniforms {
+export function shapeUniforms({variableNames, outputShape}: WebGPUProgram, inputShapes: readonly (readonly number[])[]): Uniforms {
   const shapeOf = (shape: readonly number[]): Uniform => shape.length > 0 ? int(...shape) : int(1);
   const uniforms: Record<string, Uniform> = {};
   variableNames.forEach((variable, i) => uniforms[shapeNameOf(variable)] = shapeOf(inputShapes[i]));

@@ -81,5 +81,6 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
     else outputs.push(slot);
   }
   for (const slot of changing) slotBytes[slot] = roomyBytes(slotBytes[slot]);
-  return {structure: {}, steps, slotBytes, inputs, outputs, outputBytes: outputBytesOf(outputs, nodes), uniformWords: words, scalarPatches};
+  const outputBytes = outputBytesOf(outputs, nodes);
+  return {structure: {}, steps, slotBytes, scratch: [], inputs, outputs, outputBytes, uniformWords: words, scalarPatches};
 }

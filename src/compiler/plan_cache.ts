@@ -8,6 +8,7 @@ import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
 import {Compiler, type FusionLevel, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
+import {withScratch} from './scratch';
 import {SignatureCache} from './signature_cache';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
@@ -100,6 +101,7 @@ export class PlanCache {
     this.plansMade++;
     const history = isExact ? null : this.historyOf(list);
     const {plan, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
+    if (isExact) return {plan: withScratch(plan), general: null};
     return {plan, general: history !== null && isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
   }
 

@@ -13,6 +13,7 @@ import {dimOf, type NodeList} from './node';
 import {meaning, type Operation, viewOperation} from './operation';
 import type {PlanTarget} from './plan_cache';
 import {Rebinding} from './rebinding';
+import {withScratch} from './scratch';
 
 /** A plan suits sizes whose work is within this factor of what it was compiled for. */
 const WIDEST_RATIO = 2.5;
@@ -92,7 +93,7 @@ export class PlanVariants {
 
   /** The first plan, whose shaders serve every size. */
   get firstPlan(): Plan {
-    return this.general[0].rebinding.lastPlan;
+    return this.general[0].rebinding.plan;
   }
 
   /** Whether `improve` would do anything. */
@@ -119,15 +120,15 @@ export class PlanVariants {
     }
     const candidates = this.general.filter(({guards}) => guards.hold).map(plan => ({plan, distance: this.distanceOf(plan)}));
     candidates.sort((a, b) => a.distance - b.distance);
-    if (candidates[0]?.distance > WIDEST_RATIO) this.wanted ??= () => this.isReady(this.addGeneral(false).rebinding.lastPlan);
+    if (candidates[0]?.distance > WIDEST_RATIO) this.wanted ??= () => this.isReady(this.addGeneral(false).rebinding.plan);
     if (waits) this.improve();
-    const ready = candidates.filter(({plan}) => waits || (plan.isReady ||= this.isReady(plan.rebinding.lastPlan)));
+    const ready = candidates.filter(({plan}) => waits || (plan.isReady ||= this.isReady(plan.rebinding.plan)));
     // If none is ready, the oldest will be soonest.
     for (const {plan} of [...ready, ...candidates.sort((a, b) => this.general.indexOf(a.plan) - this.general.indexOf(b.plan))]) {
       const bound = plan.rebinding.bind();
       if (bound !== null) return bound;
     }
-    return this.addGeneral(false).rebinding.lastPlan;
+    return this.addGeneral(false).rebinding.plan;
   }
 
   /** Compiles the plan that the last call would have liked, and starts on its shaders, unless the sizes have changed since. */
@@ -160,7 +161,8 @@ export class PlanVariants {
   }
 
   private compileExact(): Plan {
-    const {plan} = this.compiler.compile(atPresentSizes(this.list, false), flag('WEBGPU_CUSTOM_FUSION') ? 'replayed' : 'off');
+    const plan = withScratch(this.compiler.compile(atPresentSizes(this.list, false), flag('WEBGPU_CUSTOM_FUSION') ? 'replayed' :
+        'off').plan);
     this.isReady(plan);
     return plan;
   }
@@ -170,7 +172,7 @@ export class PlanVariants {
     const [guards, preferences] = [scope.guards = new Guards(), scope.preferences = new Guards()];
     const level = flag('WEBGPU_CUSTOM_FUSION') ? 'eager' : 'off';
     const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize);
-    const rebinding = new Rebinding(compiled, scope, this.target.profile);
+    const rebinding = new Rebinding(compiled, this.target.profile);
     const plan = {rebinding, guards, preferences, work: now(this.work), isReady: false};
     if (general.push(plan) > MOST_GENERAL_PLANS) general.splice(1, 1);
     return plan;

@@ -34,13 +34,16 @@ export interface StepShader extends PreprocessedShader {
   readonly assertions: readonly StepAssertion[];
 }
 
-export interface BoundStep extends Grid {
+export interface Launch extends Grid {
+  readonly threads: number;
+  readonly work: number;
+}
+
+export interface BoundStep extends Launch {
   readonly shader: StepShader;
   readonly uniformWords: readonly number[];
   readonly isAtomic: boolean;
   readonly sharedBuffers: PlanStep['sharedBuffers'];
-  readonly threads: number;
-  readonly work: number;
 }
 
 const interned = memoize((value: unknown) => value);
@@ -52,7 +55,7 @@ function describeAnew(operation: ProgramOperation|ViewOperation|FormulaOperation
 }
 
 /** Forms are interned, so that they compare by identity. */
-function descriptionOf(operation: Operation): Description {
+export function descriptionOf(operation: Operation): Description {
   let description = descriptions.get(operation);
   if (description === undefined) {
     const {form, uniforms} = describeAnew(operation as ProgramOperation|ViewOperation|FormulaOperation);
@@ -84,12 +87,12 @@ export class StepTemplate {
   /** In the order of the list. */
   readonly computed: readonly number[];
   /** Those of `computed` that are views or formulas inside accessors. */
-  private readonly inAccessors: readonly number[];
+  readonly inAccessors: readonly number[];
   private readonly shaders: StepShader[] = [];
   private last: {readonly operations: readonly (Operation|null)[], readonly sizes: readonly number[], readonly step: BoundStep}|null = null;
 
   /** `positions` gives each slot's place in the order of the list. */
-  constructor(private readonly groups: readonly WrittenGroup[], nodes: Nodes, positions: readonly number[]) {
+  constructor(readonly groups: readonly WrittenGroup[], nodes: Nodes, positions: readonly number[]) {
     this.computed = [...slotsComputedBy(groups)].sort((a, b) => positions[a] - positions[b]);
     this.inAccessors = this.computed.filter(slot => ['view', 'formula'].includes(nodes[slot].operation?.kind as string));
     this.kernels = [...new Set(this.computed.map(slot => nodes[slot].kernel))];
@@ -105,17 +108,28 @@ export class StepTemplate {
         last?.operations.every((each, i) => nodes[computed[i]].operation === each && nodes[computed[i]].size === last.sizes[i])) {
       return last.step;
     }
-    if (!this.groups.every(({group}) => group.fits(nodes))) return null;
+    if (!this.fits(nodes)) return null;
     const step = this.bindAnew(nodes, profile, isOpen);
     if (!isOpen) this.last = {operations: computed.map(slot => nodes[slot].operation), sizes: computed.map(slot => nodes[slot].size), step};
     return step;
   }
 
-  private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean): BoundStep {
-    const operation = programFor(this.groups, nodes);
-    const {dispatch, workgroupSize, atomic, updatesLastInput} = operation.program;
+  fits(nodes: Nodes): boolean {
+    return this.groups.every(({group}) => group.fits(nodes));
+  }
+
+  launchOf(operation: ProgramOperation, nodes: Nodes, profile: DeviceProfile): Launch {
+    const {dispatch, workgroupSize} = operation.program;
     const work = this.workOf(operation, nodes);
-    const grid = gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
+    const {workgroups, slices, isFolded} =
+        gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
+    return {workgroups, slices, isFolded, threads: slices * product(workgroups) * product(workgroupSize), work};
+  }
+
+  private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean): BoundStep {
+    const operation = programFor(this.groups, nodes, !isOpen);
+    const {atomic, updatesLastInput} = operation.program;
+    const grid = this.launchOf(operation, nodes, profile);
     const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
     const entry = isOpen ? 'open' : grid.slices > 1 ? 'sliced' : grid.isFolded;
     const forms = [describe(THE_PROGRAM).form, entry, ...this.inAccessors.map(slot => describe(slot).form)];
@@ -125,8 +139,7 @@ export class StepTemplate {
     for (const {word, slot, name} of shader.sizedFields) {
       writeUniform(uniformWords, word, name === ASSERTED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
     }
-    const threads = grid.slices * product(grid.workgroups) * product(workgroupSize);
-    const {workgroups, slices, isFolded} = grid;
+    const {workgroups, slices, isFolded, threads, work} = grid;
     const {first} = this.groups[0].group;
     const {inputs, updates} = nodes[first];
     const sharedBuffers = (updatesLastInput ? [first] : updates).map((slot, i, {length}) =>

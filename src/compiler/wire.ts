@@ -1,6 +1,5 @@
 /** The pass that turns the groups of a dispatch into one program, and the expressions behind that program's accessors. */
 import {memoize} from '../memoize';
-import type {WebGPUProgram} from '../programs/program';
 import {ReduceRowsProgram} from '../programs/reduce/rows';
 import {ElementwiseProgram} from '../programs/sweep/elementwise';
 import {TransposingSweepProgram} from '../programs/sweep/transposing';
@@ -58,21 +57,22 @@ class GroupExpressions {
 }
 
 /** A model's layers are often alike, and equal programs that are one object are described to the binder only once. */
-const sharedOperation = memoize((program: WebGPUProgram, shapes: ProgramOperation['inputShapes']) => programOperation(program, shapes));
+const sharedOperation = memoize(programOperation);
 
 /** The program that runs a dispatch: its anchor's own, or one made for elementwise work or for a chain of reductions. */
-export function programFor(groups: readonly WrittenGroup[], nodes: Nodes): ProgramOperation {
+export function programFor(groups: readonly WrittenGroup[], nodes: Nodes, isShared = true): ProgramOperation {
+  const operationOf = isShared ? sharedOperation : programOperation;
   const [{group, writes}] = groups;
   if (group.anchors.length === 0) {
     const transposed = group.transposedShapeIn(nodes);
     const sizes = groups.map(each => nodes[each.group.first].size);
-    return sharedOperation(transposed === null ? new ElementwiseProgram(sizes) : new TransposingSweepProgram(transposed), []);
+    return operationOf(transposed === null ? new ElementwiseProgram(sizes) : new TransposingSweepProgram(transposed), []);
   }
   const rows = group.rowsIn(nodes);
   if (rows === null) return nodes[group.first].operation as ProgramOperation;
   const passes = group.anchors.flatMap(({slot}) => (programIn(nodes, slot) as ReduceRowsProgram).passes);
   const program = new ReduceRowsProgram(rows, passes, writes.some(slot => group.perElement.has(slot)));
-  return sharedOperation(program, group.anchors.flatMap(({slot}) => (nodes[slot].operation as ProgramOperation).inputShapes));
+  return operationOf(program, group.anchors.flatMap(({slot}) => (nodes[slot].operation as ProgramOperation).inputShapes));
 }
 
 export function wire(groups: readonly WrittenGroup[], nodes: Nodes, {inputShapes}: ProgramOperation): Wiring {

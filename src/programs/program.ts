@@ -1,5 +1,6 @@
 /** The contract between a program and the backend. docs/custom-programs.md lists the accessors that its WGSL may call. */
 import {ceilDiv, product} from '../arithmetic';
+import {memoize} from '../memoize';
 import {type DispatchLayout, flatDispatchLayout} from '../wgsl/coordinates';
 import type {Width} from '../wgsl/syntax';
 import type {PatchedField, Uniforms} from '../wgsl/uniform_block';
@@ -64,6 +65,12 @@ export interface WebGPUProgram {
   /** WGSL that defines `main()`, `main(index: i32)` or `main(group: vec3<i32>, local: i32)`. */
   getUserCode(): string;
 }
+
+/**
+ * For a long shader, which would otherwise be written again at each new size only to be found unchanged. `twin` is the same program
+ * without the sizes that only its uniforms hold, so the text cannot depend on them.
+ */
+export const codeOfTwin = memoize((twin: {writeCode(): string}) => twin.writeCode());
 
 /** A program that stores each output once. What its class fixes is a getter, because a field would lengthen every cache look-up. */
 export abstract class FusingProgram implements WebGPUProgram {

@@ -43,6 +43,8 @@ export interface Plan {
   readonly structure: object;
   readonly steps: readonly PlanStep[];
   readonly slotBytes: readonly number[];
+  /** Lists of temporaries that take turns in one buffer, which the plan holds from its first step to its last. No step releases them. */
+  readonly scratch: readonly (readonly number[])[];
   /** Slots that need a buffer beforehand, and those that have one afterwards. */
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];

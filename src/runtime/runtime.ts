@@ -50,6 +50,7 @@ export class Runtime {
   private readonly uploader: Uploader;
   private readonly pipelineCache: PipelineCache;
   private readonly pipelinesOfPlan = new WeakMap<Plan['structure'], Pipeline[]>();
+  private readonly scratchOfPlan = new WeakMap<Plan['structure'], readonly DeviceBuffer[]>();
   private readonly queue: WorkQueue;
   private readonly backlog: Backlog;
   private stopwatch: Stopwatch|null = null;
@@ -142,11 +143,13 @@ export class Runtime {
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
+    const scratch = this.scratchFor(plan, buffers);
     for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
       for (let i = 0; i < sharedBuffers.length; i++) (buffers[sharedBuffers[i][0]] = buffers[sharedBuffers[i][1]]).references++;
       for (let i = readCount; i < slots.length; i++) (buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]])).output = null;
       for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
     }
+    for (const buffer of scratch) pool.release(buffer);
     if (this.lifetime.hasEnded) return;
     for (const [slot, verdict] of asserted?.results ?? []) buffers[slot].verdict = verdict;
     this.readAhead.noteOutputs(plan, buffers);
@@ -316,6 +319,18 @@ export class Runtime {
       });
       this.submitWhenCompiled();
     });
+  }
+
+  /** A plan gets the buffers that it had last time while they are free and large enough, and with them its bind groups. */
+  private scratchFor({structure, scratch, slotBytes}: Plan, buffers: DeviceBuffer[]): readonly DeviceBuffer[] {
+    if (scratch.length === 0) return [];
+    const earlier = this.scratchOfPlan.get(structure);
+    const bytes = scratch.map(slots => slots.reduce((most, slot) => Math.max(most, slotBytes[slot]), 0));
+    const kept = bytes.map((each, i) => earlier !== undefined && this.pool.reclaim(earlier[i], each) ? earlier[i] : null);
+    const own = kept.map((buffer, i) => buffer ?? this.pool.acquireAtLeast(bytes[i], earlier?.[i]));
+    scratch.forEach((slots, i) => slots.forEach(slot => buffers[slot] = own[i]));
+    this.scratchOfPlan.set(structure, own);
+    return own;
   }
 
   private execute(job: Job, asserted: AssertedRun|null): void {

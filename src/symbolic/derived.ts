@@ -65,18 +65,10 @@ export class Derived<T> implements Interned {
   get value(): T {
     const {version} = this[SCOPE];
     if (this.version !== version) {
-      if (this.hasChangedSince(this.version)) this.present = this.compute();
+      if (haveChangedSince(this.symbols, this.version)) this.present = this.compute();
       this.version = version;
     }
     return this.present;
-  }
-
-  hasChangedSince(version: number): boolean {
-    const {symbols} = this;
-    for (let i = 0; i < symbols.length; i++) {
-      if (symbols[i].changedAt > version) return true;
-    }
-    return false;
   }
 
   /** For messages. */
@@ -99,6 +91,13 @@ export class SizeSymbol<T = number> extends Derived<T> {
     this.present = value;
     this.changedAt = ++this.scope.version;
   }
+}
+
+export function haveChangedSince(symbols: readonly SizeSymbol<unknown>[], version: number): boolean {
+  for (let i = 0; i < symbols.length; i++) {
+    if (symbols[i].changedAt > version) return true;
+  }
+  return false;
 }
 
 function isPlainData(value: unknown): value is Record<string, unknown> {

@@ -64,7 +64,7 @@ export interface SizedField {
   readonly name: string;
 }
 
-export function writeUniform(words: number[], start: number, {type, values}: Uniform): void {
+export function writeUniform(words: number[]|Int32Array, start: number, {type, values}: Uniform): void {
   for (let i = 0; i < values.length; i++) words[start + i] = type === 'f32' ? floatBits(now(values[i])) : now(values[i]) | 0;
 }
 

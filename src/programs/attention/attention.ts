@@ -107,6 +107,11 @@ export abstract class AttentionProgram extends FusingProgram {
     return batches * queries * keys * (headSize + valueSize);
   }
 
+  /** For the twin that writes its code. */
+  protected get withoutSizes(): Attention {
+    return {...this.attention, batches: 0, queries: 0, keys: 0, capacity: 0};
+  }
+
   getUniforms(): Uniforms {
     const {queries, keys, sharesKeys, sharesValues, group = 1, capacity = keys, causality} = this.attention;
     return {

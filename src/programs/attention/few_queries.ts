@@ -5,7 +5,7 @@
 import {ceilDiv, ceilPowerOfTwo, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import type {LoadFusion, Triple} from '../program';
+import {codeOfTwin, type LoadFusion, type Triple} from '../program';
 import {type Appending, AttentionProgram, quadLoader} from './attention';
 import {rotationCode} from './rotary';
 
@@ -42,6 +42,10 @@ export class FewQueriesProgram extends AttentionProgram {
   }
 
   getUserCode(): string {
+    return codeOfTwin(new FewQueriesProgram(this.withoutSizes, this.splits));
+  }
+
+  writeCode(): string {
     const {headSize, valueSize, appending} = this.attention;
     const [headQuads, valueQuads] = [headSize, valueSize].map(size => ceilDiv(size, 4));
     // For the values, the threads are `lanes` rows of `across`. A row takes every so many keys.

@@ -6,7 +6,7 @@
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import type {LoadFusion, Triple} from '../program';
+import {codeOfTwin, type LoadFusion, type Triple} from '../program';
 import {type Attention, AttentionProgram, quadLoader} from './attention';
 
 export const TILED_THREADS = 128;
@@ -66,6 +66,10 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   getUserCode(): string {
+    return codeOfTwin(new TiledAttentionProgram(this.withoutSizes, this.config));
+  }
+
+  writeCode(): string {
     const {queriesPerThread, width} = this.config;
     const {headSize, valueSize} = this.attention;
     const valueQuads = ceilDiv(valueSize, 4);

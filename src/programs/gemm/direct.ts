@@ -5,9 +5,9 @@
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
-import type {Triple} from '../program';
+import {codeOfTwin, type Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockElement, blockSlice, commonUniforms, quadCode, type Side, storeQuadCode} from './problem';
+import {blockElement, blockSlice, commonUniforms, ProblemForm, quadCode, type Side, storeQuadCode} from './problem';
 
 export interface DirectConfig extends SharedConfig {
   readonly kind: 'direct';
@@ -50,13 +50,17 @@ export class DirectGemmProgram extends GemmProgram<DirectConfig> {
   }
 
   getUserCode(): string {
+    return codeOfTwin(new DirectGemmProgram(new ProblemForm(this.problem, 4), this.config));
+  }
+
+  writeCode(): string {
     const {problem, config} = this;
     const {rowsPerThread, threads, depthLanes, splits} = config;
     const alongA = rowsPerThread === 4 ? problem.a.along : 'depth';
     // Fewer than four columns are loaded one by one, along the depth.
-    const columns = problem.columnsVary ? 4 : Math.min(problem.columns, 4);
+    const columns = Math.min(problem.columns, 4);
     const alongB = columns === 4 ? problem.b.along : 'depth';
-    const hasTail = problem.depthVaries || problem.depth % 4 !== 0;
+    const hasTail = problem.depthVaries;
     const eachRow = (code: (row: number) => string): string => unroll(rowsPerThread, code, ' ');
     const setUp = (name: string, along: Side['along'], count: number, first: string): string =>
         unroll(along === 'depth' ? count : 1, i => `let outers${name}${i} = outers${name}(batch, ${first} + ${i});`, ' ');
@@ -77,8 +81,7 @@ fn main(group: vec3<i32>, local: i32) {
   let wanted = (group.x << blockBits) + slot;
   // Threads past the end repeat the last block, because all must reach the barrier.
   let stripAndColumn = divMod(min(wanted, uniforms.blocks - 1), uniforms.columnBlocks);
-  let batchAndRow =
-      ${problem.batches > 1 || problem.batchesVary ? 'divMod(stripAndColumn.x, uniforms.rowBlocks)' : 'vec2(0, stripAndColumn.x)'};
+  let batchAndRow = ${problem.batches > 1 ? 'divMod(stripAndColumn.x, uniforms.rowBlocks)' : 'vec2(0, stripAndColumn.x)'};
   let batch = batchAndRow.x;
   let row = batchAndRow.y * ${rowsPerThread};
   let column = stripAndColumn.y * 4;

@@ -43,6 +43,38 @@ export interface GemmProblem {
   getCode(): string;
 }
 
+/** All of a problem that the text of a shader depends on, which is one that goes along the depth in steps of `depthStep`. */
+export class ProblemForm implements GemmProblem {
+  readonly batches: number;
+  readonly rows = 0;
+  /** Up to four as they are, and then 5 or 8. */
+  readonly columns: number;
+  readonly depth = 0;
+  readonly depthVaries: boolean;
+  readonly outputShape = [];
+  readonly a: Side;
+  readonly b: Side;
+  private readonly code: string;
+
+  constructor(problem: GemmProblem, depthStep: number) {
+    const {columns} = problem;
+    this.batches = problem.batchesVary ? 2 : Math.min(problem.batches, 2);
+    this.columns = problem.columnsVary ? 5 : columns <= 4 ? columns : columns % 4 === 0 ? 8 : 5;
+    this.depthVaries = problem.depthVaries || problem.depth % depthStep !== 0;
+    this.a = problem.a;
+    this.b = problem.b;
+    this.code = problem.getCode();
+  }
+
+  getUniforms(): Uniforms {
+    return {};
+  }
+
+  getCode(): string {
+    return this.code;
+  }
+}
+
 export function multiplyAdds({batches, rows, columns, depth}: GemmSizes): number {
   return batches * rows * columns * depth;
 }

@@ -2,9 +2,9 @@
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
-import type {Triple} from '../program';
+import {codeOfTwin, type Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockElement, blockSlice, commonUniforms, multiplyAdds, quadCode, storeQuadCode} from './problem';
+import {blockElement, blockSlice, commonUniforms, multiplyAdds, ProblemForm, quadCode, storeQuadCode} from './problem';
 import {SharedTile} from './shared_tile';
 
 export interface TiledConfig extends SharedConfig {
@@ -63,6 +63,10 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
   }
 
   getUserCode(): string {
+    return codeOfTwin(new TiledGemmProgram(new ProblemForm(this.problem, this.config.tileDepth), this.config));
+  }
+
+  writeCode(): string {
     const {problem, config} = this;
     const {rowThreads, columnThreads, rowQuads, columnQuads, tileDepth, doubleBuffered, splits, teams = 1} = config;
     const threads = tiledThreads(config);
@@ -70,7 +74,7 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
     const b = new SharedTile('B', problem.b.along, columnThreads * columnQuads, tileDepth, threads, a.length * (doubleBuffered ? 2 : 1));
     const teamQuads = tileDepth / 4 / teams;
     const both = (code: (tile: SharedTile) => string): string => `${code(a)}\n    ${code(b)}`;
-    const hasTail = problem.depthVaries || problem.depth % tileDepth !== 0;
+    const hasTail = problem.depthVaries;
     const eachSum = (code: (sum: string, row: number, columnQuad: number) => string): string =>
         unroll(rowQuads * 4, row => unroll(columnQuads, quad => code(`sum${row}_${quad}`, row, quad), ' '), '\n    ');
     const multiply = (depthQuad: number): string => `{

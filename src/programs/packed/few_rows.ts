@@ -101,6 +101,10 @@ export class FewRowsProgram extends FusingProgram {
   }
 
   getUserCode(): string {
+    return codeOfTwin(new FewRowsProgram({...this.product, rows: 0}, this.config));
+  }
+
+  writeCode(): string {
     const {product: {along, weights, norm}, config: {threads, blockRows, blockColumns}} = this;
     const sums = blockRows * ceilDiv(blockColumns, 4);
     const eachSide = (code: (side: number) => string): string => unroll(weights.length, code, '\n  ');

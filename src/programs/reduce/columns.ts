@@ -2,7 +2,7 @@
 import {ceilDiv, roundUp} from '../../arithmetic';
 import {unroll, type Width, widthFor} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
-import {StreamingProgram, type Triple} from '../program';
+import {codeOfTwin, StreamingProgram, type Triple} from '../program';
 import {outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
 export interface ColumnLayout {
@@ -81,6 +81,11 @@ export class ReduceColumnsProgram extends StreamingProgram {
   }
 
   getUserCode(): string {
+    const layout = {...this.layout, outer: 0, length: 0, inner: this.width};
+    return codeOfTwin(new ReduceColumnsProgram(layout, {...this.pass, count: 0}));
+  }
+
+  writeCode(): string {
     const {width, pass} = this;
     const isShared = this.layout.lanes > 1;
     const each = (code: (j: number) => string): string => unroll(width, code, ' ');

@@ -3,7 +3,7 @@ import {ceilDiv, roundUp} from '../../arithmetic';
 import type {SubgroupSizes} from '../../device_profile';
 import {unroll, type Width, widthFor} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import {StreamingProgram, type Triple} from '../program';
+import {codeOfTwin, StreamingProgram, type Triple} from '../program';
 import {laneTree} from './lane_tree';
 import {isChainable, outputComponents, readsScalars, type ReducePass, reducerCode, storeAccumulator} from './reducers';
 
@@ -92,6 +92,11 @@ export class ReduceRowsProgram extends StreamingProgram {
   }
 
   getUserCode(): string {
+    const layout = {...this.layout, rows: 0, length: this.layout.isRagged ? 0 : this.layout.length};
+    return codeOfTwin(new ReduceRowsProgram(layout, this.passes.map(pass => ({...pass, count: 0})), this.sweeps));
+  }
+
+  writeCode(): string {
     const {lanes, chunks} = this.layout;
     const last = this.passes.length - 1;
     return `${this.layout.subgroups !== null && lanes > 1 ? 'enable subgroups;' : ''}

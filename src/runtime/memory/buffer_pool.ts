@@ -15,6 +15,14 @@ function sizeClass(bytes: number): number {
                                    roundUp(bytes, Math.max(floorPowerOfTwo(bytes) / CLASSES_PER_DOUBLING, SMALLEST_CLASS));
 }
 
+const SMALL_BYTES = 4 * 2 ** 20;
+/** Beyond this, small work would keep a large buffer from ever being given back. */
+const MOST_EXCESS = 16;
+
+function suits(size: number, bytes: number): boolean {
+  return size >= bytes && size <= Math.max(bytes * MOST_EXCESS, SMALL_BYTES);
+}
+
 /** What the pool needs to know of the work that uses its buffers. */
 export interface PoolUser {
   /** Whether all work is submitted. Until then a free buffer may still be needed. */
@@ -58,12 +66,24 @@ export class BufferPool {
     // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
     if (size >= this.maxBytes) size = roundUp(bytes, 16);
     const buffer = mustBeNew ? undefined : this.free.get(size)?.pop();
-    if (buffer === undefined) return this.create(size, 'pooled');
-    this.bytesPooled -= size;
-    this.use(size);
-    buffer.references = 1;
-    buffer.verdict = null;
-    return buffer;
+    return buffer === undefined ? this.create(size, 'pooled') : this.reuse(buffer);
+  }
+
+  /** Takes this very buffer, if it is free and suits `bytes`. */
+  reclaim(buffer: DeviceBuffer, bytes: number): boolean {
+    return suits(buffer.bytes, bytes) && this.free.get(buffer.bytes)?.remove(buffer) === true && this.reuse(buffer) === buffer;
+  }
+
+  /** For a size that may grow. It takes the smallest free buffer that suits, or else replaces the one that was outgrown. */
+  acquireAtLeast(bytes: number, outgrown?: DeviceBuffer): DeviceBuffer {
+    const size = Math.min(...[...this.free].flatMap(([each, free]) => free.items.length > 0 && suits(each, bytes) ? each : []));
+    if (size < Infinity) return this.reuse(this.free.get(size)?.pop() as DeviceBuffer);
+    if (outgrown === undefined || outgrown.bytes >= bytes) return this.acquire(bytes);
+    if (outgrown.lastUse <= this.submittedAt && this.free.get(outgrown.bytes)?.remove(outgrown)) {
+      this.bytesPooled -= outgrown.bytes;
+      this.destroy(outgrown);
+    }
+    return this.acquire(Math.max(bytes, Math.min(bytes * (bytes < SMALL_BYTES ? 2 : 1.125), this.maxBytes / 2)));
   }
 
   /** Unpadded, so that the application can go by its size. An empty buffer could not be bound. */
@@ -187,6 +207,14 @@ export class BufferPool {
     this.all.delete(buffer);
     this.allocator.abandon(buffer);
     if (buffer.ownership !== 'borrowed') buffer.gpuBuffer.destroy();
+  }
+
+  private reuse(buffer: DeviceBuffer): DeviceBuffer {
+    this.bytesPooled -= buffer.bytes;
+    this.use(buffer.bytes);
+    buffer.references = 1;
+    buffer.verdict = null;
+    return buffer;
   }
 
   private use(bytes: number): void {

@@ -3,12 +3,7 @@ export class OldestFirst<Item extends {readonly id: number}> {
   readonly items: Item[] = [];
 
   push(item: Item): void {
-    const {items} = this;
-    let index = items.length;
-    for (let parent = (index - 1) >> 1; index > 0 && items[parent].id > item.id; index = parent, parent = (index - 1) >> 1) {
-      items[index] = items[parent];
-    }
-    items[index] = item;
+    this.raise(item, this.items.length);
   }
 
   pop(): Item|undefined {
@@ -24,5 +19,23 @@ export class OldestFirst<Item extends {readonly id: number}> {
     }
     items[index] = last;
     return oldest;
+  }
+
+  /** Returns whether it was there. */
+  remove(item: Item): boolean {
+    const index = this.items.indexOf(item);
+    if (index < 0) return false;
+    this.raise(item, index, -Infinity);
+    this.pop();
+    return true;
+  }
+
+  private raise(item: Item, from: number, id = item.id): void {
+    const {items} = this;
+    let index = from;
+    for (let parent = (index - 1) >> 1; index > 0 && items[parent].id > id; index = parent, parent = (index - 1) >> 1) {
+      items[index] = items[parent];
+    }
+    items[index] = item;
   }
 }
