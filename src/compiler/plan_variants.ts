@@ -22,6 +22,8 @@ const STEADY_CALLS = 8;
 const LONGEST_GAP = 4;
 /** Without symbols there is nothing to wait and see, but a model that is called once should not pay for a second plan. */
 const CALLS_BEFORE_FIXED_PLAN = 2;
+/** Compiling a plan takes as long as dozens of small calls, so a busy model puts it off for this many. */
+const MOST_UNSUITED_CALLS = 32;
 const MOST_GENERAL_PLANS = 8;
 const MOST_EXACT_PLANS = 16;
 
@@ -77,6 +79,8 @@ export class PlanVariants {
   /** Compiles what the last call would have liked, at the scope's version of that call. */
   private wanted: (() => unknown)|null = null;
   private wantedAt = 0;
+  /** How many calls have wanted another general plan since one was made. */
+  private unsuitedCalls = 0;
   /** From this much work on, a faster plan needs too large a buffer. */
   private excessiveWork = Infinity;
 
@@ -96,9 +100,9 @@ export class PlanVariants {
     return this.general[0].rebinding.plan;
   }
 
-  /** Whether `improve` would do anything. */
-  get canImprove(): boolean {
-    return this.wanted !== null;
+  /** When `improve` should be called, if at all. */
+  get urgency(): 'next'|'when idle'|null {
+    return this.wanted === null ? null : this.unsuitedCalls > 0 && this.unsuitedCalls < MOST_UNSUITED_CALLS ? 'when idle' : 'next';
   }
 
   /** Whether a call could have its first plan without waiting. Asking starts to compile what is missing. */
@@ -114,21 +118,33 @@ export class PlanVariants {
     const exact = this.countCall();
     if (exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_CALLS) || patience === 'warming up') {
       if (exact.plan === null) this.wanted = () => exact.plan = this.compileExact();
+      this.unsuitedCalls = 0;
       if (waits) this.improve();
-      if (exact.plan !== null &&
-          (exact.isReady ||= this.isReady(exact.plan) || (waits && this.target.canRun(exact.plan)))) return exact.plan;
+      const {plan} = exact;
+      if (plan !== null && (exact.isReady ||= this.isReady(plan) || (waits && this.target.canRun(plan)))) return plan;
     }
-    const candidates = this.general.filter(({guards}) => guards.hold).map(plan => ({plan, distance: this.distanceOf(plan)}));
-    candidates.sort((a, b) => a.distance - b.distance);
-    if (candidates[0]?.distance > WIDEST_RATIO) this.wanted ??= () => this.isReady(this.addGeneral(false).rebinding.plan);
+    const candidates = this.candidates();
+    if (this.wanted === null && this.wantsAnother(candidates)) this.unsuitedCalls++;
     if (waits) this.improve();
-    const ready = candidates.filter(({plan}) => waits || (plan.isReady ||= this.isReady(plan.rebinding.plan)));
+    const ready = candidates.find(plan => waits || (plan.isReady ||= this.isReady(plan.rebinding.plan)));
+    const bound = ready?.rebinding.bind() ?? null;
+    if (bound !== null) return bound;
     // If none is ready, the oldest will be soonest.
-    for (const {plan} of [...ready, ...candidates.sort((a, b) => this.general.indexOf(a.plan) - this.general.indexOf(b.plan))]) {
-      const bound = plan.rebinding.bind();
-      if (bound !== null) return bound;
+    for (const {rebinding, guards} of this.general) {
+      const other = guards.hold ? rebinding.bind() : null;
+      if (other !== null) return other;
     }
     return this.addGeneral(false).rebinding.plan;
+  }
+
+  /** Has a plan that suits the present sizes compiled, though no call has come with them. */
+  anticipate(): void {
+    this.wantedAt = this.scope.version;
+    this.wanted = null;
+    const candidates = this.candidates();
+    if (candidates.length === 0) this.wanted = () => this.isReady(this.addGeneral(false).rebinding.plan);
+    else if (!this.wantsAnother(candidates)) this.isReady(candidates[0].rebinding.plan);
+    this.improve();
   }
 
   /** Compiles the plan that the last call would have liked, and starts on its shaders, unless the sizes have changed since. */
@@ -150,6 +166,17 @@ export class PlanVariants {
     return exact;
   }
 
+  /** The plans that are right at the present sizes, with the fastest first. */
+  private candidates(): GeneralPlan[] {
+    return this.general.filter(({guards}) => guards.hold).sort((a, b) => this.distanceOf(a) - this.distanceOf(b));
+  }
+
+  private wantsAnother([best]: readonly GeneralPlan[]): boolean {
+    if (best === undefined || this.distanceOf(best) <= WIDEST_RATIO) return false;
+    this.wanted = () => this.isReady(this.addGeneral(false).rebinding.plan);
+    return true;
+  }
+
   private distanceOf({work, preferences}: GeneralPlan): number {
     const ratio = (now(this.work) + 1) / (work + 1);
     return Math.max(ratio, 1 / ratio) * (preferences.hold ? 1 : 2 * WIDEST_RATIO);
@@ -169,6 +196,7 @@ export class PlanVariants {
 
   private addGeneral(servesAnySize: boolean): GeneralPlan {
     const {scope, general} = this;
+    this.unsuitedCalls = 0;
     const [guards, preferences] = [scope.guards = new Guards(), scope.preferences = new Guards()];
     const level = flag('WEBGPU_CUSTOM_FUSION') ? 'eager' : 'off';
     const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize);

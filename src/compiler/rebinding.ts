@@ -71,6 +71,6 @@ export class Rebinding {
       for (const slot of writes) slotBytes[slot] = roomyBytes(slotBytes[slot]);
     });
     this.families = [...byCode.values()].flatMap(alike => [...alike.values()]);
-    return this.plan = withScratch({...plan, slotBytes});
+    return this.plan = withScratch({...plan, slotBytes, mayGrow: this.families.length > 0});
   }
 }

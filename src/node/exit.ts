@@ -28,5 +28,5 @@ export function finishBeforeExit(context: DeviceContext, isApplications: boolean
   if (open.size === 0) process.on('exit', finishAll);
   open.add(new WeakRef(device));
   // Only destroying waits for compiles too, but then a later exit handler could read nothing.
-  finishers.set(device, () => !isApplications && PipelineCache.of(device).compilesPending > 0 ? device.destroy() : waitForQueue(context));
+  finishers.set(device, () => !isApplications && PipelineCache.of(device).queue.hasRunning ? device.destroy() : waitForQueue(context));
 }

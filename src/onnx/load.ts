@@ -13,7 +13,7 @@ import {lower} from './lowering/lower';
 import {signatureOf} from './lowering/signature';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
-import {rehearse} from './replay/rehearsal';
+import {prepare} from './replay/preparation';
 import {DIRECTLY, type Enter} from './running/execution';
 
 export type OnnxSource = string|URL|Bytes;
@@ -36,7 +36,9 @@ export interface FileAccess {
   open(url: URL, onBytes: OnBytes, model?: URL): Promise<OpenFile>;
 }
 
-const DOWNLOAD_SHARE = 0.95;
+/** Where the progress bar stands once the files are read, and once the shaders are compiled. */
+const DOWNLOAD_SHARE = 0.85;
+const COMPILED_SHARE = 0.99;
 /** A smaller file may be only the graph, so it leaves some of the progress bar to external weights. */
 const LEAST_BYTES_OF_WHOLE_MODEL = 8 * 2 ** 20;
 
@@ -73,10 +75,12 @@ class Loader {
       // Weights that were still pending would be fused into the first run, and the second would compile anew.
       const backend = enter(activeBackend);
       if (backend instanceof WebGPUCustomBackend) {
-        // The GPU is still taking in the weights while the rehearsal is worked out.
-        const prepared = backend.checkCompileCompletionAsync();
-        enter(() => rehearse(backend, model.segments, graph, signature.inputs));
-        await prepared;
+        // The GPU takes in the weights while the shaders compile.
+        const start = this.progress;
+        const onProgress = (fraction: number): void => this.report(start + (COMPILED_SHARE - start) * fraction);
+        await Promise.all([
+          backend.checkCompileCompletionAsync(), prepare(backend, model.segments, graph, signature.declaredInputs, enter, onProgress),
+        ]);
       }
       this.report(1);
     } catch (error) {

@@ -203,10 +203,10 @@ export class Runtime {
     return steps.every(step => this.pipelineCache.pipelineFor(step).error === null);
   }
 
-  /** Whether the plan could run without waiting for the compiler. Asking starts to compile what is missing. */
+  /** Whether the plan could run without waiting for the compiler. Asking has what is missing compiled in the background. */
   isCompiled({steps}: Plan): boolean {
     const missing = steps.map(step => this.pipelineCache.pipelineFor(step)).filter(pipeline => !pipeline.isCompiled);
-    for (const pipeline of missing) void pipeline.compile();
+    for (const pipeline of missing) pipeline.compileInBackground();
     return missing.length === 0;
   }
 
@@ -322,12 +322,12 @@ export class Runtime {
   }
 
   /** A plan gets the buffers that it had last time while they are free and large enough, and with them its bind groups. */
-  private scratchFor({structure, scratch, slotBytes}: Plan, buffers: DeviceBuffer[]): readonly DeviceBuffer[] {
+  private scratchFor({structure, scratch, slotBytes, mayGrow}: Plan, buffers: DeviceBuffer[]): readonly DeviceBuffer[] {
     if (scratch.length === 0) return [];
     const earlier = this.scratchOfPlan.get(structure);
     const bytes = scratch.map(slots => slots.reduce((most, slot) => Math.max(most, slotBytes[slot]), 0));
     const kept = bytes.map((each, i) => earlier !== undefined && this.pool.reclaim(earlier[i], each) ? earlier[i] : null);
-    const own = kept.map((buffer, i) => buffer ?? this.pool.acquireAtLeast(bytes[i], earlier?.[i]));
+    const own = kept.map((buffer, i) => buffer ?? this.pool.acquireScratch(bytes[i], mayGrow === true, earlier?.[i]));
     scratch.forEach((slots, i) => slots.forEach(slot => buffers[slot] = own[i]));
     this.scratchOfPlan.set(structure, own);
     return own;
@@ -367,6 +367,7 @@ export class Runtime {
 
   private free(cause: string): void {
     this.queue.clear();
+    this.pipelineCache.queue.clear();
     this.backlog.clear();
     this.pool.close(cause);
     this.executor.dispose();

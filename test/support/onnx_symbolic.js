@@ -12,19 +12,19 @@ const nextTask = () => new Promise(resolve => setTimeout(resolve));
 
 /** The names of the kernels that `work` calls. A recording that a timer makes meanwhile, as for a size of 1, is no part of it. */
 export async function kernelsOfCall(work) {
-  const [engine, names, {doChores}] = [tf.engine(), [], Segments.prototype];
+  const [engine, names, {doChore}] = [tf.engine(), [], Segments.prototype];
   const {runKernel} = engine;
   engine.runKernel = (name, ...rest) => (names.push(name), runKernel.call(engine, name, ...rest));
-  Segments.prototype.doChores = function() {
+  Segments.prototype.doChore = function(chore) {
     const {length} = names;
-    doChores.call(this);
+    doChore.call(this, chore);
     names.length = length;
   };
   try {
     await work();
   } finally {
     delete engine.runKernel;
-    Segments.prototype.doChores = doChores;
+    Segments.prototype.doChore = doChore;
   }
   return names;
 }

@@ -24,7 +24,7 @@ describe('the cap', () => {
   it('on pipelines is 4,096', () => {
     const cache = PipelineCache.of({});
     cache.layoutFor = () => ({});
-    expectCap(4096, key => cache.pipelineFor({code: `${key}`, slots: [0], readCount: 0}));
+    expectCap(4096, key => cache.pipelineFor({code: `${key}`, slots: [0], readCount: 0, assertions: []}));
   });
 
   it('on bind groups is 16,384', () => {

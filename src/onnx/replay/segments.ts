@@ -1,14 +1,16 @@
 /** The recordings of one model: which of them serves a call, and when another is made. */
 import type {Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import {backendForReplay, belongsOnHost, Caller, type Patience, reasonToRunOps, settingsOf} from '../../loader_kernels';
+import {backendForReplay, belongsOnHost, Caller, type Patience, type PlanVariants, reasonToRunOps, settingsOf} from '../../loader_kernels';
 import {isSymbolic} from '../../symbolic/derived';
+import {check} from '../errors';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
 import type {Enter} from '../running/execution';
 import type {Slots} from '../running/slots';
 import type {AnyStep, Replayer, Routine} from '../running/steps';
 import {OnnxValue} from '../values/value';
+import {Chores} from './chores';
 import {inputsOf, recordSegment, type Segment} from './segment';
 import {type Expectation, type Sample, SizeHistory} from './symbols';
 
@@ -28,13 +30,14 @@ interface Start {
   readonly segments: Segment[];
 }
 
-function sampleOf({shape, dtype, order, entries, fitsTensor}: OnnxValue): Sample {
-  return {shape, dtype, order, entries, fitsTensor};
+function sampleOf({dims, dtype, order, entries, fitsTensor}: OnnxValue): Sample {
+  return {dims, dtype, order, entries, fitsTensor};
 }
 
 export class Segments implements Replayer {
   /** Why the last call was not a replay. */
   whyEager: string|null = 'it has not been called yet';
+  readonly chores = new Chores(chore => this.enter(() => this.doChore(chore)));
   private graph: LoweredGraph|null;
   private backend: WebGPUCustomBackend|null = null;
   /** What the recordings were made with. */
@@ -46,15 +49,14 @@ export class Segments implements Replayer {
   private readonly pins = new Map<AnyStep, Set<string>>();
   private readonly caller = new Caller();
   private patience: Patience = 'none';
-  /** Work for between calls. */
-  private readonly chores = new Map<object, () => void>();
 
   /** `declared` has the sizes that the file gives each input: numbers, and names for those that it leaves open. */
   constructor(graph: LoweredGraph, declared: readonly DeclaredTensor['dims'][], private readonly enter: Enter) {
     this.graph = graph;
-    declared.forEach((dims, i) =>
-        this.expectations.set(graph.main.inputs[i], {names: dims?.map(size => typeof size === 'string' ? size : null) ??
-            [], elements: 'large'}));
+    declared.forEach((dims, i) => {
+      const names = dims?.map(size => typeof size === 'string' ? size : null) ?? [];
+      this.expectations.set(graph.main.inputs[i], {names, elements: 'large'});
+    });
   }
 
   /** Null where the call must run as ops. */
@@ -68,6 +70,7 @@ export class Segments implements Replayer {
         (this.fitsHost(backend, inputs) ? 'it is so small that the host computes what it can' : null);
     if (this.whyEager !== null) return null;
     this.moveTo(backend);
+    this.chores.noteCall();
     this.patience = backend.graph.runtime.warmUps > 0 ? 'warming up' : this.caller.yields() ? 'none' : 'waits';
     return this;
   }
@@ -85,15 +88,31 @@ export class Segments implements Replayer {
     }
     segment.replay(slots, this.patience);
     const {plans} = segment.recording;
-    if (plans.canImprove) this.later(plans, () => plans.improve());
+    if (plans.urgency !== null) this.chores.add(plans, plans.urgency, () => plans.improve());
     return segment.end;
   }
 
-  /** Records the model for inputs like these, and starts to compile its shaders. It throws if the model does not take them. */
-  prepare(backend: WebGPUCustomBackend, samples: readonly Sample[]): void {
+  /** The plans for inputs like these, or null if the model does not take them. A loose recording has symbols for sizes of 1. */
+  anticipate(backend: WebGPUCustomBackend, samples: readonly Sample[], mayBeLoose: boolean): PlanVariants|null {
     const {arranged} = this.graph as LoweredGraph;
     this.moveTo(backend);
-    void this.record(arranged, 0, new Map(samples.map((sample, i) => [arranged.inputs[i], sample])))?.recording.plans.isFirstReady;
+    const bySlot = new Map(samples.map((sample, i) => [arranged.inputs[i], sample]));
+    const values: Sample[] = [];
+    bySlot.forEach((sample, slot) => values[slot] = sample);
+    const {segments} = this.startAt(arranged, 0);
+    try {
+      const known = segments.find(({matcher, recording}) =>
+          matcher.match(values) && (mayBeLoose || !matcher.hasOnes) && recording.serves(() => null));
+      return (known ?? this.record(arranged, 0, bySlot, true))?.recording.plans ?? null;
+    } catch {
+      // The sizes are only a guess. Any other fault comes again in the first real call, which reports it.
+      return null;
+    }
+  }
+
+  /** Prepares a fast plan for inputs like these when the model is idle. */
+  expect(samples: readonly Sample[]): void {
+    this.chores.add(samples, 'when idle', () => this.anticipate(this.backend as WebGPUCustomBackend, samples, false)?.anticipate());
   }
 
   dispose(): void {
@@ -110,12 +129,14 @@ export class Segments implements Replayer {
     return inputs.every(isSmall) && (this.graph as LoweredGraph).tensors.every(isSmall);
   }
 
-  /** What was recorded for another backend, device or setting does not hold. */
-  private moveTo(backend: WebGPUCustomBackend): void {
+  /** What was recorded for another backend, device or setting does not hold. Returns whether it was dropped. */
+  private moveTo(backend: WebGPUCustomBackend): boolean {
     const settings = [backend.graph.runtime, ...settingsOf(backend)];
-    if (settings.some((setting, i) => setting !== this.settings[i])) this.clear();
+    const hasMoved = settings.some((setting, i) => setting !== this.settings[i]);
+    if (hasMoved) this.clear();
     this.backend = backend;
     this.settings = settings;
+    return hasMoved;
   }
 
   private clear(): void {
@@ -146,7 +167,7 @@ export class Segments implements Replayer {
     }
     if (loose !== undefined && fitting === undefined) {
       const samples = this.samplesIn(slots, start);
-      this.later(start, () => void this.record(routine, index, samples)?.recording.plans.isFirstReady);
+      this.chores.add(start, 'next', () => void this.record(routine, index, samples)?.recording.plans.isFirstReady);
     }
     const found = loose ?? fitting;
     return found === undefined ? null : this.used(segments, found);
@@ -162,42 +183,34 @@ export class Segments implements Replayer {
     return new Map(inputs.flatMap(slot => values[slot] instanceof OnnxValue ? [[slot, sampleOf(values[slot])] as const] : []));
   }
 
-  private record(routine: Routine, index: number, samples: ReadonlyMap<number, Sample>): Segment|null {
+  /** A guess that ties a recording to its sizes says nothing of real calls, and is dropped. */
+  private record(routine: Routine, index: number, samples: ReadonlyMap<number, Sample>, isGuess = false): Segment|null {
     const {history, segments} = this.startAt(routine, index);
     const {eagerSteps, plainInputs, expectations, pins} = this;
     const segment = recordSegment({
       backend: this.backend as WebGPUCustomBackend, constants: (this.graph as LoweredGraph).constants, eagerSteps, plainInputs,
       patternsFor: (scope, given) => history.patternsFor(scope, given, slot => expectations.get(slot) ?? UNKNOWN),
       notePins(step, values) {
+        check(!isGuess, () => 'a guessed size is needed as a plain number');
         const seen = pins.get(step) ?? new Set();
         pins.set(step, seen.add(values.join()));
         if (seen.size >= MOST_PINS) eagerSteps.add(step);
       },
       noteResult(slot, {dims, entries}) {
-        expectations.set(slot, {names: dims.map(size => typeof size === 'number' ? null : ''), elements: entries?.map(isSymbolic) ??
-            'all'});
+        const names = dims.map(size => typeof size === 'number' ? null : '');
+        expectations.set(slot, {names, elements: entries?.map(isSymbolic) ?? 'all'});
       },
     }, routine, index, samples);
     if (segment !== null && segments.unshift(segment) > MOST_RECORDINGS) {
       const {recording} = segments.pop() as Segment;
-      this.chores.delete(recording.plans);
+      this.chores.remove(recording.plans);
       recording.dispose();
     }
     return segment;
   }
 
-  /** The latest chore for an owner replaces any earlier one. */
-  private later(owner: object, chore: () => void): void {
-    if (this.chores.size === 0) setTimeout(() => this.enter(() => this.doChores()));
-    this.chores.set(owner, chore);
-  }
-
-  private doChores(): void {
-    const {backend, chores} = this;
-    const mayRun = backend !== null && chores.size > 0 && backendForReplay() === backend && reasonToRunOps(backend) === null;
-    if (mayRun) this.moveTo(backend);
-    const due = mayRun ? [...chores.values()] : [];
-    chores.clear();
-    for (const chore of due) chore();
+  private doChore(chore: () => void): void {
+    const {backend} = this;
+    if (backend !== null && backendForReplay() === backend && reasonToRunOps(backend) === null && !this.moveTo(backend)) chore();
   }
 }

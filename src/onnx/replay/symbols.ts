@@ -3,18 +3,18 @@ import {sameNumbers} from '../../arithmetic';
 import {type Scope, SizeSymbol} from '../../symbolic/derived';
 import type {Dims} from '../../symbolic/dim';
 import {MOST_HOST_ELEMENTS} from '../values/host';
-import type {Item} from '../values/sequence';
+import {type Item, Sequence} from '../values/sequence';
 import type {DType} from '../values/tensor_ops';
-import {type Element, type Entry, OnnxValue, type Order, type Shape} from '../values/value';
+import type {Element, Entry, OnnxValue, Order, Shape} from '../values/value';
 
 /** What is known of a value at a segment's start. Its tensor may be gone. */
-export type Sample = Pick<OnnxValue, 'dtype'|'order'|'entries'|'fitsTensor'>&{readonly shape: Shape};
+export type Sample = Pick<OnnxValue, 'dims'|'dtype'|'order'|'entries'|'fitsTensor'>;
 
 /** What is expected of a value before any call. */
 export interface Expectation {
   /** For each axis whose size may change, a name. Sizes of different names are never taken to be one. */
   readonly names: readonly (string|null)[];
-  /** For a value on the host: which elements may change, or 'large' for those that are integers above 1. */
+  /** For a value on the host: which elements may change, or 'large' for floats and for integers above 1. */
   readonly elements: readonly boolean[]|'large'|'all';
 }
 
@@ -57,7 +57,8 @@ export class SizeHistory {
     };
     const symbolOf = ({group, last}: Place): SizeSymbol =>
         symbols.get(group) ?? symbols.set(group, new SizeSymbol(scope, last as number)).get(group) as SizeSymbol;
-    return [...samples].map(([slot, {shape, dtype, order, entries, fitsTensor}]) => {
+    return [...samples].map(([slot, {dims, dtype, order, entries, fitsTensor}]) => {
+      const shape = dims as Shape;
       const {names, elements} = expect(slot);
       const hasChanged = shape.some((size, axis) => (this.places.get(`${slot} ${axis}`)?.last ?? size) !== size);
       const axes = shape.map((size, axis) => visit(`${slot} ${axis}`, size, names[axis] ?? '', (names[axis] ?? null) !== null));
@@ -71,7 +72,7 @@ export class SizeHistory {
       }
       return {slot, dtype, order, dims: shape, entries: (entries as Element[]).map((element, i) => {
         if (typeof element !== 'number' || dtype === 'bool' || entries.length > MOST_HOST_ELEMENTS) return element;
-        const isExpected = elements === 'large' ? dtype === 'int32' && element > 1 : elements === 'all' || elements[i];
+        const isExpected = elements === 'large' ? dtype === 'float32' || element > 1 : elements === 'all' || elements[i];
         const place = visit(`${slot} #${i}`, element, `#${dtype}`, isExpected);
         return place.changes ? symbolOf(place) : element;
       })};
@@ -91,7 +92,7 @@ export class Matcher {
   }
 
   /** Sets the symbols to the values in these slots. Returns false if they do not fit the patterns. */
-  match(values: readonly (Item|undefined)[]): boolean {
+  match(values: readonly (Item|Sample|undefined)[]): boolean {
     const {isFirst} = this;
     let place = 0;
     const fits = (expected: Entry, given: Entry): boolean => {
@@ -103,7 +104,7 @@ export class Matcher {
     this.hasOnes = false;
     for (const {slot, dtype, order, dims, entries} of this.patterns) {
       const value = values[slot];
-      if (!(value instanceof OnnxValue) || value.dtype !== dtype || !sameNumbers(value.order, order)) return false;
+      if (value == null || value instanceof Sequence || value.dtype !== dtype || !sameNumbers(value.order, order)) return false;
       for (let axis = 0; axis < dims.length; axis++) {
         if (!fits(dims[axis], value.dims[axis])) return false;
         this.hasOnes ||= value.dims[axis] === 1 && dims[axis] !== 1;

@@ -6,6 +6,7 @@ import type {Check} from '../errors/checks';
 import {catchGpuErrors} from '../errors/scopes';
 import {faultBytesOf} from '../errors/verdicts';
 import type {PlanStep} from '../plan';
+import {CompileQueue} from './compile_queue';
 
 const MAX_PIPELINES = 4096;
 
@@ -29,7 +30,7 @@ export class Pipeline {
 
   constructor(
       private readonly device: GPUDevice, private readonly code: string, readonly layout: Layout,
-      private readonly cache: {compilesPending: number}) {}
+      private readonly queue: CompileQueue) {}
 
   get isCompiled(): boolean {
     return this.gpuPipeline !== null || this.error !== null;
@@ -39,19 +40,15 @@ export class Pipeline {
     return this.compiledAsynchronously || this.firstUse?.state === 'passed';
   }
 
-  /** Never rejects: a failure sets `error`. */
+  /** For a caller that waits. Never rejects: a failure sets `error`. */
   compile(): Promise<void> {
-    if (this.isCompiled) return Promise.resolve();
-    if (this.compiling !== null) return this.compiling;
-    this.cache.compilesPending++;
-    return this.compiling = this.createAsynchronously().then(
-        pipeline => {
-          this.gpuPipeline = pipeline;
-          this.compiledAsynchronously = true;
-        },
-        async (error: Error) => {
-          this.error = await this.compilerMessage() ?? error.message;
-        }).finally(() => this.cache.compilesPending--);
+    const compiling = this.start();
+    if (!this.isCompiled) this.queue.noteAwaited(compiling);
+    return compiling;
+  }
+
+  compileInBackground(): void {
+    if (!this.isCompiled && this.compiling === null) this.queue.add(this.start);
   }
 
   /** Errors go to the caller's error scope. */
@@ -65,6 +62,15 @@ export class Pipeline {
     if (error === undefined) return null;
     return withoutSuffixes(`WGSL error at line ${error.lineNum}: ${error.message}\n${this.code.split('\n')[error.lineNum - 1] ?? ''}`);
   }
+
+  private readonly start = (): Promise<void> => this.isCompiled ? Promise.resolve() : this.compiling ??= this.createAsynchronously().then(
+      pipeline => {
+        this.gpuPipeline = pipeline;
+        this.compiledAsynchronously = true;
+      },
+      async (error: Error) => {
+        this.error = await this.compilerMessage().catch(() => null) ?? error.message;
+      });
 
   /** Deno resolves with an invalid pipeline, and gives the error to the scope. */
   private async createAsynchronously(): Promise<GPUComputePipeline> {
@@ -86,7 +92,7 @@ const caches = new WeakMap<GPUDevice, PipelineCache>();
 
 export class PipelineCache {
   pipelinesCreated = 0;
-  compilesPending = 0;
+  readonly queue = new CompileQueue();
   /** In order of last use by a new plan. Plans keep their own pipelines alive. */
   private readonly pipelines = new Map<string, Pipeline>();
   private readonly layouts = new Map<string, Layout>();
@@ -106,8 +112,8 @@ export class PipelineCache {
   pipelineFor({code, slots, readCount, uniformBytes, assertions}: PlanStep): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
-      pipeline = new Pipeline(this.device, code, this.layoutFor(slots.length, readCount, uniformBytes, faultBytesOf(assertions.length)),
-          this);
+      const layout = this.layoutFor(slots.length, readCount, uniformBytes, faultBytesOf(assertions.length));
+      pipeline = new Pipeline(this.device, code, layout, this.queue);
       this.pipelinesCreated++;
     }
     this.pipelines.delete(code);

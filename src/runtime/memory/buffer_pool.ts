@@ -18,9 +18,17 @@ function sizeClass(bytes: number): number {
 const SMALL_BYTES = 4 * 2 ** 20;
 /** Beyond this, small work would keep a large buffer from ever being given back. */
 const MOST_EXCESS = 16;
+/** Each new buffer needs new bind groups, so scratch is made larger than it must be. */
+const SMALL_HEADROOM = 4;
+const LARGE_HEADROOM = 1.125;
 
 function suits(size: number, bytes: number): boolean {
   return size >= bytes && size <= Math.max(bytes * MOST_EXCESS, SMALL_BYTES);
+}
+
+/** Names the list that it joins when it is free. */
+function listOf({bytes, isScratch}: DeviceBuffer): number {
+  return isScratch ? -bytes : bytes;
 }
 
 /** What the pool needs to know of the work that uses its buffers. */
@@ -41,7 +49,7 @@ export class BufferPool {
   private submittedAt = 0;
   private readonly all = new Set<DeviceBuffer>();
   private readonly returned: DeviceBuffer[] = [];
-  /** By size. Taking the oldest gives a repeated frame the same buffers, and so its bind groups. */
+  /** By `listOf`. Taking the oldest gives a repeated frame the same buffers, and so its bind groups. */
   private readonly free = new Map<number, OldestFirst<DeviceBuffer>>();
   private hasGrown = false;
   private isShort = false;
@@ -71,19 +79,25 @@ export class BufferPool {
 
   /** Takes this very buffer, if it is free and suits `bytes`. */
   reclaim(buffer: DeviceBuffer, bytes: number): boolean {
-    return suits(buffer.bytes, bytes) && this.free.get(buffer.bytes)?.remove(buffer) === true && this.reuse(buffer) === buffer;
+    return suits(buffer.bytes, bytes) && this.free.get(listOf(buffer))?.remove(buffer) === true && this.reuse(buffer) === buffer;
   }
 
-  /** For a size that may grow. It takes the smallest free buffer that suits, or else replaces the one that was outgrown. */
-  acquireAtLeast(bytes: number, outgrown?: DeviceBuffer): DeviceBuffer {
-    const size = Math.min(...[...this.free].flatMap(([each, free]) => free.items.length > 0 && suits(each, bytes) ? each : []));
-    if (size < Infinity) return this.reuse(this.free.get(size)?.pop() as DeviceBuffer);
-    if (outgrown === undefined || outgrown.bytes >= bytes) return this.acquire(bytes);
-    if (outgrown.lastUse <= this.submittedAt && this.free.get(outgrown.bytes)?.remove(outgrown)) {
-      this.bytesPooled -= outgrown.bytes;
-      this.destroy(outgrown);
+  /** For a plan's temporaries. It takes the smallest free buffer that suits, or else replaces the one that was outgrown. */
+  acquireScratch(bytes: number, mayGrow: boolean, earlier?: DeviceBuffer): DeviceBuffer {
+    let best: OldestFirst<DeviceBuffer>|undefined;
+    for (const free of this.free.values()) {
+      const size = free.items[0]?.bytes;
+      if (suits(size, bytes) && size < (best?.items[0].bytes ?? Infinity)) best = free;
     }
-    return this.acquire(Math.max(bytes, Math.min(bytes * (bytes < SMALL_BYTES ? 2 : 1.125), this.maxBytes / 2)));
+    const isOutgrown = earlier !== undefined && earlier.bytes < bytes;
+    if (best === undefined && isOutgrown && earlier.lastUse <= this.submittedAt && this.free.get(listOf(earlier))?.remove(earlier)) {
+      this.bytesPooled -= earlier.bytes;
+      this.destroy(earlier);
+    }
+    const roomy = Math.max(mayGrow ? Math.min(bytes * SMALL_HEADROOM, SMALL_BYTES) : 0, isOutgrown ? bytes * LARGE_HEADROOM : 0);
+    const buffer = best ? this.reuse(best.pop() as DeviceBuffer) : this.acquire(Math.max(bytes, Math.min(roomy, this.maxBytes / 2)));
+    buffer.isScratch = buffer.bytes <= SMALL_BYTES;
+    return buffer;
   }
 
   /** Unpadded, so that the application can go by its size. An empty buffer could not be bound. */
@@ -106,8 +120,8 @@ export class BufferPool {
     if (buffer.ownership === 'lent') return void this.returned.push(buffer);
     this.bytesPooled += buffer.bytes;
     buffer.lastUse = ++this.clock;
-    let free = this.free.get(buffer.bytes);
-    if (free === undefined) this.free.set(buffer.bytes, free = new OldestFirst());
+    let free = this.free.get(listOf(buffer));
+    if (free === undefined) this.free.set(listOf(buffer), free = new OldestFirst());
     free.push(buffer);
   }
 
@@ -198,7 +212,7 @@ export class BufferPool {
       this.bytesInUse -= buffer.bytes;
     } else if (buffer.ownership === 'pooled') {
       this.bytesPooled -= buffer.bytes;
-      this.dropDestroyed(this.free.get(buffer.bytes) as OldestFirst<DeviceBuffer>);
+      this.dropDestroyed(this.free.get(listOf(buffer)) as OldestFirst<DeviceBuffer>);
     }
     this.allowance.reset(this.bytesInUse);
   }

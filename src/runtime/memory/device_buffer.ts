@@ -22,6 +22,8 @@ export class DeviceBuffer {
   readonly id = ++lastId;
   references = 1;
   lastUse = 0;
+  /** Set on a small one that only plans' temporaries may have, so that their bind groups last. */
+  isScratch = false;
   /** What its contents depend on that has not passed yet, as of the work submitted so far. */
   checks: readonly Check[] = NO_CHECKS;
   /** Of its latest contents, as of the work queued so far. A value keeps the verdict that the buffer had when it was computed. */

@@ -1,0 +1,56 @@
+/** Work that a model does between its calls, such as planning for other sizes. */
+
+/** With no new call for this long, the application is idle or the GPU is busy. Either way the host has time. */
+const IDLE_MS = 20;
+
+export type Urgency = 'next'|'when idle';
+
+export class Chores {
+  /** By owner, in the order in which they came. */
+  private readonly waiting: Record<Urgency, Map<object, () => void>> = {'next': new Map(), 'when idle': new Map()};
+  private readonly timers: Partial<Record<Urgency, ReturnType<typeof setTimeout>>> = {};
+  private wasCalled = false;
+
+  /** `perform` runs a chore, unless the model cannot do any just then. */
+  constructor(private readonly perform: (chore: () => void) => void) {}
+
+  noteCall(): void {
+    this.wasCalled = true;
+  }
+
+  /** It replaces the owner's earlier one. */
+  add(owner: object, urgency: Urgency, chore: () => void): void {
+    this.waiting[urgency].set(owner, chore);
+    this.schedule(urgency);
+  }
+
+  remove(owner: object): void {
+    for (const chores of Object.values(this.waiting)) chores.delete(owner);
+  }
+
+  clear(): void {
+    for (const chores of Object.values(this.waiting)) chores.clear();
+  }
+
+  /** Returns false if there was none. */
+  doFirst(urgency: Urgency): boolean {
+    for (const [owner, chore] of this.waiting[urgency]) {
+      this.waiting[urgency].delete(owner);
+      this.perform(chore);
+      return true;
+    }
+    return false;
+  }
+
+  private schedule(urgency: Urgency): void {
+    if (this.timers[urgency] !== undefined || this.waiting[urgency].size === 0) return;
+    if (urgency === 'when idle') this.wasCalled = false;
+    const timer = this.timers[urgency] = setTimeout(() => {
+      this.timers[urgency] = undefined;
+      if (urgency === 'next' || !this.wasCalled) this.doFirst(urgency);
+      this.schedule(urgency);
+    }, urgency === 'next' ? 0 : IDLE_MS);
+    // It must not keep Node alive. A browser's timer is a number.
+    (timer as {unref?: () => void}).unref?.();
+  }
+}

@@ -1,0 +1,46 @@
+/** Starts the compiles that nobody waits for: a few at a time, and none while somebody waits for another. */
+
+/** Drivers compile on the CPU, whose other cores the page needs. */
+const MOST_IN_BACKGROUND = Math.max(2, Math.floor((globalThis.navigator?.hardwareConcurrency ?? 0) / 2));
+
+export class CompileQueue {
+  private readonly waiting = new Set<() => Promise<void>>();
+  private readonly awaited = new Set<Promise<void>>();
+  private inBackground = 0;
+
+  get hasRunning(): boolean {
+    return this.awaited.size + this.inBackground > 0;
+  }
+
+  /** For a compile that somebody waits for. It must not reject. */
+  noteAwaited(compile: Promise<void>): void {
+    if (this.awaited.size === this.awaited.add(compile).size) return;
+    void compile.then(() => {
+      this.awaited.delete(compile);
+      this.startMore();
+    });
+  }
+
+  /** A function that is added twice keeps its place. */
+  add(start: () => Promise<void>): void {
+    // The call that asks may yet need other shaders.
+    if (this.waiting.size === 0) queueMicrotask(() => queueMicrotask(() => this.startMore()));
+    this.waiting.add(start);
+  }
+
+  clear(): void {
+    this.waiting.clear();
+  }
+
+  private startMore(): void {
+    for (const start of this.waiting) {
+      if (this.awaited.size > 0 || this.inBackground >= MOST_IN_BACKGROUND) return;
+      this.waiting.delete(start);
+      this.inBackground++;
+      void start().then(() => {
+        this.inBackground--;
+        this.startMore();
+      });
+    }
+  }
+}
