@@ -13,7 +13,7 @@ import {SYMBOLIC_KERNELS} from './kernels/symbolic';
 import {VISION_KERNELS} from './kernels/vision';
 
 export {backendForReplay, Caller, reasonToRunOps, settingsOf} from './capture/recordings';
-export type {Patience, PlanVariants} from './compiler/plan_variants';
+export type {Patience} from './compiler/plan_variants';
 export {belongsOnHost} from './ops/host';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';

@@ -13,7 +13,7 @@ import {lower} from './lowering/lower';
 import {signatureOf} from './lowering/signature';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
-import {prepare} from './replay/preparation';
+import {Preparation} from './replay/preparation';
 import {DIRECTLY, type Enter} from './running/execution';
 
 export type OnnxSource = string|URL|Bytes;
@@ -78,9 +78,8 @@ class Loader {
         // The GPU takes in the weights while the shaders compile.
         const start = this.progress;
         const onProgress = (fraction: number): void => this.report(start + (COMPILED_SHARE - start) * fraction);
-        await Promise.all([
-          backend.checkCompileCompletionAsync(), prepare(backend, model.segments, graph, signature.declaredInputs, enter, onProgress),
-        ]);
+        const preparation = new Preparation(backend, model.segments, graph, signature.declaredInputs, enter);
+        await Promise.all([backend.checkCompileCompletionAsync(), preparation.run(onProgress)]);
       }
       this.report(1);
     } catch (error) {

@@ -1,6 +1,6 @@
 /** Records work on placeholders whose sizes may be symbols. Only the ONNX loader, whose operators can follow those, uses it. */
 import {backend as activeBackend, type Tensor} from '@tensorflow/tfjs-core';
-import {clamp, roundUp} from '../../arithmetic';
+import {clamp, floorPowerOfTwo, roundUp} from '../../arithmetic';
 import type {WebGPUCustomBackend} from '../../backend/backend';
 import type {Recorder} from '../../graph/liveness';
 import {type Operand, operand} from '../../graph/operand';
@@ -20,7 +20,9 @@ const MOST_SPARE_ELEMENTS = 2 ** 20;
 function capacityFor(needed: number, present: number, entrySize: number, mostElements: number): number {
   if (needed <= present) return present;
   const spare = Math.max(needed * (GROWTH - 1), Math.min(LEAST_SPARE_ROWS, MOST_SPARE_ELEMENTS / entrySize));
-  return clamp(roundUp(needed + spare, 16), needed, Math.max(Math.floor(mostElements / entrySize), needed));
+  // In few sizes, so that a new prompt can have the buffers of the last.
+  return clamp(roundUp(needed + spare, Math.max(floorPowerOfTwo(Math.ceil(spare)), 16)), needed,
+      Math.max(Math.floor(mostElements / entrySize), needed));
 }
 
 export class SymbolicRecorder implements Recorder {

@@ -80,6 +80,11 @@ export class SymbolicRecording {
     }
   }
 
+  /** At the present sizes. */
+  get resultTypes(): {readonly shape: readonly number[], readonly dtype: ValueDType}[] {
+    return this.outputs.map(({slot, shape}) => ({shape: shape(), dtype: this.types[slot].dtype}));
+  }
+
   /** Whether it is right for the inputs at its places. The symbols of their sizes must be set. */
   serves(inputAt: (place: number) => Tensor|null): boolean {
     for (const {input, rows, width, start, room} of this.caches) {
@@ -119,6 +124,19 @@ export class SymbolicRecording {
     const results = this.outputs.map(({slot, shape}) => backend.tensorOf(operand(values[slot], shape())));
     graph.endKernel();
     return results;
+  }
+
+  /** Copies a small cache, as a replay does with one that has no room left, so that the shader for it is compiled. */
+  rehearseCopies(): void {
+    const {graph} = this.backend;
+    for (const width of new Set(this.caches.map(cache => now(cache.width)))) {
+      graph.beginKernel('Concat', false);
+      const store = takeRoom(graph, graph.fromHost(new Float32Array(6 * width), 'float32'), 2, 3 * width, 5 * width);
+      graph.hold(store);
+      this.compute([store]);
+      graph.release(store);
+      graph.endKernel();
+    }
   }
 
   dispose(): void {

@@ -2,10 +2,9 @@
  * Guesses a model's inputs before its first call, from the names and types that exporters give them. A guess only decides which
  * shaders compile early, so a wrong one costs time and changes no result.
  */
-import {product, range} from '../../arithmetic';
+import {type Tensor, tensor, util} from '@tensorflow/tfjs-core';
+import {product} from '../../arithmetic';
 import type {DeclaredTensor} from '../lowering/signature';
-import {MOST_HOST_ELEMENTS} from '../values/host';
-import type {Sample} from './symbols';
 
 export interface Situation {
   readonly batch: number;
@@ -35,31 +34,25 @@ function openSize(input: DeclaredTensor, axis: number, {batch, length, past, ima
   return dims.length >= 4 ? image[dims.slice(axis + 1).some(size => typeof size === 'string') ? 0 : 1] : length;
 }
 
-/** Of an input from which sizes or conditions are computed. Null if nothing is known of it. */
+/** Null if nothing is known of it. */
 function elementOf({name, type}: DeclaredTensor, {length, past}: Situation): number|null {
   if (/cache/i.test(name) && type.dtype === 'bool') return Number(past > 0);
-  if (/mask|logits/i.test(name) || type.dtype === 'float32') return 1;
+  if (/mask|logits|scale|speed/i.test(name)) return 1;
   return /length/i.test(name) ? length : null;
 }
 
-/** Null where the model does not say enough. `steering` has the places of the inputs whose elements matter. */
-export function samplesFor(inputs: readonly DeclaredTensor[], steering: readonly number[], situation: Situation): Sample[]|null {
+/** Null where the model does not say enough. `steering` has the places of the inputs from which sizes or conditions are computed. */
+export function guessInputs(inputs: readonly DeclaredTensor[], steering: readonly number[], situation: Situation): Tensor[]|null {
   const named = new Map<string, number>();
-  const samples: Sample[] = [];
-  for (const [place, input] of inputs.entries()) {
-    if (input.dims === null) return null;
-    const dims = input.dims.map((size, axis) => {
+  const isSetting = ({dims}: DeclaredTensor, place: number): boolean => steering.includes(place) && (dims?.length ?? 0) <= 1;
+  if (inputs.some((input, i) => input.dims === null || (isSetting(input, i) && elementOf(input, situation) === null))) return null;
+  return inputs.map(input => {
+    const shape = (input.dims as readonly (number|string)[]).map((size, axis) => {
       if (typeof size === 'number') return size;
       if (size === '' || !named.has(size)) named.set(size, openSize(input, axis, situation));
       return named.get(size) as number;
     });
-    let entries = null;
-    if (steering.includes(place) && product(dims) <= MOST_HOST_ELEMENTS) {
-      const element = elementOf(input, situation);
-      if (element === null) return null;
-      entries = range(product(dims)).map(() => element);
-    }
-    samples.push({dims, dtype: input.type.dtype, order: range(dims.length), entries, fitsTensor: true});
-  }
-  return samples;
+    const [elements, element] = [util.makeZerosTypedArray(product(shape), input.type.dtype), elementOf(input, situation)];
+    return tensor(element === null ? elements : elements.fill(element), shape, input.type.dtype);
+  });
 }

@@ -1,60 +1,101 @@
 /** Records a model as it loads, and compiles the shaders that serve every size, so that no call waits for one. */
+import {tidy} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
+import type {SymbolicRecording} from '../../loader_kernels';
 import type {Pipeline} from '../../runtime/execute/pipeline_cache';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
-import type {Enter} from '../running/execution';
+import {type Enter, rehearse} from '../running/execution';
 import {OnnxValue} from '../values/value';
-import {isCache, samplesFor, type Situation} from './guesses';
+import {guessInputs, isCache, type Situation} from './guesses';
 import type {Segments} from './segments';
 
 /** A smaller model is mostly a step of preprocessing. Its few shaders depend on where its inputs are, and any of them is fast enough. */
 const LEAST_WEIGHTS = 2 ** 18;
-/** A batch of 2 gives a recording that serves every batch. Some models leave open a size of image that is in truth fixed. */
-const FIRST_GUESSES: readonly Situation[] = [
-  {batch: 2, length: 40, past: 0, image: [384, 448]},
-  {batch: 1, length: 40, past: 0, image: [384, 448]},
-  {batch: 2, length: 40, past: 0, image: [224, 224]},
-];
+const SINGLE: Situation = {batch: 1, length: 40, past: 0, image: [384, 448]};
+const BATCH: Situation = {...SINGLE, batch: 2};
+const USUAL_IMAGE = [224, 224] as const;
 /** With the first guess, plans for these suit every length from 16 to 4,000. */
 const LONGER_LENGTHS = [1600, 200];
 
-/** Resolves once the shaders are compiled. Meanwhile, and later when the model is idle, it prepares faster plans for likely sizes. */
-export async function prepare(
-    backend: WebGPUCustomBackend, segments: Segments, graph: LoweredGraph, inputs: readonly DeclaredTensor[], enter: Enter,
-    onProgress: (fraction: number) => void): Promise<void> {
-  const {runtime} = backend.graph;
-  const isLarge = graph.tensors.reduce((sum, tensor) => sum + OnnxValue.of(tensor).size, 0) >= LEAST_WEIGHTS;
-  const isOpen = inputs.some(({dims}) => dims?.some(size => typeof size === 'string'));
-  if (!isLarge && !isOpen) return;
-  const samplesIn = (situation: Situation): ReturnType<typeof samplesFor> => samplesFor(inputs, graph.steeringInputs, situation);
-  const needed = new Set<Pipeline>();
-  const need = (situation: Situation, mayBeLoose: boolean): boolean => {
-    const samples = samplesIn(situation);
-    const plan = samples && enter(() => segments.anticipate(backend, samples, mayBeLoose))?.firstPlan;
-    for (const pipeline of plan ? runtime.pipelinesFor(plan) : []) {
-      needed.add(pipeline);
-      void pipeline.compile();
-    }
-    return Boolean(plan);
-  };
-  const first = FIRST_GUESSES.find(situation => need(situation, true));
-  if (first === undefined) return;
-  const single = {...first, batch: 1};
-  // A browser sends off the compiles so far only when the script pauses.
-  await Promise.resolve();
-  need(single, true);
-  if (inputs.some(isCache)) need({...single, length: 1, past: first.length}, false);
+/** A browser sends off the compiles so far only when the script pauses. */
+function sendCompiles(): Promise<void> {
+  return Promise.resolve();
+}
 
-  for (const length of isLarge ? [single.length, ...LONGER_LENGTHS] : []) {
-    const samples = samplesIn({...single, length});
-    if (samples !== null) segments.expect(samples);
+export class Preparation {
+  private readonly needed = new Set<Pipeline>();
+  /** The shapes that were tried, and whether the model took them. */
+  private readonly tried = new Map<string, boolean>();
+
+  constructor(
+      private readonly backend: WebGPUCustomBackend, private readonly segments: Segments, private readonly graph: LoweredGraph,
+      private readonly inputs: readonly DeclaredTensor[], private readonly enter: Enter) {}
+
+  /** Resolves once the shaders are compiled. Meanwhile, and later when the model is idle, it prepares faster plans for likely sizes. */
+  async run(onProgress: (fraction: number) => void): Promise<void> {
+    const {graph, inputs, needed, segments: {chores}} = this;
+    const isLarge = graph.tensors.reduce((sum, tensor) => sum + OnnxValue.of(tensor).size, 0) >= LEAST_WEIGHTS;
+    if (!isLarge && !inputs.some(({dims}) => dims?.some(size => typeof size === 'string'))) return;
+    if (inputs.some(isCache)) await this.prepareDecoder(isLarge);
+    else await this.prepareOther(isLarge);
+    let compiled = 0;
+    const all = this.backend.graph.runtime.lifetime.guard(
+        Promise.all([...needed].map(pipeline => pipeline.compile().then(() => onProgress(++compiled / needed.size)))));
+    do {
+      if (needed.size > 0) await Promise.race([all, new Promise(resolve => setTimeout(resolve))]);
+    } while (compiled < needed.size && chores.doFirst('when idle'));
+    await Promise.all([all, this.backend.graph.runtime.finished()]);
   }
-  let compiled = 0;
-  const all = runtime.lifetime.guard(
-      Promise.all([...needed].map(pipeline => pipeline.compile().then(() => onProgress(++compiled / needed.size)))));
-  do {
-    await Promise.race([all, new Promise(resolve => setTimeout(resolve))]);
-  } while (compiled < needed.size && segments.chores.doFirst('when idle'));
-  await all;
+
+  private async prepareDecoder(isLarge: boolean): Promise<void> {
+    const token = {...SINGLE, length: 1, past: SINGLE.length};
+    if (!this.need(SINGLE, false)) return;
+    await sendCompiles();
+    this.need(token, false);
+    if (!isLarge) return;
+    this.expect([
+      ...LONGER_LENGTHS.map(length => ({...SINGLE, length})), {...token, past: LONGER_LENGTHS[0]}, {...SINGLE, past: SINGLE.length},
+      BATCH, {...token, batch: BATCH.batch},
+    ]);
+  }
+
+  /** A recording of a batch serves every batch. Some models leave open a size of image that is in truth fixed. */
+  private async prepareOther(isLarge: boolean): Promise<void> {
+    const first = [BATCH, SINGLE, {...BATCH, image: USUAL_IMAGE}].find(situation => this.need(situation, true));
+    if (first === undefined) return;
+    const single = {...first, batch: 1};
+    await sendCompiles();
+    this.need(single, true);
+    if (isLarge) this.expect([single, ...LONGER_LENGTHS.map(length => ({...single, length}))]);
+  }
+
+  private expect(situations: readonly Situation[]): void {
+    for (const situation of situations) {
+      this.segments.chores.add(situation, 'when idle', () => this.rehearse(situation, false, ({plans}) => plans.anticipate()));
+    }
+  }
+
+  private need(situation: Situation, mayBeLoose: boolean): boolean {
+    return this.enter(() => this.rehearse(situation, mayBeLoose, recording => {
+      if (situation.past > 0) recording.rehearseCopies();
+      for (const pipeline of this.backend.graph.runtime.pipelinesFor(recording.plans.firstPlan)) {
+        this.needed.add(pipeline);
+        void pipeline.compile();
+      }
+    }));
+  }
+
+  /** Returns whether the model takes the inputs that are guessed for this situation. */
+  private rehearse(situation: Situation, mayBeLoose: boolean, visit: (recording: SymbolicRecording) => void): boolean {
+    const {graph, tried} = this;
+    return tidy(() => {
+      const inputs = guessInputs(this.inputs, graph.steeringInputs, situation);
+      const replayer = this.segments.rehearser(mayBeLoose, visit);
+      if (inputs === null || replayer === null) return false;
+      const key = `${mayBeLoose} ${inputs.map(({shape}) => shape.join()).join(' ')}`;
+      if (!tried.has(key)) tried.set(key, rehearse({graph, inputs, replayer}));
+      return tried.get(key) as boolean;
+    });
+  }
 }

@@ -2,8 +2,9 @@
  * A segment is a run of steps between two reads. It is recorded once, with its sizes as symbols, and replayed at any that its guards
  * allow.
  */
-import {type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {type Tensor, tensor, tidy, util} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
+import {product} from '../../arithmetic';
 import {type Patience, SymbolicRecorder, type SymbolicRecording} from '../../loader_kernels';
 import {readerOf, type Scope} from '../../symbolic/derived';
 import {MOST_RECORDED_STEPS_IN_LOOPS, MOST_SYNCHRONOUS_TRIPS} from '../limits';
@@ -16,6 +17,10 @@ import {Matcher, type Pattern, type Sample} from './symbols';
 
 /** A recording holds every op of every trip, so it gives up on a long loop. */
 const SHORT_LOOPS: PassLimits = {trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: MOST_RECORDED_STEPS_IN_LOOPS};
+
+/** A result with so few elements may hold sizes, such as the length of the speech to come. */
+const MOST_PRETENDED_SIZES = 4;
+const PRETENDED_SIZE = 200;
 
 /** Makes a result again, at the present sizes and from the tensors of a replay. */
 type Maker = (tensors: readonly Tensor[]) => Item;
@@ -48,11 +53,26 @@ export class Segment {
   /** To follow `serves`. */
   replay(slots: Slots, patience: Patience): void {
     const plan = this.recording.plans.planFor(patience);
+    this.fill(slots, () => this.recording.replay(plan, slot => {
+      const value = slots.values[slot] as OnnxValue;
+      return value.stored ?? value.tensor();
+    }));
+  }
+
+  /** In place of `replay`, it makes up results of the right shapes. Returns false if one of them could be a condition. */
+  pretend(slots: Slots): boolean {
+    const types = this.recording.resultTypes;
+    if (types.some(({shape, dtype}) => dtype === 'bool' && product(shape) === 1)) return false;
+    this.fill(slots, () => types.map(({shape, dtype}) => {
+      const elements = util.makeZerosTypedArray(product(shape), dtype as 'float32');
+      return tensor(elements.length <= MOST_PRETENDED_SIZES ? elements.fill(PRETENDED_SIZE) : elements, [...shape], dtype);
+    }));
+    return true;
+  }
+
+  private fill(slots: Slots, makeTensors: () => Tensor[]): void {
     tidy(() => {
-      const tensors = this.recording.replay(plan, slot => {
-        const value = slots.values[slot] as OnnxValue;
-        return value.stored ?? value.tensor();
-      });
+      const tensors = makeTensors();
       for (const [slot, make] of this.results) slots.set(slot, make(tensors));
     });
     for (const slot of this.dead) slots.clear(slot);

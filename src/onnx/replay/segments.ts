@@ -1,12 +1,14 @@
 /** The recordings of one model: which of them serves a call, and when another is made. */
 import type {Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import {backendForReplay, belongsOnHost, Caller, type Patience, type PlanVariants, reasonToRunOps, settingsOf} from '../../loader_kernels';
+import {
+  backendForReplay, belongsOnHost, Caller, type Patience, reasonToRunOps, settingsOf, type SymbolicRecording,
+} from '../../loader_kernels';
 import {isSymbolic} from '../../symbolic/derived';
 import {check} from '../errors';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
-import type {Enter} from '../running/execution';
+import {END_OF_REHEARSAL, type Enter} from '../running/execution';
 import type {Slots} from '../running/slots';
 import type {AnyStep, Replayer, Routine} from '../running/steps';
 import {OnnxValue} from '../values/value';
@@ -78,41 +80,40 @@ export class Segments implements Replayer {
   replay(slots: Slots, routine: Routine, index: number): number {
     const step = routine.steps[index];
     // An execution that waited for a read may come back to another backend.
-    if (this.eagerSteps.has(step) || ('run' in step && step.isEager) || backendForReplay() !== this.backend) return index;
+    if (this.runsAsOps(step) || backendForReplay() !== this.backend) return index;
     this.moveTo(this.backend as WebGPUCustomBackend);
     const start = this.startAt(routine, index);
     const segment = this.find(start, slots, routine, index) ?? this.record(routine, index, this.samplesIn(slots, start));
-    if (segment === null) {
-      this.eagerSteps.add(step);
-      return index;
-    }
+    if (segment === null) return index;
     segment.replay(slots, this.patience);
     const {plans} = segment.recording;
     if (plans.urgency !== null) this.chores.add(plans, plans.urgency, () => plans.improve());
     return segment.end;
   }
 
-  /** The plans for inputs like these, or null if the model does not take them. A loose recording has symbols for sizes of 1. */
-  anticipate(backend: WebGPUCustomBackend, samples: readonly Sample[], mayBeLoose: boolean): PlanVariants|null {
-    const {arranged} = this.graph as LoweredGraph;
+  /**
+   * For a call with guessed inputs. It records each segment that no recording serves, and shows it to `visit`, but runs nothing.
+   * A loose recording has symbols for sizes of 1. Null where calls would run as ops.
+   */
+  rehearser(mayBeLoose: boolean, visit: (recording: SymbolicRecording) => void): Replayer|null {
+    const backend = backendForReplay();
+    if (backend === null || reasonToRunOps(backend) !== null) return null;
     this.moveTo(backend);
-    const bySlot = new Map(samples.map((sample, i) => [arranged.inputs[i], sample]));
-    const values: Sample[] = [];
-    bySlot.forEach((sample, slot) => values[slot] = sample);
-    const {segments} = this.startAt(arranged, 0);
-    try {
-      const known = segments.find(({matcher, recording}) =>
-          matcher.match(values) && (mayBeLoose || !matcher.hasOnes) && recording.serves(() => null));
-      return (known ?? this.record(arranged, 0, bySlot, true))?.recording.plans ?? null;
-    } catch {
-      // The sizes are only a guess. Any other fault comes again in the first real call, which reports it.
-      return null;
-    }
-  }
-
-  /** Prepares a fast plan for inputs like these when the model is idle. */
-  expect(samples: readonly Sample[]): void {
-    this.chores.add(samples, 'when idle', () => this.anticipate(this.backend as WebGPUCustomBackend, samples, false)?.anticipate());
+    let isPretending = false;
+    return {replay: (slots, routine, index) => {
+      const step = routine.steps[index];
+      // What it would find in pretended data says nothing.
+      if (isPretending && 'run' in step && step.readsData && !step.isEager) throw END_OF_REHEARSAL;
+      if (this.runsAsOps(step)) return index;
+      const start = this.startAt(routine, index);
+      const segment = start.segments.find(each => each.serves(slots) && (mayBeLoose || !each.matcher.hasOnes)) ??
+          this.record(routine, index, this.samplesIn(slots, start), true);
+      if (segment === null) return index;
+      visit(segment.recording);
+      if (segment.end === this.graph?.arranged.steps.length || !segment.pretend(slots)) throw END_OF_REHEARSAL;
+      isPretending = true;
+      return segment.end;
+    }};
   }
 
   dispose(): void {
@@ -120,6 +121,10 @@ export class Segments implements Replayer {
     this.graph = this.backend = null;
     this.eagerSteps.clear();
     this.pins.clear();
+  }
+
+  private runsAsOps(step: AnyStep): boolean {
+    return this.eagerSteps.has(step) || ('run' in step && step.isEager === true);
   }
 
   /** Such a model is only arithmetic on a few numbers, whose results the caller can read without waiting. */
@@ -201,6 +206,7 @@ export class Segments implements Replayer {
         expectations.set(slot, {names, elements: entries?.map(isSymbolic) ?? 'all'});
       },
     }, routine, index, samples);
+    if (segment === null) eagerSteps.add(routine.steps[index]);
     if (segment !== null && segments.unshift(segment) > MOST_RECORDINGS) {
       const {recording} = segments.pop() as Segment;
       this.chores.remove(recording.plans);

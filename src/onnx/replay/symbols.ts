@@ -3,9 +3,9 @@ import {sameNumbers} from '../../arithmetic';
 import {type Scope, SizeSymbol} from '../../symbolic/derived';
 import type {Dims} from '../../symbolic/dim';
 import {MOST_HOST_ELEMENTS} from '../values/host';
-import {type Item, Sequence} from '../values/sequence';
+import type {Item} from '../values/sequence';
 import type {DType} from '../values/tensor_ops';
-import type {Element, Entry, OnnxValue, Order, Shape} from '../values/value';
+import {type Element, type Entry, OnnxValue, type Order, type Shape} from '../values/value';
 
 /** What is known of a value at a segment's start. Its tensor may be gone. */
 export type Sample = Pick<OnnxValue, 'dims'|'dtype'|'order'|'entries'|'fitsTensor'>;
@@ -20,6 +20,8 @@ export interface Expectation {
 
 /** A host value with an axis that may change is data, unless it is as short as a shape. */
 const MOST_ELEMENTS_OF_OPEN_LIST = 8;
+/** Enough for the lengths in a batch of 1, in the batch that is guessed at load, and in a search's beams. */
+const MOST_SHAPES_OF_LIST = 3;
 
 /** An input of a recording. Where a size or an element is a plain number, the recording serves no other. */
 export interface Pattern {
@@ -41,6 +43,7 @@ interface Place {
 /** What the recordings of one segment have seen. A size is a symbol if it is expected to change, or has changed. */
 export class SizeHistory {
   private readonly places = new Map<string, Place>();
+  private readonly listShapes = new Map<number, Set<string>>();
 
   /** Places that have always been equal share a symbol, so that a model's layers come out alike. */
   patternsFor(scope: Scope, samples: ReadonlyMap<number, Sample>, expect: (slot: number) => Expectation): Pattern[] {
@@ -60,12 +63,8 @@ export class SizeHistory {
     return [...samples].map(([slot, {dims, dtype, order, entries, fitsTensor}]) => {
       const shape = dims as Shape;
       const {names, elements} = expect(slot);
-      const hasChanged = shape.some((size, axis) => (this.places.get(`${slot} ${axis}`)?.last ?? size) !== size);
       const axes = shape.map((size, axis) => visit(`${slot} ${axis}`, size, names[axis] ?? '', (names[axis] ?? null) !== null));
-      const longest = hasChanged || this.places.has(`${slot} data`) ? 0 : axes.some(({changes}) => changes) ? MOST_ELEMENTS_OF_OPEN_LIST :
-                                                                                                              MOST_HOST_ELEMENTS;
-      if (entries === null || (fitsTensor && entries.length > longest)) {
-        if (hasChanged) visit(`${slot} data`, 0, '', false);
+      if (entries === null || (fitsTensor && entries.length > this.longestList(slot, shape, axes))) {
         // A size of 1 broadcasts and moves nothing, so it is worth a recording of its own.
         return {slot, dtype, order, entries: null, dims: axes.map(place =>
             place.changes && place.last !== 1 ? symbolOf(place) : place.last as number)};
@@ -77,6 +76,14 @@ export class SizeHistory {
         return place.changes ? symbolOf(place) : element;
       })};
     });
+  }
+
+  /** Up to how many elements a value on the host is a list of symbols, which ties a recording to its length. A longer one is data. */
+  private longestList(slot: number, shape: Shape, axes: readonly Place[]): number {
+    const shapes = this.listShapes.get(slot) ?? new Set();
+    if (shapes.size <= MOST_SHAPES_OF_LIST) this.listShapes.set(slot, shapes.add(shape.join()));
+    if (shapes.size > MOST_SHAPES_OF_LIST) return shape.length < 2 ? 1 : 0;
+    return axes.some(({changes}) => changes) ? MOST_ELEMENTS_OF_OPEN_LIST : MOST_HOST_ELEMENTS;
   }
 }
 
@@ -92,7 +99,7 @@ export class Matcher {
   }
 
   /** Sets the symbols to the values in these slots. Returns false if they do not fit the patterns. */
-  match(values: readonly (Item|Sample|undefined)[]): boolean {
+  match(values: readonly (Item|undefined)[]): boolean {
     const {isFirst} = this;
     let place = 0;
     const fits = (expected: Entry, given: Entry): boolean => {
@@ -104,7 +111,7 @@ export class Matcher {
     this.hasOnes = false;
     for (const {slot, dtype, order, dims, entries} of this.patterns) {
       const value = values[slot];
-      if (value == null || value instanceof Sequence || value.dtype !== dtype || !sameNumbers(value.order, order)) return false;
+      if (!(value instanceof OnnxValue) || value.dtype !== dtype || !sameNumbers(value.order, order)) return false;
       for (let axis = 0; axis < dims.length; axis++) {
         if (!fits(dims[axis], value.dims[axis])) return false;
         this.hasOnes ||= value.dims[axis] === 1 && dims[axis] !== 1;

@@ -63,6 +63,25 @@ export function execute(call: Call): Tensor[] {
   }
 }
 
+/** What a replayer throws to end a rehearsal, since nothing more can be learnt from it. */
+export const END_OF_REHEARSAL = new Error('The rehearsal is over.');
+
+/** Runs a call with guessed inputs, up to its first loop or the first value that the GPU would have to give. Returns false if it fails. */
+export function rehearse(call: Call): boolean {
+  const slots = new Slots([...call.graph.constants]);
+  try {
+    for (const wanted of outputsOf(call, slots, {trips: 1, stepsInLoops: 0})) {
+      if (wanted.length === 0 || !wanted.every(isAtHand)) break;
+    }
+    return true;
+  } catch (error) {
+    // The inputs are only a guess. Any other fault comes again in the first real call, which reports it.
+    return error === END_OF_REHEARSAL;
+  } finally {
+    slots.dispose();
+  }
+}
+
 /** Also waits for the GPU, so that a loop which reads nothing cannot queue work without bound. */
 function pause(): Promise<unknown> {
   const backend = activeBackend();

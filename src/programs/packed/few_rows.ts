@@ -7,7 +7,7 @@ import type {Formula} from '../../wgsl/formula';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Side} from '../gemm/problem';
-import {FusingProgram, type Triple} from '../program';
+import {codeOfTwin, FusingProgram, type Triple} from '../program';
 import {elementsPerChunk, unpackQuad} from './formats';
 import {runOf} from './spread';
 import {scaledQuad, type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
