@@ -18,6 +18,8 @@ export {belongsOnHost} from './ops/host';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {SeedSeries} from './ops/seed_series';
+export type {ResizeLine} from './programs/image/resize_axes';
+export type {RoiSampling} from './programs/image/roi_align';
 export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);

@@ -3,9 +3,11 @@ import {addNode, deviceDType, typeOf} from '../graph/operand';
 import {pool} from '../ops/pools';
 import {addProduct, productDType} from '../ops/products';
 import {reshape} from '../ops/views';
+import type {Resize} from '../programs/image/resize_axes';
+import type {RoiSampling} from '../programs/image/roi_align';
 import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {pinned} from '../symbolic/derived';
-import type {Dim} from '../symbolic/dim';
+import type {Dim, Dims, Symbolic} from '../symbolic/dim';
 import {convolution, transposedConvolution} from './convolution';
 import {STARTS_DISPATCH, symbolicKernel} from './kernel';
 
@@ -23,4 +25,8 @@ export const VISION_KERNELS = [
       transposedConvolution(graph, x, filter, window), STARTS_DISPATCH),
   symbolicKernel<WindowAttrs&{kind: 'maxOrNan'|'avgOrZero'}>('Pool', ({x}, {window, kind}, graph) =>
       pool(graph, reshape(x, inputShapeOf(window)), window, kind)),
+  symbolicKernel<{resize: Symbolic<Resize>}>('Resize', ({x}, {resize}, graph) =>
+      addNode(graph, 'resize', resize, [x], [x.shape[0], ...resize.to, x.shape[3]], deviceDType(x))),
+  symbolicKernel<{shape: Dims, sampling: RoiSampling}>('RoiAlign', ({x, boxes, owners}, {shape, sampling}, graph) =>
+      addNode(graph, 'roiAlign', sampling, [x, boxes, owners], shape, 'float32')),
 ];

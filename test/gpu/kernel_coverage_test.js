@@ -6,7 +6,7 @@ const FOR_ONNX = [
   'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
   'PackedScaled', 'PackedTranspose',
 ];
-const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool'];
+const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool', 'Resize', 'RoiAlign'];
 const FOR_DECODERS = ['AttendToCache', 'CausalAttention', 'CloseCaches', 'OpenCaches', 'RotaryEmbedding'];
 
 describe('the kernel registry', () => {

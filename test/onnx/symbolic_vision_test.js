@@ -1,6 +1,6 @@
 /** Convolutions, pools and the operators that resample are recorded once, whatever the batch, the height and the width. */
 import {describeOnGpu} from '../support/backends.js';
-import {data, modelBytes, node, noise} from '../support/onnx_models.js';
+import {data, int64, modelBytes, node, noise} from '../support/onnx_models.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
 
 /** By the number of spatial axes: the batch and the spatial sizes of each call. They have every remainder that a stride could tell. */
@@ -69,6 +69,34 @@ const POOLS = [
   [{kernel_shape: [2, 3, 2], strides: [2, 2, 1], auto_pad: 'SAME_UPPER'}],
 ];
 
+const SHAPE = node('Shape', ['x'], 'shape');
+const floats = (...values) => data('float32', values);
+
+/** What gives the output's size. Each has the name of Resize's input, and the nodes and weights that compute it. */
+const TARGETS = {
+  'twice': {scales: [1, 1, 2, 2]},
+  'a half': {scales: [1, 1, 0.5, 1.5], least: 2},
+  'inexact scales': {scales: [1, 1, 0.7, 1.3], least: 2},
+  'fixed sizes': {
+    nodes: [SHAPE, node('Slice', ['shape', 'zero', 'two'], 'kept'), node('Concat', ['kept', 'fixed'], 'sizes', {axis: 0})],
+    weights: {zero: int64(0), two: int64(2), fixed: int64(7, 6)},
+  },
+  'its width and height': {nodes: [SHAPE, node('Gather', ['shape', 'order'], 'sizes')], weights: {order: int64(0, 1, 3, 2)}},
+};
+
+const RESIZES = [
+  ...Object.keys(TARGETS).flatMap(target => ['nearest', 'linear', 'cubic'].map(mode => [target, {mode}])),
+  ...['pytorch_half_pixel', 'half_pixel_symmetric', 'align_corners', 'asymmetric', 'tf_half_pixel_for_nn'].flatMap(transform =>
+    ['nearest', 'linear'].flatMap(mode =>
+      ['twice', 'a half', 'its width and height'].map(target => [target, {mode, coordinate_transformation_mode: transform}]))),
+  ...['round_prefer_ceil', 'floor', 'ceil'].flatMap(rounding =>
+    ['twice', 'a half', 'fixed sizes'].map(target => [target, {nearest_mode: rounding}])),
+  ['a half', {mode: 'linear', antialias: 1}],
+  ['inexact scales', {mode: 'cubic', antialias: 1, exclude_outside: 1}],
+  ['fixed sizes', {mode: 'cubic', antialias: 1}],
+  ['twice', {mode: 'linear', coordinate_transformation_mode: 'tf_crop_and_resize', extrapolation_value: 5}],
+];
+
 describeOnGpu('one recording serves every size of', {}, () => {
   for (const [op, cases] of [['Conv', CONVOLUTIONS], ['ConvTranspose', TRANSPOSED_CONVOLUTIONS]]) {
     for (const [shape, attributes, least] of cases) {
@@ -103,4 +131,89 @@ describeOnGpu('one recording serves every size of', {}, () => {
   });
 
   for (const op of ['GlobalAveragePool', 'GlobalMaxPool', 'GlobalLpPool']) itFollowsSizes(op, {nodes: [node(op, ['x'], 'y')]});
+
+  for (const [target, attributes] of RESIZES) {
+    const {scales, nodes = [], weights = {scales: floats(...scales)}, least} = TARGETS[target];
+    const crops = attributes.extrapolation_value !== undefined;
+    itFollowsSizes(nameOf('Resize', target, attributes), {
+      nodes: [...nodes, node('Resize', ['x', crops ? 'roi' : '', ...scales ? ['scales'] : ['', 'sizes']], 'y', attributes)],
+      weights: {...weights, roi: floats(0, 0, -0.25, 0.25, 1, 1, 0.75, 1.5)},
+    }, {least});
+  }
+
+  for (const [mode, scales] of [['linear', [1, 1, 2.5]], ['nearest', [1, 1, 0.75]], ['linear', [1, 1, 2, 1.5, 3]]]) {
+    itFollowsSizes(nameOf('Resize', mode, scales), {
+      nodes: [node('Resize', ['x', '', 'scales'], 'y', {mode})], weights: {scales: floats(...scales)},
+    }, {rank: scales.length - 2, least: 2});
+  }
+
+  itFollowsSizes('Resize that keeps the aspect ratio', {
+    nodes: [node('Resize', ['x', '', '', 'sizes'], 'y', {mode: 'linear', axes: [2, 3], keep_aspect_ratio_policy: 'not_smaller'})],
+    weights: {sizes: int64(5, 5)},
+  });
+
+  it('a feature pyramid, also once sizes at which it repeats whole pixels have a plan of their own', () => {
+    const bytes = modelBytes({
+      nodes: [
+        SHAPE, node('MaxPool', ['x'], 'coarse', {kernel_shape: [2, 3], strides: [2, 3]}),
+        node('Resize', ['coarse', '', '', 'shape'], 'fine'), node('Concat', ['x', 'fine'], 'y', {axis: 1}),
+      ],
+      inputs: {x: declared('float32', 4, 2)},
+    });
+    const sizes = [...new Array(12).fill([6, 12]), [7, 11], [6, 12]];
+    return expectOneRecording(bytes, sizes.map((spatial, i) => ({x: noise([2, 4, ...spatial], i)})), {learningCalls: 10});
+  });
+
+  itFollowsSizes('Upsample', {opset: 9, nodes: [node('Upsample', ['x', 'scales'], 'y')], weights: {scales: floats(1, 1, 2, 1.5)}});
+
+  for (const mode of ['constant', 'edge', 'reflect', 'wrap']) {
+    const pad = node('Pad', ['x', 'pads'], 'y', {mode});
+    itFollowsSizes(`Pad ${mode}`, {nodes: [pad], weights: {pads: int64(0, 0, 1, 2, 0, 1, 0, 1)}}, {least: 3});
+    itFollowsSizes(`Pad ${mode} that also crops`, {nodes: [pad], weights: {pads: int64(0, 0, -1, 1, 0, 0, 1, -1)}}, {least: 3});
+    itFollowsSizes(`Pad ${mode} by more than the axis`, {nodes: [pad], weights: {pads: int64(0, 0, 90, 0, 0, 75)}}, {rank: 1});
+    itFollowsSizes(`Pad ${mode} to a multiple of four`, {
+      nodes: [
+        SHAPE, node('Neg', ['shape'], 'negated'), node('Mod', ['negated', 'multiples'], 'after'),
+        node('Concat', ['before', 'after'], 'pads', {axis: 0}), pad,
+      ],
+      weights: {multiples: int64(1, 1, 4, 4), before: int64(0, 0, 0, 0)},
+    });
+  }
+
+  for (const [mode, padding, aligns] of [['linear', 'zeros', 0], ['nearest', 'border', 1], ['cubic', 'reflection', 1]]) {
+    const attributes = {mode, padding_mode: padding, align_corners: aligns};
+    itFollowsSizes(nameOf('GridSample', attributes), {
+      nodes: [node('GridSample', ['x', 'grid'], 'y', attributes)], inputs: {grid: {type: 'float32', shape: ['batch', 'down', 'across', 2]}},
+    }, {more: (batch, [height, width], i) => ({grid: noise([batch, width + 1, height + 2, 2], i)})});
+  }
+
+  for (const aligns of [0, 1]) {
+    itFollowsSizes(`AffineGrid with align_corners ${aligns}`, {
+      nodes: [SHAPE, node('AffineGrid', ['theta', 'shape'], 'y', {align_corners: aligns})],
+      inputs: {theta: {type: 'float32', shape: ['batch', 2, 3]}},
+    }, {more: (batch, _, i) => ({theta: noise([batch, 2, 3], i)})});
+  }
+
+  const boxesFor = (batch, [height, width], i) => {
+    const owners = Array.from({length: 3 + i}, (_, box) => box % batch);
+    const corners = owners.flatMap((_, box) => [box / 8, 0.25, width - 0.125, height + box / 4]);
+    return {boxes: data('float32', corners, [owners.length, 4]), owners: data('int64', owners)};
+  };
+  for (const mode of ['avg', 'max']) {
+    itFollowsSizes(`RoiAlign ${mode}`, {
+      nodes: [node('RoiAlign', ['x', 'boxes', 'owners'], 'y', {mode, output_height: 2, output_width: 4})],
+      inputs: {boxes: {type: 'float32', shape: ['boxes', 4]}, owners: {type: 'int64', shape: ['boxes']}},
+    }, {more: boxesFor});
+  }
+
+  const perChannel = {gain: noise([4], 1), shift: noise([4], 2), variance: floats(1, 2, 0.5, 3), slope: noise([4, 1, 1], 3)};
+  for (const [op, parameters, attributes] of [
+    ['BatchNormalization', ['gain', 'shift', 'shift', 'variance']], ['InstanceNormalization', ['gain', 'shift']],
+    ['GroupNormalization', ['gain', 'shift'], {num_groups: 2}], ['LpNormalization', [], {axis: 2}], ['MeanVarianceNormalization', []],
+    ['LRN', [], {size: 3}], ['PRelu', ['slope']], ['HardSwish', []], ['Elu', [], {alpha: 0.5}], ['Shrink', []], ['Gelu', []],
+  ]) {
+    itFollowsSizes(op, {nodes: [node(op, ['x', ...parameters], 'y', attributes)], weights: perChannel});
+  }
+
+  itFollowsSizes('Dropout with a mask', {nodes: [node('Dropout', ['x'], ['y', 'mask'])], outputs: {y: 'float32', mask: 'bool'}});
 });

@@ -1,6 +1,7 @@
 /** The meanings that only ONNX models have. Their rows are as those of meanings.ts. */
 import type {Attention} from '../../programs/attention/attention';
 import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
+import {RoiAlignProgram, type RoiSampling} from '../../programs/image/roi_align';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
 import {PackProgram} from '../../programs/packed/unpack';
 import type {Symbolic} from '../../symbolic/dim';
@@ -33,6 +34,10 @@ export const LOADER_MEANINGS = {
    */
   decoderAttention({attention}: DecoderAttention, s: Selection, {attention: lifted, biasMap}: Symbolic<DecoderAttention>): void {
     attend(s, attention, lifted, s.inputs.map((input, i) => biasMap && i === 2 + attention.extraInputs ? s.view(input, biasMap) : input));
+  },
+  /** Images, boxes, and their images' indices. */
+  roiAlign(sampling: RoiSampling, s: Selection): void {
+    s.run(new RoiAlignProgram(s.inputs[0].shape, s.result.shape, sampling));
   },
   /** x, the cosines, the sines and the positions. */
   rotary(rotation: Rotation, s: Selection): void {

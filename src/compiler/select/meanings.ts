@@ -11,7 +11,7 @@ import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import {StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
 import {CropAndResizeProgram} from '../../programs/image/crop_and_resize';
 import {PackPixelsProgram, UnpackPixelsProgram} from '../../programs/image/pixels';
-import {ResizeGradientProgram, ResizeProgram} from '../../programs/image/resize';
+import {ResizeGradientProgram} from '../../programs/image/resize';
 import type {Interpolation, Resize} from '../../programs/image/resize_axes';
 import {RotateProgram} from '../../programs/image/rotate';
 import {type FillMode, TransformProgram} from '../../programs/image/transform';
@@ -43,6 +43,7 @@ import type {LOADER_MEANINGS} from './loader_meanings';
 import {gemm, halfGemm, type Product, type Products} from './products';
 import {quantizingGemm} from './quantization';
 import {type Axis, reduce, scan, softmax, sumOfParts, topIndices} from './reductions';
+import {resize} from './resize';
 import type {Selection} from './selection';
 
 type Row<Attrs> = (attrs: Attrs, selection: Selection, lifted: Symbolic<Attrs>) => void;
@@ -134,8 +135,8 @@ export const MEANINGS = {
       s.run(new FftPassProgram(rows, length, done, factors, scale))),
   chirp: row<number>((length, s) => s.run(new ChirpProgram(length, s.result.shape[2]))),
 
-  resize: row<Resize>((resize, s) => s.run(new ResizeProgram(s.result.shape[0], s.result.shape[3], resize))),
-  resizeGradient: row<Resize>((resize, s) => s.run(new ResizeGradientProgram(s.result.shape[0], s.result.shape[3], resize))),
+  resize: row<Resize>((attrs, s) => resize(s, attrs)),
+  resizeGradient: row<Resize>((attrs, s) => s.run(new ResizeGradientProgram(s.result.shape[0], s.result.shape[3], attrs))),
   /** Images, boxes, their images' indices, and the value outside. */
   cropAndResize: row<Interpolation>((interpolation, s) => s.run(new CropAndResizeProgram(s.result.shape, interpolation))),
   /** Images, the lines of the rotation, and the fill of each channel. */

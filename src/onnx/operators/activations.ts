@@ -1,10 +1,11 @@
 /** Activation functions, as nodes and inside recurrent cells. */
 import * as tf from '@tensorflow/tfjs-core';
-import {clamp, sameNumbers} from '../../arithmetic';
+import {clamp} from '../../arithmetic';
+import {sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {BOOL} from '../file/element_types';
 import {assertBroadcastsTo, withRank} from '../values/rearrange';
-import {where} from '../values/tensor_ops';
+import {dimsOf, fillTensor, where} from '../values/tensor_ops';
 import type {OnnxValue} from '../values/value';
 import {elementwise, scalarLike, throughFloats} from './elementwise';
 import type {Operator, Operators, Run} from './operator';
@@ -96,7 +97,7 @@ export function gelu(x: tf.Tensor, curve: keyof typeof GELU_CURVES): tf.Tensor {
 
 function gated(activate: (x: tf.Tensor) => tf.Tensor): Run {
   return (gate, x) => {
-    check(sameNumbers(gate.shape, x.shape), () => `its inputs have the shapes ${shapeText(gate.shape)} and ${shapeText(x.shape)}`);
+    check(sameDims(gate.dims, x.dims), () => `its inputs have the shapes ${shapeText(gate.dims)} and ${shapeText(x.dims)}`);
     return elementwise({tensors: (a, b) => tf.mul(activate(a), b)}, gate, x);
   };
 }
@@ -132,7 +133,7 @@ export const ACTIVATIONS: Operators = {
     const isByChannel = node.opset < 7;
     return (x, slope) => {
       const aligned = isByChannel && slope.rank === 1 ? withRank(slope, x.rank - 1, 'after') : slope;
-      assertBroadcastsTo(aligned, x.shape, 'slope');
+      assertBroadcastsTo(aligned, x.dims, 'slope');
       return elementwise({tensors: prelu, numbers: (a, factor) => a < 0 ? a * factor : a}, x, aligned);
     };
   },
@@ -142,7 +143,7 @@ export const ACTIVATIONS: Operators = {
     const {dtype} = node.laterResultType = node.opset >= 10 ? BOOL : node.resultType;
     return (x, ratio?: OnnxValue, training?: OnnxValue) => {
       check(!training?.number() || ratio?.number() === 0, () => 'training mode is not supported');
-      return hasMask ? [x, x.map(({shape}) => tf.fill(shape, 1, dtype))] : x;
+      return hasMask ? [x, x.map(stored => fillTensor(dimsOf(stored), 1, dtype))] : x;
     };
   },
 };

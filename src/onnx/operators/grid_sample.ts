@@ -1,11 +1,12 @@
 /** GridSample, as a weighted sum of gathers, and AffineGrid, which makes its grid. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, range, sameNumbers} from '../../arithmetic';
-import {pinned} from '../../symbolic/derived';
+import {range} from '../../arithmetic';
+import {derive} from '../../symbolic/derived';
+import {type Dim, equal, productOf, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {sizesIn} from '../values/host';
-import {where} from '../values/tensor_ops';
+import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, sliceTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {scalarLike} from './elementwise';
 import type {Operator, Operators} from './operator';
@@ -41,8 +42,21 @@ const INTERPOLATIONS = {
   cubic: position => tapsAround(position, [-1, 0, 1, 2], (distance, offset) => cubicWeight(distance, offset === 0 || offset === 1)),
 } satisfies Record<string, (position: tf.Tensor) => Tap[]>;
 
-function clamped(index: tf.Tensor, size: number): tf.Tensor {
-  return tf.minimum(tf.maximum(index, scalarLike(index, 0)), scalarLike(index, size - 1));
+function clamped(index: tf.Tensor, size: Dim): tf.Tensor {
+  return tf.minimum(tf.maximum(index, scalarLike(index, 0)), scalarLike(index, subtract(size, 1)));
+}
+
+/** In elements: how far apart the coordinates -1 and 1 are. */
+const spanOf = (size: number, alignsCorners: boolean): number => alignsCorners ? size - 1 : size;
+const periodOf = (size: number, alignsCorners: boolean): number => Math.max(2 * spanOf(size, alignsCorners), 1);
+const halfSpanOf = (size: number, alignsCorners: boolean): number => spanOf(size, alignsCorners) / 2;
+const stepOf = (size: number, alignsCorners: boolean): number => 2 / Math.max(spanOf(size, alignsCorners), 1);
+const firstCoordinateOf = (size: number, alignsCorners: boolean): number => alignsCorners ? -1 : 1 / size - 1;
+
+/** The slices along the last axis, without it. */
+function unstacked(x: tf.Tensor, count: number): tf.Tensor[] {
+  const shape = dimsOf(x).slice(0, -1);
+  return range(count).map(i => reshapeTensor(sliceTensor(x, [...shape.map(() => 0), i], [...shape, 1]), shape));
 }
 
 const PADDINGS = {
@@ -53,14 +67,14 @@ const PADDINGS = {
   border: (tap, size) => ({...tap, index: clamped(tap.index, size)}),
   // The mirrors stand on the outermost elements if the corners are aligned, and otherwise half an element beyond them.
   reflection: (tap, size, alignsCorners) => {
-    const period = Math.max(alignsCorners ? 2 * size - 2 : 2 * size, 1);
+    const period = derive(periodOf, size, alignsCorners);
     const phase = tf.mod(tap.index, scalarLike(tap.index, period));
-    return {...tap, index: tf.minimum(phase, tf.sub(scalarLike(phase, alignsCorners ? period : period - 1), phase))};
+    return {...tap, index: tf.minimum(phase, tf.sub(scalarLike(phase, alignsCorners ? period : subtract(period, 1)), phase))};
   },
-} satisfies Record<string, (tap: Tap, size: number, alignsCorners: boolean) => Tap>;
+} satisfies Record<string, (tap: Tap, size: Dim, alignsCorners: boolean) => Tap>;
 
 /** A tap over the earlier axes and one along the next, which has this size, as one. */
-function joined(outer: Tap, inner: Tap, size: number): Tap {
+function joined(outer: Tap, inner: Tap, size: Dim): Tap {
   return {
     index: tf.add(tf.mul(outer.index, scalarLike(outer.index, size)), inner.index),
     weight: outer.weight && inner.weight && tf.mul(outer.weight, inner.weight),
@@ -80,45 +94,46 @@ const GridSample: Operator = node => {
   const interpolate = INTERPOLATIONS[mode.replace(/^bi/, '') as keyof typeof INTERPOLATIONS];
   const [pad, alignsCorners] = [PADDINGS[node.choice('padding_mode', ['zeros', 'border', 'reflection'])], node.flag('align_corners')];
   return (x, grid) => {
-    const [[batch, channels, ...sizes], places] = [x.shape, grid.shape.slice(1, -1)];
-    check(x.rank >= 3 && sameNumbers(grid.shape, [batch, ...places, sizes.length]) && grid.rank === x.rank && !sizes.includes(0), () =>
-        `a grid of shape ${shapeText(grid.shape)} does not suit an input of shape ${shapeText(x.shape)}`);
+    const [[batch, channels, ...sizes], places] = [x.dims, grid.dims.slice(1, -1)];
+    check(x.rank >= 3 && grid.rank === x.rank && sameDims(grid.dims, [batch, ...places, sizes.length]) && !equal(productOf(sizes), 0), () =>
+        `a grid of shape ${shapeText(grid.dims)} does not suit an input of shape ${shapeText(x.dims)}`);
     check(sizes.length <= 3, () => `it has ${sizes.length} spatial axes, and the most that are supported is 3`);
     const [shape, order] = [[batch, ...places, channels], channelsLast(x.rank)];
     assertBuildable(shape);
-    if (shape.includes(0)) return OnnxValue.of(tf.zeros(shape), order);
+    if (equal(productOf(shape), 0)) return OnnxValue.of(fillTensor(shape, 0), order);
     // A grid lists the last axis first.
-    const coordinates = tf.unstack(tf.reshape(grid.tensor(), [batch, product(places), sizes.length]), 2).reverse();
+    const coordinates = unstacked(reshapeTensor(grid.tensor(), [batch, productOf(places), sizes.length]), sizes.length).reverse();
     const taps = sizes.map((size, axis) => {
-      const span = tf.mul(tf.add(coordinates[axis], 1), (alignsCorners ? size - 1 : size) / 2);
+      const span = tf.mul(tf.add(coordinates[axis], 1), scalarTensor(derive(halfSpanOf, size, alignsCorners)));
       const position = tf.clipByValue(alignsCorners ? span : tf.sub(span, 0.5), -FARTHEST, FARTHEST);
       return interpolate(position).map((tap): Tap => pad(tap, size, alignsCorners));
     }).reduce((outer, inner, axis) => outer.flatMap(first => inner.map(second => joined(first, second, sizes[axis]))));
-    const pixels = tf.reshape(x.tensor(order), [batch, product(sizes), channels]);
+    const pixels = reshapeTensor(x.tensor(order), [batch, productOf(sizes), channels]);
     const sum = taps.slice(1).reduce((earlier, tap) => {
       const next = tf.tidy(() => tf.add(earlier, termOf(pixels, tap)));
       earlier.dispose();
       return next;
     }, tf.tidy(() => termOf(pixels, taps[0])));
-    return OnnxValue.of(tf.reshape(sum, shape), order);
+    return OnnxValue.of(reshapeTensor(sum, shape), order);
   };
 };
 
 const AffineGrid: Operator = node => {
   const alignsCorners = node.flag('align_corners');
   return (theta, sizesInput) => {
-    const [batch, , ...sizes] = pinned(sizesIn(sizesInput));
+    const [batch, , ...sizes] = sizesIn(sizesInput);
     const {length: rank} = sizes;
-    check([2, 3].includes(rank) && sameNumbers(theta.shape, [batch, rank, rank + 1]), () =>
-        `a theta of shape ${shapeText(theta.shape)} does not suit the size ${shapeText(sizesInput.numbers())}`);
+    check([2, 3].includes(rank) && sameDims(theta.dims, [batch, rank, rank + 1]), () =>
+        `a theta of shape ${shapeText(theta.dims)} does not suit the size ${shapeText(sizesIn(sizesInput))}`);
     const shape = [batch, ...sizes, rank];
     assertBuildable(shape);
-    if (shape.includes(0)) return OnnxValue.of(tf.zeros(shape));
-    const [shift, ...factors] = tf.unstack(tf.reshape(theta.tensor(), [batch, ...range(rank).fill(1), rank, rank + 1]), rank + 2).reverse();
-    return OnnxValue.of(sizes.reduce((sum, size, axis) => {
-      const step = 2 / (alignsCorners ? Math.max(size - 1, 1) : size);
-      const line = tf.add(tf.mul(tf.range(0, size), step), alignsCorners ? -1 : step / 2 - 1);
-      return tf.add(sum, tf.mul(tf.reshape(line, [size, ...range(rank - axis).fill(1)]), factors[axis]));
+    if (equal(productOf(shape), 0)) return OnnxValue.of(fillTensor(shape, 0));
+    const matrices = reshapeTensor(theta.tensor(), [batch, ...range(rank).fill(1), rank, rank + 1]);
+    const [shift, ...factors] = unstacked(matrices, rank + 1).reverse();
+    return OnnxValue.of(sizes.reduce<tf.Tensor>((sum, size, axis) => {
+      const [step, first] = [stepOf, firstCoordinateOf].map(of => scalarTensor(derive(of, size, alignsCorners)));
+      const line = tf.add(tf.mul(rangeTensor(size, 'float32'), step), first);
+      return tf.add(sum, tf.mul(reshapeTensor(line, [size, ...range(rank - axis).fill(1)]), factors[axis]));
     }, shift));
   };
 };

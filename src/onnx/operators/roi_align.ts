@@ -1,13 +1,16 @@
 /** RoiAlign: a program on this backend, and loops in JavaScript on others. */
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
-import {clamp, product, range, sameNumbers} from '../../arithmetic';
+import {clamp, product, range} from '../../arithmetic';
+import type {RoiSampling} from '../../loader_kernels';
+import {pinned} from '../../symbolic/derived';
+import {equal, less, productOf, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertAtMost, assertBuildable, MOST_TAPS} from '../limits';
 import {inRange} from '../values/assertions';
+import {dimsOf, fillTensor} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import type {Operator} from './operator';
-import {RoiAlignProgram, type RoiSampling} from './roi_align_program';
 import {channelsLast} from './windows';
 
 /** A bin's samples along one axis: how many there are, and for each that lies in the image its two pixels with their weights. */
@@ -45,7 +48,7 @@ function pooledBin(read: (y: number, x: number) => number, rows: Line, columns: 
 
 function alignedOnHost(inputs: readonly tf.Tensor[], shape: number[], sampling: RoiSampling): tf.Tensor {
   const [pixels, boxes, owners] = inputs.map(input => input.dataSync());
-  const [batch, height, width, channels] = inputs[0].shape;
+  const [batch, height, width, channels] = pinned(dimsOf(inputs[0]));
   const result = new Float32Array(product(shape));
   owners.forEach((owner, box) => {
     if (owner < 0 || owner >= batch) return;
@@ -77,16 +80,18 @@ export const RoiAlign: Operator = node => {
   for (const bins of [rows, columns]) assertAtMost(bins, MOST_TAPS, 'bins along one axis');
   assertAtMost(sampling.samples ** 2, MOST_TAPS, 'samples in a bin');
   return (x, boxes, owners) => {
-    check(x.rank === 4 && !x.shape.slice(2).includes(0) && owners.rank === 1 && sameNumbers(boxes.shape, [owners.size, 4]), () =>
-        `rois ${shapeText(boxes.shape)} and batch_indices ${shapeText(owners.shape)} do not suit an input of shape ${shapeText(x.shape)}`);
-    check(x.shape[0] > 0 || owners.size === 0, () => 'it has indices into an empty batch');
-    const images = inRange(owners, [[0, x.shape[0] - 1]], (at, _, last) => `the index ${at} is out of range for a batch of ${last + 1}`);
-    const [shape, order, backend] = [[owners.size, rows, columns, x.shape[1]], channelsLast(4), tf.backend()];
+    const [batch, channels, ...sizes] = x.dims;
+    check(x.rank === 4 && !equal(productOf(sizes), 0) && owners.rank === 1 && sameDims(boxes.dims, [owners.count, 4]), () =>
+        `rois ${shapeText(boxes.dims)} and batch_indices ${shapeText(owners.dims)} do not suit an input of shape ${shapeText(x.dims)}`);
+    check(less(0, batch) || owners.isEmpty, () => 'it has indices into an empty batch');
+    const images =
+        inRange(owners, [[0, subtract(batch, 1)]], (at, _, last) => `the index ${at} is out of range for a batch of ${last + 1}`);
+    const [shape, order] = [[owners.count, rows, columns, channels], channelsLast(4)];
     assertBuildable(shape);
-    if (x.size === 0 || owners.size === 0) return OnnxValue.of(tf.zeros(shape), order);
-    const inputs = [x.tensor(order), boxes.tensor(), images.tensor()];
-    if (!(backend instanceof WebGPUCustomBackend)) return OnnxValue.of(alignedOnHost(inputs, shape, sampling), order);
-    const info = backend.runWebGPUProgram(new RoiAlignProgram(shape, sampling), inputs);
-    return OnnxValue.of(tf.engine().makeTensorFromTensorInfo(info), order);
+    if (x.isEmpty || owners.isEmpty) return OnnxValue.of(fillTensor(shape, 0), order);
+    const inputs = {x: x.tensor(order), boxes: boxes.tensor(), owners: images.tensor()};
+    return OnnxValue.of(tf.backend() instanceof WebGPUCustomBackend ?
+        tf.engine().runKernel('RoiAlign', inputs, {shape, sampling} as unknown as tf.NamedAttrMap) as tf.Tensor :
+        alignedOnHost(Object.values(inputs), pinned(shape), sampling), order);
   };
 };

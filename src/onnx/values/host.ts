@@ -2,10 +2,10 @@
 import {tensor} from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {decide, type Derived, isSymbolic, pinned} from '../../symbolic/derived';
-import {atMost, type Dims, productOf, stridesOf} from '../../symbolic/dim';
+import {atMost, type Dim, type Dims, productOf, stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertRank, MOST_ELEMENTS_BEHIND_SIZES} from '../limits';
-import type {DType} from './tensor_ops';
+import {type DType, tableTensor} from './tensor_ops';
 import {type Element, type Entry, OnnxValue, type Shape} from './value';
 
 /** Enough for any shape or list of pads. Anything larger is data, unless a size is computed from it. */
@@ -103,6 +103,11 @@ export function sizesIn(value: OnnxValue): Dims {
 export function listOf(elements: readonly Element[], dtype: DType): OnnxValue {
   const value = OnnxValue.onHost(elements, [elements.length], dtype);
   return staysOnHost([], value.shape) ? value : OnnxValue.of(value.tensor());
+}
+
+/** Indices that JavaScript computes from sizes, with `derive`. */
+export function indexTable(indices: Int32Array|Derived<Int32Array>, count: Dim): OnnxValue {
+  return indices instanceof Int32Array ? indexList(indices) : OnnxValue.of(tableTensor(indices, [count], 'int32'));
 }
 
 /** Typed, as a long one would fill the heap. */

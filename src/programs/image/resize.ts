@@ -1,10 +1,11 @@
 /** Bilinear and nearest-neighbour resizing of NHWC images, and its gradient. */
 import {product} from '../../arithmetic';
+import {memoize} from '../../memoize';
 import {vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {ELEMENT_WORK, PerElementProgram} from '../program';
 import {pointCode} from '../window/window';
-import {locateCode, type Resize, resizeUniforms} from './resize_axes';
+import {type Interpolation, locateCode, type Resize, resizeUniforms} from './resize_axes';
 
 /** Defines `fn interpolate(batch: i32, low: vec2<i32>, high: vec2<i32>, fraction: vec2<f32>, channel: i32)` over the input `x`. */
 export function interpolateCode(width: Width): string {
@@ -19,22 +20,10 @@ export function interpolateCode(width: Width): string {
 }`;
 }
 
-export class ResizeProgram extends PerElementProgram {
-  readonly variableNames = ['x'];
-
-  constructor(batch: number, channels: number, private readonly resize: Resize) {
-    super([batch, ...resize.to, channels], widthFor(channels));
-  }
-
-  getUniforms(): Uniforms {
-    return {...resizeUniforms(this.resize), channels: int(this.outputShape[3])};
-  }
-
-  getElementCode(): string {
-    const {width, resize: {interpolation}} = this;
-    const isBilinear = interpolation === 'bilinear';
-    const [type, suffix] = [vectorType('Out', width), widthSuffix(width)];
-    return `${locateCode(interpolation)}
+const resizeCode = memoize((interpolation: Interpolation, width: Width): string => {
+  const isBilinear = interpolation === 'bilinear';
+  const [type, suffix] = [vectorType('Out', width), widthSuffix(width)];
+  return `${locateCode(interpolation)}
 ${pointCode(2)}
 fn readX${suffix}(batch: i32, row: i32, column: i32, channel: i32) -> ${type} {
   return ${type}(loadX${suffix}(flatten(batch, Point(row, column), uniforms.fromSize) * uniforms.channels + channel));
@@ -47,6 +36,22 @@ fn element(index: i32) -> ${type} {
   return ${isBilinear ? 'interpolate(at.rest, sources.low, sources.high, sources.fraction, pixelAndChannel.y)' :
                         `readX${suffix}(at.rest, sources.low.x, sources.low.y, pixelAndChannel.y)`};
 }`;
+});
+
+export class ResizeProgram extends PerElementProgram {
+  readonly variableNames = ['x'];
+
+  /** `isRagged` says that the channels change, and are not always a multiple of four. */
+  constructor(batch: number, channels: number, private readonly resize: Resize, isRagged = false) {
+    super([batch, ...resize.to, channels], isRagged ? 1 : widthFor(channels));
+  }
+
+  getUniforms(): Uniforms {
+    return {...resizeUniforms(this.resize), channels: int(this.outputShape[3])};
+  }
+
+  getElementCode(): string {
+    return resizeCode(this.resize.interpolation, this.width);
   }
 }
 

@@ -3,7 +3,15 @@ import {floatBits, int, type Uniforms} from '../../wgsl/uniform_block';
 
 export type Interpolation = 'bilinear'|'nearest';
 
-export interface Resize {
+/** Output `i` lies at `(i * step + offset) / denominator`. For nearest neighbours, the floor of that is the source. */
+export interface ResizeLine {
+  readonly step: number;
+  readonly offset: number;
+  readonly denominator: number;
+}
+
+/** As TF.js describes it. */
+export interface CoreResize {
   readonly interpolation: Interpolation;
   /** Heights and widths. */
   readonly from: readonly number[];
@@ -12,14 +20,13 @@ export interface Resize {
   readonly halfPixelCenters: boolean;
 }
 
+/** Or with a line for the rows and one for the columns, which can express any of ONNX's transforms. */
+export type Resize = CoreResize|(Pick<CoreResize, 'interpolation'|'from'|'to'>&{readonly lines: readonly ResizeLine[]});
+
 /** `divide` is exact while the product of an axis's two sizes is at most this. */
 export const MOST_SIZE_PRODUCT = 2 ** 50;
 
-/** Output `i` lies at `(i * step + offset) / denominator`. For nearest neighbours, the floor of that is the source. */
-interface Axis {
-  readonly step: number;
-  readonly offset: number;
-  readonly denominator: number;
+interface Axis extends ResizeLine {
   readonly shortFrom: number;
 }
 
@@ -30,7 +37,7 @@ const MANTISSA = 0x7fffff;
  * before. The ratio's relative error is fixed, so it does that at just those boundaries whose mantissa is at least
  * the one returned here, a power of two counting as the largest.
  */
-function shortestMantissa({step, offset, denominator}: Omit<Axis, 'shortFrom'>, size: number, resize: Resize): number {
+function shortestMantissa({step, offset, denominator}: ResizeLine, size: number, resize: CoreResize): number {
   const ratio = step / denominator;
   let shortest = MANTISSA + 1;
   for (let i = 0; i < size; i++) {
@@ -43,6 +50,7 @@ function shortestMantissa({step, offset, denominator}: Omit<Axis, 'shortFrom'>, 
 }
 
 function axisOf(resize: Resize, axis: number): Axis {
+  if ('lines' in resize) return {...resize.lines[axis], shortFrom: MANTISSA + 1};
   const {interpolation, alignCorners, halfPixelCenters} = resize;
   const inset = alignCorners && resize.to[axis] > 1 ? 1 : 0;
   const [from, to] = [resize.from[axis] - inset, resize.to[axis] - inset];
@@ -61,7 +69,7 @@ export function resizeUniforms(resize: Resize): Uniforms {
     offsets: int(rows.offset, columns.offset),
     denominators: int(rows.denominator, columns.denominator),
     shortFrom: int(rows.shortFrom, columns.shortFrom),
-    rounds: int(Number(resize.alignCorners)),
+    rounds: int(Number('alignCorners' in resize && resize.alignCorners)),
   };
 }
 

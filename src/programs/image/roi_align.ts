@@ -1,5 +1,6 @@
 /** RoiAlign as a shader. How many samples a bin takes may depend on its box, which no composition of ops could know without a read. */
-import {getMainHeaderString, webgpu_util, type WebGPUProgram} from '../../api';
+import {float, int, type Uniforms} from '../../wgsl/uniform_block';
+import {PerElementProgram} from '../program';
 
 export interface RoiSampling {
   readonly takesMaximum: boolean;
@@ -12,24 +13,19 @@ export interface RoiSampling {
 }
 
 /** `image` is [batch, height, width, channels], and the output [boxes, rows, columns, channels]. */
-export class RoiAlignProgram implements WebGPUProgram {
+export class RoiAlignProgram extends PerElementProgram {
   readonly variableNames = ['image', 'boxes', 'owners'];
-  readonly workgroupSize: [number, number, number] = [64, 1, 1];
-  readonly shaderKey = 'RoiAlign';
-  readonly storeFusion = true;
-  readonly dispatchLayout: WebGPUProgram['dispatchLayout'];
-  readonly dispatch: [number, number, number];
 
-  constructor(readonly outputShape: number[], private readonly sampling: RoiSampling) {
-    const layout = this.dispatchLayout = webgpu_util.flatDispatchLayout(outputShape);
-    this.dispatch = webgpu_util.computeDispatch(layout, outputShape, this.workgroupSize);
+  constructor(private readonly imageShape: readonly number[], outputShape: readonly number[], private readonly sampling: RoiSampling) {
+    super(outputShape);
   }
 
-  getUniforms(): Record<string, {type: 'f32', values: number[]}> {
-    return {samples: {type: 'f32', values: [this.sampling.samples]}, scale: {type: 'f32', values: [this.sampling.scale]}};
+  getUniforms(): Uniforms {
+    const {imageShape: [batch, height, width], outputShape: [, rows, columns], sampling: {samples, scale}} = this;
+    return {samples: float(samples), scale: float(scale), batch: int(batch), imageSize: int(height, width), bins: int(rows, columns)};
   }
 
-  getUserCode(): string {
+  getElementCode(): string {
     const {takesMaximum, isCentred} = this.sampling;
     return `
 // A bin's samples along one axis. Only those from 'first' on, and only 'trips' of them, can lie in the image.
@@ -50,16 +46,16 @@ fn lineOf(low: f32, high: f32, bin: i32, bins: i32, size: i32) -> Line {
   return Line(binStart, step, count, first, clamp(i32(count - first), 0, 2 * size + 8));
 }
 
-${getMainHeaderString('index')} {
-  if (index >= uniforms.size) { return; }
+fn element(index: i32) -> f32 {
   let place = getCoordsFromIndex(index);
   let owner = loadOwners(place.x);
-  let size = uniforms.imageShape.yz;
-  let rows = lineOf(getBoxes(place.x, 1), getBoxes(place.x, 3), place.y, uniforms.outShape.y, size.x);
-  let columns = lineOf(getBoxes(place.x, 0), getBoxes(place.x, 2), place.z, uniforms.outShape.z, size.y);
+  let size = uniforms.imageSize;
+  let box = loadBoxes4(place.x * 4);
+  let rows = lineOf(box.y, box.w, place.y, uniforms.bins.x, size.x);
+  let columns = lineOf(box.x, box.z, place.z, uniforms.bins.y, size.y);
   var total = 0.0;
   var taken = 0.0;
-  for (var i = 0; i < rows.trips && owner >= 0 && owner < uniforms.imageShape.x; i++) {
+  for (var i = 0; i < rows.trips && owner >= 0 && owner < uniforms.batch; i++) {
     for (var j = 0; j < columns.trips; j++) {
       let steps = vec2(rows.first + f32(i), columns.first + f32(j)) + 0.5;
       let point = vec2(rows.start, columns.start) + steps * vec2(rows.step, columns.step);
@@ -70,8 +66,8 @@ ${getMainHeaderString('index')} {
       let far = fract(inside);
       let near = 1 - far;
       let terms = vec4(near.x * near.y, near.x * far.y, far.x * near.y, far.x * far.y) * vec4(
-          getImage(owner, low.x, low.y, place.w), getImage(owner, low.x, high.y, place.w),
-          getImage(owner, high.x, low.y, place.w), getImage(owner, high.x, high.y, place.w));
+          readImage(owner, low.x, low.y, place.w), readImage(owner, low.x, high.y, place.w),
+          readImage(owner, high.x, low.y, place.w), readImage(owner, high.x, high.y, place.w));
       ${takesMaximum ? `let peak = max(max(terms.x, terms.y), max(terms.z, terms.w));
       total = select(max(total, peak), peak, taken == 0);` : 'total += terms.x + terms.y + terms.z + terms.w;'}
       taken += 1;
@@ -79,7 +75,7 @@ ${getMainHeaderString('index')} {
   }
   // A sample outside the image counts as 0.
   let count = rows.count * columns.count;
-  setOutputAtIndex(index, ${takesMaximum ? 'select(total, max(total, 0), taken < count)' : 'total / max(count, 1)'});
+  return ${takesMaximum ? 'select(total, max(total, 0), taken < count)' : 'total / max(count, 1)'};
 }`;
   }
 }
