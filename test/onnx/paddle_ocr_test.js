@@ -5,9 +5,10 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {MODEL_PATHS, readText} from '../../examples/ocr/reader.js';
 import {assertSameResults, assertValues, describeOnGpu} from '../support/backends.js';
 import {data, execute, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
+import {kernelsOfCall} from '../support/onnx_symbolic.js';
 import {loadPicture} from '../support/picture.js';
 
-const SIZES = {detector: [[1, 96, 192], [2, 64, 96]], orienter: [[1, 48, 192], [3, 48, 100]], recognizer: [[1, 48, 160], [2, 48, 72]]};
+const SIZES = {detector: [[2, 64, 96], [1, 96, 192]], orienter: [[3, 48, 100], [1, 48, 192]], recognizer: [[2, 48, 72], [1, 48, 160]]};
 
 describeOnGpu('PaddleOCR', {}, () => {
   const picture = loadPicture('examples/ocr/sign.jpg');
@@ -22,12 +23,13 @@ describeOnGpu('PaddleOCR', {}, () => {
   }
 
   for (const [name, sizes] of Object.entries(SIZES)) {
-    it(`its ${name} agrees with onnxruntime at two sizes`, async () => {
+    it(`its ${name} agrees with onnxruntime at two sizes, with one recording`, async () => {
       const model = await loadOnnxModel(MODEL_PATHS[name]);
-      for (const inputs of sizes.map(inputOf)) {
+      for (const [call, inputs] of sizes.map(inputOf).entries()) {
         const wanted = await runOnOnnxRuntime(readFileSync(MODEL_PATHS[name]), inputs);
         expect(wanted[0].values.some(value => value > 0.5)).toBe(true);
-        assertSameResults(await execute(model, inputs), wanted, 2e-4);
+        const kernels = await kernelsOfCall(async () => assertSameResults(await execute(model, inputs), wanted, 2e-4));
+        if (call > 0) expect(kernels).toEqual([]);
       }
       model.dispose();
     });
@@ -35,7 +37,7 @@ describeOnGpu('PaddleOCR', {}, () => {
 
   it('its orienter, whose shapes are dynamic, can be captured', async () => {
     const model = await loadOnnxModel(MODEL_PATHS.orienter);
-    const inputs = inputOf(SIZES.orienter[0]);
+    const inputs = inputOf(SIZES.orienter[1]);
     const step = capture(x => Object.values(model.execute({x}))[0]);
     step(tf.zeros(inputs.x.shape));
     assertValues(await step(tensorsOf(inputs).x).data(), (await execute(model, inputs))[0].values, 1e-5);
