@@ -64,6 +64,11 @@ function filterGradientRow(Program: typeof DepthwiseFilterGradientProgram|typeof
   };
 }
 
+/** Inside `variant`. */
+function mayPassOne(s: Selection, size: number): boolean {
+  return s.changes(size) || size > 1;
+}
+
 export const MEANINGS = {
   matMul: row<MatMulSizes>((attrs, s) => quantizingGemm(s, attrs) || gemm(s, {name: 'matMul', attrs})),
   /** A matMul that loads its left operand about once. Only a rewrite makes it. */
@@ -114,7 +119,10 @@ export const MEANINGS = {
     const sizes = {start, length, sourcePitch: s.inputs[0].shape[1], pitch: s.result.shape[1]};
     s.run(new AppendProgram(s.result.shape[0], sizes, s.variant(() => Object.values(sizes).map(size => s.isRagged(size)).includes(true))));
   }),
-  gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout, s.variant(() => s.isRagged(layout.slice))))),
+  gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout, s.variant(() => {
+    const [hasBatches, hasOuter, hasSlices] = [layout.batch, layout.outer, layout.slice].map(size => mayPassOne(s, size));
+    return {isRagged: s.isRagged(layout.slice), hasSlices, hasBlocks: hasBatches || hasOuter, hasBatches};
+  })))),
   /** Updates, indices, the rows of the updates if `sourceRows` is set, and zeros. */
   scatterAdd: row<{layout: ScatterLayout, sourceRows: number|null}>(({layout, sourceRows}, s) =>
       s.run(new ScatterAddProgram(layout, scalarType(s.result.dtype), sourceRows))),

@@ -14,11 +14,21 @@ export interface GatherLayout {
   readonly slice: number;
 }
 
+/** What its text assumes of the sizes. Each is false only where that holds for all that the shader must serve. */
+export interface GatherVariant {
+  /** A slice need not be whole quads. */
+  readonly isRagged: boolean;
+  /** There may be more than one of each. */
+  readonly hasSlices: boolean;
+  readonly hasBlocks: boolean;
+  readonly hasBatches: boolean;
+}
+
 export class GatherProgram extends PerElementProgram {
   readonly variableNames = ['x', 'indices'];
 
-  constructor(private readonly layout: GatherLayout, private readonly isRagged = false) {
-    super([layout.batch, layout.outer, layout.count, layout.slice], isRagged ? 1 : widthFor(layout.slice));
+  constructor(private readonly layout: GatherLayout, private readonly variant: GatherVariant) {
+    super([layout.batch, layout.outer, layout.count, layout.slice], variant.isRagged ? 1 : widthFor(layout.slice));
   }
 
   override get loadFusion(): LoadFusion {
@@ -31,13 +41,13 @@ export class GatherProgram extends PerElementProgram {
   }
 
   getElementCode(): string {
-    const {batch, outer, limits, slice} = this.layout;
+    const {hasSlices, hasBlocks, hasBatches} = this.variant;
     const type = vectorType('Out', this.width);
-    return `${tupleCode(limits)}
+    return `${tupleCode(this.layout.limits)}
 fn element(index: i32) -> ${type} {
-  let inSlice = ${slice > 1 || this.isRagged ? 'divMod(index, uniforms.slice)' : 'vec2(index, 0)'};
-  let inBlock = ${batch * outer > 1 ? 'divMod(inSlice.x, uniforms.count)' : 'vec2(0, inSlice.x)'};
-  let slot = slotOf(${batch > 1 ? 'divMod(inBlock.x, uniforms.outer).x * uniforms.count + ' : ''}inBlock.y);
+  let inSlice = ${hasSlices ? 'divMod(index, uniforms.slice)' : 'vec2(index, 0)'};
+  let inBlock = ${hasBlocks ? 'divMod(inSlice.x, uniforms.count)' : 'vec2(0, inSlice.x)'};
+  let slot = slotOf(${hasBatches ? 'divMod(inBlock.x, uniforms.outer).x * uniforms.count + ' : ''}inBlock.y);
   let value = loadX${widthSuffix(this.width)}((inBlock.x * uniforms.slots + max(slot, 0)) * uniforms.slice + inSlice.y);
   return select(${type}(), value, slot >= 0);
 }`;
