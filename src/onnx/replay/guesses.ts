@@ -14,6 +14,8 @@ export interface Situation {
   readonly image: readonly [height: number, width: number];
 }
 
+/** Every device binds a tensor of this size. */
+const MOST_ELEMENTS = 2 ** 25;
 const ENCODER_LENGTH = 48;
 /** A length stands for this many samples of sound. */
 const SAMPLES_PER_TOKEN = 400;
@@ -29,9 +31,10 @@ function openSize(input: DeclaredTensor, axis: number, {batch, length, past, ima
   if (/encoder/i.test(input.name)) return isCache(input) && past === 0 ? 0 : ENCODER_LENGTH;
   if (isCache(input)) return past;
   if (/total|\+/i.test(name) || /attention_mask/i.test(input.name)) return past + length;
-  if (/channel/i.test(name)) return 3;
+  const laterOpenAxes = dims.slice(axis + 1).filter(size => typeof size === 'string').length;
+  if (/channel/i.test(name) || (dims.length === 4 && laterOpenAxes === 2)) return 3;
   if (input.type.dtype === 'float32' && dims.length <= 2) return length * SAMPLES_PER_TOKEN;
-  return dims.length >= 4 ? image[dims.slice(axis + 1).some(size => typeof size === 'string') ? 0 : 1] : length;
+  return dims.length === 4 ? image[1 - laterOpenAxes] : length;
 }
 
 /** Null if nothing is known of it. */
@@ -46,13 +49,14 @@ export function guessInputs(inputs: readonly DeclaredTensor[], steering: readonl
   const named = new Map<string, number>();
   const isSetting = ({dims}: DeclaredTensor, place: number): boolean => steering.includes(place) && (dims?.length ?? 0) <= 1;
   if (inputs.some((input, i) => input.dims === null || (isSetting(input, i) && elementOf(input, situation) === null))) return null;
-  return inputs.map(input => {
-    const shape = (input.dims as readonly (number|string)[]).map((size, axis) => {
-      if (typeof size === 'number') return size;
-      if (size === '' || !named.has(size)) named.set(size, openSize(input, axis, situation));
-      return named.get(size) as number;
-    });
-    const [elements, element] = [util.makeZerosTypedArray(product(shape), input.type.dtype), elementOf(input, situation)];
-    return tensor(element === null ? elements : elements.fill(element), shape, input.type.dtype);
+  const shapes = inputs.map(input => (input.dims as readonly (number|string)[]).map((size, axis) => {
+    if (typeof size === 'number') return size;
+    if (size === '' || !named.has(size)) named.set(size, openSize(input, axis, situation));
+    return named.get(size) as number;
+  }));
+  if (shapes.some(shape => product(shape) > MOST_ELEMENTS)) return null;
+  return inputs.map((input, i) => {
+    const [elements, element] = [util.makeZerosTypedArray(product(shapes[i]), input.type.dtype), elementOf(input, situation)];
+    return tensor(element === null ? elements : elements.fill(element), shapes[i], input.type.dtype);
   });
 }
