@@ -5,7 +5,7 @@
 import {MatMulProblem} from '../../programs/gemm/mat_mul';
 import {stagedLayout} from '../../tuning/gemm';
 import {Keep, type NodeList, usersOf} from '../node';
-import {isMeaning, meaning, type Meaning} from '../operation';
+import {isMeaning, type Meaning, meaning} from '../operation';
 import type {RewriteContext} from './context';
 import {inlined} from './formulas';
 
@@ -23,11 +23,12 @@ function gatesOf({nodes, order}: NodeList): boolean[] {
 }
 
 export function intoProducts(list: NodeList, {profile, isReplayed}: RewriteContext): NodeList {
-  if (!isReplayed) return list;
   const {nodes, order} = list;
+  // A decoder's token never has steady sizes, but those of its products are fixed.
+  if (!isReplayed && !nodes.some(({operation}) => isMeaning(operation, 'append') && operation.lifted !== null)) return list;
   const users = usersOf(list);
   const staged = nodes.map(({operation}): Meaning|null => {
-    if (!isMeaning(operation, 'matMul')) return null;
+    if (!isMeaning(operation, 'matMul') || operation.lifted !== null) return null;
     const layout = stagedLayout(new MatMulProblem(operation.attrs), profile);
     return layout && meaning('stagedMatMul', {sizes: operation.attrs, layout}, operation.inputs, operation.result);
   });
@@ -47,7 +48,8 @@ export function intoProducts(list: NodeList, {profile, isReplayed}: RewriteConte
   for (const slot of order.filter(each => productOf[each] !== NONE)) {
     const node = rewritten[slot];
     const follows = node.operation?.kind === 'elementwise' && node.inputs.some(input => rewritten[input].isInLoad || isGate[input]);
-    const inLoad = follows ? {...node, isInLoad: true} : inlined(node);
+    const hasSymbols = node.operation?.kind === 'meaning' && node.operation.lifted !== null;
+    const inLoad = follows ? {...node, isInLoad: true} : hasSymbols ? null : inlined(node);
     if (inLoad === null) continue;
     rewritten[slot] = inLoad;
     rewritten[productOf[slot]] = {...nodes[productOf[slot]], operation: staged[productOf[slot]]};
