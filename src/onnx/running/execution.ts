@@ -43,8 +43,8 @@ function* outputsOf({graph, inputs, replayer}: Call, slots: Slots, limits: PassL
   const results = (yield* new Pass(slots, limits, replayer).run(replayer === null ? graph.main : graph.arranged, values)) as OnnxValue[];
   // Clones, where an output may be an input, a weight or another output.
   return tidy(() => {
-    const copies = results.map((value, i) =>
-        replayer !== null && slots.isSoleOwnerOf(value) ? null : within(`output '${graph.outputNames[i]}'`, () => clone(value.tensor())));
+    const copies = results.map((value, i) => replayer !== null && slots.isSoleOwnerOf(value) ? null :
+        within(`output '${graph.outputNames[i]}'`, () => copyOf(value.tensor(), replayer !== null)));
     return copies.map((copy, i) => copy ?? slots.handOver(results[i]));
   });
 }
@@ -92,13 +92,13 @@ function pause(): Promise<unknown> {
 /** A decoder has dozens of inputs, and a kernel's call for each would be much of a token's time. */
 function copyOf(input: Tensor, isReplayed: boolean): Tensor {
   const backend = activeBackend() as WebGPUCustomBackend;
-  return keep(isReplayed ? backend.tensorOf(backend.operandOf(input)) : clone(input));
+  return isReplayed ? backend.tensorOf(backend.operandOf(input)) : clone(input);
 }
 
 export async function executeAsync(call: Call, enter: Enter, signal?: AbortSignal): Promise<Tensor[]> {
   const {graph, replayer} = call;
   // The caller may dispose its inputs as soon as it has the promise.
-  const inputs = call.inputs.map(input => copyOf(input, replayer !== null));
+  const inputs = call.inputs.map(input => keep(copyOf(input, replayer !== null)));
   const slots = new Slots([...graph.constants]);
   try {
     const running = outputsOf({graph, inputs, replayer}, slots, {trips: Infinity, stepsInLoops: Infinity});
