@@ -4,7 +4,7 @@ import {decide, derive, isSymbolic} from '../../symbolic/derived';
 import {add, type Dim, equal, greatest, least, multiply, productOf} from '../../symbolic/dim';
 import {assertBuildable} from '../limits';
 import {asEntry, entryAt, staysOnHost, tabulate} from '../values/host';
-import {broadcastShape, commonOrder} from '../values/rearrange';
+import {broadcastShape, commonOrder, isScores, SCORES} from '../values/rearrange';
 import {type DType, fillTensor, scalarTensor, where} from '../values/tensor_ops';
 import {type Element, type Entry, INT32_MAX, OnnxValue, TO_DTYPE} from '../values/value';
 
@@ -74,7 +74,9 @@ export function elementwise(op: Elementwise, ...operands: OnnxValue[]): OnnxValu
     if (isEmpty) return fillTensor(order.map(axis => shape[axis]), 0, operand.dtype);
     return operand.rank === shape.length ? operand.tensor(order) : operand.broadcastable(order);
   });
-  return OnnxValue.of(op.tensors(...inputs), order);
+  const result = op.tensors(...inputs);
+  if (operands.some(isScores)) SCORES.add(result);
+  return OnnxValue.of(result, order);
 }
 
 /** A number with the dtype of `x`. A bare one would be float32, and would make the result float32. */

@@ -5,7 +5,7 @@ import {type Dims, equal, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {staysOnHost} from '../values/host';
-import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, transpose, withoutAxes} from '../values/rearrange';
+import {assertBroadcastsTo, broadcastShape, broadcastTo, reshape, SCORES, transpose, withoutAxes} from '../values/rearrange';
 import {OnnxValue} from '../values/value';
 import {elementwise, fromFloats, PRODUCT, SUM} from './elementwise';
 import type {Operators} from './operator';
@@ -35,7 +35,9 @@ export function matMul(a: OnnxValue, b: OnnxValue): OnnxValue {
     return reshape(summed(terms, [terms.rank - 2]), shape);
   }
   const [[left, transposeLeft], [right, transposeRight]] = [matricesOf(a, batchShape), matricesOf(b, batchShape)];
-  return OnnxValue.of(tf.matMul(left, right, transposeLeft, transposeRight));
+  const result = tf.matMul(left, right, transposeLeft, transposeRight);
+  if (a.rank > 2 && b.rank > 2) SCORES.add(result);
+  return OnnxValue.of(result);
 }
 
 /** A vector is a row on the left and a column on the right. */

@@ -132,10 +132,18 @@ export function broadcastTo(x: OnnxValue, shape: Dims): OnnxValue {
   return tile(ranked, shape.map((size, axis) => ranked.dims[axis] !== 1 && equal(ranked.dims[axis], size) ? 1 : size));
 }
 
-/** The order in which to combine values: that of the largest, and among those of one that was moved for a reason. */
+/** Products of two stacks of matrices, and what is computed from them. An attention fuses only while its scores keep their order. */
+export const SCORES = new WeakSet<tf.Tensor>();
+
+export function isScores({stored}: OnnxValue): boolean {
+  return stored !== null && SCORES.has(stored);
+}
+
+/** The order in which to combine values: that of the largest, and among those of scores, or of one that was moved for a reason. */
 export function commonOrder(operands: readonly OnnxValue[], rank: number): Order {
   const isMoved = ({order}: OnnxValue): boolean => order.some((axis, position) => axis !== position);
-  const gain = (best: OnnxValue, next: OnnxValue): number => now(next.count) - now(best.count) || Number(isMoved(next));
+  const gain = (best: OnnxValue, next: OnnxValue): number =>
+      now(next.count) - now(best.count) || Number(isScores(next)) - Number(isScores(best)) || Number(isMoved(next));
   const {order} = operands.reduce((best, next) => gain(best, next) > 0 ? next : best);
   const added = rank - order.length;
   return added === 0 ? order : [...range(added), ...order.map(axis => axis + added)];
