@@ -96,8 +96,13 @@ export function broadcastShapeOf(a: Dims, b: Dims): Dims {
 /** The shape that operands of these shapes broadcast to, and the view that takes each of them there, unless it is there already. */
 export const broadcastsOf = memoize((shapes: readonly Dims[]): {shape: Dims, views: (ViewOperation|null)[]} => {
   const shape = shapes.reduce(broadcastShapeOf);
+  // A mask's length and a cache's are different symbols that a guard holds equal. A view between them would hide an attention.
+  const isThere = (from: Dims): boolean => shape.every((size, axis) => {
+    const own = from[axis - shape.length + from.length] ?? 1;
+    return own === size || (own !== 1 && equal(own, size));
+  });
   const viewOf = (map: IndexMap): ViewOperation|null => isIdentity(map, productOf(shape)) ? null : viewOperation(map);
-  return {shape, views: shapes.map(from => viewOf(broadcastMap(from, shape)))};
+  return {shape, views: shapes.map(from => isThere(from) ? null : viewOf(broadcastMap(from, shape)))};
 });
 
 export function broadcastTo<D extends Dim>(graph: Graph, x: Operand<Dim>, shape: readonly D[]): Operand<D> {
