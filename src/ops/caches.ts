@@ -22,9 +22,13 @@ export function storeWithRoom(cache: Value, rows: number, start: number): Value|
   return cache.isViewOfStore && cache.joinedRows === rows && cache.inputs[0].freeFrom === start ? cache.inputs[0] : null;
 }
 
-/** `store` is [rows, pitch], and `added` has as many rows, of which `length` elements are taken. The result shares the store's buffer. */
-export function appended<D extends Dim>(graph: Graph, store: Operand<D>, added: Operand<D>, start: Dim, length: Dim): Operand<D> {
-  return addNode(graph, 'append', {start, length}, [added, store], store.shape, deviceDType(store));
+/**
+ * `store` is [rows, pitch], and `added` has as many rows, of which `length` elements are taken. The result shares the store's buffer.
+ * A dispatch cannot read the buffer that it writes, so what may be made of the store is computed beforehand.
+ */
+export function appended<D extends Dim>(
+    graph: Graph, store: Operand<D>, added: Operand<D>, start: Dim, length: Dim, mayReadStore = false): Operand<D> {
+  return addNode(graph, 'append', {start, length, mayReadStore}, [added, store], store.shape, deviceDType(store));
 }
 
 /** A store of [rows, pitch] that has the first `start` elements of each row of `past`, and whose room is the caller's to fill. */
@@ -73,5 +77,5 @@ export function appendToCache(graph: Graph, past: Operand<Dim>, added: Operand<D
   const pitch = start + length <= room ? room : roundUp((start + length) * GROWTH, 4);
   if (!graph.fits(rows * pitch)) return null;
   const store = operand(takeRoom(graph, value, rows, start, pitch), [rows, pitch]);
-  return cacheIn(graph, appended(graph, store, reshape(added, [rows, length]), start, length), start + length);
+  return cacheIn(graph, appended(graph, store, reshape(added, [rows, length]), start, length, true), start + length);
 }

@@ -115,9 +115,10 @@ export const MEANINGS = {
   concat: row<{rows: number, lengths: number[]}>(({rows, lengths}, s) =>
       s.run(new ConcatProgram(rows, lengths, s.variant(() => lengths.map(length => s.isRagged(length)).includes(true))))),
   /** Rows of which the first `length` elements are added, and the store of a cache, which takes them from `start` on. */
-  append: row<{start: number, length: number}>(({start, length}, s) => {
+  append: row<{start: number, length: number, mayReadStore: boolean}>(({start, length, mayReadStore}, s) => {
     const sizes = {start, length, sourcePitch: s.inputs[0].shape[1], pitch: s.result.shape[1]};
-    s.run(new AppendProgram(s.result.shape[0], sizes, s.variant(() => Object.values(sizes).map(size => s.isRagged(size)).includes(true))));
+    const isRagged = s.variant(() => Object.values(sizes).map(size => s.isRagged(size)).includes(true));
+    s.run(new AppendProgram(s.result.shape[0], sizes, isRagged, mayReadStore ? 'none' : 'any'));
   }),
   gather: row<GatherLayout>((layout, s) => s.run(new GatherProgram(layout, s.variant(() => {
     const [hasBatches, hasOuter, hasSlices] = [layout.batch, layout.outer, layout.slice].map(size => mayPassOne(s, size));

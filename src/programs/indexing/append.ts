@@ -2,7 +2,7 @@
 import {ceilDiv} from '../../arithmetic';
 import {type Width, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import type {Triple, WebGPUProgram} from '../program';
+import type {LoadFusion, Triple, WebGPUProgram} from '../program';
 
 const THREADS = 128;
 
@@ -13,9 +13,10 @@ export class AppendProgram implements WebGPUProgram {
   readonly variableNames = ['added'];
   readonly workgroupSize: Triple = [THREADS, 1, 1];
   readonly updatesLastInput = true;
-  readonly loadFusion = 'any';
 
-  constructor(private readonly rows: number, private readonly sizes: AppendSizes, private readonly isRagged: boolean) {}
+  constructor(
+      private readonly rows: number, private readonly sizes: AppendSizes, private readonly isRagged: boolean,
+      readonly loadFusion: LoadFusion) {}
 
   get outputShape(): number[] {
     return [this.rows, this.sizes.pitch];
