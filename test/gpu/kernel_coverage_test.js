@@ -7,12 +7,14 @@ const FOR_ONNX = [
   'PackedScaled', 'PackedTranspose',
 ];
 const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool', 'Resize', 'RoiAlign'];
-const FOR_DECODERS = ['AttendToCache', 'CausalAttention', 'CloseCaches', 'OpenCaches', 'RotaryEmbedding'];
+const FOR_DECODERS = ['CausalAttention', 'RotaryEmbedding'];
+const FOR_SYMBOLS = ['FillDims', 'ListDims', 'PadDims', 'RangeDims', 'ReshapeDims', 'SelectDims', 'SliceDims', 'TableDims', 'TileDims'];
 
 describe('the kernel registry', () => {
   it('has the cpu backend\'s 172 kernels, FromPixels, and those that ONNX models use', () => {
     const namesOf = backend => tf.getKernelsForBackend(backend).map(({kernelName}) => kernelName);
-    expect(namesOf(BACKEND).sort()).toEqual([...namesOf('cpu'), 'FromPixels', ...FOR_ONNX, ...FOR_VISION, ...FOR_DECODERS].sort());
+    const own = ['FromPixels', ...FOR_ONNX, ...FOR_VISION, ...FOR_DECODERS, ...FOR_SYMBOLS];
+    expect(namesOf(BACKEND).sort()).toEqual([...namesOf('cpu'), ...own].sort());
     expect(namesOf('cpu').length).toBe(172);
   });
 });

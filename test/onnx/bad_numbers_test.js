@@ -16,6 +16,15 @@ const matrix = (type, rows) => data(type, rows.flat(), [rows.length, rows[0].len
 const execute = (model, inputs, move = tensor => tensor) => tf.tidy(() =>
   model.execute(Object.fromEntries(Object.entries(tensorsOf(inputs)).map(([name, tensor]) => [name, move(tensor)]))).y);
 
+/** Even where the host would compute so small a tensor. */
+function computedOnGpu(tensor) {
+  const forwards = tf.env().getBool('WEBGPU_CPU_FORWARD');
+  tf.env().set('WEBGPU_CPU_FORWARD', false);
+  const copy = tf.where(tf.onesLike(tensor).cast('bool'), tensor, tensor);
+  tf.env().set('WEBGPU_CPU_FORWARD', forwards);
+  return copy;
+}
+
 /** The node's input between `before` and `constants` is `good` and `bad` in turn: with a host copy, without one, and in a replay. */
 function itRefuses(name, message, op, before, good, bad, {constants = [], attributes, opset, hasReference = true} = {}) {
   it(`refuses ${name}`, async () => {
@@ -34,7 +43,7 @@ function itRefuses(name, message, op, before, good, bad, {constants = [], attrib
     await check(onGpuOnly);
     model.dispose();
     const replayed = await loadOnnxModel(bytes);
-    const step = input => execute(replayed, {[key]: input}, tensor => tf.where(tf.onesLike(tensor).cast('bool'), tensor, tensor));
+    const step = input => execute(replayed, {[key]: input}, computedOnGpu);
     expect(await settle(replayed, () => step(good))).toBeNull();
     await expectAsync(step(bad).data()).toBeRejectedWithError(new RegExp(`node 'y' \\(${op}\\): .*${message}`));
     expect(whyEager(replayed)).toBeNull();

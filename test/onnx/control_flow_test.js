@@ -124,14 +124,17 @@ describeOnGpu('ONNX control flow', {WEBGPU_CPU_FORWARD: false}, () => {
     model.dispose();
   });
 
-  it('never replays a branch that data on the GPU chose', async () => {
+  it('reads a condition that is on the GPU in each call, and replays the branch that it chose', async () => {
     const nodes = [ifNode('c', 'y', branch('Neg', ['x'], 'a'), branch('Abs', ['x'], 'b'))];
     const model = await loadOnnxModel(modelBytes({nodes, inputs: {x: scalar(0), c: flag(true)}}));
     for (const c of [true, true, true, false, true]) {
       const {result, reads} = await countReads(() => model.executeAsync({x: tf.scalar(2), c: onGpu(tf.scalar(c))}));
       expect([...await result.y.data(), reads]).toEqual([c ? -2 : 2, {blocking: 0, awaited: 1}]);
     }
-    expect(whyEager(model)).toMatch(/^it reads a tensor/);
+    for (const c of [false, true]) {
+      const inputs = {x: tf.scalar(-3), c: onGpu(tf.scalar(c))};
+      expect(await kernelsOf(() => model.executeAsync(inputs))).toEqual([]);
+    }
     model.dispose();
   });
 
@@ -163,7 +166,7 @@ describeOnGpu('ONNX control flow', {WEBGPU_CPU_FORWARD: false}, () => {
     for (const [c, kernel, wanted] of [[true, 'Multiply', Math.exp(4)], [false, 'Add', 1 + Math.exp(2)]]) {
       const inputs = {x: tf.ones([100]), c: tf.scalar(c)};
       let y;
-      expect(await kernelsOf(() => ({y} = model.execute(inputs)))).toEqual([kernel, 'Identity']);
+      expect(await kernelsOf(() => ({y} = model.execute(inputs)))).toEqual([kernel]);
       assertValues(await y.data(), new Array(100).fill(wanted), 1e-5);
     }
     model.dispose();

@@ -5,9 +5,10 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, countWork, describeOnGpu} from '../support/backends.js';
 import {angleTables, decoderBytes, Texts} from '../support/onnx_decoders.js';
 import {data, int64, modelBytes, node, noise} from '../support/onnx_models.js';
+import {kernelsOfCall, withoutNewShaders} from '../support/onnx_symbolic.js';
 import {countReads} from '../support/onnx_subgraphs.js';
 
-const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 8};
+const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 8, weightScale: 3};
 const COMPOSED = {...SMALL, attention: 'composed'};
 
 /** `script` returns a list of results. It runs on both backends, and must leak nothing. */
@@ -51,13 +52,23 @@ function resumed(model, length) {
   return new Texts(model, caches, length, [0]);
 }
 
-/** Generates until the tokens are replays, which they must be soon. */
+/** Eight tokens, of which the last five call no kernel. */
 async function warm(first, results, isOnGpu) {
-  let texts = await generate(first, 6, results);
+  let texts = await generate(first, 3, results);
   if (isOnGpu) await tf.backend().checkCompileCompletionAsync();
-  texts = await generate(texts, 2, results);
-  if (isOnGpu) expect(whyEager(texts.model)).toBeNull();
+  const kernels = await kernelsOfCall(async () => texts = await generate(texts, 5, results));
+  if (isOnGpu) expect([whyEager(texts.model), kernels]).toEqual([null, []]);
   return texts;
+}
+
+const isAttention = ({wgsl}) => wgsl.includes('fn keysSeenBy');
+
+/** Each attention of a token must be one dispatch, which also appends to the caches. Returns all its dispatches. */
+async function expectAppendsInPlace(texts, layers) {
+  const dispatches = await listDispatches(() => texts.extended(1).outputs);
+  expect(dispatches.filter(isAttention).length).toBe(layers);
+  expect(dispatches.filter(({wgsl}) => wgsl.includes('sourcePitch')).length).withContext('appends and copies').toBe(0);
+  return dispatches;
 }
 
 async function finish(texts, results) {
@@ -100,7 +111,8 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
       {...SMALL, headSize: 24, pairs: 4, isPacked: true, attributes: {rotary_interleaved: 1, local_window_size: 4, softcap: 1.5, scale: 2}},
     ],
     'two texts, positions and a bias': [{...SMALL, hasPositions: true, hasBias: true}, [0, 0]],
-    'no rotary, and caches with rows to spare': [{...SMALL, pairs: 0}, [0], 9],
+    'no rotary, and caches with rows to spare': [{...SMALL, pairs: 0}, [0], 20],
+    'caches whose spare rows run out': [SMALL, [0], 4],
     'texts of different lengths': [{...SMALL, layers: 2}, [0, 2]],
     'standard operators, and padding': [{...COMPOSED, layers: 2, heads: 4, kvHeads: 2}, [0, 2]],
     'standard operators inside an If, and a text that sees nothing': [{...COMPOSED, isInBranch: true}, [0, 99]],
@@ -108,9 +120,12 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     'heads that are tiled, and not repeated': [{...COMPOSED, heads: 4, kvHeads: 2, tilesHeads: true}],
     'a softmax across the heads': [{...COMPOSED, softmaxAxis: 1}],
     'a mask that only lowers the logits': [{...COMPOSED, fill: -1}],
+    'rotary embedding of standard operators': [{...COMPOSED, rotatesHalves: true, hasPositions: true}],
+    'one layer with a head of 512': [{...SMALL, layers: 2, lastHeadSize: 512}],
+    'standard operators, and one layer with a head of 512': [{...COMPOSED, layers: 2, lastHeadSize: 512}],
   };
   for (const [name, [form, padding, rows]] of Object.entries(FORMS)) {
-    it(`replays with ${name}`, () => expectSameAsCpu(decoderBytes(form), async (model, isOnGpu) => {
+    it(`replays with ${name}`, () => expectSameAsCpu(decoderBytes({weightScale: 3, ...form}), async (model, isOnGpu) => {
       const results = [];
       return finish(await warm(prompted(model, 3, padding, rows), results, isOnGpu), results);
     }));
@@ -211,31 +226,77 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     let texts = await warm(prompted(model, 3), [], true);
     const work = await countWork(async () => texts = await generate(texts, 5, []));
     expect([work.plansMade, work.pipelinesCreated, work.readBacks]).toEqual([0, 0, 5]);
-    const dispatches = await listDispatches(() => texts.extended(1).outputs);
-    // Each layer has seven products, two norms and an attention. The rest are the embedding, its norm and the logits.
-    expect(dispatches.length).toBeLessThanOrEqual(2 * 10 + 3);
+    const dispatches = await expectAppendsInPlace(texts, 2);
+    // Each layer has five products, two norms and an attention. The rest are the embedding, its norm and the logits.
+    expect(dispatches.length).toBeLessThanOrEqual(2 * 8 + 3);
     model.dispose();
   });
 
-  it('finds the attention among standard operators, and plans only the mask of a token', async () => {
+  it('finds the attention among standard operators, and plans nothing for a token', async () => {
     const model = await loadOnnxModel(decoderBytes({...COMPOSED, layers: 3, isInBranch: true}));
     let texts = await warm(prompted(model, 3), [], true);
-    expect((await countWork(async () => texts = await generate(texts, 1, []))).plansMade).toBeLessThanOrEqual(2);
-    const dispatches = await listDispatches(() => texts.extended(1).outputs);
-    expect(dispatches.filter(({ops}) => ops.includes('AttendToCache')).length).toBe(3);
-    expect(dispatches.filter(({ops}) => ops.includes('Select')).length).toBeLessThanOrEqual(1);
+    expect((await countWork(async () => texts = await generate(texts, 1, []))).plansMade).toBe(0);
+    const others = (await expectAppendsInPlace(texts, 3)).filter(each => !isAttention(each));
+    expect(others.filter(({ops}) => ops.some(op => op.startsWith('Select'))).length).toBeLessThanOrEqual(1);
     model.dispose();
   });
 
   it('finds an attention whose caches are cast on their way out', async () => {
     const model = await loadOnnxModel(decoderBytes({...COMPOSED, castsCaches: true}));
     const texts = await warm(prompted(model, 3), [], true);
-    const dispatches = await listDispatches(() => texts.extended(1).outputs);
-    expect(dispatches.filter(({ops}) => ops.includes('AttendToCache')).length).toBe(1);
+    await expectAppendsInPlace(texts, 1);
     model.dispose();
   });
 
-  it('says when a text outgrows the angles', async () => {
+  for (const attention of ['grouped', 'composed']) {
+    const form = {...SMALL, layers: 2, attention};
+
+    it(`appends a first token to the cache that its prefill made, with ${attention} attention`, async () => {
+      const model = await loadOnnxModel(decoderBytes(form));
+      await warm(prompted(model, 3), [], true);
+      await expectAppendsInPlace(prompted(model, 17), 2);
+      model.dispose();
+    });
+
+    /** Two conversations of `batch` sequences. In the second, whose sizes are all new, no call runs a kernel or waits for a shader. */
+    const expectSecondReplays = (bytes, padding, {changeCaches = caches => caches, extraInputs = () => ({})} = {}) =>
+      expectSameAsCpu(bytes, async (model, isOnGpu) => {
+        const results = [];
+        const converse = async (counts, source, watched = (_, call) => call().then(() => [])) => {
+          let texts = Texts.empty(model, padding);
+          for (const count of counts) {
+            const inputs = tf.tidy(() => {
+              const caches = texts.length === 0 ? texts.caches : changeCaches(texts.caches);
+              return new Texts(model, caches, texts.length, padding).inputsFor(count, 0, extraInputs(source));
+            });
+            const before = texts;
+            const kernels = await watched(`${count} after ${texts.length}`, async () =>
+              results.push(...await (texts = before.after(count, model.execute(inputs))).read(1)));
+            expect(kernels).withContext(`${count} after ${before.length}`).toEqual([]);
+            tf.dispose(inputs);
+            before.dispose();
+          }
+          await finish(texts, results);
+        };
+        await converse([5, 1, 1, 1], 7);
+        const second = watched => converse([21, 1, 1, 1], 12, watched);
+        await (isOnGpu ? withoutNewShaders(second) : second());
+        return results;
+      });
+
+    it(`replays a new prompt, with ${attention} attention`, () => expectSecondReplays(decoderBytes(form), [0]));
+    it(`replays a new padded batch, with ${attention} attention`, () => expectSecondReplays(decoderBytes(form), [0, 2, 1]));
+    it(`replays a beam search, with ${attention} attention`, () =>
+      expectSecondReplays(decoderBytes(form), [0, 0, 0], {changeCaches: caches => caches.map(cache => tf.gather(cache, [2, 0, 0]))}));
+    for (const cross of ['computed', 'cached']) {
+      it(`replays a new source length, with ${attention} attention and ${cross} cross attention`, () =>
+        expectSecondReplays(decoderBytes({...form, cross}), [0], {
+          extraInputs: length => ({encoder_states: () => tf.tensor(noise([length * 16]).values, [1, length, 16])}),
+        }));
+    }
+  }
+
+  it('says when a sequence outgrows the angles', async () => {
     const model = await loadOnnxModel(decoderBytes({...SMALL, rows: 12}));
     const texts = await generate(await warm(prompted(model, 3), [], true), 1, []);
     expect(() => texts.extended(1)).toThrowError(/a sequence of 13 tokens is longer than its 12 rows of angles/);

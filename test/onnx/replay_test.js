@@ -26,7 +26,7 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     expect(() => model.execute({x})).toThrowError(/it is disposed/);
   });
 
-  describe('with texts of mixed lengths,', () => {
+  describe('with sequences of mixed lengths,', () => {
     const table = noise([50, 4], 1);
     const load = () => loadOnnxModel(modelBytes({
       inputs: {ids: {type: 'int64', shape: ['length']}}, weights: {table, inPairs: int64(-1, 2)},
@@ -44,15 +44,13 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       for (let length = first; length < end; length++) await checkLength(model, length);
     };
 
-    it('replays a new length from its first call once another has come back, and rejects bad input as before', async () => {
+    it('replays a new length from its first call, and rejects bad input as before', async () => {
       const before = count();
       const model = await load();
       const expectOddRefused = () => expect(() => embed(model, [0, ...idsOf(70)])).toThrowError(/node 'pairs' \(Reshape\).*141/);
       expectOddRefused();
-      await checkLengths(model, 40, 60);
-      expect(whyEager(model)).toMatch(/not come often enough/);
-      await checkLengths(model, 40, 44);
-      await checkLengths(model, 60, 68);
+      await checkLength(model, 40);
+      expect(await kernelsOf(() => checkLengths(model, 41, 48))).toEqual([]);
       expect(whyEager(model)).toBeNull();
       const expectRefused = ids => expect(() => tf.tidy(() => embed(model, ids).dataSync())).toThrowError(/'rows' .* for an axis of 50/);
       for (const length of [20, 45]) expectRefused([...idsOf(length - 1), 0, 50]);
@@ -71,19 +69,11 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       weights: {table, two: int64(2), offsets: int64(0, 2), pads: int64(0, 0, 1, 0), fifty: int64(50)},
     }));
     const pairsOf = (length, first = 0) => tf.tensor2d([first, ...new Array(length * 2 - 1).fill(0)], [length, 2], 'int32');
-    const callOften = async (model, lengths) => {
-      for (const length of lengths) {
-        tf.tidy(() => void model.execute({ids: pairsOf(length)}));
-        await tf.backend().checkCompileCompletionAsync();
-      }
-    };
-    /** With lengths past what a run computes on the host. */
-    const startRecordingFirst = async model => {
-      await callOften(model, Array.from({length: 22}, (_, i) => 2000 + Math.max(i - 4, 0)));
+    /** At a length past what a run computes on the host. */
+    const record = async model => {
       await warmUp(() => model.execute({ids: pairsOf(2100)}));
       expect(whyEager(model)).toBeNull();
     };
-    // Outside a warm-up, a recording that waits for its shaders lets the model run, which would hide a missing check.
     const expectRejected = async (model, ids) => {
       let y;
       try {
@@ -113,7 +103,7 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
       it(`rejects a bad index of ${name} at a new length`, async () => {
         const before = count();
         const model = await loadOnPairs(nodes);
-        await startRecordingFirst(model);
+        await record(model);
         const ids = pairsOf(30, first);
         await expectRejected(model, ids);
         tf.dispose(ids);
@@ -124,7 +114,7 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
 
     it('rejects a bad index in a variable at a new length', async () => {
       const model = await loadOnPairs([node('Gather', ['table', 'ids'], 'y')]);
-      await startRecordingFirst(model);
+      await record(model);
       await expectRejected(model, tf.variable(pairsOf(30, 60), false));
       model.dispose();
     });
@@ -140,21 +130,13 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     for (const last of [node('Neg', ['ids'], 'y'), node('Add', ['ids', 'offsets'], 'y')]) {
       it(`leaves the small result of ${last.opType} on the host at a new length`, async () => {
         const model = await loadOnPairs([last]);
-        await startRecordingFirst(model);
+        await record(model);
         await warmUp(() => model.execute({ids: pairsOf(3)}));
         expect(tf.backend().operandOf(model.execute({ids: pairsOf(3)}).y).value.host?.length).toBe(6);
-        expect(whyEager(model)).toMatch(/computes a result on the host/);
+        expect(whyEager(model)).toMatch(/the host computes/);
         model.dispose();
       });
     }
-
-    it('does not take a warm-up for a length that came back', async () => {
-      const model = await load();
-      await warmUp(() => embed(model, idsOf(39)));
-      await checkLengths(model, 40, 64);
-      expect(whyEager(model)).toMatch(/not come often enough/);
-      model.dispose();
-    });
 
     it('holds a bounded amount for lengths that never come back', async () => {
       const model = await loadOnnxModel(modelBytes({
@@ -162,22 +144,19 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
         nodes: [node('Resize', ['x', '', 'scales'], 'y', {mode: 'linear'})],
       }));
       const before = tf.backend().graph.bytesPinnedByCaptures;
-      for (let i = -1; i < 60; i++) {
-        const y = tf.tidy(() => model.execute({x: tf.ones([1, 1, 48000 + Math.max(i, 0) * 4])}).y);
+      for (let i = 0; i < 60; i++) {
+        const y = tf.tidy(() => model.execute({x: tf.ones([1, 1, 48000 + i * 4])}).y);
         await Promise.all([y.data(), tf.backend().checkCompileCompletionAsync()]);
         y.dispose();
       }
-      const pinned = tf.backend().graph.bytesPinnedByCaptures - before;
-      expect(pinned).toBeGreaterThan(8 * 2 ** 20);
-      expect(pinned).toBeLessThan(24 * 2 ** 20);
+      expect(tf.backend().graph.bytesPinnedByCaptures - before).toBeLessThan(4 * 2 ** 20);
       model.dispose();
     });
 
-    it('stops recording new lengths when there are more than it remembers', async () => {
+    it('records once, however many lengths come', async () => {
       const model = await load();
-      await checkLengths(model, 40, 42);
-      await checkLengths(model, 40, 310);
-      expect(whyEager(model)).toMatch(/not come often enough/);
+      await checkLength(model, 40);
+      expect(await kernelsOf(() => checkLengths(model, 41, 310))).toEqual([]);
       model.dispose();
     });
   });
@@ -199,14 +178,15 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     model.dispose();
   });
 
-  it('runs eagerly where an input on the GPU gives a shape, and says why', async () => {
+  it('reads a shape that is on the GPU in each call', async () => {
     const nodes = [node('Reshape', ['x', 'sizes'], 'y')];
     const model = await loadOnnxModel(modelBytes({inputs: {x: noise([24]), sizes: int64(1, 24)}, nodes}));
     for (const rows of [1, 2, 3, 4]) {
       const sizes = tf.cumsum(tf.tensor1d([rows, -1 - rows], 'int32'));
-      expect(model.execute({x: tf.ones([24]), sizes}).y.shape).toEqual([rows, 24 / rows]);
+      const {y} = model.execute({x: tf.range(0, 24), sizes});
+      expect(y.shape).toEqual([rows, 24 / rows]);
+      assertValues(await y.data(), [...new Array(24).keys()]);
     }
-    expect(whyEager(model)).toMatch(/^it reads a tensor/);
     model.dispose();
   });
 });

@@ -154,7 +154,8 @@ export class Texts {
     return new Texts(model, pasts.map(({shape}) => tf.zeros([padding.length, shape[1], rows, shape[3]])), 0, padding);
   }
 
-  inputsFor(count, seed) {
+  /** `others` has a function for each input that it does not know. */
+  inputsFor(count, seed, others = {}) {
     const {model, caches, padding} = this;
     const [texts, total] = [padding.length, this.length + count];
     const table = (columns, element) =>
@@ -165,6 +166,7 @@ export class Texts {
       position_ids: () => table(count, (_, i) => this.length + i + 2),
       use_cache_branch: () => tf.tensor([this.length > 0]),
       bias: shape => tf.tensor(noise([shape[1] * count * total], total).values, [1, shape[1], count, total]),
+      ...others,
     };
     let next = 0;
     return Object.fromEntries(model.inputs.map(({name, shape}) => [name, makers[name]?.(shape) ?? caches[next++]]));
