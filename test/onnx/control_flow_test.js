@@ -1,6 +1,6 @@
 /** If, Loop and Scan: their results against onnxruntime's, and what they cost. */
 import * as tf from '@tensorflow/tfjs-core';
-import {capture, whyEager} from 'tfjs-backend-webgpu-custom';
+import {capture} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertValues, countWork, describeOnGpu} from '../support/backends.js';
 import {data, firstOutputOf, int64, modelBytes, node, noise, runHere, scalar, tensorsOf} from '../support/onnx_models.js';
