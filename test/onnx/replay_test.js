@@ -1,9 +1,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertValues, describeOnGpu} from '../support/backends.js';
 import {data, int64, modelBytes, node, noise, tensorsOf} from '../support/onnx_models.js';
+import {withoutNewShaders} from '../support/onnx_symbolic.js';
 import {kernelsOf, settle} from '../support/replays.js';
 
 const count = () => [tf.memory().numTensors, tf.backend().graph.bytesPinnedByCaptures];
@@ -161,19 +161,18 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     });
   });
 
-  it('has started its shaders at load, and holds nothing for that', async () => {
+  it('has compiled its shaders at load, and holds nothing for that', async () => {
     const graph = {
       inputs: {x: noise([1, 512])}, weights: {w: noise([512, 516], 1)},
       nodes: [node('MatMul', ['x', 'w'], 'product'), node('Atan', ['product'], 'y')],
     };
-    const pipelines = PipelineCache.of(tf.backend().device);
-    const [{numTensors}, before] = [tf.memory(), pipelines.pipelinesCreated];
+    const {numTensors} = tf.memory();
     const model = await loadOnnxModel(modelBytes({...graph, inputs: {x: {type: 'float32', shape: ['batch', 512]}}}));
-    const atLoad = pipelines.pipelinesCreated;
-    expect([atLoad - before, tf.memory().numTensors - numTensors]).toEqual([1, 1]);
+    expect(tf.memory().numTensors - numTensors).toBe(1);
     const {x} = tensorsOf(graph.inputs);
-    const values = await model.execute({x}).y.data();
-    expect(pipelines.pipelinesCreated).toBe(atLoad);
+    let values;
+    const kernels = await withoutNewShaders(watched => watched('The first call', async () => values = await model.execute({x}).y.data()));
+    expect(kernels).toEqual([]);
     assertValues(values, await tf.atan(tf.matMul(x, tensorsOf(graph.weights).w)).data(), 1e-4);
     model.dispose();
   });

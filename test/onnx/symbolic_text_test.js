@@ -126,10 +126,11 @@ describeOnGpu('one recording serves every batch and length of', {}, () => {
   }
 
   it('a position bias, which leaves a single sequence\'s attention fused', async () => {
-    const graph = MODELS['a position bias as in T5'];
+    const batched = MODELS['a position bias as in T5'];
+    const graph = {...batched, inputs: {...batched.inputs, q: [noise, 1, 2, 's', 16]}};
     const model = await loadOnnxModel(bytesOf(graph));
-    const dispatches = await listDispatches(() => model.execute(tensorsOf(feedsOf(graph, {b: 1, s: 9}))));
-    expect(dispatches.filter(({ops}) => ops.some(op => op.includes('BatchMatMul'))).length).toBe(1);
+    const dispatches = await listDispatches(() => model.execute(tensorsOf(feedsOf(graph, {s: 9}))));
+    expect(dispatches.filter(({wgsl}) => wgsl.includes('fn keysSeenBy')).length).toBe(1);
     model.dispose();
   });
 });
