@@ -51,6 +51,8 @@ export function guessInputs(inputs: readonly DeclaredTensor[], steering: readonl
   if (inputs.some((input, i) => input.dims === null || (isSetting(input, i) && elementOf(input, situation) === null))) return null;
   const shapes = inputs.map(input => (input.dims as readonly (number|string)[]).map((size, axis) => {
     if (typeof size === 'number') return size;
+    // A first call's caches are empty, even one that is declared as long as the encoder's output.
+    if (isCache(input) && openSize(input, axis, situation) === 0) return 0;
     if (size === '' || !named.has(size)) named.set(size, openSize(input, axis, situation));
     return named.get(size) as number;
   }));
