@@ -9,6 +9,7 @@ import {ASSERTION_KERNELS} from './kernels/assertions';
 import {ATTENTION_KERNELS} from './kernels/attention';
 import {PACKED_KERNELS} from './kernels/packed';
 import {QUANTIZATION_KERNELS} from './kernels/quantization';
+import {RECURRENCE_KERNELS} from './kernels/recurrence';
 import {SYMBOLIC_KERNELS} from './kernels/symbolic';
 import {VISION_KERNELS} from './kernels/vision';
 
@@ -17,6 +18,8 @@ export type {Patience} from './compiler/plan_variants';
 export {belongsOnHost} from './ops/host';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
+export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';
+export {type CellActivation, type CellKind, GATES} from './programs/recurrent/cell';
 export {SeedSeries} from './ops/seed_series';
 export type {ResizeLine} from './programs/image/resize_axes';
 export type {RoiSampling} from './programs/image/roi_align';
@@ -25,4 +28,6 @@ export type {SlidingWindow} from './programs/window/window';
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores.
 REWRITES.splice(1, 0, attendToCaches, joinFewRows);
-addKernels([ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS].flat());
+addKernels([
+  ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, RECURRENCE_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS,
+].flat());

@@ -9,6 +9,7 @@ import type {Operand} from './graph/operand';
 import {apply, cast} from './ops/elementwise';
 import {type Key, keyOf, randomWords, type Seed} from './ops/random';
 import {scalar} from './ops/views';
+import {now} from './symbolic/derived';
 
 function ownBackend(): WebGPUCustomBackend|null {
   const backend = activeBackend();
@@ -30,7 +31,8 @@ function draw<R extends Rank>(
     distribute: (graph: Graph, words: Operand) => Operand): Tensor<R>|null {
   const backend = ownBackend();
   if (backend === null || (dtype != null && dtype !== 'float32' && dtype !== 'int32')) return null;
-  util.assertNonNegativeIntegerDimensions(shape);
+  // The ONNX loader passes sizes that follow symbols.
+  util.assertNonNegativeIntegerDimensions(now(shape));
   return runAsKernel(backend, name, graph => distribute(graph, randomWords(graph, keyOf(graph, seed), shape))) as Tensor<R>;
 }
 

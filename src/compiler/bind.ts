@@ -52,7 +52,7 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
   let nextWord = 0;
   const steps = bound.map((step, index): PlanStep => {
     const {code, slots, reads, sources, assertions} = step.shader;
-    const {uniformWords, workgroups, slices, threads, work, isAtomic, sharedBuffers} = step;
+    const {uniformWords, workgroups, slices, rounds, threads, work, isAtomic, sharedBuffers} = step;
     const uniformOffset = nextWord * 4;
     const uniformBytes = bytesOf(step);
     for (let slice = 0; slice < slices; slice++, nextWord += uniformBytes / 4) {
@@ -64,7 +64,7 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
     for (const [, from] of sharedBuffers) lastUse[from] = index;
     const {kernels, label} = template[index];
     return {
-      kernels, label, code, workgroups, slices, threads, work, slots, readCount: reads.length, isAtomic, sharedBuffers, sources,
+      kernels, label, code, workgroups, slices, rounds, threads, work, slots, readCount: reads.length, isAtomic, sharedBuffers, sources,
       assertions, releases: releases[index], uniformOffset, uniformBytes,
     };
   });

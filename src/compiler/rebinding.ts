@@ -31,11 +31,11 @@ export class Rebinding {
     const {plan, compiled: {selected: {nodes}}} = this;
     // Queued work may still hold the old plan.
     const [steps, slotBytes, uniformWords] = [plan.steps.slice(), plan.slotBytes.slice(), plan.uniformWords.slice()];
-    for (const {members, words, launch: {workgroups, threads, work}, resultBytes} of changed) {
+    for (const {members, words, launch: {workgroups, rounds, threads, work}, resultBytes} of changed) {
       if (Math.max(...resultBytes) > this.profile.maxBindingBytes) return null;
       const bytes = resultBytes.map(roomyBytes);
       for (let member = 0; member < members.length; member++) {
-        const step = steps[members[member]] = {...steps[members[member]], workgroups, threads, work};
+        const step = steps[members[member]] = {...steps[members[member]], workgroups, rounds, threads, work};
         for (let slice = 0; slice < step.slices; slice++) {
           const start = (step.uniformOffset + slice * step.uniformBytes) / 4;
           uniformWords.set(words, start);

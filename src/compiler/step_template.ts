@@ -35,6 +35,7 @@ export interface StepShader extends PreprocessedShader {
 }
 
 export interface Launch extends Grid {
+  readonly rounds: PlanStep['rounds'];
   readonly threads: number;
   readonly work: number;
 }
@@ -119,11 +120,11 @@ export class StepTemplate {
   }
 
   launchOf(operation: ProgramOperation, nodes: Nodes, profile: DeviceProfile): Launch {
-    const {dispatch, workgroupSize} = operation.program;
+    const {dispatch, workgroupSize, rounds} = operation.program;
     const work = this.workOf(operation, nodes);
-    const {workgroups, slices, isFolded} =
-        gridFor(dispatch, profile.maxWorkgroupsPerDimension, Math.max(1, Math.ceil(work / profile.maxDispatchWork)));
-    return {workgroups, slices, isFolded, threads: slices * product(workgroups) * product(workgroupSize), work};
+    const mostSlices = rounds === undefined ? Math.max(1, Math.ceil(work / profile.maxDispatchWork)) : 1;
+    const {workgroups, slices, isFolded} = gridFor(dispatch, profile.maxWorkgroupsPerDimension, mostSlices);
+    return {workgroups, slices, rounds, isFolded, threads: slices * product(workgroups) * product(workgroupSize), work};
   }
 
   private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean): BoundStep {
@@ -139,12 +140,12 @@ export class StepTemplate {
     for (const {word, slot, name} of shader.sizedFields) {
       writeUniform(uniformWords, word, name === ASSERTED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
     }
-    const {workgroups, slices, isFolded, threads, work} = grid;
+    const {workgroups, slices, rounds, isFolded, threads, work} = grid;
     const {first} = this.groups[0].group;
     const {inputs, updates} = nodes[first];
     const sharedBuffers = (updatesLastInput ? [first] : updates).map((slot, i, {length}) =>
         [slot, inputs.at(i - length) as number] as const);
-    return {workgroups, slices, isFolded, shader, uniformWords, isAtomic: atomic === true, sharedBuffers, threads, work};
+    return {workgroups, slices, rounds, isFolded, shader, uniformWords, isAtomic: atomic === true, sharedBuffers, threads, work};
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {

@@ -57,8 +57,8 @@ export const ELEMENTWISE_KERNELS = [
 ];
 
 export const COMPLEX_KERNELS = [
-  kernel(Complex, ({real, imag}, _, graph) => complex(graph, real, imag)),
-  kernel(Real, ({input}) => realPart(input)),
-  kernel(Imag, ({input}, _, graph) => imagPart(graph, input)),
+  symbolicKernel(Complex, ({real, imag}, _, graph) => complex(graph, real, imag)),
+  symbolicKernel(Real, ({input}) => realPart(input)),
+  symbolicKernel(Imag, ({input}, _, graph) => imagPart(graph, input)),
   kernel(ComplexAbs, ({x}, _, graph) => apply(graph, 'Hypot', realPart(x), imagPart(graph, x))),
 ];

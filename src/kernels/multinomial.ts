@@ -7,7 +7,7 @@ import {freshWord, wordOfSeed} from '../ops/random';
 import {reduce, scan} from '../ops/reduce';
 import type {SeedSeries} from '../ops/seed_series';
 import {scalar} from '../ops/views';
-import {kernel, STARTS_DISPATCH} from './kernel';
+import {STARTS_DISPATCH, symbolicKernel} from './kernel';
 
 /** Shared among a row's classes. Integers add up exactly, so a class with no weight is never drawn. */
 const TICKETS = 2 ** 30;
@@ -20,7 +20,7 @@ function seedWord(graph: Graph, seed: number|SeedSeries): Operand {
 }
 
 export const MULTINOMIAL_KERNELS = [
-  kernel<MultinomialAttrs>(Multinomial, ({logits}, {numSamples, seed, normalized}, graph) => {
+  symbolicKernel<MultinomialAttrs>(Multinomial, ({logits}, {numSamples, seed, normalized}, graph) => {
     util.assert(Number.isInteger(numSamples) && numSamples >= 0, () => `Error in multinomial: cannot draw ${numSamples} samples.`);
     const x = cast(graph, logits, 'float32');
     const weights = normalized ? x : apply(graph, 'Exp', apply(graph, 'BelowMaximum', x, reduce(graph, x, 'max', [1], true)));

@@ -1,7 +1,7 @@
 /** Kernels that work along an axis: reductions, softmax, scans and top-k. */
 import {
   All, Any, ArgMax, type ArgMaxAttrs, ArgMin, Cumprod, Cumsum, type CumsumAttrs, Max, type MaxAttrs, Mean, Min, Prod, Softmax,
-  type SoftmaxAttrs, Sum, type SumAttrs, TopK, type TopKAttrs, util,
+  type SoftmaxAttrs, Sum, type SumAttrs, TopK, util,
 } from '@tensorflow/tfjs-core';
 import {addNode, deviceDType, type Operand} from '../graph/operand';
 import {gather} from '../ops/gather';
@@ -9,7 +9,8 @@ import {reduce, scan, softmax} from '../ops/reduce';
 import {fill, reshape} from '../ops/views';
 import type {ReductionName} from '../programs/reduce/reducers';
 import {argReducer} from '../programs/reduce/statistics';
-import {atMost, type Dim, productOf} from '../symbolic/dim';
+import {now} from '../symbolic/derived';
+import {atMost, type Dim, equal, productOf} from '../symbolic/dim';
 import {type Kernel, symbolicKernel} from './kernel';
 
 function axesOf(x: Operand<Dim>, axis: number|number[]): number[] {
@@ -49,11 +50,12 @@ function scanKernel(name: string, operator: 'sum'|'product'): Kernel {
 export const SCAN_KERNELS = [scanKernel(Cumsum, 'sum'), scanKernel(Cumprod, 'product')];
 
 export const TOP_K_KERNELS = [
-  symbolicKernel<TopKAttrs>(TopK, ({x}, {k}, graph) => {
+  symbolicKernel<{k: Dim}>(TopK, ({x}, {k}, graph) => {
     const [outerShape, length] = [x.shape.slice(0, -1), x.shape[x.shape.length - 1]];
-    util.assert(Number.isInteger(k) && k >= 0 && atMost(k, length), () => `topk: k must be an integer in [0, ${length}] but got ${k}`);
+    util.assert(Number.isInteger(now(k)) && atMost(0, k) && atMost(k, length), () =>
+        `topk: k must be an integer in [0, ${length}] but got ${k}`);
     const [rows, shape] = [productOf(outerShape), [...outerShape, k]];
-    if (rows === 0 || k === 0) return [fill(graph, shape, 0, deviceDType(x)), fill(graph, shape, 0, 'int32')];
+    if (rows === 0 || equal(k, 0)) return [fill(graph, shape, 0, deviceDType(x)), fill(graph, shape, 0, 'int32')];
     const indices = addNode(graph, 'topIndices', {rows, length, k}, [x], [rows, k], 'int32');
     const values = gather(graph, x, indices, {batch: rows, outer: 1, limits: [length], count: k, slice: 1});
     return [reshape(values, shape), reshape(indices, shape)];

@@ -14,7 +14,7 @@ import {concat} from '../ops/concat';
 import {
   applyLayout, type Layout, pad, padLayout, reshape, slice, sliceAxis, sliceLayout, tile, transpose, transposeLayout,
 } from '../ops/views';
-import {now} from '../symbolic/derived';
+import {now, pinned} from '../symbolic/derived';
 import {type Dim, type Dims, sameDims, subtract} from '../symbolic/dim';
 import {kernel, listOf, symbolicKernel, UNARY} from './kernel';
 
@@ -102,17 +102,18 @@ export const SHAPE_KERNELS = [
   kernel<PadV2Attrs>(PadV2, ({x}, {paddings, constantValue}, graph) =>
       applyLayout(graph, x, describePad(x.shape, paddings), constantValue), UNARY),
   kernel<MirrorPadAttrs>(MirrorPad, ({x}, attrs, graph) => mirrorPad(graph, x, attrs)),
-  kernel<SplitVAttrs>(SplitV, ({x}, attrs, graph) => {
+  symbolicKernel<SplitVAttrs>(SplitV, ({x}, attrs, graph) => {
     const [axis] = util.parseAxisParam(attrs.axis, x.shape as number[]);
-    const lengths = backend_util.prepareSplitSize(shapeHolder(x), attrs.numOrSizeSplits, axis);
+    const shape = x.shape.map((size, i) => i === axis ? pinned(size) : now(size));
+    const lengths = backend_util.prepareSplitSize(shapeHolder({shape}), attrs.numOrSizeSplits, axis);
     assertIntegers('split: sizes', lengths, 0);
     let end = 0;
     return lengths.map(length => sliceAxis(graph, x, axis, (end += length) - length, length));
   }),
-  kernel<UnpackAttrs>(Unpack, ({value}, attrs, graph) => {
+  symbolicKernel<UnpackAttrs>(Unpack, ({value}, attrs, graph) => {
     const [axis] = util.parseAxisParam(attrs.axis, value.shape as number[]);
     const shape = value.shape.filter((_, i) => i !== axis);
-    return range(value.shape[axis]).map(i => reshape(sliceAxis(graph, value, axis, i, 1), shape));
+    return range(pinned(value.shape[axis])).map(i => reshape(sliceAxis(graph, value, axis, i, 1), shape));
   }),
   symbolicKernel<ConcatAttrs>(Concat, (inputs, attrs, graph) => {
     const parts = listOf(inputs);
@@ -124,10 +125,12 @@ export const SHAPE_KERNELS = [
     }
     return concat(graph, parts, axis);
   }),
-  kernel<PackAttrs>(Pack, (inputs, {axis}, graph) => {
+  symbolicKernel<PackAttrs>(Pack, (inputs, {axis}, graph) => {
     const parts = listOf(inputs);
     for (const {shape, dtype} of parts) {
-      util.assertShapesMatch(parts[0].shape as number[], shape as number[], 'All tensors passed to stack must have matching shapes');
+      if (!sameDims(parts[0].shape, shape)) {
+        util.assertShapesMatch(parts[0].shape.map(now), shape.map(now), 'All tensors passed to stack must have matching shapes');
+      }
       util.assert(dtype === parts[0].dtype, () => 'All tensors passed to stack must have matching dtypes');
     }
     return concat(graph, parts.map(part => expandDims(part, axis)), axis < 0 ? axis + parts[0].shape.length + 1 : axis);

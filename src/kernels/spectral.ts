@@ -6,7 +6,9 @@ import {addNode, type Operand} from '../graph/operand';
 import {complex, imagPart, multiplyComplex, realPart} from '../ops/complex';
 import {apply} from '../ops/elementwise';
 import {pad, reshape, sliceAxis} from '../ops/views';
-import {type Kernel, kernel, STARTS_DISPATCH} from './kernel';
+import {pinned} from '../symbolic/derived';
+import {type Dim, equal, productOf} from '../symbolic/dim';
+import {type Kernel, STARTS_DISPATCH, symbolicKernel} from './kernel';
 
 const BUTTERFLY_SIZES = [7, 5, 4, 3, 2];
 const BYTES_PER_POINT = 8;
@@ -31,31 +33,31 @@ function planPasses(length: number, workgroupBytes: number): number[][]|null {
   return passes;
 }
 
-function unpack(graph: Graph, packed: Operand): Operand {
-  const part = (i: number): Operand => reshape(sliceAxis(graph, packed, 0, i, 1), packed.shape.slice(1));
+function unpack(graph: Graph, packed: Operand<Dim>): Operand<Dim> {
+  const part = (i: number): Operand<Dim> => reshape(sliceAxis(graph, packed, 0, i, 1), packed.shape.slice(1));
   return complex(graph, part(0), part(1));
 }
 
 /** Transforms the rows of a matrix, and multiplies them by `scale`. */
-function forward(graph: Graph, x: Operand, scale = 1): Operand {
-  const [rows, length] = x.shape;
+function forward(graph: Graph, x: Operand<Dim>, scale = 1): Operand<Dim> {
+  const [rows, length] = [x.shape[0], pinned(x.shape[1])];
   const passes = planPasses(length, graph.profile.maxWorkgroupBytes);
   if (passes === null) return bluestein(graph, x, scale);
-  return passes.reduce((points, factors, i) => {
+  return passes.reduce<Operand<Dim>>((points, factors, i) => {
     const pass = {rows, length, done: product(passes.slice(0, i).flat()), factors, scale: i === 0 ? scale : 1};
     return unpack(graph, addNode(graph, 'fftPass', pass, [realPart(points), imagPart(graph, points)], [2, rows, length], 'float32'));
   }, x);
 }
 
 /** Swapping the parts before and after turns the transform into its inverse. */
-function inverse(graph: Graph, x: Operand): Operand {
-  const swap = (z: Operand): Operand => complex(graph, imagPart(graph, z), realPart(z));
-  return swap(forward(graph, swap(x), 1 / x.shape[1]));
+function inverse(graph: Graph, x: Operand<Dim>): Operand<Dim> {
+  const swap = (z: Operand<Dim>): Operand<Dim> => complex(graph, imagPart(graph, z), realPart(z));
+  return swap(forward(graph, swap(x), 1 / pinned(x.shape[1])));
 }
 
 /** The transform as a convolution with a chirp, which may be padded to any length that is long enough. */
-function bluestein(graph: Graph, x: Operand, scale: number): Operand {
-  const [, length] = x.shape;
+function bluestein(graph: Graph, x: Operand<Dim>, scale: number): Operand<Dim> {
+  const length = pinned(x.shape[1]);
   const padded = ceilPowerOfTwo(2 * length - 1);
   const wrapped = unpack(graph, addNode(graph, 'chirp', length, [], [2, 1, padded], 'float32'));
   const chirp = sliceAxis(graph, wrapped, 1, 0, length);
@@ -64,11 +66,11 @@ function bluestein(graph: Graph, x: Operand, scale: number): Operand {
   return multiplyComplex(graph, sliceAxis(graph, inverse(graph, multiplyComplex(graph, signal, filter)), 1, 0, length), chirp);
 }
 
-function transformKernel(name: string, transform: (graph: Graph, x: Operand) => Operand): Kernel {
-  return kernel(name, ({input}, _, graph) => {
-    const {shape, value: {size}} = input;
-    const length = shape.at(-1) ?? 1;
-    return size === 0 || length === 1 ? input : reshape(transform(graph, reshape(input, [size / length, length])), shape);
+function transformKernel(name: string, transform: (graph: Graph, x: Operand<Dim>) => Operand<Dim>): Kernel {
+  return symbolicKernel(name, ({input}, _, graph) => {
+    const {shape} = input;
+    const [rows, length] = [productOf(shape.slice(0, -1)), pinned(shape.at(-1) ?? 1)];
+    return equal(rows, 0) || length <= 1 ? input : reshape(transform(graph, reshape(input, [rows, length])), shape);
   }, STARTS_DISPATCH);
 }
 

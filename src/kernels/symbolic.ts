@@ -1,9 +1,11 @@
 /** Kernels whose attributes are sizes that may be symbols. Only a recording of an ONNX model calls them, and the loader checks those. */
-import {operand} from '../graph/operand';
+import {addNode, deviceDType, operand} from '../graph/operand';
 import type {NumericArray} from '../graph/value';
-import {select} from '../ops/elementwise';
+import {apply, select} from '../ops/elementwise';
+import {scatterAdd, scatterUpdate} from '../ops/scatter';
 import {sequence} from '../ops/sequence';
 import {applyLayout, fill, listValue, padLayout, reshape, slice, tile} from '../ops/views';
+import type {ScatterFold} from '../programs/indexing/scatter_fold';
 import {type Derived, pinned} from '../symbolic/derived';
 import {type Dim, type Dims, productOf} from '../symbolic/dim';
 import {symbolicKernel} from './kernel';
@@ -25,6 +27,13 @@ export const SYMBOLIC_KERNELS = [
       operand(listValue(graph, numbers, dtype), shape)),
   symbolicKernel<{elements: Derived<NumericArray>, shape: Dims, dtype: ListDType}>('TableDims', (_, {elements, shape, dtype}, graph) =>
       operand(graph.fromDerived(elements, dtype, productOf(shape)), shape)),
+  /** x is [...limits, slice], `tuples` [count, depth] and `updates` [count, slice]. A tuple that is out of range scatters nothing. */
+  symbolicKernel<{fold: ScatterFold|'none'|'add'}>('ScatterDims', ({x, tuples, updates}, {fold}, graph) => {
+    const layout = {batch: 1, limits: x.shape.slice(0, -1), count: updates.shape[0], slice: updates.shape[1]};
+    if (fold === 'none') return scatterUpdate(graph, x, updates, tuples, layout);
+    if (fold === 'add') return apply(graph, 'Add', x, reshape(scatterAdd(graph, updates, tuples, layout), x.shape));
+    return addNode(graph, 'scatterFold', {layout, fold}, [updates, tuples, x], x.shape, deviceDType(x));
+  }),
   /** Unlike Select, it broadcasts as any other elementwise op does. */
   symbolicKernel('SelectDims', ({condition, t, e}, _, graph) => select(graph, condition, t, e)),
 ];

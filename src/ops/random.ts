@@ -1,9 +1,9 @@
 /** Random words as an elementwise op of the index and a key. The key is two host scalars, so nothing is uploaded. */
-import {product} from '../arithmetic';
 import {elementwiseOperation} from '../compiler/operation';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';
 import type {Value} from '../graph/value';
+import {type Dim, productOf} from '../symbolic/dim';
 import type {SeedSeries} from './seed_series';
 import {scalar} from './views';
 
@@ -49,6 +49,6 @@ export function keyOf(graph: Graph, seed: Seed|SeedSeries|null|undefined): Key {
 }
 
 /** Independent int32 numbers with every bit random. The same key gives the same words. */
-export function randomWords(graph: Graph, key: Key, shape: readonly number[]): Operand {
-  return operand(graph.add(elementwiseOperation('RandomWord', 2, 'int32'), key, product(shape), 'int32'), shape);
+export function randomWords<D extends Dim>(graph: Graph, key: Key, shape: readonly D[]): Operand<D> {
+  return operand(graph.add(elementwiseOperation('RandomWord', 2, 'int32'), key, productOf(shape), 'int32'), shape);
 }

@@ -16,6 +16,13 @@ export type LoadFusion = 'any'|'views'|'none';
 /** About what it costs, in multiply-adds of a tiled GEMM, to find and load an element or to apply an op to it. */
 export const ELEMENT_WORK = 8;
 
+/** A dispatch that is repeated with the same uniforms. Each round sees all that the one before it wrote. */
+export interface Rounds {
+  readonly count: number;
+  /** More would keep the GPU busy for too long. */
+  readonly perSubmit: number;
+}
+
 /** A buffer that a custom program indexes itself. */
 export interface NamedArray {
   readonly name: string;
@@ -36,6 +43,8 @@ export interface WebGPUProgram {
   readonly dispatch: Triple;
   /** An estimate in multiply-adds, by which a long dispatch is cut into slices. Needless where each element is visited about once. */
   readonly work?: number;
+  /** For an `atomic` program that keeps its progress in its output. It is never cut into slices. */
+  readonly rounds?: Rounds;
   /** Gives `getOutputCoords()` its meaning. */
   readonly dispatchLayout?: DispatchLayout;
   /** Defaults to 'none'. */

@@ -1,4 +1,5 @@
 /** What the planner hands the runtime: dispatches over numbered slots, with no buffer or scalar bound yet. */
+import type {Rounds} from '../programs/program';
 import type {ScalarPatch} from '../wgsl/uniform_block';
 
 /** An assertion that is fused into a step. */
@@ -18,6 +19,7 @@ export interface PlanStep {
   readonly workgroups: readonly [number, number, number];
   /** More than one where it would run too long. Each is submitted alone, and their uniform blocks follow each other. */
   readonly slices: number;
+  readonly rounds?: Rounds;
   /** Of all its slices: the threads, and an estimate of the multiply-adds. */
   readonly threads: number;
   readonly work: number;

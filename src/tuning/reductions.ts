@@ -42,18 +42,22 @@ const SHORTEST_COLUMN_CHUNK = 32;
 /** Many short workgroups leave less of the device idle at the end than a few long ones. */
 const ROW_CHUNKS_PER_RESIDENT_GROUP = 16;
 
-export function rowScanLayout(rows: number, length: number, {threadsToFill, subgroups}: DeviceProfile): RowScanLayout {
-  const quads = length > ROW_SCAN_THREADS * 8 ? 4 : 1;
-  const lanes = Math.min(ceilPowerOfTwo(length / (4 * quads)), ROW_SCAN_THREADS);
+/** `settled` has the choices that were made at another size. */
+export function rowScanLayout(
+    rows: number, length: number, {threadsToFill, subgroups}: DeviceProfile, settled: Partial<RowScanLayout>): RowScanLayout {
   const groupsToFill = threadsToFill / ROW_SCAN_THREADS;
-  const splits = length > LONGEST_UNSPLIT_ROW_SCAN && rows < groupsToFill;
-  const chunks = splits ? ceilDiv(groupsToFill * ROW_CHUNKS_PER_RESIDENT_GROUP, rows) : 1;
-  return {rows, length, lanes, quads, subgroups, chunkLength: roundUp(length / chunks, lanes * quads * 4)};
+  const {
+    quads = length > ROW_SCAN_THREADS * 8 ? 4 : 1, isSplit = length > LONGEST_UNSPLIT_ROW_SCAN && rows < groupsToFill, isRagged = false,
+  } = settled;
+  const lanes = Math.min(ceilPowerOfTwo(length / (4 * quads)), ROW_SCAN_THREADS);
+  const chunks = isSplit ? ceilDiv(groupsToFill * ROW_CHUNKS_PER_RESIDENT_GROUP, rows) : 1;
+  return {rows, length, lanes, quads, subgroups, isSplit, isRagged, chunkLength: roundUp(length / chunks, lanes * quads * 4)};
 }
 
-export function columnScanLayout(outer: number, length: number, inner: number, {threadsToFill}: DeviceProfile): ColumnScanLayout {
+export function columnScanLayout(
+    outer: number, length: number, inner: number, {threadsToFill}: DeviceProfile, settled: Partial<ColumnScanLayout>): ColumnScanLayout {
   const columns = outer * inner;
-  const splits = length > LONGEST_UNSPLIT_COLUMN_SCAN && columns < threadsToFill;
-  const chunkLength = splits ? Math.max(ceilDiv(length * columns, threadsToFill * 8), SHORTEST_COLUMN_CHUNK) : length;
-  return {outer, length, inner, chunkLength};
+  const {isSplit = length > LONGEST_UNSPLIT_COLUMN_SCAN && columns < threadsToFill, isRagged = false} = settled;
+  const chunkLength = isSplit ? Math.max(ceilDiv(length * columns, threadsToFill * 8), SHORTEST_COLUMN_CHUNK) : length;
+  return {outer, length, inner, isSplit, isRagged, chunkLength};
 }

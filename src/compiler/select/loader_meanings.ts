@@ -2,11 +2,15 @@
 import type {Attention} from '../../programs/attention/attention';
 import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
 import {RoiAlignProgram, type RoiSampling} from '../../programs/image/roi_align';
+import type {ScatterLayout} from '../../programs/indexing/scatter_add';
+import {type ScatterFold, ScatterFoldProgram} from '../../programs/indexing/scatter_fold';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
 import {PackProgram} from '../../programs/packed/unpack';
+import {type Recurrence, RecurrenceProgram} from '../../programs/recurrent/recurrence';
 import type {Symbolic} from '../../symbolic/dim';
 import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
 import type {IndexMap} from '../../wgsl/index_map';
+import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import {byteScale} from './byte_scale';
 import type {Selection} from './selection';
@@ -38,6 +42,14 @@ export const LOADER_MEANINGS = {
   /** Images, boxes, and their images' indices. */
   roiAlign(sampling: RoiSampling, s: Selection): void {
     s.run(new RoiAlignProgram(s.inputs[0].shape, s.result.shape, sampling));
+  },
+  /** The inputs that its program names, and zeros. */
+  recurrence(sizes: Recurrence, s: Selection): void {
+    s.run(new RecurrenceProgram(sizes, s.profile));
+  },
+  /** Updates, indices, and what they are folded into. */
+  scatterFold({layout, fold}: {layout: ScatterLayout, fold: ScatterFold}, s: Selection): void {
+    s.run(new ScatterFoldProgram(layout, fold, scalarType(s.result.dtype)));
   },
   /** x, the cosines, the sines and the positions. */
   rotary(rotation: Rotation, s: Selection): void {

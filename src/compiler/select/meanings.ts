@@ -126,11 +126,12 @@ export const MEANINGS = {
   })))),
   /** Updates, indices, the rows of the updates if `sourceRows` is set, and zeros. */
   scatterAdd: row<{layout: ScatterLayout, sourceRows: number|null}>(({layout, sourceRows}, s) =>
-      s.run(new ScatterAddProgram(layout, scalarType(s.result.dtype), sourceRows))),
+      s.run(new ScatterAddProgram(layout, scalarType(s.result.dtype), sourceRows, s.variant(() => mayPassOne(s, layout.slice))))),
   /** Indices, and -1 for each slot. */
   lastUpdates: row<{limits: readonly number[], count: number}>(({limits, count}, s) => s.run(new LastUpdateProgram(limits, count))),
   /** The original, the updates and the last update of each slot. */
-  applyUpdates: row((_, s) => s.run(new ApplyUpdatesProgram(s.result.shape[0], s.result.shape[1]))),
+  applyUpdates: row((_, s) =>
+      s.run(new ApplyUpdatesProgram(s.result.shape[0], s.result.shape[1], s.variant(() => s.isRagged(s.result.shape[1]))))),
   searchSorted: row<'left'|'right'>((side, s) => {
     const [sequence, values] = s.inputs;
     s.run(new SearchSortedProgram(values.shape, sequence.shape[1], side, scalarType(sequence.dtype), scalarType(values.dtype)));

@@ -4,9 +4,9 @@ import {type ColumnLayout, columnWidth, ReduceColumnsProgram} from '../../progra
 import {builtInReducer, type ReducePass, type Reducer, type ReductionName} from '../../programs/reduce/reducers';
 import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce/rows';
 import {LONGEST_SPAN, TopKMergeProgram, TopKSelectProgram} from '../../programs/reduce/top_k';
-import {ScanColumnsProgram} from '../../programs/scan/columns';
+import {type ColumnScanLayout, ScanColumnsProgram} from '../../programs/scan/columns';
 import type {ScanPass} from '../../programs/scan/pass';
-import {ScanRowsProgram} from '../../programs/scan/rows';
+import {type RowScanLayout, ScanRowsProgram} from '../../programs/scan/rows';
 import type {Symbolic} from '../../symbolic/dim';
 import {columnLayout, columnScanLayout, LONGEST_SERIAL_ROW, rowLayout, rowScanLayout} from '../../tuning/reductions';
 import {indexMap, mapAxis} from '../../wgsl/index_map';
@@ -74,12 +74,21 @@ export function softmax(selection: Selection, axis: Axis, {outer, length, inner}
   selection.apply('RealDiv', weights, across(weights, 'sum'));
 }
 
-/** A long axis is cut into chunks, whose totals are scanned first. */
-export function scan(selection: Selection, x: Intermediate, wanted: ScanPass, {outer, length, inner}: Axis): Intermediate {
+/** A long axis is cut into chunks, whose totals are scanned first. For those, `open` says whether `length` and `inner` change. */
+export function scan(
+    selection: Selection, x: Intermediate, wanted: ScanPass, {outer, length, inner}: Axis, open?: [boolean, boolean]): Intermediate {
   const {profile, result} = selection;
-  const layout = inner === 1 && length > LONGEST_SERIAL_ROW ? rowScanLayout(outer, length, profile) :
-                                                              columnScanLayout(outer, length, inner, profile);
-  const isSplit = layout.chunkLength < length;
+  const layoutFor = (isByRows: boolean, settled: Partial<RowScanLayout> = {}): RowScanLayout|ColumnScanLayout =>
+      isByRows ? rowScanLayout(outer, length, profile, settled) : columnScanLayout(outer, length, inner, profile, settled);
+  const variant = selection.variant(() => {
+    const isOpen = (size: number): boolean => selection.isSymbolic && selection.changes(size);
+    const [hasOpenLength, hasOpenInner] = open ?? [isOpen(length), isOpen(inner)];
+    const isByRows = inner === 1 && !hasOpenInner && (hasOpenLength || length > LONGEST_SERIAL_ROW);
+    const {isSplit, quads} = layoutFor(isByRows) as RowScanLayout;
+    return {isByRows, isSplit, quads, hasOpenInner, isRagged: isByRows ? hasOpenLength : hasOpenInner};
+  });
+  const layout = layoutFor(variant.isByRows, variant);
+  const {isSplit} = layout;
   const mayOverflow = wanted.operator === 'product' && result.dtype === 'float32' && (isSplit || 'lanes' in layout);
   const pass: ScanPass = mayOverflow ? {...wanted, operator: 'scaledProduct'} : wanted;
   const run = (each: ScanPass, inputs: readonly Intermediate[]): Intermediate =>
@@ -87,20 +96,25 @@ export function scan(selection: Selection, x: Intermediate, wanted: ScanPass, {o
   if (!isSplit) return run(pass, [x]);
   const totals = run({...pass, writesTotals: true}, [x]);
   const carryPass = {...pass, exclusive: true, reverse: false, scansTotals: true};
-  return run(pass, [x, scan(selection, totals, carryPass, {outer, length: ceilDiv(length, layout.chunkLength), inner})]);
+  const chunks = {outer, length: ceilDiv(length, layout.chunkLength), inner};
+  return run(pass, [x, scan(selection, totals, carryPass, chunks, [selection.isSymbolic, variant.hasOpenInner])]);
 }
 
-/** Each round sorts spans of the candidates and keeps the best of each, until one span is left. */
+/**
+ * Each round sorts spans of the candidates and keeps the best of each, until one span is left. A length that changes always
+ * gets a second round, so that a longer one needs no other shader.
+ */
 export function topIndices(selection: Selection, rows: number, length: number, k: number): void {
   const [x] = selection.inputs;
   let best: Intermediate|null = null;
+  const isOpen = selection.variant(() => selection.isSymbolic && [length, k].map(size => selection.changes(size)).includes(true));
   let [candidates, sortedRun] = [length, 0];
   do {
     const merges = best !== null && k > LARGEST_RESELECTED_K;
     const span = merges ? 2 * sortedRun : Math.min(ceilPowerOfTwo(candidates), LONGEST_SPAN);
-    const round = {rows, length, type: scalarType(x.dtype), candidates, span, keep: Math.min(k, span)};
+    const round = {rows, length, type: scalarType(x.dtype), candidates, span, keep: Math.min(k, span), isOpen};
     const program: TopKMergeProgram|TopKSelectProgram = merges ? new TopKMergeProgram(round) : new TopKSelectProgram(round, best === null);
     best = selection.run(program, best === null ? [x] : [x, best]);
     [candidates, sortedRun] = [best.shape[1], round.keep];
-  } while (candidates > sortedRun);
+  } while (candidates > sortedRun || (isOpen && selection.stages.length < 2));
 }

@@ -60,6 +60,11 @@ function usesOf(node: ParsedNode): Wired {
 /** They need all of a tensor on the host, and not only sizes. */
 const READING_DATA = ['Compress', 'NonMaxSuppression', 'NonZero', 'Unique'];
 
+/** For such a node, the axis along which it lists what it has found. */
+function countedAxisOf({opType, attribute}: TensorNode['proto']): number {
+  return opType === 'NonZero' ? 1 : Number(attribute.find(({name}) => name === 'axis')?.i ?? 0);
+}
+
 function inOwnOrder(value: OnnxValue): OnnxValue {
   return value.isOnHost ? value : OnnxValue.of(value.tensor());
 }
@@ -181,8 +186,9 @@ class Lowering {
   private withWeightsPrepared(node: TensorNode): Step {
     const {label, operation, inputs, outputs, sizes} = node;
     const opType = operatorName(node.proto);
+    const reading = READING_DATA.includes(opType) ? {readsData: true, countedAxis: countedAxisOf(node.proto)} : {};
     const stepOf = (run: Run, read: readonly number[]): Step & {run: Run} =>
-        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, readsData: READING_DATA.includes(opType)});
+        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, ...reading});
     if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));

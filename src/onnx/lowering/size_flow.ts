@@ -34,8 +34,9 @@ function reachedFrom(start: readonly number[], flows: readonly Flow[], from: 'so
 }
 
 /** The size has to be read in the end. Reading it before this node keeps what a tensor would lose. */
-function readsEarly(inputs: readonly (OnnxValue|undefined)[], hasDoubles: boolean): boolean {
-  return (hasDoubles || inputs.some(input => input?.fitsTensor === false)) &&
+function readsEarly(inputs: readonly OnnxValue[], {reads}: Step, hasDoubles: boolean): boolean {
+  // The node's own sizes, such as the open end of a Slice, never become tensors.
+  return (hasDoubles || inputs.some(input => input?.fitsTensor === false && !reads?.(inputs).includes(input))) &&
       inputs.every(input => input === undefined || input.isOnHost || atMost(input.count, MOST_HOST_ELEMENTS));
 }
 
@@ -85,8 +86,8 @@ export class SizeFlow {
     if (!outputs.some(slot => this.behindReadSize.has(slot))) return step;
     return {
       ...step,
-      run: (...inputs: OnnxValue[]) => run(...readsEarly(inputs, hasDoubles) ? inputs.map(input => input?.readToHost()) : inputs),
-      reads: inputs => readsEarly(inputs, hasDoubles) ? inputs : reads?.(inputs) ?? [],
+      run: (...inputs: OnnxValue[]) => run(...readsEarly(inputs, step, hasDoubles) ? inputs.map(input => input?.readToHost()) : inputs),
+      reads: inputs => readsEarly(inputs, step, hasDoubles) ? inputs : reads?.(inputs) ?? [],
     };
   }
 }

@@ -10,16 +10,24 @@ import type {OnnxValue} from '../values/value';
 const SEQUENCE_LENGTHS = 5;
 const NEED_ONLY_SHAPES = ['Shape', 'Size'];
 
-/** Each step that must wait for a read comes after all that need not. `isRead` tells the sizes that come from data. */
+/**
+ * Each step that must wait for a read comes after all that need not. Those that read data come first after the wait, so that they share
+ * it and cut no recording in two. `isRead` tells the sizes that come from data.
+ */
 export function withReadsLast(steps: readonly AnyStep[], isRead: (slot: number) => boolean): AnyStep[] {
   const stageOf = new Map<number, number>();
-  const stages: AnyStep[][] = [];
+  const stages: [readers: AnyStep[], others: AnyStep[]][] = [];
+  const readsData = (step: AnyStep): boolean => 'run' in step && step.readsData === true;
+  const data = new Set(steps.filter(readsData).flatMap(({inputs}) => inputs));
   for (const step of steps) {
-    const stage = step.inputs.reduce((latest, slot) => Math.max(latest, (stageOf.get(slot) ?? 0) + Number(isRead(slot))), 0);
-    (stages[stage] ??= []).push(step);
+    // A size that was read stays on the host for all that use it, and data stays on the GPU.
+    const waitsFor = (slot: number): boolean => isRead(slot) && (readsData(step) || !data.has(slot));
+    const stage = step.inputs.reduce((latest, slot) => Math.max(latest, (stageOf.get(slot) ?? 0) + Number(waitsFor(slot))), 0);
+    const goesFirst = readsData(step) && step.inputs.every(slot => (stageOf.get(slot) ?? 0) < stage);
+    (stages[stage] ??= [[], []])[goesFirst ? 0 : 1].push(step);
     for (const slot of step.outputs) stageOf.set(slot, slot === NO_SLOT ? 0 : stage);
   }
-  return stages.flat();
+  return stages.flat(2);
 }
 
 /** The slots that give GroupQueryAttention the lengths of its sequences. */

@@ -7,9 +7,9 @@ import type {Operator, Operators} from './operator';
 
 const WORD_BITS = 32;
 
+/** `tf.bitwiseAnd` refuses to broadcast, though every backend's kernel does. */
 function and(a: tf.Tensor, b: tf.Tensor): tf.Tensor {
-  const shape = tf.broadcast_util.assertAndGetBroadcastShape(a.shape, b.shape);
-  return tf.bitwiseAnd(tf.broadcastTo(a, shape), tf.broadcastTo(b, shape));
+  return tf.engine().runKernel(tf.BitwiseAnd, {a, b});
 }
 
 function xor(a: tf.Tensor, b: tf.Tensor): tf.Tensor {

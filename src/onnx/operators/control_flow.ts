@@ -46,7 +46,7 @@ function looping(carriedTypes: readonly ItemType[], ranks: Body['inputRanks'], n
   const goesOn = OnnxValue.onHost([1], conditionShape, 'bool');
   return ([body]) => function* (pass, inputs) {
     const [givenLimit, givenCondition] = inputs as (OnnxValue|undefined)[];
-    const unread = [givenLimit, givenCondition].filter(value => value?.host === null && value.size === 1) as OnnxValue[];
+    const unread = [givenLimit, givenCondition].filter(value => value?.isOnHost === false && value.size === 1) as OnnxValue[];
     if (unread.length > 0) yield unread;
     const limit = givenLimit?.number() ?? Infinity;
     const collector = newCollector();

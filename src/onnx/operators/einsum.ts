@@ -1,5 +1,7 @@
 /** Einsum of any number of operands, with ellipses, diagonals and implicit outputs, which TF.js's own lacks. */
-import {product, range} from '../../arithmetic';
+import {range} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
+import {type Dim, equal, productOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertAtMost} from '../limits';
 import {required} from '../lowering/graph_node';
@@ -24,14 +26,14 @@ function expanded(subscript: string, hidden: number): string[] {
   return tail === undefined ? [...head] : [...head, ...range(hidden).reverse().map(String), ...tail];
 }
 
-function sizeOf({x, labels}: Term, label: string): number {
-  return x.shape[labels.indexOf(label)] ?? 1;
+function sizeOf({x, labels}: Term, label: string): Dim {
+  return x.dims[labels.indexOf(label)] ?? 1;
 }
 
 /** With one axis for each group of labels. */
 function arranged(term: Term, groups: readonly (readonly string[])[]): OnnxValue {
   const perm = groups.flat().map(label => term.labels.indexOf(label)).filter(axis => axis >= 0);
-  return reshape(transpose(term.x, perm), groups.map(group => product(group.map(label => sizeOf(term, label)))));
+  return reshape(transpose(term.x, perm), groups.map(group => productOf(group.map(label => sizeOf(term, label)))));
 }
 
 function withoutRepeats(term: Term): Term {
@@ -39,25 +41,33 @@ function withoutRepeats(term: Term): Term {
   const second = labels.findIndex((label, axis) => labels.indexOf(label) < axis);
   if (second < 0) return term;
   const first = labels.indexOf(labels[second]);
-  const size = x.shape[first];
-  check(x.shape[second] === size, () => `the shape ${shapeText(x.shape)} has no diagonal along '${labels[first]}'`);
+  const size = pinned(x.dims[first]);
+  check(equal(x.dims[second], size), () => `the shape ${shapeText(x.dims)} has no diagonal along '${labels[first]}'`);
   const others = range(x.rank).filter(axis => axis !== first && axis !== second);
-  const squares = reshape(transpose(x, [...others, first, second]), [...others.map(axis => x.shape[axis]), size * size]);
+  const squares = reshape(transpose(x, [...others, first, second]), [...others.map(axis => x.dims[axis]), size * size]);
   return withoutRepeats({x: sliceAxis(squares, others.length, 0, size, size + 1), labels: [...others, first].map(axis => labels[axis])});
+}
+
+/** A size that follows symbols becomes a plain 1 where it must broadcast against the other term. */
+function withPlainOnes({x, labels}: Term, other: Term): Term {
+  const broadcasts = (size: Dim, label: string): boolean =>
+      sizeOf(other, label) !== 1 && !equal(size, sizeOf(other, label)) && equal(size, 1);
+  return {x: reshape(x, x.dims.map((size, axis) => broadcasts(size, labels[axis]) ? 1 : size)), labels};
 }
 
 /** Axes of size 1 go too, which makes them broadcast. */
 function summedTo({x, labels}: Term, kept: readonly string[]): Term {
-  const axes = range(x.rank).filter(axis => x.shape[axis] === 1 || !kept.includes(labels[axis]));
-  const long = axes.filter(axis => x.shape[axis] !== 1);
+  const axes = range(x.rank).filter(axis => x.dims[axis] === 1 || !kept.includes(labels[axis]));
+  const long = axes.filter(axis => x.dims[axis] !== 1);
   const sums = long.length > 0 ? summed(x, long) : x;
   return {x: withoutAxes(sums, axes), labels: labels.filter((_, axis) => !axes.includes(axis))};
 }
 
 function contracted(left: Term, right: Term, kept: readonly string[]): Term {
-  const [a, b] = [summedTo(left, [...kept, ...right.labels]), summedTo(right, [...kept, ...left.labels])];
+  const [a, b] = [[left, right], [right, left]].map(([own, other]) => summedTo(withPlainOnes(own, other), [...kept, ...other.labels]));
   const shared = a.labels.filter(label => b.labels.includes(label));
-  for (const label of shared) check(sizeOf(a, label) === sizeOf(b, label), () => `its operands disagree on the size of '${label}'`);
+  for (const label of shared) check(equal(sizeOf(a, label), sizeOf(b, label)), () =>
+      `its operands disagree on the size of '${label}'`);
   const [batch, depth] = [true, false].map(isKept => shared.filter(label => kept.includes(label) === isKept));
   const [rows, columns] = [a, b].map(({labels}) => labels.filter(label => !shared.includes(label)));
   const labels = [...batch, ...rows, ...columns];
@@ -81,7 +91,7 @@ export const Einsum: Operator = node => {
     const hidden = operands.map((x, i) => x.rank - expanded(subscripts[i], 0).length);
     const terms = operands.map((x, i) => {
       const labels = expanded(subscripts[i], hidden[i]);
-      check(labels.length === x.rank, () => `'${subscripts[i]}' does not suit the shape ${shapeText(x.shape)}`);
+      check(labels.length === x.rank, () => `'${subscripts[i]}' does not suit the shape ${shapeText(x.dims)}`);
       return withoutRepeats({x, labels});
     });
     const output = expanded(result, Math.max(...hidden));

@@ -10,7 +10,7 @@ import {type GraphNode, required} from '../lowering/graph_node';
 import {inRange} from '../values/assertions';
 import {entryAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../values/host';
 import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../values/rearrange';
-import {fillTensor, rangeTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {fillTensor, rangeTensor, reshapeTensor, topK, where} from '../values/tensor_ops';
 import {checkedAxis, type Element, INT32_MAX, OnnxValue, type Order} from '../values/value';
 import {cast, type Elementwise, elementwise, scalarLike} from './elementwise';
 import type {Operator, Operators, Run} from './operator';
@@ -58,7 +58,8 @@ function gatherElements(x: OnnxValue, indices: OnnxValue, axis: number): OnnxVal
   check(indices.rank === x.rank && indices.dims.every((size, i) => i === axis || atMost(size, x.dims[i])), () =>
       `indices of shape ${shapeText(indices.dims)} do not suit data of shape ${shapeText(x.dims)}`);
   const given = fromStart(indices, [x.dims[axis]]);
-  if (given.isEmpty || staysOnHost([x, given], given.dims)) {
+  if (given.isEmpty) return OnnxValue.of(fillTensor(given.dims, 0, x.dtype));
+  if (staysOnHost([x, given], given.dims)) {
     return tabulate(given.dims, x.dtype, coords => entryAt(x, coords.map((i, other) => other === axis ? numberAt(given, coords) : i)));
   }
   const used = slice(x, x.dims.map(() => 0), indices.dims.map((size, i) => i === axis ? x.dims[i] : size));
@@ -120,22 +121,22 @@ function extremeIndex(largest: boolean): Operator {
   };
 }
 
-function topK(node: GraphNode): Run {
+function largestAlong(node: GraphNode): Run {
   node.ignore('sorted');
   node.laterResultType = INT64;
   const [givenAxis, largest, fixedCount] = [node.int('axis') ?? -1, node.flag('largest', true), node.int('k')];
   // Unlike -x, -1 - x reverses the order of all integers.
   const ranked = (x: tf.Tensor): tf.Tensor => largest ? x : x.dtype === 'float32' ? tf.neg(x) : tf.sub(scalarLike(x, -1), x);
   return (x, countInput?: OnnxValue) => {
-    const [axis, count] = [x.axis(givenAxis), required(countInput?.number() ?? fixedCount, 'k')];
-    check(count >= 0 && atMost(count, x.dims[axis]), () => `its k is ${count}, for an axis of ${x.dims[axis]}`);
-    if (x.isEmpty || count === 0 || ranksOnHost(x)) {
+    const [axis, count] = [x.axis(givenAxis), required(countInput?.symbolicNumber() ?? fixedCount, 'k')];
+    check(atMost(0, count) && atMost(count, x.dims[axis]), () => `its k is ${count}, for an axis of ${x.dims[axis]}`);
+    if (x.isEmpty || equal(count, 0) || ranksOnHost(x)) {
       const shape = x.dims.map((size, i) => i === axis ? count : size);
-      const places = equal(productOf(shape), 0) ? integers([], pinned(shape)) : ranking(x, axis, count, largest);
+      const places = equal(productOf(shape), 0) ? integers([], pinned(shape)) : ranking(x, axis, pinned(count), largest);
       return [gatherElements(x, places, axis), places];
     }
     const order = orderEndingWith(x, axis);
-    const {values, indices} = tf.topk(ranked(x.tensor(order)), count, true);
+    const [values, indices] = topK(ranked(x.tensor(order)), count);
     return [OnnxValue.of(ranked(values), order), OnnxValue.of(indices, order)];
   };
 }
@@ -144,16 +145,15 @@ function oneHot(node: GraphNode): Run {
   node.resultType = node.inputTypes[2];
   const [givenAxis, countsFromEnd] = [node.int('axis') ?? -1, node.opset >= 11];
   return (indices, depthInput, offAndOn) => {
-    const [axis, depth] = [checkedAxis(givenAxis, indices.rank + 1), Math.trunc(depthInput.number())];
-    check(depth >= 1 && offAndOn.size === 2, () => `it needs a positive depth and two values, not ${depth} and ${offAndOn.size}`);
+    const [axis, depth] = [checkedAxis(givenAxis, indices.rank + 1), cast(depthInput.readToHost(), 'int32').symbolicNumber()];
+    check(atMost(1, depth) && offAndOn.size === 2, () => `it needs a positive depth and two values, not ${depth} and ${offAndOn.size}`);
     const hot = reshape(cast(indices, 'int32'), [...indices.dims.slice(0, axis), 1, ...indices.dims.slice(axis)]);
     const [off, on] = [0, 1].map(i => reshape(sliceAxis(reshape(offAndOn, [2]), 0, i, 1), []));
     return elementwise({
-      tensors: (index, position, a, b) =>
-          where(tf.equal(countsFromEnd ? fromEnd(index, scalarLike(index, depth)) : index, position), a, b),
-      numbers: (index, position, a, b) => index === position || (countsFromEnd && index + depth === position) ? a : b,
+      tensors: (index, position, size, a, b) => where(tf.equal(countsFromEnd ? fromEnd(index, size) : index, position), a, b),
+      numbers: (index, position, size, a, b) => index === position || (countsFromEnd && index + size === position) ? a : b,
       dtype: on.dtype,
-    }, hot, positionsAlong(axis, depth, hot.rank), on, off);
+    }, hot, positionsAlong(axis, depth, hot.rank), integers([depth], []), on, off);
   };
 }
 
@@ -233,6 +233,6 @@ export const INDEXING: Operators = {
   Hardmax: hardmax,
   OneHot: oneHot,
   ReverseSequence: reverseSequence,
-  TopK: topK,
+  TopK: largestAlong,
   Trilu: triangle,
 };

@@ -1,5 +1,5 @@
 /** What the operators with subgraphs share: checks of types, the flow of values, and collecting the results of trips. */
-import {sameNumbers} from '../../arithmetic';
+import {sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {ElementType} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
@@ -33,11 +33,11 @@ export function flowsBetween(from: readonly number[], to: readonly number[]): Fl
 
 /** Joins values of one shape along a new axis. */
 export function stack(values: readonly OnnxValue[], givenAxis: number): OnnxValue {
-  const [{shape}] = values;
+  const [{dims: shape}] = values;
   const axis = checkedAxis(givenAxis, shape.length + 1);
   const widened = [...shape.slice(0, axis), 1, ...shape.slice(axis)];
   return concat(values.map(value => {
-    check(sameNumbers(value.shape, shape), () => `the shapes ${shapeText(shape)} and ${shapeText(value.shape)} cannot be stacked`);
+    check(sameDims(value.dims, shape), () => `the shapes ${shapeText(shape)} and ${shapeText(value.dims)} cannot be stacked`);
     return reshape(value, widened);
   }), axis);
 }

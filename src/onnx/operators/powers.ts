@@ -1,8 +1,9 @@
 /** Powers and roots where integers take part, which float32 alone gets wrong. */
 import * as tf from '@tensorflow/tfjs-core';
+import {decide} from '../../symbolic/derived';
 import {check} from '../errors';
 import {where} from '../values/tensor_ops';
-import type {OnnxValue} from '../values/value';
+import type {Element, OnnxValue} from '../values/value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
 /** From here on, every float32 is even. */
@@ -48,9 +49,13 @@ function truncatedPower(base: number, exponent: number): number|bigint {
   return result;
 }
 
+function isExactFloat(integer: Element): boolean {
+  return Math.abs(Number(integer)) <= FIRST_ROUNDED;
+}
+
 function floatToInteger(base: OnnxValue, exponent: OnnxValue): OnnxValue {
   const plain = (x: OnnxValue): OnnxValue => elementwise({tensors: tf.pow, numbers: Math.pow}, x, cast(exponent, 'float32'));
-  if (exponent.host?.every(element => Math.abs(Number(element)) <= FIRST_ROUNDED)) return plain(base);
+  if (exponent.entries?.every(entry => decide(isExactFloat, entry))) return plain(base);
   const isOdd = elementwise({tensors: n => tf.cast(tf.mod(n, scalarLike(n, 2)), 'bool'), integers: n => n % 2n, dtype: 'bool'}, exponent);
   // The reciprocal tells the sign of a zero.
   return elementwise({
@@ -61,7 +66,7 @@ function floatToInteger(base: OnnxValue, exponent: OnnxValue): OnnxValue {
 
 /** In C, 1 to any power and -1 to an infinite one are 1. JavaScript and TF.js give NaN, so these exponents become 0. */
 function definedExponent(base: OnnxValue, exponent: OnnxValue): OnnxValue {
-  if (exponent.dtype !== 'float32' || exponent.host?.every(Number.isFinite)) return exponent;
+  if (exponent.dtype !== 'float32' || exponent.entries?.every(entry => decide(Number.isFinite, entry))) return exponent;
   return elementwise({
     tensors: (y, x) => where(
         tf.logicalOr(tf.logicalAnd(tf.isInf(y), tf.equal(tf.abs(x), 1)), tf.logicalAnd(tf.isNaN(y), tf.equal(x, 1))), 0, y),

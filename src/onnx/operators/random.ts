@@ -3,16 +3,19 @@ import * as tf from '@tensorflow/tfjs-core';
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {randomNormal, randomUniform} from '../../api';
 import {pinned} from '../../symbolic/derived';
+import {type Dims, equal, less} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {type ElementType, elementType, FLOAT} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers, sizesIn} from '../values/host';
-import {seedsFrom} from '../values/own_kernel';
+import {ownKernel, seedsFrom} from '../values/own_kernel';
+import {dimsOf, fillTensor} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import type {Operator, Operators} from './operator';
 
-type Distribution = (node: GraphNode) => (shape: number[]) => tf.Tensor;
+/** Sizes are symbols only on this backend, whose random ops take them. */
+type Distribution = (node: GraphNode) => (shape: Dims) => tf.Tensor;
 
 function seedsOf(node: GraphNode): () => number|undefined {
   const seed = node.float('seed');
@@ -21,12 +24,12 @@ function seedsOf(node: GraphNode): () => number|undefined {
 
 const uniform: Distribution = node => {
   const [low, high, nextSeed] = [node.float('low') ?? 0, node.float('high') ?? 1, seedsOf(node)];
-  return shape => randomUniform(shape, low, high, 'float32', nextSeed());
+  return shape => randomUniform(shape as number[], low, high, 'float32', nextSeed());
 };
 
 const normal: Distribution = node => {
   const [mean, deviation, nextSeed] = [node.float('mean') ?? 0, node.float('scale') ?? 1, seedsOf(node)];
-  return shape => randomNormal(shape, mean, deviation, 'float32', nextSeed());
+  return shape => randomNormal(shape as number[], mean, deviation, 'float32', nextSeed());
 };
 
 function readType(node: GraphNode, fallback: ElementType, dtype?: ElementType['dtype']): void {
@@ -49,7 +52,7 @@ function ofInputShape(distribution: Distribution): Operator {
     readType(node, node.resultType, 'float32');
     const draw = distribution(node);
     // In the input's order, so that adding the noise to it moves nothing.
-    return x => OnnxValue.of(draw(x.inStoredOrder(x.shape)), x.order);
+    return x => OnnxValue.of(draw(x.inStoredOrder(x.dims)), x.order);
   };
 }
 
@@ -57,18 +60,22 @@ export const RANDOM: Operators = {
   Bernoulli: node => {
     readType(node, node.resultType);
     const nextSeed = seedsOf(node);
-    return chances => chances.map(stored => tf.less(randomUniform(stored.shape, 0, 1, 'float32', nextSeed()), stored));
+    return chances => chances.map(stored => tf.less(randomUniform(dimsOf(stored) as number[], 0, 1, 'float32', nextSeed()), stored));
   },
   Multinomial: node => {
     readType(node, elementType(Code.INT32), 'int32');
     const [count, nextSeed] = [node.int('sample_size') ?? 1, seedsOf(node)];
     check(count > 0, () => `its sample_size is ${count}`);
     return logits => {
-      check(logits.rank === 2 && logits.shape[1] > 0, () => `it needs a row of classes for each batch, not ${shapeText(logits.shape)}`);
-      const [batch, classes] = logits.shape;
+      check(logits.rank === 2 && less(0, logits.dims[1]), () =>
+          `it needs a row of classes for each batch, not ${shapeText(logits.dims)}`);
+      const [batch, classes] = logits.dims;
       assertBuildable([batch, count]);
-      if (batch === 0 || classes === 1) return OnnxValue.of(tf.zeros([batch, count], 'int32'));
-      return OnnxValue.of(tf.multinomial(logits.tensor() as tf.Tensor2D, count, nextSeed()));
+      if (equal(batch, 0) || equal(classes, 1)) return OnnxValue.of(fillTensor([batch, count], 0, 'int32'));
+      const [rows, seed] = [logits.tensor() as tf.Tensor2D, nextSeed()];
+      // Without a seed TF.js would draw one, which a recording would keep. This backend's kernel takes NaN for none.
+      const drawn = ownKernel(tf.Multinomial, {logits: rows}, {numSamples: count, seed: seed ?? NaN, normalized: false});
+      return OnnxValue.of(drawn ?? tf.multinomial(rows, count, seed));
     };
   },
   RandomNormal: ofGivenShape(normal),

@@ -1,47 +1,67 @@
-/** RNN, LSTM and GRU. The inputs of all time steps are projected in one product, and the loop is unrolled. */
+/**
+ * RNN, LSTM and GRU. The inputs of all time steps are projected in one product. The recurrence is then one kernel that loops, or else
+ * is unrolled into standard ops.
+ */
 import * as tf from '@tensorflow/tfjs-core';
-import {range, sameNumbers} from '../../arithmetic';
+import {range} from '../../arithmetic';
+import {canLoop, type CellActivation, type CellKind, GATES, type RecurrenceAttrs} from '../../loader_kernels';
+import {now} from '../../symbolic/derived';
+import {type Dim, type Dims, equal, multiply, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertAtMost, assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
-import {reshape, sliceAxis, transpose} from '../values/rearrange';
-import {where} from '../values/tensor_ops';
-import {OnnxValue, type Shape} from '../values/value';
+import {ownKernel} from '../values/own_kernel';
+import {reshape, sliceAxis, transpose, withoutAxes} from '../values/rearrange';
+import {fillTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {OnnxValue} from '../values/value';
 import {cellActivation} from './activations';
-import {type Cell, type CellKind, gru, lstm, rnn, type Unary} from './cells';
+import {TIME_STEPS, type TimeStep, type Unary} from './cells';
 import {scalarLike} from './elementwise';
 import {checkedLengths} from './indexing';
 import type {Operators, Run, WithWeights} from './operator';
 
 /** Each step of the unrolled loop holds about 7 kB of the heap. */
 const MOST_STEPS = 2 ** 16;
+/** So few steps take no more dispatches than the loop does. */
+const MOST_STEPS_BETTER_UNROLLED = 2;
+/** The loop loads the weights again for each sequence. Past this many in one time step, a product for each is faster. */
+const MOST_WEIGHTS_BETTER_LOOPED = 2 ** 23;
+
+/** The weights of all directions, with the gates along the last axis. */
+interface Layer {
+  readonly attrs: RecurrenceAttrs;
+  readonly size: number;
+  /** [inputs, directions * gates * size], and what is added to its results. */
+  readonly projection: OnnxValue;
+  readonly bias: OnnxValue;
+  /** [directions, size, gates * size]. */
+  readonly matrices: OnnxValue;
+  /** [directions, 3 * size]: an LSTM's peepholes, or the biases of a GRU's product. */
+  readonly unitWeights: OnnxValue|undefined;
+  readonly rounded: Unary;
+}
+
+/** Gives the outputs of all time steps, then the last states. `lengths` is [batch, 1]. */
+type Recur = (layer: Layer, projected: OnnxValue, initial: readonly OnnxValue[], lengths?: tf.Tensor) => OnnxValue[]|undefined;
 
 /** Each function takes the next of the listed parameters that it has a use for. */
-function activationsOf(node: GraphNode, defaults: readonly string[], directions: number): Unary[][] {
+function activationsOf(node: GraphNode, defaults: readonly string[], directions: number): CellActivation[][] {
   const listed: Record<string, number[]> = {alpha: node.floats('activation_alpha') ?? [], beta: node.floats('activation_beta') ?? []};
   const names = node.strings('activations') ?? range(directions).flatMap(() => defaults);
   check(names.length === defaults.length * directions, () => `it has ${names.length} activations, not ${defaults.length * directions}`);
-  const functions = names.map(cellActivation).map(({parameters = {}, apply}): Unary => {
-    const numbers = Object.entries(parameters).map(([name, fallback]) => listed[name]?.shift() ?? fallback);
-    return x => apply(x, ...numbers);
-  });
+  const functions = names.map(name => ({
+    name: name.toLowerCase(),
+    parameters: Object.entries(cellActivation(name).parameters ?? {}).map(([key, fallback]) => listed[key]?.shift() ?? fallback),
+  }));
   return range(directions).map(i => functions.slice(i * defaults.length, (i + 1) * defaults.length));
 }
 
-interface Direction {
-  readonly isReversed: boolean;
-  readonly projection: tf.Tensor;
-  readonly bias: tf.Tensor;
-  readonly step: Cell['step'];
+function forDirection(value: OnnxValue, i: number): tf.Tensor {
+  return withoutAxes(sliceAxis(value, 0, i, 1), [0]).tensor();
 }
 
-/**
- * Returns the outputs of all time steps, then the last states. Past its length, a sequence keeps its state and gives zeros.
- * As in onnxruntime, the last states of an empty one are zeros.
- */
-function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, initial: tf.Tensor[], lengths?: tf.Tensor): tf.Tensor[] {
-  if (x.shape[0] === 0 || initial[0].size === 0) return [tf.zeros([x.shape[0], ...initial[0].shape]), ...initial.map(tf.zerosLike)];
-  const inputs = tf.unstack(tf.add(tf.matMul(x, projection), bias));
+/** Past its length, a sequence keeps its state and gives zeros. As in onnxruntime, the last states of an empty one are zeros. */
+function unroll(step: TimeStep, isReversed: boolean, inputs: tf.Tensor[], initial: tf.Tensor[], lengths?: tf.Tensor): tf.Tensor[] {
   const outputs = new Array<tf.Tensor>(inputs.length);
   let states = initial;
   for (const time of isReversed ? range(inputs.length).reverse() : range(inputs.length)) {
@@ -56,83 +76,110 @@ function unroll({isReversed, projection, bias, step}: Direction, x: tf.Tensor, i
   return [tf.stack(outputs), ...states.map(state => hasSteps ? where(hasSteps, state, 0) : state)];
 }
 
-function assertShape(name: string, value: OnnxValue|undefined, shape: Shape): void {
-  check(value === undefined || sameNumbers(value.shape, shape), () =>
-      `its ${name} must have the shape ${shapeText(shape)}, not ${shapeText(value?.shape ?? [])}`);
+function unrolled(...[layer, projected, initial, lengths]: Parameters<Recur>): OnnxValue[] {
+  const {attrs: {cell: {kind, activations, limit}, reversals}, size, matrices, unitWeights, rounded} = layer;
+  const width = GATES[kind] * size;
+  const results = reversals.map((isReversed, i) => {
+    const step = TIME_STEPS[kind]({
+      matrix: forDirection(matrices, i),
+      unitWeights: unitWeights && forDirection(unitWeights, i),
+      activations: activations[i].map(({name, parameters}): Unary => x => cellActivation(name).apply(x, ...parameters)),
+      clipped: x => limit === Infinity ? x : tf.clipByValue(x, -limit, limit),
+      rounded,
+    });
+    const inputs = tf.unstack(sliceAxis(projected, 2, i * width, width).tensor());
+    return unroll(step, isReversed, inputs, initial.map(state => forDirection(state, i)), lengths);
+  });
+  return results[0].map((_, i) => OnnxValue.of(tf.stack(results.map(result => result[i]), i === 0 ? 1 : 0)));
 }
 
-function forDirection(value: OnnxValue, i: number): OnnxValue {
-  return reshape(sliceAxis(value, 0, i, 1), value.shape.slice(1));
+const looped: Recur = ({attrs, matrices, unitWeights}, projected, initial, lengths) => {
+  const [hidden, memory = hidden] = initial.map(state => state.tensor());
+  const inputs = {projected: projected.tensor(), weights: matrices.tensor(), hidden, memory};
+  const optional = {...unitWeights && {unitWeights: unitWeights.tensor()}, ...lengths && {lengths}};
+  const results = ownKernel('Recurrence', {...inputs, ...optional}, attrs as unknown as tf.NamedAttrMap) as tf.Tensor[]|undefined;
+  return results?.slice(0, 1 + initial.length).map((result, i) => withoutAxes(OnnxValue.of(result), i === 0 ? [] : [0]));
+};
+
+/** A length that follows sizes is unrolled only where it is 1, as in a model that streams. */
+function prefersLoop({attrs, size, matrices}: Layer, steps: Dim, batch: Dim): boolean {
+  if (!canLoop(attrs, size)) return false;
+  if (typeof steps !== 'number') return now(steps) > 1 || !equal(steps, 1);
+  return steps > MOST_STEPS_BETTER_UNROLLED && now(batch) * matrices.size <= MOST_WEIGHTS_BETTER_LOOPED * attrs.reversals.length;
 }
 
-function runner(directions: readonly Direction[], size: number, stateCount: number, isBatchFirst: boolean): Run {
+function assertShape(name: string, value: OnnxValue|undefined, shape: Dims): void {
+  check(value === undefined || sameDims(value.dims, shape), () =>
+      `its ${name} must have the shape ${shapeText(shape)}, not ${shapeText(value?.dims ?? [])}`);
+}
+
+function runner(layer: Layer, stateCount: number, isBatchFirst: boolean): Run {
+  const {attrs: {reversals: {length: directions}}, size, projection, bias, rounded} = layer;
   const swapped = (value: OnnxValue): OnnxValue => isBatchFirst && value.rank === 3 ? transpose(value, [1, 0, 2]) : value;
+  const zeros = (shape: Dims): OnnxValue => OnnxValue.of(fillTensor(shape, 0));
   return (input, lengths?: OnnxValue, ...givenStates: (OnnxValue|undefined)[]) => {
     const x = swapped(input);
-    const [steps, batch] = x.shape;
-    assertShape('input, with time first,', x, [steps, batch, directions[0].projection.shape[0]]);
-    assertAtMost(steps * directions.length, MOST_STEPS, 'time steps');
-    assertBuildable([steps, batch, directions[0].bias.size]);
+    const [steps, batch] = x.dims;
+    assertShape('input, with time first,', x, [steps, batch, projection.dims[0]]);
+    assertAtMost(multiply(steps, directions), MOST_STEPS, 'time steps');
+    assertBuildable([steps, batch, bias.count]);
     assertShape('sequence_lens', lengths, [batch]);
-    const ends = lengths && reshape(checkedLengths(lengths, steps), [batch, 1]);
-    const initial = range(stateCount).map(i => givenStates[i] && swapped(givenStates[i]));
-    for (const state of initial) assertShape('initial state', state, [directions.length, batch, size]);
-    const isRagged = ends !== undefined && !ends.host?.every(length => length === steps);
-    const results = directions.map((direction, i) => unroll(
-        direction, x.tensor(), initial.map(state => state === undefined ? tf.zeros([batch, size]) : forDirection(state, i).tensor()),
-        isRagged ? ends.tensor() : undefined));
-    const [outputs, ...states] = range(1 + stateCount).map(i => OnnxValue.of(tf.stack(results.map(result => result[i]), i === 0 ? 1 : 0)));
+    const ends = lengths && checkedLengths(lengths, steps);
+    const stateShape = [directions, batch, size];
+    const initial = range(stateCount).map(i => givenStates[i] === undefined ? zeros(stateShape) : swapped(givenStates[i]));
+    for (const state of initial) assertShape('initial state', state, stateShape);
+    const recur = (): OnnxValue[] => {
+      if (equal(steps, 0) || equal(batch, 0)) return [zeros([steps, ...stateShape]), ...initial.map(() => zeros(stateShape))];
+      const projected = OnnxValue.of(tf.add(tf.matMul(x.map(rounded).tensor(), projection.tensor()), bias.tensor()));
+      const isRagged = ends !== undefined && !ends.entries?.every(length => length === steps);
+      const given: Parameters<Recur> = [layer, projected, initial, isRagged ? reshapeTensor(ends.tensor(), [batch, 1]) : undefined];
+      return (prefersLoop(layer, steps, batch) ? looped(...given) : undefined) ?? unrolled(...given);
+    };
+    const [outputs, ...states] = recur();
     return [isBatchFirst ? transpose(outputs, [2, 0, 1, 3]) : outputs, ...states.map(swapped)];
   };
 }
 
-function recurrent(node: GraphNode, {gates, states, activations, build}: CellKind): WithWeights {
+function recurrent(node: GraphNode, kind: CellKind, defaults: readonly string[], rounded?: Unary): WithWeights {
   node.ignore('output_sequence');
   const hiddenSize = node.int('hidden_size');
   const reversals = {forward: [false], reverse: [true], bidirectional: [false, true]}[
       node.choice('direction', ['forward', 'reverse', 'bidirectional'])];
-  const count = reversals.length;
-  const [functions, limit, isBatchFirst] = [activationsOf(node, activations, count), node.float('clip'), node.flag('layout')];
-  check(limit === undefined || limit > 0, () => `its clip is ${limit}`);
-  const clipped: Unary = x => limit === undefined ? x : tf.clipByValue(x, -limit, limit);
+  const [count, gates] = [reversals.length, GATES[kind]];
+  const [activations, limit, isBatchFirst] = [activationsOf(node, defaults, count), node.float('clip') ?? Infinity, node.flag('layout')];
+  check(limit > 0, () => `its clip is ${limit}`);
+  const attrs = {cell: {kind, activations, limit, roundsState: rounded !== undefined}, reversals};
   return {
     weights: [1, 2, 3, 7],
     prepare(hold, w, r, b?: OnnxValue, p?: OnnxValue): Run {
-      const size = r.shape[r.rank - 1];
+      const [inputs, size] = [w.shape[w.rank - 1], r.shape[r.rank - 1]];
       check((hiddenSize ?? size) === size, () => `its hidden_size is ${hiddenSize}, and its R has the shape ${shapeText(r.shape)}`);
       check(size > 0, () => 'its R is empty');
-      assertShape('W', w, [count, gates * size, w.shape[w.rank - 1]]);
+      assertShape('W', w, [count, gates * size, inputs]);
       assertShape('R', r, [count, gates * size, size]);
       assertShape('B', b, [count, 2 * gates * size]);
       assertShape('P', p, [count, 3 * size]);
-      const directions: Direction[] = [];
-      for (const [i, isReversed] of reversals.entries()) {
-        const [inputBias, recurrentBias] = tf.split(b === undefined ? tf.zeros([2 * gates * size]) : forDirection(b, i).tensor(), 2);
-        const peepholes = p && forDirection(p, i).tensor();
-        const weights = {recurrent: forDirection(r, i).tensor([1, 0]), inputBias, recurrentBias, peepholes};
-        const {bias, step} = build(weights, functions[i], clipped, hold);
-        directions.push({isReversed, projection: hold(forDirection(w, i).tensor([1, 0])), bias: hold(bias), step});
-      }
-      return runner(directions, size, states, isBatchFirst);
+      const held = (tensor: tf.Tensor): OnnxValue => OnnxValue.of(hold(tensor));
+      const [inputBias, stateBias] = tf.split(b?.tensor() ?? tf.zeros([count, 2 * gates * size]), 2, 1);
+      const unitWeights = kind === 'gru' ? stateBias : p?.tensor();
+      return runner({
+        attrs, size, rounded: rounded ?? (x => x),
+        projection: held(reshape(w, [count * gates * size, inputs]).tensor([1, 0])),
+        bias: held(reshapeTensor(kind === 'gru' ? inputBias : tf.add(inputBias, stateBias), [count * gates * size])),
+        matrices: held(r.tensor([0, 2, 1])),
+        unitWeights: unitWeights && held(unitWeights),
+      }, gates === GATES.lstm ? 2 : 1, isBatchFirst);
     },
   };
 }
 
-/** A quantized LSTM has its input and its state `rounded` before it multiplies them. */
-export function lstmOperator(node: GraphNode, rounded: Unary = x => x): WithWeights {
-  const build = lstm(node.flag('input_forget'), rounded);
-  const {weights, prepare} = recurrent(node, {gates: 4, states: 2, activations: ['Sigmoid', 'Tanh', 'Tanh'], build});
-  return {
-    weights,
-    prepare(hold, ...given): Run {
-      const run = prepare(hold, ...given);
-      return (x, ...others) => run(x.map(rounded), ...others);
-    },
-  };
+/** A quantized LSTM has its input and its state `rounded` to the steps of a uint8 before it multiplies them. */
+export function lstmOperator(node: GraphNode, rounded?: Unary): WithWeights {
+  return recurrent(node, node.flag('input_forget') ? 'coupledLstm' : 'lstm', ['Sigmoid', 'Tanh', 'Tanh'], rounded);
 }
 
 export const RECURRENT: Operators = {
-  GRU: node => recurrent(node, {gates: 3, states: 1, activations: ['Sigmoid', 'Tanh'], build: gru(node.flag('linear_before_reset'))}),
+  GRU: node => recurrent(node, node.flag('linear_before_reset') ? 'gru' : 'resetFirstGru', ['Sigmoid', 'Tanh']),
   LSTM: lstmOperator,
-  RNN: node => recurrent(node, {gates: 1, states: 1, activations: ['Tanh'], build: rnn}),
+  RNN: node => recurrent(node, 'rnn', ['Tanh']),
 };

@@ -1,5 +1,6 @@
 /** Scan and SequenceMap: loops that make a trip for each part of their inputs. */
 import {range} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
 import {check} from '../errors';
 import {INT64} from '../file/element_types';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -29,7 +30,7 @@ function commonLength(lengths: readonly number[]): number {
 
 function* scan({stateCount, axes, reversals, newCollector}: Scanner, body: Routine, pass: Pass, inputs: OnnxValue[]): Running<OnnxValue[]> {
   const scanned = inputs.slice(stateCount, stateCount + axes.length);
-  const length = commonLength(scanned.map((x, i) => x.shape[x.axis(axes[i])]));
+  const length = commonLength(scanned.map((x, i) => pinned(x.dims[x.axis(axes[i])])));
   const collector = newCollector();
   let states = pass.slots.holdResults(() => inputs.slice(0, stateCount));
   for (let trip = 0; trip < length; trip++) {
@@ -50,9 +51,9 @@ function scanningBatches(scanner: Scanner, newCollector: () => Collector): (bodi
   const {stateCount, axes} = scanner;
   return ([body]) => function* (pass, [givenLengths, ...others]) {
     const [lengths, inputs] = [givenLengths as OnnxValue|undefined, others.slice(0, stateCount + axes.length) as OnnxValue[]];
-    if (lengths?.host === null) yield [lengths];
-    const batch = commonLength([...inputs.map(x => x.shape[x.axis(0)]), ...lengths === undefined ? [] : [lengths.size]]);
-    const longest = commonLength(inputs.slice(stateCount).map(x => x.shape[x.axis(1)]));
+    if (lengths?.isOnHost === false) yield [lengths];
+    const batch = commonLength([...inputs.map(x => pinned(x.dims[x.axis(0)])), ...lengths === undefined ? [] : [lengths.size]]);
+    const longest = commonLength(inputs.slice(stateCount).map(x => pinned(x.dims[x.axis(1)])));
     const collector = newCollector();
     for (let example = 0; example < batch; example++) {
       const length = lengths?.numbers()[example] ?? longest;
@@ -63,7 +64,7 @@ function scanningBatches(scanner: Scanner, newCollector: () => Collector): (bodi
           inputs.map(x => partAt(x, 0, example)).map((x, i) => i < stateCount ? x : sliceAxis(x, 0, 0, length)));
       const results = yield* scan(scanner, body, pass, parts);
       collector.add(pass.slots.holdResults(() => results.map((y, i) =>
-          i < stateCount ? y : padOrCrop(y, y.shape.map(() => 0), y.shape.map((_, axis) => axis === 0 ? longest - length : 0)))));
+          i < stateCount ? y : padOrCrop(y, y.dims.map(() => 0), y.dims.map((_, axis) => axis === 0 ? longest - length : 0)))));
       for (const value of [...parts, ...results]) pass.slots.release(value);
     }
     return collector.stacked(pass.slots);

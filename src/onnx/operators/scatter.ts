@@ -1,13 +1,14 @@
 /** Operators that write at given indices, with each of their reductions. */
 import * as tf from '@tensorflow/tfjs-core';
-import {product, sameNumbers} from '../../arithmetic';
-import {stridesOf} from '../../symbolic/dim';
+import {pinned} from '../../symbolic/derived';
+import {atMost, type Dims, productOf, sameDims, stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../lowering/graph_node';
 import {integers, staysOnHost} from '../values/host';
+import {ownKernel} from '../values/own_kernel';
 import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../values/rearrange';
-import {where} from '../values/tensor_ops';
-import {type Element, OnnxValue, type Shape} from '../values/value';
+import {dimsOf, type DType, fillTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {type Entry, OnnxValue, type Shape} from '../values/value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart, positionsAlong} from './indexing';
 import type {Operator, Operators} from './operator';
@@ -17,15 +18,19 @@ type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
 /** `x` is [...limits, slice], `tuples` [count, depth] and `updates` [count, slice]. */
 type Scatter = (x: tf.Tensor, tuples: tf.Tensor, updates: tf.Tensor) => tf.Tensor;
 
+function shapeOf(x: tf.Tensor): number[] {
+  return [...pinned(dimsOf(x))];
+}
+
 /** The last update to a place wins. The cpu backend's kernel writes into its input, so it gets a copy. */
 const overwrite: Scatter = (x, tuples, updates) =>
-    tf.tensorScatterUpdate(tf.getBackend() === 'cpu' ? tf.tensor(x.dataSync().slice(), x.shape, x.dtype) : x, tuples, updates);
+    tf.tensorScatterUpdate(tf.getBackend() === 'cpu' ? tf.tensor(x.dataSync().slice(), shapeOf(x), x.dtype) : x, tuples, updates);
 
 /** Sorts the updates by place, and combines each with all before it in its run. The last of a run then has them all. */
 function combining(combine: Combine): Scatter {
   return (x, tuples, updates) => {
-    const [count] = tuples.shape;
-    const limits = x.shape.slice(0, -1);
+    const [count] = shapeOf(tuples);
+    const limits = shapeOf(x).slice(0, -1);
     const list = (numbers: Shape): tf.Tensor => tf.tensor1d(numbers as number[], 'int32');
     // A tuple that is out of range must not share a place with one that is in it.
     const isInside = tf.all(tf.logicalAnd(tf.greaterEqual(tuples, list([0])), tf.less(tuples, list(limits))), 1);
@@ -43,59 +48,60 @@ function combining(combine: Combine): Scatter {
   };
 }
 
-const adding: Scatter = (x, tuples, updates) => tf.add(x, tf.scatterND(tuples, updates, x.shape));
+const adding: Scatter = (x, tuples, updates) => tf.add(x, tf.scatterND(tuples, updates, shapeOf(x)));
 
-/** What a place held counts as one of its terms. A mean of integers is rounded down. */
-const averaging: Scatter = (x, tuples, updates) => {
-  const counts = adding(tf.ones([...x.shape.slice(0, -1), 1], x.dtype), tuples, tf.ones([tuples.shape[0], 1], x.dtype));
-  return (x.dtype === 'float32' ? tf.div : tf.floorDiv)(adding(x, tuples, updates), counts);
-};
-
-const BY_REDUCTION = {
+/** For other backends, and for gradients. */
+const COMPOSED = {
   none: overwrite,
   add: adding,
-  mean: averaging,
   mul: combining(tf.mul),
   max: combining(tf.maximum),
   min: combining(tf.minimum),
 } satisfies Record<string, Scatter>;
 
-type Reduction = keyof typeof BY_REDUCTION;
+type Reduction = keyof typeof COMPOSED|'mean';
+
+/** In a mean, what a place held counts as one of its terms, and that of integers is rounded down. */
+function scatter(fold: Reduction, x: tf.Tensor, tuples: tf.Tensor, updates: tf.Tensor): tf.Tensor {
+  if (fold !== 'mean') return ownKernel('ScatterDims', {x, tuples, updates}, {fold}) ?? COMPOSED[fold](x, tuples, updates);
+  const ones = (rows: tf.Tensor): tf.Tensor => fillTensor([...dimsOf(rows).slice(0, -1), 1], 1, x.dtype as DType);
+  return (x.dtype === 'float32' ? tf.div : tf.floorDiv)(scatter('add', x, tuples, updates), scatter('add', ones(x), tuples, ones(updates)));
+}
 
 const FOLDS = {add: SUM, mul: PRODUCT, max: GREATEST, min: LEAST};
 
 /** Exporters assign to an element of a shape with it. */
 function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, reduction: Exclude<Reduction, 'mean'>): OnnxValue {
-  const combine = reduction === 'none' ? (_: Element, update: Element) => update : combiner(FOLDS[reduction], x.dtype);
-  const [numbers, depth] = [[...x.host ?? []], tuples.shape[tuples.rank - 1]];
+  const combine = reduction === 'none' ? (_: Entry, update: Entry) => update : combiner(FOLDS[reduction], x.dtype);
+  const [numbers, depth] = [[...x.entries ?? []], tuples.shape[tuples.rank - 1]];
   const strides = stridesOf(x.shape).slice(0, depth);
   const slice = strides[depth - 1];
-  updates.host?.forEach((update, i) => {
+  updates.entries?.forEach((update, i) => {
     const first = Math.floor(i / slice) * depth;
     const place = strides.reduce((sum, stride, axis) => sum + stride * tuples.numbers()[first + axis], i % slice);
-    numbers[place] = combine(numbers[place], update) as Element;
+    numbers[place] = combine(numbers[place], update);
   });
   return OnnxValue.onHost(numbers, x.shape, x.dtype);
 }
 
 function scattered(x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: Reduction): OnnxValue {
-  const [places, depth] = [indices.shape.slice(0, -1), indices.shape[indices.rank - 1]];
-  const [limits, sliceShape] = [x.shape.slice(0, depth), x.shape.slice(depth)];
-  check(depth <= x.rank && sameNumbers(updates.shape, [...places, ...sliceShape]), () =>
-      `indices ${shapeText(indices.shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
-  if (updates.size === 0) return x;
+  const [places, depth] = [indices.dims.slice(0, -1), pinned(indices.dims[indices.rank - 1])];
+  const [limits, sliceShape] = [x.dims.slice(0, depth), x.dims.slice(depth)];
+  check(depth <= x.rank && sameDims(updates.dims, [...places, ...sliceShape]), () =>
+      `indices ${shapeText(indices.dims)} and updates ${shapeText(updates.dims)} do not suit data of shape ${shapeText(x.dims)}`);
+  if (updates.isEmpty) return x;
   // An empty tuple names the whole of the data.
   if (depth === 0) {
-    return reshape(scattered(withRank(x, x.rank + 1), broadcastTo(integers([0]), [...places, 1]), updates, reduction), x.shape);
+    return reshape(scattered(withRank(x, x.rank + 1), broadcastTo(integers([0]), [...places, 1]), updates, reduction), x.dims);
   }
   const tuples = fromStart(indices, limits);
-  if (reduction !== 'mean' && staysOnHost([x, tuples, updates], x.shape)) return scatteredOnHost(x, tuples, updates, reduction);
+  if (reduction !== 'mean' && staysOnHost([x, tuples, updates], x.dims)) return scatteredOnHost(x, tuples, updates, reduction);
   // Bools are combined as integers, which become bools again with the result's type.
-  const shaped = (value: OnnxValue, shape: Shape): tf.Tensor =>
-      tf.reshape(cast(value, value.dtype === 'bool' ? 'int32' : value.dtype).tensor(), shape as number[]);
-  const [count, slice] = [product(places), product(sliceShape)];
-  const result = BY_REDUCTION[reduction](shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
-  return OnnxValue.of(tf.reshape(result, x.shape as number[]));
+  const shaped = (value: OnnxValue, shape: Dims): tf.Tensor =>
+      reshapeTensor(cast(value, value.dtype === 'bool' ? 'int32' : value.dtype).tensor(), shape);
+  const [count, slice] = [productOf(places), productOf(sliceShape)];
+  const result = scatter(reduction, shaped(x, [...limits, slice]), shaped(tuples, [count, depth]), shaped(updates, [count, slice]));
+  return OnnxValue.of(reshapeTensor(result, x.dims));
 }
 
 function reductionOf(node: GraphNode): Reduction {
@@ -103,7 +109,7 @@ function reductionOf(node: GraphNode): Reduction {
 }
 
 /** A tuple for each place of `shape`: its own coordinates, but the given index along `axis`. */
-function tuplesAlong(axis: number, indices: OnnxValue, shape: Shape): OnnxValue {
+function tuplesAlong(axis: number, indices: OnnxValue, shape: Dims): OnnxValue {
   const columns = shape.map((size, i) => i === axis ? indices : positionsAlong(i, size, shape.length));
   return concat(columns.map(column => broadcastTo(withRank(column, shape.length + 1, 'after'), [...shape, 1])), -1);
 }
@@ -111,10 +117,11 @@ function tuplesAlong(axis: number, indices: OnnxValue, shape: Shape): OnnxValue 
 const ScatterElements: Operator = node => {
   const [givenAxis, reduction] = [node.int('axis') ?? 0, reductionOf(node)];
   return (x, indices, updates) => {
-    const [axis, {shape}] = [x.axis(givenAxis), indices];
-    check(indices.rank === x.rank && sameNumbers(updates.shape, shape) && shape.every((size, i) => i === axis || size <= x.shape[i]), () =>
-        `indices ${shapeText(shape)} and updates ${shapeText(updates.shape)} do not suit data of shape ${shapeText(x.shape)}`);
-    return scattered(x, tuplesAlong(axis, fromStart(indices, [x.shape[axis]]), shape), updates, reduction);
+    const [axis, {dims: shape}] = [x.axis(givenAxis), indices];
+    const fits = indices.rank === x.rank && shape.every((size, i) => i === axis || atMost(size, x.dims[i]));
+    check(fits && sameDims(updates.dims, shape), () =>
+        `indices ${shapeText(shape)} and updates ${shapeText(updates.dims)} do not suit data of shape ${shapeText(x.dims)}`);
+    return scattered(x, tuplesAlong(axis, fromStart(indices, [x.dims[axis]]), shape), updates, reduction);
   };
 };
 
@@ -123,14 +130,14 @@ const TensorScatter: Operator = node => {
   const [givenAxis, wraps] = [node.int('axis') ?? -2, node.choice('mode', ['linear', 'circular']) === 'circular'];
   return (cache, update, starts = integers([0])) => {
     const axis = cache.axis(givenAxis);
-    const [batch, capacity, count] = [cache.shape[0], cache.shape[axis], update.shape[axis]];
-    check(axis > 0 && count <= capacity && sameNumbers(update.shape, cache.shape.map((size, i) => i === axis ? count : size)), () =>
-        `an update of shape ${shapeText(update.shape)} does not suit a cache of shape ${shapeText(cache.shape)} along axis ${axis}`);
+    const [batch, capacity, count] = [cache.dims[0], cache.dims[axis], update.dims[axis]];
+    check(axis > 0 && atMost(count, capacity) && sameDims(update.dims, cache.dims.map((size, i) => i === axis ? count : size)), () =>
+        `an update of shape ${shapeText(update.dims)} does not suit a cache of shape ${shapeText(cache.dims)} along axis ${axis}`);
     assertBroadcastsTo(starts, [batch], 'write_indices');
-    if (update.size === 0) return cache;
+    if (update.isEmpty) return cache;
     const rows = elementwise(SUM, withRank(starts, axis + 1, 'after'), positionsAlong(axis, count, axis + 1));
     const places = wraps ? elementwise({tensors: tf.mod}, rows, integers([capacity], [])) : rows;
-    return scattered(cache, tuplesAlong(axis, places, update.shape.slice(0, axis + 1)), update, 'none');
+    return scattered(cache, tuplesAlong(axis, places, update.dims.slice(0, axis + 1)), update, 'none');
   };
 };
 

@@ -36,7 +36,7 @@ function nonZero(x: OnnxValue): OnnxValue {
   stridesOf(shape).forEach((stride, axis) => {
     for (let i = 0; i < places.length; i++) coords[axis * places.length + i] = Math.floor(places[i] / stride) % shape[axis];
   });
-  return reshape(indexList(coords), [shape.length, places.length]);
+  return indexList(coords, [shape.length, places.length]);
 }
 
 /** With no axis, the operators work on the flattened input. */
@@ -89,7 +89,7 @@ function unique(node: GraphNode): Run {
     const inverse = firstOf.map(first => positions[first]);
     const counts = new Int32Array(firsts.length);
     for (const position of inverse) counts[position]++;
-    return [picked(x, firsts, axis), ...[firsts, inverse, counts].map(indexList)];
+    return [picked(x, firsts, axis), ...[firsts, inverse, counts].map(list => indexList(list))];
   };
 }
 

@@ -1,6 +1,8 @@
 /** Operators on sequences and optionals. These are lists in JavaScript, so only the tensors in them touch the GPU. */
 import type {TypeProto} from 'onnx-buf';
-import {ceilDiv, range} from '../../arithmetic';
+import {range} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
+import {add, atMost, ceilDivide, type Dim, type Dims, equal, subtract, sumOfAll} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {BOOL, elementType, FLOAT, INT64} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
@@ -43,15 +45,16 @@ function positionIn({length}: Sequence, given: number, room = 0): number {
   return given < 0 ? given + length : given;
 }
 
-function lengthsOfParts(size: number, split: OnnxValue|undefined): readonly number[] {
+function lengthsOfParts(size: Dim, split: OnnxValue|undefined): Dims {
   if (split === undefined || split.rank === 0) {
     const length = split?.number() ?? 1;
     check(length > 0, () => `its split is ${length}`);
-    assertAtMost(ceilDiv(size, length), MOST_SEQUENCE_ITEMS, 'tensors in a sequence');
-    return range(ceilDiv(size, length)).map(i => Math.min(length, size - i * length));
+    const count = pinned(ceilDivide(size, length));
+    assertAtMost(count, MOST_SEQUENCE_ITEMS, 'tensors in a sequence');
+    return range(count).map(i => i < count - 1 ? length : subtract(size, i * length));
   }
-  const lengths = split.numbers();
-  check(split.rank === 1 && lengths.every(length => length >= 0) && lengths.reduce((a, b) => a + b, 0) === size, () =>
+  const lengths = split.symbolicNumbers();
+  check(split.rank === 1 && lengths.every(length => atMost(0, length)) && equal(sumOfAll(lengths), size), () =>
       `the lengths ${shapeText(lengths)} do not split ${size}`);
   return lengths;
 }
@@ -60,8 +63,8 @@ function splitToSequence(node: GraphNode, {element}: ItemType): ItemOperation {
   const [givenAxis, keepsAxis] = [node.int('axis') ?? 0, node.flag('keepdims', true)];
   const run = (x: OnnxValue, split?: OnnxValue): Sequence => {
     const axis = x.axis(givenAxis);
-    let end = 0;
-    const parts = lengthsOfParts(x.shape[axis], split).map(length => sliceAxis(x, axis, (end += length) - length, length));
+    let end: Dim = 0;
+    const parts = lengthsOfParts(x.dims[axis], split).map(length => sliceAxis(x, axis, subtract(end = add(end, length), length), length));
     // PyTorch exports `unbind` with a split of 1, and counts on onnxruntime to heed keepdims even so.
     const dropsAxis = !keepsAxis && (split === undefined || (split.rank === 0 && split.number() === 1));
     return new Sequence(dropsAxis ? parts.map(part => withoutAxes(part, [axis])) : parts);

@@ -1,11 +1,13 @@
 /** Fourier transforms. A signal's last axis has its real part, and perhaps then its imaginary one. */
 import * as tf from '@tensorflow/tfjs-core';
 import {ceilPowerOfTwo, range, sameNumbers} from '../../arithmetic';
+import {pinned} from '../../symbolic/derived';
+import {add, atMost, equal, floorDivide, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {concat, gather, padOrCrop, sliceAxis, withRank} from '../values/rearrange';
-import {where} from '../values/tensor_ops';
-import {OnnxValue} from '../values/value';
+import {fillTensor, sliceTensor, where} from '../values/tensor_ops';
+import {INT32_MAX, OnnxValue} from '../values/value';
 import {elementwise, scalarLike} from './elementwise';
 import {positionsAlong} from './indexing';
 import type {Operator, Operators} from './operator';
@@ -13,12 +15,13 @@ import type {Operator, Operators} from './operator';
 /** Of a signal's peak. It is far below the rounding error of a transform. */
 const TRACE = 2 ** -40;
 
-function assertSignal({rank, shape}: OnnxValue): void {
-  check(rank >= 2 && [1, 2].includes(shape[rank - 1]), () => `the shape ${shapeText(shape)} does not end in a real or a complex number`);
+function assertSignal({rank, dims}: OnnxValue): void {
+  check(rank >= 2 && [1, 2].includes(pinned(dims[rank - 1])), () =>
+      `the shape ${shapeText(dims)} does not end in a real or a complex number`);
 }
 
 function withLength(x: OnnxValue, axis: number, length: number): OnnxValue {
-  return padOrCrop(x, x.shape.map(() => 0), x.shape.map((size, i) => i === axis ? length - size : 0));
+  return padOrCrop(x, x.dims.map(() => 0), x.dims.map((size, i) => i === axis ? subtract(length, size) : 0));
 }
 
 /** The spectrum of a real signal is symmetric, so these bins say all. */
@@ -40,14 +43,16 @@ function withoutExactZeros(parts: tf.Tensor[], signals: tf.Tensor): tf.Tensor[] 
 function transformed(x: OnnxValue, axis: number, bins: number, transform: typeof tf.spectral.fft): OnnxValue {
   const parts = x.rank - 1;
   const order = [...range(parts).filter(other => other !== axis), axis, parts];
-  const shape = order.map(each => each === parts ? 2 : x.shape[each]);
+  const shape = order.map(each => each === parts ? 2 : x.dims[each]);
   assertBuildable(shape);
-  if (x.size === 0) return sliceAxis(OnnxValue.of(tf.zeros(shape), order), axis, 0, bins);
+  if (x.isEmpty) return sliceAxis(OnnxValue.of(fillTensor(shape, 0), order), axis, 0, bins);
   const signals = x.tensor(order);
   const [real, imaginary = tf.zerosLike(real)] = tf.unstack(signals, parts);
   const spectrum = transform(tf.complex(real, imaginary));
-  const kept = [tf.real(spectrum), tf.imag(spectrum)].map(part => tf.slice(part, 0, [...shape.slice(0, -2), bins]));
-  const keepsZeros = transform === tf.spectral.ifft || ceilPowerOfTwo(x.shape[axis]) === x.shape[axis];
+  const keptShape = [...shape.slice(0, -2), bins];
+  const kept = [tf.real(spectrum), tf.imag(spectrum)].map(part => sliceTensor(part, keptShape.map(() => 0), keptShape));
+  const length = pinned(x.dims[axis]);
+  const keepsZeros = transform === tf.spectral.ifft || ceilPowerOfTwo(length) === length;
   return OnnxValue.of(tf.stack(keepsZeros ? kept : withoutExactZeros(kept, signals), parts), order);
 }
 
@@ -66,9 +71,9 @@ const DFT: Operator = node => {
     assertSignal(x);
     const axis = x.axis(axisInput?.number() ?? fixedAxis);
     check(axis < x.rank - 1, () => 'its axis is the last, which holds the parts of a number');
-    check(!isOneSided || x.shape[x.rank - 1] === (isInverse ? 2 : 1), () =>
+    check(!isOneSided || equal(x.dims[x.rank - 1], isInverse ? 2 : 1), () =>
         `with onesided, its input must be ${isInverse ? 'complex' : 'real'}`);
-    const length = lengthInput?.number() ?? (isInverse && isOneSided ? 2 * x.shape[axis] - 2 : x.shape[axis]);
+    const length = lengthInput?.number() ?? (isInverse && isOneSided ? 2 * pinned(x.dims[axis]) - 2 : pinned(x.dims[axis]));
     check(length > 0, () => `its length is ${length}`);
     if (!isInverse) return transformed(withLength(x, axis, length), axis, isOneSided ? uniqueBins(length) : length, tf.spectral.fft);
     const signal = transformed((isOneSided ? mirrored : withLength)(x, axis, length), axis, length, tf.spectral.ifft);
@@ -81,16 +86,17 @@ const STFT: Operator = node => {
   return (given, stepInput, window?: OnnxValue, lengthInput?: OnnxValue) => {
     // PyTorch leaves out the last axis of a real signal.
     const signal = given.rank === 2 ? withRank(given, 3, 'after') : given;
-    check(signal.rank === 3, () => `its signal has the shape ${shapeText(given.shape)}`);
+    check(signal.rank === 3, () => `its signal has the shape ${shapeText(given.dims)}`);
     assertSignal(signal);
-    const [step, samples] = [stepInput.number(), signal.shape[1]];
-    const length = lengthInput?.number() ?? window?.size ?? samples;
-    check(step > 0 && length > 0 && length <= samples, () => `frames of ${length} at steps of ${step} do not suit a signal of ${samples}`);
+    const [step, samples] = [stepInput.number(), signal.dims[1]];
+    const length = lengthInput?.number() ?? window?.size ?? pinned(samples);
+    check(step > 0 && length > 0 && atMost(length, samples), () =>
+        `frames of ${length} at steps of ${step} do not suit a signal of ${samples}`);
     check(sameNumbers(window?.shape ?? [length], [length]), () =>
         `its window is ${shapeText(window?.shape ?? [])}, for frames of ${length}`);
     const places = elementwise(
-        {tensors: (frame, offset) => tf.add(tf.mul(frame, scalarLike(frame, Math.min(step, samples))), offset)},
-        positionsAlong(0, Math.floor((samples - length) / step) + 1, 2), positionsAlong(1, length, 2));
+        {tensors: (frame, offset) => tf.add(tf.mul(frame, scalarLike(frame, Math.min(step, INT32_MAX))), offset)},
+        positionsAlong(0, add(floorDivide(subtract(samples, length), step), 1), 2), positionsAlong(1, length, 2));
     const frames = gather(signal, places, 1);
     const tapered = window === undefined ? frames : elementwise({tensors: tf.mul}, frames, withRank(window, 2, 'after'));
     return transformed(tapered, 2, isOneSided ? uniqueBins(length) : length, tf.spectral.fft);

@@ -2,7 +2,6 @@
 import {check, shapeText} from '../errors';
 import {INT64} from '../file/element_types';
 import {indexList} from '../values/host';
-import {reshape} from '../values/rearrange';
 import type {OnnxValue} from '../values/value';
 import type {Operator} from './operator';
 
@@ -64,6 +63,6 @@ export const NonMaxSuppression: Operator = node => {
         if (kept.push(box) >= most) break;
       }
     }
-    return reshape(indexList(Int32Array.from(selected)), [selected.length / 3, 3]);
+    return indexList(Int32Array.from(selected), [selected.length / 3, 3]);
   };
 };

@@ -79,6 +79,7 @@ export class Segments implements Replayer {
 
   replay(slots: Slots, routine: Routine, index: number): number {
     const step = routine.steps[index];
+    if ('run' in step && step.countedAxis !== undefined) this.expectCounts(step.outputs, step.countedAxis);
     // An execution that waited for a read may come back to another backend.
     if (this.runsAsOps(step) || backendForReplay() !== this.backend) return index;
     this.moveTo(this.backend as WebGPUCustomBackend);
@@ -125,6 +126,13 @@ export class Segments implements Replayer {
 
   private runsAsOps(step: AnyStep): boolean {
     return this.eagerSteps.has(step) || ('run' in step && step.isEager === true);
+  }
+
+  /** How much a step finds in data is a symbol from the first recording on. */
+  private expectCounts(slots: readonly number[], axis: number): void {
+    const names: string[] = [];
+    names[axis] = '#count';
+    for (const slot of slots) this.expectations.set(slot, {...UNKNOWN, names});
   }
 
   /** Such a model is only arithmetic on a few numbers, whose results the caller can read without waiting. */

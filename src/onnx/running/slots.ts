@@ -25,6 +25,8 @@ export interface Step extends Wired {
   readonly reads?: (inputs: readonly OnnxValue[]) => readonly OnnxValue[];
   /** What it reads is data, of which it makes its results on the host. Any other step reads only sizes. */
   readonly readsData?: boolean;
+  /** The axis of its results whose size follows from that data. */
+  readonly countedAxis?: number;
   /** It is never recorded, because the host must have its results. */
   readonly isEager?: boolean;
   readonly opType?: string;

@@ -83,7 +83,7 @@ export class Pass {
     for (let i = 0; i < steps.length;) {
       const step = steps[i];
       const unread = 'control' in step ? [] : this.unreadBy(step);
-      if (unread.length > 0) yield unread;
+      if (unread.length > 0) yield [...new Set([...unread, ...this.unreadAfter(steps, i)])];
       if (unread.length > 0 && replayer !== null) this.keepOnHost(step as Step, unread);
       const end = replayer?.replay(slots, routine, i) ?? i;
       if (end === i) yield* this.runStep(routine, i);
@@ -127,6 +127,13 @@ export class Pass {
   * number(value: OnnxValue): Running<number> {
     if (!value.isOnHost && value.size === 1) yield [value];
     return value.number();
+  }
+
+  /** What the steps that follow at once will read, and could have in the same round trip. */
+  private unreadAfter(steps: readonly AnyStep[], index: number): OnnxValue[] {
+    const unread: OnnxValue[] = [];
+    for (let i = index + 1; (steps[i] as Step|undefined)?.readsData; i++) unread.push(...this.unreadBy(steps[i] as Step));
+    return unread;
   }
 
   /** Sizes that were read become symbols of the recording that follows. */

@@ -111,6 +111,6 @@ export function indexTable(indices: Int32Array|Derived<Int32Array>, count: Dim):
 }
 
 /** Typed, as a long one would fill the heap. */
-export function indexList(indices: Int32Array): OnnxValue {
-  return staysOnHost([], [indices.length]) ? integers([...indices]) : OnnxValue.of(tensor(indices));
+export function indexList(indices: Int32Array, shape = [indices.length]): OnnxValue {
+  return staysOnHost([], shape) ? integers([...indices], shape) : OnnxValue.of(tensor(indices, shape));
 }

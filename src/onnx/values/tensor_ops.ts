@@ -85,6 +85,11 @@ export function tableTensor(elements: NumberArray|Derived<NumberArray>, shape: D
       tf.tensor(elements as NumberArray, [...pinned(shape)], dtype);
 }
 
+/** The `k` largest along the last axis, in order, and their places. */
+export function topK(x: tf.Tensor, k: Dim): tf.Tensor[] {
+  return symbolic('TopK', {x}, {k, sorted: true}) as unknown as tf.Tensor[]|null ?? Object.values(tf.topk(x, k as number, true));
+}
+
 /** `tf.where` broadcasts by plain numbers. */
 export function where(condition: tf.Tensor, a: tf.Tensor|number, b: tf.Tensor|number): tf.Tensor {
   const [t, e] = [a, b].map(each => typeof each === 'number' ? tf.scalar(each) : each);

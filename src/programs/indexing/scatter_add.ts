@@ -37,7 +37,9 @@ function addFunction(name: string, cells: string, type: ScalarType): string {
 /** A workgroup first sums its updates in a direct-mapped cache, so that it sends a popular address only one. */
 export class ScatterAddProgram implements WebGPUProgram {
   /** With `sourceRows`, update i is row `sources[i]` of the updates, which have that many rows. */
-  constructor(private readonly layout: ScatterLayout, private readonly type: ScalarType, private readonly sourceRows: number|null) {}
+  constructor(
+      private readonly layout: ScatterLayout, private readonly type: ScalarType, private readonly sourceRows: number|null,
+      private readonly hasSlices: boolean) {}
 
   get variableNames(): string[] {
     return this.sourceRows === null ? ['updates', 'indices'] : ['updates', 'indices', 'sources'];
@@ -116,13 +118,13 @@ fn main(group: vec3<i32>, local: i32) {
 
   /** An update that goes nowhere is zero. */
   private fetchCode(): string {
-    const {batch, slice} = this.layout;
+    const {batch} = this.layout;
     const load = this.sourceRows === null ? 'let value = loadUpdates(element);' : `let row = i32(loadSources(inSlice.x));
   let hasRow = u32(row) < u32(uniforms.sourceRows);
   let value = select(UpdatesType(), loadUpdates(select(0, row, hasRow) * uniforms.slice + inSlice.y), hasRow);`;
     return `fn fetch(wanted: i32, salt: i32) -> Update {
   let element = min(wanted, uniforms.elements - 1);
-  let inSlice = ${slice > 1 ? 'divMod(element, uniforms.slice)' : 'vec2(element, 0)'};
+  let inSlice = ${this.hasSlices ? 'divMod(element, uniforms.slice)' : 'vec2(element, 0)'};
   let slot = slotOf(inSlice.x);
   let address = (${batch > 1 ? 'divMod(inSlice.x, uniforms.count).x * uniforms.slots + ' : ''}max(slot, 0)) * uniforms.slice + inSlice.y;
   ${load}

@@ -42,8 +42,8 @@ fn main(tuple: i32) {
 export class ApplyUpdatesProgram extends PerElementProgram {
   readonly variableNames = ['original', 'updates', 'winners'];
 
-  constructor(slots: number, slice: number) {
-    super([slots, slice], widthFor(slice));
+  constructor(slots: number, slice: number, isRagged: boolean) {
+    super([slots, slice], isRagged ? 1 : widthFor(slice));
   }
 
   override get loadFusion(): LoadFusion {

@@ -13,6 +13,8 @@ export interface TopKRound {
   readonly candidates: number;
   readonly span: number;
   readonly keep: number;
+  /** Whether its shader must serve any span. */
+  readonly isOpen: boolean;
 }
 
 /** Entries that fill WebGPU's default workgroup memory. */
@@ -74,7 +76,7 @@ export class TopKSelectProgram extends FusingProgram {
 
   /** Short spans share a workgroup, so that every thread has a pair to compare. */
   private get tile(): number {
-    return Math.max(this.round.span, THREADS * 2);
+    return this.round.isOpen ? LONGEST_SPAN : Math.max(this.round.span, THREADS * 2);
   }
 
   getUniforms(): Uniforms {

@@ -10,6 +10,10 @@ export interface ColumnScanLayout {
   readonly length: number;
   readonly inner: number;
   readonly chunkLength: number;
+  /** Whether there may be several chunks. */
+  readonly isSplit: boolean;
+  /** Whether `inner` changes, so that it cannot count on whole quads. */
+  readonly isRagged: boolean;
 }
 
 /** Loads in flight for each thread. */
@@ -21,7 +25,7 @@ export class ScanColumnsProgram extends StreamingProgram {
   }
 
   get variableNames(): string[] {
-    return readsCarries(this.pass, this.chunks) ? ['x', 'carries'] : ['x'];
+    return readsCarries(this.pass, this.layout.isSplit) ? ['x', 'carries'] : ['x'];
   }
 
   get outputShape(): number[] {
@@ -42,7 +46,7 @@ export class ScanColumnsProgram extends StreamingProgram {
   }
 
   private get width(): Width {
-    return componentsOf(this.pass.operator) === 1 ? widthFor(this.layout.inner) : 1;
+    return componentsOf(this.pass.operator) === 1 && !this.layout.isRagged ? widthFor(this.layout.inner) : 1;
   }
 
   getUniforms(): Uniforms {
@@ -57,7 +61,7 @@ export class ScanColumnsProgram extends StreamingProgram {
       const update = `acc = combine(acc, value${i});`;
       return `if (position + ${i} < end) { ${exclusive ? `${write} ${update}` : `${update} ${write}`} }`;
     };
-    return `${scanCode(this.pass, this.chunks, this.width)}
+    return `${scanCode(this.pass, this.layout.isSplit, this.width)}
 fn main(thread: i32) {
   let item = thread * ${this.width};
   if (item >= uniforms.items) { return; }

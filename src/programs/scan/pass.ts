@@ -26,8 +26,8 @@ export function outputComponents({operator, scansTotals, writesTotals}: ScanPass
   return scansTotals || writesTotals ? componentsOf(operator) : 1;
 }
 
-export function readsCarries(pass: ScanPass, chunks: number): boolean {
-  return chunks > 1 && !pass.writesTotals;
+export function readsCarries(pass: ScanPass, isSplit: boolean): boolean {
+  return isSplit && !pass.writesTotals;
 }
 
 const SCALED_PRODUCT = `alias Acc = vec2<f32>;
@@ -40,7 +40,7 @@ fn finish(acc: Acc) -> f32 { return floatOfScaled(acc); }`;
  * Defines `Acc`, `identity`, `combine`, `lift` and `finish`, and the accessors `take(i)`, `put(i, acc)` and `carry(i)`.
  * At width 4, which is only for one-word accumulators, an `Acc` is four independent ones.
  */
-export function scanCode(pass: ScanPass, chunks: number, width: Width): string {
+export function scanCode(pass: ScanPass, isSplit: boolean, width: Width): string {
   const {operator, scansTotals} = pass;
   const suffix = widthSuffix(width);
   const isPair = componentsOf(operator) === 2;
@@ -54,6 +54,6 @@ fn finish(acc: Acc) -> ${type} { return acc; }`;
   const write = outputComponents(pass) === 2 ? 'store(2 * i, acc.x); store(2 * i + 1, acc.y);' : `store${suffix}(i, finish(acc));`;
   return `${operatorCode}
 fn take(i: i32) -> Acc { return ${scansTotals ? loadAcc('X') : `lift(loadX${suffix}(i))`}; }
-fn carry(i: i32) -> Acc { return ${readsCarries(pass, chunks) ? loadAcc('Carries') : 'identity()'}; }
+fn carry(i: i32) -> Acc { return ${readsCarries(pass, isSplit) ? loadAcc('Carries') : 'identity()'}; }
 fn put(i: i32, acc: Acc) { ${write} }`;
 }

@@ -19,6 +19,10 @@ export interface RowScanLayout {
   readonly quads: number;
   /** A whole number of tiles. */
   readonly chunkLength: number;
+  /** Whether there may be several chunks. */
+  readonly isSplit: boolean;
+  /** Whether `length` changes, so that it cannot count on whole quads. */
+  readonly isRagged: boolean;
   readonly subgroups: SubgroupSizes|null;
 }
 
@@ -30,7 +34,7 @@ export class ScanRowsProgram extends StreamingProgram {
   }
 
   get variableNames(): string[] {
-    return readsCarries(this.pass, this.chunks) ? ['x', 'carries'] : ['x'];
+    return readsCarries(this.pass, this.layout.isSplit) ? ['x', 'carries'] : ['x'];
   }
 
   get outputShape(): number[] {
@@ -51,7 +55,7 @@ export class ScanRowsProgram extends StreamingProgram {
   }
 
   private get movesVectors(): boolean {
-    return this.layout.length % 4 === 0 && !this.pass.scansTotals;
+    return !this.layout.isRagged && this.layout.length % 4 === 0 && !this.pass.scansTotals;
   }
 
   getUniforms(): Uniforms {
@@ -63,7 +67,7 @@ export class ScanRowsProgram extends StreamingProgram {
   getUserCode(): string {
     const {writesTotals} = this.pass;
     return `${this.layout.subgroups === null ? '' : 'enable subgroups;'}
-${scanCode(this.pass, this.chunks, 1)}
+${scanCode(this.pass, this.layout.isSplit, 1)}
 alias Quad = array<Acc, 4>;
 ${this.scanQuadCode()}
 ${writesTotals ? '' : this.putQuadCode()}

@@ -29,6 +29,8 @@ interface Dispatch {
   readonly binding: Binding;
   readonly uniformOffset: number;
   readonly faultOffset: number;
+  /** Where only some of the step's rounds go into this submit. */
+  readonly rounds?: number;
 }
 
 const MOST_KERNELS_NAMED = 12;
@@ -63,7 +65,7 @@ export class Executor {
     let isProven = stopwatch === null;
     for (let i = 0; i < dispatches.length; i++) {
       const {step, pipeline, binding} = dispatches[i];
-      const mayShare = pipeline.isProven && step.slices === 1;
+      const mayShare = pipeline.isProven && step.slices === 1 && step.rounds?.count === step.rounds?.perSubmit;
       if (mayShare && binding.isProven) continue;
       if (mayShare && binding.buffers.every(buffer => buffer.isSound)) {
         isProven = false;
@@ -87,9 +89,13 @@ export class Executor {
   private submitAlone(dispatch: Dispatch, stopwatch: Stopwatch|null): void {
     const {step, pipeline, binding, uniformOffset} = dispatch;
     const isProven = stopwatch === null && pipeline.isProven && binding.isProven;
+    const {count = 1, perSubmit = 1} = step.rounds ?? {};
     for (let slice = 0; slice < step.slices; slice++) {
-      this.commands.submit();
-      this.submitRun([{...dispatch, uniformOffset: uniformOffset + slice * step.uniformBytes}], isProven, stopwatch);
+      const sliced = {...dispatch, uniformOffset: uniformOffset + slice * step.uniformBytes};
+      for (let left = count; left > 0; left -= perSubmit) {
+        this.commands.submit();
+        this.submitRun([{...sliced, rounds: Math.min(left, perSubmit)}], isProven, stopwatch);
+      }
     }
     this.commands.submit();
   }
@@ -137,8 +143,9 @@ export class Executor {
       this.dynamicOffset[0] = dispatch.uniformOffset;
       const offsets = binding.faultPage === null ? this.dynamicOffset : [dispatch.uniformOffset, dispatch.faultOffset];
       pass.setBindGroup(0, this.bindGroups.bindGroupOf(binding), offsets);
-      pass.dispatchWorkgroups(step.workgroups[0], step.workgroups[1], step.workgroups[2]);
-      this.dispatches++;
+      const rounds = dispatch.rounds ?? step.rounds?.count ?? 1;
+      for (let i = 0; i < rounds; i++) pass.dispatchWorkgroups(step.workgroups[0], step.workgroups[1], step.workgroups[2]);
+      this.dispatches += rounds;
     }
     pass?.end();
   }

@@ -37,7 +37,7 @@ function queriesAndKeys(g, random) {
 }
 
 const recurrence = (op, gates) => (g, random) => {
-  const x = g.cropped(g.take('..c'), 0, 24);
+  const x = g.take('..c');
   const [directions, hidden] = [random.pick([1, 1, 2]), 4];
   const direction = directions === 2 ? 'bidirectional' : random.pick(['forward', 'reverse']);
   const [length, batch, channels] = g.sizes(x);
