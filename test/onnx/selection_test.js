@@ -95,7 +95,8 @@ describeOnGpu('ONNX\'s', {WEBGPU_CPU_FORWARD: false}, () => {
       tf.dispose([tensors, run.result]);
       await tf.backend().checkCompileCompletionAsync();
     }
-    expect([0, 5, 6].map(call => kernels[call].includes('Sigmoid'))).toEqual([true, true, false]);
+    expect(kernels.slice(1).flat()).not.toContain('Sigmoid');
+    expect(kernels[5]).withContext('at a new count of boxes').toEqual(kernels[4]);
     model.dispose();
     expect(held()).toEqual(before);
   });

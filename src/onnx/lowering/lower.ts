@@ -15,7 +15,7 @@ import {type ControlNode, type ParsedBlock, type ParsedNode, Parser, type Tensor
 import {Recipes} from './recipes';
 import type {Signature} from './signature';
 import {readsOf, SizeFlow} from './size_flow';
-import {sequenceLengthsIn, withLengthsFirst, withReadsLast} from './step_order';
+import {sequenceLengthsIn, withLengthsFirst, withReadsLast, withShapesEarly} from './step_order';
 
 export interface LoweredGraph {
   readonly main: Routine;
@@ -100,7 +100,7 @@ class Lowering {
     const steps: AnyStep[] = [];
     this.append(block.nodes, steps);
     for (const slot of block.outputs) this.keepIfConstant(slot);
-    return routineOf(withReadsLast(steps, slot => this.sizes.isRead(slot)), block);
+    return routineOf(withReadsLast(withShapesEarly(steps), slot => this.sizes.isRead(slot)), block);
   }
 
   private append(nodes: readonly ParsedNode[], steps: AnyStep[]): void {

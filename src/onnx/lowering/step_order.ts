@@ -10,6 +10,16 @@ import type {OnnxValue} from '../values/value';
 const SEQUENCE_LENGTHS = 5;
 const NEED_ONLY_SHAPES = ['Shape', 'Size'];
 
+/** Asks a scatter's input for the shape of its result. In PyTorch's `y[a] = ...; y[b] = ...`, the mask b is then read along with a. */
+export function withShapesEarly(steps: readonly AnyStep[]): AnyStep[] {
+  const originals = new Map<number, number>();
+  return steps.map(step => {
+    const [opType, original] = ['run' in step ? step.opType : undefined, originals.get(step.inputs[0])];
+    if (opType === 'ScatterND') originals.set(step.outputs[0], original ?? step.inputs[0]);
+    return original !== undefined && NEED_ONLY_SHAPES.includes(opType as string) ? {...step, inputs: [original]} : step;
+  });
+}
+
 /**
  * Each step that must wait for a read comes after all that need not. Those that read data come first after the wait, so that they share
  * it and cut no recording in two. `isRead` tells the sizes that come from data.

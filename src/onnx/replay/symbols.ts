@@ -72,7 +72,8 @@ export class SizeHistory {
       return {slot, dtype, order, dims: shape, entries: (entries as Element[]).map((element, i) => {
         if (typeof element !== 'number' || dtype === 'bool' || entries.length > MOST_HOST_ELEMENTS) return element;
         const isExpected = elements === 'large' ? dtype === 'float32' || element > 1 : elements === 'all' || elements[i];
-        const place = visit(`${slot} #${i}`, element, `#${dtype}`, isExpected);
+        // Floats are settings, which are equal only by chance.
+        const place = visit(`${slot} #${i}`, element, dtype === 'float32' ? `${slot} #${i}` : `#${dtype}`, isExpected);
         return place.changes ? symbolOf(place) : element;
       })};
     });
