@@ -203,6 +203,12 @@ describeOnGpu('one recording of an ONNX model', {WEBGPU_CPU_FORWARD: false}, () 
   it('serves every count that NonZero finds', () =>
       expectOneRecording(bytesOf(MASKED), [[90, 3], [70, 2], [131, 1], [100, 5]].map(sizes => MASKED.inputs(...sizes))));
 
+  it('is made at load for what follows a mask', () => {
+    const nodes = [...MASKED.nodes.slice(0, 4), node('Cast', ['picked'], 'ids', {to: 6}), node('Gather', ['table', 'ids'], 'y')];
+    const graph = {...MASKED, nodes, weights: {...MASKED.weights, table: noise([2 ** 16, 4])}};
+    return expectOneRecording(bytesOf(graph), [[90, 1], [70, 1]].map(sizes => graph.inputs(...sizes)), {learningCalls: 0});
+  });
+
   it('reads the inputs of independent NonZeros in one round trip', async () => {
     const [backend, model] = [tf.backend(), await loadOnnxModel(bytesOf(MASKED))];
     const {read} = backend;

@@ -65,6 +65,7 @@ export class Segment {
     if (types.some(({shape, dtype}) => dtype === 'bool' && product(shape) === 1)) return false;
     this.fill(slots, () => types.map(({shape, dtype}) => {
       const elements = util.makeZerosTypedArray(product(shape), dtype as 'float32');
+      if (dtype === 'bool') return tensor(elements.fill(1), [...shape], dtype);
       return tensor(elements.length <= MOST_PRETENDED_SIZES ? elements.fill(PRETENDED_SIZE) : elements, [...shape], dtype);
     }));
     return true;

@@ -79,7 +79,7 @@ export class Segments implements Replayer {
 
   replay(slots: Slots, routine: Routine, index: number): number {
     const step = routine.steps[index];
-    if ('run' in step && step.countedAxis !== undefined) this.expectCounts(step.outputs, step.countedAxis);
+    this.expectCounts(step);
     // An execution that waited for a read may come back to another backend.
     if (this.runsAsOps(step) || backendForReplay() !== this.backend) return index;
     this.moveTo(this.backend as WebGPUCustomBackend);
@@ -103,8 +103,10 @@ export class Segments implements Replayer {
     let isPretending = false;
     return {replay: (slots, routine, index) => {
       const step = routine.steps[index];
-      // What it would find in pretended data says nothing.
-      if (isPretending && 'run' in step && step.readsData && !step.isEager) throw END_OF_REHEARSAL;
+      // What it would find in pretended data says nothing, but a pretended mask picks everything.
+      const findsData = 'run' in step && step.readsData && !step.isEager;
+      if (isPretending && findsData && !slots.read(step.inputs).some(input => input?.dtype === 'bool')) throw END_OF_REHEARSAL;
+      this.expectCounts(step);
       if (this.runsAsOps(step)) return index;
       const start = this.startAt(routine, index);
       const segment = start.segments.find(each => each.serves(slots) && (mayBeLoose || !each.matcher.hasOnes)) ??
@@ -129,10 +131,11 @@ export class Segments implements Replayer {
   }
 
   /** How much a step finds in data is a symbol from the first recording on. */
-  private expectCounts(slots: readonly number[], axis: number): void {
+  private expectCounts(step: AnyStep): void {
+    if (!('run' in step) || step.countedAxis === undefined) return;
     const names: string[] = [];
-    names[axis] = '#count';
-    for (const slot of slots) this.expectations.set(slot, {...UNKNOWN, names});
+    names[step.countedAxis] = '#count';
+    for (const slot of step.outputs) this.expectations.set(slot, {...UNKNOWN, names});
   }
 
   /** Such a model is only arithmetic on a few numbers, whose results the caller can read without waiting. */
