@@ -13,7 +13,7 @@ import {RECURRENCE_KERNELS} from './kernels/recurrence';
 import {SYMBOLIC_KERNELS} from './kernels/symbolic';
 import {VISION_KERNELS} from './kernels/vision';
 
-export {backendForReplay, Caller, reasonToRunOps, settingsOf} from './capture/recordings';
+export {backendForReplay, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
 export {belongsOnHost} from './ops/host';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
@@ -21,6 +21,7 @@ export type {SymbolicRecording} from './capture/symbolic/recording';
 export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';
 export {type CellActivation, type CellKind, GATES} from './programs/recurrent/cell';
 export {SeedSeries} from './ops/seed_series';
+export {Caller} from './runtime/execute/caller';
 export type {ResizeLine} from './programs/image/resize_axes';
 export type {RoiSampling} from './programs/image/roi_align';
 export type {SlidingWindow} from './programs/window/window';

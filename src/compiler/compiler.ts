@@ -17,6 +17,12 @@ import {type BoundStep, StepTemplate} from './step_template';
 /** With 'off', each op is a dispatch. 'replayed' also allows rewrites, which need more shaders. */
 export type FusionLevel = 'off'|'eager'|'replayed';
 
+/**
+ * With 'any size', no rewrite is made that holds only up to some size. With 'known shaders', programs keep the variants that they had
+ * at the structure's first sizes, where they can.
+ */
+export type Aim = 'speed'|'any size'|'known shaders';
+
 /** Shared by all lists of one structure. Comparing a list with the first of them tells which sizes change. */
 export interface SizeHistory {
   first: readonly PlanNode[]|null;
@@ -71,12 +77,11 @@ export class Compiler {
     this.selector = new Selector(profile, chooser);
   }
 
-  /** With `servesAnySize`, no rewrite is made that holds only up to some size. */
-  compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}, servesAnySize = false): Compiled {
+  compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}, aim: Aim = 'speed'): Compiled {
     const {profile, selector} = this;
     const fuses = level !== 'off';
-    const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize}) : list;
-    const selected = selector.select(rewritten, history.first ??= rewritten.nodes);
+    const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size'}) : list;
+    const selected = selector.select(rewritten, history.first ??= rewritten.nodes, aim === 'known shaders');
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];
     for (const template of known) {

@@ -4,8 +4,10 @@
  */
 import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
+import {Caller} from '../runtime/execute/caller';
 import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
+import {unlessTooLarge} from './bind';
 import {Compiler, type FusionLevel, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
 import {withScratch} from './scratch';
@@ -29,8 +31,10 @@ export interface Signed {
 export interface PlanTarget {
   readonly profile: DeviceProfile;
   readonly choices: Choices;
-  /** Whether a plan's shaders are compiled. Asking starts to compile them. */
+  /** Whether a plan's shaders are compiled. Asking has them compiled in the background. */
   isCompiled(plan: Plan): boolean;
+  /** How many of its dispatches would wait for a shader. Asking starts nothing. */
+  countUncompiled(plan: Plan): number;
 }
 
 interface History extends SizeHistory {
@@ -39,6 +43,8 @@ interface History extends SizeHistory {
 
 interface Entry {
   plan: Plan;
+  /** A slower plan that runs until the shaders of `plan` are compiled. */
+  interim?: Plan|null;
   /** Set while the plan is general. */
   general: {readonly history: History, lastUse: number, steadyUses: number, exact: Plan|null}|null;
 }
@@ -59,6 +65,7 @@ export class PlanCache {
   compiler: Compiler;
   private plans = new Map<FusionLevel, SignatureCache<Entry>>();
   private readonly histories = new SignatureCache<History>(MAX_REMEMBERED_NODES);
+  private readonly caller = new Caller();
   private tuningVersion: number;
 
   constructor(private readonly target: PlanTarget) {
@@ -76,7 +83,8 @@ export class PlanCache {
     } else if (entry.general !== null) {
       this.specializeIfSteady(entry, entry.general, signed, level);
     }
-    return entry.plan;
+    if (entry.interim && (!this.caller.yields() || this.target.isCompiled(entry.plan))) entry.interim = null;
+    return entry.interim ?? entry.plan;
   }
 
   /** For work that keeps its own plans. */
@@ -100,9 +108,17 @@ export class PlanCache {
   private compile(list: NodeList, level: FusionLevel, isExact: boolean): Entry {
     this.plansMade++;
     const history = isExact ? null : this.historyOf(list);
+    const isKnown = history?.first != null;
     const {plan, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
-    if (isExact) return {plan: withScratch(plan), general: null};
-    return {plan, general: history !== null && isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
+    if (history === null) return {plan: withScratch(plan), general: null};
+    const interim = isKnown ? this.interimFor(plan, list, level, history) : null;
+    return {plan, interim, general: isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
+  }
+
+  private interimFor(best: Plan, list: NodeList, level: FusionLevel, history: History): Plan|null {
+    const missing = this.target.countUncompiled(best);
+    const interim = missing === 0 ? null : unlessTooLarge(() => this.compiler.compile(list, level, history, 'known shaders').plan);
+    return interim !== null && this.target.countUncompiled(interim) < missing ? interim : null;
   }
 
   private historyOf(list: NodeList): History {

@@ -199,7 +199,7 @@ export class PlanVariants {
     this.unsuitedCalls = 0;
     const [guards, preferences] = [scope.guards = new Guards(), scope.preferences = new Guards()];
     const level = flag('WEBGPU_CUSTOM_FUSION') ? 'eager' : 'off';
-    const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize);
+    const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize ? 'any size' : 'speed');
     const rebinding = new Rebinding(compiled, this.target.profile);
     const plan = {rebinding, guards, preferences, work: now(this.work), isReady: false};
     if (general.push(plan) > MOST_GENERAL_PLANS) general.splice(1, 1);

@@ -9,7 +9,7 @@ import {LiveNode} from './live_node';
 import {NO_SLOTS, type NodeList, type PlanNode, recomputed, temporary} from './node';
 import {isMeaning, isSymbolicView, type Meaning, type Operation, plainMeaning, sizesOf, updatesInputs} from './operation';
 import {MEANINGS, type Meanings} from './select/meanings';
-import {Selection, UNTUNED} from './select/selection';
+import {AS_EARLIER, Selection, UNTUNED} from './select/selection';
 
 export interface Selected extends NodeList {
   /** Whether any program was chosen for a class of sizes, and so may be slower than the best for these. */
@@ -41,7 +41,7 @@ export class Selector {
   constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {}
 
   /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
-  select({nodes, order}: NodeList, earlier: readonly PlanNode[]): Selected {
+  select({nodes, order}: NodeList, earlier: readonly PlanNode[], keepsVariants = false): Selected {
     const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
     const symbolic = new Map<Meaning, Derived<Selection>>();
     const newOrder: number[] = [];
@@ -55,7 +55,7 @@ export class Selector {
       if (meaning?.kind === 'meaning') {
         if (meaning.lifted !== null && !symbolic.has(meaning)) symbolic.set(meaning, this.followingSymbols(meaning));
         const live = symbolic.get(meaning);
-        const selection = live?.value ?? this.selectionFor(meaning, earlier[slot]?.operation);
+        const selection = live?.value ?? this.selectionFor(meaning, earlier[slot]?.operation, keepsVariants);
         const slots = node.inputs.slice();
         isGeneral ||= selection.isGeneral;
         const updater = node.updates.length === 0 ? -1 : selection.stages.findIndex(({operation}) => updatesInputs(operation));
@@ -77,12 +77,13 @@ export class Selector {
     return {nodes: selected, order: newOrder, isGeneral, changing};
   }
 
-  selectionFor(meaning: Meaning, earlier: Operation|null = null): Selection {
+  selectionFor(meaning: Meaning, earlier: Operation|null = null, keepsVariants = false): Selection {
     const reference = earlier !== meaning && isMeaning(earlier, meaning.name) ? this.selectionFor(earlier) : null;
     const isExact = reference === null || reference.sizes.length === 0;
+    const {inputs, result} = meaning;
+    if (keepsVariants && reference !== null) return selectionOf(meaning, new Selection(inputs, result, this.profile, AS_EARLIER, reference));
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
-    const {inputs, result} = meaning;
     const selection = selectionOf(meaning, new Selection(inputs, result, this.profile, this.chooser, isExact ? null : reference));
     (isExact ? this.exact : this.general).set(meaning, selection);
     return selection;

@@ -1,11 +1,12 @@
 /** Decides, call by call, whether a model runs its own code or a recording of it. A call that cannot be replayed just runs. */
 import {engine, type Tensor, type Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend/backend';
+import {Caller} from '../../runtime/execute/caller';
 import type {Runtime} from '../../runtime/runtime';
 import {isTensor, leavesOf} from '../containers';
 import {record, recordInOneRun} from '../record';
 import {isTensorSlots, type Recording} from '../recording';
-import {backendForReplay, Caller, callOf, type KeyedCall, reasonToRunOps, Recordings, settingsOf} from '../recordings';
+import {backendForReplay, callOf, type KeyedCall, reasonToRunOps, Recordings, settingsOf} from '../recordings';
 import {Refusal, refuse} from '../trace';
 import {Demand, MOST_KINDS, type Sighting} from './demand';
 

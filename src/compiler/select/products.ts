@@ -47,7 +47,7 @@ function untuned(selection: Selection, product: Product, exact: GemmProblem): {r
 }
 
 export function gemm(selection: Selection, product: Product): void {
-  const {ragged, config} = selection.variant(() => {
+  const {ragged, config} = selection.anyVariant(() => {
     const exact = problemOf(product);
     const winner = selection.tuned(tunableGemm(exact, selection.profile));
     return winner === null ? untuned(selection, product, exact) : {ragged: null, config: winner};

@@ -24,6 +24,9 @@ export interface Stage {
 /** For sizes that are symbols, since what tuning found is for one size. */
 export const UNTUNED: Chooser = {winnerFor: () => null};
 
+/** For a plan that should need no new shader. */
+export const AS_EARLIER: Chooser = {winnerFor: () => null};
+
 export class Selection {
   /** The last gives the meaning's result. */
   readonly stages: Stage[] = [];
@@ -97,6 +100,14 @@ export class Selection {
   tuned<Config>(tunable: Tunable<Config>): Config|null {
     this.tunable = tunable;
     return this.chooser.winnerFor(tunable);
+  }
+
+  /** Like `variant`, where every one is right at every size, so that the earlier one can stand in until a better one has compiled. */
+  anyVariant<Variant>(choose: () => Variant): Variant {
+    return this.variant(() => {
+      const best = choose();
+      return this.chooser === AS_EARLIER ? this.earlier?.variants[this.variants.length] as Variant ?? best : best;
+    });
   }
 
   private add(stage: Stage, shape: readonly number[]): Intermediate {
