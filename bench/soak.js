@@ -5,17 +5,18 @@ import {runInNewContext} from 'node:vm';
 import {relativeError} from './frames.js';
 import {CUSTOM, startEngine} from './engines.js';
 import {FEWEST_WINDOWS, risesIn} from './soak/flatness.js';
-import {startInference, startNewShapes, startTraining} from './soak/workloads.js';
+import {startInference, startNewOnnxShapes, startNewShapes, startTraining} from './soak/workloads.js';
 import {median} from './timing.js';
 
-const USAGE = `npm run soak -- [--frames N] [--steps N] [--new-shapes N] [--shapes N] [--seconds N] [--ignore-time]
+const USAGE = `npm run soak -- [--frames N] [--steps N] [--new-shapes N] [--onnx-shapes N] [--shapes N] [--seconds N] [--ignore-time]
   --frames       inference frames, plain and captured in turn (default 100000)
   --steps        training steps, plain and captured in turn (default 20000)
   --new-shapes   frames that each need a new plan, so that the caches evict (default 15000)
+  --onnx-shapes  frames of an ONNX model, each with a new shape (default 20000)
   --shapes       how many shapes the first two go round (default 48)
-  --seconds      the time limit, which the three share (default 480)
+  --seconds      the time limit, which the four share (default 480)
   --ignore-time  do not fail on a rise in frame time, for a busy machine`;
-const DEFAULTS = {'frames': 100000, 'steps': 20000, 'new-shapes': 15000, 'shapes': 48, 'seconds': 480};
+const DEFAULTS = {'frames': 100000, 'steps': 20000, 'new-shapes': 15000, 'onnx-shapes': 20000, 'shapes': 48, 'seconds': 480};
 const WINDOWS = 20;
 const TOLERANCE = 1e-3;
 const COLUMNS = ['frames', 'median ms', 'GPU KiB', 'heap KiB', 'process MiB'];
@@ -85,6 +86,7 @@ async function main() {
   const phases = [
     ['training', options.steps, startTraining],
     ['inference', options.frames, startInference],
+    ['new ONNX shapes', options['onnx-shapes'], startNewOnnxShapes],
     // Last, because caches that it left full could hide a leak as they emptied.
     ['new shapes', options['new-shapes'], startNewShapes],
   ].filter(([, count]) => count > 0);

@@ -6,6 +6,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-core/dist/register_all_gradients';
 import {capture} from 'tfjs-backend-webgpu-custom/node';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {modelBytes, node, noise} from '../../test/support/onnx_models.js';
 import {random, randomValues} from '../seeded.js';
 import {runFrame} from '../frames.js';
 import {CUSTOM} from '../engines.js';
@@ -103,6 +105,36 @@ export async function startNewShapes() {
       // A step near the golden ratio spreads any run of frames evenly over the sizes.
       const rows = 1 + i * 5062 % MOST_ROWS;
       return [await onGpu(rows), [reference.subarray(0, rows * outputs)]];
+    },
+  };
+}
+
+/** An ONNX model whose every frame has a shape that it has not seen. Positions are independent, so one reference serves them all. */
+export async function startNewOnnxShapes() {
+  const [[features], [, outputs]] = [PERCEPTRON[0], PERCEPTRON.at(-1)];
+  const [batches, lengths] = [149, 151];
+  const table = randomValues(batches * lengths * features);
+  const bytes = modelBytes({
+    inputs: {x0: {type: 'float32', shape: ['batch', 'length', features]}},
+    weights: Object.fromEntries(PERCEPTRON.map((shape, i) => [`w${i}`, noise(shape, i)])),
+    nodes: PERCEPTRON.flatMap((_, i) => [node('MatMul', [`x${i}`, `w${i}`], `p${i}`), node('Softmax', [`p${i}`], `x${i + 1}`)]),
+    outputs: {[`x${PERCEPTRON.length}`]: 'float32'},
+  });
+  const build = async backend => {
+    await tf.setBackend(backend);
+    const model = await loadOnnxModel(bytes);
+    return (batch, length) => runFrame(x0 => Object.values(model.execute({x0})),
+        () => tf.tensor(table.subarray(0, batch * length * features), [batch, length, features]));
+  };
+  const [reference] = await (await build('cpu'))(batches, lengths);
+  const onGpu = await build(CUSTOM);
+  return {
+    period: 1,
+    settle: FRAMES_TO_FILL_CACHES,
+    async frame(i) {
+      // The two primes give every pair once.
+      const [batch, length] = [1 + i * 92 % batches, 1 + i * 93 % lengths];
+      return [await onGpu(batch, length), [reference.subarray(0, batch * length * outputs)]];
     },
   };
 }

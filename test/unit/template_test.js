@@ -13,7 +13,8 @@ import {pad, reshape, slice, transpose} from '../../src/ops/views';
 import {Choices} from '../../src/tuning/choices';
 
 const leaf = shape => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);
-const newGraph = (isCompiled = () => true) => new Graph({profile: BASELINE_PROFILE, choices: new Choices(), isCompiled});
+const newGraph = (isCompiled = () => true, countUncompiled = () => 0) =>
+  new Graph({profile: BASELINE_PROFILE, choices: new Choices(), isCompiled, countUncompiled});
 const snapshotOf = operands => new Snapshot([operands].flat().map(({value}) => value), true);
 const newCompiler = () => new Compiler(BASELINE_PROFILE, new Choices());
 
@@ -100,5 +101,22 @@ describe('a template', () => {
     for (let i = 0; i < 20; i++) expect(codeAt(32) === exact).toBe(false);
     isCompiled = true;
     expect(codeAt(32) === exact).toBe(true);
+  });
+
+  it('runs a product of a new size with the shader that it has, until a better one has compiled', async () => {
+    const compiled = new Set();
+    const countUncompiled = ({steps}) => steps.filter(({code}) => !compiled.has(code)).length;
+    const graph = newGraph(plan => countUncompiled(plan) === 0, countUncompiled);
+    const codeAt = rows => graph.plans.planFor(snapshotOf(matMul(graph, leaf([rows, 256]), leaf([256, 256])))).steps.map(step => step.code);
+    const first = codeAt(8);
+    first.forEach(code => compiled.add(code));
+    for (const rows of [3, 70, 1001, 4096]) expect(String(codeAt(rows)) === String(first)).withContext(`${rows} rows`).toBe(true);
+    await null;
+    // A caller that never yields lets no compile end, and so waits for the better one.
+    for (let i = 0; i < 40; i++) codeAt(4096);
+    expect(String(codeAt(4096)) === String(first)).toBe(false);
+    await null;
+    spyOn(compiled, 'has').and.returnValue(true);
+    expect(String(codeAt(1001)) === String(first)).toBe(false);
   });
 });
