@@ -20,6 +20,7 @@ export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';
 export {type CellActivation, type CellKind, GATES} from './programs/recurrent/cell';
+export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
 export {Caller} from './runtime/execute/caller';
 export type {ResizeLine} from './programs/image/resize_axes';

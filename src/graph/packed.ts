@@ -2,16 +2,16 @@
  * A packed value has no buffer of its own: it is a way to read other values, which it holds for as long as it is held itself.
  * It is never the input of a node. Each reader gets a node that unpacks it instead, and that fusion puts into the reader's loads.
  */
-import {type FormulaOperation, unpackOperation} from '../compiler/operation';
+import {type FormulaOperation, unpackOperation} from '../compiler/primitive';
 import type {MatMulSizes} from '../programs/gemm/mat_mul';
 import type {FewRows} from '../programs/packed/few_rows';
 import {elementsPerChunk} from '../programs/packed/formats';
 import {UnpackFormula, type Unpacking} from '../programs/packed/unpack';
 import type {Symbolic} from '../symbolic/dim';
 import {MOST_FEW_ROWS} from '../tuning/few_rows';
-import {Value, type ValueDType} from './value';
 
-export class Packed {
+/** `Value` is the graph's node. */
+export class Packed<Value> {
   private cached: FormulaOperation|null = null;
 
   /**
@@ -21,7 +21,7 @@ export class Packed {
   constructor(
       readonly unpacking: Unpacking, readonly parts: readonly Value[], readonly partSize: number, readonly parameters: readonly Value[]) {}
 
-  static unscaled(format: Unpacking['format'], size: number, parts: readonly Value[], partSize = size): Packed {
+  static unscaled<Value>(format: Unpacking['format'], size: number, parts: readonly Value[], partSize = size): Packed<Value> {
     return new Packed({format, scales: null, zeroPoints: null, first: 0, size}, parts, partSize, []);
   }
 
@@ -34,12 +34,6 @@ export class Packed {
     return this.cached ??= unpackOperation(new UnpackFormula(this.unpacking));
   }
 
-  asValue(dtype: ValueDType): Value {
-    const value = new Value(this.unpacking.size, dtype);
-    value.packed = this;
-    return value;
-  }
-
   /** A matMul that has this as its B, if it is one that streams the weight. Where the rows are a symbol, the compiler has the last word. */
   asFewRows({batches, rows, columns, depth, a, b: {along}}: Symbolic<MatMulSizes>): Symbolic<FewRows>|null {
     const {parts, unpacking} = this;
@@ -50,7 +44,7 @@ export class Packed {
   }
 
   /** The same for each part by itself. */
-  split(): Packed[] {
+  split(): Packed<Value>[] {
     const {unpacking, partSize, parameters} = this;
     return this.parts.map((words, i) => {
       const first = i * partSize;

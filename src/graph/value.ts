@@ -25,9 +25,9 @@ export class Value {
   verdict: Verdict|null = null;
   /** Set for the scalar that stands for an assertion among the assertion's inputs. */
   faultMessage: FaultMessage|null = null;
-  packed: Packed|null = null;
+  packed: Packed<Value>|null = null;
   /** Set for a model's float32 weight, which a product of a few rows reads as it does a packed one. */
-  asPacked: Packed|null = null;
+  asPacked: Packed<Value>|null = null;
   /** Set while the value is pending. */
   operation: Operation|null = null;
   inputs = NO_INPUTS;
@@ -77,4 +77,10 @@ export class Value {
 
 export function allocateHostArray(dtype: ValueDType, size: number): NumericArray {
   return dtype === 'float32' ? new Float32Array(size) : dtype === 'int32' ? new Int32Array(size) : new Uint8Array(size);
+}
+
+export function packedValue(packed: Packed<Value>, dtype: ValueDType): Value {
+  const value = new Value(packed.unpacking.size, dtype);
+  value.packed = packed;
+  return value;
 }

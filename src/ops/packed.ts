@@ -4,7 +4,7 @@ import {MAX_ELEMENTS} from '../device_profile';
 import {type Graph, MAX_HOST_COPY_SIZE} from '../graph/graph';
 import {addNode, type Operand, operand} from '../graph/operand';
 import {Packed} from '../graph/packed';
-import type {Value} from '../graph/value';
+import {packedValue, type Value} from '../graph/value';
 import {BITS, holdsFloats, type PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
 import {stridesOf} from '../symbolic/dim';
@@ -55,10 +55,10 @@ export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat,
   const partBytes = roundUp(partSize * BITS[format], 8) / 8;
   const parts = range(ceilDiv(size, partSize)).map(i => upload(graph, bytes.subarray(i * partBytes, (i + 1) * partBytes), 'int32'));
   const packed = Packed.unscaled(format, size, parts, partSize);
-  return operand(packed.asValue(holdsFloats(format) ? 'float32' : 'int32'), shape);
+  return operand(packedValue(packed, holdsFloats(format) ? 'float32' : 'int32'), shape);
 }
 
-function withParameters(packed: Packed, scales: Parameter|null, zeroPoints: Parameter|null): Packed {
+function withParameters(packed: Packed<Value>, scales: Parameter|null, zeroPoints: Parameter|null): Packed<Value> {
   const unpacking = {...packed.unpacking, scales: scales?.spread ?? null, zeroPoints: zeroPoints?.spread ?? null};
   return new Packed(unpacking, packed.parts, packed.partSize, [scales, zeroPoints].flatMap(each => each?.value ?? []));
 }
@@ -67,7 +67,7 @@ function withParameters(packed: Packed, scales: Parameter|null, zeroPoints: Para
 export function scaled(x: Operand, scales: Parameter|null, zeroPoints: Parameter|null): Operand|null {
   const {packed, dtype} = x.value;
   if (packed?.parameters.length !== 0) return null;
-  return operand(withParameters(packed, scales, zeroPoints).asValue(scales === null ? dtype : 'float32'), x.shape);
+  return operand(packedValue(withParameters(packed, scales, zeroPoints), scales === null ? dtype : 'float32'), x.shape);
 }
 
 /** The low and the high half of each byte, along the last axis. Null unless x is packed as plain uint8. */
@@ -75,7 +75,7 @@ export function halvesOfBytes(x: Operand): Operand|null {
   const {packed, size} = x.value;
   if (packed?.parameters.length !== 0 || packed.unpacking.format !== 'uint8' || size * 2 > MAX_ELEMENTS) return null;
   const halves = Packed.unscaled('uint4', size * 2, packed.parts, packed.partSize * 2);
-  return operand(halves.asValue('int32'), x.shape.map((length, axis) => axis === x.shape.length - 1 ? length * 2 : length));
+  return operand(packedValue(halves, 'int32'), x.shape.map((length, axis) => axis === x.shape.length - 1 ? length * 2 : length));
 }
 
 /** The transpose in the same format. Null unless x is packed in one part, with parameters that go along axes of its present shape. */
@@ -97,11 +97,11 @@ export function repacked(graph: Graph, x: Operand, perm: Shape): Operand|null {
     };
   };
   const bits = BITS[format];
-  const codes = Packed.unscaled(`uint${bits}` as PackedFormat, size, packed.parts).asValue('int32');
+  const codes = packedValue(Packed.unscaled(`uint${bits}` as PackedFormat, size, packed.parts), 'int32');
   const transposed = transpose(graph, operand(codes, x.shape), perm);
   const words = addNode(graph, 'pack', {count: size, bits}, [transposed], [ceilDiv(size * bits, 32)], 'int32');
   const {parameters} = packed;
   const result = withParameters(
       Packed.unscaled(format, size, [words.value]), moved(scales, parameters[0]), moved(zeroPoints, parameters[parameters.length - 1]));
-  return operand(result.asValue(dtype), shape);
+  return operand(packedValue(result, dtype), shape);
 }

@@ -1,5 +1,4 @@
 /** The words from which an ONNX node with a seed draws: another for each run, and the same ones whether runs are eager or replayed. */
-import {wordOfSeed} from './random';
 
 /** The draws of one trace. A replay takes them all, even those that its plan has no use for, as an eager call would. */
 interface Reserved {
@@ -10,13 +9,11 @@ interface Reserved {
 }
 
 export class SeedSeries {
-  readonly start: number;
   private position = 0;
   private readonly reserved = new WeakMap<object, Reserved>();
 
-  constructor(seed: number) {
-    this.start = wordOfSeed(seed);
-  }
+  /** `start` is the word of the node's seed. */
+  constructor(readonly start: number) {}
 
   next(): number {
     return this.wordAt(this.position++);

@@ -2,6 +2,7 @@
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand, operand} from '../graph/operand';
 import type {Packed} from '../graph/packed';
+import {packedValue, type Value} from '../graph/value';
 import type {Dim} from '../symbolic/dim';
 
 export interface RowsOfPart {
@@ -17,10 +18,10 @@ export function isSplit({value}: Operand<Dim>): boolean {
 
 /** Throws the device's limit if the weight was reshaped so that a row lies in two parts. */
 export function rowsOfParts(graph: Graph, weight: Operand<Dim>, length: number): RowsOfPart[] {
-  const packed = weight.value.packed as Packed;
+  const packed = weight.value.packed as Packed<Value>;
   if (packed.partSize % length !== 0) graph.assertFits(weight.value.size);
   return packed.split().map(part => {
     const count = part.unpacking.size / length;
-    return {rows: operand(part.asValue(deviceDType(weight)), [count, length]), first: part.unpacking.first / length, count};
+    return {rows: operand(packedValue(part, deviceDType(weight)), [count, length]), first: part.unpacking.first / length, count};
   });
 }

@@ -15,11 +15,11 @@ import {ShaderLog} from './execute/shader_log';
 import {type DispatchTiming, Stopwatch} from './execute/timing';
 import {WorkQueue} from './execute/work_queue';
 import {BufferPool} from './memory/buffer_pool';
-import type {DeviceBuffer} from './memory/device_buffer';
+import type {DeviceBuffer, Region} from './memory/device_buffer';
 import type {Plan} from './plan';
 import {ReadAhead} from './transfer/read_ahead';
 import {ReadBack} from './transfer/read_back';
-import {readRegions, readRegionSync, type Region, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
+import {readRegions, readRegionSync, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
 import {Uploader} from './transfer/upload';
 
 /** Running totals of the work done, which tests and benchmarks take differences of. */

@@ -5,14 +5,14 @@ function importsOf(file) {
   return [...readFileSync(file, 'utf8').matchAll(/from '(\.[^']*)'/g)].map(([, path]) => `${join(dirname(file), path)}.ts`);
 }
 
-describe('runtime/', () => {
+describe('src/', () => {
   it('has no circle of imports, those of types included', () => {
-    const files = readdirSync('src/runtime', {recursive: true}).filter(name => name.endsWith('.ts')).map(name => join('src/runtime', name));
+    const files = readdirSync('src', {recursive: true}).filter(name => name.endsWith('.ts')).map(name => join('src', name));
     const inCircles = files.filter(file => {
       const reached = new Set(importsOf(file));
       for (const next of reached) importsOf(next).forEach(each => reached.add(each));
       return reached.has(file);
     });
-    expect([files.length > 20, inCircles]).toEqual([true, []]);
+    expect([files.length > 200, inCircles]).toEqual([true, []]);
   });
 });

@@ -1,6 +1,7 @@
 /** Once a model has loaded, no call waits for a shader. */
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {decoderBytes, Texts} from '../support/onnx_decoders.js';
 import {data, execute, int64, modelBytes, node, noise} from '../support/onnx_models.js';
@@ -46,7 +47,7 @@ function callWithEach(graph, feeds) {
   });
 }
 
-describeOnGpu('a model that has loaded', () => {
+describeOnGpu('a model that has loaded', {}, () => {
   it('waits for no shader at any batch or length', () =>
     callWithEach(ENCODER, [[1, 7], [1, 130], [3, 9], [1, 1], [2, 64], [5, 1], [1, 600]].map(sizes => ids(...sizes))));
 
@@ -73,6 +74,8 @@ describeOnGpu('a model that has loaded', () => {
   it('reports the compiles as progress, and resolves only after them', async () => {
     const {device} = tf.backend();
     const {createComputePipelineAsync} = device;
+    // Earlier specs may have left faster variants to compile.
+    while (PipelineCache.of(device).queue.hasRunning) await new Promise(resolve => setTimeout(resolve));
     let pending = 0;
     const compiles = spyOn(device, 'createComputePipelineAsync').and.callFake(descriptor => {
       pending++;

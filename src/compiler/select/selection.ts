@@ -7,7 +7,7 @@ import type {Chooser, Tunable} from '../../tuning/choices';
 import type {ElementwiseName} from '../../wgsl/elementwise_ops';
 import type {IndexMap} from '../../wgsl/index_map';
 import type {DeviceDType} from '../../wgsl/syntax';
-import {elementwiseOperation, type Operation, programOperation, type TensorType, viewOperation} from '../operation';
+import {elementwiseOperation, type Primitive, programOperation, type TensorType, viewOperation} from '../primitive';
 
 /** An input of the meaning, or a result on the way. The inputs are numbered first. */
 export interface Intermediate extends TensorType {
@@ -15,7 +15,7 @@ export interface Intermediate extends TensorType {
 }
 
 export interface Stage {
-  readonly operation: Operation;
+  readonly operation: Primitive;
   readonly inputs: readonly number[];
   readonly size: number;
   readonly dtype: DeviceDType;

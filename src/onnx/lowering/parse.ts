@@ -4,18 +4,17 @@ import {check, within} from '../errors';
 import {DOUBLE, type ElementType, elementType} from '../file/element_types';
 import {CONTROL_FLOW} from '../operators/control_flow';
 import {operatorFor} from '../operators/index';
-import type {Body, Control, Run, WithWeights} from '../operators/operator';
+import type {Body, Control, Flow, WithWeights} from '../operators/operator';
 import {isRandom} from '../operators/random';
 import {sizeInputsOf, sourcesOf} from '../operators/schemas';
 import {itemOperationFor} from '../operators/sequences';
-import {type ItemRun, NO_SLOT, type Wired} from '../running/slots';
+import {type ItemRun, NO_SLOT, type Run, type Wired} from '../running/slots';
 import {isTensorType, type ItemType, typeText} from '../values/sequence';
 import {foldBatchNorms} from './batch_norm_folding';
 import type {Block, BlockNode} from './blocks';
 import {GraphNode} from './graph_node';
 import {isNamed} from './node_order';
 import {declaredDims, shapeFrom} from './signature';
-import type {Flow} from './size_flow';
 
 interface Labelled extends Wired {
   readonly label: string;

@@ -1,19 +1,10 @@
 /** Finds the values from which sizes and conditions are computed, so that they can be kept exact and on the host. */
 import {atMost} from '../../symbolic/dim';
 import {MOST_ELEMENTS_BEHIND_SIZES} from '../limits';
-import type {Run} from '../operators/operator';
-import {NO_SLOT, type Step} from '../running/slots';
+import type {Flow} from '../operators/operator';
+import {NO_SLOT, type Run, type Step} from '../running/slots';
 import {forSizes, MOST_HOST_ELEMENTS} from '../values/host';
 import type {OnnxValue} from '../values/value';
-
-/** Each list has slots. */
-export interface Flow {
-  /** The inputs on whose elements the outputs depend. Shape has none. */
-  readonly sources: readonly number[];
-  /** The inputs whose elements the operator needs in JavaScript. */
-  readonly sizes: readonly number[];
-  readonly outputs: readonly number[];
-}
 
 /** All that flows lead to from `start`. Loops make circles, so no one order of the flows would do. */
 function reachedFrom(start: readonly number[], flows: readonly Flow[], from: 'sources'|'outputs', to: 'sources'|'outputs'): Set<number> {

@@ -3,12 +3,11 @@ import {sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {ElementType} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
-import type {Flow} from '../lowering/size_flow';
 import type {Slots} from '../running/slots';
 import {concat, reshape} from '../values/rearrange';
 import {isTensorType, type Item, type ItemType, typeText} from '../values/sequence';
 import {checkedAxis, OnnxValue, type Shape} from '../values/value';
-import type {Body} from './operator';
+import type {Body, Flow} from './operator';
 
 export function assertIsTensorOf(element: ElementType, type: ItemType, what: string): void {
   check(isTensorType(type) && type.element === element, () => `its ${what} must be ${element.name}, not ${typeText(type)}`);

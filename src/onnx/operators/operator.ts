@@ -1,14 +1,12 @@
 /** What an operator makes of a node. */
 import type {Tensor} from '@tensorflow/tfjs-core';
 import type {GraphNode} from '../lowering/graph_node';
-import type {Flow} from '../lowering/size_flow';
-import type {Wired} from '../running/slots';
+import {Run, type Wired} from '../running/slots';
 import type {ControlRun, Routine} from '../running/steps';
 import type {ItemType} from '../values/sequence';
 import type {OnnxValue, Shape} from '../values/value';
 
-/** An optional input that the node leaves out is undefined. */
-export type Run = (...inputs: OnnxValue[]) => OnnxValue|OnnxValue[];
+export type {Run};
 
 /** Keeps a tensor for as long as the `Run` that is being made. */
 export type Hold = (tensor: Tensor) => Tensor;
@@ -22,6 +20,15 @@ export interface WithWeights {
 
 export type Operator = (node: GraphNode) => Run|WithWeights;
 export type Operators = Readonly<Record<string, Operator>>;
+
+/** Each list has slots. */
+export interface Flow {
+  /** The inputs on whose elements the outputs depend. Shape has none. */
+  readonly sources: readonly number[];
+  /** The inputs whose elements the operator needs in JavaScript. */
+  readonly sizes: readonly number[];
+  readonly outputs: readonly number[];
+}
 
 /** A subgraph as its operator sees it. */
 export interface Body extends Wired {

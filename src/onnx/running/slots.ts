@@ -2,7 +2,6 @@
 import {engine, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {check, inContext} from '../errors';
 import {assertFitsHeap} from '../limits';
-import type {Run} from '../operators/operator';
 import {asNode} from '../values/assertions';
 import {type Item, Sequence} from '../values/sequence';
 import type {OnnxValue} from '../values/value';
@@ -14,6 +13,9 @@ export interface Wired {
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
 }
+
+/** An optional input that the node leaves out is undefined. */
+export type Run = (...inputs: OnnxValue[]) => OnnxValue|OnnxValue[];
 
 /** Of an operator that takes or gives sequences or optionals. Their types are checked at load. */
 export type ItemRun = (...inputs: never[]) => Item|Item[];

@@ -1,12 +1,12 @@
 /** The kernels that only this backend has, and the seeds that only it takes. */
 import {backend, engine, type NamedAttrMap, type NamedTensorMap, type Tensor} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
-import {SeedSeries} from '../../loader_kernels';
+import {SeedSeries, wordOfSeed} from '../../loader_kernels';
 import type {OnnxValue} from './value';
 
 /** Gives the seed for each draw in turn. This backend's random ops take the series itself, so that a replay can advance it. */
 export function seedsFrom(seed: number): () => number {
-  const series = new SeedSeries(seed);
+  const series = new SeedSeries(wordOfSeed(seed));
   // TF.js takes a seed of 0 for none.
   return () => backend() instanceof WebGPUCustomBackend ? series as unknown as number : series.next() + 0.5;
 }

@@ -2,8 +2,7 @@
  * The buffer into which assertions write. Each run gets a part of its own by dynamic offset, so runs share their bind groups and
  * uniforms but never a flag. The parts that are not settled yet come to the host along with the next read.
  */
-import {DeviceBuffer} from '../memory/device_buffer';
-import type {Region} from '../transfer/region_reads';
+import {DeviceBuffer, type Region} from '../memory/device_buffer';
 import {catchGpuErrors} from './scopes';
 import type {AssertedRun} from './verdicts';
 

@@ -69,3 +69,10 @@ export class DeviceBuffer {
     throwIfFailed(checks);
   }
 }
+
+/** `bytes` of a buffer, by default the first. */
+export interface Region {
+  readonly buffer: DeviceBuffer;
+  readonly offset?: number;
+  readonly bytes: number;
+}

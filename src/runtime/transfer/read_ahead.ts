@@ -2,9 +2,8 @@
  * Outputs that are awaited one after the other would each cost a round trip to the GPU. So a plan's output that was read
  * late, after another read that could have brought it, comes along with the first read the next time that the plan runs.
  */
-import type {DeviceBuffer, PlanOutput} from '../memory/device_buffer';
+import type {DeviceBuffer, PlanOutput, Region} from '../memory/device_buffer';
 import type {Plan} from '../plan';
-import type {Region} from './region_reads';
 
 const MAX_EXPECTED = 256;
 /** For one read, with what it was asked for. Beside a larger copy a round trip hardly counts. */

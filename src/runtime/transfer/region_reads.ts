@@ -2,15 +2,8 @@
 import {type CheckBoard, FLAG_BYTES, throwIfFailed} from '../errors/checks';
 import type {FaultLog} from '../errors/fault_log';
 import type {Allocator} from '../memory/allocator';
-import type {DeviceBuffer} from '../memory/device_buffer';
+import type {DeviceBuffer, Region} from '../memory/device_buffer';
 import {MAX_STAGED_BYTES, type ReadBack, type Span} from './read_back';
-
-/** `bytes` of a buffer, by default the first. */
-export interface Region {
-  readonly buffer: DeviceBuffer;
-  readonly offset?: number;
-  readonly bytes: number;
-}
 
 /** Regions share one staging buffer where none can spoil it for the others. */
 export function readRegions(readBack: ReadBack, regions: readonly Region[]): Promise<ArrayBuffer>[] {
