@@ -81,7 +81,8 @@ export class Selector {
     const reference = earlier !== meaning && isMeaning(earlier, meaning.name) ? this.selectionFor(earlier) : null;
     const isExact = reference === null || reference.sizes.length === 0;
     const {inputs, result} = meaning;
-    if (keepsVariants && reference !== null) return selectionOf(meaning, new Selection(inputs, result, this.profile, AS_EARLIER, reference));
+    if (keepsVariants &&
+        reference !== null) return selectionOf(meaning, new Selection(inputs, result, this.profile, AS_EARLIER, reference));
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
     const selection = selectionOf(meaning, new Selection(inputs, result, this.profile, this.chooser, isExact ? null : reference));

@@ -13,9 +13,11 @@ import {describeView} from '../wgsl/expression_writer';
 import {ASSERTED_SIZE} from '../wgsl/faults';
 import {describeFormula} from '../wgsl/formula';
 import {type Description, int, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
+import {preprocessOnce} from './alike_shaders';
 import {LiveNode} from './live_node';
 import type {PlanNode} from './node';
-import type {FormulaOperation, Operation, ProgramOperation, ViewOperation} from './operation';
+import type {Operation} from './operation';
+import type {FormulaOperation, ProgramOperation, ViewOperation} from './primitive';
 import type {WrittenGroup} from './schedule';
 import type {Term} from './term';
 import {programFor, wire} from './wire';
@@ -149,15 +151,16 @@ export class StepTemplate {
   }
 
   private addShader(operation: ProgramOperation, nodes: Nodes, grid: Grid, forms: readonly unknown[]): StepShader {
-    const preprocessed = preprocess(operation.program, wire(this.groups, nodes, operation), grid);
-    const {code, reads, writes, assertionSlots} = preprocessed;
+    const wiring = wire(this.groups, nodes, operation);
+    const describe = (slot: number): Description => descriptionOf(nodes[slot].operation as Operation);
+    const preprocessed = preprocessOnce(wiring, forms.slice(0, 2), describe, () => preprocess(operation.program, wiring, grid));
+    const {reads, writes, assertionSlots} = preprocessed;
     const used = writes.length === 1 || operation.program.updatedArrays !== undefined ? null :
         writes.map(slot => (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot));
     const sources = used?.map(slots => range(reads.length).filter(i => slots.has(reads[i]))) ?? null;
     const assertions = assertionSlots.map(assertion =>
         ({slot: nodes[assertion].inputs.at(-1) as number, writes: writes.filter((_, i) => used?.[i].has(assertion) ?? true)}));
-    // Many steps have the same text, and a copy for each would fill 120 MB in a full cache.
-    const shader = {...preprocessed, code: interned(code) as string, forms, slots: [...reads, ...writes], sources, assertions};
+    const shader = {...preprocessed, forms, slots: [...reads, ...writes], sources, assertions};
     if (this.shaders.push(shader) > MAX_SHADERS) this.shaders.shift();
     return shader;
   }

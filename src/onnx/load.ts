@@ -9,7 +9,7 @@ import type {OnBytes} from './file/fetch_blob';
 import {type Bytes, openBytes, type OpenFile} from './file/open_file';
 import {allNodesOf, unfold} from './lowering/blocks';
 import {joinProjections} from './lowering/joined_projections';
-import {lower} from './lowering/lower';
+import {lower, type LoweredGraph} from './lowering/lower';
 import {signatureOf} from './lowering/signature';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
@@ -23,8 +23,8 @@ export interface OnnxLoadOptions {
   readonly onProgress?: (fraction: number) => void;
   /** The contents or addresses of the model's external files, by the paths that it names. Others are read from beside the model. */
   readonly externalData?: Readonly<Record<string, OnnxSource>>;
-  /** @internal Puts the model on a backend that is not the active one. Calls of its methods must be inside it too. */
-  readonly enter?: Enter;
+  /** @internal Puts the model on a backend that is not the active one. Calls of its methods must be inside the result too. */
+  readonly entering?: Promise<Enter>;
   /** @internal May change the graph before anything reads it. */
   readonly adjust?: (graph: GraphProto) => void;
 }
@@ -52,6 +52,16 @@ function urlBeside(model: URL|null, path: string): URL {
   return new URL(path.split('/').map(encodeURIComponent).join('/') + model.search, model);
 }
 
+async function disposingOnFailure(model: OnnxModel, work: () => Promise<unknown>): Promise<OnnxModel> {
+  try {
+    await work();
+  } catch (error) {
+    model.dispose();
+    throw error;
+  }
+  return model;
+}
+
 class Loader {
   private progress = 0;
 
@@ -67,26 +77,28 @@ class Loader {
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);
     await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
-    const {enter = DIRECTLY} = this.options;
-    if (enter === DIRECTLY) await ready();
-    const graph = enter(() => lower(joinProjections(unfolded), file.producer, signature));
-    const model = new OnnxModel(signature, graph, enter);
-    try {
-      // Weights that were still pending would be fused into the first run, and the second would compile anew.
-      const backend = enter(activeBackend);
-      if (backend instanceof WebGPUCustomBackend) {
-        // The GPU takes in the weights while the shaders compile.
-        const start = this.progress;
-        const onProgress = (fraction: number): void => this.report(start + (COMPILED_SHARE - start) * fraction);
-        const preparation = new Preparation(backend, model.segments, graph, signature.declaredInputs, enter);
-        await Promise.all([backend.checkCompileCompletionAsync(), preparation.run(onProgress)]);
-      }
-      this.report(1);
-    } catch (error) {
-      model.dispose();
-      throw error;
-    }
-    return model;
+    const enter = await (this.options.entering ?? ready().then(() => DIRECTLY));
+    const backend = enter(activeBackend);
+    const build = (): [OnnxModel, LoweredGraph] => {
+      const graph = enter(() => lower(joinProjections(unfolded), file.producer, signature));
+      return [new OnnxModel(signature, graph, enter), graph];
+    };
+    const model = backend instanceof WebGPUCustomBackend ? await this.prepared(backend, enter, build) : build()[0];
+    return disposingOnFailure(model, () => Promise.resolve(this.report(1)));
+  }
+
+  private prepared(backend: WebGPUCustomBackend, enter: Enter, build: () => [OnnxModel, LoweredGraph]): Promise<OnnxModel> {
+    const [model, preparation] = backend.graph.runtime.withWeightsLast(() => {
+      const [built, graph] = build();
+      const started = new Preparation(backend, built.segments, graph, built.declared.inputs, enter);
+      started.start();
+      return [built, started];
+    });
+    const start = this.progress;
+    // Weights that were still pending would be fused into the first run, and the second would compile anew.
+    return disposingOnFailure(model, () => Promise.all([
+      backend.checkCompileCompletionAsync(), preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction)),
+    ]));
   }
 
   private report(fraction: number): void {

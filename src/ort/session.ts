@@ -48,10 +48,12 @@ export class Session implements InferenceSessionHandler {
   static async create(access: FileAccess, source: string|Uint8Array, options: InferenceSession.SessionOptions): Promise<Session> {
     within(CANNOT_CREATE, () => checkOptions(options));
     const externalData = within(CANNOT_CREATE, () => externalDataIn(options));
-    const engine = await engineOn(deviceIn(options)).catch(error => {
+    const starting = engineOn(deviceIn(options)).catch(error => {
       throw inContext(CANNOT_CREATE, error);
     });
-    const model = await load(access, source, {externalData, enter: engine.enter, adjust: freeScalars});
+    // The file is fetched and decoded while the device starts.
+    const entering = starting.then(({enter}) => enter);
+    const [engine, model] = await Promise.all([starting, load(access, source, {externalData, entering, adjust: freeScalars}), entering]);
     try {
       return new Session(engine, model, options);
     } catch (error) {

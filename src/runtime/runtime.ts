@@ -55,6 +55,8 @@ export class Runtime {
   private readonly backlog: Backlog;
   private stopwatch: Stopwatch|null = null;
   private readBacks = 0;
+  private postponesWeights = false;
+  private readonly unsentWeights: [DeviceBuffer, Uint8Array][] = [];
 
   constructor(context: DeviceContext) {
     const {device} = context;
@@ -130,10 +132,35 @@ export class Runtime {
   /** For weights, of which `upload` might queue a copy. Work that waits cannot be using a new buffer, so the write may pass it. */
   uploadAtOnce(words: Uint8Array): DeviceBuffer {
     const buffer = this.pool.acquire(words.byteLength, !this.queue.isEmpty, true);
-    this.uploader.write(buffer, words);
-    this.backlog.addTransfer(words.byteLength);
-    this.afterWork();
+    // The reference keeps the buffer from being given to anything else before it is written.
+    buffer.references++;
+    this.unsentWeights.push([buffer, words]);
+    if (!this.postponesWeights) this.sendWeights();
     return buffer;
+  }
+
+  /**
+   * The weights that `work` uploads are sent after it, unless something must have them sooner. The shaders that it asks for then
+   * compile meanwhile. Their bytes must stay as they are until it returns.
+   */
+  withWeightsLast<Result>(work: () => Result): Result {
+    this.postponesWeights = true;
+    try {
+      return work();
+    } finally {
+      this.postponesWeights = false;
+      this.sendWeights();
+      this.submitWhenCompiled();
+    }
+  }
+
+  /** Starts the compiles of a plan that somebody is about to wait for, and returns its pipelines. */
+  compile(plan: Plan): Pipeline[] {
+    const pipelines = this.pipelinesFor(plan);
+    for (const pipeline of pipelines) void pipeline.compile();
+    // A browser would not send them off before the script ends.
+    this.device.queue.submit([]);
+    return pipelines;
   }
 
   /**
@@ -216,11 +243,13 @@ export class Runtime {
   }
 
   submitNow(): void {
+    this.sendWeights();
     this.queue.drainNow();
   }
 
   submitWhenCompiled(): void {
-    this.queue.drainWhenCompiled();
+    if (this.postponesWeights) this.queue.startCompiles();
+    else this.queue.drainWhenCompiled();
   }
 
   /** Resolves once the GPU has finished all the work queued so far. */
@@ -319,6 +348,15 @@ export class Runtime {
       });
       this.submitWhenCompiled();
     });
+  }
+
+  private sendWeights(): void {
+    for (const [buffer, words] of this.unsentWeights.splice(0)) {
+      this.uploader.write(buffer, words);
+      this.pool.release(buffer);
+      this.backlog.addTransfer(words.byteLength);
+      this.afterWork();
+    }
   }
 
   /** A plan gets the buffers that it had last time while they are free and large enough, and with them its bind groups. */

@@ -18,11 +18,6 @@ const USUAL_IMAGE = [224, 224] as const;
 /** With the first guess, plans for these suit every length from 16 to 4,000. */
 const LONGER_LENGTHS = [1600, 200];
 
-/** A browser sends off the compiles so far only when the script pauses. */
-function sendCompiles(): Promise<void> {
-  return Promise.resolve();
-}
-
 export class Preparation {
   private readonly needed = new Set<Pipeline>();
   /** The shapes that were tried, and whether the model took them. */
@@ -32,26 +27,29 @@ export class Preparation {
       private readonly backend: WebGPUCustomBackend, private readonly segments: Segments, private readonly graph: LoweredGraph,
       private readonly inputs: readonly DeclaredTensor[], private readonly enter: Enter) {}
 
-  /** Resolves once the shaders are compiled. Meanwhile, and later when the model is idle, it prepares faster plans for likely sizes. */
-  async run(onProgress: (fraction: number) => void): Promise<void> {
-    const {graph, inputs, needed, segments: {chores}} = this;
+  /** Starts to compile the shaders that serve every size. */
+  start(): void {
+    const {graph, inputs} = this;
     const isLarge = graph.tensors.reduce((sum, tensor) => sum + OnnxValue.of(tensor).size, 0) >= LEAST_WEIGHTS;
-    if (!isLarge && !inputs.some(({dims}) => dims?.some(size => typeof size === 'string'))) return;
-    if (inputs.some(isCache)) await this.prepareDecoder(isLarge);
-    else await this.prepareOther(isLarge);
+    if (inputs.some(isCache)) this.prepareDecoder(isLarge);
+    else if (isLarge || inputs.some(({dims}) => dims?.some(size => typeof size === 'string'))) this.prepareOther(isLarge);
+  }
+
+  /** Resolves once they are compiled. Meanwhile, and later when the model is idle, it prepares faster plans for likely sizes. */
+  async finish(onProgress: (fraction: number) => void): Promise<void> {
+    const {needed, segments: {chores}} = this;
     let compiled = 0;
     const all = this.backend.graph.runtime.lifetime.guard(
         Promise.all([...needed].map(pipeline => pipeline.compile().then(() => onProgress(++compiled / needed.size)))));
     do {
       if (needed.size > 0) await Promise.race([all, new Promise(resolve => setTimeout(resolve))]);
     } while (compiled < needed.size && chores.doFirst('when idle'));
-    await Promise.all([all, this.backend.graph.runtime.finished()]);
+    await all;
   }
 
-  private async prepareDecoder(isLarge: boolean): Promise<void> {
+  private prepareDecoder(isLarge: boolean): void {
     const token = {...SINGLE, length: 1, past: SINGLE.length};
     if (!this.need(SINGLE, false)) return;
-    await sendCompiles();
     this.need(token, false);
     if (!isLarge) return;
     this.expect([
@@ -61,12 +59,14 @@ export class Preparation {
   }
 
   /** A recording of a batch serves every batch. Some models leave open a size of image that is in truth fixed. */
-  private async prepareOther(isLarge: boolean): Promise<void> {
-    const first = [BATCH, SINGLE, {...BATCH, image: USUAL_IMAGE}].find(situation => this.need(situation, true));
+  private prepareOther(isLarge: boolean): void {
+    // That does not hold where each item has a length on the host.
+    const hasLengths = this.graph.steeringInputs.some(i => this.inputs[i].dims?.length === 1 && typeof this.inputs[i].dims[0] === 'string');
+    const guesses = hasLengths ? [SINGLE] : [BATCH, SINGLE, {...BATCH, image: USUAL_IMAGE}];
+    const first = guesses.find(situation => this.need(situation, true));
     if (first === undefined) return;
     const single = {...first, batch: 1};
-    await sendCompiles();
-    this.need(single, true);
+    if (first.batch > 1) this.need(single, true);
     if (isLarge) this.expect([single, ...LONGER_LENGTHS.map(length => ({...single, length}))]);
   }
 
@@ -79,10 +79,7 @@ export class Preparation {
   private need(situation: Situation, mayBeLoose: boolean): boolean {
     return this.enter(() => this.rehearse(situation, mayBeLoose, recording => {
       if (situation.past > 0) recording.rehearseCopies();
-      for (const pipeline of this.backend.graph.runtime.pipelinesFor(recording.plans.firstPlan)) {
-        this.needed.add(pipeline);
-        void pipeline.compile();
-      }
+      for (const pipeline of this.backend.graph.runtime.compile(recording.plans.firstPlan)) this.needed.add(pipeline);
     }));
   }
 

@@ -53,11 +53,11 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
   }
 
   getUniforms(): Uniforms {
-    const {splits, tileDepth, rowQuads, columnQuads} = this.config;
+    const {splits, tileDepth} = this.config;
     return {
       ...commonUniforms(this.problem, splits, roundUp(ceilDiv(this.problem.depth, splits), tileDepth)),
       // As constants, these would let a compiler unroll the loops of the store.
-      rounds: int(rowQuads * columnQuads),
+      rounds: int(this.storeRounds),
       handedIn: uint(4),
     };
   }
@@ -119,28 +119,50 @@ fn main(group: vec3<i32>, local: i32) {
   }
   let ownRow = firstRow + i32(y) * 4;
   let ownColumn = firstColumn + i32(x) * 4;
-  ${config.teams !== undefined ? this.storeByTeams(config.teams) : eachSum((sum, row, quad) => `storeQuad(batch, batchAndSplit.y, ` +
-        `ownRow + ${(row >> 2) * rowThreads * 4 + (row & 3)}, ownColumn + ${quad * columnThreads * 4}, ${sum});`)}
+  ${config.teams === undefined ? this.storeInRounds() : this.storeByTeams(config.teams)}
 }`;
+  }
+
+  /** Each round stores four rows of a quad. A copy of a fused store for every sum can take a second to compile. */
+  private storeInRounds(): string {
+    return `for (var round = 0; round < ${this.storeRounds > 1 ? 'uniforms.rounds' : 1}; round++) {
+    ${unroll(4, row => `var row${row}: vec4<Out>;`, ' ')}
+    ${this.takeRound((row, sum) => `row${row} = ${sum};`)}
+    ${unroll(4, row => this.storeOfRound(`${row}`, `row${row}`), '\n    ')}
+  }`;
+  }
+
+  private get storeRounds(): number {
+    return this.config.rowQuads * this.config.columnQuads;
+  }
+
+  private takeRound(take: (row: number, sum: string) => string): string {
+    const {columnQuads} = this.config;
+    const body = (round: number): string =>
+        unroll(4, row => take(row, `sum${Math.floor(round / columnQuads) * 4 + row}_${round % columnQuads}`), ' ');
+    return `switch (round) {
+      ${unroll(this.storeRounds, round => `${round === 0 ? 'default' : `case ${round}`} { ${body(round)} }`, '\n      ')}
+    }`;
+  }
+
+  private storeOfRound(row: string, value: string): string {
+    const {rowThreads, columnThreads, columnQuads} = this.config;
+    return `storeQuad(batch, batchAndSplit.y, ownRow + round / ${columnQuads} * ${rowThreads * 4} + ${row},
+          ownColumn + round % ${columnQuads} * ${columnThreads * 4}, ${value});`;
   }
 
   /** In each round every thread hands in four rows of a quad, and each of the first four teams adds up one of them. */
   private storeByTeams(teams: number): string {
-    const {rowThreads, columnThreads, rowQuads, columnQuads} = this.config;
+    const {rowThreads, columnThreads} = this.config;
     const [threads, teamSize] = [tiledThreads(this.config), rowThreads * columnThreads];
-    const handIn = (round: number): string => unroll(
-        4, row => `tiles[${row * threads}u + lane] = sum${Math.floor(round / columnQuads) * 4 + row}_${round % columnQuads};`, ' ');
     return `for (var round = 0; round < uniforms.rounds; round++) {
     workgroupBarrier();
-    switch (round) {
-      ${unroll(rowQuads * columnQuads, round => `${round === 0 ? 'default' : `case ${round}`} { ${handIn(round)} }`, '\n      ')}
-    }
+    ${this.takeRound((row, sum) => `tiles[${row * threads}u + lane] = ${sum};`)}
     workgroupBarrier();
     for (var own = team; own < uniforms.handedIn; own += ${teams}u) {
       let first = own % 4u * ${threads}u + lane % ${teamSize}u;
       let total = ${unroll(teams, team => `tiles[first + ${team * teamSize}u]`, ' + ')};
-      storeQuad(batch, batchAndSplit.y, ownRow + round / ${columnQuads} * ${rowThreads * 4} + i32(own),
-          ownColumn + round % ${columnQuads} * ${columnThreads * 4}, total);
+      ${this.storeOfRound('i32(own)', 'total')}
     }
   }`;
   }

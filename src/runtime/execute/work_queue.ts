@@ -68,7 +68,7 @@ export class WorkQueue {
     else this.startCompiles();
   }
 
-  private startCompiles(): void {
+  startCompiles(): void {
     const {waiting} = this;
     for (; this.started < waiting.length; this.started++) waiting[this.started].pipelines?.forEach(pipeline => void pipeline.compile());
     if (waiting.length === 0 || waiting[0] === this.awaited) return;
