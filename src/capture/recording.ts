@@ -8,6 +8,7 @@ import {refreshed} from '../ops/random';
 import type {Plan} from '../runtime/plan';
 import type {Assumptions} from './assumptions';
 import {mapLeaves} from './containers';
+import {throwIfOutOfRange} from './input_assertions';
 import {assign} from './journal';
 import type {Rate} from './optimizers';
 import {disposeTrace, TensorSlots, type Trace} from './trace';
@@ -47,6 +48,7 @@ export class Recording {
   replay(inputs: readonly Tensor[]): unknown {
     const {backend, trace} = this;
     const {graph} = backend;
+    for (const each of trace.inputAssertions) throwIfOutOfRange(each, backend.operandOf(inputs[each.input]).value);
     for (const {layer} of trace.states) announceUseOfStates(layer);
     const values = this.leavesFor(inputs);
     const rates = this.rateUses.map(({slot, rate, sign}) => values[slot] = graph.fromHost(Float32Array.of(sign * rate.current), 'float32'));

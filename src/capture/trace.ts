@@ -8,6 +8,7 @@ import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
 import {isTensor, leavesOf, mapLeaves} from './containers';
+import {type InputAssertion, inputAssertionsIn} from './input_assertions';
 import {assign, Journal} from './journal';
 
 const DRAWS_ON_HOST = 'it draws random numbers in JavaScript, and a replay would repeat them. Import dropout, randomUniform, ' +
@@ -42,6 +43,7 @@ export interface Trace {
   readonly plan: Plan;
   /** Does the same with fewer fusions, and with shaders that eager calls have compiled, where `plan` would have to wait. */
   readonly interimPlan: Plan|null;
+  readonly inputAssertions: readonly InputAssertion[];
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
   readonly slots: readonly Pick<Value, 'size'|'dtype'>[];
@@ -225,6 +227,7 @@ class Tracer {
     const {signature} = snapshot;
     return {
       plan, interimPlan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
+      inputAssertions: written.length > 0 ? inputAssertionsIn(snapshot.values, inputs) : [],
     };
   }
 }

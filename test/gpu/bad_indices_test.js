@@ -84,6 +84,16 @@ describeOnGpu('an index out of range that only the GPU has', {}, () => {
     assertValues(await tf.sum(grow(1)).data(), [1028 * 1024]);
   });
 
+  it('does not reach a replayed step\'s variables from an argument that the host has', async () => {
+    const [x, total] = [table(), tf.variable(tf.zeros([1, 2]))];
+    const step = capture(ids => void total.assign(tf.add(total, tf.gather(x, tf.cast(ids, 'int32')))));
+    for (let i = 0; i < 3; i++) step(tf.tensor([9.5]));
+    expect(() => step(tf.tensor([50]))).toThrowError(FIFTY);
+    step(tf.tensor([1]));
+    assertValues(await total.data(), [56, 60]);
+    step.dispose();
+  });
+
   it('is remembered through a long loop that never reads, in bounded memory', async () => {
     const x = table();
     const [total, other] = [tf.variable(tf.zeros([1, 2])), tf.variable(tf.zeros([1, 2]))];
@@ -91,7 +101,7 @@ describeOnGpu('an index out of range that only the GPU has', {}, () => {
       total.assign(tf.add(total, tf.gather(x, ids)));
       other.assign(tf.add(other, tf.gather(x, otherIds)));
     });
-    const [good, bad] = [1, 50].map(index => tf.tensor1d([index], 'int32'));
+    const [good, bad] = [tf.tensor1d([1], 'int32'), ints([50])];
     const {faults} = tf.backend().graph.runtime;
     let most = 0;
     for (let i = 0; i < 1500; i++) {
