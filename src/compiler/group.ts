@@ -5,7 +5,7 @@ import type {TransposedShape} from '../programs/sweep/transposing';
 import {now} from '../symbolic/derived';
 import {type IndexMap, isRowBroadcast} from '../wgsl/index_map';
 import type {PlanNode} from './node';
-import type {ProgramOperation, ViewOperation} from './operation';
+import type {ProgramOperation, ViewOperation} from './primitive';
 import type {Read, Term} from './term';
 
 type Nodes = readonly PlanNode[];

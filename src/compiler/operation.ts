@@ -9,8 +9,6 @@ import type {Dim, Symbolic} from '../symbolic/dim';
 import {nextId, type Primitive, type TensorType} from './primitive';
 import type {AttrsOf, MeaningName} from './select/meanings';
 
-export * from './primitive';
-
 /** The sizes of a meaning, of which some may be symbols. */
 export interface LiftedSizes<Name extends MeaningName = MeaningName> {
   readonly attrs: Symbolic<AttrsOf<Name>>;

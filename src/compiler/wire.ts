@@ -6,7 +6,7 @@ import {TransposingSweepProgram} from '../programs/sweep/transposing';
 import type {Expression, Store, Wiring} from '../wgsl/expression';
 import {type Group, programIn} from './group';
 import type {PlanNode} from './node';
-import {type ProgramOperation, programOperation} from './operation';
+import {type ProgramOperation, programOperation} from './primitive';
 import type {WrittenGroup} from './schedule';
 import type {Term} from './term';
 

@@ -1,6 +1,6 @@
 /** Adds an application's program to the graph. */
 import {product} from '../arithmetic';
-import {programOperation, type ProgramOperation, viewOperation} from '../compiler/operation';
+import {programOperation, type ProgramOperation, viewOperation} from '../compiler/primitive';
 import {memoize} from '../memoize';
 import {CustomProgram, type Description, refuseProgram} from '../programs/custom/custom_program';
 import type {ProgramUniforms, UserProgram} from '../programs/custom/user_program';

@@ -1,6 +1,7 @@
 /** A value with the shape it is read in: what kernels take and return. Operands need no disposal. */
 import type {DataType} from '@tensorflow/tfjs-core';
-import {type Meaning, meaning, sizesOf, type TensorType} from '../compiler/operation';
+import {type Meaning, meaning, sizesOf} from '../compiler/operation';
+import type {TensorType} from '../compiler/primitive';
 import type {AttrsOf, MeaningName} from '../compiler/select/meanings';
 import {type Dim, productOf, type Symbolic} from '../symbolic/dim';
 import type {DeviceDType} from '../wgsl/syntax';

@@ -1,5 +1,5 @@
 /** Kernels of the backend's own, for decoders. The ONNX loader checks their arguments, and has standard ops for other backends. */
-import {elementwiseOperation} from '../compiler/operation';
+import {elementwiseOperation} from '../compiler/primitive';
 import {addNode, type Operand} from '../graph/operand';
 import {broadcastsOf, scalar} from '../ops/views';
 import {type LogitStep, SCORE, type ZeroedRows} from '../programs/attention/attention';

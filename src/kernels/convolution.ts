@@ -4,7 +4,8 @@ import {
   type Conv2DBackpropInputAttrs, Conv3D, type Conv3DAttrs, Conv3DBackpropFilterV2, type Conv3DBackpropFilterV2Attrs, Conv3DBackpropInputV2,
   type Conv3DBackpropInputV2Attrs, FusedConv2D, type FusedConv2DAttrs, util,
 } from '@tensorflow/tfjs-core';
-import type {Meaning, TensorType} from '../compiler/operation';
+import type {Meaning} from '../compiler/operation';
+import type {TensorType} from '../compiler/primitive';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand, typeOf} from '../graph/operand';
 import {memoize} from '../memoize';

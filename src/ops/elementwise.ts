@@ -1,6 +1,6 @@
 /** Applies the rows of the elementwise table to operands, with broadcasting. */
 import {dimOf} from '../compiler/node';
-import {elementwiseOperation} from '../compiler/operation';
+import {elementwiseOperation} from '../compiler/primitive';
 import type {Graph} from '../graph/graph';
 import {deviceDType, type Operand, operand} from '../graph/operand';
 import {type Dim, identicalDims, productOf} from '../symbolic/dim';

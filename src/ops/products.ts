@@ -2,7 +2,8 @@
 import {util} from '@tensorflow/tfjs-core';
 import {product} from '../arithmetic';
 import {dimOf} from '../compiler/node';
-import {isMeaning, type Meaning, meaning, sizesOf, type TensorType} from '../compiler/operation';
+import {isMeaning, type Meaning, meaning, sizesOf} from '../compiler/operation';
+import type {TensorType} from '../compiler/primitive';
 import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';

@@ -1,5 +1,5 @@
 /** Random words as an elementwise op of the index and a key. The key is two host scalars, so nothing is uploaded. */
-import {elementwiseOperation} from '../compiler/operation';
+import {elementwiseOperation} from '../compiler/primitive';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';
 import type {Value} from '../graph/value';

@@ -1,7 +1,7 @@
 /** Ops that only rearrange elements. They add an index map, which fusion folds into whatever reads them. */
 import {backend_util, util} from '@tensorflow/tfjs-core';
 import {dimOf} from '../compiler/node';
-import {type ViewOperation, viewOperation} from '../compiler/operation';
+import {type ViewOperation, viewOperation} from '../compiler/primitive';
 import type {Graph} from '../graph/graph';
 import {complexOperand, type Operand, operand} from '../graph/operand';
 import {allocateHostArray, type HostArray, type NumericArray, type Value, type ValueDType} from '../graph/value';

@@ -2,7 +2,8 @@
 import {util} from '@tensorflow/tfjs-core';
 import {ceilDiv, clamp, product, range} from '../arithmetic';
 import {Compiler} from '../compiler/compiler';
-import {isMeaning, type Meaning, type TensorType} from '../compiler/operation';
+import {isMeaning, type Meaning} from '../compiler/operation';
+import type {TensorType} from '../compiler/primitive';
 import type {DeviceProfile} from '../device_profile';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';

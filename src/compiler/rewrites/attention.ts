@@ -9,7 +9,8 @@ import {type Dim, exactQuotient, floorDivide, multiply, sameDims, type Symbolic}
 import {MOST_FEW_QUERIES} from '../../tuning/attention';
 import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
 import {dimOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
-import {type ElementwiseOperation, isMeaning, type Meaning, meaning, sizesOf, viewOperation} from '../operation';
+import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
+import {type ElementwiseOperation, viewOperation} from '../primitive';
 
 export const LARGEST_HEAD = 256;
 const MOST_STEPS = 6;

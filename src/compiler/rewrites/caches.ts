@@ -9,7 +9,8 @@ import {
 } from '../../symbolic/dim';
 import {type IndexMap, indexMap, isIdentity, type MapAxis, mapAxis} from '../../wgsl/index_map';
 import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, usersOf} from '../node';
-import {elementwiseOperation, isMeaning, type Meaning, meaning, sizesOf} from '../operation';
+import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
+import {elementwiseOperation} from '../primitive';
 import type {DecoderAttention} from '../select/loader_meanings';
 import type {RewriteContext} from './context';
 

@@ -9,7 +9,8 @@ import {equal, type Symbolic} from '../../symbolic/dim';
 import {canShareDispatch, gainsFromNormalizing, MOST_FEW_ROWS} from '../../tuning/few_rows';
 import {isRowBroadcast} from '../../wgsl/index_map';
 import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary, usersOf} from '../node';
-import {formulaOperation, isMeaning, type Meaning, meaning, sizesOf, unpackOperation, unpacks} from '../operation';
+import {isMeaning, type Meaning, meaning, sizesOf, unpacks} from '../operation';
+import {formulaOperation, unpackOperation} from '../primitive';
 import type {RewriteContext} from './context';
 
 /** As fusion counts it, which would move costlier work out of a load. */

@@ -7,7 +7,8 @@ import {DepthwiseFormula} from '../../programs/window/depthwise_formula';
 import {PoolProgram} from '../../programs/window/pool';
 import type {Formula} from '../../wgsl/formula';
 import type {PlanNode} from '../node';
-import {formulaOperation, isMeaning} from '../operation';
+import {isMeaning} from '../operation';
+import {formulaOperation} from '../primitive';
 
 /** A larger window keeps the threads that load it busy for longer than a dispatch takes. */
 const MOST_POOLED_TAPS = 9;
