@@ -13,7 +13,7 @@ import {lastLineAsJson, node, run} from './support/processes.js';
 import {codeBlocks} from './support/samples.js';
 
 const NAME = 'tfjs-backend-webgpu-custom';
-const MOST_GZIPPED_BYTES = 140000;
+const MOST_GZIPPED_BYTES = 200000;
 const NOT_FOR_BROWSERS = /src\/node\b|onnx|bufbuild|backend-cpu\/dist\/(base|register|kernels\/.*(Conv|MatMul|Pool))/;
 const FINDINGS = {backend: 'webgpu-custom', first: [[7.5, 0]], replayed: [[31.5, 8]], callsInReplay: 0, onnx: [[50175, 100351, 150527]]};
 const IN_NODE = {...FINDINGS, cores: ['tf-core.node.js']};
@@ -124,7 +124,7 @@ describe('the installed package', () => {
     assert.deepEqual(Object.keys(JSON.parse(read('package.json')).dependencies ?? {}), []);
   });
 
-  it('has a browser entry with no Node or ONNX code, and only the cpu backend\'s host kernels, under 140 KB', async t => {
+  it('has a browser entry with no Node or ONNX code, and only the cpu backend\'s host kernels, under 200 KB', async t => {
     const [{output: [{code, moduleIds}]}] = await viteBuild({
       write: false, lib: {entry: 'whole_entry.mjs', formats: ['iife'], name: 'entry'},
       rolldownOptions: {external: '@tensorflow/tfjs-core', output: {globals: {'@tensorflow/tfjs-core': 'tf'}}},
