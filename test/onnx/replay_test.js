@@ -177,6 +177,19 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     model.dispose();
   });
 
+  it('names a node that runs as ops between replays', async () => {
+    const nodes = [node('Neg', ['x'], 'signal'), node('DFT', ['signal'], 'bins'), node('Abs', ['bins'], 'y')];
+    const model = await loadOnnxModel(modelBytes({inputs: {x: {type: 'float32', shape: [1, 'length', 1]}}, nodes}));
+    const reasons = [];
+    for (const length of [128, 128, 256, 512, 1024, 128]) {
+      assertValues((await model.execute({x: tf.ones([1, length, 1])}).y.data()).slice(0, 1), [length], 1e-5);
+      reasons.push(whyEager(model));
+    }
+    const named = jasmine.stringMatching(/^node 'bins' \(DFT\) needs plain numbers for sizes/);
+    expect(reasons).toEqual([null, null, null, null, named, named]);
+    model.dispose();
+  });
+
   it('reads a shape that is on the GPU in each call', async () => {
     const nodes = [node('Reshape', ['x', 'sizes'], 'y')];
     const model = await loadOnnxModel(modelBytes({inputs: {x: noise([24]), sizes: int64(1, 24)}, nodes}));

@@ -81,11 +81,11 @@ export class Segments implements Replayer {
     const step = routine.steps[index];
     this.expectCounts(step);
     // An execution that waited for a read may come back to another backend.
-    if (this.runsAsOps(step) || backendForReplay() !== this.backend) return index;
+    if (this.runsAsOps(step) || backendForReplay() !== this.backend) return this.leave(step, index);
     this.moveTo(this.backend as WebGPUCustomBackend);
     const start = this.startAt(routine, index);
     const segment = this.find(start, slots, routine, index) ?? this.record(routine, index, this.samplesIn(slots, start));
-    if (segment === null) return index;
+    if (segment === null) return this.leave(step, index);
     segment.replay(slots, this.patience);
     const {plans} = segment.recording;
     if (plans.urgency !== null) this.chores.add(plans, plans.urgency, () => plans.improve());
@@ -128,6 +128,14 @@ export class Segments implements Replayer {
 
   private runsAsOps(step: AnyStep): boolean {
     return this.eagerSteps.has(step) || ('run' in step && step.isEager === true);
+  }
+
+  /** Leaves a step to its pass, and tells of the call's first that runs as ops. Host work does not, and a subgraph replays by itself. */
+  private leave(step: AnyStep, index: number): number {
+    if ('control' in step || step.isEager || step.readsData) return index;
+    const cause = this.pins.get(step)?.size === MOST_PINS ? 'needs plain numbers for sizes that keep changing' : 'cannot be recorded';
+    this.whyEager ??= `${step.label} ${cause}, so it runs as ops between the parts that replay`;
+    return index;
   }
 
   /** How much a step finds in data is a symbol from the first recording on. */
