@@ -8,7 +8,7 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, node, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
-import {randomStored} from '../support/packed.js';
+import {halfValue, randomStored} from '../support/packed.js';
 
 const sizeOf = tf.util.sizeFromShape;
 const contrib = (op, inputs, output, attributes) => node(op, inputs, output, attributes, {domain: 'com.microsoft'});
@@ -146,4 +146,37 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
       for (const result of results) assertValues(result.values, values);
     }
   });
+});
+
+describeOnGpu('float16 weights, on a GPU that flushes subnormals,', {}, () => {
+  const FLUSHING = `fn flushed(word: u32) -> vec2<f32> {
+  let floats = unpack2x16float(word);
+  return select(floats, vec2(0.0), (abs(floats) < vec2(${2 ** -14})) & (floats != vec2(0.0)));
+}`;
+  const halves = (bits, shape) => data('float16', bits, shape);
+  const tiny = size => Array.from({length: size}, (_, i) => (i * 37 % 1100) | (i % 3 === 0 ? 0x8000 : 0));
+  let spy;
+  beforeEach(() => {
+    const {device} = tf.backend();
+    const create = device.createShaderModule.bind(device);
+    spy = spyOn(device, 'createShaderModule').and.callFake(({code}) =>
+      create({code: code.includes('unpack2x16float') ? `${code.replaceAll('unpack2x16float', 'flushed')}\n${FLUSHING}` : code}));
+  });
+  afterEach(() => expect(spy.calls.allArgs().some(([{code}]) => code.includes('unpack2x16float'))).toBeTrue());
+
+  it('keep every value', async () => {
+    const bits = Array.from({length: 65536}, (_, i) => i * 40503 % 65536);
+    const [{values}] = await runHere(modelBytes({nodes: [], weights: {w: halves(bits, [256, 256])}, outputs: {w: null}}), {});
+    expect(bits.filter((half, i) => !Object.is(values[i], halfValue(half)))).toEqual([]);
+  });
+
+  for (const rows of [1, 70]) {
+    it(`count in a product of ${rows} rows`, async () => {
+      const bits = tiny(64 * 64);
+      const x = data('float32', Array.from({length: rows * 64}, (_, i) => i % 64 === 0 ? 2 ** 24 : 0), [rows, 64]);
+      const nodes = [node('Cast', ['w'], 'w32', {to: Code.FLOAT}), node('MatMul', ['x', 'w32'], 'y')];
+      const [{values}] = await runHere(modelBytes({nodes, inputs: {x}, weights: {w: halves(bits, [64, 64])}}), {x});
+      assertValues(values.slice(0, 64), bits.slice(0, 64).map(half => halfValue(half) * 2 ** 24));
+    });
+  }
 });

@@ -18,7 +18,7 @@ export function elementsPerChunk(format: PackedFormat): number {
 export function unpackQuad(format: PackedFormat, word: (i: number) => string, quad: number): string {
   const bits = BITS[format];
   const at = (lane: number): string => word(Math.floor((quad * 4 + lane) * bits / 32));
-  if (format === 'float16') return `vec4(unpack2x16float(u32(${at(0)})), unpack2x16float(u32(${at(2)})))`;
+  if (format === 'float16') return `vec4(floatsOfHalves(u32(${at(0)})), floatsOfHalves(u32(${at(2)})))`;
   const words = `vec4(${bits < 16 ? at(0) : unroll(4, at, ', ')})`;
   if (format === 'float32') return `bitcast<vec4<f32>>(${words})`;
   const lowestBit = (lane: number): number => (quad * 4 + lane) * bits % 32;
