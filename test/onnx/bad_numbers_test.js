@@ -7,7 +7,9 @@ import * as ort from 'tfjs-backend-webgpu-custom/ort';
 import {assertSameResults, assertValues, countWork, describeOnGpu} from '../support/backends.js';
 import {onGpuOnly, sequence} from '../support/indexing.js';
 import {angleTables, decoderBytes, Texts} from '../support/onnx_decoders.js';
-import {contentsOf, data, int64, modelBytes, node, noise, oneNode, runOnOnnxRuntime, scalar, tensorsOf} from '../support/onnx_models.js';
+import {
+  contentsOf, data, firstOutputOf, int64, modelBytes, node, noise, oneNode, runOnOnnxRuntime, scalar, tensorsOf,
+} from '../support/onnx_models.js';
 import {settle} from '../support/replays.js';
 
 const doubles = (...values) => data('float64', values);
@@ -130,6 +132,18 @@ for (const forwards of [false, true]) {
     itRefuses('a negative uint64', 'in which uint64', 'Sub', [], uint64(2), uint64(1), {constants: [uint64(2)], hasReference: false});
     itRefuses('a division by zero', 'divides an integer by zero', 'Mod', [int64(7)], int64(4), int64(0));
 
+    itRefuses('a power to a fraction that lacks digits', 'passes 2.17', 'Pow', [], int64(50, 7, 0), int64(1000, 7, 0),
+        {constants: [scalar(2.7)]});
+
+    it('has the mean of a scatter whose sums overflow', async () => {
+      const inputs = [int64(2e9, -2e9, 5, most), int64(0, 0, 1, 1, 1, 3), int64(2e9, 2e9 + 4, -2e9, -2e9, -2e9 - 1, most)];
+      for (const type of ['int64', 'int32']) {
+        const typed = inputs.map((input, i) => i === 1 ? input : {...input, type});
+        const {values} = await firstOutputOf(oneNode('ScatterElements', typed, {reduction: 'mean'}, {opset: 29}));
+        expect(values).toEqual([2e9 + 1, -2e9 - 1, 5, most]);
+      }
+    });
+
     it('leaves a declared int32 to wrap, and the cast of an infinity open', async () => {
       const resultOf = async graph => {
         const model = await loadOnnxModel(modelBytes(graph));
@@ -154,10 +168,37 @@ for (const forwards of [false, true]) {
   });
 }
 
+for (const forwards of [false, true]) {
+  describeOnGpu(`a uint32 past 2^31 ${forwards ? 'that the host may compute' : 'on the GPU'}`, {WEBGPU_CPU_FORWARD: forwards}, () => {
+    const resultOf = async (op, others, attributes, values = [5, -1, -(2 ** 31), 2 ** 31 - 1]) => (await firstOutputOf({
+      nodes: [node('Cast', ['x'], 'u', {to: Code.UINT32}), node(op, ['u', ...Object.keys(others)], 'y', attributes)],
+      inputs: {x: data('int32', values)}, weights: others, outputs: {y: null},
+    })).values;
+
+    it('is compared as unsigned', async () => {
+      expect(await resultOf('Greater', {limit: scalar(7, 'uint32')})).toEqual([0, 1, 1, 1]);
+      expect(await resultOf('LessOrEqual', {limit: scalar(3e9, 'uint32')})).toEqual([1, 0, 1, 1]);
+      expect(await resultOf('Equal', {limit: scalar(2 ** 32 - 1, 'uint32')})).toEqual([0, 1, 0, 0]);
+    });
+
+    const seven = {seven: scalar(7, 'uint32')};
+    const cases = [['Mod', seven, {}, [2, 3]], ['Max', seven, {}, [9, 7]], ['ArgMax', {}, {}, [0]], ['Cast', {}, {to: Code.FLOAT}, [9, 3]],
+      ['Cast', {}, {to: Code.INT64}, [9, 3]]];
+    for (const [op, others, attributes, wanted] of cases) {
+      it(`is refused by ${op} ${JSON.stringify(attributes)}`, async () => {
+        await expectAsync(resultOf(op, others, attributes, [9, -1])).toBeRejectedWithError(/node 'y' .* 4294967295 does not fit int32/);
+        expect(await resultOf(op, others, attributes, [9, 3])).toEqual(wanted);
+      });
+    }
+  });
+}
+
 describeOnGpu('a double', {}, () => {
   const loses = (name, op, good, bad, options) => itRefuses(name, 'double is computed', op, [], good, bad, options);
   loses('a difference that cancels', 'Sub', doubles(1, 4e9), doubles(1700000001, 1700000060), {constants: [doubles(1.7e9)]});
   loses('a sum that cancels', 'ReduceSum', doubles(1e9, 1, 1e9), doubles(1e9, 1, -1e9));
+  loses('a mean that cancels', 'Mean', doubles(1, 4e9), doubles(1700000001, 0),
+      {constants: [doubles(-1.7e9)], hasReference: false});
   loses('an overflow', 'Mul', doubles(2, Infinity), doubles(1e30, 1), {constants: [doubles(1e30)]});
   loses('a comparison that rounding decides', 'Greater', doubles(1e9, 2e9), doubles(1700000001, 0), {constants: [doubles(1.7e9)]});
   loses('a long integer', 'Cast', int64(16777215), int64(16777217), {attributes: {to: Code.DOUBLE}});

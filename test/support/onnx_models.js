@@ -11,7 +11,7 @@ const TYPES = {
   float32: [Code.FLOAT, Float32Array], float64: [Code.DOUBLE, Float64Array], float16: [Code.FLOAT16, Uint16Array],
   bool: [Code.BOOL, Uint8Array], int8: [Code.INT8, Int8Array], uint8: [Code.UINT8, Uint8Array], int16: [Code.INT16, Int16Array],
   int32: [Code.INT32, Int32Array], int64: [Code.INT64, BigInt64Array], bfloat16: [Code.BFLOAT16, Uint16Array],
-  uint64: [Code.UINT64, BigUint64Array],
+  uint32: [Code.UINT32, Uint32Array], uint64: [Code.UINT64, BigUint64Array],
 };
 
 export const typeCode = type => TYPES[type][0];

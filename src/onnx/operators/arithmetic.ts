@@ -4,15 +4,16 @@ import {range} from '../../arithmetic';
 import {isSymbolic} from '../../symbolic/derived';
 import {atMost, equal, floorDivide, less, subtract} from '../../symbolic/dim';
 import {check} from '../errors';
-import {BOOL, type ElementType, elementType} from '../file/element_types';
+import {BOOL, type ElementType, elementType, UINT32} from '../file/element_types';
 import {type GraphNode, required} from '../lowering/graph_node';
+import type {Run} from '../running/slots';
 import {asserted} from '../values/assertions';
 import {assertBroadcastsTo, reshape} from '../values/rearrange';
 import {where} from '../values/tensor_ops';
 import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../values/value';
 import {converted, roundHalfToEven} from './conversion';
 import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
-import type {Operator, Operators, Run} from './operator';
+import type {Operator, Operators} from './operator';
 import {power} from './powers';
 
 type Binary = (a: OnnxValue, b: OnnxValue) => OnnxValue;
@@ -54,10 +55,16 @@ function division(op: Elementwise): Operator {
   });
 }
 
+/** A tensor holds a uint32 from 2^31 on as a negative int32. Less 2^31, with wrapping, all are in their order again. */
+function inSignedOrder(x: OnnxValue): OnnxValue {
+  return elementwise(SUM, x, OnnxValue.onHost([INT32_MIN], [], 'int32'));
+}
+
 function predicate(tensors: Elementwise['tensors'], holds: (a: Element, b: Element) => boolean): Operator {
   return node => {
     node.resultType = BOOL;
-    return arithmetic({tensors, numbers: holds, integers: holds, dtype: 'bool'})(node);
+    const compare: Binary = (a, b) => elementwise({tensors, numbers: holds, integers: holds, dtype: 'bool'}, a, b);
+    return binary(node, node.inputTypes[0] === UINT32 ? (a, b) => compare(inSignedOrder(a), inSignedOrder(b)) : compare);
   };
 }
 

@@ -5,6 +5,7 @@ import {NORMALIZED_CONV} from '../lowering/batch_norm_folding';
 import type {BlockNode} from '../lowering/blocks';
 import type {GraphNode} from '../lowering/graph_node';
 import {nameOfNode} from '../lowering/node_order';
+import type {Run} from '../running/slots';
 import type {OnnxValue} from '../values/value';
 import {ACTIVATIONS} from './activations';
 import {ARITHMETIC} from './arithmetic';
@@ -24,7 +25,7 @@ import {MATRIX_PRODUCTS} from './matrix';
 import {MICROSOFT_ATTENTION} from './microsoft_attention';
 import {MICROSOFT_FUSIONS} from './microsoft_fusions';
 import {NORMALIZATIONS} from './normalization';
-import type {Operator, Run, WithWeights} from './operator';
+import type {Operator, WithWeights} from './operator';
 import {Pad} from './pad';
 import {POOLS} from './pooling';
 import {QUANTIZED} from './quantized/index';
@@ -41,7 +42,7 @@ import {SELECTIONS} from './selection';
 import {isItemOperator} from './sequences';
 import {SHAPES} from './shape';
 import {SPECTRAL} from './spectral';
-import {wideTypeCheckFor} from './wide_types';
+import {refusingTopBits, wideTypeCheckFor} from './wide_types';
 
 const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
@@ -100,5 +101,5 @@ export function operatorFor(node: GraphNode): Run|WithWeights {
   const operation = (node.opType === NORMALIZED_CONV ? normalizedConv : OPERATORS.get(node.opType) as Operator)(node);
   node.assertAllRead();
   // Those with weights see to their results' types themselves.
-  return typeof operation === 'function' ? keepingTypes(operation, node) : operation;
+  return typeof operation === 'function' ? refusingTopBits(keepingTypes(operation, node), node) : operation;
 }

@@ -1,7 +1,7 @@
 /** Reductions, softmax and cumulative sums and products. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
-import {decide, pinned} from '../../symbolic/derived';
+import {pinned} from '../../symbolic/derived';
 import {productOf} from '../../symbolic/dim';
 import {type ElementType, limitsOf} from '../file/element_types';
 import {mapGroups, staysOnHost} from '../values/host';
@@ -9,6 +9,7 @@ import {broadcastTo, withoutAxes} from '../values/rearrange';
 import {dimsOf, type DType, where} from '../values/tensor_ops';
 import {type Element, type Entry, OnnxValue} from '../values/value';
 import {absolute, combiner, type Fold, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
+import {dividedSum} from './long_division';
 import type {Operator, Operators} from './operator';
 import {wholeRoot} from './powers';
 
@@ -21,24 +22,10 @@ function keepingAxes(reduce: typeof tf.sum): Reduce {
 
 const [sum, max, floatMean] = [tf.sum, tf.max, tf.mean].map(keepingAxes);
 
-const digitBitsFor = (count: number): number => Math.max(30 - Math.ceil(Math.log2(count)), 1);
-
-/** The sum may not fit int32, so this is a long division, in digits so short that their sums do. It rounds towards zero. */
+/** It rounds towards zero. */
 const integerMean: Reduce = (x, positions) => {
-  const count = productOf(positions.map(position => dimsOf(x)[position]));
-  const bits = decide(digitBitsFor, count);
-  const [zero, divisor, base] = [0, count, 2 ** bits].map(number => scalarLike(x, number));
-  const digits: tf.Tensor[] = [];
-  let rest = x;
-  for (let done = bits; done < 32; done += bits) {
-    digits.unshift(tf.mod(rest, base));
-    rest = tf.floorDiv(rest, base);
-  }
-  let [quotient, remainder] = [zero, zero];
-  for (const digit of [rest, ...digits]) {
-    const dividend = tf.add(tf.mul(remainder, base), sum(digit, positions));
-    [quotient, remainder] = [tf.add(tf.mul(quotient, base), tf.floorDiv(dividend, divisor)), tf.mod(dividend, divisor)];
-  }
+  const [count, zero] = [productOf(positions.map(position => dimsOf(x)[position])), scalarLike(x, 0)];
+  const [quotient, remainder] = dividedSum([x], digit => sum(digit, positions), scalarLike(x, count), count);
   return tf.add(quotient, tf.cast(tf.logicalAnd(tf.less(quotient, zero), tf.notEqual(remainder, zero)), 'int32'));
 };
 

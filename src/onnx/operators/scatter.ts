@@ -1,7 +1,7 @@
 /** Operators that write at given indices, with each of their reductions. */
 import * as tf from '@tensorflow/tfjs-core';
 import {pinned} from '../../symbolic/derived';
-import {atMost, type Dims, productOf, sameDims, stridesOf} from '../../symbolic/dim';
+import {add, atMost, type Dims, productOf, sameDims, stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../lowering/graph_node';
 import {integers, staysOnHost} from '../values/host';
@@ -11,6 +11,7 @@ import {dimsOf, type DType, fillTensor, reshapeTensor, where} from '../values/te
 import {type Entry, OnnxValue, type Shape} from '../values/value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart, positionsAlong} from './indexing';
+import {dividedSum} from './long_division';
 import type {Operator, Operators} from './operator';
 
 type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
@@ -65,7 +66,9 @@ type Reduction = keyof typeof COMPOSED|'mean';
 function scatter(fold: Reduction, x: tf.Tensor, tuples: tf.Tensor, updates: tf.Tensor): tf.Tensor {
   if (fold !== 'mean') return ownKernel('ScatterDims', {x, tuples, updates}, {fold}) ?? COMPOSED[fold](x, tuples, updates);
   const ones = (rows: tf.Tensor): tf.Tensor => fillTensor([...dimsOf(rows).slice(0, -1), 1], 1, x.dtype as DType);
-  return (x.dtype === 'float32' ? tf.div : tf.floorDiv)(scatter('add', x, tuples, updates), scatter('add', ones(x), tuples, ones(updates)));
+  const sum: Combine = (held, added) => scatter('add', held, tuples, added);
+  const counts = sum(ones(x), ones(updates));
+  return x.dtype === 'float32' ? tf.div(sum(x, updates), counts) : dividedSum([x, updates], sum, counts, add(dimsOf(updates)[0], 1))[0];
 }
 
 const FOLDS = {add: SUM, mul: PRODUCT, max: GREATEST, min: LEAST};

@@ -6,9 +6,11 @@
  */
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
-import {DOUBLE, type ElementType, INT64} from '../file/element_types';
+import {decide} from '../../symbolic/derived';
+import {DOUBLE, type ElementType, INT64, UINT32} from '../file/element_types';
 import type {GraphNode} from '../lowering/graph_node';
-import {asserted} from '../values/assertions';
+import type {Run} from '../running/slots';
+import {asserted, inRange} from '../values/assertions';
 import {where} from '../values/tensor_ops';
 import {INT32_MAX, OnnxValue} from '../values/value';
 import {cast, type Elementwise, elementwise} from './elementwise';
@@ -27,6 +29,8 @@ const LAST_EXACT = 2 ** 24;
 const MOST_CANCELLATION = 2 ** 14;
 /** Where products of this size cancel, their rounding could hide a multiple of 2^32. */
 const LARGEST_SUM_OF_PRODUCTS = 2 ** 40;
+/** From here on, the error of a power in float32 can reach 1. */
+const LARGEST_ROUNDED_POWER = 2 ** 17;
 /** No sum of a tensor with a host copy, and no product of two numbers, overflows below this. */
 const SMALL = 2 ** 15;
 
@@ -86,7 +90,7 @@ function isPastIntegers(x: tf.Tensor): tf.Tensor {
 
 /** For each operator that can turn the rounding of a double into a large error, where it has. */
 const DOUBTS: Readonly<Record<string, Doubt>> = {
-  ...forEach('Add Einsum Gemm MatMul Sum', cancels(rerunWith(magnitudeOf))),
+  ...forEach('Add Einsum Gemm MatMul Mean Sum', cancels(rerunWith(magnitudeOf))),
   ...forEach('CumSum ReduceMean ReduceSum', cancels(rerunWith(magnitudeOf, 0))),
   ...forEach('Cos Mod Sin Sub Tan', cancels((_, [x]) => x)),
   // With 2 for each finite operand, only an infinity that was given is left.
@@ -140,8 +144,6 @@ function checksOfCast(from: ElementType, to: ElementType): Check[] {
     // ONNX leaves the integer for an infinity or a NaN open. T5 casts the logarithm of 0, and then discards it.
     checks.push((result, _, [x]) => fitting(result, onTensors(floats => where(tf.isFinite(floats), floats, 0), x), to));
   }
-  // A uint32 with its top bit set is held as a negative int32.
-  if (isLong(to) && from.name === 'uint32') checks.push(result => notNegative(result, to));
   if ((from === DOUBLE && to.dtype === 'int32') || (to === DOUBLE && from.dtype === 'int32' && from.bits >= 32)) {
     checks.push((result, _, [x]) =>
         unless(onTensors(isPastIntegers, asFloats(x)), result, 'its integers pass 2^24, and double is computed in float32'));
@@ -149,8 +151,39 @@ function checksOfCast(from: ElementType, to: ElementType): Check[] {
   return checks;
 }
 
-function checksOf({opType, inputTypes: [first], resultType}: GraphNode): Check[] {
+/** Only a whole exponent is computed in integers. */
+const withAllDigits: Check = (result, _, [base, exponent]) => {
+  if (exponent.entries?.every(entry => decide(Number.isInteger, entry))) return result;
+  const lacksDigits = onTensors(
+      (x, y) => tf.logicalAnd(tf.notEqual(y, tf.round(y)), tf.greaterEqual(tf.pow(x, y), LARGEST_ROUNDED_POWER)), asFloats(base), exponent);
+  return unless(lacksDigits, result, 'its result passes 2^17, and an integer\'s power to a fraction is computed in float32');
+};
+
+/** Their results depend on more of an integer than its low 32 bits. */
+const NEED_MAGNITUDES = new Set([
+  'Abs', 'ArgMax', 'ArgMin', 'Clip', 'Div', 'Erf', 'Max', 'Min', 'Mod', 'OneHot', 'Pow', 'PRelu', 'ReduceL1', 'ReduceL2', 'ReduceLogSum',
+  'ReduceLogSumExp', 'ReduceMax', 'ReduceMean', 'ReduceMin', 'Shrink', 'Sign', 'TopK',
+]);
+
+function needsMagnitudes(node: GraphNode): boolean {
+  const {opType, resultType} = node;
+  if (opType === 'Cast' || opType === 'CastLike') return resultType.dtype === 'float32' || isLong(resultType);
+  return NEED_MAGNITUDES.has(opType) || (opType.startsWith('Scatter') && ['max', 'mean', 'min'].includes(node.string('reduction') ?? ''));
+}
+
+/** A uint32 with its top bit set is held as a negative int32. Where that would mislead the operator, it is refused. */
+export function refusingTopBits(run: Run, node: GraphNode): Run {
+  const {inputTypes, opType} = node;
+  // CastLike takes only the type of its second input.
+  const isChecked = (position: number): boolean => inputTypes[position] === UINT32 && !(opType === 'CastLike' && position === 1);
+  if (!inputTypes.includes(UINT32) || !needsMagnitudes(node)) return run;
+  const message = (found: number): string => `its input ${found >>> 0} does not fit int32, in which uint32 is computed`;
+  return (...inputs) => run(...inputs.map((x, i) => isChecked(i) && !x.isOnHost ? inRange(x, [[0, INT32_MAX]], message) : x));
+}
+
+function checksOf({opType, inputTypes: [first, second], resultType}: GraphNode): Check[] {
   const checks = opType === 'Cast' || opType === 'CastLike' ? checksOfCast(first, resultType) : [];
+  if (opType === 'Pow' && first.dtype === 'int32' && second.dtype === 'float32') checks.push(withAllDigits);
   const [estimate, doubt] = [ESTIMATES[opType], DOUBTS[opType]];
   if (estimate !== undefined && isLong(resultType)) {
     checks.push((result, rerun, inputs) => fitting(result, estimate(rerun, inputs), resultType));
@@ -167,13 +200,13 @@ function checksOf({opType, inputTypes: [first], resultType}: GraphNode): Check[]
 
 /** For an operator with one output. Null if the node's types are held in full. */
 export function wideTypeCheckFor(node: GraphNode): Check|null {
-  const {opType, inputTypes, resultType} = node;
+  const {opType, resultType} = node;
   const checks = checksOf(node);
   return checks.length === 0 ? null : (result, rerun, inputs) => {
     const backend = tf.backend();
     // Shape arithmetic has the model's own types.
     if (result.isOnHost || result.isEmpty || !(backend instanceof WebGPUCustomBackend)) return result;
-    if (resultType === INT64 && inputTypes[0].name !== 'uint32' && isPlainlyRight(backend, opType, result, inputs)) return result;
+    if (resultType === INT64 && isPlainlyRight(backend, opType, result, inputs)) return result;
     return checks.reduce((checked, check) => check(checked, rerun, inputs), result);
   };
 }
