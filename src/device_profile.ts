@@ -1,3 +1,5 @@
+import {GPU_FAMILIES, type GpuFamily} from './gpu_families';
+
 /** The sizes that a device's subgroups can have. Which one a shader gets is known only as it runs. */
 export interface SubgroupSizes {
   readonly min: number;
@@ -26,17 +28,13 @@ export interface MixedPrecision {
 }
 
 /** What planning and tuning know about a device. Plain data, so both run with no GPU. */
-export interface DeviceProfile {
+export interface DeviceProfile extends GpuFamily {
   /** Storage buffers that one fused dispatch may bind. */
   readonly maxBindings: number;
   readonly maxBindingBytes: number;
   readonly maxWorkgroupBytes: number;
   readonly maxWorkgroupsPerDimension: number;
   readonly uniformAlignment: number;
-  /** About how many threads it takes to keep the device busy. */
-  readonly threadsToFill: number;
-  /** In multiply-adds. A dispatch with more is cut into slices, as Windows resets a GPU that is busy with one for two seconds. */
-  readonly maxDispatchWork: number;
   /** Null where subgroups are missing, not full or turned off. */
   readonly subgroups: SubgroupSizes|null;
   /** Null unless it was asked for and the device has f16. */
@@ -45,17 +43,20 @@ export interface DeviceProfile {
 
 /** WebGPU's default limits, which every adapter offers. */
 export const BASELINE_PROFILE: DeviceProfile = {
+  ...GPU_FAMILIES.default,
   maxBindings: 8,
   maxBindingBytes: 128 * 2 ** 20,
   maxWorkgroupBytes: 16384,
   maxWorkgroupsPerDimension: 65535,
   uniformAlignment: 256,
-  threadsToFill: 16384,
-  // A third of a second for an integrated GPU that reaches 100 GFLOPS.
-  maxDispatchWork: 2 ** 34,
   subgroups: null,
   mixedPrecision: null,
 };
+
+/** The same limits and features, with another family's defaults. */
+export function inFamily(profile: DeviceProfile, family: GpuFamily): DeviceProfile {
+  return {...profile, ...family};
+}
 
 /** Indices are i32. */
 export const MAX_ELEMENTS = 2 ** 31 - 1;

@@ -4,11 +4,15 @@ import type {DeviceProfile} from '../device_profile';
 import type {Attention} from '../programs/attention/attention';
 import {FEW_QUERIES_THREADS} from '../programs/attention/few_queries';
 import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
+import {candidatesOf} from './candidates';
+import type {Tunable} from './choices';
 
 /** Up to this many queries, most of a tile would be empty. */
 export const MOST_FEW_QUERIES = 8;
 /** A split costs a second dispatch, and a write and a read of its partial results. */
 const FEWEST_KEYS_PER_SPLIT = 384;
+/** These threads have so many registers that this share of the usual number fills the device. */
+const FULL = 0.7;
 /** More shared memory than this for a workgroup would leave room for fewer of them. */
 const MOST_SHARED_BYTES = 40 * 1024;
 
@@ -30,17 +34,44 @@ export function splitsOfCache(rows: number, {threadsToFill}: DeviceProfile): num
 /** `queries` may stand for a class of sizes. */
 export function tiledAttentionConfig(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
-  const {batches, keys, headSize, valueSize} = attention;
-  const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
-  const threadsWith = (queriesPerThread: number): number => batches * ceilDiv(queries, queriesPerThread * 8) * TILED_THREADS;
-  // These threads have so many registers that fewer of them fill the device.
-  const fills = (queriesPerThread: number): boolean => threadsWith(queriesPerThread) >= 0.7 * profile.threadsToFill;
-  const mostSplits = ceilDiv(keys, FEWEST_KEYS_PER_SPLIT);
+  const fillWith = (queriesPerThread: number): number => fillOf(attention, queries, queriesPerThread, profile);
   const queriesPerThread =
-      valueSize <= 128 && bytes >= 32768 && fills(8) ? 8 : threadsWith(4) * mostSplits >= profile.threadsToFill ? 4 : 2;
+      hasRoomForEight(attention, profile) && fillWith(8) >= FULL ? 8 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
+  return configWith(queriesPerThread, attention, queries, isRagged, profile);
+}
+
+/** Every candidate is right for any number of queries, and with `isRagged` for any number of keys. */
+export function tunableAttention(
+    attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): Tunable<TiledAttentionConfig> {
+  const {batches, keys, headSize, valueSize, causality} = attention;
+  const counts = hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
+  return {
+    key: () => `attention ${batches}x${queries}x${keys}x${headSize}x${valueSize}${causality ? ' causal' : ''}${isRagged ? ' ragged' : ''}`,
+    candidates: () => candidatesOf(profile, each => tiledAttentionConfig(attention, queries, isRagged, each),
+        each => counts.map(count => configWith(count, attention, queries, isRagged, each))),
+  };
+}
+
+function hasRoomForEight({valueSize}: Attention, {maxWorkgroupBytes}: DeviceProfile): boolean {
+  return valueSize <= 128 && maxWorkgroupBytes >= 32768;
+}
+
+function mostSplitsOf({keys}: Attention): number {
+  return ceilDiv(keys, FEWEST_KEYS_PER_SPLIT);
+}
+
+/** The share of the device that the threads fill, with no split. */
+function fillOf({batches}: Attention, queries: number, queriesPerThread: number, {threadsToFill}: DeviceProfile): number {
+  return batches * ceilDiv(queries, queriesPerThread * 8) * TILED_THREADS / threadsToFill;
+}
+
+function configWith(
+    queriesPerThread: number, attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
+  const {keys, headSize, valueSize} = attention;
+  const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
+  const fill = fillOf(attention, queries, queriesPerThread, profile);
   // Splits come in more than two waves, so that the last wave is a small part of the time.
-  const splits =
-      fills(queriesPerThread) ? 1 : clamp(Math.floor(2.25 * profile.threadsToFill / threadsWith(queriesPerThread)), 1, mostSplits);
+  const splits = fill >= FULL ? 1 : clamp(Math.floor(2.25 / fill), 1, mostSplitsOf(attention));
   // Wide sums leave no registers for staging a whole tile at once, and light threads gain from room for more workgroups.
   const parts = valueSize > 64 || queriesPerThread < 8 ? 2 : 1;
   const config = {

@@ -3,7 +3,8 @@ import {ceilPowerOfTwo, clamp, floorPowerOfTwo} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {FewRows, FewRowsConfig} from '../programs/packed/few_rows';
 import {elementsPerChunk} from '../programs/packed/formats';
-import {nameOf, type Tunable} from './choices';
+import {candidatesOf} from './candidates';
+import type {Tunable} from './choices';
 
 /** More rows fill a tile of the GEMM, which unpacks each element once for all of them. */
 export const MOST_FEW_ROWS = 23;
@@ -63,9 +64,7 @@ export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunabl
   const {rows, depth, along, weights} = product;
   return {
     key: () => `fewRows ${rows}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
-    candidates: () => {
-      const others = blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes)));
-      return [...new Map([defaultFewRowsConfig(product, profile), ...others].map(config => [nameOf(config), config])).values()];
-    },
+    candidates: () => candidatesOf(profile, each => defaultFewRowsConfig(product, each),
+        () => blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes)))),
   };
 }

@@ -1,12 +1,13 @@
 /** The GEMM's variants: the default for a shape and a device, and those worth timing. */
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
-import {BASELINE_PROFILE, type DeviceProfile} from '../device_profile';
+import type {DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
 import {type GemmProblem, type GemmSizes, multiplyAdds, type Side} from '../programs/gemm/problem';
 import {STAGED_QUADS, STAGED_THREADS, type StagedLayout} from '../programs/gemm/staged';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
-import {nameOf, type Tunable} from './choices';
+import {candidatesOf} from './candidates';
+import type {Tunable} from './choices';
 import {middleCandidates, middleConfig} from './middle_gemm';
 
 export type GemmConfig = TiledConfig|DirectConfig;
@@ -76,7 +77,7 @@ function fastestConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
 /** A tile's rows and columns, then those of one thread's block. */
 type Tile = readonly [number, number, number, number];
 
-function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill}: DeviceProfile): Tile {
+function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill, productSums}: DeviceProfile): Tile {
   const outputs = batches * rows * columns;
   const side = (size: number, sides: readonly number[]): number =>
       sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
@@ -88,8 +89,7 @@ function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill}:
   if (depth <= SHALLOW && a.vectorized) return [64, 64, 8, 4];
   const tileRows = side(rows, [128, 64]);
   if (outputs < 128 * threadsToFill || depth < 256 || side(columns, [128, 64]) === 64) return [tileRows, 64, 8, 8];
-  // Blocks of 16x8 need so many registers that only a device known to be large gets them.
-  const isRoomy = tileRows === 128 && a.vectorized && !a.padded && threadsToFill > BASELINE_PROFILE.threadsToFill;
+  const isRoomy = tileRows === 128 && a.vectorized && !a.padded && productSums >= 128;
   return [tileRows, 128, isRoomy ? 16 : 8, 8];
 }
 
@@ -158,17 +158,16 @@ export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunab
   const describe = ({along, vectorized, padded}: Side): string => `${along}${vectorized ? '4' : ''}${padded ? 'p' : ''}`;
   return {
     key: () => `gemm ${batches}x${rows}x${columns}x${depth} ${describe(a)} ${describe(b)}`,
-    candidates: () => candidatesFor(problem, profile),
+    candidates: () => candidatesOf(profile, each => defaultGemmConfig(problem, each), each => alternativesFor(problem, each)),
   };
 }
 
-function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig[] {
+function alternativesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig[] {
   const {batches, rows, columns, depth} = problem;
-  const preset = defaultGemmConfig(problem, profile);
-  const {loadFusion} = preset;
+  const {loadFusion} = defaultGemmConfig(problem, profile);
   const splitsFor = (threads: number): number[] =>
       [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
-  const configs = [preset, fastestConfig(problem, profile), fastestConfig(problem, withoutSlices(profile))];
+  const configs = [fastestConfig(problem, profile), fastestConfig(problem, withoutSlices(profile))];
   if (isLargeProduct(problem, profile)) configs.push(...middleCandidates(profile));
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
     if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;
@@ -186,5 +185,5 @@ function candidatesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig
       }
     }
   }
-  return [...new Map(configs.map(config => [nameOf(config), config])).values()];
+  return configs;
 }

@@ -3,7 +3,8 @@ import {ceilDiv, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import {type HalfConfig, HalfLayout} from '../programs/gemm/half/gemm';
 import type {GemmProblem} from '../programs/gemm/problem';
-import {nameOf, type Tunable} from './choices';
+import {candidatesOf} from './candidates';
+import type {Tunable} from './choices';
 import {threadsForSlices, tunableGemm, withoutSlices} from './gemm';
 
 /** Largest first: subgroups down and across, then each one's matrices down and across. */
@@ -63,10 +64,7 @@ export function defaultHalfConfig(problem: GemmProblem, profile: DeviceProfile):
 export function tunableHalfGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<HalfConfig> {
   return {
     key: () => `f16 ${tunableGemm(problem, profile).key()}`,
-    candidates: () => {
-      const others = tilesFor(problem, profile)
-          .flatMap(config => [config, withSplits(problem, config, profile), withSplits(problem, config, withoutSlices(profile))]);
-      return [...new Map([defaultHalfConfig(problem, profile), ...others].map(config => [nameOf(config), config])).values()];
-    },
+    candidates: () => candidatesOf(profile, each => defaultHalfConfig(problem, each), each => tilesFor(problem, each)
+        .flatMap(config => [config, withSplits(problem, config, each), withSplits(problem, config, withoutSlices(each))])),
   };
 }

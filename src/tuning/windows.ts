@@ -5,6 +5,7 @@ import {DepthwiseProgram} from '../programs/window/depthwise';
 import {threadsPerChunk} from '../programs/window/filter_gradient';
 import {outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {widthFor} from '../wgsl/syntax';
+import {candidatesOf} from './candidates';
 import type {Tunable} from './choices';
 
 export type DepthwiseBlock = readonly [rows: number, columns: number];
@@ -24,10 +25,7 @@ export function tunableDepthwise(window: SlidingWindow, profile: DeviceProfile):
   const {filter, strides, dilations, inChannels} = window;
   return {
     key: () => `depthwise ${[outputShapeOf(window), [inChannels], filter, strides, dilations].map(sizes => sizes.join('x')).join(' ')}`,
-    candidates() {
-      const preset = depthwiseBlock(window, profile);
-      return [preset, ...sharesInputs(window) ? BLOCKS.filter(block => String(block) !== String(preset)) : []];
-    },
+    candidates: () => candidatesOf(profile, each => depthwiseBlock(window, each), () => sharesInputs(window) ? BLOCKS : []),
   };
 }
 

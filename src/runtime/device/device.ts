@@ -1,6 +1,7 @@
 /** Gets a device with the adapter's real limits, and describes it. */
-import {BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MixedPrecision, type SubgroupSizes} from '../../device_profile';
+import type {DeviceProfile, MatrixShape, MixedPrecision, SubgroupSizes} from '../../device_profile';
 import {flag} from '../../flags';
+import {familyNamed, familyOfVendor} from '../../gpu_families';
 import {hasFullSubgroups} from './subgroup_check';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
@@ -123,19 +124,18 @@ export function profileOf(context: DeviceContext): DeviceProfile {
   const {device} = context;
   const {limits} = device;
   const subgroups = flag('WEBGPU_CUSTOM_SUBGROUPS') ? context.subgroups : null;
-  // WebGPU does not tell a device's size, and the vendor is the only hint.
-  const threadsToFill = adapterInfoOf(device).vendor === 'nvidia' ? 65536 : BASELINE_PROFILE.threadsToFill;
+  const familyName = flag('WEBGPU_CUSTOM_GPU_FAMILY');
+  const family = familyName === '' ? familyOfVendor(adapterInfoOf(device).vendor) : familyNamed(familyName);
   return {
+    ...family,
     maxBindings: Math.min(limits.maxStorageBuffersPerShaderStage, MOST_BINDINGS),
     // Buffers are padded to 16 bytes.
     maxBindingBytes: Math.floor(Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize) / 16) * 16,
     maxWorkgroupBytes: limits.maxComputeWorkgroupStorageSize,
     maxWorkgroupsPerDimension: limits.maxComputeWorkgroupsPerDimension,
     uniformAlignment: limits.minUniformBufferOffsetAlignment,
-    threadsToFill,
-    maxDispatchWork: flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') ||
-        BASELINE_PROFILE.maxDispatchWork * (threadsToFill > BASELINE_PROFILE.threadsToFill ? 8 : 1),
+    maxDispatchWork: flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') || family.maxDispatchWork,
     subgroups,
-    mixedPrecision: mixedPrecisionOf(device, subgroups, threadsToFill),
+    mixedPrecision: mixedPrecisionOf(device, subgroups, family.threadsToFill),
   };
 }
