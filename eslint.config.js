@@ -68,7 +68,8 @@ export default ts.config(
       plugins: {local: {rules: {'no-tensor-sizes': noTensorSizes}}},
       rules: {
         'local/no-tensor-sizes': 'error',
-        'no-restricted-properties': ['error', {object: 'tf', property: 'where', message: 'Use the `where` of tensor_ops.ts.'}],
+        'no-restricted-properties': ['error', ...['where', 'clipByValue'].map(property =>
+          ({object: 'tf', property, message: 'Use the one in tensor_ops.ts, which follows symbolic sizes.'}))],
       },
     },
     ...['src/onnx/*.ts', 'src/onnx/*/*.ts'].map((files, depth) => ({files: [files], rules: {'no-restricted-imports': ['error', {patterns: [

@@ -69,9 +69,9 @@ export class Value {
     return this.filled > 0 && this.operation !== null;
   }
 
-  /** Such a value travels in the uniform block, and needs no buffer. */
+  /** Such a value travels in the uniform block, and needs no buffer. A table that has one element at present is none. */
   get isHostScalar(): boolean {
-    return this.size === 1 && (this.host !== null || this.derivedHost !== null);
+    return this.size === 1 && this.dim === null && (this.host !== null || this.derivedHost !== null);
   }
 }
 

@@ -164,6 +164,25 @@ describeOnGpu('one recording serves every size of', {}, () => {
     return expectOneRecording(bytes, sizes.map((spatial, i) => ({x: noise([2, 4, ...spatial], i)})), {learningCalls: 10});
   });
 
+  const WITH_TABLES = {
+    'AveragePool': [node('AveragePool', ['x'], 'y', {kernel_shape: [2], strides: [4], dilations: [2], pads: [1, 1]})],
+    'a nearest Resize': [node('Resize', ['x', '', 'scales'], 'y')],
+    'a Resize that crops': [node('Resize', ['x', 'roi', 'scales'], 'y', {coordinate_transformation_mode: 'tf_crop_and_resize'})],
+  };
+  for (const [name, nodes] of Object.entries(WITH_TABLES)) {
+    it(`${name}, whose table has one entry in the first call`, () => {
+      const weights = {scales: floats(1, 1, 0.3), roi: floats(0, 0, -0.5, 1, 1, 1)};
+      // A guess at load would be recorded first, and an input of no declared shape gets none.
+      const bytes = modelBytes({nodes, weights, inputs: {x: {type: 'float32'}}});
+      return expectOneRecording(bytes, [40, 4, 20, 13].map((width, i) => ({x: noise([2, 3, width], i)})), {learningCalls: 2});
+    });
+  }
+
+  itFollowsSizes('FusedConv that clips to one value', {
+    nodes: [node('FusedConv', ['x', 'w'], 'y', {activation: 'Clip', activation_params: [0.5, 0.5]}, {domain: 'com.microsoft'})],
+    weights: {w: noise([8, 4, 1, 1])},
+  });
+
   itFollowsSizes('Upsample', {opset: 9, nodes: [node('Upsample', ['x', 'scales'], 'y')], weights: {scales: floats(1, 1, 2, 1.5)}});
 
   for (const mode of ['constant', 'edge', 'reflect', 'wrap']) {

@@ -5,7 +5,7 @@ import {sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {BOOL} from '../file/element_types';
 import {assertBroadcastsTo, withRank} from '../values/rearrange';
-import {dimsOf, fillTensor, where} from '../values/tensor_ops';
+import {clipTensor, dimsOf, fillTensor, where} from '../values/tensor_ops';
 import type {OnnxValue} from '../values/value';
 import {elementwise, scalarLike, throughFloats} from './elementwise';
 import type {Operator, Operators, Run} from './operator';
@@ -25,7 +25,7 @@ function affine(x: tf.Tensor, alpha: number, beta: number): tf.Tensor {
 }
 
 function hardSigmoid(x: tf.Tensor, alpha: number, beta: number): tf.Tensor {
-  return tf.clipByValue(affine(x, alpha, beta), 0, 1);
+  return clipTensor(affine(x, alpha, beta), 0, 1);
 }
 
 export function swish(x: tf.Tensor, alpha: number): tf.Tensor {

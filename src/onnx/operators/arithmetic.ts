@@ -9,7 +9,7 @@ import {type GraphNode, required} from '../lowering/graph_node';
 import type {Run} from '../running/slots';
 import {asserted} from '../values/assertions';
 import {assertBroadcastsTo, reshape} from '../values/rearrange';
-import {where} from '../values/tensor_ops';
+import {clipTensor, where} from '../values/tensor_ops';
 import {type Element, INT32_MAX, INT32_MIN, OnnxValue} from '../values/value';
 import {converted, roundHalfToEven} from './conversion';
 import {absolute, divide, type Elementwise, elementwise, GREATEST, LEAST, PRODUCT, scalarLike, SUM, throughFloats} from './elementwise';
@@ -89,7 +89,7 @@ function variadic(combine: Binary, finish: (result: OnnxValue, count: number) =>
 
 function clip(x: OnnxValue, low?: OnnxValue, high?: OnnxValue): OnnxValue {
   const [least, most] = [low, high].map(limit => limit?.isOnHost && !isSymbolic(limit.entries) ? limit.number() : NaN);
-  if (x.dtype === 'float32' && !x.isOnHost && least < most) return x.map(stored => tf.clipByValue(stored, least, most));
+  if (x.dtype === 'float32' && !x.isOnHost && least < most) return x.map(stored => clipTensor(stored, least, most));
   const raised = low === undefined ? x : maximum(x, reshape(low, []));
   return high === undefined ? raised : minimum(raised, reshape(high, []));
 }

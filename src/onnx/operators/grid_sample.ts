@@ -6,7 +6,7 @@ import {type Dim, equal, productOf, sameDims, subtract} from '../../symbolic/dim
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {sizesIn} from '../values/host';
-import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, sliceTensor, where} from '../values/tensor_ops';
+import {clipTensor, dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, sliceTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {scalarLike} from './elementwise';
 import type {Operator, Operators} from './operator';
@@ -105,7 +105,7 @@ const GridSample: Operator = node => {
     const coordinates = unstacked(reshapeTensor(grid.tensor(), [batch, productOf(places), sizes.length]), sizes.length).reverse();
     const taps = sizes.map((size, axis) => {
       const span = tf.mul(tf.add(coordinates[axis], 1), scalarTensor(derive(halfSpanOf, size, alignsCorners)));
-      const position = tf.clipByValue(alignsCorners ? span : tf.sub(span, 0.5), -FARTHEST, FARTHEST);
+      const position = clipTensor(alignsCorners ? span : tf.sub(span, 0.5), -FARTHEST, FARTHEST);
       return interpolate(position).map((tap): Tap => pad(tap, size, alignsCorners));
     }).reduce((outer, inner, axis) => outer.flatMap(first => inner.map(second => joined(first, second, sizes[axis]))));
     const pixels = reshapeTensor(x.tensor(order), [batch, productOf(sizes), channels]);

@@ -8,6 +8,7 @@ import {elementType} from '../file/element_types';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers} from '../values/host';
 import {assertBroadcastsTo, broadcastTo, gather, sliceAxis, transpose} from '../values/rearrange';
+import {clipTensor} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {cellActivation, gelu, swish} from './activations';
 import type {Unary} from './cells';
@@ -31,7 +32,7 @@ function biasedGelu(curve: 'none'|'tanh'): Operator {
 function activationOf(node: GraphNode, given: readonly (number|undefined)[]): Unary {
   const name = node.string('activation');
   if (!name) return x => x;
-  if (name === 'Clip') return x => tf.clipByValue(x, given[0] ?? -Infinity, given[1] ?? Infinity);
+  if (name === 'Clip') return x => clipTensor(x, given[0] ?? -Infinity, given[1] ?? Infinity);
   const {parameters = {}, apply} = cellActivation(name);
   const numbers = Object.values(parameters).map((fallback, i) => given[i] ?? fallback);
   return x => apply(x, ...numbers);

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {decide} from '../../symbolic/derived';
 import {check} from '../errors';
-import {where} from '../values/tensor_ops';
+import {clipTensor, where} from '../values/tensor_ops';
 import type {Element, OnnxValue} from '../values/value';
 import {cast, elementwise, scalarLike} from './elementwise';
 
@@ -29,7 +29,7 @@ function integerToFloat(base: tf.Tensor, exponent: tf.Tensor): tf.Tensor {
     return tf.equal(multiple, tf.round(multiple));
   };
   const estimate = tf.pow(tf.cast(base, 'float32'), exponent);
-  const inverse = tf.clipByValue(tf.round(tf.reciprocal(exponent)), 1, 32);
+  const inverse = clipTensor(tf.round(tf.reciprocal(exponent)), 1, 32);
   const degree = [8, 4, 2].reduce((other, denominator) => where(isWholeTimes(denominator), denominator, other), inverse);
   const root = wholeRoot(estimate, tf.pow(base, tf.cast(tf.round(tf.mul(exponent, degree)), 'int32')), degree);
   const isRoot = tf.logicalAnd(isWholeTimes(degree), tf.greater(exponent, 0));

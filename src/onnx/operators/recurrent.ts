@@ -12,7 +12,7 @@ import {assertAtMost, assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
 import {ownKernel} from '../values/own_kernel';
 import {reshape, sliceAxis, transpose, withoutAxes} from '../values/rearrange';
-import {fillTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {clipTensor, fillTensor, reshapeTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {cellActivation} from './activations';
 import {TIME_STEPS, type TimeStep, type Unary} from './cells';
@@ -84,7 +84,7 @@ function unrolled(...[layer, projected, initial, lengths]: Parameters<Recur>): O
       matrix: forDirection(matrices, i),
       unitWeights: unitWeights && forDirection(unitWeights, i),
       activations: activations[i].map(({name, parameters}): Unary => x => cellActivation(name).apply(x, ...parameters)),
-      clipped: x => limit === Infinity ? x : tf.clipByValue(x, -limit, limit),
+      clipped: x => limit === Infinity ? x : clipTensor(x, -limit, limit),
       rounded,
     });
     const inputs = tf.unstack(sliceAxis(projected, 2, i * width, width).tensor());

@@ -10,7 +10,7 @@ import {type GraphNode, required} from '../lowering/graph_node';
 import {indexTable, sizesIn} from '../values/host';
 import {ownKernel} from '../values/own_kernel';
 import {gather, withoutAxes, withRank} from '../values/rearrange';
-import {dimsOf, fillTensor, reshapeTensor, tableTensor, tileTensor, where} from '../values/tensor_ops';
+import {clipTensor, dimsOf, fillTensor, reshapeTensor, tableTensor, tileTensor, where} from '../values/tensor_ops';
 import {checkedAxes, OnnxValue, type Shape} from '../values/value';
 import {cast, elementwise, fromFloats, scalarLike} from './elementwise';
 import type {Operators, Run} from './operator';
@@ -132,12 +132,12 @@ function resized(x: OnnxValue, type: ElementType, axes: readonly Axis[], samplin
   if (sampling.antialias && x.dtype !== 'float32') {
     // As in Pillow and onnxruntime, each pass ends in integers, and the last axis goes first.
     const pass = (y: OnnxValue, axis: number): OnnxValue =>
-        interpolatedAlong(y, axis, axes[axis], sampling).map(stored => tf.clipByValue(roundHalfAway(stored), ...limitsOf(type)));
+        interpolatedAlong(y, axis, axes[axis], sampling).map(stored => clipTensor(roundHalfAway(stored), ...limitsOf(type)));
     return cast(changed.sort((a, b) => b - a).reduce(pass, floats), x.dtype);
   }
   const result = sampled(floats);
   // A cubic overshoots.
-  return x.dtype === 'float32' ? result : result.map(stored => fromFloats(tf.clipByValue(stored, ...limitsOf(type)), x.dtype));
+  return x.dtype === 'float32' ? result : result.map(stored => fromFloats(clipTensor(stored, ...limitsOf(type)), x.dtype));
 }
 
 function insideOf(axis: ResizedAxis, sampling: Sampling): Uint8Array {

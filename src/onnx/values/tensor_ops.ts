@@ -90,6 +90,12 @@ export function topK(x: tf.Tensor, k: Dim): tf.Tensor[] {
   return symbolic('TopK', {x}, {k, sorted: true}) as unknown as tf.Tensor[]|null ?? Object.values(tf.topk(x, k as number, true));
 }
 
+/** Where the limits are equal, `tf.clipByValue` fills a tensor of plain sizes. */
+export function clipTensor(x: tf.Tensor, least: number, most: number): tf.Tensor {
+  // eslint-disable-next-line no-restricted-properties
+  return least === most ? fillTensor(dimsOf(x), least, x.dtype as DType) : tf.clipByValue(x, least, most);
+}
+
 /** `tf.where` broadcasts by plain numbers. */
 export function where(condition: tf.Tensor, a: tf.Tensor|number, b: tf.Tensor|number): tf.Tensor {
   const [t, e] = [a, b].map(each => typeof each === 'number' ? tf.scalar(each) : each);

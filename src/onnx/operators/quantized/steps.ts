@@ -4,7 +4,7 @@ import {WebGPUCustomBackend} from '../../../api';
 import {clamp} from '../../../arithmetic';
 import {type ElementType, limitsOf} from '../../file/element_types';
 import {ownKernel} from '../../values/own_kernel';
-import {where} from '../../values/tensor_ops';
+import {clipTensor, where} from '../../values/tensor_ops';
 import {OnnxValue} from '../../values/value';
 import {roundHalfToEven} from '../conversion';
 import {cast, elementwise} from '../elementwise';
@@ -39,7 +39,7 @@ export function dequantize(x: OnnxValue, scale: OnnxValue, zeroPoint?: OnnxValue
 export function quantize(real: OnnxValue, type: ElementType, step: OnnxValue, offset = ZERO): OnnxValue {
   const [least, most] = limitsOf(type);
   const composed = (x: tf.Tensor, scale: tf.Tensor, zeroPoint: tf.Tensor): tf.Tensor => {
-    const steps = tf.clipByValue(tf.add(tf.round(tf.div(x, scale)), zeroPoint), least, most);
+    const steps = clipTensor(tf.add(tf.round(tf.div(x, scale)), zeroPoint), least, most);
     return tf.cast(where(tf.isNaN(steps), least, steps), 'int32');
   };
   return elementwise({
@@ -54,7 +54,7 @@ function composedByteScale(x: tf.Tensor): tf.Tensor {
   const below = tf.maximum(tf.neg(tf.min(x)), 0);
   const span = tf.add(below, tf.maximum(tf.max(x), 0));
   const scale = where(tf.equal(span, 0), 1, tf.div(span, 255));
-  return tf.stack([scale, tf.round(tf.clipByValue(tf.div(below, scale), 0, 255))]);
+  return tf.stack([scale, tf.round(clipTensor(tf.div(below, scale), 0, 255))]);
 }
 
 /** The scale and the zero point that spread a value's elements, and zero, over a uint8. */
