@@ -31,6 +31,8 @@ export interface Signed {
 export interface PlanTarget {
   readonly profile: DeviceProfile;
   readonly choices: Choices;
+  /** How many warm-ups are running their function. */
+  readonly warmUps: number;
   /** Whether a plan's shaders are compiled. Asking has them compiled in the background. */
   isCompiled(plan: Plan): boolean;
   /** How many of its dispatches would wait for a shader. Asking starts nothing. */
@@ -46,7 +48,7 @@ interface Entry {
   /** A slower plan that runs until the shaders of `plan` are compiled. */
   interim?: Plan|null;
   /** Set while the plan is general. */
-  general: {readonly history: History, lastUse: number, steadyUses: number, exact: Plan|null}|null;
+  general: {readonly history: History, lastUse: number, steadyUses: number, exact: Plan|null, caller?: Caller}|null;
 }
 
 /** A rough key for a structure. Two that share one only get general shaders and roomy buffers sooner than they need. */
@@ -83,7 +85,7 @@ export class PlanCache {
     } else if (entry.general !== null) {
       this.specializeIfSteady(entry, entry.general, signed, level);
     }
-    if (entry.interim && (!this.caller.yields() || this.target.isCompiled(entry.plan))) entry.interim = null;
+    if (entry.interim && this.isTimeFor(entry.plan, this.caller)) entry.interim = null;
     return entry.interim ?? entry.plan;
   }
 
@@ -91,6 +93,11 @@ export class PlanCache {
   currentCompiler(): Compiler {
     this.plansAt('eager');
     return this.compiler;
+  }
+
+  /** Whether a better plan should take over: it is compiled, or the caller is there to compile, or lets no compile end. */
+  private isTimeFor(better: Plan, caller: Caller): boolean {
+    return this.target.warmUps > 0 || flag('WEBGPU_ENGINE_COMPILE_ONLY') || !caller.yields() || this.target.isCompiled(better);
   }
 
   private plansAt(level: FusionLevel): SignatureCache<Entry> {
@@ -137,7 +144,8 @@ export class PlanCache {
     general.steadyUses = now - general.lastUse <= LONGEST_GAP ? general.steadyUses + 1 : 1;
     general.lastUse = now;
     if (general.steadyUses >= STEADY_USES) general.exact ??= this.compiler.compile(signed.describe(), level).plan;
-    if (general.exact === null || !this.target.isCompiled(general.exact)) return;
+    // Only this plan's uses count, since one frame may have many plans.
+    if (general.exact === null || !this.isTimeFor(general.exact, general.caller ??= new Caller())) return;
     entry.plan = general.exact;
     entry.general = null;
   }

@@ -117,7 +117,8 @@ export class PlanVariants {
     this.wanted = null;
     this.wantedAt = this.scope.version;
     const exact = this.countCall();
-    if (exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_CALLS) || patience === 'warming up') {
+    const isSteady = exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_CALLS);
+    if (isSteady || exact.plan !== null || patience === 'warming up') {
       if (exact.plan === null) this.wanted = () => exact.plan = this.compileExact();
       this.unsuitedCalls = 0;
       if (waits) this.improve();

@@ -103,6 +103,17 @@ describe('a template', () => {
     expect(codeAt(32) === exact).toBe(true);
   });
 
+  it('takes the exact shaders in a loop that awaits only settled promises, where no compile can end', async () => {
+    const graph = newGraph(() => false);
+    const codeAt = length => String(graph.plans.planFor(attend(graph, length)).steps.map(step => step.code));
+    const time = spyOn(performance, 'now').and.returnValue(0);
+    codeAt(9);
+    const general = codeAt(32);
+    for (let i = 0; i < 50; i++) expect(await codeAt(32) === general).toBe(true);
+    time.and.returnValue(5000);
+    expect(codeAt(32) === general).toBe(false);
+  });
+
   it('runs a product of a new size with the shader that it has, until a better one has compiled', async () => {
     const compiled = new Set();
     const countUncompiled = ({steps}) => steps.filter(({code}) => !compiled.has(code)).length;
