@@ -16,6 +16,7 @@ import {VISION_KERNELS} from './kernels/vision';
 export {backendForReplay, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
 export {belongsOnHost} from './ops/host';
+export {madeUpTensor} from './capture/symbolic/made_up';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';

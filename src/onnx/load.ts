@@ -90,7 +90,7 @@ class Loader {
   private prepared(backend: WebGPUCustomBackend, enter: Enter, build: () => [OnnxModel, LoweredGraph]): Promise<OnnxModel> {
     const [model, preparation] = backend.graph.runtime.withWeightsLast(() => {
       const [built, graph] = build();
-      const started = new Preparation(backend, built.segments, graph, built.declared.inputs, enter);
+      const started = built.preparation = new Preparation(backend, built.segments, graph, built.declared.inputs, enter);
       started.start();
       return [built, started];
     });

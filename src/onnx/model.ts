@@ -3,6 +3,7 @@ import {dispose, type Tensor} from '@tensorflow/tfjs-core';
 import {check, inContext, within} from './errors';
 import type {LoweredGraph} from './lowering/lower';
 import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './lowering/signature';
+import type {Preparation} from './replay/preparation';
 import {Segments} from './replay/segments';
 import {type Call, type Enter, execute, executeAsync} from './running/execution';
 
@@ -21,6 +22,8 @@ export class OnnxModel {
   private graph: LoweredGraph|null;
   /** @internal */
   readonly segments: Segments;
+  /** @internal */
+  preparation: Preparation|null = null;
 
   /** @internal */
   constructor({inputs, outputs, declaredInputs}: Signature, graph: LoweredGraph, private readonly enter: Enter) {
@@ -38,14 +41,24 @@ export class OnnxModel {
 
   /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. */
   execute(inputs: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
-    return within(CANNOT_EXECUTE, () => this.named(execute(this.callWith(inputs))));
+    return within(CANNOT_EXECUTE, () => {
+      const call = this.callWith(inputs);
+      const learn = this.preparation?.learnFrom(call);
+      const results = execute(call);
+      learn?.();
+      return this.named(results);
+    });
   }
 
   /** Like `execute`, but it awaits the conditions and sizes that come from data on the GPU, and its loops have no limit. */
   async executeAsync(inputs: Readonly<Record<string, Tensor>>, {signal}: OnnxExecuteOptions = {}): Promise<Record<string, Tensor>> {
     try {
       signal?.throwIfAborted();
-      return this.named(await executeAsync(this.callWith(inputs), this.enter, signal));
+      const call = this.callWith(inputs);
+      const learn = this.preparation?.learnFrom(call);
+      const results = await executeAsync(call, this.enter, signal);
+      learn?.();
+      return this.named(results);
     } catch (error) {
       throw signal?.aborted && error === signal.reason ? error : inContext(CANNOT_EXECUTE, error);
     }
@@ -57,7 +70,7 @@ export class OnnxModel {
     dispose([...this.graph.tensors]);
     this.graph.isDisposed = true;
     this.segments.dispose();
-    this.graph = null;
+    this.graph = this.preparation = null;
   }
 
   private callWith(given: Readonly<Record<string, Tensor>>): Call {

@@ -1,5 +1,6 @@
 /** Once a model has loaded, no call waits for a shader. */
 import * as tf from '@tensorflow/tfjs-core';
+import {warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
@@ -27,24 +28,33 @@ const CONVNET = {
 };
 const ids = (batch, length) => ({input_ids: data('int64', Array.from({length: batch * length}, (_, i) => i * 7 % 30), [batch, length])});
 
-async function onBothBackends(bytes, work) {
+const nextTask = () => new Promise(resolve => setTimeout(resolve));
+
+async function compilesEnded() {
+  do await nextTask();
+  while (PipelineCache.of(tf.backend().device).queue.hasRunning);
+}
+
+/** `before` gets the model that is tested, while compiles can still end. */
+async function onBothBackends(bytes, work, before) {
   await tf.setBackend('cpu');
   const reference = await loadOnnxModel(bytes);
   const wanted = await work(reference, (_, call) => call());
   reference.dispose();
   await tf.setBackend(BACKEND);
   const model = await loadOnnxModel(bytes);
+  await before?.(model);
   const got = await withoutNewShaders(watched => work(model, watched));
   model.dispose();
   assertSameResults(got, wanted, 1e-3);
 }
 
-function callWithEach(graph, feeds) {
+function callWithEach(graph, feeds, before) {
   return onBothBackends(modelBytes(graph), async (model, watched) => {
     const results = [];
     for (const [i, feed] of feeds.entries()) await watched(`Call ${i}`, async () => results.push(...await execute(model, feed)));
     return results;
-  });
+  }, before);
 }
 
 describeOnGpu('a model that has loaded', {}, () => {
@@ -71,11 +81,89 @@ describeOnGpu('a model that has loaded', {}, () => {
       }));
   }
 
+  it('waits for no shader at a decoder\'s first batches, padded or not, once it has been idle', () =>
+    onBothBackends(decoderBytes({layers: 1, heads: 4, kvHeads: 2, headSize: 60}), async (model, watched) => {
+      const results = [];
+      for (const padding of [[0, 2, 1], [0, 0, 0, 0, 0]]) {
+        let texts = Texts.empty(model, padding);
+        for (const count of [4, 1, 1]) {
+          const earlier = texts;
+          await watched(`${count} after ${texts.length}`, async () => results.push(...await (texts = texts.extended(count)).read(1)));
+          earlier.dispose();
+        }
+        texts.dispose();
+      }
+      return results;
+    }, async model => {
+      while (model.segments.chores.doFirst('when idle'));
+      await compilesEnded();
+    }));
+
+  const afterOneCall = feed => model => execute(model, feed).then(compilesEnded);
+
+  it('waits for no shader after its first call, where the rank of an input is not declared', () => callWithEach(
+      {...ENCODER, inputs: {input_ids: {type: 'int64'}}, weights: {...ENCODER.weights, table: noise([30, 36], 1), w: noise([36, 28], 2)}},
+      [[1, 130], [3, 9], [2, 64], [1, 1]].map(sizes => ids(...sizes)), afterOneCall(ids(1, 7))));
+
+  it('waits for no shader after its first call, where a setting cannot be guessed', () => {
+    const feed = (batch, length) => ({x: noise([batch, length, 12], 1), k: int64(3)});
+    return callWithEach({
+      inputs: {x: {type: 'float32', shape: ['batch', 'length', 12]}, k: {type: 'int64', shape: [1]}}, weights: {w: noise([12, 44], 2)},
+      nodes: [
+        node('MatMul', ['x', 'w'], 'h'), node('Asinh', ['h'], 'a'), node('ReduceMean', ['a'], 'mean', {axes: [1]}),
+        node('Sub', ['a', 'mean'], 'centred'), node('TopK', ['centred', 'k'], ['y', 'places']),
+      ],
+      opset: 17,
+    }, [feed(1, 70), feed(3, 9), feed(2, 1)], afterOneCall(feed(1, 20)));
+  });
+
+  it('keeps the plan that a warm-up compiled, and serves other sizes after it', async () => {
+    const model = await loadOnnxModel(modelBytes(
+        {...CONVNET, inputs: {x: {type: 'float32'}}, weights: {w: noise([20, 3, 3, 3], 1), v: noise([8, 20, 1, 1], 2)}}));
+    const call = shape => execute(model, {x: noise(shape, 4)});
+    const shadersOf = async work => {
+      const [used, {pipelineObservers}] = [new Set(), tf.backend().graph.runtime];
+      const observe = pipeline => used.add(pipeline);
+      pipelineObservers.add(observe);
+      await work().finally(() => pipelineObservers.delete(observe));
+      return used;
+    };
+    await warmUp(() => call([2, 3, 24, 24]));
+    await withoutNewShaders(async watched => {
+      const [warm, other] = [[2, 3, 24, 24], [3, 3, 17, 30]].map(shape => () => shadersOf(() => watched(`${shape}`, () => call(shape))));
+      const [exact, general] = [await warm(), await other()];
+      expect([...exact].filter(pipeline => !general.has(pipeline)).length).toBeGreaterThan(0);
+    });
+    model.dispose();
+  });
+
+  it('takes no GPU memory for the inputs that it guesses', async () => {
+    const buffers = spyOn(tf.backend().device, 'createBuffer').and.callThrough();
+    (await loadOnnxModel(modelBytes({...CONVNET, inputs: {x: {type: 'float32', shape: ['batch', 3, 2000, 2000]}}}))).dispose();
+    expect(buffers.calls.allArgs().filter(([{size}]) => size >= 4 * 3 * 2000 * 2000)).toEqual([]);
+  });
+
+  it('starts no backend for the work that it does between calls', async () => {
+    const model = await loadOnnxModel(modelBytes(ENCODER));
+    const [engine, chore] = [tf.engine(), jasmine.createSpy()];
+    const {backendInstance} = engine;
+    model.segments.chores.add({}, 'next', chore);
+    // As after removeBackend, which would spoil the specs that follow.
+    engine.backendInstance = null;
+    try {
+      model.segments.chores.doFirst('next');
+      expect([engine.backendInstance, chore.calls.count()]).toEqual([null, 0]);
+    } finally {
+      engine.backendInstance = backendInstance;
+      model.dispose();
+    }
+  });
+
   it('reports the compiles as progress, and resolves only after them', async () => {
     const {device} = tf.backend();
     const {createComputePipelineAsync} = device;
     // Earlier specs may have left faster variants to compile.
-    while (PipelineCache.of(device).queue.hasRunning) await new Promise(resolve => setTimeout(resolve));
+    await compilesEnded();
     let pending = 0;
     const compiles = spyOn(device, 'createComputePipelineAsync').and.callFake(descriptor => {
       pending++;

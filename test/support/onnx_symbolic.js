@@ -5,9 +5,6 @@ import {Segments} from '../../src/onnx/replay/segments';
 import {assertSameResults, BACKEND} from './backends.js';
 import {contentsOf, tensorsOf} from './onnx_models.js';
 
-/** A call that has not ended by then is taken to wait for a compile that is held back. */
-const PATIENCE_MS = 15000;
-
 const nextTask = () => new Promise(resolve => setTimeout(resolve));
 
 /** The names of the kernels that `work` calls. A recording that a timer makes meanwhile, as for a size of 1, is no part of it. */
@@ -43,18 +40,24 @@ export async function withoutNewShaders(work) {
   const released = new Promise(resolve => release = resolve);
   device.createComputePipeline = descriptor => (blockingCompiles++, createComputePipeline.call(device, descriptor));
   device.createComputePipelineAsync = descriptor => createComputePipelineAsync.call(device, descriptor).finally(() => released);
+  const {runtime} = backend.graph;
+  const stuck = [];
+  runtime.run = (plan, ...rest) => {
+    stuck.push(...plan.steps.filter(step => runtime.countUncompiled({steps: [step]}) > 0).map(({label}) => label));
+    if (stuck.length > 0) release();
+    Object.getPrototypeOf(runtime).run.call(runtime, plan, ...rest);
+  };
   try {
     return await work(async (what, call) => {
-      let isStuck = false;
-      const timer = setTimeout(() => (isStuck = true, release()), PATIENCE_MS);
       const before = blockingCompiles;
-      const kernels = await kernelsOfCall(call).finally(() => clearTimeout(timer));
-      if (isStuck || blockingCompiles > before) throw new Error(`${what} waited for a new shader.`);
+      const kernels = await kernelsOfCall(call);
+      if (stuck.length > 0 || blockingCompiles > before) throw new Error(`${what} waited for a new shader: ${stuck.join(', ')}`);
       await nextTask();
       return kernels;
     });
   } finally {
     Object.assign(device, {createComputePipeline, createComputePipelineAsync});
+    delete runtime.run;
     release();
     await backend.checkCompileCompletionAsync();
   }

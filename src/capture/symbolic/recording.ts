@@ -11,6 +11,7 @@ import {refreshed} from '../../ops/random';
 import type {Plan} from '../../runtime/plan';
 import {type Derived, type Guards, now, readerOf, type Scope, type SizeSymbol} from '../../symbolic/derived';
 import type {Dim} from '../../symbolic/dim';
+import {madeUpValue} from './made_up';
 
 /** An input that the work extends in place. Its sizes count the elements of one row of its store. */
 export interface RecordedCache extends Readonly<Record<'rows'|'width'|'start'|'filled'|'shown'|'pitch', Dim>> {
@@ -137,6 +138,19 @@ export class SymbolicRecording {
       graph.release(store);
       graph.endKernel();
     }
+  }
+
+  /** Has the shaders compiled that turn its caches into plain tensors, as another recording may need them. */
+  anticipateReads(): void {
+    const {graph} = this.backend;
+    if (this.caches.length === 0) return;
+    graph.beginKernel('Concat', false);
+    const views = this.caches.map(cache => now(cache.width)).map(width =>
+        cacheIn(graph, operand(madeUpValue(graph, 10 * width, 'float32'), [2, 5 * width]), 3 * width).value);
+    for (const view of views) graph.hold(view);
+    graph.runtime.isCompiled(graph.plans.planFor(new Snapshot(views)));
+    for (const view of views) graph.release(view);
+    graph.endKernel();
   }
 
   dispose(): void {

@@ -24,6 +24,11 @@ export class Chores {
     this.schedule(urgency);
   }
 
+  /** Before any other task, but outside the caller's scopes. */
+  doSoon(chore: () => void): void {
+    queueMicrotask(() => this.perform(chore));
+  }
+
   remove(owner: object): void {
     for (const chores of Object.values(this.waiting)) chores.delete(owner);
   }

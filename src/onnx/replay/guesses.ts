@@ -2,7 +2,7 @@
  * Guesses a model's inputs before its first call, from the names and types that exporters give them. A guess only decides which
  * shaders compile early, so a wrong one costs time and changes no result.
  */
-import {type Tensor, tensor, util} from '@tensorflow/tfjs-core';
+import type {DataType} from '@tensorflow/tfjs-core';
 import {product} from '../../arithmetic';
 import type {DeclaredTensor} from '../lowering/signature';
 
@@ -12,6 +12,13 @@ export interface Situation {
   readonly length: number;
   readonly past: number;
   readonly image: readonly [height: number, width: number];
+}
+
+/** An input whose elements are all alike, or else are given. */
+export interface Guess {
+  readonly shape: readonly number[];
+  readonly dtype: DataType;
+  readonly elements: number|readonly number[];
 }
 
 /** Every device binds a tensor of this size. */
@@ -45,7 +52,7 @@ function elementOf({name, type}: DeclaredTensor, {length, past}: Situation): num
 }
 
 /** Null where the model does not say enough. `steering` has the places of the inputs from which sizes or conditions are computed. */
-export function guessInputs(inputs: readonly DeclaredTensor[], steering: readonly number[], situation: Situation): Tensor[]|null {
+export function guessInputs(inputs: readonly DeclaredTensor[], steering: readonly number[], situation: Situation): Guess[]|null {
   const named = new Map<string, number>();
   const isSetting = ({dims}: DeclaredTensor, place: number): boolean => steering.includes(place) && (dims?.length ?? 0) <= 1;
   if (inputs.some((input, i) => input.dims === null || (isSetting(input, i) && elementOf(input, situation) === null))) return null;
@@ -57,8 +64,19 @@ export function guessInputs(inputs: readonly DeclaredTensor[], steering: readonl
     return named.get(size) as number;
   }));
   if (shapes.some(shape => product(shape) > MOST_ELEMENTS)) return null;
-  return inputs.map((input, i) => {
-    const [elements, element] = [util.makeZerosTypedArray(product(shapes[i]), input.type.dtype), elementOf(input, situation)];
-    return tensor(element === null ? elements : elements.fill(element), shapes[i], input.type.dtype);
+  return inputs.map((input, i) => ({shape: shapes[i], dtype: input.type.dtype, elements: elementOf(input, situation) ?? 0}));
+}
+
+/** A real call's inputs with 2 for each free size of 1, or only for the batch. Null if they have no such size. */
+export function withoutOnes(inputs: readonly DeclaredTensor[], real: readonly Guess[], onlyBatch: boolean): Guess[]|null {
+  const grown = real.map((given, i) => {
+    const {dims} = inputs[i];
+    const grows = (axis: number): boolean => {
+      if (dims === null) return axis === 0 && given.shape.length > 1;
+      return typeof dims[axis] === 'string' && (!onlyBatch || axis === 0 || /batch/i.test(dims[axis]));
+    };
+    const shape = given.shape.map((size, axis) => size === 1 && grows(axis) ? 2 : size);
+    return product(shape) === product(given.shape) ? given : {...given, shape, elements: [given.elements].flat()[0]};
   });
+  return grown.some((each, i) => each !== real[i]) && grown.every(({shape}) => product(shape) <= MOST_ELEMENTS) ? grown : null;
 }

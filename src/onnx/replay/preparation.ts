@@ -1,14 +1,16 @@
 /** Records a model as it loads, and compiles the shaders that serve every size, so that no call waits for one. */
-import {tidy} from '@tensorflow/tfjs-core';
+import {type Tensor, tensor, tidy} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import type {SymbolicRecording} from '../../loader_kernels';
+import {backendForReplay, madeUpTensor, type SymbolicRecording} from '../../loader_kernels';
 import type {Pipeline} from '../../runtime/execute/pipeline_cache';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
-import {type Enter, rehearse} from '../running/execution';
+import {type Call, type Enter, rehearse} from '../running/execution';
+import {MOST_HOST_ELEMENTS} from '../values/host';
+import type {NumberArray} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
-import {guessInputs, isCache, type Situation} from './guesses';
-import type {Segments} from './segments';
+import {type Guess, guessInputs, isCache, type Situation, withoutOnes} from './guesses';
+import type {Fit, Segments} from './segments';
 
 /** A smaller model is mostly a step of preprocessing. Its few shaders depend on where its inputs are, and any of them is fast enough. */
 const LEAST_WEIGHTS = 2 ** 18;
@@ -18,10 +20,14 @@ const USUAL_IMAGE = [224, 224] as const;
 /** With the first guess, plans for these suit every length from 16 to 4,000. */
 const LONGER_LENGTHS = [1600, 200];
 
+type Visit = (recording: SymbolicRecording) => unknown;
+
 export class Preparation {
   private readonly needed = new Set<Pipeline>();
   /** The shapes that were tried, and whether the model took them. */
   private readonly tried = new Map<string, boolean>();
+  /** Set while no guess has suited the model, and it has had no call to learn from. */
+  private needsExample = false;
 
   constructor(
       private readonly backend: WebGPUCustomBackend, private readonly segments: Segments, private readonly graph: LoweredGraph,
@@ -31,8 +37,28 @@ export class Preparation {
   start(): void {
     const {graph, inputs} = this;
     const isLarge = graph.tensors.reduce((sum, tensor) => sum + OnnxValue.of(tensor).size, 0) >= LEAST_WEIGHTS;
-    if (inputs.some(isCache)) this.prepareDecoder(isLarge);
-    else if (isLarge || inputs.some(({dims}) => dims?.some(size => typeof size === 'string'))) this.prepareOther(isLarge);
+    if (inputs.some(isCache)) this.needsExample = !this.prepareDecoder(isLarge);
+    else if (isLarge || inputs.some(({dims}) => dims?.some(size => typeof size === 'string') ?? true)) {
+      this.needsExample = !this.prepareOther(isLarge);
+    }
+  }
+
+  /**
+   * Where the guesses failed, the first real call shows what the model takes. Returns what to do once that call has succeeded, so
+   * that the shaders for larger batches compile along with its own.
+   */
+  learnFrom({inputs, replayer}: Call): (() => void)|null {
+    const backend = this.needsExample && replayer !== null ? backendForReplay() : null;
+    if (backend !== this.backend) return null;
+    const real = inputs.map((input, i): Guess => {
+      const {shape, size} = OnnxValue.of(input);
+      const host = this.graph.steeringInputs.includes(i) && size <= MOST_HOST_ELEMENTS ? backend.hostCopyOf(input) : null;
+      return {shape, dtype: input.dtype, elements: host === null ? 1 : [...host as NumberArray]};
+    });
+    return () => this.segments.chores.doSoon(() => {
+      this.needsExample = false;
+      [false, true].some(onlyBatch => this.rehearse(withoutOnes(this.inputs, real, onlyBatch), 'loose', this.startCompiles));
+    });
   }
 
   /** Resolves once they are compiled. Meanwhile, and later when the model is idle, it prepares faster plans for likely sizes. */
@@ -47,52 +73,73 @@ export class Preparation {
     await all;
   }
 
-  private prepareDecoder(isLarge: boolean): void {
+  /** Returns whether the model took a guess. */
+  private prepareDecoder(isLarge: boolean): boolean {
     const token = {...SINGLE, length: 1, past: SINGLE.length};
-    if (!this.need(SINGLE, false)) return;
-    this.need(token, false);
-    if (!isLarge) return;
-    this.expect([
-      ...LONGER_LENGTHS.map(length => ({...SINGLE, length})), {...token, past: LONGER_LENGTHS[0]}, {...SINGLE, past: SINGLE.length},
-      BATCH, {...token, batch: BATCH.batch},
-    ]);
+    if (!this.need(SINGLE, 'close')) return false;
+    this.need(token, 'close');
+    if (!isLarge) return true;
+    this.expect([...LONGER_LENGTHS.map(length => ({...SINGLE, length})), {...token, past: LONGER_LENGTHS[0]}]);
+    // Few applications have batches, so loading does not wait for their shaders.
+    this.whenIdle([BATCH, {...BATCH, past: LONGER_LENGTHS[1]}], 'any lengths', recording => {
+      void recording.plans.isFirstReady;
+      recording.anticipateReads();
+    });
+    this.expect([{...SINGLE, past: SINGLE.length}, BATCH, {...token, batch: BATCH.batch}]);
+    return true;
   }
 
   /** A recording of a batch serves every batch. Some models leave open a size of image that is in truth fixed. */
-  private prepareOther(isLarge: boolean): void {
+  private prepareOther(isLarge: boolean): boolean {
     // That does not hold where each item has a length on the host.
     const hasLengths = this.graph.steeringInputs.some(i => this.inputs[i].dims?.length === 1 && typeof this.inputs[i].dims[0] === 'string');
     const guesses = hasLengths ? [SINGLE] : [BATCH, SINGLE, {...BATCH, image: USUAL_IMAGE}];
-    const first = guesses.find(situation => this.need(situation, true));
-    if (first === undefined) return;
+    const first = guesses.find(situation => this.need(situation, 'loose'));
+    if (first === undefined) return false;
     const single = {...first, batch: 1};
-    if (first.batch > 1) this.need(single, true);
+    if (first.batch > 1) this.need(single, 'loose');
     if (isLarge) this.expect([single, ...LONGER_LENGTHS.map(length => ({...single, length}))]);
+    return true;
   }
 
   private expect(situations: readonly Situation[]): void {
-    for (const situation of situations) {
-      this.segments.chores.add(situation, 'when idle', () => this.rehearse(situation, false, ({plans}) => plans.anticipate()));
-    }
+    this.whenIdle(situations, 'close', ({plans}) => plans.anticipate());
   }
 
-  private need(situation: Situation, mayBeLoose: boolean): boolean {
-    return this.enter(() => this.rehearse(situation, mayBeLoose, recording => {
+  private whenIdle(situations: readonly Situation[], fit: Fit, visit: Visit): void {
+    for (const situation of situations) this.segments.chores.add({}, 'when idle', () => this.rehearse(this.guess(situation), fit, visit));
+  }
+
+  private need(situation: Situation, fit: Fit): boolean {
+    return this.enter(() => this.rehearse(this.guess(situation), fit, recording => {
       if (situation.past > 0) recording.rehearseCopies();
-      for (const pipeline of this.backend.graph.runtime.compile(recording.plans.firstPlan)) this.needed.add(pipeline);
+      for (const pipeline of this.startCompiles(recording)) this.needed.add(pipeline);
     }));
   }
 
-  /** Returns whether the model takes the inputs that are guessed for this situation. */
-  private rehearse(situation: Situation, mayBeLoose: boolean, visit: (recording: SymbolicRecording) => void): boolean {
-    const {graph, tried} = this;
-    return tidy(() => {
-      const inputs = guessInputs(this.inputs, graph.steeringInputs, situation);
-      const replayer = this.segments.rehearser(mayBeLoose, visit);
-      if (inputs === null || replayer === null) return false;
-      const key = `${mayBeLoose} ${inputs.map(({shape}) => shape.join()).join(' ')}`;
-      if (!tried.has(key)) tried.set(key, rehearse({graph, inputs, replayer}));
-      return tried.get(key) as boolean;
-    });
+  private readonly startCompiles = ({plans}: SymbolicRecording): Pipeline[] => this.backend.graph.runtime.compile(plans.firstPlan);
+
+  private guess(situation: Situation): Guess[]|null {
+    return guessInputs(this.inputs, this.graph.steeringInputs, situation);
+  }
+
+  /** Returns whether the model takes these inputs. */
+  private rehearse(guesses: readonly Guess[]|null, fit: Fit, visit: Visit): boolean {
+    const {backend, graph, tried} = this;
+    const replayer = this.segments.rehearser(fit, visit);
+    if (guesses === null || replayer === null) return false;
+    const key = `${fit} ${guesses.map(({shape}) => shape.join()).join(' ')}`;
+    if (tried.has(key)) return tried.get(key) as boolean;
+    const tensorOf = ({shape, dtype, elements}: Guess): Tensor =>
+        typeof elements === 'number' ? madeUpTensor(backend, shape, dtype, elements) : tensor([...elements], [...shape], dtype);
+    // The steps that run as ops must take nothing from a seed's series.
+    backend.graph.isRehearsing = true;
+    try {
+      const isTaken = tidy(() => rehearse({graph, inputs: guesses.map(tensorOf), replayer}));
+      tried.set(key, isTaken);
+      return isTaken;
+    } finally {
+      backend.graph.isRehearsing = false;
+    }
   }
 }

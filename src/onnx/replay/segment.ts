@@ -2,10 +2,10 @@
  * A segment is a run of steps between two reads. It is recorded once, with its sizes as symbols, and replayed at any that its guards
  * allow.
  */
-import {type Tensor, tensor, tidy, util} from '@tensorflow/tfjs-core';
+import {type Tensor, tidy} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
 import {product} from '../../arithmetic';
-import {type Patience, SymbolicRecorder, type SymbolicRecording} from '../../loader_kernels';
+import {madeUpTensor, type Patience, SymbolicRecorder, type SymbolicRecording} from '../../loader_kernels';
 import {readerOf, type Scope} from '../../symbolic/derived';
 import {MOST_RECORDED_STEPS_IN_LOOPS, MOST_SYNCHRONOUS_TRIPS} from '../limits';
 import {NO_SLOT, Slots} from '../running/slots';
@@ -60,14 +60,11 @@ export class Segment {
   }
 
   /** In place of `replay`, it makes up results of the right shapes. Returns false if one of them could be a condition. */
-  pretend(slots: Slots): boolean {
+  pretend(backend: WebGPUCustomBackend, slots: Slots): boolean {
     const types = this.recording.resultTypes;
     if (types.some(({shape, dtype}) => dtype === 'bool' && product(shape) === 1)) return false;
-    this.fill(slots, () => types.map(({shape, dtype}) => {
-      const elements = util.makeZerosTypedArray(product(shape), dtype as 'float32');
-      if (dtype === 'bool') return tensor(elements.fill(1), [...shape], dtype);
-      return tensor(elements.length <= MOST_PRETENDED_SIZES ? elements.fill(PRETENDED_SIZE) : elements, [...shape], dtype);
-    }));
+    this.fill(slots, () => types.map(({shape, dtype}) =>
+        madeUpTensor(backend, shape, dtype, dtype === 'bool' ? 1 : product(shape) <= MOST_PRETENDED_SIZES ? PRETENDED_SIZE : 0)));
     return true;
   }
 

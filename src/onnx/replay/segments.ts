@@ -1,6 +1,7 @@
 /** The recordings of one model: which of them serves a call, and when another is made. */
-import type {Tensor} from '@tensorflow/tfjs-core';
+import {engine, type Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
+import {range} from '../../arithmetic';
 import {
   backendForReplay, belongsOnHost, Caller, type Patience, reasonToRunOps, settingsOf, type SymbolicRecording,
 } from '../../loader_kernels';
@@ -8,6 +9,7 @@ import {isSymbolic} from '../../symbolic/derived';
 import {check} from '../errors';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
+import {sequenceLengthsIn} from '../lowering/step_order';
 import {END_OF_REHEARSAL, type Enter} from '../running/execution';
 import type {Slots} from '../running/slots';
 import type {AnyStep, Replayer, Routine} from '../running/steps';
@@ -22,6 +24,14 @@ const MOST_RECORDINGS = 16;
 const MOST_PINS = 3;
 /** Of a value that was read or made outside a recording. */
 const UNKNOWN: Expectation = {names: [], elements: 'all'};
+/** Where not even the rank is declared, any size may change. */
+const UNDECLARED_SIZES = range(8).map(axis => `#axis ${axis}`);
+
+/**
+ * Which recordings will do for a rehearsal. A 'loose' one may have symbols for sizes of 1. One for 'any lengths' also takes the
+ * lengths of a batch's sequences as data, so it serves every batch and padding, but copies its caches.
+ */
+export type Fit = 'close'|'loose'|'any lengths';
 
 /** A place at which segments start. */
 interface Start {
@@ -34,6 +44,12 @@ interface Start {
 
 function sampleOf({dims, dtype, order, entries, fitsTensor}: OnnxValue): Sample {
   return {dims, dtype, order, entries, fitsTensor};
+}
+
+/** Asking TF.js for its backend would start one if there is none, and throw while one is starting. */
+function isActive(backend: WebGPUCustomBackend): boolean {
+  const {backendInstance, pendingBackendInit} = engine() as unknown as Record<string, unknown>;
+  return backendInstance === backend && pendingBackendInit == null;
 }
 
 export class Segments implements Replayer {
@@ -49,6 +65,7 @@ export class Segments implements Replayer {
   private readonly eagerSteps = new Set<AnyStep>();
   private readonly plainInputs = new Set<number>();
   private readonly pins = new Map<AnyStep, Set<string>>();
+  private readonly forAnyLengths = new WeakSet<Segment>();
   private readonly caller = new Caller();
   private patience: Patience = 'none';
 
@@ -56,7 +73,7 @@ export class Segments implements Replayer {
   constructor(graph: LoweredGraph, declared: readonly DeclaredTensor['dims'][], private readonly enter: Enter) {
     this.graph = graph;
     declared.forEach((dims, i) => {
-      const names = dims?.map(size => typeof size === 'string' ? size : null) ?? [];
+      const names = dims?.map(size => typeof size === 'string' ? size : null) ?? UNDECLARED_SIZES;
       this.expectations.set(graph.main.inputs[i], {names, elements: 'large'});
     });
   }
@@ -88,15 +105,17 @@ export class Segments implements Replayer {
     if (segment === null) return this.leave(step, index);
     segment.replay(slots, this.patience);
     const {plans} = segment.recording;
+    // The calls that follow a warm-up may have other sizes.
+    if (this.patience === 'warming up') this.backend?.graph.runtime.compile(plans.firstPlan);
     if (plans.urgency !== null) this.chores.add(plans, plans.urgency, () => plans.improve());
     return segment.end;
   }
 
   /**
    * For a call with guessed inputs. It records each segment that no recording serves, and shows it to `visit`, but runs nothing.
-   * A loose recording has symbols for sizes of 1. Null where calls would run as ops.
+   * Null where calls would run as ops.
    */
-  rehearser(mayBeLoose: boolean, visit: (recording: SymbolicRecording) => void): Replayer|null {
+  rehearser(fit: Fit, visit: (recording: SymbolicRecording) => void): Replayer|null {
     const backend = backendForReplay();
     if (backend === null || reasonToRunOps(backend) !== null) return null;
     this.moveTo(backend);
@@ -108,12 +127,10 @@ export class Segments implements Replayer {
       if (isPretending && findsData && !slots.read(step.inputs).some(input => input?.dtype === 'bool')) throw END_OF_REHEARSAL;
       this.expectCounts(step);
       if (this.runsAsOps(step)) return index;
-      const start = this.startAt(routine, index);
-      const segment = start.segments.find(each => each.serves(slots) && (mayBeLoose || !each.matcher.hasOnes)) ??
-          this.record(routine, index, this.samplesIn(slots, start), true);
+      const segment = this.findOrGuess(slots, routine, index, fit);
       if (segment === null) return index;
       visit(segment.recording);
-      if (segment.end === this.graph?.arranged.steps.length || !segment.pretend(slots)) throw END_OF_REHEARSAL;
+      if (segment.end === this.graph?.arranged.steps.length || !segment.pretend(backend, slots)) throw END_OF_REHEARSAL;
       isPretending = true;
       return segment.end;
     }};
@@ -178,15 +195,34 @@ export class Segments implements Replayer {
     return start;
   }
 
-  /** A recording in which a size of 1 is a symbol is right, but slower. It serves until one for that size has its shaders. */
+  private findOrGuess(slots: Slots, routine: Routine, index: number, fit: Fit): Segment|null {
+    const start = this.startAt(routine, index);
+    const samples = this.samplesIn(slots, start);
+    const lengths = fit === 'any lengths' ? sequenceLengthsIn(routine.steps).filter(slot => samples.get(slot)?.entries) : [];
+    const suits = (segment: Segment): boolean => lengths.length > 0 ? this.forAnyLengths.has(segment) : fit !== 'close' ||
+        !this.isLoose(segment);
+    const known = start.segments.find(segment => segment.serves(slots) && suits(segment));
+    if (known !== undefined) return known;
+    for (const slot of lengths) samples.set(slot, {...samples.get(slot) as Sample, entries: null});
+    const segment = this.record(routine, index, samples, true);
+    if (segment !== null && lengths.length > 0) this.forAnyLengths.add(segment);
+    return segment;
+  }
+
+  /** To follow `serves`. */
+  private isLoose(segment: Segment): boolean {
+    return segment.matcher.hasOnes || this.forAnyLengths.has(segment);
+  }
+
+  /** A loose recording is right, but slower. It serves until a close one has its shaders. */
   private find(start: Start, slots: Slots, routine: Routine, index: number): Segment|null {
     const {segments} = start;
     let [fitting, loose]: (Segment|undefined)[] = [];
     for (const segment of segments) {
       if (!segment.serves(slots)) continue;
       const isReady = this.patience !== 'none' || segment.recording.plans.isFirstReady;
-      if (!segment.matcher.hasOnes && isReady) return this.used(segments, segment);
-      if (!segment.matcher.hasOnes) fitting ??= segment;
+      if (!this.isLoose(segment) && isReady) return this.used(segments, segment);
+      if (!this.isLoose(segment)) fitting ??= segment;
       else if (isReady && this.patience === 'none') loose ??= segment;
     }
     if (loose !== undefined && fitting === undefined) {
@@ -215,8 +251,8 @@ export class Segments implements Replayer {
       backend: this.backend as WebGPUCustomBackend, constants: (this.graph as LoweredGraph).constants, eagerSteps, plainInputs,
       patternsFor: (scope, given) => history.patternsFor(scope, given, slot => expectations.get(slot) ?? UNKNOWN),
       notePins(step, values) {
-        check(!isGuess, () => 'a guessed size is needed as a plain number');
         const seen = pins.get(step) ?? new Set();
+        check(!isGuess || seen.has(values.join()), () => 'a guessed size is needed as a plain number');
         pins.set(step, seen.add(values.join()));
         if (seen.size >= MOST_PINS) eagerSteps.add(step);
       },
@@ -236,6 +272,7 @@ export class Segments implements Replayer {
 
   private doChore(chore: () => void): void {
     const {backend} = this;
-    if (backend !== null && backendForReplay() === backend && reasonToRunOps(backend) === null && !this.moveTo(backend)) chore();
+    if (backend === null || !isActive(backend) || backendForReplay() === null) return;
+    if (reasonToRunOps(backend) === null && !this.moveTo(backend)) chore();
   }
 }
