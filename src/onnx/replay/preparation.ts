@@ -1,8 +1,7 @@
 /** Records a model as it loads, and compiles the shaders that serve every size, so that no call waits for one. */
 import {type Tensor, tensor, tidy} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import {backendForReplay, madeUpTensor, type SymbolicRecording} from '../../loader_kernels';
-import type {Pipeline} from '../../runtime/execute/pipeline_cache';
+import {backendForReplay, madeUpTensor, type Pipeline, type SymbolicRecording} from '../../loader_kernels';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
 import {type Call, type Enter, rehearse} from '../running/execution';
