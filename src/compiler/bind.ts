@@ -82,5 +82,5 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
   }
   for (const slot of changing) slotBytes[slot] = roomyBytes(slotBytes[slot]);
   const outputBytes = outputBytesOf(outputs, nodes);
-  return {structure: {}, steps, slotBytes, scratch: [], inputs, outputs, outputBytes, uniformWords: words, scalarPatches};
+  return {structure: {}, steps, slotBytes, inputs, outputs, outputBytes, uniformWords: words, scalarPatches};
 }

@@ -10,7 +10,6 @@ import type {Choices} from '../tuning/choices';
 import {unlessTooLarge} from './bind';
 import {Compiler, type FusionLevel, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
-import {withScratch} from './scratch';
 import {SignatureCache} from './signature_cache';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
@@ -117,7 +116,7 @@ export class PlanCache {
     const history = isExact ? null : this.historyOf(list);
     const isKnown = history?.first != null;
     const {plan, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
-    if (history === null) return {plan: withScratch(plan), general: null};
+    if (history === null) return {plan, general: null};
     const interim = isKnown ? this.interimFor(plan, list, level, history) : null;
     return {plan, interim, general: isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
   }

@@ -14,7 +14,6 @@ import {meaning, type Operation} from './operation';
 import {viewOperation} from './primitive';
 import type {PlanTarget} from './plan_cache';
 import {Rebinding} from './rebinding';
-import {withScratch} from './scratch';
 
 /** A plan suits sizes whose work is within this factor of what it was compiled for. */
 const WIDEST_RATIO = 2.5;
@@ -190,8 +189,8 @@ export class PlanVariants {
   }
 
   private compileExact(): Plan {
-    const plan = withScratch(this.compiler.compile(atPresentSizes(this.list, false), flag('WEBGPU_CUSTOM_FUSION') ? 'replayed' :
-        'off').plan);
+    const level = flag('WEBGPU_CUSTOM_FUSION') ? 'replayed' : 'off';
+    const {plan} = this.compiler.compile(atPresentSizes(this.list, false), level);
     this.isReady(plan);
     return plan;
   }

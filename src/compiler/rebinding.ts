@@ -5,7 +5,6 @@ import {bindSteps, outputBytesOf, planOf, roomyBytes, unlessTooLarge} from './bi
 import type {Compiled} from './compiler';
 import {Family, likenessOf} from './family';
 import {LiveNode} from './live_node';
-import {withScratch} from './scratch';
 import type {BoundStep} from './step_template';
 
 export class Rebinding {
@@ -71,6 +70,6 @@ export class Rebinding {
       for (const slot of writes) slotBytes[slot] = roomyBytes(slotBytes[slot]);
     });
     this.families = [...byCode.values()].flatMap(alike => [...alike.values()]);
-    return this.plan = withScratch({...plan, slotBytes, mayGrow: this.families.length > 0});
+    return this.plan = {...plan, slotBytes, mayGrow: this.families.length > 0};
   }
 }

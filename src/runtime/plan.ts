@@ -45,8 +45,6 @@ export interface Plan {
   readonly structure: object;
   readonly steps: readonly PlanStep[];
   readonly slotBytes: readonly number[];
-  /** Lists of temporaries that take turns in one buffer, which the plan holds from its first step to its last. No step releases them. */
-  readonly scratch: readonly (readonly number[])[];
   /** Whether it is bound to other sizes from call to call. */
   readonly mayGrow?: boolean;
   /** Slots that need a buffer beforehand, and those that have one afterwards. */

@@ -16,6 +16,7 @@ import {type DispatchTiming, Stopwatch} from './execute/timing';
 import {WorkQueue} from './execute/work_queue';
 import {BufferPool} from './memory/buffer_pool';
 import type {DeviceBuffer, Region} from './memory/device_buffer';
+import {Scratch} from './memory/scratch';
 import type {Plan} from './plan';
 import {ReadAhead} from './transfer/read_ahead';
 import {ReadBack} from './transfer/read_back';
@@ -50,7 +51,7 @@ export class Runtime {
   private readonly uploader: Uploader;
   private readonly pipelineCache: PipelineCache;
   private readonly pipelinesOfPlan = new WeakMap<Plan['structure'], Pipeline[]>();
-  private readonly scratchOfPlan = new WeakMap<Plan['structure'], readonly DeviceBuffer[]>();
+  private readonly scratchOfPlan = new WeakMap<Plan['structure'], Scratch|null>();
   private readonly queue: WorkQueue;
   private readonly backlog: Backlog;
   private stopwatch: Stopwatch|null = null;
@@ -66,7 +67,7 @@ export class Runtime {
     this.pool = new BufferPool(device, this.profile.maxBindingBytes, {
       isSubmitted: () => this.queue.isEmpty,
       isAwaitingGpu: () => this.lifetime.isAwaited,
-      onShortage: () => {
+      freeStaging: () => {
         this.readBack.freeStaging();
         this.uploader.freeStaging();
       },
@@ -170,19 +171,23 @@ export class Runtime {
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
-    const scratch = this.scratchFor(plan, buffers);
+    const scratch = this.scratchFor(plan);
+    scratch?.reserve();
     for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
       for (let i = 0; i < sharedBuffers.length; i++) (buffers[sharedBuffers[i][0]] = buffers[sharedBuffers[i][1]]).references++;
-      for (let i = readCount; i < slots.length; i++) (buffers[slots[i]] ??= pool.acquire(plan.slotBytes[slots[i]])).output = null;
-      for (let i = 0; i < releases.length; i++) pool.release(buffers[releases[i]]);
+      for (let i = readCount; i < slots.length; i++) {
+        (buffers[slots[i]] ??= scratch?.acquire(slots[i]) ?? pool.acquire(plan.slotBytes[slots[i]])).output = null;
+      }
+      for (let i = 0; i < releases.length; i++) {
+        if (scratch?.release(releases[i]) !== true) pool.release(buffers[releases[i]]);
+      }
     }
-    for (const buffer of scratch) pool.release(buffer);
     if (this.lifetime.hasEnded) return;
     for (const [slot, verdict] of asserted?.results ?? []) buffers[slot].verdict = verdict;
     this.readAhead.noteOutputs(plan, buffers);
     const pipelines = this.pipelinesFor(plan);
     const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
-    const newBuffers = pool.allocator.isSettled ? undefined : buffers.filter(buffer => buffer.allocating !== null);
+    const newBuffers = pool.allocator.isSettled ? undefined : buffers.map(({whole}) => whole).filter(whole => whole.allocating !== null);
     this.queue.push({pipelines, newBuffers, run: () => this.execute(job, asserted)});
   }
 
@@ -359,16 +364,11 @@ export class Runtime {
     }
   }
 
-  /** A plan gets the buffers that it had last time while they are free and large enough, and with them its bind groups. */
-  private scratchFor({structure, scratch, slotBytes, mayGrow}: Plan, buffers: DeviceBuffer[]): readonly DeviceBuffer[] {
-    if (scratch.length === 0) return [];
-    const earlier = this.scratchOfPlan.get(structure);
-    const bytes = scratch.map(slots => slots.reduce((most, slot) => Math.max(most, slotBytes[slot]), 0));
-    const kept = bytes.map((each, i) => earlier !== undefined && this.pool.reclaim(earlier[i], each) ? earlier[i] : null);
-    const own = kept.map((buffer, i) => buffer ?? this.pool.acquireScratch(bytes[i], mayGrow === true, earlier?.[i]));
-    scratch.forEach((slots, i) => slots.forEach(slot => buffers[slot] = own[i]));
-    this.scratchOfPlan.set(structure, own);
-    return own;
+  private scratchFor(plan: Plan): Scratch|null {
+    const earlier = this.scratchOfPlan.get(plan.structure);
+    const scratch = earlier === undefined ? Scratch.of(this.pool, plan) : earlier?.at(plan) ?? null;
+    if (scratch !== earlier) this.scratchOfPlan.set(plan.structure, scratch);
+    return scratch;
   }
 
   private execute(job: Job, asserted: AssertedRun|null): void {

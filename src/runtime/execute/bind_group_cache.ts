@@ -57,10 +57,11 @@ export class BindGroupCache {
     if (binding.gpuBindGroup === null) {
       const resources: GPUBufferBinding[] = [
         {buffer: this.arena.buffer, size: binding.uniformBytes},
-        ...binding.buffers.map(({gpuBuffer, bytes, failure}, i) => failure === null ? {buffer: gpuBuffer, size: bytes} : this.standIn(i)),
+        ...binding.buffers.map(({whole, offset, bytes}, i) =>
+          whole.failure === null ? {buffer: whole.gpuBuffer, offset, size: bytes} : this.standIn(i)),
       ];
       if (binding.faultPage !== null) resources.push({buffer: binding.faultPage.gpuBuffer, size: binding.layout.faultBytes});
-      for (const buffer of binding.buffers) buffer.isTouched = true;
+      for (const {whole} of binding.buffers) whole.isTouched = true;
       binding.gpuBindGroup = this.device.createBindGroup(
           {layout: binding.layout.bindGroup, entries: resources.map((resource, index) => ({binding: index, resource}))});
       this.bindGroupsCreated++;

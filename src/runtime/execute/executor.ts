@@ -114,7 +114,7 @@ export class Executor {
     this.commands.submit();
     const labels = [...new Set(run.map(({step}) => step.label))];
     const label = labels.slice(0, MOST_KERNELS_NAMED).join(', ') + (labels.length > MOST_KERNELS_NAMED ? ', ...' : '');
-    const check = new Check(label, run[0].binding.buffers.filter(buffer => buffer.allocating !== null));
+    const check = new Check(label, run[0].binding.buffers.map(({whole}) => whole).filter(whole => whole.allocating !== null));
     const explain = (): Promise<string|null> => run[0].pipeline.compilerMessage();
     this.board.submit(check, encoder => this.encode(encoder, run, [check], stopwatch), explain);
     this.commands.submits++;
@@ -128,7 +128,7 @@ export class Executor {
       if (!passOnChecks(step, binding.buffers, pipeline.error === null ? own : [Check.failure(step.label, pipeline.error)])) continue;
       if (own.length > 0) {
         // It may have been made of a buffer that proved to be invalid.
-        if (binding.check?.state === 'failed' || binding.buffers.some(buffer => buffer.failure !== null)) binding.gpuBindGroup = null;
+        if (binding.check?.state === 'failed' || binding.buffers.some(({whole}) => whole.failure !== null)) binding.gpuBindGroup = null;
         // The oldest check settles first; in a busy loop the newest never would.
         if (binding.check === null || binding.check.state === 'failed') binding.check = own[0];
         if (pipeline.firstUse === null || pipeline.firstUse.state === 'failed') pipeline.firstUse = own[0];
@@ -152,7 +152,7 @@ export class Executor {
 }
 
 function withChecksOf(buffer: DeviceBuffer, checks: readonly Check[], label: string): readonly Check[] {
-  if (buffer.failure !== null) return [Check.failure(label, buffer.failure)];
+  if (buffer.whole.failure !== null) return [Check.failure(label, buffer.whole.failure)];
   if (buffer.checks.length === 0) return checks;
   if (buffer.checks.every(check => check.state === 'passed')) buffer.checks = NO_CHECKS;
   return mergeChecks(checks, buffer.checks);
@@ -170,7 +170,7 @@ function passOnChecks(step: PlanStep, buffers: readonly DeviceBuffer[], own: rea
     const output = buffers[i];
     output.checks = ofAll === own || sources === null ?
         ofAll : sources[i - readCount].reduce((checks, source) => withChecksOf(buffers[source], checks, label), own);
-    isWorthRunning ||= output.failure === null && (output.checks.length === 0 || !output.hasFailed);
+    isWorthRunning ||= output.whole.failure === null && (output.checks.length === 0 || !output.hasFailed);
   }
   return isWorthRunning;
 }

@@ -1,9 +1,10 @@
-/** Storage buffers, reused whole and by size class. */
+/** Storage buffers. A request takes the smallest free one that suits it, and a new one replaces smaller ones. */
 import {floorPowerOfTwo, roundUp} from '../../arithmetic';
 import {Allocator} from './allocator';
 import {DeviceBuffer, type Ownership} from './device_buffer';
+import {LARGE_BYTES} from './layout';
 import {OldestFirst} from './oldest_first';
-import {ALWAYS_POOLED_BYTES, PERIOD_MS, PoolAllowance} from './pool_allowance';
+import {PERIOD_MS, RecentUse} from './recent_use';
 
 const SMALLEST_CLASS = 256;
 const CLASSES_PER_DOUBLING = 8;
@@ -15,16 +16,20 @@ function sizeClass(bytes: number): number {
                                    roundUp(bytes, Math.max(floorPowerOfTwo(bytes) / CLASSES_PER_DOUBLING, SMALLEST_CLASS));
 }
 
-const SMALL_BYTES = 4 * 2 ** 20;
-/** Beyond this, small work would keep a large buffer from ever being given back. */
-const MOST_EXCESS = 16;
-/** Each new buffer needs new bind groups, so scratch is made larger than it must be. */
-const SMALL_HEADROOM = 4;
-const LARGE_HEADROOM = 1.125;
-
-function suits(size: number, bytes: number): boolean {
-  return size >= bytes && size <= Math.max(bytes * MOST_EXCESS, SMALL_BYTES);
-}
+/** Free buffers up to this much in all are kept however long they go unused. */
+const ALWAYS_POOLED_BYTES = 4 * 2 ** 20;
+/** More than this is given back as soon as no tensor is left. */
+const MOST_POOLED_WHEN_VACANT = 16 * 2 ** 20;
+/** Beyond this share of the most that was in use lately, a new buffer replaces smaller ones that are free. */
+const MOST_ALLOCATED_PER_PEAK = 1.125;
+const LEAST_REPLACED_BYTES = 256 * 2 ** 10;
+/** A tensor may keep its buffer for good, so all tensors together may have only so much more than they need. */
+const LEAST_SPARE_BYTES = 16 * 2 ** 20;
+const SPARE_PER_PEAK = 0.25;
+const MOST_BYTES_PER_BYTE_NEEDED = 256;
+const MOST_SCRATCH_PER_TENSOR = 1.25;
+/** Work that fills less of a large buffer is no reason to keep it. */
+const LEAST_FILLED = 1 / 4;
 
 /** Names the list that it joins when it is free. */
 function listOf({bytes, isScratch}: DeviceBuffer): number {
@@ -36,30 +41,37 @@ export interface PoolUser {
   /** Whether all work is submitted. Until then a free buffer may still be needed. */
   isSubmitted(): boolean;
   isAwaitingGpu(): boolean;
-  onShortage(): void;
+  /** Frees what others hold for reuse. */
+  freeStaging(): void;
 }
 
 export class BufferPool {
   bytesInUse = 0;
   bytesPooled = 0;
   readonly allocator: Allocator;
-  private readonly allowance = new PoolAllowance();
+  private readonly recent = new RecentUse();
+  /** What the buffers in use have beyond their tensors' size classes. */
+  private bytesSpare = 0;
   /** Counts releases. No unsubmitted work uses a buffer that has been free since `submittedAt`. */
   private clock = 0;
   private submittedAt = 0;
+  private workStartedAt = 0;
   private readonly all = new Set<DeviceBuffer>();
   private readonly returned: DeviceBuffer[] = [];
+  /** Given up, and still counted as pooled until the work that uses them is submitted. */
+  private readonly replaced: DeviceBuffer[] = [];
   /** By `listOf`. Taking the oldest gives a repeated frame the same buffers, and so its bind groups. */
   private readonly free = new Map<number, OldestFirst<DeviceBuffer>>();
-  private hasGrown = false;
+  private hasMisfit = false;
   private isShort = false;
   /** A loop that disposes everything in each round should lose its buffers only once. */
   private wasVacated = false;
   private idlePeriods = 0;
+  private trimmedIn = 0;
   private timer: ReturnType<typeof setTimeout>|null = null;
   private closedBecause: string|null = null;
 
-  constructor(device: GPUDevice, private readonly maxBytes: number, private readonly user: PoolUser) {
+  constructor(device: GPUDevice, readonly maxBytes: number, private readonly user: PoolUser) {
     this.allocator = new Allocator(device, {onShortage: () => this.makeRoom(), onFailure: (buffer, cause) => this.fail(buffer, cause)});
   }
 
@@ -70,33 +82,40 @@ export class BufferPool {
 
   /** Queued work may still use a free buffer, but never a new one. A buffer that will be kept for long `isExact`, and has no class. */
   acquire(bytes: number, mustBeNew = false, isExact = false): DeviceBuffer {
-    let size = isExact ? roundUp(bytes, SMALLEST_CLASS) : sizeClass(bytes);
-    // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
-    if (size >= this.maxBytes) size = roundUp(bytes, 16);
-    const buffer = mustBeNew ? undefined : this.free.get(size)?.pop();
-    return buffer === undefined ? this.create(size, 'pooled') : this.reuse(buffer);
+    const size = this.sizeFor(bytes, isExact);
+    const buffer = mustBeNew ? null : isExact ? this.take(this.free.get(size), size, false) : this.takeForTensor(bytes);
+    return buffer ?? this.create(size, 'pooled');
   }
 
-  /** Takes this very buffer, if it is free and suits `bytes`. */
+  /** Small tensors and small scratch never take each other's buffers, so that bind groups last. */
+  takeForTensor(bytes: number): DeviceBuffer|null {
+    const size = this.sizeFor(bytes, false);
+    const same = this.take(this.free.get(size), size, false);
+    if (same !== null) return same;
+    const spare = Math.max(LEAST_SPARE_BYTES, this.recent.peak * SPARE_PER_PEAK) - this.bytesSpare;
+    const largest = Math.min(size + spare, size * MOST_BYTES_PER_BYTE_NEEDED);
+    const largestScratch = bytes < LARGE_BYTES ? 0 : bytes * MOST_SCRATCH_PER_TENSOR;
+    const buffer = this.take(this.smallestFree(bytes, largestScratch, true) ?? this.smallestFree(bytes, largest, false), bytes, false);
+    if (buffer !== null) this.bytesSpare += buffer.spareBytes = Math.max(buffer.bytes - size, 0);
+    return buffer;
+  }
+
+  /** Scratch is given back when its plan ends, so it may have a far larger buffer than it needs. */
+  takeForScratch(bytes: number, largest: number): DeviceBuffer|null {
+    const free = this.smallestFree(bytes, largest, true) ?? (bytes < LARGE_BYTES ? undefined : this.smallestFree(bytes, largest, false));
+    return this.take(free, bytes, true);
+  }
+
+  /** Takes this very buffer as scratch, if it is free and has `bytes`. */
   reclaim(buffer: DeviceBuffer, bytes: number): boolean {
-    return suits(buffer.bytes, bytes) && this.free.get(listOf(buffer))?.remove(buffer) === true && this.reuse(buffer) === buffer;
+    if (buffer.bytes < bytes || this.free.get(listOf(buffer))?.remove(buffer) !== true) return false;
+    this.reuse(buffer, bytes, true);
+    return true;
   }
 
-  /** For a plan's temporaries. It takes the smallest free buffer that suits, or else replaces the one that was outgrown. */
-  acquireScratch(bytes: number, mayGrow: boolean, earlier?: DeviceBuffer): DeviceBuffer {
-    let best: OldestFirst<DeviceBuffer>|undefined;
-    for (const free of this.free.values()) {
-      const size = free.items[0]?.bytes;
-      if (suits(size, bytes) && size < (best?.items[0].bytes ?? Infinity)) best = free;
-    }
-    const isOutgrown = earlier !== undefined && earlier.bytes < bytes;
-    if (best === undefined && isOutgrown && earlier.lastUse <= this.submittedAt && this.free.get(listOf(earlier))?.remove(earlier)) {
-      this.bytesPooled -= earlier.bytes;
-      this.destroy(earlier);
-    }
-    const roomy = Math.max(mayGrow ? Math.min(bytes * SMALL_HEADROOM, SMALL_BYTES) : 0, isOutgrown ? bytes * LARGE_HEADROOM : 0);
-    const buffer = best ? this.reuse(best.pop() as DeviceBuffer) : this.acquire(Math.max(bytes, Math.min(roomy, this.maxBytes / 2)));
-    buffer.isScratch = buffer.bytes <= SMALL_BYTES;
+  createScratch(bytes: number): DeviceBuffer {
+    const buffer = this.create(this.sizeFor(bytes, true), 'pooled');
+    buffer.isScratch = true;
     return buffer;
   }
 
@@ -116,10 +135,11 @@ export class BufferPool {
     if (--buffer.references > 0 || buffer.failure !== null) return;
     buffer.output = null;
     if (buffer.ownership === 'borrowed') return void this.all.delete(buffer);
-    this.bytesInUse -= buffer.bytes;
+    this.endUse(buffer);
     if (buffer.ownership === 'lent') return void this.returned.push(buffer);
     this.bytesPooled += buffer.bytes;
     buffer.lastUse = ++this.clock;
+    if (buffer.isFilled) buffer.lastFilled = this.recent.period;
     let free = this.free.get(listOf(buffer));
     if (free === undefined) this.free.set(listOf(buffer), free = new OldestFirst());
     free.push(buffer);
@@ -127,25 +147,30 @@ export class BufferPool {
 
   /** Call it before queueing work. */
   noteWhatIsSubmitted(): void {
+    this.workStartedAt = this.clock;
     if (this.user.isSubmitted()) this.submittedAt = this.clock;
   }
 
-  /** Destroys the buffers that have been free longest, if there are too many and all work is submitted. */
+  /** Destroys the free buffers that no work has filled lately, if all work is submitted. */
   trim(): void {
     if (!this.user.isSubmitted()) return;
-    this.submittedAt = this.clock;
+    const {recent} = this;
+    this.submittedAt = this.workStartedAt = this.clock;
     while (this.returned.length > 0) this.destroy(this.returned.pop() as DeviceBuffer);
-    if (this.hasGrown) this.allowance.noteGrowth(this.bytesInUse);
-    if (this.isShort) this.shrinkTo(0);
-    this.hasGrown = this.isShort = false;
+    while (this.replaced.length > 0) this.destroyPooled(this.replaced.pop() as DeviceBuffer);
+    if (this.hasMisfit) recent.noteMisfit(this.bytesInUse);
+    if (this.isShort) this.giveUpFree(() => true);
+    this.hasMisfit = this.isShort = false;
     if (this.bytesPooled <= ALWAYS_POOLED_BYTES) return;
-    if (this.bytesInUse === 0 && !this.wasVacated) {
+    if (this.bytesInUse === 0 && !this.wasVacated && this.bytesPooled > MOST_POOLED_WHEN_VACANT) {
       this.wasVacated = true;
       this.idlePeriods = 0;
-      this.allowance.reset(0);
+      recent.forget(0);
     }
-    const allowed = this.allowance.bytes;
-    if (this.bytesPooled > allowed) this.shrinkTo(allowed * 0.75);
+    if (this.trimmedIn !== recent.period) {
+      this.trimmedIn = recent.period;
+      this.giveUpFree(buffer => !recent.includes(buffer.lastFilled) && this.bytesPooled > ALWAYS_POOLED_BYTES);
+    }
     if (this.timer === null) this.startPeriod();
   }
 
@@ -158,9 +183,9 @@ export class BufferPool {
   /** Empties the pool: at once, and of what queued work still needs as soon as that is submitted. */
   makeRoom(): void {
     this.noteWhatIsSubmitted();
-    this.shrinkTo(0);
+    this.giveUpFree(() => true);
     this.isShort = !this.user.isSubmitted();
-    this.user.onShortage();
+    this.user.freeStaging();
   }
 
   /** Destroys every buffer. Those that tensors hold, and all that are asked for later, fail with `cause`. */
@@ -171,7 +196,7 @@ export class BufferPool {
       this.destroy(buffer);
     }
     this.free.clear();
-    this.bytesInUse = this.bytesPooled = this.returned.length = 0;
+    this.bytesInUse = this.bytesPooled = this.bytesSpare = this.returned.length = this.replaced.length = 0;
     if (this.timer !== null) clearTimeout(this.timer);
   }
 
@@ -180,28 +205,45 @@ export class BufferPool {
     this.timer = setTimeout(() => {
       this.timer = null;
       // A slow frame is not idleness.
-      if (this.clock !== start || !this.user.isAwaitingGpu()) this.allowance.endPeriod(this.bytesInUse);
+      if (this.clock !== start || !this.user.isAwaitingGpu()) this.recent.endPeriod(this.bytesInUse);
       this.trim();
       this.idlePeriods = this.clock === start ? this.idlePeriods + 1 : 0;
-      if (this.idlePeriods >= IDLE_PERIODS_AFTER_LOOP && this.bytesPooled <= ALWAYS_POOLED_BYTES) this.wasVacated = false;
+      if (this.idlePeriods >= IDLE_PERIODS_AFTER_LOOP && this.bytesPooled <= ALWAYS_POOLED_BYTES) {
+        this.wasVacated = false;
+        this.user.freeStaging();
+      }
       if (this.wasVacated && this.timer === null) this.startPeriod();
     }, PERIOD_MS);
     // It must not keep Node alive. A browser's timer is a number.
     (this.timer as {unref?: () => void}).unref?.();
   }
 
-  private shrinkTo(bytes: number): void {
-    for (const buffer of [...this.free.values()].flatMap(free => free.items).sort((a, b) => a.lastUse - b.lastUse)) {
-      if (this.bytesPooled <= bytes || buffer.lastUse > this.submittedAt) break;
-      this.bytesPooled -= buffer.bytes;
-      this.destroy(buffer);
-    }
-    for (const free of this.free.values()) this.dropDestroyed(free);
+  private sizeFor(bytes: number, isExact: boolean): number {
+    const size = isExact ? roundUp(bytes, SMALLEST_CLASS) : sizeClass(bytes);
+    // A driver may not manage a buffer of the very size that it states as its limit, so none is rounded up to that.
+    return size >= this.maxBytes ? roundUp(bytes, 16) : size;
   }
 
-  private dropDestroyed(free: OldestFirst<DeviceBuffer>): void {
-    for (const buffer of free.items.splice(0)) {
-      if (this.all.has(buffer)) free.push(buffer);
+  private smallestFree(least: number, most: number, isScratch: boolean): OldestFirst<DeviceBuffer>|undefined {
+    let best: OldestFirst<DeviceBuffer>|undefined;
+    let largest = most;
+    for (const [list, free] of this.free) {
+      const size = isScratch ? -list : list;
+      if (size > 0 && size >= least && size <= largest && free.items.length > 0) [best, largest] = [free, size];
+    }
+    return best;
+  }
+
+  /** Asks of each that the present work has not used, the largest first. */
+  private giveUpFree(isUnwanted: (buffer: DeviceBuffer) => boolean): void {
+    for (const buffer of [...this.free.values()].flatMap(free => free.items).sort((a, b) => b.bytes - a.bytes)) {
+      if (buffer.lastUse > this.workStartedAt || !isUnwanted(buffer)) continue;
+      this.free.get(listOf(buffer))?.remove(buffer);
+      if (buffer.lastUse > this.submittedAt) this.replaced.push(buffer);
+      else this.destroyPooled(buffer);
+    }
+    for (const [list, free] of this.free) {
+      if (free.items.length === 0) this.free.delete(list);
     }
   }
 
@@ -209,12 +251,12 @@ export class BufferPool {
     buffer.failure ??= cause;
     if (!this.all.delete(buffer)) return;
     if (buffer.references > 0) {
-      this.bytesInUse -= buffer.bytes;
+      this.endUse(buffer);
     } else if (buffer.ownership === 'pooled') {
       this.bytesPooled -= buffer.bytes;
-      this.dropDestroyed(this.free.get(listOf(buffer)) as OldestFirst<DeviceBuffer>);
+      this.free.get(listOf(buffer))?.remove(buffer);
     }
-    this.allowance.reset(this.bytesInUse);
+    this.recent.forget(this.bytesInUse);
   }
 
   private destroy(buffer: DeviceBuffer): void {
@@ -223,25 +265,45 @@ export class BufferPool {
     if (buffer.ownership !== 'borrowed') buffer.gpuBuffer.destroy();
   }
 
-  private reuse(buffer: DeviceBuffer): DeviceBuffer {
+  private destroyPooled(buffer: DeviceBuffer): void {
+    if (buffer.failure === null) this.bytesPooled -= buffer.bytes;
+    this.destroy(buffer);
+  }
+
+  private take(free: OldestFirst<DeviceBuffer>|undefined, bytes: number, isScratch: boolean): DeviceBuffer|null {
+    const buffer = free?.pop();
+    return buffer === undefined ? null : this.reuse(buffer, bytes, isScratch);
+  }
+
+  private reuse(buffer: DeviceBuffer, bytes: number, isScratch: boolean): DeviceBuffer {
     this.bytesPooled -= buffer.bytes;
-    this.use(buffer.bytes);
+    this.recent.noteUse(this.bytesInUse += buffer.bytes);
     buffer.references = 1;
     buffer.verdict = null;
+    buffer.isScratch = isScratch;
+    buffer.isFilled = buffer.bytes <= ALWAYS_POOLED_BYTES || bytes >= buffer.bytes * LEAST_FILLED;
+    this.hasMisfit ||= !buffer.isFilled;
     return buffer;
   }
 
-  private use(bytes: number): void {
-    this.bytesInUse += bytes;
-    if (this.bytesInUse > this.allowance.peak) this.allowance.peak = this.bytesInUse;
+  private endUse(buffer: DeviceBuffer): void {
+    this.bytesInUse -= buffer.bytes;
+    this.bytesSpare -= buffer.spareBytes;
+    buffer.spareBytes = 0;
   }
 
   private create(size: number, ownership: Ownership): DeviceBuffer {
     if (this.closedBecause !== null) return DeviceBuffer.failed(this.closedBecause);
+    this.recent.noteUse(this.bytesInUse += size);
+    const kept = this.replaced.reduce((bytes, buffer) => bytes - buffer.bytes, this.bytesInUse + this.bytesPooled);
+    let excess = kept - this.recent.peak * MOST_ALLOCATED_PER_PEAK - LARGE_BYTES;
+    // Larger ones stay, so that a repeated frame comes to have all that it needs.
+    if (excess > 0 && size > LEAST_REPLACED_BYTES) {
+      this.giveUpFree(({bytes}) => bytes < size && bytes >= LEAST_REPLACED_BYTES && (excess -= bytes) > -bytes);
+    }
     const buffer = this.allocator.create(size, ownership);
     this.all.add(buffer);
-    this.use(size);
-    this.hasGrown = true;
+    this.hasMisfit = true;
     return buffer;
   }
 }

@@ -22,8 +22,16 @@ export class DeviceBuffer {
   readonly id = ++lastId;
   references = 1;
   lastUse = 0;
-  /** Set on a small one that only plans' temporaries may have, so that their bind groups last. */
+  /** Whether its latest use is for a plan's temporaries, and whether that fills enough of it to be worth keeping it for. */
   isScratch = false;
+  isFilled = true;
+  /** The pool's period in which that was last so. */
+  lastFilled = 0;
+  /** What it has beyond the size class of its tensor. */
+  spareBytes = 0;
+  /** A part has contents, and so checks, of its own. All else about it is to be asked of its whole. */
+  whole: DeviceBuffer = this;
+  offset = 0;
   /** What its contents depend on that has not passed yet, as of the work submitted so far. */
   checks: readonly Check[] = NO_CHECKS;
   /** Of its latest contents, as of the work queued so far. A value keeps the verdict that the buffer had when it was computed. */
@@ -54,9 +62,13 @@ export class DeviceBuffer {
     return buffer;
   }
 
+  part(offset: number, bytes: number): DeviceBuffer {
+    return Object.assign(DeviceBuffer.unallocated(bytes, 'pooled'), {whole: this, offset});
+  }
+
   /** Whether a command that names it is sure to be valid. */
   get isSound(): boolean {
-    return this.allocating === null && this.failure === null && !this.isForeign;
+    return this.whole.allocating === null && this.whole.failure === null && !this.isForeign;
   }
 
   get hasFailed(): boolean {

@@ -151,10 +151,10 @@ export class ReadBack {
   private acquire(bytes: number, usage: GPUBufferUsageFlags): Staging {
     const slack = 8192;
     const size = ceilPowerOfTwo(Math.max(bytes - slack, 1024)) + slack;
-    const index = this.free.findIndex(staging => staging.size === size && staging.usage === usage);
-    if (index >= 0) {
-      this.bytesPooled -= size;
-      return this.free.splice(index, 1)[0];
+    const [smallest] = this.free.filter(staging => staging.size >= size && staging.usage === usage).sort((a, b) => a.size - b.size);
+    if (smallest !== undefined) {
+      this.bytesPooled -= smallest.size;
+      return this.free.splice(this.free.indexOf(smallest), 1)[0];
     }
     let buffer!: GPUBuffer;
     const allocation = catchGpuErrors(this.device, () => buffer = this.device.createBuffer({size, usage: usage | GPUBufferUsage.COPY_DST}));
