@@ -29,15 +29,17 @@ export class Assumptions {
   private readonly runtime: Runtime;
   private readonly variablesMade = countOfVariablesMade();
   private readonly trains: boolean;
+  private readonly variables: Variable[];
   private readonly trainable: (readonly [Variable, boolean])[];
   private readonly settingsAreUnchanged: () => boolean;
   private readonly outside: OutsideData[] = [];
 
   constructor(
       private readonly backend: WebGPUCustomBackend, earlier: Trace, private readonly trace: Trace, optimizers: readonly Optimizer[],
-      rates: readonly Rate[]) {
+      private readonly rates: readonly Rate[]) {
     this.runtime = backend.graph.runtime;
     this.trains = trace.takesGradients || trace.variablesWritten.size > 0;
+    this.variables = [...new Set([...trace.variablesRead.keys(), ...trace.variablesGivenToOps])];
     this.trainable = this.trains ? Object.values(engine().state.registeredVariables).map(variable => [variable, variable.trainable]) : [];
     this.settingsAreUnchanged = watchSettings(optimizers, rates);
     for (const [dataId, users] of trace.used) {
@@ -57,9 +59,7 @@ export class Assumptions {
   get areBroken(): boolean {
     // An optimizer's setWeights makes new variables for its slots and leaves the old ones, which a replay would go on with.
     if (this.runtime !== this.backend.graph.runtime || (this.trains && countOfVariablesMade() > this.variablesMade)) return true;
-    for (const variable of this.trace.variablesRead.keys()) {
-      if (variable.isDisposed) return true;
-    }
+    if (this.variables.some(variable => variable.isDisposed) || this.rates.some(rate => rate.isDisposed)) return true;
     if (!this.trace.states.every(statesFit)) return true;
     // Every replay would fail, whereas the function may by now use a reloaded model, or make a lost f16 copy again.
     for (const {host, buffer} of this.trace.constants.values()) {

@@ -21,6 +21,12 @@ export class Rate {
     this.probe = Math.fround(0.0123457 + index * 0.00010007);
   }
 
+  /** As after the optimizer's `dispose()`. */
+  get isDisposed(): boolean {
+    const rate = this.fields[this.name];
+    return rate instanceof Tensor && rate.isDisposed;
+  }
+
   get current(): number {
     const rate = this.fields[this.name];
     return rate instanceof Tensor ? rate.dataSync()[0] : rate as number;

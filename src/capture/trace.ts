@@ -53,6 +53,8 @@ export interface Trace {
   readonly inputs: readonly (TensorSlots|null)[];
   readonly variablesRead: ReadonlyMap<Variable, TensorSlots>;
   readonly variablesWritten: ReadonlyMap<Variable, TensorSlots>;
+  /** An op may take only the shape of one, as `onesLike` does, and not read it. */
+  readonly variablesGivenToOps: readonly Variable[];
   readonly states: readonly StateSlots[];
   readonly optimizerSteps: readonly Optimizer[];
   readonly takesGradients: boolean;
@@ -157,8 +159,9 @@ class Tracer {
       const {track} = engine().state.activeScope;
       const originOf = (tensor: Tensor): TensorSlots['origin'] =>
           tensors.includes(tensor) ? tensors.indexOf(tensor) : track.includes(tensor) ? null : tensor;
+      const variablesGivenToOps = [...this.used.values()].flatMap(users => [...users]).filter(user => user instanceof Variable);
       const planned = this.plan(result, inputs, variables, journal.statesGiven, call.keepsIdentity ? originOf : null);
-      traced = {...planned, optimizerSteps: journal.optimizerSteps, takesGradients, used: this.used};
+      traced = {...planned, optimizerSteps: journal.optimizerSteps, takesGradients, variablesGivenToOps, used: this.used};
       for (const value of traced.constants.values()) backend.graph.holdForCapture(value);
     });
     return traced;
@@ -194,7 +197,7 @@ class Tracer {
   private plan(
       returned: unknown, inputs: readonly (Operand|null)[], variables: ReadonlyMap<Variable, Operand>,
       statesGiven: Journal['statesGiven'], originOf: ((tensor: Tensor) => TensorSlots['origin'])|null):
-      Omit<Trace, 'optimizerSteps'|'takesGradients'|'used'> {
+      Omit<Trace, 'optimizerSteps'|'takesGradients'|'variablesGivenToOps'|'used'> {
     const {backend} = this;
     const written = [...variables].filter(([variable]) => !variable.isDisposed)
         .map(([variable, before]) => ({variable, before, after: backend.operandOf(variable)}))

@@ -242,6 +242,43 @@ describeOnGpu('capture and the world outside', {WEBGPU_CPU_FORWARD: true}, () =>
     }
   }
 
+  it('records again when a variable that gave only its shape is replaced', () => expectSameAsPlain(async wrap => {
+    let weights = tf.variable(tf.zeros([20]));
+    const count = wrap(() => tf.sum(tf.onesLike(weights)));
+    const before = await listOf(count());
+    weights.dispose();
+    weights = tf.variable(tf.zeros([30]));
+    return [...before, ...await listOf(count())];
+  }));
+
+  for (const kind of ['sgd', 'adam']) {
+    it(`records again when ${kind} is disposed and replaced`, () => expectSameAsPlain(async wrap => {
+      const weight = tf.variable(tf.scalar(0));
+      let optimizer;
+      const step = wrap(() => void optimizer.minimize(() => weight.sub(100).square(), false, [weight]));
+      for (const rate of [0.1, 0.05]) {
+        optimizer = tf.train[kind](rate);
+        step();
+        step();
+        optimizer.dispose();
+      }
+      return listOf(weight);
+    }));
+  }
+
+  it('takes a Sequential that has not run yet, and then its replacement', () => expectSameAsPlain(async wrap => {
+    let model;
+    const predict = wrap(x => model.predict(x));
+    const results = [];
+    for (const value of [2, 3]) {
+      const kernelInitializer = layers.initializers.constant({value});
+      model = layers.sequential({layers: [layers.layers.dense({units: 1, inputShape: [1], kernelInitializer})]});
+      results.push(...await listOf(predict(tf.ones([1, 1]))));
+      model.dispose();
+    }
+    return results;
+  }));
+
   it('does not record again when variables get new values, by a replay or from elsewhere', async () => {
     const unrelated = tf.tidy(() => tf.variable(tf.scalar(1)));
     const {variables, step} = learner(tf.train.adam(0.02));
