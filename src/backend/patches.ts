@@ -10,14 +10,14 @@
  * - `Math.random`, an optimizer's settings and `applyGradients`, and each variable's `trainable`, while a function is recorded;
  * - the `dataId` of a custom program's output that shares it with other tensors, in handles.ts;
  * - `env().registerFlag`, if a backend is registered under the stock backend's name;
- * - the gradients of Sum, Mean and UnsortedSegmentSum;
+ * - the gradients of Sum, Mean, UnsortedSegmentSum and GatherV2;
  * - the engine's active backend and scopes, while a session of ort/ runs its own code. That one is in ort/engine.ts;
  * - `setImmediate`, during a synchronous read in Node. That one is in node/dawn_sync_reader.ts, as only node/ may know Node.
  * patches_test.js, in test/gpu and test/node, fails when the other side no longer behaves as a patch assumes.
  */
 import {
-  backend, div, engine, env, fill, gather, getGradient, type GradConfig, greaterEqual, maximum, Mean, mul, type NamedAttrMap, Optimizer,
-  registerGradient, reshape, scalar, serialization, Sum, type Tensor, UnsortedSegmentSum, util, type Variable, where,
+  backend, div, engine, env, fill, gather, GatherV2, getGradient, type GradConfig, greaterEqual, maximum, Mean, mul, type NamedAttrMap,
+  Optimizer, registerGradient, reshape, scalar, serialization, Sum, type Tensor, UnsortedSegmentSum, util, type Variable, where,
 } from '@tensorflow/tfjs-core';
 import {UpdateWatch} from './hidden_optimizers';
 
@@ -227,6 +227,8 @@ export function afterStockLoads(callback: () => void): void {
   };
 }
 
+type GradFunc = GradConfig['gradFunc'];
+
 const replaced = new Set<string>();
 
 function spread(dy: Tensor, shape: number[], axis: number|number[], averages: boolean): Tensor {
@@ -249,20 +251,26 @@ const REDUCTION_GRADIENTS: Readonly<Record<string, (dy: Tensor, saved: Tensor, a
   [UnsortedSegmentSum]: gatherSegments,
 };
 
+/** Each is replaced once, so a gradient that the application registers later stays. Other backends keep core's. */
+function replaceGradient(kernelName: string, isOwn: (backend: unknown) => boolean, wrap: (original: GradFunc) => GradFunc): void {
+  const original = getGradient(kernelName) as GradConfig|undefined;
+  if (original === undefined || replaced.has(kernelName)) return;
+  replaced.add(kernelName);
+  const own = wrap(original.gradFunc);
+  registerGradient({...original, gradFunc: (...args) => (isOwn(backend()) ? own : original.gradFunc)(...args)});
+}
+
 /**
- * Core's gradients of these build a JavaScript array of ones as large as their input. Filling and uploading
+ * Core's gradients of reductions build a JavaScript array of ones as large as their input. Filling and uploading
  * those took 80% of a batch-norm training step, so on this backend the ones are a `fill`, which fusion never stores.
- * Each is replaced once, so a gradient that the application registers later stays. Other backends keep core's.
+ * Its gradient of a gather drops an index that is out of range, and need not depend on the gather that refuses it.
  */
-export function replaceReductionGradients(isOwn: (backend: unknown) => boolean): void {
+export function replaceGradients(isOwn: (backend: unknown) => boolean, checked: (indices: Tensor, limit: number) => Tensor): void {
   for (const [kernelName, gradient] of Object.entries(REDUCTION_GRADIENTS)) {
-    const original = getGradient(kernelName) as GradConfig|undefined;
-    if (original === undefined || replaced.has(kernelName)) continue;
-    replaced.add(kernelName);
-    registerGradient({
-      ...original,
-      gradFunc: (dy, saved, attrs) =>
-          isOwn(backend()) ? {x: () => gradient(dy as Tensor, saved[0], attrs)} : original.gradFunc(dy, saved, attrs),
-    });
+    replaceGradient(kernelName, isOwn, () => (dy, saved, attrs) => ({x: () => gradient(dy as Tensor, saved[0], attrs)}));
   }
+  replaceGradient(GatherV2, isOwn, original => (dy, [x, indices], attrs) => {
+    const [axis] = util.parseAxisParam(attrs.axis as number, x.shape);
+    return original(dy, [x, indices.size === 0 ? indices : checked(indices, x.shape[axis])], attrs);
+  });
 }

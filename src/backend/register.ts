@@ -1,13 +1,16 @@
 /** Registers the backend and its kernels with TF.js. */
-import {engine, findBackendFactory, getKernel, registerKernel, removeBackend, unregisterKernel} from '@tensorflow/tfjs-core';
+import {
+  engine, findBackendFactory, GatherV2, getKernel, registerKernel, removeBackend, type Tensor, unregisterKernel,
+} from '@tensorflow/tfjs-core';
 import {registerFlags} from '../flags';
 import type {DeviceOpener} from '../graph/recovery';
 import {ALL_KERNELS} from '../kernels/all_kernels';
 import {type Kernel, kernelConfig} from '../kernels/kernel';
+import {checkedIndices} from '../ops/assertions';
 import {shortfallOf} from '../runtime/device/device';
 import {WebGPUCustomBackend} from './backend';
 import {contextOf, openDevice} from './devices';
-import {afterStockLoads, replaceReductionGradients} from './patches';
+import {afterStockLoads, replaceGradients} from './patches';
 
 const BACKEND_NAME = 'webgpu-custom';
 /** Above the stock WebGPU backend's 3, so that `tf.ready()` picks this one. */
@@ -92,6 +95,11 @@ export async function startUnlistedBackend(
   return new WebGPUCustomBackend(await reopen(device), reopen);
 }
 
+function checkedAsInGather(indices: Tensor, limit: number): Tensor {
+  const backend = engine().backend as WebGPUCustomBackend;
+  return backend.tensorOf(checkedIndices(backend.graph, backend.operandOf(indices), [limit], GatherV2));
+}
+
 /** Registers the backend under a name, or on a device, of the application's choice. Start it with `tf.setBackend(name)`. */
 export function registerBackend(options: BackendOptions = {}): void {
   if (typeof options !== 'object' || options === null) throw new Error('registerBackend takes an object, such as {name, device}.');
@@ -101,7 +109,7 @@ export function registerBackend(options: BackendOptions = {}): void {
   const factory = (): Promise<WebGPUCustomBackend> => {
     try {
       return reopen(device).then(context => {
-        replaceReductionGradients(active => active instanceof WebGPUCustomBackend);
+        replaceGradients(active => active instanceof WebGPUCustomBackend, checkedAsInGather);
         return new WebGPUCustomBackend(context, reopen);
       }, failToStart);
     } catch (error) {

@@ -13,6 +13,7 @@ describeOnGpu('an index out of range that only the GPU has', {}, () => {
     'gather': [() => tf.gather(table(), ints([1, 50, 2])), FIFTY],
     'a negative gather': [() => tf.gather(table(), ints([-1]), 1), 'GatherV2: the index value -1 is not in [0, 1]'],
     'a batched gather': [() => tf.gather(tf.zeros([2, 10]), ints([[0], [50]]), 1, 1), FIFTY],
+    'a gather\'s gradient': [() => tf.grad(x => tf.sum(tf.gather(x, ints([1, 50]))))(table()), FIFTY],
     'gatherND': [() => tf.gatherND(table(), ints([[9, 1], [0, 2]])), 'GatherNd: the index value 2 is not in [0, 1]'],
     'scatterND': [() => tf.scatterND(ints([[1], [3]]), [1, 2], [3]), 'ScatterNd: the index value 3 is not in [0, 2]'],
     'tensorScatterUpdate': [() => tf.tensorScatterUpdate(table(), ints([[10, 0]]), [1]), /^TensorScatterUpdate: .* 10 is not in \[0, 9]/],
@@ -91,6 +92,16 @@ describeOnGpu('an index out of range that only the GPU has', {}, () => {
     expect(() => step(tf.tensor([50]))).toThrowError(FIFTY);
     step(tf.tensor([1]));
     assertValues(await total.data(), [56, 60]);
+    step.dispose();
+  });
+
+  it('does not drop the update of a replayed step whose loss is never read', async () => {
+    const [rows, optimizer] = [tf.variable(tf.zeros([10, 1])), tf.train.sgd(1)];
+    const step = capture(ids => void optimizer.minimize(() => tf.sum(tf.gather(rows, ids)), false, [rows]));
+    const stepAt = index => step(tf.tensor1d([index], 'int32'));
+    [0, 0, 1].forEach(stepAt);
+    expect(() => stepAt(50)).toThrowError(FIFTY);
+    assertValues((await rows.data()).slice(0, 3), [-2, -1, 0]);
     step.dispose();
   });
 
