@@ -73,6 +73,21 @@ describeOnGpu('an ONNX index', {}, () => {
       int64(0), int64(1));
   itRefuses('a rotary position', 'position 5 is outside its angles, which allow 0 to 4', 'RotaryEmbedding',
       [noise([1, 1, 2, 4]), ...Object.values(angleTables(5, 2))], matrix('int64', [[0, 4]]), matrix('int64', [[0, 5]]), {opset: 23});
+  const heads = noise([1, 1, 2, 4]);
+  for (const length of [3, -1]) {
+    itRefuses(`${length} of 2 keys`, `nonpad_kv_seqlen has ${length}, for 2 keys`, 'Attention', [heads, heads, heads, null, null, null],
+        int64(1), int64(length), {opset: 24});
+  }
+  for (const [mode, start] of [['linear', 1], ['circular', 2 ** 31 - 1]]) {
+    itRefuses(`a ${mode} TensorScatter before the start`, 'write_indices has the negative -1', 'TensorScatter',
+        [noise([1, 3, 1]), noise([1, 2, 1], 1)], int64(start), int64(-1), {attributes: {mode}, opset: 24});
+  }
+
+  it('does not count from the end in EmbedLayerNormalization', async () => {
+    const graph = oneNode('EmbedLayerNormalization', [matrix('int32', [[-1]]), null, square, square, null, noise([2]), noise([2])]);
+    graph.nodes[0].domain = 'com.microsoft';
+    await expectAsync(firstOutputOf(graph)).toBeRejectedWithError(new RegExp(axisOf3(-1)));
+  });
 
   it('names the node at fault among equal ones, when positions come from a mask', async () => {
     const nodes = [
@@ -135,6 +150,8 @@ for (const forwards of [false, true]) {
     itRefuses('a power to a fraction that lacks digits', 'passes 2.17', 'Pow', [], int64(50, 7, 0), int64(1000, 7, 0),
         {constants: [scalar(2.7)]});
 
+    itRefuses('a ReduceLogSumExp that lacks digits', 'passes 2.24', 'ReduceLogSumExp', [], int64(1000, 3), int64(2e9 + 1, 3));
+
     it('has the mean of a scatter whose sums overflow', async () => {
       const inputs = [int64(2e9, -2e9, 5, most), int64(0, 0, 1, 1, 1, 3), int64(2e9, 2e9 + 4, -2e9, -2e9, -2e9 - 1, most)];
       for (const type of ['int64', 'int32']) {
@@ -181,6 +198,12 @@ for (const forwards of [false, true]) {
       expect(await resultOf('Equal', {limit: scalar(2 ** 32 - 1, 'uint32')})).toEqual([0, 1, 0, 0]);
     });
 
+    it('is refused by a scatter that takes the greater', async () => {
+      const scattered = values => resultOf('ScatterElements', {at: int64(1), seven: data('uint32', [7])}, {reduction: 'max'}, values);
+      await expectAsync(scattered([9, -1])).toBeRejectedWithError(/4294967295 does not fit int32/);
+      expect(await scattered([9, 3])).toEqual([9, 7]);
+    });
+
     const seven = {seven: scalar(7, 'uint32')};
     const cases = [['Mod', seven, {}, [2, 3]], ['Max', seven, {}, [9, 7]], ['ArgMax', {}, {}, [0]], ['Cast', {}, {to: Code.FLOAT}, [9, 3]],
       ['Cast', {}, {to: Code.INT64}, [9, 3]]];
@@ -194,12 +217,28 @@ for (const forwards of [false, true]) {
 }
 
 describeOnGpu('a double', {}, () => {
-  const loses = (name, op, good, bad, options) => itRefuses(name, 'double is computed', op, [], good, bad, options);
+  const loses = (name, op, good, bad, options) =>
+    itRefuses(name, 'double is computed', op, options?.before ?? [], good, bad, options);
   loses('a difference that cancels', 'Sub', doubles(1, 4e9), doubles(1700000001, 1700000060), {constants: [doubles(1.7e9)]});
   loses('a sum that cancels', 'ReduceSum', doubles(1e9, 1, 1e9), doubles(1e9, 1, -1e9));
   loses('a mean that cancels', 'Mean', doubles(1, 4e9), doubles(1700000001, 0),
       {constants: [doubles(-1.7e9)], hasReference: false});
   loses('an overflow', 'Mul', doubles(2, Infinity), doubles(1e30, 1), {constants: [doubles(1e30)]});
+  loses('a quotient that overflows', 'Div', doubles(1, 0), doubles(1e-30, 1), {before: [doubles(1e30)]});
+  loses('a product that overflows', 'ReduceProd', doubles(1e30, Infinity), doubles(1e30, 1e30));
+  loses('a scatter that cancels', 'ScatterElements', doubles(1), doubles(1700000001),
+      {constants: [int64(0), doubles(-1.7e9)], attributes: {reduction: 'add'}});
+  const timestamps = doubles(1700000001, 1700000060);
+  for (const op of ['ArgMax', 'Softmax']) loses(`${op} of what rounds alike`, op, doubles(-1e9, 3), timestamps);
+  loses('a normalization of what rounds alike', 'LayerNormalization', doubles(1, 60), timestamps, {constants: [doubles(1, 1)]});
+
+  it('refuses a constant factor that float32 does not have', async () => {
+    const productWith = factor => firstOutputOf({...oneNode('Mul', [doubles(2), doubles(2)]), inputs: {x0: doubles(2)},
+      weights: {x1: doubles(factor)}});
+    for (const factor of [1e50, 1e-50]) await expectAsync(productWith(factor)).toBeRejectedWithError(/is outside the range of float32/);
+    expect((await productWith(0)).values).toEqual([0]);
+  });
+
   loses('a comparison that rounding decides', 'Greater', doubles(1e9, 2e9), doubles(1700000001, 0), {constants: [doubles(1.7e9)]});
   loses('a long integer', 'Cast', int64(16777215), int64(16777217), {attributes: {to: Code.DOUBLE}});
 });

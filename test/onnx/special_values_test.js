@@ -1,9 +1,9 @@
 /** Masked rows, NaN, infinities and empty windows, where an operator must not give what the TF.js op of its name does. */
 import * as tf from '@tensorflow/tfjs-core';
+import {whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {data, execute, firstOutputOf, modelBytes, node, noise, oneNode, runHere, runOnOnnxRuntime, scalar} from '../support/onnx_models.js';
-import {kernelsOf} from '../support/replays.js';
 
 const LEAST_FLOAT = -3.4028234663852886e38;
 const MICROSOFT = {domain: 'com.microsoft'};
@@ -54,12 +54,10 @@ describeOnGpu('special values in ONNX operators', {}, () => {
         it(`GroupQueryAttention gives zeros for a wholly masked row, and keeps a NaN, with ${path}`, async () => {
           const expected = await expectedOf(sizes);
           const model = await loadOnnxModel(modelBytes(groupQuery(sizes, 0)));
-          const kernels = await kernelsOf(async () => {
-            for (const penalty of [-Infinity, LEAST_FLOAT, -Infinity]) {
-              assertSameResults(await execute(model, groupQuery(sizes, penalty).inputs), expected, 1e-4);
-            }
-          });
-          expect(kernels.includes('AttendToCache')).toBe(backend === BACKEND && sizes.tokens === 1);
+          for (const penalty of [-Infinity, LEAST_FLOAT, -Infinity]) {
+            assertSameResults(await execute(model, groupQuery(sizes, penalty).inputs), expected, 1e-4);
+          }
+          expect(whyEager(model) === null).toBe(backend === BACKEND);
           const {inputs} = groupQuery(sizes, -Infinity);
           inputs.q.values[inputs.q.values.length - 1] = NaN;
           expect((await execute(model, inputs))[0].values.at(-1)).toBeNaN();
@@ -73,6 +71,15 @@ describeOnGpu('special values in ONNX operators', {}, () => {
           await expectAsOnnxRuntime({
             inputs: {x: tabulated([2, 4, 8], i => i % 5 / 2), mask: data('int32', [0, 0, 1, 1, 1, 1, 1, 1], [2, 4])},
             nodes: [node('MultiHeadAttention', ['x', 'x', 'x', '', 'mask'], 'y', {...attributes, scale: 0.5}, MICROSOFT)],
+          });
+        });
+      }
+
+      for (const low of [LEAST_FLOAT, -Infinity]) {
+        it(`unidirectional attention with an attention_bias of ${low} on left padding is as in onnxruntime`, async () => {
+          await expectAsOnnxRuntime({
+            inputs: {x: tabulated([1, 4, 8], i => i % 5 / 2), bias: tabulated([1, 1, 4, 4], i => i % 4 < 2 ? low : 0)},
+            nodes: [node('MultiHeadAttention', ['x', 'x', 'x', '', '', 'bias'], 'y', {num_heads: 2, unidirectional: 1}, MICROSOFT)],
           });
         });
       }

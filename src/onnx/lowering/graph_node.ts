@@ -47,7 +47,8 @@ export class GraphNode {
   laterResultType: ElementType|undefined;
   /** For one whose outputs each have their own. */
   resultTypes: readonly ElementType[] = [];
-  /** Set by GroupQueryAttention, whose steps a decoder replaces. */
+  /** The attributes of one integer or string that the operator has read. Each reader below gives an attribute only once. */
+  readonly settings = new Map<string, bigint|string>();
   private readonly unread: Map<string, {readonly kind: Kind, readonly content: unknown}>;
 
   /** The type of an input that the node leaves out is undefined. */
@@ -143,6 +144,7 @@ export class GraphNode {
     const attribute = this.unread.get(name);
     this.unread.delete(name);
     check(attribute === undefined || attribute.kind === kind, () => `its attribute '${name}' must be of type ${Kind[kind]}`);
+    if (typeof attribute?.content === 'bigint' || typeof attribute?.content === 'string') this.settings.set(name, attribute.content);
     return attribute?.content as AttributeTypes[K]|undefined;
   }
 }

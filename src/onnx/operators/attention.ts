@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {add, type Dim, type Dims, equal, less, productOf, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {required} from '../lowering/graph_node';
+import {inRange} from '../values/assertions';
 import {integers} from '../values/host';
 import {assertBroadcastsTo, padOrCrop, withRank} from '../values/rearrange';
 import {where} from '../values/tensor_ops';
@@ -70,7 +71,8 @@ export const Attention: Operator = node => {
     if (isOnlyCausal) return resultsWith(attendCausally(heads, {scale, cap, biases: []}, before + 1));
     if (lengths !== undefined) {
       check(sameDims(lengths.dims, [batch]), () => `its nonpad_kv_seqlen has the shape ${shapeText(lengths.dims)}, not [${batch}]`);
-      const ends = withRank(lengths, 4, 'after');
+      const outOfRange = (length: number, _: number, most: number): string => `its nonpad_kv_seqlen has ${length}, for ${most} keys`;
+      const ends = withRank(inRange(lengths, [[0, keys]], outOfRange), 4, 'after');
       parts.push(biasWhere(tf.less, -Infinity, positionsAlong(3, keys, 4), ends));
       const offsets = elementwise(SUM, ends, integers([subtract(0, queries)], []));
       if (Math.min(before, after) < Infinity) parts.push(windowBias(shape, offsets, before, after));

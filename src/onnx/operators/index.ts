@@ -42,7 +42,8 @@ import {SELECTIONS} from './selection';
 import {isItemOperator} from './sequences';
 import {SHAPES} from './shape';
 import {SPECTRAL} from './spectral';
-import {refusingTopBits, wideTypeCheckFor} from './wide_types';
+import {guardingWideInputs} from './wide_inputs';
+import {wideTypeCheckFor} from './wide_types';
 
 const OPERATORS = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
@@ -101,5 +102,5 @@ export function operatorFor(node: GraphNode): Run|WithWeights {
   const operation = (node.opType === NORMALIZED_CONV ? normalizedConv : OPERATORS.get(node.opType) as Operator)(node);
   node.assertAllRead();
   // Those with weights see to their results' types themselves.
-  return typeof operation === 'function' ? refusingTopBits(keepingTypes(operation, node), node) : operation;
+  return typeof operation === 'function' ? guardingWideInputs(keepingTypes(operation, node), node) : operation;
 }

@@ -29,13 +29,23 @@ function outOfRange(index: number, _: number, last: number): string {
   return `the index ${index} is out of range for an axis of ${last + 1}`;
 }
 
+function assertHasElements(indices: OnnxValue, sizes: Dims): void {
+  check(indices.isEmpty || !equal(productOf(sizes), 0), () => 'it has indices into an empty axis');
+}
+
+/** Indices that may not count from the end. */
+export function checkedForAxis(indices: OnnxValue, size: Dim): OnnxValue {
+  assertHasElements(indices, [size]);
+  return inRange(indices, [[0, subtract(size, 1)]], outOfRange);
+}
+
 /** Indices that may count from the end, as ones that do not. `sizes` has one entry, or one for each index of a tuple. */
 export function fromStart(indices: OnnxValue, sizes: Dims): OnnxValue {
-  check(indices.isEmpty || !equal(productOf(sizes), 0), () => 'it has indices into an empty axis');
+  assertHasElements(indices, sizes);
   return elementwise(
       FROM_START,
       inRange(indices, sizes.map(size => [subtract(0, size), subtract(size, 1)]), outOfRange),
-          integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
+      integers(sizes, sizes.length === 1 ? [] : [sizes.length]));
 }
 
 /** The sequence_lens of an input that has this many time steps. */

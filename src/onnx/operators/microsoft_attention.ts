@@ -32,8 +32,8 @@ function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Dims, penalty: n
   return biasWhere(counts => tf.greater(counts, scalarLike(counts, 0)), penalty, spread);
 }
 
-/** onnxruntime hides later keys with the least float. So a query that sees only padding as low as that attends to them, and is no NaN. */
-function withFiniteFuture(padding: OnnxValue, future: OnnxValue): OnnxValue {
+/** onnxruntime hides later keys with the least float. So a query whose own keys are masked as low attends to them, and is no NaN. */
+function withFiniteFuture(future: OnnxValue, padding = OnnxValue.onHost([0], [], 'float32')): OnnxValue {
   return elementwise({tensors: (ofPadding, ofFuture) => where(tf.less(ofFuture, 0), LEAST_FLOAT, ofPadding)}, padding, future);
 }
 
@@ -50,9 +50,9 @@ function attenderOf(node: GraphNode): Attender {
     if (!isCausal || queries === 1 || (!equal(addedKeys, queries) && atMost(queries, 1))) return attend(heads, {scale, biases}).output;
     // onnxruntime's providers disagree on where the diagonal lies otherwise.
     check(equal(addedKeys, queries), () => `it is unidirectional, with ${queries} queries and ${addedKeys} new keys`);
-    if (!padding || penalty > LEAST_FLOAT) return attendCausally(heads, {scale, biases});
+    if (!bias && (!padding || penalty > LEAST_FLOAT)) return attendCausally(heads, {scale, biases});
     const future = windowBias(shape, integers([subtract(keys, queries)], []), Infinity, 0);
-    return attend(heads, {scale, biases: [...given, withFiniteFuture(padding, future)]}).output;
+    return attend(heads, {scale, biases: [...given, withFiniteFuture(future, padding)]}).output;
   };
 }
 

@@ -14,7 +14,7 @@ import {cellActivation, gelu, swish} from './activations';
 import type {Unary} from './cells';
 import {CONVOLUTIONS} from './convolution';
 import {elementwise, scalarLike, SUM} from './elementwise';
-import {fromStart} from './indexing';
+import {checkedForAxis} from './indexing';
 import {matMulOfAnyRank, MATRIX_PRODUCTS, scaled, swapLastAxes} from './matrix';
 import {scaledAndShifted, standardized} from './normalization';
 import type {Operator, Operators, Run, WithWeights} from './operator';
@@ -85,7 +85,7 @@ const EmbedLayerNormalization: Operator = node => {
     }
     check(positionIds !== undefined || atMost(tokens, positions.dims[0]), () =>
         `it has ${tokens} tokens, and ${positions.dims[0]} positions`);
-    const rowsOf = (table: OnnxValue, indices: OnnxValue): OnnxValue => gather(table, fromStart(indices, [table.dims[0]]), 0);
+    const rowsOf = (table: OnnxValue, indices: OnnxValue): OnnxValue => gather(table, checkedForAxis(indices, table.dims[0]), 0);
     const placed = plus(rowsOf(words, ids), positionIds ? rowsOf(positions, positionIds) : sliceAxis(positions, 0, 0, tokens), 'positions');
     const sum = plus(placed, segmentIds && rowsOf(required(segments, 'segment_embedding'), segmentIds), 'segments');
     const lengths = mask === undefined || mask.isEmpty ? broadcastTo(integers([0]), [batch]) :

@@ -4,11 +4,12 @@ import {pinned} from '../../symbolic/derived';
 import {add, atMost, type Dims, productOf, sameDims, stridesOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {GraphNode} from '../lowering/graph_node';
+import {inRange} from '../values/assertions';
 import {integers, staysOnHost} from '../values/host';
 import {ownKernel} from '../values/own_kernel';
 import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../values/rearrange';
 import {dimsOf, type DType, fillTensor, reshapeTensor, where} from '../values/tensor_ops';
-import {type Entry, OnnxValue, type Shape} from '../values/value';
+import {type Entry, INT32_MAX, OnnxValue, type Shape} from '../values/value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart, positionsAlong} from './indexing';
 import {dividedSum} from './long_division';
@@ -138,8 +139,10 @@ const TensorScatter: Operator = node => {
         `an update of shape ${shapeText(update.dims)} does not suit a cache of shape ${shapeText(cache.dims)} along axis ${axis}`);
     assertBroadcastsTo(starts, [batch], 'write_indices');
     if (update.isEmpty) return cache;
-    const rows = elementwise(SUM, withRank(starts, axis + 1, 'after'), positionsAlong(axis, count, axis + 1));
-    const places = wraps ? elementwise({tensors: tf.mod}, rows, integers([capacity], [])) : rows;
+    const checked = inRange(starts, [[0, INT32_MAX]], start => `its write_indices has the negative ${start}`);
+    const wrapped = (rows: OnnxValue): OnnxValue => wraps ? elementwise({tensors: tf.mod}, rows, integers([capacity], [])) : rows;
+    // The starts wrap too, so that the sum cannot overflow.
+    const places = wrapped(elementwise(SUM, withRank(wrapped(checked), axis + 1, 'after'), positionsAlong(axis, count, axis + 1)));
     return scattered(cache, tuplesAlong(axis, places, update.dims.slice(0, axis + 1)), update, 'none');
   };
 };

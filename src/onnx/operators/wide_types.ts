@@ -7,10 +7,9 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
 import {decide} from '../../symbolic/derived';
-import {DOUBLE, type ElementType, INT64, UINT32} from '../file/element_types';
+import {DOUBLE, type ElementType, INT64} from '../file/element_types';
 import type {GraphNode} from '../lowering/graph_node';
-import type {Run} from '../running/slots';
-import {asserted, inRange} from '../values/assertions';
+import {asserted} from '../values/assertions';
 import {where} from '../values/tensor_ops';
 import {INT32_MAX, OnnxValue} from '../values/value';
 import {cast, type Elementwise, elementwise} from './elementwise';
@@ -34,11 +33,11 @@ const LARGEST_ROUNDED_POWER = 2 ** 17;
 /** No sum of a tensor with a host copy, and no product of two numbers, overflows below this. */
 const SMALL = 2 ** 15;
 
-function forEach<T>(opTypes: string, entry: T): Record<string, T> {
+export function forEach<T>(opTypes: string, entry: T): Record<string, T> {
   return Object.fromEntries(opTypes.split(' ').map(opType => [opType, entry]));
 }
 
-function onTensors(tensors: Elementwise['tensors'], ...operands: Inputs): OnnxValue {
+export function onTensors(tensors: Elementwise['tensors'], ...operands: Inputs): OnnxValue {
   return elementwise({tensors}, ...operands);
 }
 
@@ -79,11 +78,22 @@ function cancels(magnitudes: Recipe): Doubt {
       (sum, terms) => tf.greater(tf.abs(terms), tf.mul(tf.maximum(tf.abs(sum), 1), MOST_CANCELLATION)), result, magnitudes(rerun, inputs));
 }
 
-function onlyInfinities(x: OnnxValue): OnnxValue {
-  return onTensors(floats => where(tf.isFinite(floats), 2, floats), asFloats(x));
+/** With a harmless `standIn` for each other number, only an infinity that comes of a given one or of a zero is left. */
+function overflows(standIn: number, ...positions: number[]): Doubt {
+  const tamed = (x: OnnxValue): OnnxValue =>
+      onTensors(floats => where(tf.logicalAnd(tf.isFinite(floats), tf.notEqual(floats, 0)), standIn, floats), asFloats(x));
+  return (result, rerun, inputs) => onTensors(
+      (y, given) => tf.logicalAnd(tf.isInf(y), tf.isFinite(given)), result, rerunWith(tamed, ...positions)(rerun, inputs));
 }
 
-function isPastIntegers(x: tf.Tensor): tf.Tensor {
+const OVERFLOWS: Readonly<Record<string, Doubt>> = {
+  ...forEach('Add Cosh Div Einsum Exp Gemm MatMul Mean Mul Reciprocal Sinh Sub Sum', overflows(1)),
+  ...forEach('CumProd CumSum ReduceL1 ReduceL2 ReduceMean ReduceProd ReduceSum ReduceSumSquare', overflows(1, 0)),
+  // 1 to an infinity is finite.
+  Pow: overflows(2),
+};
+
+export function isPastIntegers(x: tf.Tensor): tf.Tensor {
   // 2^24 + 1 is rounded to 2^24.
   return tf.logicalAnd(tf.greaterEqual(tf.abs(x), LAST_EXACT), tf.isFinite(x));
 }
@@ -93,9 +103,6 @@ const DOUBTS: Readonly<Record<string, Doubt>> = {
   ...forEach('Add Einsum Gemm MatMul Mean Sum', cancels(rerunWith(magnitudeOf))),
   ...forEach('CumSum ReduceMean ReduceSum', cancels(rerunWith(magnitudeOf, 0))),
   ...forEach('Cos Mod Sin Sub Tan', cancels((_, [x]) => x)),
-  // With 2 for each finite operand, only an infinity that was given is left.
-  ...forEach<Doubt>('Exp Mul Pow', (result, rerun, inputs) => onTensors(
-      (y, given) => tf.logicalAnd(tf.isInf(y), tf.isFinite(given)), result, rerunWith(onlyInfinities)(rerun, inputs))),
   // A comparison that would change if its left operand were the next float, either way.
   ...forEach<Doubt>('Equal Greater GreaterOrEqual Less LessOrEqual', (result, rerun, [a, b]) => {
     const [below, above] = [1 - 2 ** -23, 1 + 2 ** -23].map(factor => rerun([onTensors(x => tf.mul(x, factor), a), b]));
@@ -105,11 +112,11 @@ const DOUBTS: Readonly<Record<string, Doubt>> = {
   }),
 };
 
-function isLong({wraps}: ElementType): boolean {
+export function isLong({wraps}: ElementType): boolean {
   return wraps?.bits === 64;
 }
 
-function unless(doubt: OnnxValue, result: OnnxValue, message: string): OnnxValue {
+export function unless(doubt: OnnxValue, result: OnnxValue, message: string): OnnxValue {
   return result.map(stored => asserted(stored, doubt.tensor(result.order), [[0, 0]], () => message));
 }
 
@@ -159,39 +166,27 @@ const withAllDigits: Check = (result, _, [base, exponent]) => {
   return unless(lacksDigits, result, 'its result passes 2^17, and an integer\'s power to a fraction is computed in float32');
 };
 
-/** Their results depend on more of an integer than its low 32 bits. */
-const NEED_MAGNITUDES = new Set([
-  'Abs', 'ArgMax', 'ArgMin', 'Clip', 'Div', 'Erf', 'Max', 'Min', 'Mod', 'OneHot', 'Pow', 'PRelu', 'ReduceL1', 'ReduceL2', 'ReduceLogSum',
-  'ReduceLogSumExp', 'ReduceMax', 'ReduceMean', 'ReduceMin', 'Shrink', 'Sign', 'TopK',
-]);
-
-function needsMagnitudes(node: GraphNode): boolean {
-  const {opType, resultType} = node;
-  if (opType === 'Cast' || opType === 'CastLike') return resultType.dtype === 'float32' || isLong(resultType);
-  return NEED_MAGNITUDES.has(opType) || (opType.startsWith('Scatter') && ['max', 'mean', 'min'].includes(node.string('reduction') ?? ''));
+function doubtsOf(node: GraphNode): Doubt[] {
+  const {opType} = node;
+  if (opType.startsWith('Scatter')) return node.settings.get('reduction') === 'add' ? [cancels(rerunWith(magnitudeOf, 0, 2))] : [];
+  return [DOUBTS, OVERFLOWS].flatMap(doubts => doubts[opType] ?? []);
 }
 
-/** A uint32 with its top bit set is held as a negative int32. Where that would mislead the operator, it is refused. */
-export function refusingTopBits(run: Run, node: GraphNode): Run {
-  const {inputTypes, opType} = node;
-  // CastLike takes only the type of its second input.
-  const isChecked = (position: number): boolean => inputTypes[position] === UINT32 && !(opType === 'CastLike' && position === 1);
-  if (!inputTypes.includes(UINT32) || !needsMagnitudes(node)) return run;
-  const message = (found: number): string => `its input ${found >>> 0} does not fit int32, in which uint32 is computed`;
-  return (...inputs) => run(...inputs.map((x, i) => isChecked(i) && !x.isOnHost ? inRange(x, [[0, INT32_MAX]], message) : x));
-}
-
-function checksOf({opType, inputTypes: [first, second], resultType}: GraphNode): Check[] {
+function checksOf(node: GraphNode): Check[] {
+  const {opType, inputTypes: [first, second], resultType} = node;
   const checks = opType === 'Cast' || opType === 'CastLike' ? checksOfCast(first, resultType) : [];
   if (opType === 'Pow' && first.dtype === 'int32' && second.dtype === 'float32') checks.push(withAllDigits);
-  const [estimate, doubt] = [ESTIMATES[opType], DOUBTS[opType]];
+  if (opType === 'ReduceLogSumExp' && first.dtype === 'int32') {
+    checks.push(result => unless(onTensors(isPastIntegers, asFloats(result)), result, 'it passes 2^24, and is computed in float32'));
+  }
+  const estimate = ESTIMATES[opType];
   if (estimate !== undefined && isLong(resultType)) {
     checks.push((result, rerun, inputs) => fitting(result, estimate(rerun, inputs), resultType));
   }
   if (['BitwiseNot', 'Cast', 'CastLike', 'Sub'].includes(opType) && resultType.name === 'uint64') {
     checks.push(result => notNegative(result, resultType));
   }
-  if (first === DOUBLE && doubt !== undefined) {
+  for (const doubt of first === DOUBLE ? doubtsOf(node) : []) {
     checks.push((result, rerun, inputs) =>
         unless(doubt(result, rerun, inputs), result, 'its result needs more precision or range than float32, in which double is computed'));
   }
