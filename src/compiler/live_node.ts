@@ -1,12 +1,8 @@
 /** A node whose size or program follows symbols. The passes after selection read it like any other, and see the present sizes. */
-import {derive, Derived, derivedIn} from '../symbolic/derived';
+import {Derived, derivedIn} from '../symbolic/derived';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Keep, PlanNode} from './node';
 import type {Operation} from './operation';
-import type {Selection} from './select/selection';
-
-const sizeOfStage = ({stages}: Selection, index: number): number => stages[index].size;
-const operationOfStage = ({stages}: Selection, index: number): Operation => stages[index].operation;
 
 export class LiveNode implements PlanNode {
   readonly inputs: readonly number[];
@@ -25,11 +21,6 @@ export class LiveNode implements PlanNode {
       inputs: this.inputs, dtype: this.dtype, isHostScalar: this.isHostScalar, isForeign: this.isForeign, keep: this.keep,
       kernel: this.kernel, isInLoad: this.isInLoad, updates: this.updates, size: this.fixedSize,
     } = node);
-  }
-
-  static ofStage(node: PlanNode, selection: Derived<Selection>, index: number): LiveNode {
-    const size = derive(sizeOfStage, selection, index) as Derived<number>;
-    return new LiveNode(node, size, derive(operationOfStage, selection, index));
   }
 
   get operation(): Operation|null {

@@ -24,7 +24,7 @@ const LONGEST_GAP = 4;
 const CALLS_BEFORE_FIXED_PLAN = 2;
 /** Compiling a plan takes as long as dozens of small calls, so a busy model puts it off for this many. */
 const MOST_UNSUITED_CALLS = 32;
-const MOST_GENERAL_PLANS = 8;
+const MOST_GENERAL_PLANS = 16;
 const MOST_EXACT_PLANS = 16;
 
 /** What it needs of the runtime. */

@@ -18,6 +18,12 @@ export interface Selected extends NodeList {
   readonly changing: readonly number[];
 }
 
+/** A selection that follows symbols: as it is now, and the size and the operation of each stage at any size. */
+interface LiveSelection {
+  readonly present: Selection;
+  readonly stages: readonly (readonly [size: Derived<number>, operation: Derived<Operation>])[];
+}
+
 function selectionOf(meaning: Meaning, selection: Selection, lifted = sizesOf(meaning).attrs): Selection {
   (MEANINGS as Meanings)[meaning.name](meaning.attrs as never, selection, lifted as never);
   return selection;
@@ -43,7 +49,7 @@ export class Selector {
   /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
   select({nodes, order}: NodeList, earlier: readonly PlanNode[], keepsVariants = false): Selected {
     const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
-    const symbolic = new Map<Meaning, Derived<Selection>>();
+    const symbolic = new Map<Meaning, LiveSelection>();
     const newOrder: number[] = [];
     const changing: number[] = [];
     let isGeneral = false;
@@ -55,7 +61,7 @@ export class Selector {
       if (meaning?.kind === 'meaning') {
         if (meaning.lifted !== null && !symbolic.has(meaning)) symbolic.set(meaning, this.followingSymbols(meaning));
         const live = symbolic.get(meaning);
-        const selection = live?.value ?? this.selectionFor(meaning, earlier[slot]?.operation, keepsVariants);
+        const selection = live?.present ?? this.selectionFor(meaning, earlier[slot]?.operation, keepsVariants);
         const slots = node.inputs.slice();
         isGeneral ||= selection.isGeneral;
         const updater = node.updates.length === 0 ? -1 : selection.stages.findIndex(({operation}) => updatesInputs(operation));
@@ -64,7 +70,7 @@ export class Selector {
           const isLast = i === length - 1;
           let stage = isLast ? recomputed(node, operation, inputSlots) : temporary(operation, inputSlots, size, dtype, node.kernel);
           if (updater >= 0) stage = {...stage, updates: i === updater ? node.updates : NO_SLOTS};
-          if (live !== undefined) stage = LiveNode.ofStage(stage, live, i);
+          if (live !== undefined) stage = new LiveNode(stage, ...live.stages[i]);
           if (isLast) return void (selected[slot] = stage);
           if (changes || selection.isGeneral) changing.push(selected.length);
           slots.push(selected.length);
@@ -91,7 +97,7 @@ export class Selector {
   }
 
   /** The variants are chosen now, and are only given new sizes later. It leaves a guard that their stages stay the same. */
-  private followingSymbols(meaning: Meaning): Derived<Selection> {
+  private followingSymbols(meaning: Meaning): LiveSelection {
     const {attrs} = sizesOf(meaning);
     const select = (sizes: Meaning, earlier: Selection|null, settled: Selection|null): Selection =>
         selectionOf(sizes, new Selection(sizes.inputs, sizes.result, this.profile, UNTUNED, earlier, settled), attrs);
@@ -100,7 +106,12 @@ export class Selector {
     const first = select(meaning, select(plainMeaning(meaning.name, moved), null, null), null);
     const parts = derivedIn(meaning.lifted);
     const live = new Derived(parts[0].scope, symbolsOf(parts), () => select(meaning, null, first));
-    live.scope.guards.add(new Derived(live.scope, live.symbols, () => haveSameStages(first, live.value)), true);
-    return live;
+    // Not with `derive`, which would keep them as long as the recording, when their plan is long gone.
+    const partOf = <T>(read: (present: Selection) => T): Derived<T> => new Derived(live.scope, live.symbols, () => read(live.value));
+    live.scope.guards.add(partOf(present => haveSameStages(first, present)), true);
+    return {
+      present: live.value,
+      stages: first.stages.map((_, i) => [partOf(({stages}) => stages[i].size), partOf(({stages}) => stages[i].operation)]),
+    };
   }
 }

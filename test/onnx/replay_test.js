@@ -177,6 +177,24 @@ describeOnGpu('an ONNX model, called again,', {WEBGPU_CPU_FORWARD: true}, () => 
     model.dispose();
   });
 
+  it('keeps its plans for sizes that are far apart', async () => {
+    const model = await loadOnnxModel(modelBytes({inputs: {x: {type: 'float32', shape: ['n', 2]}}, nodes: [node('Softmax', ['x'], 'y')]}));
+    // A caller that has not yielded for dozens of calls gets the plan that suits a size at once.
+    const sweep = () => {
+      for (let rows = 2; rows < 40000; rows *= 3) {
+        const y = tf.tidy(() => model.execute({x: tf.tensor(new Float32Array(2 * rows), [rows, 2])}).y.dataSync());
+        expect([y.length, y[0], y.at(-1)]).toEqual([2 * rows, 0.5, 0.5]);
+      }
+    };
+    const compile = spyOn(tf.backend().graph.plans.currentCompiler(), 'compile').and.callThrough();
+    for (let i = 0; i < 5; i++) sweep();
+    expect(compile.calls.count()).toBeGreaterThan(7);
+    compile.calls.reset();
+    sweep();
+    expect(compile.calls.count()).toBe(0);
+    model.dispose();
+  });
+
   it('names a node that runs as ops between replays', async () => {
     const nodes = [node('Neg', ['x'], 'signal'), node('DFT', ['signal'], 'bins'), node('Abs', ['bins'], 'y')];
     const model = await loadOnnxModel(modelBytes({inputs: {x: {type: 'float32', shape: [1, 'length', 1]}}, nodes}));
