@@ -15,6 +15,7 @@ import {VISION_KERNELS} from './kernels/vision';
 
 export {backendForReplay, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
+export {LARGEST_HEAD} from './compiler/rewrites/attention';
 export {belongsOnHost} from './ops/host';
 export type {Pipeline} from './runtime/execute/pipeline_cache';
 export {madeUpTensor} from './capture/symbolic/made_up';

@@ -11,7 +11,7 @@ import type {BoundStep, StepTemplate} from './step_template';
 const LARGEST_ROOMY_BYTES = 4 * 2 ** 20;
 
 /** Says that a plan would need a buffer that the device cannot bind. */
-export class TooLarge extends Error {}
+class TooLarge extends Error {}
 
 /** Null in place of that error, for a plan that can be done without. */
 export function unlessTooLarge<T>(plan: () => T): T|null {

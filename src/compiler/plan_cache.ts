@@ -16,8 +16,13 @@ import {SignatureCache} from './signature_cache';
 const MAX_CACHED_STEPS = 16384;
 const MAX_REMEMBERED_NODES = 65536;
 /** Sizes count as steady after this many uses, with no more than `LONGEST_GAP` uses of their structure between two of them. */
-const STEADY_USES = 8;
+export const STEADY_USES = 8;
 const LONGEST_GAP = 4;
+
+/** The count of steady uses after one more, which comes `gap` uses after the last. */
+export function streakAfter(uses: number, gap: number): number {
+  return gap <= LONGEST_GAP ? uses + 1 : 1;
+}
 
 /** A list that is described only if no plan is found for it. */
 export interface Signed {
@@ -140,7 +145,7 @@ export class PlanCache {
   /** The general plan goes on running until the exact one has compiled, so nobody waits for it. */
   private specializeIfSteady(entry: Entry, general: NonNullable<Entry['general']>, signed: Signed, level: FusionLevel): void {
     const now = ++general.history.uses;
-    general.steadyUses = now - general.lastUse <= LONGEST_GAP ? general.steadyUses + 1 : 1;
+    general.steadyUses = streakAfter(general.steadyUses, now - general.lastUse);
     general.lastUse = now;
     if (general.steadyUses >= STEADY_USES) general.exact ??= this.compiler.compile(signed.describe(), level).plan;
     // Only this plan's uses count, since one frame may have many plans.

@@ -12,14 +12,11 @@ import type {Compiler} from './compiler';
 import {dimOf, type NodeList} from './node';
 import {meaning, type Operation} from './operation';
 import {viewOperation} from './primitive';
-import type {PlanTarget} from './plan_cache';
+import {type PlanTarget, STEADY_USES, streakAfter} from './plan_cache';
 import {Rebinding} from './rebinding';
 
 /** A plan suits sizes whose work is within this factor of what it was compiled for. */
 const WIDEST_RATIO = 2.5;
-/** Sizes count as steady after this many calls, with no more than `LONGEST_GAP` calls between two of them. */
-const STEADY_CALLS = 8;
-const LONGEST_GAP = 4;
 /** Without symbols there is nothing to wait and see, but a model that is called once should not pay for a second plan. */
 const CALLS_BEFORE_FIXED_PLAN = 2;
 /** Compiling a plan takes as long as dozens of small calls, so a busy model puts it off for this many. */
@@ -116,7 +113,7 @@ export class PlanVariants {
     this.wanted = null;
     this.wantedAt = this.scope.version;
     const exact = this.countCall();
-    const isSteady = exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_CALLS);
+    const isSteady = exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_USES);
     if (isSteady || exact.plan !== null || patience === 'warming up') {
       if (exact.plan === null) this.wanted = () => exact.plan = this.compileExact();
       this.unsuitedCalls = 0;
@@ -159,7 +156,7 @@ export class PlanVariants {
   private countCall(): ExactPlan {
     const key = this.symbols.map(({value}) => value).join();
     const exact = this.exact.get(key) ?? {calls: 0, lastCall: 0, plan: null, isReady: false};
-    exact.calls = exact.plan !== null || ++this.calls - exact.lastCall <= LONGEST_GAP ? exact.calls + 1 : 1;
+    exact.calls = exact.plan !== null ? exact.calls + 1 : streakAfter(exact.calls, ++this.calls - exact.lastCall);
     exact.lastCall = this.calls;
     this.exact.delete(key);
     this.exact.set(key, exact);

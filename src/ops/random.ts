@@ -29,7 +29,7 @@ export function refreshed(graph: Graph, constant: Value): Value {
 }
 
 /** All 64 bits of a number, because seeds are often fractions, or a hash of a string. */
-export function wordsOfSeed(seed: Seed): Int32Array {
+function wordsOfSeed(seed: Seed): Int32Array {
   if (typeof seed === 'number') return new Int32Array(Float64Array.of(seed + 0).buffer);
   let hash = 0xcbf29ce484222325n;
   for (const byte of new TextEncoder().encode(seed)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);

@@ -155,6 +155,12 @@ export function derive<Args extends unknown[], T>(compute: (...args: Args) => T,
   return isSymbolic(args) ? derivedOf(compute as (...args: unknown[]) => unknown, args) as Derived<T> : compute(...args as Args);
 }
 
+const fieldAt = (record: object, key: PropertyKey): unknown => (record as Record<PropertyKey, unknown>)[key];
+
+export function fieldOf<T extends object, Key extends keyof T>(record: T|Derived<T>, key: Key): T[Key]|Derived<T[Key]> {
+  return derive(fieldAt, record, key) as T[Key]|Derived<T[Key]>;
+}
+
 /** A result to branch on. The recording serves only sizes that give the same. */
 export function decide<Args extends unknown[], T>(compute: (...args: Args) => T, ...args: LiftedArgs<Args>): T {
   const result = derive(compute, ...args);

@@ -6,7 +6,7 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import * as ort from 'tfjs-backend-webgpu-custom/ort';
 import {assertSameResults, assertValues, countWork, describeOnGpu} from '../support/backends.js';
 import {onGpuOnly, sequence} from '../support/indexing.js';
-import {angleTables, decoderBytes, Texts} from '../support/onnx_decoders.js';
+import {angleTables, decoderBytes, Batch} from '../support/onnx_decoders.js';
 import {
   contentsOf, data, firstOutputOf, int64, modelBytes, node, noise, oneNode, runOnOnnxRuntime, scalar, tensorsOf,
 } from '../support/onnx_models.js';
@@ -104,20 +104,20 @@ describeOnGpu('an ONNX index', {}, () => {
 
   it('fails one token of a decoder, which can then go on from the caches before it', async () => {
     const model = await loadOnnxModel(decoderBytes({layers: 2, heads: 2, kvHeads: 1, headSize: 8}));
-    let texts = Texts.empty(model).extended(3);
+    let batch = Batch.empty(model).extended(3);
     for (let i = 0; i < 8; i++) {
-      await (texts = texts.extended(1)).read(1);
+      await (batch = batch.extended(1)).read(1);
       await tf.backend().checkCompileCompletionAsync();
     }
     expect(whyEager(model)).toBeNull();
     const original = model.execute.bind(model);
     const spy = spyOn(model, 'execute').and.callFake(inputs => original({...inputs, input_ids: tf.tensor([[50]], [1, 1], 'int32')}));
-    const failing = texts.extended(1);
+    const failing = batch.extended(1);
     spy.and.callThrough();
     await expectAsync(failing.read(1)).toBeRejectedWithError(/the index 50 is out of range/);
     await expectAsync(failing.caches[0].data()).toBeRejectedWithError(/the index 50 is out of range/);
     await expectAsync(failing.extended(1).read(1)).toBeRejectedWithError(/the index 50 is out of range/);
-    await expectAsync(texts.extended(1).read(1)).toBeResolved();
+    await expectAsync(batch.extended(1).read(1)).toBeResolved();
     model.dispose();
   });
 });

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {capture, listDispatches, whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, countWork, describeOnGpu} from '../support/backends.js';
-import {angleTables, decoderBytes, Texts} from '../support/onnx_decoders.js';
+import {angleTables, decoderBytes, Batch} from '../support/onnx_decoders.js';
 import {data, int64, modelBytes, node, noise} from '../support/onnx_models.js';
 import {kernelsOfCall, withoutNewShaders} from '../support/onnx_symbolic.js';
 import {countReads} from '../support/onnx_subgraphs.js';
@@ -27,53 +27,53 @@ async function expectSameAsCpu(bytes, script) {
 
 /** Disposes each state but the last, and adds the logits to `results`. */
 async function generate(first, tokens, results, seed = 0) {
-  let texts = first;
+  let batch = first;
   for (let i = 0; i < tokens; i++) {
-    const next = texts.extended(1, seed);
-    texts.dispose();
-    results.push(...await (texts = next).read(1));
+    const next = batch.extended(1, seed);
+    batch.dispose();
+    results.push(...await (batch = next).read(1));
   }
-  return texts;
+  return batch;
 }
 
 function prompted(model, tokens, padding, rows) {
-  const empty = Texts.empty(model, padding, rows);
-  const texts = empty.extended(tokens);
+  const empty = Batch.empty(model, padding, rows);
+  const batch = empty.extended(tokens);
   empty.dispose();
-  return texts;
+  return batch;
 }
 
 /** Caches of any length, without the time that a prompt would take. */
 function resumed(model, length) {
-  const empty = Texts.empty(model);
-  const caches = empty.caches.map(({shape: [texts, heads, , size]}, i) =>
-    tf.randomUniform([texts, heads, length, size], -1, 1, 'float32', i + 1));
+  const empty = Batch.empty(model);
+  const caches = empty.caches.map(({shape: [batch, heads, , size]}, i) =>
+    tf.randomUniform([batch, heads, length, size], -1, 1, 'float32', i + 1));
   empty.dispose();
-  return new Texts(model, caches, length, [0]);
+  return new Batch(model, caches, length, [0]);
 }
 
 /** Eight tokens, of which the last five call no kernel. */
 async function warm(first, results, isOnGpu) {
-  let texts = await generate(first, 3, results);
+  let batch = await generate(first, 3, results);
   if (isOnGpu) await tf.backend().checkCompileCompletionAsync();
-  const kernels = await kernelsOfCall(async () => texts = await generate(texts, 5, results));
-  if (isOnGpu) expect([whyEager(texts.model), kernels]).toEqual([null, []]);
-  return texts;
+  const kernels = await kernelsOfCall(async () => batch = await generate(batch, 5, results));
+  if (isOnGpu) expect([whyEager(batch.model), kernels]).toEqual([null, []]);
+  return batch;
 }
 
 const isAttention = ({wgsl}) => wgsl.includes('fn keysSeenBy');
 
 /** Each attention of a token must be one dispatch, which also appends to the caches. Returns all its dispatches. */
-async function expectAppendsInPlace(texts, layers) {
-  const dispatches = await listDispatches(() => texts.extended(1).outputs);
+async function expectAppendsInPlace(batch, layers) {
+  const dispatches = await listDispatches(() => batch.extended(1).outputs);
   expect(dispatches.filter(isAttention).length).toBe(layers);
   expect(dispatches.filter(({wgsl}) => wgsl.includes('sourcePitch')).length).withContext('appends and copies').toBe(0);
   return dispatches;
 }
 
-async function finish(texts, results) {
-  results.push(...await texts.read());
-  texts.dispose();
+async function finish(batch, results) {
+  results.push(...await batch.read());
+  batch.dispose();
   return results;
 }
 
@@ -101,7 +101,7 @@ async function attendWithOneHead(model, method = 'execute') {
     all.push(outputs.y);
   }
   tf.dispose(made);
-  return finish(new Texts(model, [], 0, [], all), []);
+  return finish(new Batch(model, [], 0, [], all), []);
 }
 
 describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
@@ -110,12 +110,12 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
     'packed inputs, partial interleaved rotary, a window and a softcap': [
       {...SMALL, headSize: 24, pairs: 4, isPacked: true, attributes: {rotary_interleaved: 1, local_window_size: 4, softcap: 1.5, scale: 2}},
     ],
-    'two texts, positions and a bias': [{...SMALL, hasPositions: true, hasBias: true}, [0, 0]],
+    'two sequences, positions and a bias': [{...SMALL, hasPositions: true, hasBias: true}, [0, 0]],
     'no rotary, and caches with rows to spare': [{...SMALL, pairs: 0}, [0], 20],
     'caches whose spare rows run out': [SMALL, [0], 4],
-    'texts of different lengths': [{...SMALL, layers: 2}, [0, 2]],
+    'sequences of different lengths': [{...SMALL, layers: 2}, [0, 2]],
     'standard operators, and padding': [{...COMPOSED, layers: 2, heads: 4, kvHeads: 2}, [0, 2]],
-    'standard operators inside an If, and a text that sees nothing': [{...COMPOSED, isInBranch: true}, [0, 99]],
+    'standard operators inside an If, and a sequence that sees nothing': [{...COMPOSED, isInBranch: true}, [0, 99]],
     'caches that are cast on their way out': [{...COMPOSED, castsCaches: true}],
     'heads that are tiled, and not repeated': [{...COMPOSED, heads: 4, kvHeads: 2, tilesHeads: true}],
     'a softmax across the heads': [{...COMPOSED, softmaxAxis: 1}],
@@ -132,33 +132,33 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   }
 
   for (const attention of ['grouped', 'composed']) {
-    it(`lets texts branch, and old caches be read, with ${attention} attention`, () =>
+    it(`lets sequences branch, and old caches be read, with ${attention} attention`, () =>
       expectSameAsCpu(decoderBytes({...SMALL, attention}), async (model, isOnGpu) => {
         const results = [];
         const trunk = await warm(prompted(model, 3), results, isOnGpu);
         let branches = [1, 2].map(seed => trunk.extended(1, seed));
         for (let i = 0; i < 2; i++) branches = [await generate(branches[0], 1, results, 1), await generate(branches[1], 1, results, 2)];
-        // A second prompt in one text, and another text.
+        // A second prompt in one sequence, and another sequence.
         branches.push(await generate(branches[0].extended(4), 2, results), await generate(prompted(model, 2), 2, results));
         if (isOnGpu) expect(whyEager(model)).toBeNull();
-        for (const texts of [trunk, ...branches]) await finish(texts, results);
+        for (const batch of [trunk, ...branches]) await finish(batch, results);
         return results;
       }));
   }
 
-  it('moves to a larger store, and splits the keys of a long text', () => expectSameAsCpu(decoderBytes(SMALL), async (model, isOnGpu) => {
+  it('moves to a larger store, and splits the keys of a long cache', () => expectSameAsCpu(decoderBytes(SMALL), async (model, isOnGpu) => {
     const results = [];
     // The store of 384 tokens is full at 512, which is also where the keys are split. Nothing is read on the way.
-    let texts = await warm(resumed(model, 384), results, isOnGpu);
-    while (texts.length < 510) {
-      const next = texts.extended(1);
-      texts.dispose();
-      texts = next;
+    let batch = await warm(resumed(model, 384), results, isOnGpu);
+    while (batch.length < 510) {
+      const next = batch.extended(1);
+      batch.dispose();
+      batch = next;
     }
-    return finish(await warm(texts, results, isOnGpu), results);
+    return finish(await warm(batch, results, isOnGpu), results);
   }));
 
-  it('has a window and a bias in a long text', () =>
+  it('has a window and a bias in a long sequence', () =>
     expectSameAsCpu(decoderBytes({...SMALL, hasBias: true, attributes: {local_window_size: 300}}), async (model, isOnGpu) => {
       const results = [];
       return finish(await warm(resumed(model, 700), results, isOnGpu), results);
@@ -187,46 +187,46 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   });
 
   for (const [name, lengths] of Object.entries({'one length': [3, 3], 'different lengths': [2, 7]})) {
-    it(`replays two texts of ${name} that take turns`, () => expectSameAsCpu(decoderBytes(COMPOSED), async (model, isOnGpu) => {
+    it(`replays two sequences of ${name} that take turns`, () => expectSameAsCpu(decoderBytes(COMPOSED), async (model, isOnGpu) => {
       const results = [];
-      const texts = lengths.map(length => resumed(model, length));
+      const batches = lengths.map(length => resumed(model, length));
       for (let turn = 0; turn < 12; turn++) {
-        texts.push(await generate(texts.shift(), 1, results, turn));
+        batches.push(await generate(batches.shift(), 1, results, turn));
         if (isOnGpu) await tf.backend().checkCompileCompletionAsync();
         if (isOnGpu && turn > 9) expect(whyEager(model)).toBeNull();
       }
-      for (const each of texts) await finish(each, results);
+      for (const each of batches) await finish(each, results);
       return results;
     }));
   }
 
   it('serves executeAsync, a mask on the GPU and capture', () => expectSameAsCpu(decoderBytes(SMALL), async (model, isOnGpu) => {
     const results = [];
-    let texts = await warm(resumed(model, 200), results, isOnGpu);
+    let batch = await warm(resumed(model, 200), results, isOnGpu);
     const captured = capture(inputs => model.execute(inputs));
     const onGpu = inputs => ({...inputs, attention_mask: tf.fill(inputs.attention_mask.shape, 1, 'int32')});
     const calls = [
       [inputs => model.executeAsync(inputs), 0], [inputs => tf.tidy(() => model.execute(onGpu(inputs))), 1], [captured, 0],
     ];
     for (const [call, reads] of calls) {
-      const inputs = texts.inputsFor(1, 0);
+      const inputs = batch.inputsFor(1, 0);
       let outputs;
       const run = async () => outputs = await call(inputs);
       if (isOnGpu) expect((await countWork(run)).readBacks).toBe(reads);
       else await run();
-      tf.dispose([inputs, texts.outputs]);
-      results.push(...await (texts = texts.after(1, outputs)).read(1));
+      tf.dispose([inputs, batch.outputs]);
+      results.push(...await (batch = batch.after(1, outputs)).read(1));
     }
     captured.dispose();
-    return finish(texts, results);
+    return finish(batch, results);
   }));
 
   it('plans and compiles nothing for a token, and takes one dispatch for an attention or a norm', async () => {
     const model = await loadOnnxModel(decoderBytes({}));
-    let texts = await warm(prompted(model, 3), [], true);
-    const work = await countWork(async () => texts = await generate(texts, 5, []));
+    let batch = await warm(prompted(model, 3), [], true);
+    const work = await countWork(async () => batch = await generate(batch, 5, []));
     expect([work.plansMade, work.pipelinesCreated, work.readBacks]).toEqual([0, 0, 5]);
-    const dispatches = await expectAppendsInPlace(texts, 2);
+    const dispatches = await expectAppendsInPlace(batch, 2);
     // Each layer has five products, two norms and an attention. The rest are the embedding, its norm and the logits.
     expect(dispatches.length).toBeLessThanOrEqual(2 * 8 + 3);
     model.dispose();
@@ -234,22 +234,31 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
 
   it('finds the attention among standard operators, and plans nothing for a token', async () => {
     const model = await loadOnnxModel(decoderBytes({...COMPOSED, layers: 3, isInBranch: true}));
-    let texts = await warm(prompted(model, 3), [], true);
-    expect((await countWork(async () => texts = await generate(texts, 1, []))).plansMade).toBe(0);
-    const others = (await expectAppendsInPlace(texts, 3)).filter(each => !isAttention(each));
+    let batch = await warm(prompted(model, 3), [], true);
+    expect((await countWork(async () => batch = await generate(batch, 1, []))).plansMade).toBe(0);
+    const others = (await expectAppendsInPlace(batch, 3)).filter(each => !isAttention(each));
     expect(others.filter(({ops}) => ops.some(op => op.startsWith('Select'))).length).toBeLessThanOrEqual(1);
     model.dispose();
   });
 
   it('finds an attention whose caches are cast on their way out', async () => {
     const model = await loadOnnxModel(decoderBytes({...COMPOSED, castsCaches: true}));
-    const texts = await warm(prompted(model, 3), [], true);
-    await expectAppendsInPlace(texts, 1);
+    const batch = await warm(prompted(model, 3), [], true);
+    await expectAppendsInPlace(batch, 1);
     model.dispose();
   });
 
   for (const attention of ['grouped', 'composed']) {
     const form = {...SMALL, layers: 2, attention};
+
+    it(`keeps one dispatch for the attention of each layer beside one with a head of 512, with ${attention} attention`, async () => {
+      const model = await loadOnnxModel(decoderBytes({...form, layers: 3, lastHeadSize: 512}));
+      const batch = prompted(model, 3).extended(1);
+      const dispatches = await listDispatches(() => batch.extended(1).outputs);
+      expect(dispatches.filter(isAttention).map(({wgsl}) => wgsl.includes('fn append('))).toEqual([true, true]);
+      expect(dispatches.filter(({wgsl}) => wgsl.includes('sourcePitch')).length).withContext('appends of the last layer').toBe(2);
+      model.dispose();
+    });
 
     it(`appends a first token to the cache that its prefill made, with ${attention} attention`, async () => {
       const model = await loadOnnxModel(decoderBytes(form));
@@ -263,20 +272,20 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
       expectSameAsCpu(bytes, async (model, isOnGpu) => {
         const results = [];
         const converse = async (counts, source, watched = (_, call) => call().then(() => [])) => {
-          let texts = Texts.empty(model, padding);
+          let batch = Batch.empty(model, padding);
           for (const count of counts) {
             const inputs = tf.tidy(() => {
-              const caches = texts.length === 0 ? texts.caches : changeCaches(texts.caches);
-              return new Texts(model, caches, texts.length, padding).inputsFor(count, 0, extraInputs(source));
+              const caches = batch.length === 0 ? batch.caches : changeCaches(batch.caches);
+              return new Batch(model, caches, batch.length, padding).inputsFor(count, 0, extraInputs(source));
             });
-            const before = texts;
-            const kernels = await watched(`${count} after ${texts.length}`, async () =>
-              results.push(...await (texts = before.after(count, model.execute(inputs))).read(1)));
+            const before = batch;
+            const kernels = await watched(`${count} after ${batch.length}`, async () =>
+              results.push(...await (batch = before.after(count, model.execute(inputs))).read(1)));
             expect(kernels).withContext(`${count} after ${before.length}`).toEqual([]);
             tf.dispose(inputs);
             before.dispose();
           }
-          await finish(texts, results);
+          await finish(batch, results);
         };
         await converse([5, 1, 1, 1], 7);
         const second = watched => converse([21, 1, 1, 1], 12, watched);
@@ -298,8 +307,8 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
 
   it('says when a sequence outgrows the angles', async () => {
     const model = await loadOnnxModel(decoderBytes({...SMALL, rows: 12}));
-    const texts = await generate(await warm(prompted(model, 3), [], true), 1, []);
-    expect(() => texts.extended(1)).toThrowError(/a sequence of 13 tokens is longer than its 12 rows of angles/);
+    const batch = await generate(await warm(prompted(model, 3), [], true), 1, []);
+    expect(() => batch.extended(1)).toThrowError(/a sequence of 13 tokens is longer than its 12 rows of angles/);
     model.dispose();
   });
 

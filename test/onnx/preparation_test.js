@@ -4,7 +4,7 @@ import {warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
-import {decoderBytes, Texts} from '../support/onnx_decoders.js';
+import {decoderBytes, Batch} from '../support/onnx_decoders.js';
 import {data, execute, int64, modelBytes, node, noise} from '../support/onnx_models.js';
 import {withoutNewShaders} from '../support/onnx_symbolic.js';
 
@@ -69,13 +69,13 @@ describeOnGpu('a model that has loaded', {}, () => {
       onBothBackends(decoderBytes({attention, layers: 1, heads: 3, kvHeads: 1, headSize: 24}), async (model, watched) => {
         const results = [];
         for (const counts of [[5, 1, 1], [254, 1, 1, 1, 300, 1], [1, 1]]) {
-          let texts = Texts.empty(model);
+          let batch = Batch.empty(model);
           for (const count of counts) {
-            const earlier = texts;
-            await watched(`${count} after ${texts.length}`, async () => results.push(...await (texts = texts.extended(count)).read(1)));
+            const earlier = batch;
+            await watched(`${count} after ${batch.length}`, async () => results.push(...await (batch = batch.extended(count)).read(1)));
             earlier.dispose();
           }
-          texts.dispose();
+          batch.dispose();
         }
         return results;
       }));
@@ -85,13 +85,13 @@ describeOnGpu('a model that has loaded', {}, () => {
     onBothBackends(decoderBytes({layers: 1, heads: 4, kvHeads: 2, headSize: 60}), async (model, watched) => {
       const results = [];
       for (const padding of [[0, 2, 1], [0, 0, 0, 0, 0]]) {
-        let texts = Texts.empty(model, padding);
+        let batch = Batch.empty(model, padding);
         for (const count of [4, 1, 1]) {
-          const earlier = texts;
-          await watched(`${count} after ${texts.length}`, async () => results.push(...await (texts = texts.extended(count)).read(1)));
+          const earlier = batch;
+          await watched(`${count} after ${batch.length}`, async () => results.push(...await (batch = batch.extended(count)).read(1)));
           earlier.dispose();
         }
-        texts.dispose();
+        batch.dispose();
       }
       return results;
     }, async model => {

@@ -8,16 +8,16 @@ import {data, modelBytes, node, noise, runHere, runOnOnnxRuntime, scalar} from '
 const count = length => Array.from({length}, (_, i) => i);
 
 function groupQuery(r) {
-  const [texts, kvHeads, group, headSize] = [r.int(1, 2), r.int(1, 2), r.int(1, 3), r.pick([16, 32, 48])];
+  const [batch, kvHeads, group, headSize] = [r.int(1, 2), r.int(1, 2), r.int(1, 3), r.pick([16, 32, 48])];
   const [heads, isPrompt, rotates] = [kvHeads * group, r.bit(), r.bit()];
-  // onnxruntime takes several tokens after a past for one text only.
-  const tokens = isPrompt || texts === 1 ? r.pick([1, 3, 9, 70]) : 1;
+  // onnxruntime takes several tokens after a past for one sequence only.
+  const tokens = isPrompt || batch === 1 ? r.pick([1, 3, 9, 70]) : 1;
   const total = tokens + (isPrompt ? 0 : r.pick([1, 6, 80, 300]));
   const pastRows = r.pick([total - tokens, total - tokens, total + 3]);
-  const lasts = count(texts).map(text => total - 1 - (text === 0 || isPrompt ? 0 : r.int(0, total - 2)));
-  const flat = (seed, some) => noise([texts, tokens, some * headSize], seed);
+  const lasts = count(batch).map(row => total - 1 - (row === 0 || isPrompt ? 0 : r.int(0, total - 2)));
+  const flat = (seed, some) => noise([batch, tokens, some * headSize], seed);
   const qkv = r.bit() ? [flat(1, heads + 2 * kvHeads), null, null] : [flat(1, heads), flat(2, kvHeads), flat(3, kvHeads)];
-  const positions = count(texts * tokens).map(() => r.int(0, isPrompt ? 2 : total));
+  const positions = count(batch * tokens).map(() => r.int(0, isPrompt ? 2 : total));
   return {
     op: 'com.microsoft.GroupQueryAttention',
     attributes: {
@@ -25,24 +25,24 @@ function groupQuery(r) {
       local_window_size: r.pick([undefined, 1, 5, 66]), softcap: r.pick([undefined, 2]), scale: r.pick([undefined, 0.05]),
     },
     inputs: [
-      ...qkv, ...[4, 5].map(seed => noise([texts, kvHeads, pastRows, headSize], seed)), data('int32', lasts), scalar(total, 'int32'),
+      ...qkv, ...[4, 5].map(seed => noise([batch, kvHeads, pastRows, headSize], seed)), data('int32', lasts), scalar(total, 'int32'),
       ...rotates ? angleTables(total + 2, r.pick([8, headSize / 2])) : [null, null],
-      rotates && r.bit() ? data('int64', positions, [texts, tokens]) : null,
-      r.bit() ? noise([r.pick([1, texts]), r.pick([1, heads]), tokens, total], 6) : null,
+      rotates && r.bit() ? data('int64', positions, [batch, tokens]) : null,
+      r.bit() ? noise([r.pick([1, batch]), r.pick([1, heads]), tokens, total], 6) : null,
     ],
     outputs: ['y', 'keys', 'values'],
   };
 }
 
 function rotary(r, isStandard) {
-  const [texts, heads, tokens, headSize] = [r.int(1, 2), r.int(1, 3), r.int(1, 5), r.pick([4, 6, 16])];
+  const [batch, heads, tokens, headSize] = [r.int(1, 2), r.int(1, 3), r.int(1, 5), r.pick([4, 6, 16])];
   const pairs = r.pick([headSize / 2, 1]);
-  const x = noise(r.bit() ? [texts, heads, tokens, headSize] : [texts, tokens, heads * headSize]);
-  const ids = data('int64', count(texts * tokens).map(() => r.int(0, 8)), [texts, tokens]);
+  const x = noise(r.bit() ? [batch, heads, tokens, headSize] : [batch, tokens, heads * headSize]);
+  const ids = data('int64', count(batch * tokens).map(() => r.int(0, 8)), [batch, tokens]);
   const attributes = {interleaved: Number(r.bit()), num_heads: heads, rotary_embedding_dim: pairs === 1 ? 2 : undefined};
   const tables = angleTables(9, pairs);
   if (!isStandard) return {op: 'com.microsoft.RotaryEmbedding', attributes, inputs: [x, r.bit() ? ids : data('int64', [3]), ...tables]};
-  const inputs = r.bit() ? [x, ...tables, ids] : [x, ...[1, 2].map(seed => noise([texts, tokens, pairs], seed))];
+  const inputs = r.bit() ? [x, ...tables, ids] : [x, ...[1, 2].map(seed => noise([batch, tokens, pairs], seed))];
   return {op: 'RotaryEmbedding', attributes, inputs};
 }
 

@@ -1,4 +1,4 @@
-/** Small decoders in the forms that exporters write, and texts that are generated with them. */
+/** Small decoders in the forms that exporters write, and sequences that are generated with them. */
 import * as tf from '@tensorflow/tfjs-core';
 import {contentsOf, data, int64, modelBytes, node, noise, scalar} from './onnx_models.js';
 import {nodeWithGraphs} from './onnx_subgraphs.js';
@@ -81,9 +81,9 @@ export function decoderBytes({
     const [k, v] = added.map((part, i) => {
       const whole = add('Concat', [pasts[i], part], {axis: 2}, {}, castsCaches ? undefined : [presents[i]]);
       const cache = castsCaches ? add('Cast', [whole], {to: 1}, {}, [presents[i]]) : whole;
-      const [texts, keys] = listOf(cache, 0, 2);
+      const [batch, keys] = listOf(cache, 0, 2);
       const [axis, counts] = tilesHeads ? [1, [heads / kvHeads, kvHeads]] : [2, [kvHeads, heads / kvHeads]];
-      const shapeWith = (...sizes) => joined(texts, constant(int64(...sizes)), keys, constant(int64(headSize)));
+      const shapeWith = (...sizes) => joined(batch, constant(int64(...sizes)), keys, constant(int64(headSize)));
       return add('Reshape', [add('Expand', [add('Unsqueeze', [cache, constant(int64(axis))]), shapeWith(...counts)]), shapeWith(heads)]);
     });
     const turned = add('Mul', [add('Transpose', [k], {perm: [0, 1, 3, 2]}), constant(scalar(0.7))]);
@@ -141,9 +141,9 @@ export function decoderBytes({
   return modelBytes({nodes: [choice], inputs: {...inputs, use_cache_branch: {type: 'bool', shape: [1]}}, weights, outputs: merged});
 }
 
-/** The state of some texts of one length. It is immutable, so that they can branch. */
-export class Texts {
-  /** `padding` has, for each text, how many of the first tokens' last are padding. */
+/** The state of a batch of sequences. It is immutable, so that it can branch. */
+export class Batch {
+  /** `padding` has, for each sequence, how many of the first tokens' last are padding. */
   constructor(model, caches, length, padding, outputs = []) {
     Object.assign(this, {model, caches, length, padding, outputs});
   }
@@ -151,18 +151,18 @@ export class Texts {
   /** With `rows`, the caches start with that capacity. */
   static empty(model, padding = [0], rows = 0) {
     const pasts = model.inputs.filter(({name}) => name.startsWith('past'));
-    return new Texts(model, pasts.map(({shape}) => tf.zeros([padding.length, shape[1], rows, shape[3]])), 0, padding);
+    return new Batch(model, pasts.map(({shape}) => tf.zeros([padding.length, shape[1], rows, shape[3]])), 0, padding);
   }
 
   /** `others` has a function for each input that it does not know. */
   inputsFor(count, seed, others = {}) {
     const {model, caches, padding} = this;
-    const [texts, total] = [padding.length, this.length + count];
+    const [batch, total] = [padding.length, this.length + count];
     const table = (columns, element) =>
-        tf.tensor(Int32Array.from({length: texts * columns}, (_, i) => element(Math.floor(i / columns), i % columns)), [texts, columns]);
+        tf.tensor(Int32Array.from({length: batch * columns}, (_, i) => element(Math.floor(i / columns), i % columns)), [batch, columns]);
     const makers = {
-      input_ids: () => table(count, (text, i) => (seed + 3 * text + (this.length + i) ** 2) % VOCABULARY),
-      attention_mask: () => table(total, (text, i) => Number(i < total - padding[text])),
+      input_ids: () => table(count, (row, i) => (seed + 3 * row + (this.length + i) ** 2) % VOCABULARY),
+      attention_mask: () => table(total, (row, i) => Number(i < total - padding[row])),
       position_ids: () => table(count, (_, i) => this.length + i + 2),
       use_cache_branch: () => tf.tensor([this.length > 0]),
       bias: shape => tf.tensor(noise([shape[1] * count * total], total).values, [1, shape[1], count, total]),
@@ -174,7 +174,7 @@ export class Texts {
 
   after(count, results) {
     const outputs = this.model.outputs.map(({name}) => results[name]);
-    return new Texts(this.model, outputs.slice(1), this.length + count, this.padding, outputs);
+    return new Batch(this.model, outputs.slice(1), this.length + count, this.padding, outputs);
   }
 
   extended(count, seed = 0) {

@@ -3,7 +3,8 @@
  * back first. The more recordings have not paid for themselves, the more often it must before it is recorded again.
  */
 
-export interface Sighting {
+/** Of one kind of call. */
+export interface CallStats {
   /** Since it was last recorded. */
   calls: number;
   wasRecorded: boolean;
@@ -15,40 +16,40 @@ export interface Sighting {
 
 /** Enough for the lengths of sentences and paragraphs. */
 export const MOST_KINDS = 256;
-/** Texts of mixed lengths each come back too seldom to pay soon, but they keep coming. */
+/** Sequences of mixed lengths each come back too seldom to pay soon, but they keep coming. */
 const CALLS_BEFORE_FIRST_RECORDING = 2;
-/** This many recordings are made on trust. Each further one that has not paid doubles the calls that the next needs. */
+/** This many recordings are made before any has paid. Each further one that has not paid doubles the calls that the next needs. */
 const CREDIT = 4;
 const MAX_DOUBLINGS = 8;
 const REPLAYS_THAT_PAY = 16;
 
 export class Demand {
   /** The most recent comes last. */
-  private readonly sightings = new Map<string, Sighting>();
+  private readonly statsByKind = new Map<string, CallStats>();
   private debt = 0;
 
-  find(key: string): Sighting|undefined {
-    return this.sightings.get(key);
+  find(key: string): CallStats|undefined {
+    return this.statsByKind.get(key);
   }
 
-  count(key: string): Sighting {
-    const {sightings} = this;
-    const sighting = sightings.get(key) ?? {calls: 0, wasRecorded: false, hostResults: 0, refusal: null};
-    sighting.calls++;
-    sightings.delete(key);
-    sightings.set(key, sighting);
-    if (sightings.size > MOST_KINDS) sightings.delete(sightings.keys().next().value as string);
-    return sighting;
+  count(key: string): CallStats {
+    const {statsByKind} = this;
+    const stats = statsByKind.get(key) ?? {calls: 0, wasRecorded: false, hostResults: 0, refusal: null};
+    stats.calls++;
+    statsByKind.delete(key);
+    statsByKind.set(key, stats);
+    if (statsByKind.size > MOST_KINDS) statsByKind.delete(statsByKind.keys().next().value as string);
+    return stats;
   }
 
-  justifiesRecording({calls, wasRecorded, refusal}: Sighting): boolean {
+  justifiesRecording({calls, wasRecorded, refusal}: CallStats): boolean {
     const needed = 2 ** Math.max(0, this.debt + 1 - CREDIT);
     return refusal === null && calls >= (wasRecorded ? needed : Math.min(needed, CALLS_BEFORE_FIRST_RECORDING));
   }
 
-  spend(sighting: Sighting): void {
-    sighting.calls = 0;
-    sighting.wasRecorded = true;
+  spend(stats: CallStats): void {
+    stats.calls = 0;
+    stats.wasRecorded = true;
     this.debt = Math.min(this.debt + 1, CREDIT - 1 + MAX_DOUBLINGS);
   }
 

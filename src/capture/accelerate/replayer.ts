@@ -8,7 +8,7 @@ import {record, recordInOneRun} from '../record';
 import {isTensorSlots, type Recording} from '../recording';
 import {backendForReplay, callOf, type KeyedCall, reasonToRunOps, Recordings, settingsOf} from '../recordings';
 import {Refusal, refuse} from '../trace';
-import {Demand, MOST_KINDS, type Sighting} from './demand';
+import {Demand, MOST_KINDS, type CallStats} from './demand';
 
 /** What a model is made of, as of now. */
 export interface Inspection {
@@ -122,27 +122,27 @@ export class Replayer {
 
   /** Only a run that succeeded counts, so a recording is never the first to meet bad input. */
   private learnFrom(result: unknown, backend: WebGPUCustomBackend, job: Job, call: KeyedCall): void {
-    const sighting = this.demand.count(call.key);
-    if (sighting.refusal !== null) return;
+    const stats = this.demand.count(call.key);
+    if (stats.refusal !== null) return;
     const results = leavesOf(result, isTensor);
     const onHost = results.filter(({dataId}) => backend.handles.find(dataId)?.value.host != null).length;
-    sighting.hostResults = job.isSegment && onHost < results.length ? 0 : onHost;
+    stats.hostResults = job.isSegment && onHost < results.length ? 0 : onHost;
     const {runtime} = backend.graph;
     if (runtime.warmUps > 0 && backendForReplay() === backend && call.inputs.every(canBind) && this.find(call.key, backend) === null) {
-      const recording = this.record(backend, job, call, sighting);
+      const recording = this.record(backend, job, call, stats);
       if (recording !== null) runtime.pipelinesFor(recording.trace.plan);
     }
   }
 
-  private record(backend: WebGPUCustomBackend, job: Job, call: KeyedCall, sighting: Sighting): Recording|null {
-    this.demand.spend(sighting);
+  private record(backend: WebGPUCustomBackend, job: Job, call: KeyedCall, stats: CallStats): Recording|null {
+    this.demand.spend(stats);
     try {
       const {customCode, variables, isUnchanged} = job.inspect();
       if (customCode !== null && !this.replaysCustomCode) refuse(`it has ${customCode}, and the option replayCustomCode is not set`);
       // This moves them here. A trace would take a variable on another backend for a constant.
       for (const variable of variables) backend.operandOf(variable);
       const recording = customCode === null && !job.usesOptimizer ? recordInOneRun(backend, call) : record(backend, call);
-      if (countOfPassedResults(recording) < sighting.hostResults) {
+      if (countOfPassedResults(recording) < stats.hostResults) {
         recording.dispose();
         refuse('it computes a result on the host, where reading it costs nothing');
       }
@@ -152,7 +152,7 @@ export class Replayer {
       this.statuses.set(recording, {isUnchanged: () => hasSameSettings() && isUnchanged(), isCompiled: false, replays: 0});
       return this.recordings.add(call.key, recording);
     } catch (error) {
-      this.reason = sighting.refusal = reasonFor(error);
+      this.reason = stats.refusal = reasonFor(error);
       return null;
     }
   }

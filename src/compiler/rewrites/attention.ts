@@ -112,7 +112,7 @@ export function fuseAttention(list: NodeList): NodeList {
   });
   if (candidates.length === 0) return list;
   const nodes = list.nodes.slice();
-  // This runs for every new length of a text, so it only counts the users.
+  // This runs for every new sequence length, so it only counts the users.
   const users = new Array<number>(nodes.length).fill(0);
   for (const slot of list.order) {
     const {inputs} = nodes[slot];

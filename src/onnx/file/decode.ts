@@ -35,7 +35,7 @@ export function refuseStandIn(bytes: Uint8Array): void {
   refuseAnyOf(STAND_INS, bytes);
 }
 
-export function isDefaultDomain(domain: string): boolean {
+function isDefaultDomain(domain: string): boolean {
   return domain === '' || domain === 'ai.onnx';
 }
 

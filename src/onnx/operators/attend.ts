@@ -1,6 +1,7 @@
 /** What the attention operators share. The ops are in the form that the compiler fuses, so the scores are never stored. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
+import {LARGEST_HEAD} from '../../loader_kernels';
 import {pinned} from '../../symbolic/derived';
 import {
   atMost, type Dim, type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims, subtract,
@@ -15,8 +16,6 @@ import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
 
 export const LEAST_FLOAT = -3.4028234663852886e38;
-/** The largest that the backend's attention takes. */
-const LARGEST_HEAD = 256;
 const LONGEST_WINDOW = 2 ** 30;
 
 /** Each has the shape [batch, heads, sequence, size]. Several heads of queries may share one of keys and values. */

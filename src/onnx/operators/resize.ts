@@ -1,7 +1,7 @@
 /** Resize and its forerunner Upsample, one axis at a time, or on a faster path where one gives the same. */
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
-import {decide, derive, isSymbolic, now, pinned} from '../../symbolic/derived';
+import {decide, derive, fieldOf, isSymbolic, now, pinned} from '../../symbolic/derived';
 import {atMost, type Dim, type Dims, equal, exactQuotient, multiply, productOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {type ElementType, limitsOf} from '../file/element_types';
@@ -15,7 +15,7 @@ import {checkedAxes, OnnxValue, type Shape} from '../values/value';
 import {cast, elementwise, fromFloats, scalarLike} from './elementwise';
 import type {Operators, Run} from './operator';
 import {
-  interpolationTaps, isUnchanged, lineOf, nearestIndices, positionsOf, type ResizedAxis, ROUNDINGS, type Sampling, tapCountOf, type Taps,
+  interpolationTaps, isUnchanged, lineOf, nearestIndices, positionsOf, type ResizedAxis, ROUNDINGS, type Sampling, tapCountOf,
   TRANSFORMS,
 } from './resize_taps';
 import {channelsLast} from './windows';
@@ -52,14 +52,12 @@ function repeatedAlong(x: OnnxValue, axis: number, repeats: Dim): OnnxValue {
   });
 }
 
-const partOf = (taps: Taps, part: keyof Taps): Taps[keyof Taps] => taps[part];
-
 function interpolatedAlong(x: OnnxValue, axis: number, resized: Axis, sampling: Sampling): OnnxValue {
   const shape = [tapCountOf(resized, sampling), resized.to];
   assertAtMost(productOf(shape), MOST_WEIGHTS, 'weights along one axis');
   const tables = derive(interpolationTaps, resized, sampling);
-  const taps = gather(x, OnnxValue.of(tableTensor(derive(partOf, tables, 'indices'), shape, 'int32')), axis);
-  const weights = OnnxValue.of(tableTensor(derive(partOf, tables, 'weights'), shape, 'float32'));
+  const taps = gather(x, OnnxValue.of(tableTensor(fieldOf(tables, 'indices'), shape, 'int32')), axis);
+  const weights = OnnxValue.of(tableTensor(fieldOf(tables, 'weights'), shape, 'float32'));
   const weighted = elementwise({tensors: tf.mul}, taps, withRank(weights, taps.rank - axis, 'after'));
   return withoutAxes(weighted.map(stored => tf.sum(stored, weighted.positionOf(axis), true)), [axis]);
 }

@@ -1,7 +1,7 @@
 /** Which inputs each output of a resize mixes along one axis, and with which weights. */
 import {clamp} from '../../arithmetic';
 import type {ResizeLine} from '../../loader_kernels';
-import {derive} from '../../symbolic/derived';
+import {derive, fieldOf} from '../../symbolic/derived';
 import type {Dim, Symbolic} from '../../symbolic/dim';
 
 export interface ResizedAxis<D extends Dim = number> {
@@ -98,8 +98,6 @@ function presentLine(axis: ResizedAxis, sampling: Sampling, from: number, to: nu
   return {...line, offset: line.offset + shifts[roundingOf(axis, sampling)]};
 }
 
-const partOf = (line: ResizeLine, part: keyof ResizeLine): number => line[part];
-
 /** For a shader that finds the positions itself. Null unless they are exact fractions at every size. */
 export function lineOf(axis: ResizedAxis<Dim>, sampling: Sampling): Symbolic<ResizeLine>|null {
   const {from, to, exactTo, scale} = axis;
@@ -109,7 +107,7 @@ export function lineOf(axis: ResizedAxis<Dim>, sampling: Sampling): Symbolic<Res
   if (transform === 'tf_crop_and_resize' || (to !== exactTo && !goesByScale)) return null;
   const ratio = to === exactTo ? [from, to] : [SCALE_STEPS, scale as number * SCALE_STEPS];
   const line = derive(presentLine, axis, sampling, ratio[0], ratio[1]);
-  return {step: derive(partOf, line, 'step'), offset: derive(partOf, line, 'offset'), denominator: derive(partOf, line, 'denominator')};
+  return {step: fieldOf(line, 'step'), offset: fieldOf(line, 'offset'), denominator: fieldOf(line, 'denominator')};
 }
 
 function cubic(distance: number, a: number): number {

@@ -115,7 +115,7 @@ function mapping(inputCount: number, newCollector: () => Collector): (bodies: re
     const length = commonLength(inputs.filter(input => input instanceof Sequence).map(sequence => sequence.length));
     const collector = newCollector();
     for (let trip = 0; trip < length; trip++) {
-      const parts = pass.slots.holdResults(() => inputs.map(input => input instanceof Sequence ? input.store[trip] : input));
+      const parts = pass.slots.holdResults(() => inputs.map(input => input instanceof Sequence ? input.backing[trip] : input));
       collector.add(yield* pass.trip(body, parts));
     }
     const results = pass.slots.holdResults(() => collector.lists.map(list => new Sequence(list)));

@@ -115,7 +115,7 @@ const ITEM_OPERATORS = new Map(Object.entries<ItemOperator>({
   SequenceAt: {
     roles: () => [[SEQUENCE, INDEX]],
     build: (_, {element}) =>
-        ({run: (sequence: Sequence, at: OnnxValue) => sequence.store[positionIn(sequence, at.number())], type: {element}, sizeAt: 1}),
+        ({run: (sequence: Sequence, at: OnnxValue) => sequence.backing[positionIn(sequence, at.number())], type: {element}, sizeAt: 1}),
   },
   SequenceConstruct: {
     roles: count => [new Array<Role>(Math.max(count, 1)).fill(MEMBER)],

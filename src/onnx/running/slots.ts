@@ -37,8 +37,8 @@ export interface Step extends Wired {
 /** It owns its tensors, whatever scopes of the application begin or end while a pass waits for the GPU. */
 export class Slots {
   private readonly holders = new Map<Tensor, number>();
-  /** For the store of a sequence, how many hold it, and how many of its values it holds so far. */
-  private readonly stores = new Map<readonly OnnxValue[], {holders: number, length: number}>();
+  /** For the array behind a sequence, how many hold it, and how many of its values it holds so far. */
+  private readonly backings = new Map<readonly OnnxValue[], {holders: number, length: number}>();
   private hostElements = 0;
 
   constructor(readonly values: (Item|undefined)[] = []) {}
@@ -62,18 +62,18 @@ export class Slots {
   /** Keeps an item alive outside any slot, until it is released. */
   hold(item: Item): void {
     if (!(item instanceof Sequence)) return this.count(item, 1);
-    const held = this.stores.get(item.store) ?? {holders: 0, length: 0};
-    this.stores.set(item.store, held);
+    const held = this.backings.get(item.backing) ?? {holders: 0, length: 0};
+    this.backings.set(item.backing, held);
     held.holders++;
-    while (held.length < item.length) this.count(item.store[held.length++], 1);
+    while (held.length < item.length) this.count(item.backing[held.length++], 1);
   }
 
   release(item: Item): void {
     if (!(item instanceof Sequence)) return this.count(item, -1);
-    const held = this.stores.get(item.store);
+    const held = this.backings.get(item.backing);
     if (held === undefined || --held.holders > 0) return;
-    this.stores.delete(item.store);
-    for (let i = 0; i < held.length; i++) this.count(item.store[i], -1);
+    this.backings.delete(item.backing);
+    for (let i = 0; i < held.length; i++) this.count(item.backing[i], -1);
   }
 
   /** Holds what `work` returns, and disposes any other tensor that it makes. */

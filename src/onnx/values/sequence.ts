@@ -3,21 +3,21 @@ import type {ElementType} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
 import type {OnnxValue} from './value';
 
-/** Immutable. Sequences that grow at their end share one store, so that a loop which collects its results takes linear time. */
+/** Immutable. Sequences that grow at their end share one array, so that a loop which collects its results takes linear time. */
 export class Sequence {
-  /** The sequence is the first `length` values of `store`. */
-  constructor(readonly store: OnnxValue[], readonly length = store.length) {
+  /** The sequence is the first `length` values of `backing`. */
+  constructor(readonly backing: OnnxValue[], readonly length = backing.length) {
     assertAtMost(length, MOST_SEQUENCE_ITEMS, 'tensors in a sequence');
   }
 
   values(): OnnxValue[] {
-    return this.store.slice(0, this.length);
+    return this.backing.slice(0, this.length);
   }
 
   with(value: OnnxValue, position = this.length): Sequence {
-    const store = position === this.store.length ? this.store : this.values();
-    store.splice(position, 0, value);
-    return new Sequence(store);
+    const backing = position === this.backing.length ? this.backing : this.values();
+    backing.splice(position, 0, value);
+    return new Sequence(backing);
   }
 }
 

@@ -64,7 +64,7 @@ export interface Attention extends ZeroedRows {
 }
 
 /** A split of the keys leaves, for each query, its weighted sum of values, and then a quad with its largest logit and total weight. */
-export function partialSize(valueSize: number): number {
+function partialSize(valueSize: number): number {
   return roundUp(valueSize, 4) + 4;
 }
 

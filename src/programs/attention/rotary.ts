@@ -24,8 +24,8 @@ export function rotationCode(name: string, {pairs, isInterleaved}: Rotation): st
 }
 
 /**
- * Its input is [texts, heads, tokens, heads, head size], where one of the two axes of heads has the size 1. There is a position
- * for each token, or with `countsOn` for the first of each text.
+ * Its input is [batch, heads, tokens, heads, head size], where one of the two axes of heads has the size 1. There is a position
+ * for each token, or with `countsOn` for the first of each sequence.
  */
 export class RotaryProgram extends PerElementProgram {
   readonly variableNames = ['x', 'cos', 'sin', 'positions'];
@@ -50,8 +50,8 @@ export class RotaryProgram extends PerElementProgram {
 fn element(index: i32) -> f32 {
   let head = divMod(index, ${this.outputShape[4]});
   let token = divMod(head.x / uniforms.inner, uniforms.tokens);
-  let text = token.x / uniforms.outer;
-  let row = ${this.countsOn ? 'loadPositions(text) + token.y' : 'loadPositions(text * uniforms.tokens + token.y)'};
+  let sequence = token.x / uniforms.outer;
+  let row = ${this.countsOn ? 'loadPositions(sequence) + token.y' : 'loadPositions(sequence * uniforms.tokens + token.y)'};
   // As in a gather, a row that is not in the tables is zeros.
   if (head.y < ${this.rotation.pairs * 2} && (row < 0 || row >= uniforms.tableRows)) { return 0.0; }
   return turnedX(index - head.y, head.y, row);

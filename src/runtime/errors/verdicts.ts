@@ -43,7 +43,7 @@ interface Fault {
 }
 
 /** Each record starts at a multiple of this, as a dynamic offset must. */
-export const FAULT_ALIGNMENT = 256;
+const FAULT_ALIGNMENT = 256;
 
 export function faultBytesOf(assertions: number): number {
   return Math.ceil(assertions * FAULT_RECORD_WORDS * 4 / FAULT_ALIGNMENT) * FAULT_ALIGNMENT;

@@ -43,13 +43,13 @@ async function withCaches(state, caller, change) {
   return {...state, caches};
 }
 
-/** A conversation's state. `masks` has a row for each text of the batch. Each has `padding` more tokens of it than the one before. */
+/** A conversation's state. `masks` has a row for each sequence of the batch. Each has `padding` more tokens of it than the one before. */
 function started(caller, {batch, length, padding, encoderLength, seed}) {
   const pasts = caller.session.inputs.filter(({name}) => name.startsWith('past'));
   const caches = Object.fromEntries(pasts.map(({name, shape}, i) =>
     [name, caller.tensor(noise([batch, shape[1], isOfEncoder(name) ? 0 : length, shape[3]], seed + i))]));
-  const masks = Array.from({length: batch}, (_, text) => maskOf(length, text * padding));
-  return {caches, masks, padding, encoderLength, sources: [...masks.keys()].map(text => seed + text), hasRun: false};
+  const masks = Array.from({length: batch}, (_, row) => maskOf(length, row * padding));
+  return {caches, masks, padding, encoderLength, sources: [...masks.keys()].map(row => seed + row), hasRun: false};
 }
 
 /** Padding is on the left, and leaves at least one token. */
@@ -59,7 +59,7 @@ const maskOf = (length, padding) => Array.from({length}, (_, i) => Number(i >= M
 async function extended(state, caller, label, count, seed, spoil = () => ({})) {
   const {caches, padding, encoderLength, sources, hasRun} = state;
   const past = state.masks[0].length;
-  const masks = state.masks.map((mask, text) => [...mask, ...maskOf(count, past === 0 ? text * padding : 0)]);
+  const masks = state.masks.map((mask, row) => [...mask, ...maskOf(count, past === 0 ? row * padding : 0)]);
   const random = new Random(seed);
   const makers = {
     input_ids: () => table(masks, count, () => random.int(0, VOCABULARY - 1)),
@@ -81,7 +81,7 @@ async function extended(state, caller, label, count, seed, spoil = () => ({})) {
 
 const SPOILERS = {
   'a mask that is too long': masks => ({attention_mask: () => table(masks, masks[0].length + 2, () => 1)}),
-  'too many texts': (masks, count) => ({input_ids: () => table([...masks, ...masks, ...masks], count, () => 1)}),
+  'too large a batch': (masks, count) => ({input_ids: () => table([...masks, ...masks, ...masks], count, () => 1)}),
 };
 
 /** `choose` gives an event's fields, and `apply` the conversation's next state. */
@@ -126,7 +126,7 @@ export const EVENTS = {
       const [random, batch] = [new Random(seed), state.masks.length];
       const order = Array.from({length: Math.min(Math.max(batch + growth, 1), 4)}, () => random.int(0, batch - 1));
       const reordered = await withCaches(state, caller, cache => caller.session.reorder(cache, order));
-      return {...reordered, masks: order.map(text => state.masks[text]), sources: order.map(text => state.sources[text])};
+      return {...reordered, masks: order.map(row => state.masks[row]), sources: order.map(row => state.sources[row])};
     },
   },
   throughHost: {
