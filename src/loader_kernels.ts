@@ -23,6 +23,7 @@ export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';
 export {type CellActivation, type CellKind, GATES} from './programs/recurrent/cell';
+export {writeWeight} from './ops/packed';
 export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
 export {Caller} from './runtime/execute/caller';

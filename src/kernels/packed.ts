@@ -3,10 +3,10 @@
  * result, or an empty list if the tensor is not packed as they need it. The caller then composes the result of standard ops.
  */
 import type {Operand} from '../graph/operand';
-import {fromBytes, halvesOfBytes, type Parameter, repacked, scaled} from '../ops/packed';
+import {fromBytes, halvesOfBytes, joined, type Parameter, repacked, scaled, unfilled} from '../ops/packed';
 import type {PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
-import {kernel} from './kernel';
+import {kernel, listOf} from './kernel';
 
 function listed(result: Operand|null): Operand[] {
   return result === null ? [] : [result];
@@ -19,6 +19,9 @@ function parameterOf(given: Operand|undefined, spread: Spread): Parameter|null {
 export const PACKED_KERNELS = [
   kernel<{bytes: Uint8Array, format: PackedFormat, shape: number[]}>(
       'PackedFromBytes', (_, {bytes, format, shape}, graph) => fromBytes(graph, bytes, format, shape)),
+  kernel<{format: PackedFormat, shape: number[]}>('PackedUnfilled', (_, {format, shape}, graph) => unfilled(graph, format, shape)),
+  kernel<{rows: number, format: PackedFormat, shape: number[]}>(
+      'PackedConcat', (parts, {rows, format, shape}, graph) => joined(graph, listOf(parts), rows, format, shape)),
   kernel<Record<'scales'|'zeroPoints', Spread>>('PackedScaled', ({x, scales, zeroPoints}, spreads) =>
       listed(scaled(x, parameterOf(scales, spreads.scales), parameterOf(zeroPoints, spreads.zeroPoints)))),
   kernel('PackedHalvesOfBytes', ({x}) => listed(halvesOfBytes(x))),

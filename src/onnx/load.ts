@@ -5,9 +5,10 @@ import {WebGPUCustomBackend} from '../api';
 import {check, inContext} from './errors';
 import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
-import type {OnBytes} from './file/fetch_blob';
-import {type Bytes, openBytes, type OpenFile} from './file/open_file';
-import {allNodesOf, unfold} from './lowering/blocks';
+import {type Bytes, type OnBytes, openBytes, type OpenFile} from './file/open_file';
+import {decodeStream} from './file/stream_decoder';
+import {WeightStream} from './file/weight_stream';
+import {allNodesOf, neededInitializersOf, unfold} from './lowering/blocks';
 import {joinProjections} from './lowering/joined_projections';
 import {lower, type LoweredGraph} from './lowering/lower';
 import {signatureOf} from './lowering/signature';
@@ -64,23 +65,41 @@ async function disposingOnFailure(model: OnnxModel, work: () => Promise<unknown>
 
 class Loader {
   private progress = 0;
+  private readonly weights = new WeightStream(() => this.entered());
 
   constructor(private readonly access: FileAccess, private readonly url: URL|null, private readonly options: OnnxLoadOptions) {}
 
   async load(source: Bytes|URL): Promise<OnnxModel> {
+    try {
+      return await this.loadFrom(source);
+    } finally {
+      this.weights.dispose();
+    }
+  }
+
+  private entered(): Promise<Enter> {
+    return this.options.entering ?? ready().then(() => DIRECTLY);
+  }
+
+  private async loadFrom(source: Bytes|URL): Promise<OnnxModel> {
+    const {weights, onBytesOfModel: onBytes} = this;
     this.options.onProgress?.(0);
-    const contents = source instanceof URL ? await this.download(source) : openBytes(source);
-    const file = decodeModel(await contents.read(0, contents.size));
+    const contents = source instanceof URL ? await this.access.open(source, onBytes) : openBytes(source, onBytes);
+    const file = contents instanceof Uint8Array ? decodeModel(contents) : await weights.read(contents, decodeStream);
     this.options.adjust?.(file.graph);
     const unfolded = unfold(file);
     const nodes = allNodesOf(unfolded.main);
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);
-    await this.readExternalData(externalFilesOf(unfolded.initializers, unfolded.main.outputs, nodes));
-    const enter = await (this.options.entering ?? ready().then(() => DIRECTLY));
+    await this.readExternalData(externalFilesOf(neededInitializersOf(unfolded), nodes));
+    const enter = await this.entered();
     const backend = enter(activeBackend);
+    weights.assertOn(backend);
     const build = (): [OnnxModel, LoweredGraph] => {
-      const graph = enter(() => lower(joinProjections(unfolded), file.producer, signature));
+      const joined = joinProjections(unfolded);
+      weights.join(joined.joins, new Set(neededInitializersOf(joined)));
+      const graph = enter(() => lower(joined, file.producer, signature));
+      weights.dispose();
       return [new OnnxModel(signature, graph, enter), graph];
     };
     const model = backend instanceof WebGPUCustomBackend ? await this.prepared(backend, enter, build) : build()[0];
@@ -105,27 +124,25 @@ class Loader {
     if (fraction > this.progress) this.options.onProgress?.(this.progress = fraction);
   }
 
-  private download(url: URL): Promise<OpenFile> {
-    return this.access.open(url, (loaded, total) => {
-      const expected = total >= loaded ? Math.max(total, LEAST_BYTES_OF_WHOLE_MODEL) : loaded + LEAST_BYTES_OF_WHOLE_MODEL;
-      this.report(DOWNLOAD_SHARE * loaded / expected);
-    });
-  }
+  private readonly onBytesOfModel: OnBytes = (loaded, total) => {
+    const expected = total >= loaded ? Math.max(total, LEAST_BYTES_OF_WHOLE_MODEL) : loaded + LEAST_BYTES_OF_WHOLE_MODEL;
+    this.report(DOWNLOAD_SHARE * loaded / expected);
+  };
 
   private readExternalData(files: ReturnType<typeof externalFilesOf>): Promise<void> {
     const {url, progress: start} = this;
     const given = new Map(Object.entries(this.options.externalData ?? {}).map(([path, file]) => [path.replace(/^\.\//, ''), file]));
     const total = totalBytes([...files.values()].flat());
     let done = 0;
-    return readExternalFiles(files, async (path, wanted) => {
+    return readExternalFiles(files, this.weights, async (path, wanted) => {
       const source = given.get(path);
-      if (source !== undefined && !isAddress(source)) return openBytes(source);
       let counted = 0;
       const onBytes: OnBytes = loaded => {
         done += Math.min(loaded, wanted) - counted;
         counted = Math.min(loaded, wanted);
         this.report(start + (DOWNLOAD_SHARE - start) * done / total);
       };
+      if (source !== undefined && !isAddress(source)) return openBytes(source, onBytes);
       return source === undefined ? this.access.open(urlBeside(url, path), onBytes, url as URL) :
                                     this.access.open(this.access.locate(String(source)), onBytes);
     });

@@ -1,5 +1,5 @@
-/** Makes packed values, from bytes and from each other. Only a transpose copies anything. */
-import {ceilDiv, product, range, roundUp} from '../arithmetic';
+/** Makes packed values, from bytes and from each other. Only a transpose and a join copy anything. */
+import {ceilDiv, product, range} from '../arithmetic';
 import {MAX_ELEMENTS} from '../device_profile';
 import {type Graph, MAX_HOST_COPY_SIZE} from '../graph/graph';
 import {addNode, type Operand, operand} from '../graph/operand';
@@ -8,6 +8,7 @@ import {packedValue, type Value} from '../graph/value';
 import {BITS, holdsFloats, type PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
 import {stridesOf} from '../symbolic/dim';
+import {concat} from './concat';
 import {transpose} from './views';
 
 type Shape = readonly number[];
@@ -44,18 +45,52 @@ function partSizeFor(graph: Graph, shape: Shape, bits: number): number {
   return most - most % unit;
 }
 
-export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat, shape: Shape): Operand {
+/** `partOf` gives the words for a range of the weight's bytes. */
+function fromParts(
+    graph: Graph, format: PackedFormat, shape: Shape, partOf: (start: number, end: number, dtype: 'float32'|'int32') => Value): Operand {
   const size = product(shape);
   const partSize = partSizeFor(graph, shape, BITS[format]);
+  const [bytes, partBytes] = [size, partSize].map(count => ceilDiv(count * BITS[format], 8));
   if (format === 'float32' && partSize === size) {
-    const value = upload(graph, bytes, 'float32');
+    const value = partOf(0, bytes, 'float32');
     if (size >= LEAST_STREAMED_FLOATS) value.asPacked = Packed.unscaled(format, size, [value]);
     return operand(value, shape);
   }
-  const partBytes = roundUp(partSize * BITS[format], 8) / 8;
-  const parts = range(ceilDiv(size, partSize)).map(i => upload(graph, bytes.subarray(i * partBytes, (i + 1) * partBytes), 'int32'));
+  const parts = range(ceilDiv(size, partSize)).map(i => partOf(i * partBytes, Math.min((i + 1) * partBytes, bytes), 'int32'));
   const packed = Packed.unscaled(format, size, parts, partSize);
   return operand(packedValue(packed, holdsFloats(format) ? 'float32' : 'int32'), shape);
+}
+
+export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat, shape: Shape): Operand {
+  return fromParts(graph, format, shape, (start, end, dtype) => upload(graph, bytes.subarray(start, end), dtype));
+}
+
+/** Nothing may read it before `writeWeight` has filled it. */
+export function unfilled(graph: Graph, format: PackedFormat, shape: Shape): Operand {
+  return fromParts(graph, format, shape, (start, end, dtype) => {
+    const size = ceilDiv(end - start, 4);
+    return graph.fromBuffer(graph.runtime.bufferForWeights(size * 4), size, dtype);
+  });
+}
+
+function wordsOf(weight: Value): readonly Value[] {
+  return weight.packed?.parts ?? [weight];
+}
+
+/** Writes whole words into a weight that `unfilled` made, from the byte `offset` on. */
+export function writeWeight(graph: Graph, weight: Value, offset: number, words: Uint8Array): void {
+  let start = 0;
+  for (const part of wordsOf(weight)) {
+    const piece = words.subarray(Math.max(start - offset, 0), Math.max(start + part.size * 4 - offset, 0));
+    if (piece.length > 0) graph.runtime.writeWeights(graph.bufferOf(part), piece, Math.max(offset - start, 0));
+    start += part.size * 4;
+  }
+}
+
+/** Weights of one format side by side. Each has `rows` rows of whole words, and together they fit a binding. */
+export function joined(graph: Graph, weights: readonly Operand[], rows: number, format: PackedFormat, shape: Shape): Operand {
+  const parts = weights.map(({value}) => wordsOf(value)[0]).map(words => operand(words, [rows, words.size / rows]));
+  return fromParts(graph, format, shape, () => concat(graph, parts, 1).value);
 }
 
 function withParameters(packed: Packed<Value>, scales: Parameter|null, zeroPoints: Parameter|null): Packed<Value> {

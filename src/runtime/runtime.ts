@@ -130,9 +130,20 @@ export class Runtime {
     return buffer;
   }
 
-  /** For weights, of which `upload` might queue a copy. Work that waits cannot be using a new buffer, so the write may pass it. */
+  /** Work that waits cannot be using it, so writes to it may pass that work. */
+  bufferForWeights(bytes: number): DeviceBuffer {
+    return this.pool.acquire(bytes, !this.queue.isEmpty, true);
+  }
+
+  /** Into a buffer from `bufferForWeights`. It is done with `words` when it returns. */
+  writeWeights(buffer: DeviceBuffer, words: Uint8Array, offset: number): void {
+    this.uploader.writeAt(buffer, words, offset);
+    this.backlog.addTransfer(words.byteLength);
+  }
+
+  /** For weights, of which `upload` might queue a copy. */
   uploadAtOnce(words: Uint8Array): DeviceBuffer {
-    const buffer = this.pool.acquire(words.byteLength, !this.queue.isEmpty, true);
+    const buffer = this.bufferForWeights(words.byteLength);
     // The reference keeps the buffer from being given to anything else before it is written.
     buffer.references++;
     this.unsentWeights.push([buffer, words]);
@@ -357,9 +368,8 @@ export class Runtime {
 
   private sendWeights(): void {
     for (const [buffer, words] of this.unsentWeights.splice(0)) {
-      this.uploader.write(buffer, words);
+      this.writeWeights(buffer, words, 0);
       this.pool.release(buffer);
-      this.backlog.addTransfer(words.byteLength);
       this.afterWork();
     }
   }

@@ -4,7 +4,7 @@ import {BACKEND} from '../support/backends.js';
 
 const FOR_ONNX = [
   'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
-  'PackedScaled', 'PackedTranspose', 'Recurrence', 'ScatterDims',
+  'PackedConcat', 'PackedUnfilled', 'PackedScaled', 'PackedTranspose', 'Recurrence', 'ScatterDims',
 ];
 const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool', 'Resize', 'RoiAlign'];
 const FOR_DECODERS = ['CausalAttention', 'RotaryEmbedding'];

@@ -1,9 +1,18 @@
 /** Downloads from a server that drops its connections. */
 import {createServer} from 'node:http';
-import {fetchBlob} from '../../src/onnx/file/fetch_blob';
+import {Download} from '../../src/onnx/file/download';
+import {WeightStream} from '../../src/onnx/file/weight_stream';
 
 const FILE = Uint8Array.from({length: 1000}, (_, i) => i % 251);
 const NEWER = FILE.map(byte => byte + 1);
+
+function fetchWhole(url, onBytes) {
+  return new WeightStream().read(new Download(url, onBytes), async cursor => {
+    const bytes = [];
+    for (let piece; (piece = await cursor.next(Infinity)).length > 0;) bytes.push(...piece);
+    return Uint8Array.from(bytes);
+  });
+}
 
 describe('a download', () => {
   let url, ranges, answers, dropWhenRead;
@@ -21,10 +30,9 @@ describe('a download', () => {
     dropWhenRead = loaded => loaded === first + most && response.destroy();
   });
 
-  async function download(...given) {
+  function download(...given) {
     [answers, ranges, dropWhenRead] = [given, [], null];
-    const file = await fetchBlob(url, loaded => dropWhenRead?.(loaded));
-    return file.read(0, file.size);
+    return fetchWhole(url, loaded => dropWhenRead?.(loaded));
   }
 
   beforeAll(async () => {
@@ -66,7 +74,7 @@ describe('a download', () => {
     await expectAsync(download({status: 404})).toBeRejectedWithError(/answered 404/);
     expect(ranges.length).toBe(1);
     [answers, ranges] = [[{}], []];
-    await expectAsync(fetchBlob(url, () => {
+    await expectAsync(fetchWhole(url, () => {
       throw new Error('stop');
     })).toBeRejectedWithError('stop');
     expect(ranges.length).toBe(1);

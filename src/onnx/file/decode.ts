@@ -1,6 +1,6 @@
 /** Parses a model file, and says what it is when it is not one. */
 import {fromBinary} from '@bufbuild/protobuf';
-import {type FunctionProto, type GraphProto, ModelProtoSchema, type NodeProto, type OperatorSetIdProto} from 'onnx-buf';
+import {type FunctionProto, type GraphProto, type ModelProto, ModelProtoSchema, type NodeProto, type OperatorSetIdProto} from 'onnx-buf';
 import {check, within} from '../errors';
 
 export interface ModelFile {
@@ -12,6 +12,7 @@ export interface ModelFile {
 }
 
 export const SNIFFED_BYTES = 256;
+export const READ_OPTIONS = {readUnknownFields: false};
 
 /** What a failed download leaves in a file's place. No weights start like these. */
 const STAND_INS: readonly (readonly [RegExp, string])[] = [
@@ -49,16 +50,27 @@ export function standardOpsetIn(imports: readonly OperatorSetIdProto[]): number|
   return standard && Number(standard.version);
 }
 
-export function decodeModel(bytes: Uint8Array): ModelFile {
-  check(bytes.length > 0, () => 'the file is empty');
-  refuseAnyOf([...STAND_INS, ...OTHER_FORMATS], bytes);
-  check(bytes[0] !== 0x1f || bytes[1] !== 0x8b, () => 'the file is compressed with gzip');
-  const damaged = `the file of ${bytes.length} bytes is truncated, damaged or not ONNX`;
-  const {graph, functions, opsetImport, producerName} =
-      within(damaged, () => fromBinary(ModelProtoSchema, bytes, {readUnknownFields: false}));
+/** `start` has the file's first `SNIFFED_BYTES`. */
+export function refuseOtherFormats(start: Uint8Array): void {
+  check(start.length > 0, () => 'the file is empty');
+  refuseAnyOf([...STAND_INS, ...OTHER_FORMATS], start);
+  check(start[0] !== 0x1f || start[1] !== 0x8b, () => 'the file is compressed with gzip');
+}
+
+export function describeDamage(size: number|null): string {
+  return `the file${size === null ? '' : ` of ${size} bytes`} is truncated, damaged or not ONNX`;
+}
+
+export function modelFileOf({graph, functions, opsetImport, producerName}: ModelProto, size: number|null): ModelFile {
+  const damaged = describeDamage(size);
   check(graph !== undefined, () => `${damaged}: it has no graph`);
   check(opsetImport.length > 0, () => `${damaged}: it names no opset`);
   const opset = standardOpsetIn(opsetImport);
   check(opset !== undefined || !graph.node.some(({domain}) => isDefaultDomain(domain)), () => `${damaged}: it names no standard opset`);
   return {graph, functions, opset: opset ?? 0, producer: producerName};
+}
+
+export function decodeModel(bytes: Uint8Array): ModelFile {
+  refuseOtherFormats(bytes);
+  return modelFileOf(within(describeDamage(bytes.length), () => fromBinary(ModelProtoSchema, bytes, READ_OPTIONS)), bytes.length);
 }

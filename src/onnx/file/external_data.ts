@@ -2,7 +2,8 @@
 import {type NodeProto, type TensorProto, TensorProto_DataLocation} from 'onnx-buf';
 import {check, inContext, within} from '../errors';
 import {refuseStandIn, SNIFFED_BYTES} from './decode';
-import type {OpenFile} from './open_file';
+import type {Contents, Cursor} from './open_file';
+import type {Sink, SinkFor, WeightStream} from './weight_stream';
 import {declaredBytes} from './tensor_data';
 
 interface Part {
@@ -21,13 +22,10 @@ function pathBesideModel(location: string): string {
   return segments.join('/');
 }
 
-/** Those that the outputs and these nodes need. */
-export function externalFilesOf(
-    initializers: readonly TensorProto[], outputs: readonly string[], nodes: readonly NodeProto[]): ExternalFiles {
+/** Those of these initializers, and of these nodes' attributes. */
+export function externalFilesOf(initializers: readonly TensorProto[], nodes: readonly NodeProto[]): ExternalFiles {
   const files = new Map<string, Part[]>();
-  const read = new Set([...outputs, ...nodes.flatMap(({input}) => input)]);
-  const tensors =
-      [...initializers.filter(({name}) => read.has(name)), ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
+  const tensors = [...initializers, ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
   // All calls of a function share its constants.
   for (const tensor of new Set(tensors.filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL))) {
     within(`tensor '${tensor.name}'`, () => {
@@ -45,26 +43,56 @@ export function externalFilesOf(
   return files;
 }
 
-async function fillFrom(file: OpenFile, parts: readonly Part[]): Promise<void> {
-  refuseStandIn(await file.read(0, SNIFFED_BYTES));
+function assertHeld(parts: readonly Part[], size: number): void {
   for (const {tensor, offset, length} of parts) {
-    check(offset + length <= file.size, () =>
-        `the file is truncated: it has ${file.size} bytes, and tensor '${tensor.name}' ends at ${offset + length}`);
+    check(offset + length <= size, () =>
+        `the file is truncated: it has ${size} bytes, and tensor '${tensor.name}' ends at ${offset + length}`);
   }
-  for (const {tensor, offset, length} of parts) tensor.rawData = await file.read(offset, length);
+}
+
+function fillFromMemory(bytes: Uint8Array<ArrayBuffer>, parts: readonly Part[]): void {
+  refuseStandIn(bytes);
+  assertHeld(parts, bytes.length);
+  for (const {tensor, offset, length} of parts) tensor.rawData = bytes.subarray(offset, offset + length);
+}
+
+/** Parts may overlap, as tied weights do. Each piece of the file goes to all that it is in. */
+async function fillFromFile(cursor: Cursor, sinkFor: SinkFor, parts: readonly Part[]): Promise<void> {
+  refuseStandIn(await cursor.peek(SNIFFED_BYTES));
+  assertHeld(parts, cursor.file.size ?? Infinity);
+  const waiting = parts.filter(({length}) => length > 0).sort((a, b) => b.offset - a.offset);
+  let open: {end: number, write: Sink}[] = [];
+  while (open.length + waiting.length > 0) {
+    if (open.length === 0) cursor.skip((waiting.at(-1) as Part).offset - cursor.position);
+    while (waiting.at(-1)?.offset === cursor.position) {
+      const {tensor, offset, length} = waiting.pop() as Part;
+      open.push({end: offset + length, write: await sinkFor(tensor, length)});
+    }
+    const stop = open.reduce((first, {end}) => Math.min(first, end), waiting.at(-1)?.offset ?? Infinity);
+    const piece = await cursor.next(stop - cursor.position);
+    if (piece.length === 0) break;
+    for (const {write} of open) await write(piece);
+    open = open.filter(({end}) => end > cursor.position);
+  }
+  // A browser caches only a download that was read to its end.
+  await cursor.file.read(Infinity);
+  assertHeld(parts, cursor.file.size as number);
 }
 
 /** Browsers refuse thousands of requests at once, and some models have a file for each tensor. */
 const FILES_AT_A_TIME = 6;
 
 /** `open` is told how many bytes of the file are wanted. */
-export async function readExternalFiles(files: ExternalFiles, open: (path: string, bytes: number) => Promise<OpenFile>): Promise<void> {
+export async function readExternalFiles(
+    files: ExternalFiles, weights: WeightStream, open: (path: string, bytes: number) => Promise<Contents>): Promise<void> {
   const waiting = [...files].reverse();
   await Promise.all(Array.from({length: FILES_AT_A_TIME}, async () => {
     for (let next = waiting.pop(); next !== undefined; next = waiting.pop()) {
       const [path, parts] = next;
       try {
-        await fillFrom(await open(path, totalBytes(parts)), parts);
+        const file = await open(path, totalBytes(parts));
+        if (file instanceof Uint8Array) fillFromMemory(file, parts);
+        else await weights.read(file, (cursor, sinkFor) => fillFromFile(cursor, sinkFor, parts));
       } catch (error) {
         waiting.length = 0;
         throw inContext(`external data '${path}'`, error);

@@ -1,5 +1,8 @@
 /** Opens a model's files in a browser. */
 import type {FileAccess} from '../load';
-import {fetchBlob} from './fetch_blob';
+import {Download} from './download';
 
-export const OVER_THE_NETWORK: FileAccess = {locate: address => new URL(new Request(address).url), open: fetchBlob};
+export const OVER_THE_NETWORK: FileAccess = {
+  locate: address => new URL(new Request(address).url),
+  open: async (url, onBytes) => new Download(url, onBytes),
+};

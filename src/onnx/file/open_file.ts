@@ -1,19 +1,94 @@
-/** A file whose parts can be read without the rest. */
+/** A file that is read once, from its start to its end, and of which only a piece or two are in memory. */
 
 export type Bytes = ArrayBufferLike|ArrayBufferView|Blob;
 
+/** `total` is 0 where the server does not give it. */
+export type OnBytes = (loaded: number, total: number) => void;
+
 export interface OpenFile {
-  readonly size: number;
-  /** It stops at the end of the file. */
-  read(offset: number, length: number): Promise<Uint8Array<ArrayBuffer>>;
+  /** That of a download is known only at its end. */
+  readonly size: number|null;
+  /** Some bytes from `offset` on, or none at the end. They last until the next read, which must not start before their end. */
+  read(offset: number): Promise<Uint8Array>;
+  close(): void;
 }
 
-export function openBytes(bytes: Bytes): OpenFile {
+/** What a read throws when the bytes so far may be of another version of the file. The next read starts at 0. */
+export class StartedAgain extends Error {}
+
+export const NO_BYTES = new Uint8Array(0);
+export const PIECE_BYTES = 2 ** 21;
+
+/** The next piece is read while the last is in use. The calls of `readPiece` never overlap. */
+export function openSeekable(
+    size: number, readPiece: (offset: number, length: number) => Promise<Uint8Array>, onBytes: OnBytes, close?: () => void): OpenFile {
+  let start = 0;
+  let ahead: Promise<Uint8Array> = Promise.resolve(NO_BYTES);
+  const readAhead = (offset: number): void => {
+    [start, ahead] = [offset, offset < size ? readPiece(offset, Math.min(PIECE_BYTES, size - offset)) : Promise.resolve(NO_BYTES)];
+    // Its failure is told by the next read, if there is one.
+    ahead.catch(() => undefined);
+  };
+  return {
+    size,
+    async read(offset) {
+      if (offset >= start + (await ahead).length) readAhead(offset);
+      const piece = (await ahead).subarray(offset - start);
+      readAhead(offset + piece.length);
+      onBytes(Math.min(start, size), size);
+      return piece;
+    },
+    close: () => void ahead.then(close, close),
+  };
+}
+
+/** What is in memory already is used where it lies. */
+export type Contents = OpenFile|Uint8Array<ArrayBuffer>;
+
+export function openBytes(bytes: Bytes, onBytes: OnBytes): Contents {
   if (bytes instanceof Blob) {
-    return {size: bytes.size, read: async (offset, length) => new Uint8Array(await bytes.slice(offset, offset + length).arrayBuffer())};
+    return openSeekable(
+        bytes.size, async (offset, length) => new Uint8Array(await bytes.slice(offset, offset + length).arrayBuffer()), onBytes);
   }
   if (typeof bytes?.byteLength !== 'number') throw new Error('give a URL, an ArrayBuffer, a typed array or a Blob');
   const [buffer, start] = ArrayBuffer.isView(bytes) ? [bytes.buffer, bytes.byteOffset] : [bytes, 0];
-  const size = bytes.byteLength;
-  return {size, read: async (offset, length) => new Uint8Array(buffer as ArrayBuffer, start + offset, Math.min(length, size - offset))};
+  return new Uint8Array(buffer as ArrayBuffer, start, bytes.byteLength);
+}
+
+/** A place in an open file, which only moves on. What it returns lasts until its next call. */
+export class Cursor {
+  position = 0;
+  private window: Uint8Array = NO_BYTES;
+
+  constructor(readonly file: OpenFile) {}
+
+  /** What follows, which is at least `least` bytes unless the file ends before. */
+  async peek(least = 1): Promise<Uint8Array> {
+    while (this.window.length < least) {
+      const rest = new Uint8Array(this.window);
+      const piece = await this.file.read(this.position + rest.length);
+      this.window = rest.length === 0 ? piece : joined(rest, piece);
+      if (piece.length === 0) break;
+    }
+    return this.window;
+  }
+
+  skip(count: number): void {
+    this.position += count;
+    this.window = this.window.subarray(count);
+  }
+
+  /** Up to `most` bytes, and none only at the end of the file. */
+  async next(most: number): Promise<Uint8Array> {
+    const bytes = (await this.peek()).subarray(0, most);
+    this.skip(bytes.length);
+    return bytes;
+  }
+}
+
+function joined(first: Uint8Array, second: Uint8Array): Uint8Array {
+  const both = new Uint8Array(first.length + second.length);
+  both.set(first);
+  both.set(second, first.length);
+  return both;
 }

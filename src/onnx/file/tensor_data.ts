@@ -1,6 +1,6 @@
 /** From a tensor in the file to a value. */
-import {tensor, util} from '@tensorflow/tfjs-core';
-import type {TensorProto} from 'onnx-buf';
+import {reshape, type Tensor, tensor, util} from '@tensorflow/tfjs-core';
+import {type TensorProto, TensorProto_DataType as Code} from 'onnx-buf';
 import {product, range} from '../../arithmetic';
 import {check, shapeText, within} from '../errors';
 import {assertBuildable, assertRank} from '../limits';
@@ -9,7 +9,12 @@ import {packedTensor} from '../values/packed';
 import {assertFitsInt32, type Element, OnnxValue} from '../values/value';
 import {type ElementType, elementType} from './element_types';
 
-function declaredShape({dims}: TensorProto): number[] {
+/** A tensor whose bytes went to the GPU as they were read has this in place of them. */
+export interface StreamedProto extends TensorProto {
+  streamed?: {readonly tensor: Tensor, readonly dataType: number, readonly bytes: number};
+}
+
+export function declaredShape({dims}: TensorProto): number[] {
   assertRank(dims.length);
   const shape = dims.map(Number);
   check(shape.every(size => size >= 0), () => `its declared shape ${shapeText(shape)} has a negative size`);
@@ -21,11 +26,12 @@ export function declaredBytes(proto: TensorProto): number {
   return Math.ceil(product(declaredShape(proto)) * elementType(proto.dataType).bits / 8);
 }
 
-function assertComplete(proto: TensorProto, shape: readonly number[]): void {
+function assertComplete(proto: StreamedProto, shape: readonly number[]): void {
   const {raw, field} = elementType(proto.dataType);
-  const [needed, found, unit] = proto.rawData.length === 0 ?
+  const bytes = proto.rawData.length || (proto.streamed?.bytes ?? 0);
+  const [needed, found, unit] = bytes === 0 ?
       [declaredBytes(proto) / raw.BYTES_PER_ELEMENT, proto[field].length, 'elements'] :
-      [declaredBytes(proto), proto.rawData.length, 'bytes'];
+      [declaredBytes(proto), bytes, 'bytes'];
   check(found === needed, () => `its declared shape ${shapeText(shape)} needs ${needed} ${unit}, but its data has ${found}`);
 }
 
@@ -56,6 +62,23 @@ function goesAsBytes({name, dtype}: ElementType, shape: readonly number[]): bool
   return PACKED_TYPES.includes(name) && product(shape) > (isFloatVector ? LONGEST_UNPACKED_FLOAT_VECTOR : MOST_UNPACKED_ELEMENTS);
 }
 
+/** Whether what is known of a tensor so far says that these bytes are all its elements, as the GPU will hold them. */
+export function canStream({dataType, dims}: TensorProto, bytes: number): boolean {
+  return PACKED_TYPES.includes(Code[dataType]?.toLowerCase()) && dims.every(size => size > 0n) &&
+      Math.ceil(product(dims.map(Number)) * elementType(dataType).bits / 8) === bytes;
+}
+
+export function packedFormatOf({dataType}: TensorProto): string {
+  return dataType === Code.FLOAT ? 'float32' : elementType(dataType).name;
+}
+
+/** Undefined where the host has the elements. Protobuf lets a later field replace an earlier one. */
+export function streamedTensorOf({streamed, rawData, dataType}: StreamedProto): Tensor|undefined {
+  if (streamed === undefined || rawData.length > 0) return undefined;
+  check(streamed.dataType === dataType, () => 'it has two element types');
+  return streamed.tensor;
+}
+
 /** More than a tuple of indices has. */
 const MOST_COLUMNS = 16;
 
@@ -75,13 +98,15 @@ function extremesOf(numbers: ArrayLike<number>, shape: readonly number[]): numbe
 export function valueOf(proto: TensorProto): OnnxValue {
   return within(`tensor '${proto.name}'`, () => {
     const type = elementType(proto.dataType);
-    const {name, dtype, bits, widen} = type;
+    const {dtype, bits, widen} = type;
     const shape = declaredShape(proto);
     const size = product(shape);
     assertComplete(proto, shape);
+    const streamed = streamedTensorOf(proto);
+    if (streamed !== undefined) return OnnxValue.of(reshape(streamed, shape));
     const mayBeZeroPoints = dtype === 'int32' && bits === 8 && shape.length === 1;
     if (!staysOnHost([], shape) && goesAsBytes(type, shape)) {
-      const packed = packedTensor(packedBytesOf(proto), name === 'float' ? 'float32' : name, shape);
+      const packed = packedTensor(packedBytesOf(proto), packedFormatOf(proto), shape);
       const extremes = mayBeZeroPoints ? extremesOf(storedElementsOf(proto) as ArrayLike<number>, shape) : [];
       if (packed !== undefined) return OnnxValue.of(packed, undefined, extremes);
     }

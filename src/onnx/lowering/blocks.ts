@@ -196,3 +196,8 @@ export function unfold({graph, functions, opset}: ModelFile): UnfoldedModel {
 export function allNodesOf({nodes}: Block): BlockNode[] {
   return nodes.flatMap(node => [node, ...[...node.bodies.values()].flatMap(allNodesOf)]);
 }
+
+export function neededInitializersOf({main, initializers}: UnfoldedModel): TensorProto[] {
+  const read = new Set([...main.outputs, ...allNodesOf(main).flatMap(({input}) => input)]);
+  return initializers.filter(({name}) => read.has(name));
+}

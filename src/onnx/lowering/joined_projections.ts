@@ -4,7 +4,9 @@ import {AttributeProto_AttributeType as Kind, AttributeProtoSchema, type TensorP
 import {product, range} from '../../arithmetic';
 import {sumOfAll} from '../../symbolic/dim';
 import {operatorName} from '../file/decode';
-import {packedBytesOf} from '../file/tensor_data';
+import {NO_BYTES} from '../file/open_file';
+import {packedBytesOf, type StreamedProto, streamedTensorOf} from '../file/tensor_data';
+import type {Join} from '../file/weight_stream';
 import {allNodesOf, type Block, type BlockNode, type UnfoldedModel, withBodies} from './blocks';
 import {isNamed, neededNodes} from './node_order';
 
@@ -48,6 +50,8 @@ function repeated(like: TensorProto, name: string, element: Uint8Array, width: n
 /** What it makes for a group that cannot be joined after all is never read, and so costs nothing. */
 class Joiner {
   readonly initializers: Map<string, TensorProto>;
+  /** What the GPU must join, because the host does not have all the parts. */
+  readonly joins: Join[] = [];
   private readonly makers = new Map<string, BlockNode>();
   /** Null stands for the end of a block. */
   private readonly readers = new Map<string, (BlockNode|null)[]>();
@@ -164,14 +168,16 @@ class Joiner {
   }
 
   /** The name of a new initializer that has the parts side by side. Joining would hide what is wrong with parts that do not fit. */
-  private joinedTensor(parts: readonly TensorProto[], axis: number, widths: Widths): string|null {
+  private joinedTensor(parts: readonly StreamedProto[], axis: number, widths: Widths): string|null {
     const [{dataType}, shapes] = [parts[0], parts.map(({dims}) => dims.map(Number))];
     const rows = product(shapes[0].slice(0, axis));
     const rowBytes = shapes.map(shape => product(shape.slice(axis)) * (BITS.get(dataType) ?? 0) / 8);
     const perColumn = (i: number): string => shapes[i].map((size, j) => j === axis ? size / widths[i] : size).join();
+    const isOnGpu = parts.some(streamedTensorOf);
+    const lengthOf = (part: StreamedProto): number => packedBytesOf(part).length || (part.streamed?.bytes ?? 0);
     const fits = parts.every((part, i) => part.dataType === dataType && shapes[i][axis] % widths[i] === 0 &&
-        perColumn(i) === perColumn(0) && Number.isInteger(rowBytes[i]) && rows * rowBytes[i] > 0 &&
-        packedBytesOf(part).length === rows * rowBytes[i]);
+        perColumn(i) === perColumn(0) && Number.isInteger(rowBytes[i] / (isOnGpu ? 4 : 1)) && rows * rowBytes[i] > 0 &&
+        lengthOf(part) === rows * rowBytes[i]);
     if (!fits || rows * sumOfAll(rowBytes) > MOST_JOINED_BYTES) return null;
     const key = JSON.stringify([parts.map(({name}) => name), axis, widths]);
     if (this.joinedByParts.has(key)) return this.joinedByParts.get(key) as string;
@@ -186,8 +192,11 @@ class Joiner {
     const proto = Object.create(parts[0], {
       name: {value: this.newName(parts[0].name)},
       dims: {value: shapes[0].map((size, j) => BigInt(j === axis ? sumOfAll(shapes.map(shape => shape[axis])) : size))},
-      rawData: {get: () => (this.lastJoined = this.lastJoined?.[0] === proto ? this.lastJoined : [proto, join()])[1]},
+      streamed: {writable: true},
+      rawData: isOnGpu ? {value: NO_BYTES} :
+                         {get: () => (this.lastJoined = this.lastJoined?.[0] === proto ? this.lastJoined : [proto, join()])[1]},
     }) as TensorProto;
+    if (isOnGpu) this.joins.push({result: proto, parts, rows});
     this.initializers.set(proto.name, proto);
     this.joinedByParts.set(key, proto.name);
     return proto.name;
@@ -201,8 +210,8 @@ class Joiner {
   }
 }
 
-export function joinProjections(model: UnfoldedModel): UnfoldedModel {
+export function joinProjections(model: UnfoldedModel): UnfoldedModel&{readonly joins: readonly Join[]} {
   const joiner = new Joiner(model);
   const main = joiner.joined(model.main);
-  return {main, initializers: [...joiner.initializers.values()]};
+  return {main, initializers: [...joiner.initializers.values()], joins: joiner.joins};
 }

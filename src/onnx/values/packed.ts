@@ -23,6 +23,16 @@ export function packedTensor(bytes: Uint8Array, format: string, shape: Shape): t
   return runPacked('PackedFromBytes', {}, {bytes, format, shape});
 }
 
+/** On this backend only. It holds anything until `writeWeight` has filled it. */
+export function unfilledTensor(format: string, shape: Shape): tf.Tensor {
+  return runPacked('PackedUnfilled', {}, {format, shape}) as tf.Tensor;
+}
+
+/** On this backend only. The parts are seen as `rows` rows of whole words, which are put side by side. */
+export function joinedTensor(parts: readonly tf.Tensor[], rows: number, format: string, shape: Shape): tf.Tensor {
+  return runPacked('PackedConcat', Object.fromEntries(parts.entries()), {rows, format, shape}) as tf.Tensor;
+}
+
 /** As `x.tensor(order)`, for a weight that is rearranged once and then kept. */
 export function transposedWeights(x: OnnxValue, order: Order): tf.Tensor {
   const perm = order.map(axis => x.order.indexOf(axis));

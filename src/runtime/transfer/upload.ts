@@ -24,23 +24,30 @@ export class Uploader {
   /** It comes after every command so far, and is done with `values` when it returns. */
   write(buffer: DeviceBuffer, values: ArrayBufferView): void {
     if (buffer.failure !== null) return;
+    const bytes = new Uint8Array(values.buffer as ArrayBuffer, values.byteOffset, values.byteLength);
+    // Only a frame's input goes to a buffer that has been used before.
+    const isWorthStaging = IS_CHROMIUM && bytes.length >= STAGED_BYTES && buffer.isTouched && buffer.isSound;
+    this.commands.submit();
+    const staged = isWorthStaging ? this.staging.write(buffer.gpuBuffer, bytes) : 0;
+    this.writeAt(buffer, bytes.subarray(staged), staged);
+  }
+
+  /** The same for a part of a buffer, and with no staging buffers of its own. */
+  writeAt(buffer: DeviceBuffer, bytes: Uint8Array, start: number): void {
+    if (buffer.failure !== null) return;
     this.commands.submit();
     const {queue} = this.device;
-    const bytes = new Uint8Array(values.buffer as ArrayBuffer, values.byteOffset, values.byteLength);
-    // Weights go to new buffers, and a frame's input to one that has been used before.
-    const isWorthStaging = IS_CHROMIUM && bytes.length >= STAGED_BYTES && buffer.isTouched && buffer.isSound;
-    const staged = isWorthStaging ? this.staging.write(buffer.gpuBuffer, bytes) : 0;
-    const writeRest = (): void => {
-      for (let offset = staged; offset < bytes.length; offset += PIECE_BYTES) {
-        queue.writeBuffer(buffer.gpuBuffer, offset, bytes.subarray(offset, offset + PIECE_BYTES));
-        if (IS_CHROMIUM && bytes.length > MOST_BYTES_UNSENT) queue.submit([]);
+    const writePieces = (): void => {
+      for (let offset = 0; offset < bytes.length; offset += PIECE_BYTES) {
+        queue.writeBuffer(buffer.gpuBuffer, start + offset, bytes.subarray(offset, offset + PIECE_BYTES) as Uint8Array<ArrayBuffer>);
+        if (IS_CHROMIUM && start + bytes.length > MOST_BYTES_UNSENT) queue.submit([]);
       }
     };
     buffer.checks = NO_CHECKS;
     buffer.isTouched = true;
     // If the allocation failed, that is the error to report.
-    if (buffer.allocating === null) writeRest();
-    else void catchGpuErrors(this.device, writeRest, ['validation']);
+    if (buffer.allocating === null) writePieces();
+    else void catchGpuErrors(this.device, writePieces, ['validation']);
   }
 
   freeStaging(): void {
