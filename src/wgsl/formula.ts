@@ -7,6 +7,8 @@ export interface Formula {
   readonly variableNames: readonly string[];
   readonly outputShape: readonly number[];
   readonly width: Width;
+  /** Whether its code, of width 4, also defines `fn single(index: i32)` for one element. */
+  readonly hasSingle?: boolean;
   getUniforms(): Uniforms;
   /** WGSL that defines `fn element(index: i32)`. Of all that a program may name, it has only `Out`, its loads and its own uniforms. */
   getElementCode(): string;
@@ -53,7 +55,7 @@ export function formulaCode(formula: Formula, suffix: string, type: ScalarType, 
 export function formulaBody(formula: Formula, suffix: string, width: Width, field: Field): string {
   const element = `element${suffix}`;
   if (width === formula.width) return `return ${element}(index);`;
-  if (width === 1) return `return ${element}(index & ~3)[index & 3];`;
+  if (width === 1) return formula.hasSingle ? `return single${suffix}(index);` : `return ${element}(index & ~3)[index & 3];`;
   const last = field('lastIndex');
   return `return vec4(${unroll(4, lane => `${element}(min(index + ${lane}, ${last}))`, ', ')});`;
 }

@@ -170,6 +170,14 @@ describeOnGpu('float16 weights, on a GPU that flushes subnormals,', {}, () => {
     expect(bits.filter((half, i) => !Object.is(values[i], halfValue(half)))).toEqual([]);
   });
 
+  it('keep their values when they are read one at a time', async () => {
+    const [bits, at] = [tiny(64 * 64), data('int32', [63, 0, 17])];
+    const nodes = [node('Gather', ['w', 'at'], 'y', {axis: 1})];
+    const [{values}] = await runHere(modelBytes({nodes, inputs: {at}, weights: {w: halves(bits, [64, 64])}, outputs: {y: null}}), {at});
+    expect([...values]).toEqual(Array.from(values, (_, i) => halfValue(bits[Math.floor(i / 3) * 64 + at.values[i % 3]])));
+    expect(spy.calls.allArgs().some(([{code}]) => /return single\w+\(/.test(code))).toBeTrue();
+  });
+
   for (const rows of [1, 70]) {
     it(`count in a product of ${rows} rows`, async () => {
       const bits = tiny(64 * 64);

@@ -37,6 +37,8 @@ export function scaledQuad({scales, zeroPoints}: Unpacking, stored: string, para
   return scales === null ? centred : `${centred} * ${parameter('Scales', scales)}`;
 }
 
+const SINGLE_HALF = 'fn single(index: i32) -> Out { return Out(floatsOfHalves(u32(loadWords(index >> 1u)) >> (u32(index & 1) * 16u)).x); }';
+
 export class UnpackFormula implements Formula {
   readonly width: Width = 4;
 
@@ -48,6 +50,12 @@ export class UnpackFormula implements Formula {
 
   get outputShape(): number[] {
     return [this.unpacking.size];
+  }
+
+  /** A product loads a float16 scale for each block of its weight, and must not pay for four. */
+  get hasSingle(): boolean {
+    const {format, scales, zeroPoints} = this.unpacking;
+    return format === 'float16' && scales === null && zeroPoints === null;
   }
 
   getUniforms(): Uniforms {
@@ -62,7 +70,7 @@ export class UnpackFormula implements Formula {
       8: 'vec2(loadWords(index >> 2u))',
       4: 'vec2(loadWords(index >> 3u) >> (u32(index & 4) * 4u))',
     }[BITS[unpacking.format]];
-    return `${unpackingCode(unpacking)}
+    return `${unpackingCode(unpacking)}${this.hasSingle ? SINGLE_HALF : ''}
 fn element(index: i32) -> vec4<Out> {
   let words = ${words};
   return ${scaledQuad(unpacking, unpackQuad(unpacking.format, i => `words[${i}]`, 0), kind => `quadOf${kind}(index)`)};
