@@ -15,6 +15,8 @@ const OPTIONS = {
   'tokens': ['TOKENS', 'how many follow it, one at a time', '128'],
   'late': ['TOKENS', 'also time tokens after this many others, or 0 for none', '4000'],
   'check-late': [null, 'run those on onnxruntime too, and compare'],
+  'repeat': ['CALLS', 'for heavy work and chats: only make the call, or the long prompt, this many times', '0'],
+  'flags': ['JSON', 'TF.js flags for this backend, such as {"WEBGPU_CUSTOM_GPU_FAMILY": "adreno"}', '{}'],
   'tolerance': ['SHARE', 'the difference that fails a row (default 0.001, or 0.05 if the file\'s name says 16-bit floats or 8 bits)'],
   'timeout': ['SECONDS', 'give an engine up on a model after this long', '600'],
   'budget': ['SECONDS', 'end the whole race after this long', '86400'],
@@ -44,13 +46,13 @@ export function readOptions({isInCheckout}) {
   if (unknown !== undefined) throw new Error(`--matrices takes some of ${MATRIX_CHOICES.join(',')}, not "${unknown}".`);
   return {
     models: positionals, only: values.only?.split(','), sources: values.source ?? [], matrices,
-    overlaps: values.overlap, printsCalls: values.calls, cpuProfiles: values['cpu-profile'],
+    flags: JSON.parse(values.flags), overlaps: values.overlap, printsCalls: values.calls, cpuProfiles: values['cpu-profile'],
     browser: values.browser, software: values.software, json: values.json, write: values.write,
     tolerance: values.tolerance && number('tolerance', 0), atOnce: count('at-once', 1),
     timeoutMs: number('timeout', 1) * 1000, budgetMs: number('budget', 1) * 1000,
     settings: {
       warmUpMs: number('warm-up', 0), timingMs: number('timing', 0), isProfiled: values.profile, checksLate: values['check-late'],
-      promptLength: count('prompt', 1), tokenCount: count('tokens', 1), lateLength: count('late', 0),
+      promptLength: count('prompt', 1), tokenCount: count('tokens', 1), lateLength: count('late', 0), repeats: count('repeat', 0),
     },
   };
 }

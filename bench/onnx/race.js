@@ -72,7 +72,7 @@ async function runBatch(folder, jobs, options, {deadline, onResult}) {
   const started = await Promise.all(jobs.map(async job => {
     const {session, files, profileTitle} = openSession(folder, job, options);
     const {workload, offersMatrices} = job.model;
-    const start = await attempt(session, 'start', {engine: job.engine, files, workload, offersMatrices, profileTitle});
+    const start = await attempt(session, 'start', {engine: job.engine, files, workload, offersMatrices, profileTitle, flags: options.flags});
     // One that hangs would disturb the others.
     if (start.failure !== undefined) await session.close();
     return {...job, session, start};

@@ -12,6 +12,8 @@ const DECODER_TIMES = {
   'Token, second text': 'secondTextMs', 'Late token': 'lateMs', 'Load': 'loadMs',
 };
 
+const REPEAT_TIMES = {'Calls 2 to 11': 'earlyCallsMs', 'The last ten': 'lastCallsMs', 'The worst': 'worstCallMs'};
+
 /** The tables of the models that have a list of calls. */
 const COLD_TIMES = {
   sizes: {
@@ -21,9 +23,9 @@ const COLD_TIMES = {
   chat: {
     'Load and first prompt': 'coldMs', 'Mean token, first answer': 'firstAnswerMs', 'Second prompt': 'secondPromptMs',
     'Median token, second answer': 'secondAnswerMs', 'First long prompt': 'firstLongMs', 'Its repeat': 'longMs',
-    'Later prompt of a new length': 'newMs',
+    'Later prompt of a new length': 'newMs', ...REPEAT_TIMES,
   },
-  heavy: {'Warm call': 'warmMs', 'First call': 'firstMs', 'Load and first call': 'coldMs'},
+  heavy: {'Warm call': 'warmMs', 'First call': 'firstMs', 'Load and first call': 'coldMs', ...REPEAT_TIMES},
 };
 const COLD_HEADINGS = {sizes: 'Sizes that change', chat: 'A chat', heavy: 'Heavy work'};
 

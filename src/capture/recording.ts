@@ -2,6 +2,9 @@
 import {dispose, keep, type Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {announceUseOfStates, type CountingOptimizer} from '../backend/patches';
+import {unlessTooLarge} from '../compiler/bind';
+import {levelOf} from '../compiler/compiler';
+import type {NodeList} from '../compiler/node';
 import type {Operand} from '../graph/operand';
 import type {Value} from '../graph/value';
 import {refreshed} from '../ops/random';
@@ -25,18 +28,22 @@ export function isTensorSlots(item: unknown): item is TensorSlots {
 }
 
 export class Recording {
+  private plan: Plan;
   private interimPlan: Plan|null;
+  private isRetuning = false;
 
   constructor(
       readonly backend: WebGPUCustomBackend, readonly trace: Trace, private readonly rateUses: readonly RateUse[],
       readonly assumptions: Assumptions) {
+    this.plan = trace.plan;
     this.interimPlan = trace.interimPlan;
   }
 
   /** The plan to run now. Asking starts to compile the best one, which takes over once it is ready. */
   currentPlan(): Plan {
-    const {backend: {graph: {runtime}}, trace: {plan}} = this;
+    const {backend: {graph: {runtime}}, plan} = this;
     if (this.interimPlan !== null && (runtime.warmUps > 0 || (runtime.isCompiled(plan) && runtime.canRun(plan)))) this.interimPlan = null;
+    if (this.interimPlan === null && !this.isRetuning && runtime.choices.outdates(plan.tunedOps)) this.retune();
     return this.interimPlan ?? plan;
   }
 
@@ -82,6 +89,16 @@ export class Recording {
 
   dispose(): void {
     disposeTrace(this.backend, this.trace);
+  }
+
+  /** Planning waits until this call's work is on the GPU. */
+  private retune(): void {
+    const {backend: {graph}, trace: {list}} = this;
+    this.isRetuning = true;
+    setTimeout(() => {
+      const better = unlessTooLarge(() => graph.plans.currentCompiler().compile(list as NodeList, levelOf('replayed')).plan);
+      if (better !== null) [this.interimPlan, this.plan, this.isRetuning] = [this.plan, better, false];
+    });
   }
 
   /** The plan's leaves by slot, none of them pending. */

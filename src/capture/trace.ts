@@ -2,6 +2,7 @@
 import {engine, OP_SCOPE_SUFFIX, type Optimizer, type Tensor, type TensorInfo, tidy, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {countOfVariablesMade, type RecurrentLayer, withMathRandom} from '../backend/patches';
+import type {NodeList} from '../compiler/node';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
@@ -43,6 +44,8 @@ export interface Trace {
   readonly plan: Plan;
   /** Does the same with fewer fusions, and with shaders that eager calls have compiled, where `plan` would have to wait. */
   readonly interimPlan: Plan|null;
+  /** What they were planned from, where tuning may yet find a faster plan. */
+  readonly list: NodeList|null;
   readonly inputAssertions: readonly InputAssertion[];
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
@@ -230,6 +233,7 @@ class Tracer {
     const {signature} = snapshot;
     return {
       plan, interimPlan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
+      list: plan.tunedOps.length > 0 ? snapshot.describe() : null,
       inputAssertions: written.length > 0 ? inputAssertionsIn(snapshot.values, inputs) : [],
     };
   }

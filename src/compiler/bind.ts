@@ -42,7 +42,9 @@ export function bindSteps(template: readonly StepTemplate[], {nodes}: Selected, 
   return bound;
 }
 
-export function planOf(template: readonly StepTemplate[], bound: readonly BoundStep[], selected: Selected, profile: DeviceProfile): Plan {
+export function planOf(
+    template: readonly StepTemplate[], bound: readonly BoundStep[], selected: Selected, profile: DeviceProfile,
+    tunedOps: Plan['tunedOps']): Plan {
   const {nodes, changing} = selected;
   const bytesOf = ({uniformWords}: BoundStep): number => roundUp(uniformWords.length * 4, profile.uniformAlignment);
   const words = new Int32Array(bound.reduce((bytes, step) => bytes + bytesOf(step) * step.slices, 0) / 4);
@@ -82,5 +84,5 @@ export function planOf(template: readonly StepTemplate[], bound: readonly BoundS
   }
   for (const slot of changing) slotBytes[slot] = roomyBytes(slotBytes[slot]);
   const outputBytes = outputBytesOf(outputs, nodes);
-  return {structure: {}, steps, slotBytes, inputs, outputs, outputBytes, uniformWords: words, scalarPatches};
+  return {structure: {}, steps, slotBytes, inputs, outputs, outputBytes, tunedOps, uniformWords: words, scalarPatches};
 }

@@ -3,8 +3,9 @@
  * fuse to preprocess make is a template. It depends on the structure of a list, so new sizes only select and bind.
  */
 import type {DeviceProfile} from '../device_profile';
+import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
-import type {Chooser} from '../tuning/choices';
+import {type Chooser, insistingOn} from '../tuning/choices';
 import {bindSteps, planOf} from './bind';
 import {fuse, traitsOf} from './fuse';
 import type {NodeList, PlanNode} from './node';
@@ -13,9 +14,14 @@ import {schedule} from './schedule';
 import {type Selected, Selector} from './select';
 import {SignatureCache} from './signature_cache';
 import {type BoundStep, StepTemplate} from './step_template';
+import {tunedOpsOf} from './tuned_ops';
 
 /** With 'off', each op is a dispatch. 'replayed' also allows rewrites, which need more shaders. */
 export type FusionLevel = 'off'|'eager'|'replayed';
+
+export function levelOf(wanted: FusionLevel): FusionLevel {
+  return flag('WEBGPU_CUSTOM_FUSION') ? wanted : 'off';
+}
 
 /**
  * With 'any size', no rewrite is made that holds only up to some size. With 'known shaders', programs keep the variants that they had
@@ -68,12 +74,17 @@ function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
   return structure;
 }
 
+/** Plans a list with one variant for whatever can be tuned. */
+export function plannerFor(profile: DeviceProfile): (list: NodeList, config: unknown) => Plan {
+  return (list, config) => new Compiler(profile, insistingOn(config)).compile(list, 'eager').plan;
+}
+
 export class Compiler {
   templatesMade = 0;
   readonly selector: Selector;
   private readonly templates = new SignatureCache<StepTemplate[][]>(MAX_TEMPLATE_STEPS);
 
-  constructor(private readonly profile: DeviceProfile, chooser: Chooser) {
+  constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {
     this.selector = new Selector(profile, chooser);
   }
 
@@ -82,15 +93,16 @@ export class Compiler {
     const fuses = level !== 'off';
     const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size'}) : list;
     const selected = selector.select(rewritten, history.first ??= rewritten.nodes, aim === 'known shaders');
+    const tunedOps = tunedOpsOf(rewritten.nodes, selected, profile, this.chooser, plannerFor(profile));
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];
     for (const template of known) {
       const bound = bindSteps(template, selected, profile);
-      if (bound !== null) return {plan: planOf(template, bound, selected, profile), selected, template, bound};
+      if (bound !== null) return {plan: planOf(template, bound, selected, profile, tunedOps), selected, template, bound};
     }
     const template = this.makeTemplate(selected, fuses);
     const bound = bindSteps(template, selected, profile) as BoundStep[];
-    const plan = planOf(template, bound, selected, profile);
+    const plan = planOf(template, bound, selected, profile, tunedOps);
     const kept = [template, ...known].slice(0, MAX_TEMPLATES_PER_STRUCTURE);
     this.templates.set(structure, kept, kept.reduce((steps, each) => steps + each.length, 0));
     return {plan, selected, template, bound};

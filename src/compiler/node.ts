@@ -1,8 +1,10 @@
 /** The compiler's input, and what its passes hand to each other: plain data that knows no tensor and no buffer. */
 import {type Derived, now} from '../symbolic/derived';
 import type {Dim} from '../symbolic/dim';
+import {indexMap} from '../wgsl/index_map';
 import type {DeviceDType} from '../wgsl/syntax';
-import type {Operation} from './operation';
+import {meaning, type Operation} from './operation';
+import {viewOperation} from './primitive';
 
 /** What becomes of a computed value after the flush. */
 export const enum Keep {
@@ -89,4 +91,21 @@ export function neededOf(nodes: readonly PlanNode[], given: readonly number[]): 
     if (isNeeded[slot]) nodes[slot].inputs.forEach(input => isNeeded[input] = true);
   }
   return {nodes, order: order.filter(slot => isNeeded[slot])};
+}
+
+export function atPresentSizes({nodes, order}: NodeList, keepsSymbols: boolean): NodeList {
+  const plain = new Map<Operation|null, Operation>();
+  const plainOf = (operation: Operation|null): Operation|null => {
+    if (operation?.kind === 'view' && operation.isSymbolic && !plain.has(operation)) {
+      const {axes, offset} = now(operation.map);
+      plain.set(operation, viewOperation(indexMap(axes, offset)));
+    } else if (operation?.kind === 'meaning' && operation.lifted !== null && !plain.has(operation)) {
+      plain.set(operation, meaning(operation.name, operation.attrs, operation.inputs, operation.result));
+    }
+    return plain.get(operation) ?? operation;
+  };
+  return {order, nodes: nodes.map(node => {
+    const size = now(dimOf(node));
+    return keepsSymbols ? size === node.size ? node : {...node, size} : {...node, size, dim: null, operation: plainOf(node.operation)};
+  })};
 }

@@ -8,7 +8,7 @@ import {Caller} from '../runtime/execute/caller';
 import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
 import {unlessTooLarge} from './bind';
-import {Compiler, type FusionLevel, type SizeHistory} from './compiler';
+import {Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
 import {SignatureCache} from './signature_cache';
 
@@ -80,11 +80,13 @@ export class PlanCache {
   }
 
   planFor(signed: Signed, wanted: FusionLevel = 'eager'): Plan {
-    const level = flag('WEBGPU_CUSTOM_FUSION') ? wanted : 'off';
+    const level = levelOf(wanted);
     const plans = this.plansAt(level);
     let entry = plans.get(signed.signature);
-    if (entry === undefined) {
+    if (entry === undefined || (!entry.interim && this.target.choices.outdates(entry.plan.tunedOps))) {
+      const outdated = entry?.plan;
       entry = this.compile(signed.describe(), level, wanted === 'replayed');
+      entry.interim = outdated ?? entry.interim;
       plans.set(signed.signature, entry, entry.plan.steps.length);
     } else if (entry.general !== null) {
       this.specializeIfSteady(entry, entry.general, signed, level);

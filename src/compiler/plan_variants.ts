@@ -2,16 +2,12 @@
  * The plans of one recording. The first is compiled at once and serves every size. Others are faster near some sizes, or at exactly
  * one that keeps coming. They are compiled between calls, and take over when their shaders are ready, so no call waits for them.
  */
-import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
 import {derive, derivedIn, Guards, now, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
 import {type Dim, type Dims, sumOfAll} from '../symbolic/dim';
-import {indexMap} from '../wgsl/index_map';
 import {unlessTooLarge} from './bind';
-import type {Compiler} from './compiler';
-import {dimOf, type NodeList} from './node';
-import {meaning, type Operation} from './operation';
-import {viewOperation} from './primitive';
+import {type Compiler, levelOf} from './compiler';
+import {atPresentSizes, dimOf, type NodeList} from './node';
 import {type PlanTarget, STEADY_USES, streakAfter} from './plan_cache';
 import {Rebinding} from './rebinding';
 
@@ -45,24 +41,9 @@ interface ExactPlan {
   calls: number;
   lastCall: number;
   plan: Plan|null;
+  /** Made after tuning found faster variants. It takes over when it is ready. */
+  retuned?: Plan;
   isReady: boolean;
-}
-
-function atPresentSizes({nodes, order}: NodeList, keepsSymbols: boolean): NodeList {
-  const plain = new Map<Operation|null, Operation>();
-  const plainOf = (operation: Operation|null): Operation|null => {
-    if (operation?.kind === 'view' && operation.isSymbolic && !plain.has(operation)) {
-      const {axes, offset} = now(operation.map);
-      plain.set(operation, viewOperation(indexMap(axes, offset)));
-    } else if (operation?.kind === 'meaning' && operation.lifted !== null && !plain.has(operation)) {
-      plain.set(operation, meaning(operation.name, operation.attrs, operation.inputs, operation.result));
-    }
-    return plain.get(operation) ?? operation;
-  };
-  return {order, nodes: nodes.map(node => {
-    const size = now(dimOf(node));
-    return keepsSymbols ? size === node.size ? node : {...node, size} : {...node, size, dim: null, operation: plainOf(node.operation)};
-  })};
 }
 
 export class PlanVariants {
@@ -116,6 +97,7 @@ export class PlanVariants {
     const isSteady = exact.calls >= (this.symbols.length === 0 ? CALLS_BEFORE_FIXED_PLAN : STEADY_USES);
     if (isSteady || exact.plan !== null || patience === 'warming up') {
       if (exact.plan === null) this.wanted = () => exact.plan = this.compileExact();
+      else this.retune(exact, exact.plan);
       this.unsuitedCalls = 0;
       if (waits) this.improve();
       const {plan} = exact;
@@ -153,6 +135,15 @@ export class PlanVariants {
     if (unlessTooLarge(wanted) === null) this.excessiveWork = now(this.work);
   }
 
+  private retune(exact: ExactPlan, plan: Plan): void {
+    const {retuned} = exact;
+    if (retuned !== undefined) {
+      if (this.isReady(retuned)) Object.assign(exact, {plan: retuned, retuned: undefined, isReady: true});
+    } else if (this.target.choices.outdates(plan.tunedOps)) {
+      this.wanted = () => exact.retuned = this.compileExact();
+    }
+  }
+
   private countCall(): ExactPlan {
     const key = this.symbols.map(({value}) => value).join();
     const exact = this.exact.get(key) ?? {calls: 0, lastCall: 0, plan: null, isReady: false};
@@ -175,9 +166,10 @@ export class PlanVariants {
     return true;
   }
 
-  private distanceOf({work, preferences}: GeneralPlan): number {
+  private distanceOf({work, preferences, rebinding}: GeneralPlan): number {
     const ratio = (now(this.work) + 1) / (work + 1);
-    return Math.max(ratio, 1 / ratio) * (preferences.hold ? 1 : 2 * WIDEST_RATIO);
+    const isBest = preferences.hold && !this.target.choices.outdates(rebinding.plan.tunedOps);
+    return Math.max(ratio, 1 / ratio) * (isBest ? 1 : 2 * WIDEST_RATIO);
   }
 
   /** Asking starts to compile what is missing. */
@@ -186,7 +178,7 @@ export class PlanVariants {
   }
 
   private compileExact(): Plan {
-    const level = flag('WEBGPU_CUSTOM_FUSION') ? 'replayed' : 'off';
+    const level = levelOf('replayed');
     const {plan} = this.compiler.compile(atPresentSizes(this.list, false), level);
     this.isReady(plan);
     return plan;
@@ -196,7 +188,7 @@ export class PlanVariants {
     const {scope, general} = this;
     this.unsuitedCalls = 0;
     const [guards, preferences] = [scope.guards = new Guards(), scope.preferences = new Guards()];
-    const level = flag('WEBGPU_CUSTOM_FUSION') ? 'eager' : 'off';
+    const level = levelOf('eager');
     const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize ? 'any size' : 'speed');
     const rebinding = new Rebinding(compiled, this.target.profile);
     const plan = {rebinding, guards, preferences, work: now(this.work), isReady: false};

@@ -51,7 +51,7 @@ export class Rebinding {
     const {compiled: {template, selected}, profile} = this;
     this.families = null;
     const bound = bindSteps(template, selected, profile);
-    const plan = bound && unlessTooLarge(() => planOf(template, bound, selected, profile));
+    const plan = bound && unlessTooLarge(() => planOf(template, bound, selected, profile, this.plan.tunedOps));
     return bound && plan && this.adopt(plan, bound);
   }
 

@@ -9,24 +9,21 @@ import {LiveNode} from './live_node';
 import {NO_SLOTS, type NodeList, type PlanNode, recomputed, temporary} from './node';
 import {isMeaning, isSymbolicView, type Meaning, type Operation, plainMeaning, sizesOf, updatesInputs} from './operation';
 import {MEANINGS, type Meanings} from './select/meanings';
-import {AS_EARLIER, Selection, UNTUNED} from './select/selection';
+import {type Purpose, Selection} from './select/selection';
 
 export interface Selected extends NodeList {
   /** Whether any program was chosen for a class of sizes, and so may be slower than the best for these. */
   readonly isGeneral: boolean;
   /** The slots whose sizes change from call to call. */
   readonly changing: readonly number[];
+  /** For each meaning that has variants to tune, its selection and its slots. */
+  readonly tunable: ReadonlyMap<Meaning, {selection: Selection, slots: number[]}>;
 }
 
 /** A selection that follows symbols: as it is now, and the size and the operation of each stage at any size. */
 interface LiveSelection {
   readonly present: Selection;
   readonly stages: readonly (readonly [size: Derived<number>, operation: Derived<Operation>])[];
-}
-
-function selectionOf(meaning: Meaning, selection: Selection, lifted = sizesOf(meaning).attrs): Selection {
-  (MEANINGS as Meanings)[meaning.name](meaning.attrs as never, selection, lifted as never);
-  return selection;
 }
 
 /** Whether fusion would treat the two alike, or at least not wrongly. */
@@ -41,8 +38,9 @@ function haveSameStages(a: Selection, b: Selection): boolean {
 }
 
 export class Selector {
-  private readonly exact = new WeakMap<Meaning, Selection>();
-  private readonly general = new WeakMap<Meaning, Selection>();
+  private exact = new WeakMap<Meaning, Selection>();
+  private general = new WeakMap<Meaning, Selection>();
+  private improvements = 0;
 
   constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {}
 
@@ -50,6 +48,7 @@ export class Selector {
   select({nodes, order}: NodeList, earlier: readonly PlanNode[], keepsVariants = false): Selected {
     const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
     const symbolic = new Map<Meaning, LiveSelection>();
+    const tunable = new Map<Meaning, {selection: Selection, slots: number[]}>();
     const newOrder: number[] = [];
     const changing: number[] = [];
     let isGeneral = false;
@@ -62,6 +61,8 @@ export class Selector {
         if (meaning.lifted !== null && !symbolic.has(meaning)) symbolic.set(meaning, this.followingSymbols(meaning));
         const live = symbolic.get(meaning);
         const selection = live?.present ?? this.selectionFor(meaning, earlier[slot]?.operation, keepsVariants);
+        if (selection.tunable !== null && !tunable.has(meaning)) tunable.set(meaning, {selection, slots: []});
+        tunable.get(meaning)?.slots.push(slot);
         const slots = node.inputs.slice();
         isGeneral ||= selection.isGeneral;
         const updater = node.updates.length === 0 ? -1 : selection.stages.findIndex(({operation}) => updatesInputs(operation));
@@ -80,19 +81,28 @@ export class Selector {
       }
       newOrder.push(slot);
     }
-    return {nodes: selected, order: newOrder, isGeneral, changing};
+    return {nodes: selected, order: newOrder, isGeneral, changing, tunable};
   }
 
   selectionFor(meaning: Meaning, earlier: Operation|null = null, keepsVariants = false): Selection {
+    if (this.improvements !== this.chooser.improved.size) {
+      [this.improvements, this.exact, this.general] = [this.chooser.improved.size, new WeakMap(), new WeakMap()];
+    }
     const reference = earlier !== meaning && isMeaning(earlier, meaning.name) ? this.selectionFor(earlier) : null;
     const isExact = reference === null || reference.sizes.length === 0;
-    const {inputs, result} = meaning;
-    if (keepsVariants &&
-        reference !== null) return selectionOf(meaning, new Selection(inputs, result, this.profile, AS_EARLIER, reference));
+    if (keepsVariants && reference !== null) return this.selectionOf(meaning, 'as earlier', reference);
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
-    const selection = selectionOf(meaning, new Selection(inputs, result, this.profile, this.chooser, isExact ? null : reference));
+    const selection = this.selectionOf(meaning, 'speed', isExact ? null : reference);
     (isExact ? this.exact : this.general).set(meaning, selection);
+    return selection;
+  }
+
+  private selectionOf(
+      meaning: Meaning, purpose: Purpose, earlier: Selection|null, settled: Selection|null = null,
+      lifted = sizesOf(meaning).attrs): Selection {
+    const selection = new Selection(meaning.inputs, meaning.result, this.profile, this.chooser, purpose, earlier, settled);
+    (MEANINGS as Meanings)[meaning.name](meaning.attrs as never, selection, lifted as never);
     return selection;
   }
 
@@ -100,7 +110,7 @@ export class Selector {
   private followingSymbols(meaning: Meaning): LiveSelection {
     const {attrs} = sizesOf(meaning);
     const select = (sizes: Meaning, earlier: Selection|null, settled: Selection|null): Selection =>
-        selectionOf(sizes, new Selection(sizes.inputs, sizes.result, this.profile, UNTUNED, earlier, settled), attrs);
+        this.selectionOf(sizes, 'symbolic', earlier, settled, attrs);
     // Each size moves by the least step that it can take, which shows what changes and what stays a multiple of four.
     const moved = readerOf<Meaning>(meaning.lifted as never, part => now(part as Dim) + divisorOf(part as Dim))();
     const first = select(meaning, select(plainMeaning(meaning.name, moved), null, null), null);
@@ -110,7 +120,7 @@ export class Selector {
     const partOf = <T>(read: (present: Selection) => T): Derived<T> => new Derived(live.scope, live.symbols, () => read(live.value));
     live.scope.guards.add(partOf(present => haveSameStages(first, present)), true);
     return {
-      present: live.value,
+      present: first,
       stages: first.stages.map((_, i) => [partOf(({stages}) => stages[i].size), partOf(({stages}) => stages[i].operation)]),
     };
   }

@@ -13,6 +13,7 @@ import type {Dim} from '../symbolic/dim';
 import {floatBits} from '../wgsl/uniform_block';
 import {Liveness} from './liveness';
 import {Snapshot} from './snapshot';
+import {Tuner} from './tuner';
 import {allocateHostArray, type HostArray, type NumericArray, Value, type ValueDType} from './value';
 
 /** Larger arrays go to the device as they are written, which is also their snapshot. */
@@ -35,6 +36,7 @@ export class Graph extends Liveness {
   isRehearsing = false;
   /** What the ops that are being added belong to, such as an ONNX node. A fault that is found later names it. */
   origin: string|null = null;
+  private tuner: Tuner;
   private kernel = '';
   /** The fewest bytes that were pinned since the last flush that a cap started. They were cheaper to keep than to free. */
   private toleratedBytes = 0;
@@ -52,6 +54,7 @@ export class Graph extends Liveness {
     super(runtime);
     this.profile = runtime.profile;
     this.plans = new PlanCache(runtime);
+    this.tuner = new Tuner(runtime);
   }
 
   /** The old runtime's buffers have all failed, so values go on from their host copies or their pending work. */
@@ -59,6 +62,7 @@ export class Graph extends Liveness {
     this.runtime = runtime;
     this.profile = runtime.profile;
     this.plans = new PlanCache(runtime);
+    this.tuner = new Tuner(runtime);
   }
 
   /** A value that owns `values` from now on. */
@@ -214,6 +218,7 @@ export class Graph extends Liveness {
     this.runtime.run(plan, buffers, scalars, AssertedRun.of(plan, leaves));
     // The owner may write to its buffer as soon as the call returns.
     if (readsForeign) this.runtime.submitNow();
+    this.tuner.noteRun(plan);
     return buffers;
   }
 

@@ -1,5 +1,6 @@
 /** What the planner hands the runtime: dispatches over numbered slots, with no buffer or scalar bound yet. */
 import type {Rounds} from '../programs/program';
+import type {Tunable} from '../tuning/choices';
 import type {ScalarPatch} from '../wgsl/uniform_block';
 
 /** An assertion that is fused into a step. */
@@ -40,6 +41,20 @@ export interface PlanStep {
   readonly uniformBytes: number;
 }
 
+/** A large op of a plan, whose variants can be timed. */
+export interface TunedOp {
+  readonly tunable: Tunable<unknown>;
+  /** Its class key. */
+  readonly key: string;
+  /** The multiply-adds of one, and how many the plan has. */
+  readonly work: number;
+  readonly count: number;
+  /** Whether the plan has the variant that tuning found in the background. */
+  readonly wasImproved: boolean;
+  /** A plan of this op alone. */
+  planWith(config: unknown): Plan;
+}
+
 export interface Plan {
   /** Plans that differ only in their sizes share this, and with it what the runtime has learnt of them. */
   readonly structure: object;
@@ -52,6 +67,7 @@ export interface Plan {
   readonly outputs: readonly number[];
   /** Of each output's elements, without the room that its buffer may have to spare. */
   readonly outputBytes: readonly number[];
+  readonly tunedOps: readonly TunedOp[];
   /** Every step's uniform block. */
   readonly uniformWords: Int32Array<ArrayBuffer>;
   readonly scalarPatches: readonly ScalarPatch[];

@@ -104,6 +104,11 @@ export class Runtime {
     return !this.queue.isEmpty;
   }
 
+  /** Whether work of the backend's own would wait for nothing, and show in no profile or list of the application's. */
+  get isFree(): boolean {
+    return this.queue.isEmpty && this.stopwatch === null && this.pipelineObservers.size === 0 && !this.lifetime.hasEnded;
+  }
+
   /** The buffer holds what `data` holds now. */
   upload(data: Float32Array|Int32Array): DeviceBuffer {
     const buffer = this.pool.acquire(data.byteLength);

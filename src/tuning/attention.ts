@@ -5,7 +5,7 @@ import type {Attention} from '../programs/attention/attention';
 import {FEW_QUERIES_THREADS} from '../programs/attention/few_queries';
 import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
 import {candidatesOf} from './candidates';
-import type {Tunable} from './choices';
+import {near, type Tunable} from './choices';
 
 /** Up to this many queries, most of a tile would be empty. */
 export const MOST_FEW_QUERIES = 8;
@@ -45,8 +45,12 @@ export function tunableAttention(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): Tunable<TiledAttentionConfig> {
   const {batches, keys, headSize, valueSize, causality} = attention;
   const counts = hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
+  const traits = `${causality ? ' causal' : ''}${attention.skipsMasked ? ' masked' : ''}${isRagged ? ' ragged' : ''}`;
+  const keyOf = (sizes: readonly unknown[]): string => `attention ${[...sizes, headSize, valueSize].join('x')}${traits}`;
   return {
-    key: () => `attention ${batches}x${queries}x${keys}x${headSize}x${valueSize}${causality ? ' causal' : ''}${isRagged ? ' ragged' : ''}`,
+    key: () => keyOf([batches, queries, keys]),
+    // Where the lengths of sequences are data, so is the work.
+    classKey: causality?.heads == null ? () => keyOf([batches, queries, keys].map(near)) : undefined,
     candidates: () => candidatesOf(profile, each => tiledAttentionConfig(attention, queries, isRagged, each),
         each => counts.map(count => configWith(count, attention, queries, isRagged, each))),
   };

@@ -4,7 +4,7 @@ import type {DeviceProfile} from '../device_profile';
 import type {FewRows, FewRowsConfig} from '../programs/packed/few_rows';
 import {elementsPerChunk} from '../programs/packed/formats';
 import {candidatesOf} from './candidates';
-import type {Tunable} from './choices';
+import {near, type Tunable} from './choices';
 
 /** More rows fill a tile of the GEMM, which unpacks each element once for all of them. */
 export const MOST_FEW_ROWS = 23;
@@ -64,6 +64,7 @@ export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunabl
   const {rows, depth, along, weights} = product;
   return {
     key: () => `fewRows ${rows}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
+    classKey: () => `fewRows ${near(rows)}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
     candidates: () => candidatesOf(profile, each => defaultFewRowsConfig(product, each),
         () => blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes)))),
   };

@@ -29,7 +29,7 @@ function isUnnamed(id: string): boolean {
   return id === '' || id.startsWith(UNNAMED);
 }
 
-/** What `warmUp(fn, {tune: true})` has found, and what was imported. */
+/** What tuning has found, in the background or in `warmUp`, and what was imported. */
 export function exportTuning(): string {
   const backend = backendFor('exportTuning');
   const choices = Object.fromEntries(backend.graph.runtime.choices.winners);

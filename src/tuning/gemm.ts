@@ -7,7 +7,7 @@ import {STAGED_QUADS, STAGED_THREADS, type StagedLayout} from '../programs/gemm/
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
 import {candidatesOf} from './candidates';
-import type {Tunable} from './choices';
+import {near, type Tunable} from './choices';
 import {middleCandidates, middleConfig} from './middle_gemm';
 
 export type GemmConfig = TiledConfig|DirectConfig;
@@ -158,6 +158,7 @@ export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunab
   const describe = ({along, vectorized, padded}: Side): string => `${along}${vectorized ? '4' : ''}${padded ? 'p' : ''}`;
   return {
     key: () => `gemm ${batches}x${rows}x${columns}x${depth} ${describe(a)} ${describe(b)}`,
+    classKey: () => `gemm ${[batches, rows, columns, depth].map(near).join('x')} ${describe(a)} ${describe(b)}`,
     candidates: () => candidatesOf(profile, each => defaultGemmConfig(problem, each), each => alternativesFor(problem, each)),
   };
 }

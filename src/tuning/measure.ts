@@ -1,17 +1,18 @@
 /** Times the variants of an op on this adapter. */
 import {util} from '@tensorflow/tfjs-core';
-import {ceilDiv, clamp, product, range} from '../arithmetic';
-import {Compiler} from '../compiler/compiler';
+import {clamp, product} from '../arithmetic';
+import {plannerFor} from '../compiler/compiler';
 import {isMeaning, type Meaning} from '../compiler/operation';
 import type {TensorType} from '../compiler/primitive';
 import type {DeviceProfile} from '../device_profile';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
+import {partOf, repeated} from '../graph/trial';
 import type {Value} from '../graph/value';
 import {halfCopyOf} from '../ops/products';
 import type {Plan} from '../runtime/plan';
-import {type Chooser, nameOf, type Tunable} from './choices';
+import {nameOf, type Tunable} from './choices';
 
 /** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
 const BURST_MS = 4;
@@ -42,17 +43,15 @@ function variantOf(graph: Graph, meaning: Meaning, config: unknown, operands: re
   graph.beginKernel('tuning', false);
   const inputs = isMeaning(meaning, 'halfProduct') ? [...operands.map(each => halfCopyOf(graph, each)), ...operands] : operands;
   const snapshot = new Snapshot([graph.add(meaning, inputs.map(input => input.value), meaning.size, meaning.result.dtype)], true);
-  const {plan} = new Compiler(graph.profile, {winnerFor: () => config} as Chooser).compile(snapshot.describe(), 'eager');
+  const plan = plannerFor(graph.profile)(snapshot.describe(), config);
   graph.endKernel();
   return {plan, leaves: snapshot.values};
 }
 
-/** Milliseconds for each run. Every run writes the same buffers, so none overlaps the next. */
+/** Milliseconds for each run. */
 async function timeBurst(graph: Graph, {plan, leaves}: Variant, repeats: number): Promise<number> {
-  const again = plan.steps.map(step => ({...step, releases: []}));
   const start = util.now();
-  const buffers = graph.run({...plan, structure: {}, steps: [...range(repeats - 1).flatMap(() => again), ...plan.steps]}, leaves);
-  for (const slot of plan.outputs) graph.runtime.pool.release(buffers[slot]);
+  graph.run(repeated(plan, repeats), leaves);
   await graph.runtime.finished();
   return (util.now() - start) / repeats;
 }
@@ -102,18 +101,10 @@ export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unkn
 /** A sample has this part of the work that a dispatch may have. */
 const SAMPLE_WORK = 1 / 32;
 
-/** `share` is the part of the heaviest step that the new plan runs. Its results are good for nothing but timing. */
+/** `share` is the part of the heaviest step that the new plan runs. */
 function sampleOf(plan: Plan, {maxDispatchWork, threadsToFill}: DeviceProfile): {plan: Plan, share: number} {
   const heaviest = plan.steps.reduce((a, b) => b.work > a.work ? b : a);
-  const {workgroups, slices, threads, work} = heaviest;
   // Fewer threads than fill the device would take no less time, and so make the whole look slow.
-  const wanted = Math.max(maxDispatchWork * SAMPLE_WORK / work, threadsToFill / threads);
-  if (wanted >= 1) return {plan, share: 1};
-  const total = product(workgroups) * slices;
-  const groups = Math.ceil(total * wanted);
-  const x = Math.min(workgroups[0], groups);
-  const y = Math.min(workgroups[1], ceilDiv(groups, x));
-  const z = Math.min(workgroups[2], ceilDiv(groups, x * y));
-  const steps = plan.steps.map(step => step === heaviest ? {...step, workgroups: [x, y, z] as const, slices: 1} : step);
-  return {plan: {...plan, structure: {}, steps}, share: x * y * z / total};
+  const part = partOf(heaviest, Math.max(maxDispatchWork * SAMPLE_WORK / heaviest.work, threadsToFill / heaviest.threads));
+  return {plan: {...plan, steps: plan.steps.map(step => step === heaviest ? part.step : step)}, share: part.share};
 }

@@ -6,7 +6,7 @@ import {threadsPerChunk} from '../programs/window/filter_gradient';
 import {outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {widthFor} from '../wgsl/syntax';
 import {candidatesOf} from './candidates';
-import type {Tunable} from './choices';
+import {near, type Tunable} from './choices';
 
 export type DepthwiseBlock = readonly [rows: number, columns: number];
 
@@ -23,8 +23,11 @@ export function depthwiseBlock(window: SlidingWindow, profile: DeviceProfile): D
 
 export function tunableDepthwise(window: SlidingWindow, profile: DeviceProfile): Tunable<DepthwiseBlock> {
   const {filter, strides, dilations, inChannels} = window;
+  const keyOf = (output: readonly unknown[]): string =>
+      `depthwise ${[output, [inChannels], filter, strides, dilations].map(sizes => sizes.join('x')).join(' ')}`;
   return {
-    key: () => `depthwise ${[outputShapeOf(window), [inChannels], filter, strides, dilations].map(sizes => sizes.join('x')).join(' ')}`,
+    key: () => keyOf(outputShapeOf(window)),
+    classKey: () => keyOf(outputShapeOf(window).map(near)),
     candidates: () => candidatesOf(profile, each => depthwiseBlock(window, each), () => sharesInputs(window) ? BLOCKS : []),
   };
 }

@@ -5,6 +5,7 @@ import {elapsedMs} from '../../timing.js';
 import {loadSession} from '../worker/onnxruntime_engine.js';
 import {measureHeavy, measureSizes} from './calls.js';
 import {measureChat} from './chat.js';
+import {measureRepeats} from './repeats.js';
 
 const SUBGROUP_MATRIX = 'chromium-experimental-subgroup-matrix';
 const MEASURES = {sizes: measureSizes, chat: measureChat, heavy: measureHeavy};
@@ -50,7 +51,8 @@ export async function prepareColdRun(ort, {bytes, external, cacheOutputs}, {work
     compiled: () => watched.compiled.done,
   };
   return async settings => {
-    const result = await Promise.race([MEASURES[workload.table](page, workload, settings), watching.then(({fault}) => fault)]);
+    const measure = settings.repeats > 0 ? measureRepeats : MEASURES[workload.table];
+    const result = await Promise.race([measure(page, workload, settings), watching.then(({fault}) => fault)]);
     return {
       ...result, loadMs, coldMs: loadMs + result.firstMs, adapter: describeAdapter(watched.device),
       note: lacksMatrices ? 'the adapter has no subgroup matrices' : undefined,

@@ -6,6 +6,7 @@
  * uses the cache up and gives `{cache, read(names)}`. A read gives a function for each output's numbers, so that converting them
  * is not timed. Ours also has `settle()`, `whyEager()` and `listDispatches(work)`.
  */
+import {env} from '@tensorflow/tfjs-core';
 import {enableProfiles} from '../../profiling.js';
 import {elapsedMs} from '../../timing.js';
 import {prepareColdRun} from '../cold/task.js';
@@ -19,7 +20,8 @@ import {ourEngine} from './our_engine.js';
 export function makeTasks({startBackend, importOnnxRuntime, importOurOrt, readFile}) {
   let measure;
   return {
-    async start({engine: name, files, workload, offersMatrices, profileTitle}) {
+    async start({engine: name, files, workload, offersMatrices, profileTitle, flags}) {
+      Object.assign(env().getFlags(), flags);
       const isCaptured = captures(name);
       const [[, bytes], ...external] = await Promise.all(files.map(async ([file, address]) => [file, await readFile(address)]));
       const cacheOutputs = cacheOutputsOf(bytes);

@@ -5,7 +5,7 @@ import {FEW_QUERIES_THREADS, FewQueriesProgram} from '../../programs/attention/f
 import {type TiledAttentionConfig, TiledAttentionProgram} from '../../programs/attention/tiled';
 import {derive, prefer} from '../../symbolic/derived';
 import type {Symbolic} from '../../symbolic/dim';
-import {isLongCache, MOST_FEW_QUERIES, splitsOfCache, tiledAttentionConfig} from '../../tuning/attention';
+import {isLongCache, MOST_FEW_QUERIES, splitsOfCache, tiledAttentionConfig, tunableAttention} from '../../tuning/attention';
 import {type Selection, sizeClassOf} from './selection';
 
 /** The tiles, or for a few queries only the number of splits. */
@@ -14,7 +14,8 @@ function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<
   const {profile, isSymbolic} = selection;
   const [queriesChange, keysChange] = [queries, keys].map(size => selection.changes(size));
   if (!appending && (queries > MOST_FEW_QUERIES || (isSymbolic && queriesChange))) {
-    return tiledAttentionConfig(attention, queriesChange ? sizeClassOf(queries) : queries, keysChange, profile);
+    return selection.tuned(tunableAttention(attention, queries, keysChange, profile)) ??
+        tiledAttentionConfig(attention, queriesChange ? sizeClassOf(queries) : queries, keysChange, profile);
   }
   const window = causality?.window ?? keys;
   if (!(isSymbolic && keysChange) && !appending) return ceilDiv(Math.min(keys, window), FEW_QUERIES_THREADS);

@@ -50,7 +50,8 @@ export function gemm(selection: Selection, product: Product): void {
   const {ragged, config} = selection.anyVariant(() => {
     const exact = problemOf(product);
     const winner = selection.tuned(tunableGemm(exact, selection.profile));
-    return winner === null ? untuned(selection, product, exact) : {ragged: null, config: winner};
+    const {ragged, config} = untuned(selection, product, exact);
+    return {ragged, config: winner ?? config};
   });
   const problem = problemOf(product, ragged);
   const result = selection.run(config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config));

@@ -21,11 +21,8 @@ export interface Stage {
   readonly dtype: DeviceDType;
 }
 
-/** For sizes that are symbols, since what tuning found is for one size. */
-export const UNTUNED: Chooser = {winnerFor: () => null};
-
-/** For a plan that should need no new shader. */
-export const AS_EARLIER: Chooser = {winnerFor: () => null};
+/** 'symbolic' is for sizes that are symbols, and 'as earlier' for a plan that should need no new shader. */
+export type Purpose = 'speed'|'symbolic'|'as earlier';
 
 export class Selection {
   /** The last gives the meaning's result. */
@@ -36,6 +33,8 @@ export class Selection {
   /** Whether any of them changes. */
   isGeneral = false;
   tunable: Tunable<unknown>|null = null;
+  /** The multiply-adds of its programs. */
+  work = 0;
   private readonly variants: unknown[] = [];
 
   /**
@@ -44,17 +43,18 @@ export class Selection {
    */
   constructor(
       inputs: readonly TensorType[], readonly result: TensorType, readonly profile: DeviceProfile, private readonly chooser: Chooser,
-      readonly earlier: Selection|null, private readonly settled: Selection|null = null) {
+      private readonly purpose: Purpose, readonly earlier: Selection|null, private readonly settled: Selection|null = null) {
     this.inputs = inputs.map(({shape, dtype}, index) => ({shape, dtype, index}));
   }
 
   /** Whether its programs must serve every value of the sizes that change, and not only those of their class. */
   get isSymbolic(): boolean {
-    return this.chooser === UNTUNED;
+    return this.purpose === 'symbolic';
   }
 
   run(program: WebGPUProgram, inputs = this.inputs, dtype = this.result.dtype): Intermediate {
     const operation = programOperation(program, inputs.map(input => input.shape));
+    this.work += program.work ?? 0;
     return this.add({operation, inputs: inputs.map(input => input.index), size: operation.size, dtype}, program.outputShape);
   }
 
@@ -99,14 +99,14 @@ export class Selection {
   /** Inside `variant`: the one that tuning found, if any. */
   tuned<Config>(tunable: Tunable<Config>): Config|null {
     this.tunable = tunable;
-    return this.chooser.winnerFor(tunable);
+    return this.purpose === 'as earlier' ? null : this.chooser.winnerFor(tunable);
   }
 
   /** Like `variant`, where every one is right at every size, so that the earlier one can stand in until a better one has compiled. */
   anyVariant<Variant>(choose: () => Variant): Variant {
     return this.variant(() => {
       const best = choose();
-      return this.chooser === AS_EARLIER ? this.earlier?.variants[this.variants.length] as Variant ?? best : best;
+      return this.purpose === 'as earlier' ? this.earlier?.variants[this.variants.length] as Variant ?? best : best;
     });
   }
 

@@ -119,6 +119,14 @@ export class BufferPool {
     return buffer;
   }
 
+  /** A reference to a buffer whose contents do not matter. One that is in use costs no memory. */
+  anyToRead(bytes: number): DeviceBuffer {
+    const live = [...this.all].find(buffer => buffer.references > 0 && buffer.bytes >= bytes && buffer.isSound && !buffer.hasFailed);
+    if (live === undefined) return this.takeForScratch(bytes, Infinity) ?? this.createScratch(bytes);
+    live.references++;
+    return live;
+  }
+
   /** Unpadded, so that the application can go by its size. An empty buffer could not be bound. */
   lend(bytes: number): DeviceBuffer {
     return this.create(Math.max(bytes, 4), 'lent');
