@@ -109,12 +109,13 @@ class Loader {
   private prepared(backend: WebGPUCustomBackend, enter: Enter, build: () => [OnnxModel, LoweredGraph]): Promise<OnnxModel> {
     const [model, preparation] = backend.graph.runtime.withWeightsLast(() => {
       const [built, graph] = build();
+      // Weights that were still pending would be fused into the first run, and the second would compile anew.
+      backend.graph.computeAll();
       const started = built.preparation = new Preparation(backend, built.segments, graph, built.declared.inputs, enter);
       started.start();
       return [built, started];
     });
     const start = this.progress;
-    // Weights that were still pending would be fused into the first run, and the second would compile anew.
     return disposingOnFailure(model, () => Promise.all([
       backend.checkCompileCompletionAsync(), preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction)),
     ]));

@@ -161,11 +161,11 @@ export class Runtime {
    * compile meanwhile. Their bytes must stay as they are until it returns.
    */
   withWeightsLast<Result>(work: () => Result): Result {
-    this.postponesWeights = true;
+    this.postponesWeights = this.pool.holdsLastingTensors = true;
     try {
       return work();
     } finally {
-      this.postponesWeights = false;
+      this.postponesWeights = this.pool.holdsLastingTensors = false;
       this.sendWeights();
       this.submitWhenCompiled();
     }

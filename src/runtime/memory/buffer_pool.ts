@@ -48,6 +48,8 @@ export interface PoolUser {
 export class BufferPool {
   bytesInUse = 0;
   bytesPooled = 0;
+  /** Set while the tensors that are made will last, as a model's weights do. They then take no buffer that is too large. */
+  holdsLastingTensors = false;
   readonly allocator: Allocator;
   private readonly recent = new RecentUse();
   /** What the buffers in use have beyond their tensors' size classes. */
@@ -91,7 +93,7 @@ export class BufferPool {
   takeForTensor(bytes: number): DeviceBuffer|null {
     const size = this.sizeFor(bytes, false);
     const same = this.take(this.free.get(size), size, false);
-    if (same !== null) return same;
+    if (same !== null || this.holdsLastingTensors) return same;
     const spare = Math.max(LEAST_SPARE_BYTES, this.recent.peak * SPARE_PER_PEAK) - this.bytesSpare;
     const largest = Math.min(size + spare, size * MOST_BYTES_PER_BYTE_NEEDED);
     const largestScratch = bytes < LARGE_BYTES ? 0 : bytes * MOST_SCRATCH_PER_TENSOR;
