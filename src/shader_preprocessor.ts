@@ -8,7 +8,7 @@ import type {WebGPUProgram} from './programs/program';
 import {BufferBindings} from './wgsl/buffer_bindings';
 import {type DispatchLayout, flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
 import {DISPATCH, entryPoint, type Grid} from './wgsl/entry_point';
-import type {Wiring} from './wgsl/expression';
+import type {Stored, Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
 import {functionsDefinedIn, identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
@@ -79,6 +79,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
   offerUniforms(declarations, block, shapeUniforms(program, wiring.inputs.map(input => input.shape)));
   offerInputs(declarations, program, wiring, writer);
   offerOutputs(declarations, wiring, writer);
+  offerUpdates(declarations, program, wiring, buffers);
   offerCoordinates(declarations, program, wiring, block);
 
   const userCode = program.getUserCode();
@@ -93,8 +94,8 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
     for (const identifier of identifiersIn(code)) used.add(identifier);
   }
   const entry = entryPoint(userCode, used, program.workgroupSize, program.dispatch, grid, block);
-  parts.push(writer.getCode());
-  parts.push(libraryFor(parts.join('\n')), buffers.getCode(), block.getCode(), entry);
+  parts.push(writer.getCode(), buffers.getCode());
+  parts.push(libraryFor(parts.join('\n')), block.getCode(), entry);
   return {
     code: parts.join('\n'),
     reads: buffers.readSlots,
@@ -109,6 +110,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
 /** The slot of an input that no fusion has reached. */
 function slotOf({value}: Wiring['inputs'][number]): number {
   if (value.kind !== 'buffer' && value.kind !== 'scalar') throw new Error(`A fused ${value.kind} has no buffer to bind.`);
+  if (value.kind === 'buffer' && value.format !== 'word') throw new Error(`Only accessors can read the format '${value.format}'.`);
   return value.slot;
 }
 
@@ -117,8 +119,7 @@ function declarePatchedFields({patchedFields = [], variableNames}: WebGPUProgram
   for (const field of patchedFields) block.declarePatched(field, wiring.inputs.slice(next, next += field.offsets.length).map(slotOf));
 }
 
-function bindArrays({arrays, atomic, updatedArrays}: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
-  updatedArrays?.forEach((name, i) => buffers.updateAsArray(wiring.updates?.[i] as number, name));
+function bindArrays({arrays, atomic}: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
   if (atomic && arrays === undefined) buffers.writeAsArray(wiring.stores[0].slot, 'atomicOutput', 'atomic<i32>');
   for (const {name, element, input} of arrays ?? []) {
     if (input === null) buffers.writeAsArray(wiring.stores[0].slot, name, element);
@@ -168,6 +169,17 @@ function offerOutputs(declarations: Declarations, wiring: Wiring, writer: Expres
       declarations.set(sweep, () => `fn ${sweep}(index: i32) {\n  ${writer.writeStores(stores, width)}\n}`);
     });
   }
+}
+
+/** For the buffers that a program changes in place, by quads. */
+function offerUpdates(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
+  const offer = (name: string, stored: Stored): void => {
+    const [load, store, type] = [`load${name}4`, `store${name}4`, vectorType(scalarType(stored.dtype), 4)];
+    declarations.set(load, () => `fn ${load}(index: i32) -> ${type} { return ${buffers.readBack(stored, 'index')}; }`);
+    declarations.set(store, () => `fn ${store}(index: i32, value: ${type}) { ${buffers.write(stored, 4, 'index', 'value')} }`);
+  };
+  if (program.updatesLastInput) offer('Out', wiring.stores[0]);
+  wiring.updates?.forEach((stored, i) => offer(program.updatedNames?.[i] as string, stored));
 }
 
 function offerCoordinates(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, block: UniformBlock): void {

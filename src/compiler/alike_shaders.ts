@@ -1,7 +1,7 @@
 /** A model's layers differ only in their slots, so the shader of the first is preprocessed, and the others take it with their own. */
 import {memoize} from '../memoize';
 import type {PreprocessedShader} from '../shader_preprocessor';
-import type {Expression, Store, Wiring} from '../wgsl/expression';
+import type {Expression, Store, Stored, Wiring} from '../wgsl/expression';
 import {type Description, THE_PROGRAM} from '../wgsl/uniform_block';
 
 /** Its slots are numbered in the order of their first use. */
@@ -26,11 +26,13 @@ export function preprocessOnce(
   const numbers = new Map<number, number>();
   const seen = new Map<Expression, number>();
   const numberOf = (slot: number): number => numbers.get(slot) ?? numbers.set(slot, numbers.size).size - 1;
+  const visitStored = ({slot, dtype, format}: Stored): void => void outline.push(numberOf(slot), dtype, format);
   const visit = (expression: Expression|undefined): void => {
     if (expression === undefined || seen.has(expression)) return void outline.push(expression && seen.get(expression));
     seen.set(expression, seen.size);
     outline.push(expression.kind, expression.dtype, 'slot' in expression ? numberOf(expression.slot) : 'name' in expression &&
         expression.name);
+    if (expression.kind === 'buffer') outline.push(expression.format);
     if (expression.kind === 'apply') outline.push(expression.fn.name);
     if (expression.kind === 'view' || expression.kind === 'formula') {
       const {form, uniforms} = describe(expression.slot);
@@ -45,10 +47,10 @@ export function preprocessOnce(
   };
   visitAll(wiring.inputs.map(({value}) => value));
   for (const stores of [wiring.stores, ...wiring.sweeps] as (readonly Store[])[]) {
-    outline.push(stores.map(({slot}) => numberOf(slot)));
+    stores.forEach(visitStored);
     visitAll(stores.map(({value}) => value));
   }
-  outline.push(wiring.updates?.map(numberOf));
+  wiring.updates?.forEach(visitStored);
   const known = shaderOfOutline(outline);
   const slots = [...numbers.keys()];
   return renumbered(known.shader ??= renumbered(preprocess(), numberOf), number => slots[number]);

@@ -2,6 +2,7 @@
 import {ceilPowerOfTwo, roundUp} from '../arithmetic';
 import {describeExcess, type DeviceProfile} from '../device_profile';
 import type {Plan, PlanStep} from '../runtime/plan';
+import {storedBytes} from '../wgsl/storage';
 import type {ScalarPatch} from '../wgsl/uniform_block';
 import {Keep} from './node';
 import type {Selected} from './select';
@@ -24,7 +25,7 @@ export function unlessTooLarge<T>(plan: () => T): T|null {
 }
 
 export function outputBytesOf(outputs: readonly number[], nodes: Selected['nodes']): number[] {
-  return outputs.map(slot => nodes[slot].size * 4);
+  return outputs.map(slot => storedBytes(nodes[slot]));
 }
 
 export function roomyBytes(bytes: number): number {
@@ -75,7 +76,7 @@ export function planOf(
   const slotBytes: number[] = [];
   for (let slot = 0; slot < nodes.length; slot++) {
     const {operation, keep, size} = nodes[slot];
-    slotBytes.push(size * 4);
+    slotBytes.push(storedBytes(nodes[slot]));
     if (lastUse[slot] < 0) continue;
     if (size * 4 > profile.maxBindingBytes) throw new TooLarge(describeExcess(size, profile));
     if (operation === null) inputs.push(slot);

@@ -6,6 +6,7 @@ import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
 import {type Chooser, insistingOn} from '../tuning/choices';
+import {FORMAT_CODES} from '../wgsl/storage';
 import {bindSteps, planOf} from './bind';
 import {fuse, traitsOf} from './fuse';
 import type {NodeList, PlanNode} from './node';
@@ -62,8 +63,9 @@ function codeOfKernel(kernel: string): number {
 /** All that fusion goes by, other than sizes. */
 function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
   const structure = [Number(fuses), nodes.length];
-  for (const {dtype, isHostScalar, isForeign, isInLoad, keep} of nodes) {
-    structure.push(DTYPE_CODES[dtype] + 4 * keep + 16 * Number(isHostScalar) + 32 * Number(isForeign) + 64 * Number(isInLoad));
+  for (const {dtype, format, isHostScalar, isForeign, isInLoad, keep} of nodes) {
+    const flags = 16 * Number(isHostScalar) + 32 * Number(isForeign) + 64 * Number(isInLoad);
+    structure.push(DTYPE_CODES[dtype] + 4 * keep + flags + 128 * FORMAT_CODES[format]);
   }
   for (const slot of order) {
     const {inputs, kernel, updates} = nodes[slot];

@@ -6,6 +6,7 @@ import {shapeUniforms} from '../shader_preprocessor';
 import {Derived, haveChangedSince, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
 import {DISPATCH} from '../wgsl/entry_point';
 import {ASSERTED_SIZE} from '../wgsl/faults';
+import {storedBytes} from '../wgsl/storage';
 import {int, type SizedField, THE_PROGRAM, uint, type Uniforms, writeUniform} from '../wgsl/uniform_block';
 import {LiveNode} from './live_node';
 import {dimOf, type PlanNode} from './node';
@@ -74,7 +75,7 @@ export class Family {
 
   /** Of the buffers that it writes, in their order. */
   get resultBytes(): number[] {
-    return this.shader.writes.map(slot => this.nodes[slot].size * 4);
+    return this.shader.writes.map(slot => storedBytes(this.nodes[slot]));
   }
 
   /** Takes the present sizes. Returns false if they need more than other uniforms and another grid. */

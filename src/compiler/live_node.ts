@@ -1,5 +1,6 @@
 /** A node whose size or program follows symbols. The passes after selection read it like any other, and see the present sizes. */
 import {Derived, derivedIn} from '../symbolic/derived';
+import type {StorageFormat} from '../wgsl/storage';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Keep, PlanNode} from './node';
 import type {Operation} from './operation';
@@ -7,6 +8,7 @@ import type {Operation} from './operation';
 export class LiveNode implements PlanNode {
   readonly inputs: readonly number[];
   readonly dtype: DeviceDType;
+  readonly format: StorageFormat;
   readonly isHostScalar: boolean;
   readonly isForeign: boolean;
   readonly keep: Keep;
@@ -19,7 +21,7 @@ export class LiveNode implements PlanNode {
   constructor(node: PlanNode, readonly dim: Derived<number>|null, readonly lifted: Operation|Derived<Operation>|null = node.operation) {
     ({
       inputs: this.inputs, dtype: this.dtype, isHostScalar: this.isHostScalar, isForeign: this.isForeign, keep: this.keep,
-      kernel: this.kernel, isInLoad: this.isInLoad, updates: this.updates, size: this.fixedSize,
+      kernel: this.kernel, isInLoad: this.isInLoad, updates: this.updates, size: this.fixedSize, format: this.format,
     } = node);
   }
 

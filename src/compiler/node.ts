@@ -2,6 +2,7 @@
 import {type Derived, now} from '../symbolic/derived';
 import type {Dim} from '../symbolic/dim';
 import {indexMap} from '../wgsl/index_map';
+import type {StorageFormat} from '../wgsl/storage';
 import type {DeviceDType} from '../wgsl/syntax';
 import {meaning, type Operation} from './operation';
 import {viewOperation} from './primitive';
@@ -22,6 +23,8 @@ export interface PlanNode {
   readonly size: number;
   readonly dim: Derived<number>|null;
   readonly dtype: DeviceDType;
+  /** Of its buffer, if it has or gets one. */
+  readonly format: StorageFormat;
   readonly isHostScalar: boolean;
   /** Its buffer is one that the application can destroy. */
   readonly isForeign: boolean;
@@ -63,15 +66,15 @@ export function usersOf({nodes, order}: NodeList): number[][] {
 /** A node for a value that only a later node needs. */
 export function temporary(operation: Operation, inputs: readonly number[], size: Dim, dtype: DeviceDType, kernel: string): PlanNode {
   return {
-    operation, inputs, size: now(size), dim: typeof size === 'number' ? null : size, dtype, isHostScalar: false, isForeign: false,
-    keep: Keep.No, isOnlyHeld: false, kernel, isInLoad: false, updates: NO_SLOTS,
+    operation, inputs, size: now(size), dim: typeof size === 'number' ? null : size, dtype, format: 'word', isHostScalar: false,
+    isForeign: false, keep: Keep.No, isOnlyHeld: false, kernel, isInLoad: false, updates: NO_SLOTS,
   };
 }
 
 /** The same value, computed in another way. A spread would give it another hidden class, and slow every pass that reads nodes. */
 export function recomputed(node: PlanNode, operation: Operation, inputs: readonly number[], kernel = node.kernel): PlanNode {
-  const {size, dim, dtype, isHostScalar, isForeign, keep, isOnlyHeld, isInLoad, updates} = node;
-  return {operation, inputs, size, dim, dtype, isHostScalar, isForeign, keep, isOnlyHeld, kernel, isInLoad, updates};
+  const {size, dim, dtype, format, isHostScalar, isForeign, keep, isOnlyHeld, isInLoad, updates} = node;
+  return {operation, inputs, size, dim, dtype, format, isHostScalar, isForeign, keep, isOnlyHeld, kernel, isInLoad, updates};
 }
 
 /** The nodes that kept values still need, each after its inputs and otherwise in the given order. For a rewrite that drops nodes. */

@@ -76,5 +76,5 @@ export function isSymbolicView(operation: Operation|null): boolean {
 }
 
 export function updatesInputs(operation: Operation): boolean {
-  return operation.kind === 'program' && operation.program.updatedArrays !== undefined;
+  return operation.kind === 'program' && operation.program.updatedNames !== undefined;
 }

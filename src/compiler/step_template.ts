@@ -155,7 +155,7 @@ export class StepTemplate {
     const describe = (slot: number): Description => descriptionOf(nodes[slot].operation as Operation);
     const preprocessed = preprocessOnce(wiring, forms.slice(0, 2), describe, () => preprocess(operation.program, wiring, grid));
     const {reads, writes, assertionSlots} = preprocessed;
-    const used = writes.length === 1 || operation.program.updatedArrays !== undefined ? null :
+    const used = writes.length === 1 || operation.program.updatedNames !== undefined ? null :
         writes.map(slot => (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot));
     const sources = used?.map(slots => range(reads.length).filter(i => slots.has(reads[i]))) ?? null;
     const assertions = assertionSlots.map(assertion =>

@@ -3,7 +3,7 @@ import {memoize} from '../memoize';
 import {ReduceRowsProgram} from '../programs/reduce/rows';
 import {ElementwiseProgram} from '../programs/sweep/elementwise';
 import {TransposingSweepProgram} from '../programs/sweep/transposing';
-import type {Expression, Store, Wiring} from '../wgsl/expression';
+import type {Expression, Store, Stored, Wiring} from '../wgsl/expression';
 import {type Group, programIn} from './group';
 import type {PlanNode} from './node';
 import {type ProgramOperation, programOperation} from './primitive';
@@ -11,6 +11,10 @@ import type {WrittenGroup} from './schedule';
 import type {Term} from './term';
 
 type Nodes = readonly PlanNode[];
+
+function storedIn(nodes: Nodes, slot: number): Stored {
+  return {slot, dtype: nodes[slot].dtype, format: nodes[slot].format};
+}
 
 class GroupExpressions {
   private readonly ofTerm = new Map<Term, Expression>();
@@ -25,7 +29,7 @@ class GroupExpressions {
   }
 
   stores(slots: readonly number[]): Store[] {
-    return slots.map(slot => ({slot, value: this.value(slot)}));
+    return slots.map(slot => ({...storedIn(this.nodes, slot), value: this.value(slot)}));
   }
 
   term(term: Term): Expression {
@@ -48,8 +52,8 @@ class GroupExpressions {
     let expression = this.ofSlot.get(slot);
     if (expression === undefined) {
       const member = this.group.members.get(slot);
-      const {dtype, isHostScalar} = this.nodes[slot];
-      expression = member !== undefined ? this.term(member) : {kind: isHostScalar ? 'scalar' : 'buffer', slot, dtype};
+      const kind = this.nodes[slot].isHostScalar ? 'scalar' : 'buffer';
+      expression = member !== undefined ? this.term(member) : {kind, ...storedIn(this.nodes, slot)};
       this.ofSlot.set(slot, expression);
     }
     return expression;
@@ -87,7 +91,7 @@ export function wire(groups: readonly WrittenGroup[], nodes: Nodes, {inputShapes
     inputs: anchors.flatMap(({loads}) => loads).map((load, i) => ({shape: inputShapes[i], value: expressions.term(load)})),
     outputDType: nodes[anchors[anchors.length - 1].slot].dtype,
     stores: expressions.stores(writes.filter(slot => !perElement.has(slot))),
-    updates: nodes[group.first].updates,
+    updates: nodes[group.first].updates.map(slot => storedIn(nodes, slot)),
     sweeps: [expressions.stores(writes.filter(slot => perElement.has(slot)))],
   };
 }

@@ -1,6 +1,7 @@
 /** Lists the pending work behind some targets in a form that depends only on its structure. */
 import {range} from '../arithmetic';
 import {Keep, NO_SLOTS, type NodeList, type PlanNode} from '../compiler/node';
+import {FORMAT_CODES} from '../wgsl/storage';
 import type {DeviceDType} from '../wgsl/syntax';
 import type {Value} from './value';
 
@@ -60,6 +61,7 @@ export class Snapshot {
       size: value.size,
       dim: value.dim,
       dtype: value.dtype as DeviceDType,
+      format: value.format,
       isHostScalar: value.isHostScalar,
       isForeign: value.buffer?.isForeign === true,
       keep: this.keep[slot] ?? Keep.No,
@@ -96,10 +98,11 @@ export class Snapshot {
   private sign(): void {
     const {values, signature} = this;
     for (let slot = 0; slot < values.length; slot++) {
-      const {operation, inputs, size, dtype, isHostScalar, buffer} = values[slot];
+      const {operation, inputs, size, dtype, format, isHostScalar, buffer} = values[slot];
       const role = operation !== null ? this.keep[slot] : isHostScalar ? 1 : buffer?.isForeign ? 2 : 0;
       const held = operation !== null && this.isOnlyHeld[slot] ? 16 : 0;
-      signature.push(operation === null ? 0 : operation.id, size, DTYPE_CODES[dtype] + 4 * role + held + 32 * inputs.length);
+      const traits = DTYPE_CODES[dtype] + 4 * role + held + 32 * FORMAT_CODES[format] + 128 * inputs.length;
+      signature.push(operation === null ? 0 : operation.id, size, traits);
       for (const input of inputs) signature.push(input.slot);
     }
   }

@@ -4,6 +4,7 @@ import type {Operation} from '../compiler/operation';
 import type {FaultMessage, Verdict} from '../runtime/errors/verdicts';
 import type {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Derived} from '../symbolic/derived';
+import type {StorageFormat} from '../wgsl/storage';
 import type {Packed} from './packed';
 
 export type NumericArray = Float32Array|Int32Array|Uint8Array;
@@ -21,6 +22,8 @@ export class Value {
   readonly order = ++lastOrder;
   host: HostArray|null = null;
   buffer: DeviceBuffer|null = null;
+  /** A tensor's own value is always in words, as reads and custom programs take it. A narrower one is reached through a view. */
+  format: StorageFormat = 'word';
   /** Set with the buffer, if its contents depend on an assertion. */
   verdict: Verdict|null = null;
   /** Set for the scalar that stands for an assertion among the assertion's inputs. */

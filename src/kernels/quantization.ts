@@ -1,4 +1,4 @@
-/** For ONNX's quantized operators. */
+/** For ONNX's quantized operators, and its casts to floats of 16 bits. */
 import {addNode} from '../graph/operand';
 import {reshape} from '../ops/views';
 import {productOf} from '../symbolic/dim';
@@ -8,6 +8,8 @@ import {symbolicKernel, UNARY} from './kernel';
 export const QUANTIZATION_KERNELS = [
   tableKernel('ExactDiv', ['a', 'b']),
   tableKernel('Quantize', ['x', 'scale', 'zeroPoint']),
+  tableKernel('RoundToHalf', ['x']),
+  tableKernel('RoundToBfloat', ['x']),
   // The scale and the zero point that spread the elements, and zero, over a uint8.
   symbolicKernel('ByteScale', ({x}, _, graph) => {
     const length = productOf(x.shape);

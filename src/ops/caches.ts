@@ -4,11 +4,13 @@
  * which branches from the same cache, finds it taken and copies.
  */
 import {roundUp} from '../arithmetic';
+import {viewOperation} from '../compiler/primitive';
 import type {Graph} from '../graph/graph';
 import {addNode, deviceDType, type Operand, operand} from '../graph/operand';
 import type {Value} from '../graph/value';
 import type {Dim} from '../symbolic/dim';
 import {indexMap, mapAxis} from '../wgsl/index_map';
+import {type StorageFormat, storedBytes} from '../wgsl/storage';
 import {reshape, view} from './views';
 
 /** Below this many elements for each thread that fills the device, a copy takes no longer than starting a dispatch. */
@@ -17,28 +19,32 @@ const LEAST_PER_THREAD = 8;
 const LARGEST_STEP = 1 / 8;
 export const GROWTH = 1.25;
 
-/** The store that a cache of `rows` rows shows, if its room starts at `start` in each and is free. */
-export function storeWithRoom(cache: Value, rows: number, start: number): Value|null {
-  return cache.isViewOfStore && cache.joinedRows === rows && cache.inputs[0].freeFrom === start ? cache.inputs[0] : null;
+/** The store that a cache of `rows` rows shows, if it has this format, and its room starts at `start` in each and is free. */
+export function storeWithRoom(cache: Value, rows: number, start: number, format: StorageFormat): Value|null {
+  const [store] = cache.inputs;
+  return cache.isViewOfStore && cache.joinedRows === rows && store.freeFrom === start && store.format === format ? store : null;
 }
 
 /**
- * `store` is [rows, pitch], and `added` has as many rows, of which `length` elements are taken. The result shares the store's buffer.
- * A dispatch cannot read the buffer that it writes, so what may be made of the store is computed beforehand.
+ * `store` is [rows, pitch], in whole quads, and `added` has as many rows, of which `length` elements are taken. The result shares the
+ * store's buffer. A dispatch cannot read the buffer that it writes, so what may be made of the store is computed beforehand.
  */
 export function appended<D extends Dim>(
     graph: Graph, store: Operand<D>, added: Operand<D>, start: Dim, length: Dim, mayReadStore = false): Operand<D> {
-  return addNode(graph, 'append', {start, length, mayReadStore}, [added, store], store.shape, deviceDType(store));
+  const result = addNode(graph, 'append', {start, length, mayReadStore}, [added, store], store.shape, deviceDType(store));
+  result.value.format = store.value.format;
+  return result;
 }
 
 /** A store of [rows, pitch] that has the first `start` elements of each row of `past`, and whose room is the caller's to fill. */
-export function takeRoom(graph: Graph, past: Value, rows: number, start: number, pitch: number): Value {
-  const own = storeWithRoom(past, rows, start);
+export function takeRoom(graph: Graph, past: Value, rows: number, start: number, pitch: number, format: StorageFormat): Value {
+  const own = storeWithRoom(past, rows, start, format);
   if (own?.size === rows * pitch) {
     own.freeFrom = Infinity;
     return own;
   }
-  const empty = graph.fromBuffer(graph.runtime.allocate(rows * pitch * 4), rows * pitch, past.dtype);
+  const empty = graph.fromBuffer(graph.runtime.allocate(storedBytes({size: rows * pitch, format})), rows * pitch, past.dtype);
+  empty.format = format;
   if (start === 0) return empty;
   // Reading the old store itself, and not the view, lets one shader serve every copy.
   const source = past.isViewOfStore && past.joinedRows === rows && past.filled >= start ? past.inputs[0] : past;
@@ -53,8 +59,13 @@ export function filledPart<D extends Dim>(graph: Graph, store: Operand<D>, fille
 
 /** The same, as a cache that a later append can extend in place. */
 export function cacheIn(graph: Graph, store: Operand, filled: number, length = filled): Operand {
-  const cache = filledPart(graph, store, filled, length);
-  if (cache.value === store.value) return cache;
+  let cache = filledPart(graph, store, filled, length);
+  if (cache.value === store.value) {
+    const {size, dtype, format} = store.value;
+    if (format === 'word') return cache;
+    // A full store would be its own view, and so a tensor's value.
+    cache = operand(graph.add(viewOperation(indexMap([mapAxis(size, 1)])), [store.value], size, dtype), cache.shape);
+  }
   store.value.freeFrom = cache.value.filled = filled;
   cache.value.joinedRows = store.shape[0];
   return cache;
@@ -73,9 +84,9 @@ export function appendToCache(graph: Graph, past: Operand<Dim>, added: Operand<D
       value.size >= graph.profile.threadsToFill * LEAST_PER_THREAD && added.value.size <= value.size * LARGEST_STEP;
   if (!isCache || past.dtype !== added.dtype) return null;
   const [start, length] = [value.size / rows, added.value.size / rows];
-  const room = (storeWithRoom(value, rows, start)?.size ?? 0) / rows;
+  const room = (storeWithRoom(value, rows, start, 'word')?.size ?? 0) / rows;
   const pitch = start + length <= room ? room : roundUp((start + length) * GROWTH, 4);
   if (!graph.fits(rows * pitch)) return null;
-  const store = operand(takeRoom(graph, value, rows, start, pitch), [rows, pitch]);
+  const store = operand(takeRoom(graph, value, rows, start, pitch, 'word'), [rows, pitch]);
   return cacheIn(graph, appended(graph, store, reshape(added, [rows, length]), start, length, true), start + length);
 }

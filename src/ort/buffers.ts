@@ -5,26 +5,6 @@ import {check} from '../onnx/errors';
 import type {ElementType} from '../onnx/file/element_types';
 import type {Engine} from './engine';
 
-/** WGSL's own packing leaves overflow, NaN and the smallest numbers to the device. */
-const HALF_FUNCTIONS = `
-  fn narrow(value: f32) -> u32 {
-    let word = bitcast<u32>(value);
-    let magnitude = word & 0x7fffffffu;
-    var bits = select(0x7c00u, 0x7e00u, magnitude > 0x7f800000u);
-    if (magnitude < 0x38800000u) {
-      bits = u32(round(abs(value) * 16777216.0));
-    } else if (magnitude < 0x477ff000u) {
-      bits = (magnitude - 0x38000000u + 0xfffu + ((magnitude >> 13u) & 1u)) >> 13u;
-    }
-    return ((word >> 16u) & 0x8000u) | bits;
-  }
-  fn widen(bits: u32) -> f32 {
-    let magnitude = bits & 0x7fffu;
-    var word = (magnitude << 13u) + select(0x38000000u, 0x70000000u, magnitude >= 0x7c00u);
-    if (magnitude < 0x400u) { word = bitcast<u32>(f32(magnitude) / 16777216.0); }
-    return bitcast<f32>(((bits & 0x8000u) << 16u) | word);
-  }`;
-
 /** `statements` set the element `index` of `result` from `x`. */
 function compute({backend}: Engine, x: Tensor, size: number, dtype: 'float32'|'int32', statements: string): Tensor {
   const dispatchLayout = webgpu_util.flatDispatchLayout([size]);
@@ -32,7 +12,7 @@ function compute({backend}: Engine, x: Tensor, size: number, dtype: 'float32'|'i
   const program: WebGPUProgram = {
     variableNames: ['x'], uniforms: 'count: i32', outputShape: [size], workgroupSize, dispatchLayout,
     dispatch: webgpu_util.computeDispatch(dispatchLayout, [size], workgroupSize),
-    getUserCode: () => `${HALF_FUNCTIONS}\n${main('index')} { if (index < uniforms.size) { ${statements} } }`,
+    getUserCode: () => `${main('index')} { if (index < uniforms.size) { ${statements} } }`,
   };
   const uniforms = [{type: 'int32', data: [x.size]}];
   return engine().makeTensorFromTensorInfo(backend.runWebGPUProgram(program, [reshape(x, [x.size])], dtype, uniforms));
@@ -50,7 +30,8 @@ export function packed(on: Engine, x: Tensor, type: ElementType): Tensor {
   const statements = bits === 64 ? 'result[index] = select(x[index / 2], x[index / 2] >> 31u, index % 2 == 1);' : `
     var word = 0u;
     for (var i = 0; i < min(${perWord}, uniforms.count - index * ${perWord}); i++) {
-      word = insertBits(word, ${dtype === 'float32' ? 'narrow' : 'bitcast<u32>'}(x[index * ${perWord} + i]), u32(i) * ${bits}u, ${bits}u);
+      let element = ${dtype === 'float32' ? 'halfBits' : 'bitcast<u32>'}(x[index * ${perWord} + i]);
+      word = insertBits(word, element, u32(i) * ${bits}u, ${bits}u);
     }
     result[index] = bitcast<i32>(word);`;
   return compute(on, dtype === 'bool' ? cast(x, 'int32') : x, wordsFor(type, x.size), 'int32', statements);
@@ -76,7 +57,7 @@ export function unpacked(on: Engine, words: Tensor, type: ElementType, size: num
   const perWord = 32 / bits;
   const word = `bitcast<${wraps?.isSigned ? 'i32' : 'u32'}>(x[index / ${perWord}])`;
   const field = `extractBits(${word}, u32(index % ${perWord}) * ${bits}u, ${bits}u)`;
-  if (dtype === 'float32') return compute(on, words, size, dtype, `result[index] = widen(${field});`);
+  if (dtype === 'float32') return compute(on, words, size, dtype, `result[index] = ofHalfBits(${field});`);
   const integers = compute(on, words, size, 'int32', `result[index] = i32(${field});`);
   return dtype === 'bool' ? notEqual(integers, scalar(0, 'int32')) : integers;
 }

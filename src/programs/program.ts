@@ -58,10 +58,10 @@ export interface WebGPUProgram {
    * `atomicOutput: array<atomic<i32>>`.
    */
   readonly atomic?: boolean;
-  /** Its output is the buffer of one extra, last input, of which it changes only elements that nothing else reads. */
+  /** Its output is the buffer of one extra, last input, which `loadOut4` reads. It changes only elements that nothing else reads. */
   readonly updatesLastInput?: boolean;
-  /** Further outputs: it has an extra, last input for each, whose buffer it reads and updates as an array of quads of this name. */
-  readonly updatedArrays?: readonly string[];
+  /** Further outputs: it has an extra, last input for each, whose buffer it updates through `loadNAME4` and `storeNAME4`. */
+  readonly updatedNames?: readonly string[];
   /** It may not compile, so work that needs its result shares no dispatch with work that does not. */
   readonly holdsUserCode?: boolean;
   /** Set only on an application's program, which never has `atomicOutput`. */

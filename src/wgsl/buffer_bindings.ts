@@ -1,11 +1,15 @@
 /** Declares a shader's storage buffers, each with the widest element type that its accesses allow. */
+import type {Stored} from './expression';
 import {FAULT_BUFFER} from './faults';
-import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType, type Width} from './syntax';
+import {QUAD_CODECS, type StorageFormat} from './storage';
+import {type ScalarType, scalarType, unroll, vectorType, type Width} from './syntax';
 
 interface Binding {
   readonly name: string;
   readonly type: ScalarType;
+  readonly format: StorageFormat;
   readonly widths: Set<Width>;
+  isReadBack: boolean;
 }
 
 /** A buffer that a program indexes itself. */
@@ -21,7 +25,6 @@ export class BufferBindings {
   private readonly inputs = new Map<number, Binding>();
   private readonly outputs = new Map<number, Binding>();
   private readonly inputArrays: ArrayBinding[] = [];
-  private readonly updatedArrays: ArrayBinding[] = [];
   private outputArray: ArrayBinding|null = null;
 
   get readSlots(): number[] {
@@ -29,15 +32,23 @@ export class BufferBindings {
   }
 
   get writeSlots(): number[] {
-    return [...this.outputArray === null ? this.outputs.keys() : [this.outputArray.slot], ...this.updatedArrays.map(array => array.slot)];
+    return this.outputArray === null ? [...this.outputs.keys()] : [this.outputArray.slot];
   }
 
-  read(slot: number, dtype: DeviceDType, width: Width, index: string): string {
-    return `${access(this.inputs, 'input', slot, dtype, width)}(${index})`;
+  read(stored: Stored, width: Width, index: string): string {
+    return `${access(this.inputs, 'input', stored, width).name}x${width}(${index})`;
   }
 
-  write(slot: number, dtype: DeviceDType, width: Width, index: string, value: string): string {
-    return `${access(this.outputs, 'output', slot, dtype, width)}(${index}, ${value});`;
+  write(stored: Stored, width: Width, index: string, value: string): string {
+    if (width === 1 && stored.format !== 'word') throw new Error(`A buffer of the format '${stored.format}' is written by whole quads.`);
+    return `${access(this.outputs, 'output', stored, width).name}x${width}(${index}, ${value});`;
+  }
+
+  /** A quad of a buffer that is only written by quads. */
+  readBack(stored: Stored, index: string): string {
+    const binding = access(this.outputs, 'output', stored, 4);
+    binding.isReadBack = true;
+    return `${binding.name}Quad(${index})`;
   }
 
   readAsArray(slot: number, name: string, element: string): void {
@@ -47,10 +58,6 @@ export class BufferBindings {
   /** Binds the only output. */
   writeAsArray(slot: number, name: string, element: string): void {
     this.outputArray = {slot, name, element};
-  }
-
-  updateAsArray(slot: number, name: string): void {
-    this.updatedArrays.push({slot, name, element: 'vec4<f32>'});
   }
 
   faultRecord(assertionSlot: number): number {
@@ -65,41 +72,52 @@ export class BufferBindings {
       ...[...this.inputs.values()].map(inputCode),
       ...this.inputArrays.map(({name, element}) => `var<storage, read> ${name}: array<${element}>;`),
       ...outputArray === null ? [...this.outputs.values()].map(outputCode) : [writable(outputArray)],
-      ...this.updatedArrays.map(writable),
       ...this.assertionSlots.length > 0 ? [FAULT_BUFFER] : [],
     ];
     return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');
   }
 }
 
-function access(bindings: Map<number, Binding>, prefix: string, slot: number, dtype: DeviceDType, width: Width): string {
+function access(bindings: Map<number, Binding>, prefix: string, {slot, dtype, format}: Stored, width: Width): Binding {
   let binding = bindings.get(slot);
   if (binding === undefined) {
-    binding = {name: `${prefix}Buffer${bindings.size}`, type: scalarType(dtype), widths: new Set()};
+    binding = {name: `${prefix}Buffer${bindings.size}`, type: scalarType(dtype), format, widths: new Set(), isReadBack: false};
     bindings.set(slot, binding);
   }
   binding.widths.add(width);
-  return `${binding.name}x${width}`;
+  return binding;
 }
 
-function inputCode({name, type, widths}: Binding): string {
-  const wide = widths.has(4);
-  const lines = [`var<storage, read> ${name}: array<${vectorType(type, wide ? 4 : 1)}>;`];
-  if (wide) lines.push(`fn ${name}x4(i: i32) -> vec4<${type}> { return ${name}[u32(i) >> 2u]; }`);
-  if (widths.has(1)) {
-    lines.push(`fn ${name}x1(i: i32) -> ${type} { return ${name}${wide ? '[u32(i) >> 2u][i & 3]' : '[i]'}; }`);
-  }
+function quadType({type, format}: Binding): string {
+  return QUAD_CODECS[format] === null ? vectorType(type, 4) : 'vec2<u32>';
+}
+
+/** WGSL for the quad that has the element `i`. */
+function quadAt({name, format}: Binding): string {
+  const [codec, stored] = [QUAD_CODECS[format], `${name}[u32(i) >> 2u]`];
+  return codec === null ? stored : `${codec.unpack}(${stored})`;
+}
+
+function inputCode(binding: Binding): string {
+  const {name, type, format, widths} = binding;
+  const wide = widths.has(4) || format !== 'word';
+  const lines = [`var<storage, read> ${name}: array<${wide ? quadType(binding) : type}>;`];
+  if (widths.has(4)) lines.push(`fn ${name}x4(i: i32) -> vec4<${type}> { return ${quadAt(binding)}; }`);
+  if (widths.has(1)) lines.push(`fn ${name}x1(i: i32) -> ${type} { return ${wide ? `${quadAt(binding)}[i & 3]` : `${name}[i]`}; }`);
   return lines.join('\n');
 }
 
 // Writing one component of a vector may write all four, so any narrow write makes the whole buffer narrow.
-function outputCode({name, type, widths}: Binding): string {
-  const narrow = widths.has(1);
-  const lines = [`var<storage, read_write> ${name}: array<${vectorType(type, narrow ? 1 : 4)}>;`];
+function outputCode(binding: Binding): string {
+  const {name, type, format, widths, isReadBack} = binding;
+  const [narrow, codec] = [widths.has(1), QUAD_CODECS[format]];
+  const lines = [`var<storage, read_write> ${name}: array<${narrow ? type : quadType(binding)}>;`];
   if (narrow) lines.push(`fn ${name}x1(i: i32, value: ${type}) { ${name}[i] = value; }`);
   if (widths.has(4)) {
-    const body = narrow ? unroll(4, j => `${name}[i + ${j}] = value[${j}];`, ' ') : `${name}[u32(i) >> 2u] = value;`;
+    const body = narrow ? unroll(4, j => `${name}[i + ${j}] = value[${j}];`, ' ') :
+                          `${name}[u32(i) >> 2u] = ${codec === null ? 'value' : `${codec.pack}(value)`};`;
     lines.push(`fn ${name}x4(i: i32, value: vec4<${type}>) { ${body} }`);
   }
+  if (isReadBack) lines.push(`fn ${name}Quad(i: i32) -> vec4<${type}> { return ${quadAt(binding)}; }`);
   return lines.join('\n');
 }

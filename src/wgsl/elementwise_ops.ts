@@ -111,6 +111,10 @@ export const ELEMENTWISE_OPS = {
   ExactDiv: {float: 'exactQuotient(a, b)'},
   Quantize: {attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
 
+  // ONNX's casts to its floats of 16 bits.
+  RoundToHalf: {float: 'ofHalfBits(halfBits(a))'},
+  RoundToBfloat: {float: 'bitcast<f32>(bfloatBits(a) << 16u)'},
+
   Assert: {float: 'a', int: 'a', faultsIf: '(b < c) | (b > d)'},
   // For the column `f` of tuples of `e` numbers.
   AssertColumn: {int: 'a', faultsIf: '(u32(index) % u32(e) == u32(f)) & ((b < c) | (b > d))'},

@@ -1,6 +1,7 @@
 /** What fusion puts behind a program's accessors: expressions over buffers, host scalars and the program's result. */
 import type {Formula} from './formula';
 import type {IndexMap} from './index_map';
+import type {StorageFormat} from './storage';
 import type {DeviceDType, ScalarType} from './syntax';
 
 /** One elementwise op for one set of operand types. */
@@ -18,8 +19,15 @@ export interface ScalarFunction {
   readonly isAssertion?: boolean;
 }
 
+/** A value in a buffer. */
+export interface Stored {
+  readonly slot: number;
+  readonly dtype: DeviceDType;
+  readonly format: StorageFormat;
+}
+
 export type Expression = {readonly dtype: DeviceDType}&(
-    {readonly kind: 'buffer', readonly slot: number}|
+    {readonly kind: 'buffer'}&Stored|
     {readonly kind: 'scalar', readonly slot: number}|
     /** The value that the program passes to `store`. */
     {readonly kind: 'result'}|
@@ -29,8 +37,7 @@ export type Expression = {readonly dtype: DeviceDType}&(
     {readonly kind: 'formula', readonly slot: number, readonly formula: Formula, readonly args: readonly Expression[]}|
     {readonly kind: 'view', readonly slot: number, readonly map: IndexMap, readonly source: Expression, readonly fill?: Expression});
 
-export interface Store {
-  readonly slot: number;
+export interface Store extends Stored {
   readonly value: Expression;
 }
 
@@ -40,8 +47,8 @@ export interface Wiring {
   readonly outputDType: DeviceDType;
   /** What `store(index, value)` writes. */
   readonly stores: readonly Store[];
-  /** The slots of the program's `updatedArrays`. */
-  readonly updates?: readonly number[];
+  /** One for each of the program's `updatedNames`. */
+  readonly updates?: readonly Stored[];
   /** What `sweep0(index)`, `sweep1(index)`, ... write: values that need no result passed in. */
   readonly sweeps: readonly (readonly Store[])[];
 }

@@ -40,7 +40,7 @@ export class ExpressionWriter {
   evaluate(expression: Expression, width: Width, index: string): string {
     switch (expression.kind) {
       case 'buffer':
-        return this.buffers.read(expression.slot, expression.dtype, width, index);
+        return this.buffers.read(expression, width, index);
       case 'scalar':
         return splat(this.block.scalar(expression.slot, scalarType(expression.dtype)), width);
       case 'variable':
@@ -55,8 +55,7 @@ export class ExpressionWriter {
   /** Statements that write every store at `index`. */
   writeStores(stores: readonly Store[], width: Width): string {
     const scope: Scope = {width, lines: [], names: new Map(), uses: new Map()};
-    const writes =
-        stores.map(({slot, value}) => this.buffers.write(slot, value.dtype, width, 'index', this.bind(value, scope)));
+    const writes = stores.map(store => this.buffers.write(store, width, 'index', this.bind(store.value, scope)));
     return [...scope.lines, ...writes].join('\n  ');
   }
 

@@ -2,6 +2,7 @@
 import {EXACT_ARITHMETIC} from './exact_arithmetic';
 import {QUANTIZATION} from './quantization';
 import {RANDOM_NUMBERS} from './random_numbers';
+import {SHORT_FLOATS} from './short_floats';
 import {functionsDefinedIn} from './syntax';
 import {TRANSCENDENTALS} from './transcendentals';
 
@@ -58,14 +59,6 @@ const LIBRARY: Readonly<Record<string, string>> = {
   let kept = bits & select(0x807fffffu, 0x80000000u, (field == 0u) | (field == 255u));
   return bitcast<f32>(select(bits, kept | (field << 23u), (bits & 0x7f800000u) == 0x3f800000u));
 }`,
-  // `unpack2x16float` may flush subnormals. Such a half gets the least normal exponent, which adds 2^-14 to its magnitude, and that
-  // is taken off again exactly. The sums carry into a half's top bit if it is not zero, and if it is normal.
-  floatsOfHalves: `fn floatsOfHalves(word: u32) -> vec2<f32> {
-  let magnitudes = word & 0x7fff7fffu;
-  let subnormal = (magnitudes + 0x7fff7fffu) & ~(magnitudes + 0x7c007c00u) & 0x80008000u;
-  let added = (subnormal >> 5u) | (word & subnormal);
-  return unpack2x16float(word | added) - unpack2x16float(added);
-}`,
   // Unsigned division is much cheaper than signed. Both arguments must not be negative.
   divMod: `fn divMod(a: i32, b: i32) -> vec2<i32> {
   let quotient = i32(u32(a) / u32(b));
@@ -74,6 +67,7 @@ const LIBRARY: Readonly<Record<string, string>> = {
   ...EXACT_ARITHMETIC,
   ...QUANTIZATION,
   ...RANDOM_NUMBERS,
+  ...SHORT_FLOATS,
   ...TRANSCENDENTALS,
 };
 

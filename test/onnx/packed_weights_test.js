@@ -9,6 +9,7 @@ import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../suppor
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, node, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
 import {halfValue, randomStored} from '../support/packed.js';
+import {flushSubnormals} from '../support/short_floats.js';
 
 const sizeOf = tf.util.sizeFromShape;
 const contrib = (op, inputs, output, attributes) => node(op, inputs, output, attributes, {domain: 'com.microsoft'});
@@ -149,20 +150,9 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
 });
 
 describeOnGpu('float16 weights, on a GPU that flushes subnormals,', {}, () => {
-  const FLUSHING = `fn flushed(word: u32) -> vec2<f32> {
-  let floats = unpack2x16float(word);
-  return select(floats, vec2(0.0), (abs(floats) < vec2(${2 ** -14})) & (floats != vec2(0.0)));
-}`;
   const halves = (bits, shape) => data('float16', bits, shape);
   const tiny = size => Array.from({length: size}, (_, i) => (i * 37 % 1100) | (i % 3 === 0 ? 0x8000 : 0));
-  let spy;
-  beforeEach(() => {
-    const {device} = tf.backend();
-    const create = device.createShaderModule.bind(device);
-    spy = spyOn(device, 'createShaderModule').and.callFake(({code}) =>
-      create({code: code.includes('unpack2x16float') ? `${code.replaceAll('unpack2x16float', 'flushed')}\n${FLUSHING}` : code}));
-  });
-  afterEach(() => expect(spy.calls.allArgs().some(([{code}]) => code.includes('unpack2x16float'))).toBeTrue());
+  flushSubnormals();
 
   it('keep every value', async () => {
     const bits = Array.from({length: 65536}, (_, i) => i * 40503 % 65536);
@@ -175,7 +165,7 @@ describeOnGpu('float16 weights, on a GPU that flushes subnormals,', {}, () => {
     const nodes = [node('Gather', ['w', 'at'], 'y', {axis: 1})];
     const [{values}] = await runHere(modelBytes({nodes, inputs: {at}, weights: {w: halves(bits, [64, 64])}, outputs: {y: null}}), {at});
     expect([...values]).toEqual(Array.from(values, (_, i) => halfValue(bits[Math.floor(i / 3) * 64 + at.values[i % 3]])));
-    expect(spy.calls.allArgs().some(([{code}]) => /return single\w+\(/.test(code))).toBeTrue();
+    expect(tf.backend().device.createShaderModule.calls.allArgs().some(([{code}]) => /return single\w+\(/.test(code))).toBeTrue();
   });
 
   for (const rows of [1, 70]) {

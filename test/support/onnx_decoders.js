@@ -1,7 +1,8 @@
 /** Small decoders in the forms that exporters write, and sequences that are generated with them. */
 import * as tf from '@tensorflow/tfjs-core';
-import {contentsOf, data, int64, modelBytes, node, noise, scalar} from './onnx_models.js';
+import {contentsOf, data, int64, modelBytes, node, noise, scalar, typeCode} from './onnx_models.js';
 import {nodeWithGraphs} from './onnx_subgraphs.js';
+import {inFloat16} from './short_floats.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
 export const VOCABULARY = 11;
@@ -21,17 +22,18 @@ export function angleTables(rows, pairs) {
  * With `castsCaches` its presents are casts of the joined caches to the type that they have. With `rotatesHalves` it turns
  * queries and keys as Llama's export does. `lastHeadSize` is that of the last layer's heads.
  * `cross` adds attention to `encoder_states`, whose keys and values are 'computed' in each call, or 'cached' after the first.
+ * `type` is that of all its floats.
  */
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
   hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
-  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross, weightScale = 0.5,
+  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross, weightScale = 0.5, type = 'float32',
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
   const constant = tensor => {
     const name = `w${Object.keys(weights).length}`;
-    weights[name] = tensor;
+    weights[name] = type === 'float16' ? inFloat16(tensor) : tensor;
     return name;
   };
   const add = (op, inputs, given = {}, fields = {}, outputs = [`v${nodes.length}`]) => {
@@ -44,8 +46,8 @@ export function decoderBytes({
   const [one, cos, sin] = [int64(1), ...angleTables(rows, Math.max(pairs, 1))].map(constant);
   const inputs = {input_ids: {type: 'int64', shape: ['b', 's']}, attention_mask: {type: 'int64', shape: ['b', 't']}};
   if (hasPositions) inputs.position_ids = {type: 'int64', shape: ['b', 's']};
-  if (hasBias) inputs.bias = {type: 'float32', shape: [1, heads, 's', 't']};
-  const outputs = {logits: 'float32'};
+  if (hasBias) inputs.bias = {type, shape: [1, heads, 's', 't']};
+  const outputs = {logits: type};
   const total = sizeOf('attention_mask', 1);
   const lengths = [add('Sub', [add('ReduceSum', ['attention_mask', one]), one]), total].map(x => add('Cast', [x], {to: 6}));
 
@@ -80,7 +82,7 @@ export function decoderBytes({
         .map((part, i) => rotatesHalves && i < 2 ? rotated(part, headSize) : part);
     const [k, v] = added.map((part, i) => {
       const whole = add('Concat', [pasts[i], part], {axis: 2}, {}, castsCaches ? undefined : [presents[i]]);
-      const cache = castsCaches ? add('Cast', [whole], {to: 1}, {}, [presents[i]]) : whole;
+      const cache = castsCaches ? add('Cast', [whole], {to: typeCode(type)}, {}, [presents[i]]) : whole;
       const [batch, keys] = listOf(cache, 0, 2);
       const [axis, counts] = tilesHeads ? [1, [heads / kvHeads, kvHeads]] : [2, [kvHeads, heads / kvHeads]];
       const shapeWith = (...sizes) => joined(batch, constant(int64(...sizes)), keys, constant(int64(headSize)));
@@ -96,19 +98,19 @@ export function decoderBytes({
 
   const declareCaches = (prefix, shape) => {
     const [pasts, presents] = ['past', 'present'].map(time => ['key', 'value'].map(part => `${time}.${prefix}.${part}`));
-    for (const name of pasts) inputs[name] = {type: 'float32', shape};
-    for (const name of presents) outputs[name] = 'float32';
+    for (const name of pasts) inputs[name] = {type, shape};
+    for (const name of presents) outputs[name] = type;
     return [pasts, presents];
   };
   const toEncoder = (x, layer) => {
-    inputs.encoder_states = {type: 'float32', shape: ['b', 'e', width]};
+    inputs.encoder_states = {type, shape: ['b', 'e', width]};
     let [k, v] = [0, 1].map(() => headsOf('encoder_states', heads, headSize));
     if (cross === 'cached') {
       inputs.use_cache_branch = {type: 'bool', shape: [1]};
       const [pasts, presents] = declareCaches(`${layer}.encoder`, ['b', heads, 'c', headSize]);
       const passing = names => ({
         nodes: names.map(name => node('Identity', [name], `${name}.passed`)),
-        outputs: Object.fromEntries(names.map(name => [`${name}.passed`, 'float32'])),
+        outputs: Object.fromEntries(names.map(name => [`${name}.passed`, type])),
       });
       nodes.push(nodeWithGraphs('If', ['use_cache_branch'], presents, {then_branch: passing(pasts), else_branch: passing([k, v])}));
       [k, v] = presents;
@@ -135,7 +137,7 @@ export function decoderBytes({
   }
   add('Identity', [dense(normed, width, VOCABULARY)], {}, {}, ['logits']);
   if (!isInBranch) return modelBytes({nodes, inputs, weights, outputs});
-  const merged = Object.fromEntries(Object.keys(outputs).map(name => [`merged.${name}`, 'float32']));
+  const merged = Object.fromEntries(Object.keys(outputs).map(name => [`merged.${name}`, type]));
   const branch = {nodes, outputs};
   const choice = nodeWithGraphs('If', ['use_cache_branch'], Object.keys(merged), {then_branch: branch, else_branch: branch});
   return modelBytes({nodes: [choice], inputs: {...inputs, use_cache_branch: {type: 'bool', shape: [1]}}, weights, outputs: merged});

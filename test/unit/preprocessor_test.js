@@ -6,9 +6,9 @@ import {float, int, UniformBlock} from '../../src/wgsl/uniform_block';
 function shaderOf(fields, inputShape = [4]) {
   const program = {variableNames: ['x'], outputShape: [4], workgroupSize: [4, 1, 1], dispatch: [1, 1, 1], ...fields};
   const wiring = {
-    inputs: [{shape: inputShape, value: {kind: 'buffer', slot: 7, dtype: 'int32'}}],
+    inputs: [{shape: inputShape, value: {kind: 'buffer', slot: 7, dtype: 'int32', format: 'word'}}],
     outputDType: 'int32',
-    stores: [{slot: 9, value: {kind: 'result', dtype: 'int32'}}],
+    stores: [{slot: 9, dtype: 'int32', format: 'word', value: {kind: 'result', dtype: 'int32'}}],
     sweeps: [],
   };
   const grid = gridFor(program.dispatch, 65535, 1);

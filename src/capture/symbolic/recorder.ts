@@ -10,6 +10,7 @@ import {appended, filledPart, GROWTH} from '../../ops/caches';
 import {reshape} from '../../ops/views';
 import {derive, now, Scope, SizeSymbol} from '../../symbolic/derived';
 import {add, type Dim, type Dims, multiply, productOf, subtract} from '../../symbolic/dim';
+import type {StorageFormat} from '../../wgsl/storage';
 import {Refusal} from '../trace';
 import {type RecordedCache, SymbolicRecording} from './recording';
 
@@ -17,12 +18,17 @@ const LEAST_SPARE_ROWS = 128;
 const MOST_SPARE_ELEMENTS = 2 ** 20;
 
 /** Of a store that must take `needed` entries of `entrySize` elements. `present` is that of the store at hand, or 0. */
-function capacityFor(needed: number, present: number, entrySize: number, mostElements: number): number {
+function entriesFor(needed: number, present: number, entrySize: number, mostElements: number): number {
   if (needed <= present) return present;
   const spare = Math.max(needed * (GROWTH - 1), Math.min(LEAST_SPARE_ROWS, MOST_SPARE_ELEMENTS / entrySize));
   // In few sizes, so that a new prompt can have the buffers of the last.
   return clamp(roundUp(needed + spare, Math.max(floorPowerOfTwo(Math.ceil(spare)), 16)), needed,
-      Math.max(Math.floor(mostElements / entrySize), needed));
+      Math.max(Math.floor(mostElements / entrySize / 4) * 4, needed));
+}
+
+/** The same, so that each of `rows` rows is whole quads. */
+function capacityFor(needed: number, present: number, rows: number, width: number, mostElements: number): number {
+  return roundUp(entriesFor(needed, present, rows * width, mostElements), width % 4 === 0 ? 1 : 4);
 }
 
 export class SymbolicRecorder implements Recorder {
@@ -74,7 +80,8 @@ export class SymbolicRecorder implements Recorder {
    * The first `kept` entries of `past` along an axis, and then `added`, in a store that each replay extends in place if it can. The
    * second result has zeros after those, up to `length`. Null unless `past` is an input that could be a cache.
    */
-  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim): [filled: Tensor, padded: Tensor]|null {
+  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim, format: StorageFormat):
+      [filled: Tensor, padded: Tensor]|null {
     const {backend} = this;
     const {graph} = backend;
     const input = this.placeholders.get(backend.handles.get(past.dataId).value);
@@ -84,14 +91,15 @@ export class SymbolicRecorder implements Recorder {
     const {shape} = entries;
     const [rows, width, needed] = [productOf(shape.slice(0, axis)), productOf(shape.slice(axis + 1)), add(kept, shape[axis])];
     const room = this.rooms.get(needed) ?? new SizeSymbol(this.scope, 0);
-    const capacity = derive(capacityFor, needed, room, multiply(rows, width), Math.floor(graph.profile.maxBindingBytes / 4));
+    const capacity = derive(capacityFor, needed, room, rows, width, Math.floor(graph.profile.maxBindingBytes / 4));
     const [start, filled, shown, pitch] = [kept, needed, length, capacity].map(count => multiply(count, width));
     const store = operand(leafOf([rows, pitch], 'float32'), [rows, pitch]);
+    store.value.format = format;
     const extended = appended(graph, store, reshape(entries, [rows, subtract(filled, start)]), start, subtract(filled, start));
     const first = filledPart(graph, extended, filled, filled);
     const views = [first, length === needed ? first : filledPart(graph, extended, filled, shown)];
     this.caches.push({
-      input, store: store.value, extended: extended.value, view: views[1].value, rows, width, start, filled, shown, pitch,
+      input, store: store.value, extended: extended.value, view: views[1].value, rows, width, start, filled, shown, pitch, format,
       room: this.rooms.has(needed) ? null : room,
     });
     this.rooms.set(needed, room);

@@ -11,11 +11,13 @@ import {refreshed} from '../../ops/random';
 import type {Plan} from '../../runtime/plan';
 import {type Derived, type Guards, now, readerOf, type Scope, type SizeSymbol} from '../../symbolic/derived';
 import type {Dim} from '../../symbolic/dim';
+import type {StorageFormat} from '../../wgsl/storage';
 import {madeUpValue} from './made_up';
 
 /** An input that the work extends in place. Its sizes count the elements of one row of its store. */
 export interface RecordedCache extends Readonly<Record<'rows'|'width'|'start'|'filled'|'shown'|'pitch', Dim>> {
   readonly input: number;
+  readonly format: StorageFormat;
   /** The store before and after the append, and the result that shows it. */
   readonly store: Value;
   readonly extended: Value;
@@ -88,10 +90,10 @@ export class SymbolicRecording {
 
   /** Whether it is right for the inputs at its places. The symbols of their sizes must be set. */
   serves(inputAt: (place: number) => Tensor|null): boolean {
-    for (const {input, rows, width, start, room} of this.caches) {
+    for (const {input, rows, width, start, format, room} of this.caches) {
       if (room === null) continue;
       const tensor = inputAt(input);
-      const store = tensor && storeWithRoom(this.backend.operandOf(tensor).value, now(rows), now(start));
+      const store = tensor && storeWithRoom(this.backend.operandOf(tensor).value, now(rows), now(start), format);
       room.set(store === null ? 0 : Math.floor(store.size / now(rows) / now(width)));
     }
     return this.guards.hold;
@@ -111,15 +113,16 @@ export class SymbolicRecording {
     }
     for (const [slot, place] of this.inputs) values[slot] = valueOf(place);
     this.compute(this.inputs.map(([slot]) => values[slot]));
-    const stores = this.caches.map(({input, store, rows, start, pitch}) =>
-        values[store] = takeRoom(graph, valueOf(input), now(rows), now(start), now(pitch)));
+    const stores = this.caches.map(({input, store, rows, start, pitch, format}) =>
+        values[store] = takeRoom(graph, valueOf(input), now(rows), now(start), now(pitch), format));
     for (const store of stores) graph.hold(store);
     this.compute(stores);
     const buffers = graph.run(plan, values);
     graph.runtime.submitWhenCompiled();
     for (const store of stores) graph.release(store);
     for (const slot of plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], now(types[slot].size), types[slot].dtype);
-    for (const {extended, view, rows, pitch, filled, shown} of this.caches) {
+    for (const {extended, view, rows, pitch, filled, shown, format} of this.caches) {
+      values[extended].format = format;
       values[view] = cacheIn(graph, operand(values[extended], [now(rows), now(pitch)]), now(filled), now(shown)).value;
     }
     const results = this.outputs.map(({slot, shape}) => backend.tensorOf(operand(values[slot], shape())));
@@ -127,15 +130,17 @@ export class SymbolicRecording {
     return results;
   }
 
-  /** Copies a small cache, as a replay does with one that has no room left, so that the shader for it is compiled. */
+  /** Copies small caches, as a replay does with one that is fed or has no room left, so that the shaders for it are compiled. */
   rehearseCopies(): void {
     const {graph} = this.backend;
-    for (const width of new Set(this.caches.map(cache => now(cache.width)))) {
+    const kinds = new Map(this.caches.map(({width, format}) => [`${now(width)} ${format}`, [now(width), format] as const]));
+    for (const [width, format] of kinds.values()) {
       graph.beginKernel('Concat', false);
-      const store = takeRoom(graph, graph.fromHost(new Float32Array(6 * width), 'float32'), 2, 3 * width, 5 * width);
-      graph.hold(store);
-      this.compute([store]);
-      graph.release(store);
+      const fed = takeRoom(graph, graph.fromHost(new Float32Array(6 * width), 'float32'), 2, 3 * width, 8 * width, format);
+      const stores = format === 'word' ? [fed] : [fed, takeRoom(graph, fed, 2, 3 * width, 12 * width, format)];
+      for (const store of stores) graph.hold(store);
+      this.compute(stores);
+      for (const store of stores) graph.release(store);
       graph.endKernel();
     }
   }
@@ -145,8 +150,10 @@ export class SymbolicRecording {
     const {graph} = this.backend;
     if (this.caches.length === 0) return;
     graph.beginKernel('Concat', false);
-    const views = this.caches.map(cache => now(cache.width)).map(width =>
-        cacheIn(graph, operand(madeUpValue(graph, 10 * width, 'float32'), [2, 5 * width]), 3 * width).value);
+    const views = this.caches.map(({width, format}) => {
+      const store = Object.assign(madeUpValue(graph, 16 * now(width), 'float32'), {format});
+      return cacheIn(graph, operand(store, [2, 8 * now(width)]), 3 * now(width)).value;
+    });
     for (const view of views) graph.hold(view);
     graph.runtime.isCompiled(graph.plans.planFor(new Snapshot(views)));
     for (const view of views) graph.release(view);

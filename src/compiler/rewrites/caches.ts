@@ -9,7 +9,7 @@ import {
 } from '../../symbolic/dim';
 import {type IndexMap, indexMap, isIdentity, type MapAxis, mapAxis} from '../../wgsl/index_map';
 import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, usersOf} from '../node';
-import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
+import {isMeaning, type Meaning, meaning, sizesOf, unpacks} from '../operation';
 import {elementwiseOperation} from '../primitive';
 import type {DecoderAttention} from '../select/loader_meanings';
 import type {RewriteContext} from './context';
@@ -111,17 +111,27 @@ function appending(nodes: Nodes, slot: number, users: readonly number[][], maxBi
   const [[rawQ, cos, sin, positionsOfQ], [rawK, ...angles]] = [nodes[q].inputs, nodes[k].inputs];
   const [ofQ, ofK] = [q, k].map(each => sizesOf(nodes[each].operation as Meaning<'rotary'>));
   const heads = exactQuotient(batches, ofQ.result.shape[0]);
-  const isAlike = cos === angles[0] && sin === angles[1] && ofQ.attrs.isInterleaved === ofK.attrs.isInterleaved &&
-      ofQ.result.shape[0] === ofK.result.shape[0];
+  const isAlike = isSameValue(nodes, cos, angles[0]) && isSameValue(nodes, sin, angles[1]) &&
+      ofQ.attrs.isInterleaved === ofK.attrs.isInterleaved && ofQ.result.shape[0] === ofK.result.shape[0];
   if (!isAlike || heads === null) return plain();
   const rotation = {...ofQ.attrs, heads, tableRows: ofQ.inputs[1].shape[0]};
   return built(rotation, [rawQ, rawK, v, ...rest, cos, sin, positionsOfQ, angles[2]]) ?? plain();
 }
 
-/** The slots that a dispatch with these inputs must bind, if it computes nothing but views. */
+/** Each reader of a packed table has a node of its own that unpacks it. */
+function isSameValue(nodes: Nodes, a: number, b: number): boolean {
+  const [{operation, inputs}, other] = [nodes[a], nodes[b]];
+  return a === b ||
+      (unpacks(operation) && operation === other.operation && inputs.every((input, i) => isSameValue(nodes, input, other.inputs[i])));
+}
+
+/** The slots that a dispatch with these inputs must bind, if it computes nothing but views and unpacks weights. */
 function buffersBehind(nodes: Nodes, inputs: readonly number[]): Set<number> {
-  const sourceOf = (slot: number): number => nodes[slot].operation?.kind === 'view' ? sourceOf(nodes[slot].inputs[0]) : slot;
-  return new Set(inputs.map(sourceOf).filter(slot => !nodes[slot].isHostScalar));
+  const sourcesOf = (slot: number): number[] => {
+    const {operation, inputs: own} = nodes[slot];
+    return operation?.kind === 'view' || unpacks(operation) ? own.flatMap(sourcesOf) : [slot];
+  };
+  return new Set(inputs.flatMap(sourcesOf).filter(slot => !nodes[slot].isHostScalar));
 }
 
 export function attendToCaches(list: NodeList, {profile}: RewriteContext): NodeList {

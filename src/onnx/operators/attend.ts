@@ -7,6 +7,7 @@ import {
   atMost, type Dim, type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims, subtract,
 } from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
+import type {ElementType} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {ownKernel} from '../values/own_kernel';
 import {assertBroadcastsTo, concat, reshape, transpose} from '../values/rearrange';
@@ -54,12 +55,13 @@ export function joinHeads(x: OnnxValue): OnnxValue {
   return reshape(transpose(x, [0, 2, 1, 3]), [batch, tokens, multiply(heads, size)]);
 }
 
-export function withPast(heads: Heads, pastKeys?: OnnxValue, pastValues?: OnnxValue): Heads {
+/** `types` start with those of the two pasts. */
+export function withPast(heads: Heads, types: readonly ElementType[], pastKeys?: OnnxValue, pastValues?: OnnxValue): Heads {
   check((pastKeys === undefined) === (pastValues === undefined), () => 'it has only one of past keys and past values');
   if (pastKeys === undefined || pastValues === undefined) return heads;
   // In ONNX's own order, in which a cache can grow without a copy.
-  const grown = (past: OnnxValue, added: OnnxValue): OnnxValue => concat([past, OnnxValue.of(added.tensor())], 2);
-  return {queries: heads.queries, keys: grown(pastKeys, heads.keys), values: grown(pastValues, heads.values)};
+  const grown = (past: OnnxValue, added: OnnxValue, i: number): OnnxValue => concat([past, OnnxValue.of(added.tensor())], 2, types[i]);
+  return {queries: heads.queries, keys: grown(pastKeys, heads.keys, 0), values: grown(pastValues, heads.values, 1)};
 }
 
 /** [batch, heads, queries, keys]. */

@@ -47,7 +47,7 @@ export const Attention: Operator = node => {
   const [scale, cap, stage] = [node.float('scale'), node.float('softcap'), node.int('qk_matmul_output_mode') ?? 0];
   const before = reachOf(node.int('left_window_size'));
   const after = Math.min(reachOf(node.int('right_window_size')), node.flag('is_causal') ? 0 : Infinity);
-  const givesScores = node.hasOutput(3);
+  const [givesScores, pastTypes] = [node.hasOutput(3), node.inputTypes.slice(4)];
   check(stage >= 0 && stage <= STAGE_OF_WEIGHTS, () => `its qk_matmul_output_mode is ${stage}`);
   check(!node.hasInput(4) || !node.hasInput(6), () => 'it has both past_key and nonpad_kv_seqlen');
 
@@ -60,7 +60,7 @@ export const Attention: Operator = node => {
   return (q, k, v, mask?: OnnxValue, pastKeys?: OnnxValue, pastValues?: OnnxValue, lengths?: OnnxValue) => {
     const added = headsOf(q, k, v);
     scoreShapeOf(added);
-    const heads = withPast(added, pastKeys, pastValues);
+    const heads = withPast(added, pastTypes, pastKeys, pastValues);
     const shape = scoreShapeOf(heads);
     const [batch, , queries, keys] = shape;
     const parts = mask === undefined ? [] : [maskBias(mask, shape)];

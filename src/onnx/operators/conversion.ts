@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {decide, derive} from '../../symbolic/derived';
 import {type ElementType, FLOAT, type FloatFormat, limitsOf} from '../file/element_types';
 import {asEntry} from '../values/host';
+import {ownKernel} from '../values/own_kernel';
 import {dimsOf, fillTensor, where} from '../values/tensor_ops';
 import {type Element, type Entry, OnnxValue, TO_DTYPE} from '../values/value';
 import {cast, scalarLike} from './elementwise';
@@ -22,8 +23,8 @@ function roundedNumber(number: number, format: FloatFormat): number {
   return roundHalfToEven(number / spacing) * spacing;
 }
 
-/** A GPU's logarithms and powers are not exact, so each element's power of two is found by bisection. It all fuses. */
-function roundedTensor(x: tf.Tensor, format: FloatFormat): tf.Tensor {
+/** A GPU's logarithms and powers are not exact, so each element's power of two is found by bisection. */
+function composedRounding(x: tf.Tensor, format: FloatFormat): tf.Tensor {
   const {mantissaBits, mostExponent} = format;
   const magnitude = tf.abs(x);
   let power: tf.Tensor = fillTensor(dimsOf(x), 2 ** (1 - mostExponent));
@@ -34,6 +35,10 @@ function roundedTensor(x: tf.Tensor, format: FloatFormat): tf.Tensor {
   }
   const rounded = tf.mul(tf.mul(tf.round(tf.mul(tf.div(x, power), 2 ** mantissaBits)), 2 ** -mantissaBits), power);
   return where(tf.greaterEqual(magnitude, overflowOf(format)), tf.mul(x, Infinity), rounded);
+}
+
+function roundedTensor(x: tf.Tensor, {name, format}: ElementType): tf.Tensor {
+  return ownKernel(name === 'float16' ? 'RoundToHalf' : 'RoundToBfloat', {x}) ?? composedRounding(x, format as FloatFormat);
 }
 
 function narrowed(element: Element, type: ElementType): Element {
@@ -82,5 +87,5 @@ export function converted(x: OnnxValue, from: ElementType, to: ElementType): Onn
   }
   const result = cast(x, to.dtype);
   const losesBits = format !== undefined && from !== to && from.raw.BYTES_PER_ELEMENT > 1;
-  return losesBits && !result.isOnHost && !x.isEmpty ? result.map(stored => roundedTensor(stored, format)) : result;
+  return losesBits && !result.isOnHost && !x.isEmpty ? result.map(stored => roundedTensor(stored, to)) : result;
 }

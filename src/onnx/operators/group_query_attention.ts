@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {pinned} from '../../symbolic/derived';
 import {add, atMost, type Dim, type Dims, equal, greatest, least, less, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
+import type {ElementType} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {inRange} from '../values/assertions';
@@ -94,10 +95,10 @@ function headsFirst(x: tf.Tensor): OnnxValue {
 }
 
 /** A cache of `total` rows, and the same with zeros up to `rows`. `added` is [batch, tokens, heads, head size]. */
-function extendedAlike(past: OnnxValue|undefined, added: tf.Tensor, total: Dim, rows: Dim): OnnxValue[] {
+function extendedAlike(past: OnnxValue|undefined, added: tf.Tensor, total: Dim, rows: Dim, type: ElementType): OnnxValue[] {
   const entries = headsFirst(added);
   const kept = subtract(total, entries.dims[2]);
-  const cache = past && extendedCache(past, entries, 2, kept, rows);
+  const cache = past && extendedCache(past, entries, 2, type, kept, rows);
   if (cache) return cache;
   const filled = past === undefined || equal(kept, 0) ? entries : concat([sliceAxis(past, 2, 0, kept), OnnxValue.of(entries.tensor())], 2);
   return [filled, withRows(filled, rows)];
@@ -118,6 +119,7 @@ function extendedApart(past: OnnxValue, added: tf.Tensor, firsts: tf.Tensor, tot
 export const GroupQueryAttention: Operator = node => {
   const attributes = attributesOf(node);
   const {heads, kvHeads, rotates, isInterleaved, scale, cap, window} = attributes;
+  const cacheTypes = node.inputTypes.slice(Input.PastKey);
   return (query, key, value, pastKey, pastValue, givenLasts, givenTotal, cos, sin, ids?: OnnxValue, bias?: OnnxValue) => {
     const parts = splitHeads(attributes, query, key, value);
     const [[batch, tokens], headSize] = [parts[0].dims, parts[0].dims[3] as number];
@@ -149,7 +151,7 @@ export const GroupQueryAttention: Operator = node => {
     }
     const isApart = !areAlike && !equal(total, tokens);
     const [[keys, presentKey], [values, presentValue]] = [turned[1], v].map((added, i) =>
-        isApart ? extendedApart(pasts[i], added, firsts, total, rows) : extendedAlike(pasts[i], added, total, rows));
+        isApart ? extendedApart(pasts[i], added, firsts, total, rows) : extendedAlike(pasts[i], added, total, rows, cacheTypes[i]));
     // The check runs inside what reads `firsts`. Before the attention it would be a dispatch of its own.
     const lasts = areAlike ? undefined : reshape(isApart || (rotates && ids === undefined) ? givenLasts : checkedLasts, [batch]).tensor();
     const biases = bias ? [checkedBias(bias, [batch, heads, tokens, total])] : [];

@@ -69,11 +69,11 @@ function partsOf(x: OnnxValue, sizes: Shape, name: string): OnnxValue[] {
 }
 
 /** Attention from where its input has been projected to [batch, sequence, queries + keys + values]. */
-export function projectedAttention(node: GraphNode): Run {
+export function projectedAttention(node: GraphNode, pastPosition: number): Run {
   for (const name of ['do_rotary', 'past_present_share_buffer']) check(!node.flag(name), () => `its ${name} is not supported`);
   node.ignore('rotary_embedding_dim');
   const [count, givenSizes, attender] = [required(node.int('num_heads'), 'num_heads'), node.ints('qkv_hidden_sizes'), attenderOf(node)];
-  const givesPresent = node.hasOutput(1);
+  const [givesPresent, pastType] = [node.hasOutput(1), node.inputTypes[pastPosition]];
   return (projected, mask?: OnnxValue, past?: OnnxValue, scoreBias?: OnnxValue) => {
     check(past === undefined || (past.rank === 5 && equal(past.dims[0], 2)), () => `its past has the shape ${shapeText(past?.dims ?? [])}`);
     const sizes = givenSizes?.length ? givenSizes : range(3).fill(Math.floor(pinned(projected.dims[2]) / 3));
@@ -83,7 +83,7 @@ export function projectedAttention(node: GraphNode): Run {
     if (past === undefined && !givesPresent) return attended({queries, keys, values});
     // Keys and values are one KV cache.
     const added = OnnxValue.of(concat([keys, values].map(part => withRank(part, 5)), 0).tensor());
-    const present = past === undefined ? added : concat([past, added], 3);
+    const present = past === undefined ? added : concat([past, added], 3, pastType);
     const [allKeys, allValues] = [0, 1].map(i => withoutAxes(sliceAxis(present, 0, i, 1), [0]));
     return [attended({queries, keys: allKeys, values: allValues}), present];
   };
@@ -91,7 +91,7 @@ export function projectedAttention(node: GraphNode): Run {
 
 const Attention: Operator = node => {
   refuseInput(node, 6, 'past_sequence_length');
-  const attention = projectedAttention(node);
+  const attention = projectedAttention(node, 4);
   return (x, weights, bias?: OnnxValue, ...others: OnnxValue[]) => {
     check(x.rank === 3 && weights.rank === 2 && (bias === undefined || sameDims(bias.dims, [weights.dims[1]])), () =>
         `its input ${shapeText(x.dims)}, weights ${shapeText(weights.dims)} and bias ${shapeText(bias?.dims ?? [])} do not match`);
@@ -125,9 +125,10 @@ const MultiHeadAttention: Operator = node => {
   check(node.hasInput(1) || !node.hasInput(2), () => 'it has a value and no key');
   check(!node.hasOutput(3), () => 'its output qk is not supported');
   const [count, attender] = [required(node.int('num_heads'), 'num_heads'), attenderOf(node)];
+  const pastTypes = node.inputTypes.slice(6);
   return (q, k?: OnnxValue, v?: OnnxValue, bias?: OnnxValue, mask?: OnnxValue, scoreBias?: OnnxValue, ...past: OnnxValue[]) => {
     const added = multiHeadsOf(count, q, k, v, bias);
-    const heads = withPast(added, past[0], past[1]);
+    const heads = withPast(added, pastTypes, past[0], past[1]);
     return [joinHeads(attender(heads, added.keys.dims[2], mask, scoreBias)), heads.keys, heads.values];
   };
 };

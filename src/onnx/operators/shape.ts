@@ -84,8 +84,8 @@ function regrouped(x: OnnxValue, parts: Dims, perm: Shape, shape: Dims): OnnxVal
 
 export const SHAPES: Operators = {
   Concat: node => {
-    const axis = required(node.int('axis'), 'axis');
-    return (...parts) => concat(parts, axis);
+    const [axis, type] = [required(node.int('axis'), 'axis'), node.resultType];
+    return (...parts) => concat(parts, axis, type);
   },
   DepthToSpace: node => {
     const block = blockSizeOf(node);

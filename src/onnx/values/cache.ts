@@ -2,19 +2,23 @@
 import {range, sameNumbers} from '../../arithmetic';
 import {SymbolicRecorder} from '../../loader_kernels';
 import {add, type Dim, equal} from '../../symbolic/dim';
+import type {ElementType} from '../file/element_types';
 import {OnnxValue} from './value';
 
 /**
  * The first `kept` entries of `past` along an axis and then `added`, and the same with zeros up to `length`. Null unless a recording
- * is being made, and `past` is one of its inputs whose length is a symbol. The caller then joins the two itself.
+ * is being made, and `past` is one of its inputs whose length is a symbol. The caller then joins the two itself. `type` is the one that
+ * the model gives them.
  */
-export function extendedCache(past: OnnxValue, added: OnnxValue, givenAxis: number, kept?: Dim, length?: Dim): OnnxValue[]|null {
+export function extendedCache(
+    past: OnnxValue, added: OnnxValue, givenAxis: number, type: ElementType|undefined, kept?: Dim, length?: Dim): OnnxValue[]|null {
   const {rank, dims, stored} = past;
   const axis = givenAxis < 0 ? givenAxis + rank : givenAxis;
   const start = kept ?? dims[axis];
   const looksLikeCache = typeof start === 'object' && rank >= 3 && axis > 0 && stored !== null && past.dtype === 'float32' &&
       sameNumbers(past.order, range(rank)) && added.rank === rank && !added.isEmpty;
   if (!looksLikeCache || !dims.every((size, i) => i === axis || equal(size, added.dims[i]))) return null;
-  const results = SymbolicRecorder.active()?.extendCache(stored, added.tensor(), axis, start, length ?? add(start, added.dims[axis]));
+  const [shown, format] = [length ?? add(start, added.dims[axis]), type?.name === 'float16' ? 'half' : 'word'] as const;
+  const results = SymbolicRecorder.active()?.extendCache(stored, added.tensor(), axis, start, shown, format);
   return results?.map(tensor => OnnxValue.of(tensor)) ?? null;
 }

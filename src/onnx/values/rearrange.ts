@@ -6,6 +6,7 @@ import {
   add, atMost, broadcastDim, type Dim, type Dims, equal, greatest, identicalDims, multiply, productOf, subtract, sumOfAll,
 } from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
+import type {ElementType} from '../file/element_types';
 import {assertBuildable, assertRank} from '../limits';
 import {extendedCache} from './cache';
 import {entryAt, isForSizes, numberAt, staysOnHost, tabulate} from './host';
@@ -149,9 +150,12 @@ export function commonOrder(operands: readonly OnnxValue[], rank: number): Order
   return added === 0 ? order : [...range(added), ...order.map(axis => axis + added)];
 }
 
-/** As in onnxruntime, an empty part of any shape is skipped. Exporters start a cache with one. */
-export function concat(given: readonly OnnxValue[], givenAxis: number): OnnxValue {
-  const cache = given.length === 2 ? extendedCache(given[0], given[1], givenAxis) : null;
+/**
+ * As in onnxruntime, an empty part of any shape is skipped. Exporters start a cache with one. If the result is a cache, `type` says how
+ * it is stored.
+ */
+export function concat(given: readonly OnnxValue[], givenAxis: number, type?: ElementType): OnnxValue {
+  const cache = given.length === 2 ? extendedCache(given[0], given[1], givenAxis, type) : null;
   if (cache !== null) return cache[0];
   const first = given.find(({isEmpty}) => !isEmpty) ?? given[0];
   const axis = first.axis(givenAxis);

@@ -13,14 +13,14 @@ export const FEW_QUERIES_THREADS = 256;
 const THREADS = FEW_QUERIES_THREADS;
 /** Loads of values in flight for each thread. */
 const UNROLL = 4;
-const CACHES = ['keyCache', 'valueCache'];
+const CACHES = ['KeyCache', 'ValueCache'];
 
 export class FewQueriesProgram extends AttentionProgram {
   override get variableNames(): string[] {
     return [...super.variableNames, ...this.attention.appending?.rotation ? ['cos', 'sin', 'positionsOfQ', 'positionsOfK'] : []];
   }
 
-  get updatedArrays(): string[]|undefined {
+  get updatedNames(): string[]|undefined {
     return this.attention.appending && CACHES;
   }
 
@@ -141,8 +141,8 @@ fn valueQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfV(f
         `turned${name}(${row} * ${headSize}, local, clamp(loadPositionsOf${name}(batch / uniforms.turnedHeads), 0, uniforms.lastAngles))`;
     // Another workgroup may be writing the new row, so it is taken from `fresh`.
     const cached = (name: string, quads: number, first: number): string =>
-        `fn ${name}Quad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> {
-  let old = ${name}Cache[(firstRow + clamp(uniforms.keys - 2, 0, key)) * ${quads} + quad];
+        `fn ${name.toLowerCase()}Quad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> {
+  let old = load${name}Cache4(((firstRow + clamp(uniforms.keys - 2, 0, key)) * ${quads} + quad) * 4);
   return select(old, freshQuad(${first} + quad), key == uniforms.keys - 1);
 }`;
     return `${rotation === null ? '' : `${rotationCode('Q', rotation)}\n${rotationCode('K', rotation)}`}
@@ -155,10 +155,10 @@ fn loadFresh(row: i32, batch: i32, local: i32) {
   if (local < ${valueSize}) { fresh[${2 * headSize} + local] = loadV(cacheBatch * ${valueSize} + local); }
 }
 fn append(row: i32, local: i32) {
-  if (local < ${headQuads}) { keyCache[row * ${headQuads} + local] = freshQuad(${headQuads} + local); }
-  if (local < ${valueQuads}) { valueCache[row * ${valueQuads} + local] = freshQuad(${2 * headQuads} + local); }
+  if (local < ${headQuads}) { storeKeyCache4(row * ${headSize} + local * 4, freshQuad(${headQuads} + local)); }
+  if (local < ${valueQuads}) { storeValueCache4(row * ${valueSize} + local * 4, freshQuad(${2 * headQuads} + local)); }
 }
-${cached('key', headQuads, headQuads)}
-${cached('value', valueQuads, 2 * headQuads)}`;
+${cached('Key', headQuads, headQuads)}
+${cached('Value', valueQuads, 2 * headQuads)}`;
   }
 }

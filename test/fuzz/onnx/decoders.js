@@ -16,8 +16,7 @@ const CACHE_LENGTHS = [1, 6, 61, 508, 510];
 const COMMON = {rows: 2048, weightScale: 3};
 const SMALLEST = {layers: 1, heads: 2, kvHeads: 1, headSize: 8};
 
-/** Seeds take these in turn. */
-export const FORMS = [
+const FLOAT32_FORMS = [
   () => ({attention: 'grouped'}),
   () => ({attention: 'composed'}),
   random => ({
@@ -32,6 +31,15 @@ export const FORMS = [
   random => ({attention: random.pick(['grouped', 'composed']), layers: 2, pairs: 2, lastHeadSize: random.pick([6, 12, 260])}),
   random => ({attention: random.pick(['grouped', 'composed', 'composed']), cross: random.pick(['computed', 'cached'])}),
 ];
+
+/** Seeds take these in turn. */
+export const FORMS = [
+  ...FLOAT32_FORMS,
+  random => ({...random.pick(FLOAT32_FORMS)(random), type: 'float16'}),
+  random => ({attention: random.pick(['grouped', 'composed']), pairs: 2, lastHeadSize: random.pick([5, 6, 7, 8]), type: 'float16'}),
+];
+/** The reference rounds no cache. */
+const FLOAT16_TOLERANCE = 1e-2;
 
 const table = (rows, columns, element) => data('int64', rows.flatMap((row, i) =>
   Array.from({length: columns}, (_, column) => element(row, column, i))), [rows.length, columns]);
@@ -215,4 +223,6 @@ function print({form, events, usage}) {
   return [`decoderBytes(${inline({...form, ...COMMON})}); ${printUsage(usage)}`, ...lines].join('\n');
 }
 
-export const decoders = {generate, ...comparedCalls(({form}) => decoderBytes({...form, ...COMMON}), play), smaller, print};
+const toleranceOf = ({form}) => form.type === 'float16' ? FLOAT16_TOLERANCE : undefined;
+
+export const decoders = {generate, ...comparedCalls(({form}) => decoderBytes({...form, ...COMMON}), play, toleranceOf), smaller, print};

@@ -6,6 +6,8 @@ import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {InferenceSession, Tensor} from 'tfjs-backend-webgpu-custom/ort';
 import {contentsOf, dtypeOf, typedArrayOf} from '../../support/onnx_models.js';
+import {halfValue} from '../../support/packed.js';
+import {inFloat16} from '../../support/short_floats.js';
 import {computedCopy} from '../execute.js';
 import {NO_LEAKS, withLeaks} from '../leaks.js';
 import {scaleOf} from '../reference.js';
@@ -47,8 +49,16 @@ async function openModel(bytes, {api, inputsOnGpu, waitsForShaders}) {
 async function openOrt(bytes) {
   // On the backend's own device, whose shaders are compiled already.
   const session = await InferenceSession.create(bytes, {executionProviders: [{name: 'webgpu', device: tf.backend().device}]});
-  const tensor = described => new Tensor(described.type, typedArrayOf(described), described.shape);
-  const read = async given => ({shape: given.dims, dtype: dtypeOf(given.type), values: Array.from(await given.getData(), Number)});
+  const hasHalves = session.inputMetadata.some(({type}) => type === 'float16');
+  const tensor = given => {
+    const described = hasHalves ? inFloat16(given) : given;
+    return new Tensor(described.type, typedArrayOf(described), described.shape);
+  };
+  const read = async given => {
+    const elements = await given.getData();
+    const values = given.type === 'float16' ? Array.from(new Uint16Array(elements.buffer), halfValue) : Array.from(elements, Number);
+    return {shape: given.dims, dtype: dtypeOf(given.type), values};
+  };
   const taken = async (cache, axis, indices) => {
     const {shape, values} = await read(cache);
     const [outer, inner] = [shape.slice(0, axis), shape.slice(axis + 1)].map(tf.util.sizeFromShape);
@@ -143,16 +153,19 @@ class Caller {
 }
 
 /** `expected` and `actual` of a kind. `play(case, caller)` makes a case's calls on the model `bytesOf(case)`. */
-export function comparedCalls(bytesOf, play) {
+export function comparedCalls(bytesOf, play, toleranceOf = () => undefined) {
   const resultsOf = async (testCase, open) => {
     const caller = new Caller(await open(bytesOf(testCase), testCase.usage), testCase.usage.readsLate);
     await play(testCase, caller);
     return caller.finish();
   };
-  const withTolerance = result => ({...result, tolerance: result.dtype === 'float32' ? TOLERANCE * scaleOf(result.values) : 0});
+  const withTolerance = (result, tolerance = TOLERANCE) =>
+    ({...result, tolerance: result.dtype === 'float32' ? tolerance * scaleOf(result.values) : 0});
   return {
-    expected: async testCase =>
-      new Map([...(await resultsOf(testCase, openReference)).map(([label, result]) => [label, withTolerance(result)]), NO_LEAKS]),
+    expected: async testCase => new Map([
+      ...(await resultsOf(testCase, openReference)).map(([label, result]) => [label, withTolerance(result, toleranceOf(testCase))]),
+      NO_LEAKS,
+    ]),
     actual: testCase => withLeaks({WEBGPU_CPU_FORWARD: testCase.usage.forwardsToCpu}, () =>
       resultsOf(testCase, testCase.usage.api === 'ort' ? openOrt : openModel)),
   };

@@ -37,7 +37,7 @@ const DynamicQuantizeLSTM: Operator = node => {
 
 const QAttention: Operator = node => {
   [0, 1].forEach(position => quantizedInput(node, position, position + 6));
-  const [multiplier, attend] = [floatMultiplierOf(node), projectedAttention(node)];
+  const [multiplier, attend] = [floatMultiplierOf(node), projectedAttention(node, 8)];
   return {
     weights: [1, 7],
     prepare(hold, weights, weightZeroPoint) {
