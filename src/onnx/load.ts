@@ -102,7 +102,9 @@ class Loader {
       weights.dispose();
       return [new OnnxModel(signature, graph, enter), graph];
     };
-    const model = backend instanceof WebGPUCustomBackend ? await this.prepared(backend, enter, build) : build()[0];
+    // The pool has what the weights were before they were rearranged, and no call has a use for those sizes.
+    const model = !(backend instanceof WebGPUCustomBackend) ? build()[0] :
+        await this.prepared(backend, enter, build).finally(() => backend.graph.runtime.pool.makeRoom());
     return disposingOnFailure(model, () => Promise.resolve(this.report(1)));
   }
 

@@ -58,6 +58,8 @@ export class Runtime {
   private readBacks = 0;
   private postponesWeights = false;
   private readonly unsentWeights: [DeviceBuffer, Uint8Array][] = [];
+  /** Their buffers, while something else could be written to one before them. */
+  private readonly reservedForWeights: DeviceBuffer[] = [];
 
   constructor(context: DeviceContext) {
     const {device} = context;
@@ -149,8 +151,8 @@ export class Runtime {
   /** For weights, of which `upload` might queue a copy. */
   uploadAtOnce(words: Uint8Array): DeviceBuffer {
     const buffer = this.bufferForWeights(words.byteLength);
-    // The reference keeps the buffer from being given to anything else before it is written.
     buffer.references++;
+    this.reservedForWeights.push(buffer);
     this.unsentWeights.push([buffer, words]);
     if (!this.postponesWeights) this.sendWeights();
     return buffer;
@@ -158,7 +160,7 @@ export class Runtime {
 
   /**
    * The weights that `work` uploads are sent after it, unless something must have them sooner. The shaders that it asks for then
-   * compile meanwhile. Their bytes must stay as they are until it returns.
+   * compile meanwhile. Their bytes must stay as they are until it returns. What it computes is taken for weights too.
    */
   withWeightsLast<Result>(work: () => Result): Result {
     this.postponesWeights = this.pool.holdsLastingTensors = true;
@@ -187,7 +189,9 @@ export class Runtime {
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
-    const scratch = this.scratchFor(plan);
+    // From here on all work is queued, and so follows the weights. A rearranged one can then have the buffer of an earlier one.
+    if (this.postponesWeights) this.unreserveWeights();
+    const scratch = this.postponesWeights ? null : this.scratchFor(plan);
     scratch?.reserve();
     for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
       for (let i = 0; i < sharedBuffers.length; i++) (buffers[sharedBuffers[i][0]] = buffers[sharedBuffers[i][1]]).references++;
@@ -374,9 +378,13 @@ export class Runtime {
   private sendWeights(): void {
     for (const [buffer, words] of this.unsentWeights.splice(0)) {
       this.writeWeights(buffer, words, 0);
-      this.pool.release(buffer);
       this.afterWork();
     }
+    this.unreserveWeights();
+  }
+
+  private unreserveWeights(): void {
+    for (const buffer of this.reservedForWeights.splice(0)) this.pool.release(buffer);
   }
 
   private scratchFor(plan: Plan): Scratch|null {

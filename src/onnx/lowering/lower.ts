@@ -11,6 +11,7 @@ import {type AnyStep, type ControlStep, type Routine, routineOf} from '../runnin
 import {isTensorType, type Item, typeText} from '../values/sequence';
 import {OnnxValue} from '../values/value';
 import type {UnfoldedModel} from './blocks';
+import {Expansions} from './expansions';
 import {type ControlNode, type ParsedBlock, type ParsedNode, Parser, type TensorNode} from './parse';
 import {Recipes} from './recipes';
 import type {Signature} from './signature';
@@ -83,6 +84,7 @@ class Lowering {
   /** The constants that steps read. */
   readonly constants: (OnnxValue|undefined)[] = [];
   private readonly deadAfter: Map<ParsedNode, readonly number[]>;
+  private readonly expansions: Expansions;
   private readonly recipes = new Recipes();
   private readonly keptByRecipe = new Map<string, OnnxValue>();
   private readonly preparedByRecipe = new Map<number, Run>();
@@ -94,6 +96,7 @@ class Lowering {
     const nodes = nodesIn(main);
     const dead = lastUses(nodes.map(usesOf), main.outputs);
     this.deadAfter = new Map(nodes.map((node, i) => [node, dead[i]]));
+    this.expansions = new Expansions(nodes, unreadInitializers.keys());
   }
 
   routine(block: ParsedBlock): Routine {
@@ -122,7 +125,11 @@ class Lowering {
     const step = this.withWeightsPrepared(node);
     if (node.isRandom || !step.inputs.every(slot => this.isConstant(slot))) return this.appendStep(step, steps);
     this.known.run(step);
-    this.recipes.noteFolded(node);
+    if (!this.expansions.isLeftToCalls(node, this.known.read(step.inputs)[0], this.known.read(step.outputs)[0])) {
+      return this.recipes.noteFolded(node);
+    }
+    this.known.clear(step.outputs[0]);
+    this.appendStep(step, steps);
   }
 
   private appendControl(node: ControlNode, steps: AnyStep[]): void {

@@ -11,7 +11,8 @@ import {check, shapeText} from '../errors';
 import {assertAtMost, assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
 import {ownKernel} from '../values/own_kernel';
-import {reshape, sliceAxis, transpose, withoutAxes} from '../values/rearrange';
+import {transposedWeights} from '../values/packed';
+import {sliceAxis, transpose, withoutAxes} from '../values/rearrange';
 import {clipTensor, fillTensor, reshapeTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {cellActivation} from './activations';
@@ -164,9 +165,9 @@ function recurrent(node: GraphNode, kind: CellKind, defaults: readonly string[],
       const unitWeights = kind === 'gru' ? stateBias : p?.tensor();
       return runner({
         attrs, size, rounded: rounded ?? (x => x),
-        projection: held(reshape(w, [count * gates * size, inputs]).tensor([1, 0])),
+        projection: held(reshapeTensor(transposedWeights(w, [2, 0, 1]), [inputs, count * gates * size])),
         bias: held(reshapeTensor(kind === 'gru' ? inputBias : tf.add(inputBias, stateBias), [count * gates * size])),
-        matrices: held(r.tensor([0, 2, 1])),
+        matrices: held(transposedWeights(r, [0, 2, 1])),
         unitWeights: unitWeights && held(unitWeights),
       }, gates === GATES.lstm ? 2 : 1, isBatchFirst);
     },

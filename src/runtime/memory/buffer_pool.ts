@@ -48,7 +48,7 @@ export interface PoolUser {
 export class BufferPool {
   bytesInUse = 0;
   bytesPooled = 0;
-  /** Set while the tensors that are made will last, as a model's weights do. They then take no buffer that is too large. */
+  /** Set while the tensors that are made will last, as a model's weights do. They then get buffers of their own size. */
   holdsLastingTensors = false;
   readonly allocator: Allocator;
   private readonly recent = new RecentUse();
@@ -83,7 +83,7 @@ export class BufferPool {
   }
 
   /** Queued work may still use a free buffer, but never a new one. A buffer that will be kept for long `isExact`, and has no class. */
-  acquire(bytes: number, mustBeNew = false, isExact = false): DeviceBuffer {
+  acquire(bytes: number, mustBeNew = false, isExact = this.holdsLastingTensors): DeviceBuffer {
     const size = this.sizeFor(bytes, isExact);
     const buffer = mustBeNew ? null : isExact ? this.take(this.free.get(size), size, false) : this.takeForTensor(bytes);
     return buffer ?? this.create(size, 'pooled');
@@ -93,7 +93,7 @@ export class BufferPool {
   takeForTensor(bytes: number): DeviceBuffer|null {
     const size = this.sizeFor(bytes, false);
     const same = this.take(this.free.get(size), size, false);
-    if (same !== null || this.holdsLastingTensors) return same;
+    if (same !== null) return same;
     const spare = Math.max(LEAST_SPARE_BYTES, this.recent.peak * SPARE_PER_PEAK) - this.bytesSpare;
     const largest = Math.min(size + spare, size * MOST_BYTES_PER_BYTE_NEEDED);
     const largestScratch = bytes < LARGE_BYTES ? 0 : bytes * MOST_SCRATCH_PER_TENSOR;
