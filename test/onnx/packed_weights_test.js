@@ -3,7 +3,7 @@ import {gzipSync} from 'node:zlib';
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {TensorProto_DataType as Code} from 'onnx-buf';
-import {listDispatches} from 'tfjs-backend-webgpu-custom';
+import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
@@ -69,6 +69,16 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
     const model = await loadOnnxModel(modelBytes(graph));
     assertSameResults(await execute(model, graph.inputs), await runOnOnnxRuntime(modelBytes(nBits(settings)), graph.inputs), 1e-5);
     expect((await listDispatches(() => model.execute(tensorsOf(graph.inputs)))).length).toBe(1);
+    model.dispose();
+  });
+
+  it('MatMulNBits keeps its tiles when a long input keeps coming back', async () => {
+    const graph = nBits({K: 256, N: 256, batch: [320]});
+    const model = await loadOnnxModel(modelBytes({...graph, inputs: {a: {type: 'float32', shape: ['rows', 256]}}}));
+    const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
+    await warmUp(() => model.execute(tensorsOf(graph.inputs)));
+    const [{mayGrow, tunedOps}] = run.calls.mostRecent().args;
+    expect([mayGrow, tunedOps.map(({key}) => key.split(' ')[0])]).toEqual([undefined, ['gemm']]);
     model.dispose();
   });
 

@@ -19,12 +19,12 @@ const MOST_FACTOR_STEPS = 6;
 
 const areFew = (rows: number): boolean => rows <= MOST_FEW_ROWS;
 
-/** Where the rows are a symbol, the graph left open whether they are few. If they are not, the product becomes a plain matMul. */
+/** Where the rows were a symbol, the graph left open whether they are few. If they are not, the product becomes a plain matMul. */
 function withoutManyRows(list: NodeList, servesAnySize: boolean): NodeList {
   const open = list.order.filter(slot => {
     const {operation} = list.nodes[slot];
-    if (!isMeaning(operation, 'fewRows') || operation.lifted === null) return false;
-    const {rows} = operation.lifted.attrs;
+    if (!isMeaning(operation, 'fewRows')) return false;
+    const {rows} = sizesOf(operation).attrs;
     if (typeof rows === 'number' || (!servesAnySize && areFew(rows.value))) return !decide(areFew, rows);
     return !prefer(derive(areFew, rows), false);
   });
