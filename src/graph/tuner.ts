@@ -11,13 +11,13 @@ import {timeTrial} from './trial';
 /** Of the time that the application's own work has taken. It leaves room for errors in that estimate, below 5%. */
 const BUDGET = 0.04;
 /** Chromium parses a shader on the thread that also runs the application's commands. */
-const MS_PER_COMPILE = 10;
+const MS_PER_COMPILE = 5;
 /** An op is tuned once it has run this often, and has this share of all the work so far. */
 const LEAST_RUNS = 96;
 const LEAST_SHARE = 0.02;
 const MOST_OPS_TUNED = 64;
 const MOST_OPS_COUNTED = 256;
-const MOST_CANDIDATES = 8;
+const MOST_CANDIDATES = 7;
 /** Browsers round timestamps to 0.1 ms. A longer trial would delay the next call. */
 const TRIAL_MS = 1.5;
 /** In multiply-adds: a few milliseconds on a slow GPU. */
@@ -38,8 +38,10 @@ export class Tuner {
   private readonly tallies = new Map<string, Tally>();
   private opsTuned = 0;
   private work = 0;
-  /** The most multiply-adds in a millisecond that a trial has shown. No work has taken less time than this rate gives. */
+  /** The most multiply-adds in a millisecond that a variant in use has shown. No work takes less time than this rate gives. */
   private rate = 0;
+  /** The time that calls have taken at least, up to this much of their work. */
+  private earned = {ms: 0, work: 0};
   private spentMs = 0;
   private isTuning = false;
   /** Takes the next step, if it can be taken. */
@@ -97,10 +99,12 @@ export class Tuner {
     const amount = await this.isUsable(plans[0]) ? await this.amountFor(plans[0]) : null;
     if (amount === null) return null;
     for (const config of configs.slice(1)) plans.push(await this.startCompiling(op, config));
-    let best = 0;
+    let [best, bestMs] = [0, Infinity];
     for (let i = 1; i < plans.length; i++) {
-      if (await this.isUsable(plans[i]) && await this.beats(plans[i], plans[best], amount)) best = i;
+      const ms = await this.isUsable(plans[i]) ? await this.timeIfFaster(plans[i], plans[best], amount) : null;
+      if (ms !== null) [best, bestMs] = [i, ms];
     }
+    this.rate = Math.max(this.rate, workOf(plans[best]) / bestMs);
     return best === 0 ? null : configs[best];
   }
 
@@ -132,13 +136,11 @@ export class Tuner {
   }
 
   /** The two run side by side, in both orders, because a GPU's clocks change from moment to moment. */
-  private async beats(challenger: Plan, best: Plan, amount: number): Promise<boolean> {
+  private async timeIfFaster(challenger: Plan, best: Plan, amount: number): Promise<number|null> {
     const [bestFirst, challengerSecond] = await this.time([best, challenger], amount);
-    if (!(challengerSecond < bestFirst * WORTHWHILE)) return false;
+    if (!(challengerSecond < bestFirst * WORTHWHILE)) return null;
     const [challengerFirst, bestSecond] = await this.time([challenger, best], amount);
-    if (!(challengerFirst < bestSecond * WORTHWHILE)) return false;
-    this.rate = Math.max(this.rate, workOf(challenger) / challengerFirst);
-    return true;
+    return challengerFirst < bestSecond * WORTHWHILE ? Math.max(challengerFirst, challengerSecond) : null;
   }
 
   /** NaN for a plan that could not be timed, for lack of memory or because the device is gone. */
@@ -152,11 +154,18 @@ export class Tuner {
     });
   }
 
+  /** Until the first trial, nothing tells how long the work has taken. */
+  private hasTimeToSpend(): boolean {
+    const {rate, work, earned} = this;
+    if (rate === 0) return true;
+    this.earned = {ms: earned.ms + (work - earned.work) / rate, work};
+    return this.spentMs <= BUDGET * this.earned.ms;
+  }
+
   /** Resolves after a call, once there is time to spend and nobody waits for the runtime or watches it. */
   private turn(isReady = (): boolean => true): Promise<void> {
     return new Promise(resolve => this.resume = () => {
-      const isAffordable = this.rate === 0 || this.spentMs <= BUDGET * this.work / this.rate;
-      if (!isAffordable || !this.runtime.isFree || !isReady()) return;
+      if (!this.hasTimeToSpend() || !this.runtime.isFree || !isReady()) return;
       this.resume = null;
       resolve();
     });
