@@ -1,6 +1,7 @@
 /** Everything that touches the device, behind one ordered queue of work. */
 import type {DeviceProfile} from '../device_profile';
 import {Choices} from '../tuning/choices';
+import {IS_CHROMIUM} from './device/browsers';
 import {Commands} from './device/commands';
 import {type DeviceContext, profileOf} from './device/device';
 import {hurryWaitsOn, workDone} from './device/hurry';
@@ -83,7 +84,7 @@ export class Runtime {
     this.backlog = new Backlog(device.queue, wait);
     this.executor = new Executor(device, this.commands, this.board, this.backlog);
     this.pipelineCache = PipelineCache.of(device);
-    this.queue = new WorkQueue(() => this.afterWork(), context.pollsSlowly);
+    this.queue = new WorkQueue(() => this.afterWork(), pipelines => this.startCompiles(pipelines), context.pollsSlowly && !IS_CHROMIUM);
     this.lifetime = new Lifetime(device, cause => this.free(cause));
   }
 
@@ -176,9 +177,7 @@ export class Runtime {
   /** Starts the compiles of a plan that somebody is about to wait for, and returns its pipelines. */
   compile(plan: Plan): Pipeline[] {
     const pipelines = this.pipelinesFor(plan);
-    for (const pipeline of pipelines) void pipeline.compile();
-    // A browser would not send them off before the script ends.
-    this.device.queue.submit([]);
+    this.startCompiles(pipelines);
     return pipelines;
   }
 
@@ -269,6 +268,7 @@ export class Runtime {
 
   submitNow(): void {
     this.sendWeights();
+    if (IS_CHROMIUM && !this.queue.isEmpty) this.compileAhead();
     this.queue.drainNow();
   }
 
@@ -373,6 +373,20 @@ export class Runtime {
       });
       this.submitWhenCompiled();
     });
+  }
+
+  /**
+   * Chromium's GPU process makes blocking compiles one after another, but finds a shader that one of its workers has finished. So those
+   * start from the last, and meet it halfway.
+   */
+  private compileAhead(): void {
+    this.startCompiles(this.queue.missingPipelines.slice(1).reverse());
+  }
+
+  private startCompiles(pipelines: readonly Pipeline[]): void {
+    for (const pipeline of pipelines) void pipeline.compile();
+    // A browser would not send them off before the script ends.
+    if (pipelines.length > 1) this.device.queue.submit([]);
   }
 
   private sendWeights(): void {

@@ -198,8 +198,7 @@ describeOnGpu('the first frame that is drawn', {WEBGPU_CPU_FORWARD: false}, () =
       const {pipelinesCreated} = await countWork(work);
       expect(pipelinesCreated).toBeGreaterThan(2);
       const [blocking, parallel] = spies.map(spy => spy.calls.count());
-      expect(blocking + parallel).toBe(pipelinesCreated);
-      return {blocking, parallel};
+      return {blocking, parallel, pipelinesCreated};
     } finally {
       tf.removeBackend('own');
       device.destroy();
@@ -218,7 +217,7 @@ describeOnGpu('the first frame that is drawn', {WEBGPU_CPU_FORWARD: false}, () =
       it(`compiles nothing synchronously in warmUp: ${name}, on a ${contextType} canvas`, async () => {
         const frames = [0, 1, 2].map(seed => opaquePixels(9, 4, seed));
         const [source, targets] = [newCanvas(9, 4), frames.map(() => newCanvas())];
-        const {blocking} = await compilesOf(async () => {
+        const {blocking, parallel, pipelinesCreated} = await compilesOf(async () => {
           const model = wrap(image => filter(image, 2));
           const options = {contextOptions: {contextType}};
           const frame = i => tf.tidy(() => draw(model(fromPixels(canvasOf(frames[i], source))), targets[i], options));
@@ -226,17 +225,21 @@ describeOnGpu('the first frame that is drawn', {WEBGPU_CPU_FORWARD: false}, () =
           frame(2);
           targets.forEach((target, i) => assertValues(bytesOn(target), frames[i].data));
         });
-        expect(blocking).toBe(0);
+        expect([blocking, parallel]).toEqual([0, pipelinesCreated]);
       });
     }
 
-    it(`compiles each shader once without warmUp, and shows at once: ${name}`, async () => {
+    it(`shows at once without warmUp, with Chromium compiling in parallel meanwhile: ${name}`, async () => {
       const [pixels, target] = [opaquePixels(9, 4), newCanvas()];
-      await compilesOf(async () => {
+      const {blocking, parallel, pipelinesCreated} = await compilesOf(async () => {
         tf.tidy(() => draw(wrap(image => filter(image, 80))(fromPixels(canvasOf(pixels))), target));
         assertValues(bytesOn(target), pixels.data);
         await tf.nextFrame();
       });
+      if (navigator.userAgent.includes('Firefox')) return expect(blocking + parallel).toBe(pipelinesCreated);
+      // The shader that is needed first gains nothing from a head start.
+      expect(parallel).toBeGreaterThanOrEqual(pipelinesCreated - 1);
+      expect(Math.max(blocking, parallel)).toBeLessThanOrEqual(pipelinesCreated);
     });
   }
 });

@@ -28,10 +28,12 @@ export class WorkQueue {
   private awaited: Work|null = null;
 
   /**
-   * `onDrained` is called after work has run. With `compilesOnYield`, no compile starts until the running script ends. A
+   * `onDrained` is called after work has run. With `compilesOnYield`, no compile starts until the running script ends. The
    * browser would not send it sooner, and a `draw` or `dataSync()` later in that script would compile the shader again.
    */
-  constructor(private readonly onDrained: () => void, private readonly compilesOnYield: boolean) {}
+  constructor(
+      private readonly onDrained: () => void, private readonly compile: (pipelines: readonly Pipeline[]) => void,
+      private readonly compilesOnYield: boolean) {}
 
   get isEmpty(): boolean {
     return this.waiting.length === 0;
@@ -49,6 +51,11 @@ export class WorkQueue {
   clear(): void {
     this.waiting.length = this.bytes = this.started = 0;
     this.awaited = null;
+  }
+
+  /** The pipelines that queued work lacks and has not asked for, in the order in which it needs them. */
+  get missingPipelines(): Pipeline[] {
+    return [...new Set(this.waiting.slice(this.started).flatMap(({pipelines = []}) => pipelines.filter(({isCompiled}) => !isCompiled)))];
   }
 
   /** Runs everything, compiling on this thread what is missing. */
@@ -70,7 +77,8 @@ export class WorkQueue {
 
   startCompiles(): void {
     const {waiting} = this;
-    for (; this.started < waiting.length; this.started++) waiting[this.started].pipelines?.forEach(pipeline => void pipeline.compile());
+    this.compile(this.missingPipelines);
+    this.started = waiting.length;
     if (waiting.length === 0 || waiting[0] === this.awaited) return;
     const head = this.awaited = waiting[0];
     const compiles = head.pipelines?.map(pipeline => pipeline.compile()) ?? [];
