@@ -25,10 +25,10 @@ export function levelOf(wanted: FusionLevel): FusionLevel {
 }
 
 /**
- * With 'any size', no rewrite is made that holds only up to some size. With 'known shaders', programs keep the variants that they had
- * at the structure's first sizes, where they can.
+ * With 'any size', no rewrite is made that holds only up to some size. With a list of the same structure that was compiled before,
+ * programs keep the variants that they had there, where they can.
  */
-export type Aim = 'speed'|'any size'|'known shaders';
+export type Aim = 'speed'|'any size'|Pick<Compiled, 'rewritten'>;
 
 /** Shared by all lists of one structure. Comparing a list with the first of them tells which sizes change. */
 export interface SizeHistory {
@@ -37,6 +37,7 @@ export interface SizeHistory {
 
 export interface Compiled {
   readonly plan: Plan;
+  readonly rewritten: NodeList;
   readonly selected: Selected;
   readonly template: readonly StepTemplate[];
   readonly bound: readonly BoundStep[];
@@ -94,20 +95,20 @@ export class Compiler {
     const {profile, selector} = this;
     const fuses = level !== 'off';
     const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size'}) : list;
-    const selected = selector.select(rewritten, history.first ??= rewritten.nodes, aim === 'known shaders');
+    const selected = selector.select(rewritten, history.first ??= rewritten.nodes, typeof aim === 'string' ? null : aim.rewritten.nodes);
     const tunedOps = tunedOpsOf(rewritten.nodes, selected, profile, this.chooser, plannerFor(profile));
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];
     for (const template of known) {
       const bound = bindSteps(template, selected, profile);
-      if (bound !== null) return {plan: planOf(template, bound, selected, profile, tunedOps), selected, template, bound};
+      if (bound !== null) return {plan: planOf(template, bound, selected, profile, tunedOps), rewritten, selected, template, bound};
     }
     const template = this.makeTemplate(selected, fuses);
     const bound = bindSteps(template, selected, profile) as BoundStep[];
     const plan = planOf(template, bound, selected, profile, tunedOps);
     const kept = [template, ...known].slice(0, MAX_TEMPLATES_PER_STRUCTURE);
     this.templates.set(structure, kept, kept.reduce((steps, each) => steps + each.length, 0));
-    return {plan, selected, template, bound};
+    return {plan, rewritten, selected, template, bound};
   }
 
   private makeTemplate(selected: Selected, fuses: boolean): StepTemplate[] {

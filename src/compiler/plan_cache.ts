@@ -8,7 +8,7 @@ import {Caller} from '../runtime/execute/caller';
 import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
 import {unlessTooLarge} from './bind';
-import {Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
+import {type Compiled, Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
 import {SignatureCache} from './signature_cache';
 
@@ -18,6 +18,8 @@ const MAX_REMEMBERED_NODES = 65536;
 /** Sizes count as steady after this many uses, with no more than `LONGEST_GAP` uses of their structure between two of them. */
 export const STEADY_USES = 8;
 const LONGEST_GAP = 4;
+/** For each structure: its first list, and the latest others that brought new shaders. */
+const MOST_STAND_INS = 4;
 
 /** The count of steady uses after one more, which comes `gap` uses after the last. */
 export function streakAfter(uses: number, gap: number): number {
@@ -45,6 +47,7 @@ export interface PlanTarget {
 
 interface History extends SizeHistory {
   uses: number;
+  readonly standIns: Pick<Compiled, 'plan'|'rewritten'>[];
 }
 
 interface Entry {
@@ -121,24 +124,33 @@ export class PlanCache {
   private compile(list: NodeList, level: FusionLevel, isExact: boolean): Entry {
     this.plansMade++;
     const history = isExact ? null : this.historyOf(list);
-    const isKnown = history?.first != null;
-    const {plan, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
+    const {plan, rewritten, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
     if (history === null) return {plan, general: null};
-    const interim = isKnown ? this.interimFor(plan, list, level, history) : null;
+    const {standIns} = history;
+    const missing = this.target.countUncompiled(plan);
+    const interim = missing === 0 ? null : this.interimFor(missing, list, level, history);
+    if ((missing > 0 || standIns.length === 0) && standIns.push({plan, rewritten}) > MOST_STAND_INS) standIns.splice(1, 1);
     return {plan, interim, general: isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
   }
 
-  private interimFor(best: Plan, list: NodeList, level: FusionLevel, history: History): Plan|null {
-    const missing = this.target.countUncompiled(best);
-    const interim = missing === 0 ? null : unlessTooLarge(() => this.compiler.compile(list, level, history, 'known shaders').plan);
-    return interim !== null && this.target.countUncompiled(interim) < missing ? interim : null;
+  /** The plan that lacks the fewest shaders, if that is fewer than `missing`. */
+  private interimFor(missing: number, list: NodeList, level: FusionLevel, history: History): Plan|null {
+    const {target} = this;
+    let [best, fewest]: [Plan|null, number] = [null, missing];
+    for (const standIn of history.standIns.filter(({plan}) => target.countUncompiled(plan) < plan.steps.length).reverse()) {
+      const plan = unlessTooLarge(() => this.compiler.compile(list, level, history, standIn).plan);
+      const count = plan === null ? Infinity : target.countUncompiled(plan);
+      if (count < fewest) [best, fewest] = [plan, count];
+      if (fewest === 0) break;
+    }
+    return best;
   }
 
   private historyOf(list: NodeList): History {
     const outline = outlineOf(list);
     let history = this.histories.get(outline);
     if (history === undefined) {
-      history = {first: null, uses: 0};
+      history = {first: null, uses: 0, standIns: []};
       this.histories.set(outline, history, list.nodes.length);
     }
     return history;

@@ -44,8 +44,11 @@ export class Selector {
 
   constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {}
 
-  /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
-  select({nodes, order}: NodeList, earlier: readonly PlanNode[], keepsVariants = false): Selected {
+  /**
+   * `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. With `standIns`, which
+   * are those of any such list, programs keep the variants that they had there, where they can.
+   */
+  select({nodes, order}: NodeList, earlier: readonly PlanNode[], standIns: readonly PlanNode[]|null = null): Selected {
     const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
     const symbolic = new Map<Meaning, LiveSelection>();
     const tunable = new Map<Meaning, {selection: Selection, slots: number[]}>();
@@ -60,7 +63,7 @@ export class Selector {
       if (meaning?.kind === 'meaning') {
         if (meaning.lifted !== null && !symbolic.has(meaning)) symbolic.set(meaning, this.followingSymbols(meaning));
         const live = symbolic.get(meaning);
-        const selection = live?.present ?? this.selectionFor(meaning, earlier[slot]?.operation, keepsVariants);
+        const selection = live?.present ?? this.selectionFor(meaning, earlier[slot]?.operation, standIns?.[slot]?.operation);
         if (selection.tunable !== null && !tunable.has(meaning)) tunable.set(meaning, {selection, slots: []});
         tunable.get(meaning)?.slots.push(slot);
         const slots = node.inputs.slice();
@@ -84,13 +87,15 @@ export class Selector {
     return {nodes: selected, order: newOrder, isGeneral, changing, tunable};
   }
 
-  selectionFor(meaning: Meaning, earlier: Operation|null = null, keepsVariants = false): Selection {
+  selectionFor(meaning: Meaning, earlier: Operation|null = null, standIn: Operation|null = null): Selection {
     if (this.improvements !== this.chooser.improved.size) {
       [this.improvements, this.exact, this.general] = [this.chooser.improved.size, new WeakMap(), new WeakMap()];
     }
     const reference = earlier !== meaning && isMeaning(earlier, meaning.name) ? this.selectionFor(earlier) : null;
     const isExact = reference === null || reference.sizes.length === 0;
-    if (keepsVariants && reference !== null) return this.selectionOf(meaning, 'as earlier', reference);
+    if (standIn !== meaning && isMeaning(standIn, meaning.name)) {
+      return this.selectionOf(meaning, 'as earlier', reference, this.selectionFor(standIn, earlier));
+    }
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
     const selection = this.selectionOf(meaning, 'speed', isExact ? null : reference);

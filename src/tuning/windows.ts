@@ -12,7 +12,7 @@ export type DepthwiseBlock = readonly [rows: number, columns: number];
 
 const BLOCKS: readonly DepthwiseBlock[] = [[1, 1], [1, 2], [2, 1], [2, 2], [4, 1], [4, 2], [2, 4], [4, 4]];
 
-function sharesInputs(window: SlidingWindow): boolean {
+export function sharesInputs(window: SlidingWindow): boolean {
   return DepthwiseProgram.unrolls(window) && window.dilations.every(dilation => dilation === 1);
 }
 

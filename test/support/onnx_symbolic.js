@@ -3,9 +3,8 @@ import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {Segments} from '../../src/onnx/replay/segments';
 import {assertSameResults, BACKEND} from './backends.js';
+import {nextTask, withCompilesHeld} from './compiles.js';
 import {contentsOf, tensorsOf} from './onnx_models.js';
-
-const nextTask = () => new Promise(resolve => setTimeout(resolve));
 
 /** The names of the kernels that `work` calls. A recording that a timer makes meanwhile, as for a size of 1, is no part of it. */
 export async function kernelsOfCall(work) {
@@ -26,41 +25,9 @@ export async function kernelsOfCall(work) {
   return names;
 }
 
-/**
- * Runs `work` while no compile that it starts can end. `work` gets a function that runs one call, fails if the call waited for a
- * shader, and gives the names of the kernels that it called. Faster variants still start to compile between calls.
- */
-export async function withoutNewShaders(work) {
-  const backend = tf.backend();
-  const {device} = backend;
-  await nextTask();
-  await backend.checkCompileCompletionAsync();
-  const {createComputePipeline, createComputePipelineAsync} = device;
-  let [release, blockingCompiles] = [null, 0];
-  const released = new Promise(resolve => release = resolve);
-  device.createComputePipeline = descriptor => (blockingCompiles++, createComputePipeline.call(device, descriptor));
-  device.createComputePipelineAsync = descriptor => createComputePipelineAsync.call(device, descriptor).finally(() => released);
-  const {runtime} = backend.graph;
-  const stuck = [];
-  runtime.run = (plan, ...rest) => {
-    stuck.push(...plan.steps.filter(step => runtime.countUncompiled({steps: [step]}) > 0).map(({label}) => label));
-    if (stuck.length > 0) release();
-    Object.getPrototypeOf(runtime).run.call(runtime, plan, ...rest);
-  };
-  try {
-    return await work(async (what, call) => {
-      const before = blockingCompiles;
-      const kernels = await kernelsOfCall(call);
-      if (stuck.length > 0 || blockingCompiles > before) throw new Error(`${what} waited for a new shader: ${stuck.join(', ')}`);
-      await nextTask();
-      return kernels;
-    });
-  } finally {
-    Object.assign(device, {createComputePipeline, createComputePipelineAsync});
-    delete runtime.run;
-    release();
-    await backend.checkCompileCompletionAsync();
-  }
+/** Like `withCompilesHeld`, but a watched call gives the names of the kernels that it called. */
+export function withoutNewShaders(work) {
+  return withCompilesHeld(watched => work((what, call) => watched(what, () => kernelsOfCall(call))));
 }
 
 /**

@@ -8,6 +8,9 @@ import type {Symbolic} from '../../symbolic/dim';
 import {isLongCache, MOST_FEW_QUERIES, splitsOfCache, tiledAttentionConfig, tunableAttention} from '../../tuning/attention';
 import {type Selection, sizeClassOf} from './selection';
 
+/** Without tiles, each query reads every key and value by itself. */
+const MOST_QUERIES_OF_UNTILED_STAND_IN = 256;
+
 /** The tiles, or for a few queries only the number of splits. */
 function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<Attention>): TiledAttentionConfig|number {
   const {batches, queries, keys, appending, causality} = attention;
@@ -23,8 +26,10 @@ function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<
 }
 
 export function attend(selection: Selection, attention: Attention, lifted: Symbolic<Attention>, inputs = selection.inputs): void {
-  const {valueSize, zeroesNaN, zeroesMasked} = attention;
-  const variant = selection.variant(() => variantOf(selection, attention, lifted));
+  const {queries, keys, headSize, valueSize, skipsMasked, zeroesNaN, zeroesMasked} = attention;
+  const variant = selection.anyVariant(
+      `attention ${headSize} ${valueSize} ${skipsMasked}`, () => variantOf(selection, attention, lifted),
+      other => typeof other === 'number' ? queries <= MOST_QUERIES_OF_UNTILED_STAND_IN : keys % other.width === 0);
   const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) : new TiledAttentionProgram(attention, variant);
   const result = selection.run(program, inputs);
   if (program.splits === 1) return;

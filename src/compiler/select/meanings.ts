@@ -36,7 +36,7 @@ import {AveragePoolGradientProgram, MaximumGradientProgram} from '../../programs
 import {type WindowSearch, type WinnerLabel, WinnerProgram} from '../../programs/window/search';
 import type {SlidingWindow} from '../../programs/window/window';
 import type {Symbolic} from '../../symbolic/dim';
-import {depthwiseBlock, filterGradientChunks, tunableDepthwise} from '../../tuning/windows';
+import {depthwiseBlock, filterGradientChunks, sharesInputs, tunableDepthwise} from '../../tuning/windows';
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import type {LOADER_MEANINGS} from './loader_meanings';
@@ -84,7 +84,8 @@ export const MEANINGS = {
   attention: row<Attention>((attention, s, lifted) => attend(s, attention, lifted)),
 
   depthwise: row<SlidingWindow>((window, s) => {
-    const block = s.variant(() => s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile));
+    const kind = `depthwise ${sharesInputs(window)}`;
+    const block = s.anyVariant(kind, () => s.tuned(tunableDepthwise(window, s.profile)) ?? depthwiseBlock(window, s.profile));
     s.run(new DepthwiseProgram(window, block));
   }),
   depthwiseInputGradient: row<SlidingWindow>((window, s) => s.run(new DepthwiseInputGradientProgram(window))),

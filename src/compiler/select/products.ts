@@ -47,7 +47,7 @@ function untuned(selection: Selection, product: Product, exact: GemmProblem): {r
 }
 
 export function gemm(selection: Selection, product: Product): void {
-  const {ragged, config} = selection.anyVariant(() => {
+  const {ragged, config} = selection.anyVariant(product.name, () => {
     const exact = problemOf(product);
     const winner = selection.tuned(tunableGemm(exact, selection.profile));
     const {ragged, config} = untuned(selection, product, exact);

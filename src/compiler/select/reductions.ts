@@ -25,22 +25,35 @@ const SMALL_PER_THREAD = 4;
 const LEAST_CHANGING_LENGTH = 256;
 /** Past this, a round of top-k's selection drops too few candidates to pay for sorting them again. */
 const LARGEST_RESELECTED_K = LONGEST_SPAN / 4;
+/** A layout that stands in for the best may leave a thread this many elements, or have this many times the threads that are of use. */
+const LONGEST_RUN_OF_STAND_IN = 4096;
+const MOST_EXCESS_OF_STAND_IN = 64;
+
+type Sharing = Pick<RowLayout, 'lanes'|'chunks'>;
+
+function isFastEnoughFor({profile}: Selection, results: number, length: number): (other: Sharing, best: Sharing) => boolean {
+  return (...layouts) => {
+    const [threads, bestThreads] = layouts.map(({lanes, chunks}) => lanes * chunks);
+    return threads >= Math.min(bestThreads, length / LONGEST_RUN_OF_STAND_IN) &&
+        threads <= MOST_EXCESS_OF_STAND_IN * Math.max(bestThreads, profile.threadsToFill / results);
+  };
+}
 
 function rowsFor(selection: Selection, rows: number, length: number, maySplit: boolean): RowLayout {
   const {profile} = selection;
-  return {...selection.variant(() => {
+  return {...selection.anyVariant<RowLayout>(`rows ${maySplit}`, () => {
     if (!selection.changes(length)) return rowLayout(rows, length, maySplit, profile);
     const isRagged = selection.isSymbolic || rows * length <= profile.threadsToFill * SMALL_PER_THREAD;
     return {...rowLayout(rows, sizeClassOf(length, isRagged ? LEAST_CHANGING_LENGTH : 1), maySplit, profile), isRagged};
-  }), rows, length};
+  }, isFastEnoughFor(selection, rows, length)), rows, length};
 }
 
 function columnsFor(selection: Selection, {outer, length, inner}: Axis, pass: ReducePass): ColumnLayout {
-  return {...selection.variant(() => {
+  return {...selection.anyVariant<ColumnLayout>(`columns ${pass.readsPartials}`, () => {
     const isRagged = selection.isRagged(inner);
     const width = isRagged ? 1 : columnWidth(pass, inner);
     return {...columnLayout(outer, length, inner, width, !pass.readsPartials, selection.profile), isRagged};
-  }), outer, length, inner};
+  }, isFastEnoughFor(selection, outer * inner, length)), outer, length, inner};
 }
 
 /** In one pass, or in two where the axis is cut into chunks. */

@@ -36,10 +36,12 @@ export class Selection {
   /** The multiply-adds of its programs. */
   work = 0;
   private readonly variants: unknown[] = [];
+  /** Of those variants that can stand in at other sizes. */
+  private readonly kinds: string[] = [];
 
   /**
    * `earlier` was made for the same place at other sizes, and so tells which sizes change. `settled` is given where a plan is only
-   * bound to new sizes, and its variants are then taken as they are.
+   * bound to new sizes, and its variants are then taken as they are. For 'as earlier', it has variants whose shaders are compiled.
    */
   constructor(
       inputs: readonly TensorType[], readonly result: TensorType, readonly profile: DeviceProfile, private readonly chooser: Chooser,
@@ -77,7 +79,8 @@ export class Selection {
    * value of the sizes that change, since a recording keeps it for them.
    */
   variant<Variant>(choose: () => Variant): Variant {
-    const variant = this.settled === null ? choose() : this.settled.variants[this.variants.length] as Variant;
+    const {settled} = this;
+    const variant = settled === null || this.purpose === 'as earlier' ? choose() : settled.variants[this.variants.length] as Variant;
     this.variants.push(variant);
     return variant;
   }
@@ -102,11 +105,16 @@ export class Selection {
     return this.purpose === 'as earlier' ? null : this.chooser.winnerFor(tunable);
   }
 
-  /** Like `variant`, where every one is right at every size, so that the earlier one can stand in until a better one has compiled. */
-  anyVariant<Variant>(choose: () => Variant): Variant {
+  /**
+   * Like `variant`, where one from other sizes can stand in until the best has compiled. It must be of the same `kind`, which has
+   * all but those sizes that its being right depends on, and must pass `suits`.
+   */
+  anyVariant<Variant>(kind: string, choose: () => Variant, suits: (other: Variant, best: Variant) => boolean = () => true): Variant {
+    const [standIn, place] = [this.purpose === 'as earlier' ? this.settled : null, this.variants.length];
+    this.kinds[place] = kind;
     return this.variant(() => {
-      const best = choose();
-      return this.purpose === 'as earlier' ? this.earlier?.variants[this.variants.length] as Variant ?? best : best;
+      const [best, other] = [choose(), standIn?.variants[place] as Variant];
+      return standIn?.kinds[place] === kind && suits(other, best) ? other : best;
     });
   }
 
