@@ -27,6 +27,8 @@ export function finishBeforeExit(context: DeviceContext, isApplications: boolean
   if (finishers.has(device)) return;
   if (open.size === 0) process.on('exit', finishAll);
   open.add(new WeakRef(device));
+  const {queue} = PipelineCache.of(device);
+  queue.betweenWaves = startNext => setTimeout(startNext).unref();
   // Only destroying waits for compiles too, but then a later exit handler could read nothing.
-  finishers.set(device, () => !isApplications && PipelineCache.of(device).queue.hasRunning ? device.destroy() : waitForQueue(context));
+  finishers.set(device, () => !isApplications && queue.hasRunning ? device.destroy() : waitForQueue(context));
 }

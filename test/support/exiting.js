@@ -1,6 +1,7 @@
 /** Scripts that end with something still going on. Each prints what was true as the process ended. */
 import * as tf from '@tensorflow/tfjs-core';
 import 'tfjs-backend-webgpu-custom/node';
+import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 
 const SCENARIOS = {
   async byItself() {
@@ -9,6 +10,13 @@ const SCENARIOS = {
     await tf.neg(kept).data();
     // The pool's timer would have emptied it, had the process waited for that.
     return () => tf.memory().numBytesPooledInGPU >= 2 ** 25;
+  },
+
+  withCompilesQueued() {
+    const {queue} = PipelineCache.of(tf.backend().device);
+    let started = 0;
+    for (let i = 0; i < 1000; i++) queue.add(() => new Promise(resolve => setTimeout(resolve, 20 + started++ % 50)));
+    return () => started > 0 && started < 1000;
   },
 
   whileWorking() {
@@ -40,5 +48,5 @@ tf.setBackend('webgpu-custom').then(async () => {
   const result = SCENARIOS[scenario]();
   const isAsExpected = result instanceof Promise ? await result : result;
   process.on('exit', () => console.log(isAsExpected()));
-  if (scenario !== 'byItself') process.exit(0);
+  if (scenario.startsWith('while')) process.exit(0);
 });

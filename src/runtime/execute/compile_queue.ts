@@ -4,6 +4,11 @@
 const MOST_IN_BACKGROUND = Math.max(2, Math.floor((globalThis.navigator?.hardwareConcurrency ?? 0) / 2));
 
 export class CompileQueue {
+  /**
+   * Where a running compile keeps the process alive, they go in waves, and this gets the function that starts the next. A script
+   * that is done can end between two.
+   */
+  betweenWaves: ((startNext: () => void) => void)|null = null;
   private readonly waiting = new Set<() => Promise<void>>();
   private readonly awaited = new Set<Promise<void>>();
   private inBackground = 0;
@@ -17,7 +22,7 @@ export class CompileQueue {
     if (this.awaited.size === this.awaited.add(compile).size) return;
     void compile.then(() => {
       this.awaited.delete(compile);
-      this.startMore();
+      this.goOn();
     });
   }
 
@@ -32,14 +37,20 @@ export class CompileQueue {
     this.waiting.clear();
   }
 
+  private goOn(): void {
+    if (this.betweenWaves === null) this.startMore();
+    else if (!this.hasRunning && this.waiting.size > 0) this.betweenWaves(() => this.startMore());
+  }
+
   private startMore(): void {
+    if (this.betweenWaves !== null && this.hasRunning) return;
     for (const start of this.waiting) {
       if (this.awaited.size > 0 || this.inBackground >= MOST_IN_BACKGROUND) return;
       this.waiting.delete(start);
       this.inBackground++;
       void start().then(() => {
         this.inBackground--;
-        this.startMore();
+        this.goOn();
       });
     }
   }
