@@ -64,6 +64,8 @@ async function disposingOnFailure(model: OnnxModel, work: () => Promise<unknown>
 }
 
 class Loader {
+  /** Downloads and compiles that are under way then report no more. */
+  hasFailed = false;
   private progress = 0;
   private readonly weights = new WeightStream(() => this.entered());
 
@@ -118,13 +120,23 @@ class Loader {
       return [built, started];
     });
     const start = this.progress;
-    return disposingOnFailure(model, () => Promise.all([
-      backend.checkCompileCompletionAsync(), preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction)),
-    ]));
+    return disposingOnFailure(model, async () => {
+      const {lifetime} = backend.graph.runtime;
+      await Promise.all([
+        backend.checkCompileCompletionAsync(), preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction)),
+      ]);
+      lifetime.throwIfEnded();
+    });
   }
 
   private report(fraction: number): void {
-    if (fraction > this.progress) this.options.onProgress?.(this.progress = fraction);
+    if (fraction <= this.progress || this.hasFailed) return;
+    try {
+      this.options.onProgress?.(this.progress = fraction);
+    } catch (error) {
+      this.hasFailed = true;
+      throw error;
+    }
   }
 
   private readonly onBytesOfModel: OnBytes = (loaded, total) => {
@@ -153,10 +165,13 @@ class Loader {
 }
 
 export async function load(access: FileAccess, source: OnnxSource, options: OnnxLoadOptions = {}): Promise<OnnxModel> {
+  let loader: Loader|null = null;
   try {
     const located = isAddress(source) ? access.locate(String(source)) : source;
-    return await new Loader(access, located instanceof URL ? located : null, options).load(located);
+    loader = new Loader(access, located instanceof URL ? located : null, options);
+    return await loader.load(located);
   } catch (error) {
+    if (loader !== null) loader.hasFailed = true;
     throw inContext(`Cannot load the ONNX model${isAddress(source) ? ` at ${String(source).slice(0, 200)}` : ''}`, error);
   }
 }

@@ -2,11 +2,13 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
+import {compilesEnded} from '../support/compiles.js';
+import {describeOnFreshBackends, FRESH} from '../support/fresh_backend.js';
 import {decoderBytes, Batch} from '../support/onnx_decoders.js';
 import {data, execute, int64, modelBytes, node, noise} from '../support/onnx_models.js';
 import {withoutNewShaders} from '../support/onnx_symbolic.js';
+import {expectingGpuErrors} from '../support/run_checks.js';
 
 /** Sizes that no other spec has, so that the shaders are new to the device. */
 const ENCODER = {
@@ -27,13 +29,6 @@ const CONVNET = {
   ],
 };
 const ids = (batch, length) => ({input_ids: data('int64', Array.from({length: batch * length}, (_, i) => i * 7 % 30), [batch, length])});
-
-const nextTask = () => new Promise(resolve => setTimeout(resolve));
-
-async function compilesEnded() {
-  do await nextTask();
-  while (PipelineCache.of(tf.backend().device).queue.hasRunning);
-}
 
 /** `before` gets the model that is tested, while compiles can still end. */
 async function onBothBackends(bytes, work, before) {
@@ -98,6 +93,19 @@ describeOnGpu('a model that has loaded', {}, () => {
       while (model.segments.chores.doFirst('when idle'));
       await compilesEnded();
     }));
+
+  it('throws nothing between calls, after a call whose lengths were wrong', async () => {
+    const model = await loadOnnxModel(decoderBytes({layers: 1, heads: 4, kvHeads: 2, headSize: 60}));
+    const {chores} = model.segments;
+    while (chores.doFirst('when idle'));
+    await compilesEnded();
+    const texts = Batch.empty(model, [0, 0, 0]);
+    const attention_mask = () => tf.fill([3, 4], 500, 'int32');
+    const {logits} = model.execute(texts.inputsFor(4, 0, {attention_mask}));
+    expect(chores.doFirst('next')).toBe(true);
+    await expectAsync(logits.data()).toBeRejectedWithError(/GroupQueryAttention/);
+    model.dispose();
+  });
 
   const afterOneCall = feed => model => execute(model, feed).then(compilesEnded);
 
@@ -187,4 +195,41 @@ describeOnGpu('a model that has loaded', {}, () => {
     assertSameResults(await execute(model, {x}), [{dtype: 'float32', shape: [7, 3], values: x.values.map(value => -value)}], 1e-6);
     model.dispose();
   });
+});
+
+// They give these specs a device that no others share.
+const OWN_DEVICE = {adapterOptions: {powerPreference: 'low-power', forceFallbackAdapter: false}};
+
+describeOnFreshBackends('a load that ends while its shaders compile', OWN_DEVICE, () => {
+  /** Each operator gives a model whose shaders are new to the device. */
+  const bytesWith = op => modelBytes(
+      {...ENCODER, nodes: [...ENCODER.nodes.slice(0, 2), node(op, ['h'], 'a'), node('Softmax', ['a'], 'b'), node(op, ['b'], 'y')]});
+
+  it('by an error of onProgress frees the weights, and reports no more', async () => {
+    const {numTensors} = tf.memory();
+    const onProgress = jasmine.createSpy().and.callFake(fraction => {
+      if (fraction > 0) throw new Error('Cancelled');
+    });
+    await expectAsync(loadOnnxModel(bytesWith('Sinh'), {onProgress})).toBeRejectedWithError(/Cancelled/);
+    await compilesEnded();
+    expect([tf.memory().numTensors, onProgress.calls.count()]).toEqual([numTensors, 2]);
+  });
+
+  for (const [cause, op, end] of [
+    ['backend was removed', 'Cosh', () => tf.removeBackend(FRESH)], ['device was lost', 'Tan', device => device.destroy()],
+  ]) {
+    it(`because the ${cause} rejects, and frees the weights`, () => expectingGpuErrors(async () => {
+      const [{device}, {numTensors}] = [tf.backend(), tf.memory()];
+      const {createComputePipelineAsync} = device;
+      const started = new Promise(resolve => spyOn(device, 'createComputePipelineAsync').and.callFake(descriptor => {
+        resolve();
+        return createComputePipelineAsync.call(device, descriptor);
+      }));
+      const loading = loadOnnxModel(bytesWith(op));
+      await started;
+      end(device);
+      await expectAsync(loading).toBeRejectedWithError(new RegExp(cause));
+      expect(tf.engine().state.numTensors).toBe(numTensors);
+    }));
+  }
 });

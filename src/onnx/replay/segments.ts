@@ -227,7 +227,13 @@ export class Segments implements Replayer {
     }
     if (loose !== undefined && fitting === undefined) {
       const samples = this.samplesIn(slots, start);
-      this.chores.add(start, 'next', () => void this.record(routine, index, samples)?.recording.plans.isFirstReady);
+      this.chores.add(start, 'next', () => {
+        try {
+          void this.record(routine, index, samples)?.recording.plans.isFirstReady;
+        } catch {
+          // Nobody could catch it here. The call's own results report bad data, and the loose recording goes on serving.
+        }
+      });
     }
     const found = loose ?? fitting;
     return found === undefined ? null : this.used(segments, found);
