@@ -37,6 +37,8 @@ export interface DeviceProfile extends GpuFamily {
   readonly uniformAlignment: number;
   /** Null where subgroups are missing, not full or turned off. */
   readonly subgroups: SubgroupSizes|null;
+  /** Whether `dot4I8Packed` exists, and is faster than four multiplications. */
+  readonly hasByteDots: boolean;
   /** Null unless it was asked for and the device has f16. */
   readonly mixedPrecision: MixedPrecision|null;
 }
@@ -50,6 +52,7 @@ export const BASELINE_PROFILE: DeviceProfile = {
   maxWorkgroupsPerDimension: 65535,
   uniformAlignment: 256,
   subgroups: null,
+  hasByteDots: false,
   mixedPrecision: null,
 };
 

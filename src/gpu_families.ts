@@ -3,6 +3,8 @@
 export interface GpuFamily {
   /** As `GPUAdapterInfo` has it. */
   readonly vendor: string|null;
+  /** Set where `dot4I8Packed` is no instruction of the hardware. */
+  readonly emulatesByteDots?: boolean;
   /** About how many threads it takes to keep the device busy. WebGPU does not tell a device's size, and the vendor is the only hint. */
   readonly threadsToFill: number;
   /** In multiply-adds. A dispatch with more is cut into slices, as Windows resets a GPU that is busy with one for two seconds. */
@@ -18,7 +20,7 @@ export const GPU_FAMILIES = {
   nvidia: {vendor: 'nvidia', threadsToFill: 65536, maxDispatchWork: 2 ** 37, productSums: 128},
   amd: {vendor: 'amd', ...INTEGRATED, productSums: 64},
   intel: {vendor: 'intel', ...INTEGRATED, productSums: 64},
-  apple: {vendor: 'apple', ...INTEGRATED, productSums: 64},
+  apple: {vendor: 'apple', emulatesByteDots: true, ...INTEGRATED, productSums: 64},
   adreno: {vendor: 'qualcomm', ...INTEGRATED, productSums: 64},
   default: {vendor: null, ...INTEGRATED, productSums: 64},
 } as const satisfies Record<string, GpuFamily>;

@@ -54,7 +54,7 @@ export async function contextOf(device: GPUDevice, isApplications: boolean): Pro
   const [languageFeatures, syncReader] = [await platform.languageFeatures(), await platform.createSyncReader(device)];
   const subgroups = await reliableSubgroups(device, languageFeatures);
   await watch.ask();
-  const context = {device, subgroups, syncReader, pollsSlowly: platform === BROWSER};
+  const context = {device, subgroups, languageFeatures, syncReader, pollsSlowly: platform === BROWSER};
   // This is how WebGPU refuses a device when the fault is not the request's.
   if (watch.info !== null) throw new Error(`WebGPU gave no working device: ${describeLoss(watch.info)} Try again, or restart the browser.`);
   platform.onOpen?.(context, isApplications);

@@ -5,6 +5,7 @@ import {familyNamed, familyOfVendor} from '../../gpu_families';
 import {hasFullSubgroups} from './subgroup_check';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
+const BYTE_DOTS = 'packed_4x8_integer_dot_product';
 const SUBGROUP_MATRIX = 'chromium-experimental-subgroup-matrix' as GPUFeatureName;
 const MIXED_PRECISION_FEATURES: readonly GPUFeatureName[] = ['shader-f16', SUBGROUP_MATRIX];
 const WANTED_LIMITS = [
@@ -43,6 +44,7 @@ export interface DeviceContext {
   readonly syncReader: SyncReader;
   /** Null unless the programs can rely on them. */
   readonly subgroups: SubgroupSizes|null;
+  readonly languageFeatures: ReadonlySet<string>;
   /** Whether it learns late of finished work, unless it is asked. */
   readonly pollsSlowly: boolean;
 }
@@ -136,6 +138,7 @@ export function profileOf(context: DeviceContext): DeviceProfile {
     uniformAlignment: limits.minUniformBufferOffsetAlignment,
     maxDispatchWork: flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') || family.maxDispatchWork,
     subgroups,
+    hasByteDots: flag('WEBGPU_CUSTOM_BYTE_DOTS') && context.languageFeatures.has(BYTE_DOTS) && family.emulatesByteDots !== true,
     mixedPrecision: mixedPrecisionOf(device, subgroups, family.threadsToFill),
   };
 }
