@@ -9,15 +9,17 @@ export interface GpuFamily {
   readonly threadsToFill: number;
   /** In multiply-adds. A dispatch with more is cut into slices, as Windows resets a GPU that is busy with one for two seconds. */
   readonly maxDispatchWork: number;
+  /** A longer prompt runs in chunks of this many tokens. Fewer take less memory, and leave a large GPU partly idle. */
+  readonly prefillTokens: number;
   /** The most sums that a thread of a tiled product keeps in registers. */
   readonly productSums: number;
 }
 
 /** The bound on a dispatch is a third of a second for an integrated GPU that reaches 100 GFLOPS. */
-const INTEGRATED = {threadsToFill: 16384, maxDispatchWork: 2 ** 34};
+const INTEGRATED = {threadsToFill: 16384, maxDispatchWork: 2 ** 34, prefillTokens: 512};
 
 export const GPU_FAMILIES = {
-  nvidia: {vendor: 'nvidia', threadsToFill: 65536, maxDispatchWork: 2 ** 37, productSums: 128},
+  nvidia: {vendor: 'nvidia', threadsToFill: 65536, maxDispatchWork: 2 ** 37, prefillTokens: 2048, productSums: 128},
   amd: {vendor: 'amd', ...INTEGRATED, productSums: 64},
   intel: {vendor: 'intel', ...INTEGRATED, productSums: 64},
   apple: {vendor: 'apple', emulatesByteDots: true, ...INTEGRATED, productSums: 64},

@@ -19,6 +19,7 @@ export {LARGEST_HEAD} from './compiler/rewrites/attention';
 export {belongsOnHost} from './ops/host';
 export type {Pipeline} from './runtime/execute/pipeline_cache';
 export {madeUpTensor} from './capture/symbolic/made_up';
+export {withChunk, withRoomInCaches} from './capture/symbolic/chunks';
 export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';

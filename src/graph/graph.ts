@@ -34,6 +34,8 @@ export class Graph extends Liveness {
   readonly meaningObservers = new Set<(meaning: Meaning) => void>();
   /** While set, no cap starts a flush, because the work will be thrown away. */
   isRehearsing = false;
+  /** While a prompt runs in chunks, the length that its caches will have at its end. */
+  comingCacheLength = 0;
   /** What the ops that are being added belong to, such as an ONNX node. A fault that is found later names it. */
   origin: string|null = null;
   private tuner: Tuner;

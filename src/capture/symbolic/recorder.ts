@@ -1,35 +1,18 @@
 /** Records work on placeholders whose sizes may be symbols. Only the ONNX loader, whose operators can follow those, uses it. */
 import {backend as activeBackend, type Tensor} from '@tensorflow/tfjs-core';
-import {clamp, floorPowerOfTwo, roundUp} from '../../arithmetic';
 import type {WebGPUCustomBackend} from '../../backend/backend';
 import type {Recorder} from '../../graph/liveness';
 import {type Operand, operand} from '../../graph/operand';
 import {Value, type ValueDType} from '../../graph/value';
 import {withoutEviction} from '../../memoize';
-import {appended, filledPart, GROWTH} from '../../ops/caches';
+import {appended, filledPart} from '../../ops/caches';
 import {reshape} from '../../ops/views';
 import {derive, now, Scope, SizeSymbol} from '../../symbolic/derived';
 import {add, type Dim, type Dims, multiply, productOf, subtract} from '../../symbolic/dim';
 import type {StorageFormat} from '../../wgsl/storage';
 import {Refusal} from '../trace';
+import {capacityFor, mostElementsIn, roomFor} from './cache_room';
 import {type RecordedCache, SymbolicRecording} from './recording';
-
-const LEAST_SPARE_ROWS = 128;
-const MOST_SPARE_ELEMENTS = 2 ** 20;
-
-/** Of a store that must take `needed` entries of `entrySize` elements. `present` is that of the store at hand, or 0. */
-function entriesFor(needed: number, present: number, entrySize: number, mostElements: number): number {
-  if (needed <= present) return present;
-  const spare = Math.max(needed * (GROWTH - 1), Math.min(LEAST_SPARE_ROWS, MOST_SPARE_ELEMENTS / entrySize));
-  // In few sizes, so that a new prompt can have the buffers of the last.
-  return clamp(roundUp(needed + spare, Math.max(floorPowerOfTwo(Math.ceil(spare)), 16)), needed,
-      Math.max(Math.floor(mostElements / entrySize / 4) * 4, needed));
-}
-
-/** The same, so that each of `rows` rows is whole quads. */
-function capacityFor(needed: number, present: number, rows: number, width: number, mostElements: number): number {
-  return roundUp(entriesFor(needed, present, rows * width, mostElements), width % 4 === 0 ? 1 : 4);
-}
 
 export class SymbolicRecorder implements Recorder {
   readonly scope = new Scope();
@@ -90,8 +73,8 @@ export class SymbolicRecorder implements Recorder {
     const entries = backend.symbolicOperandOf(added);
     const {shape} = entries;
     const [rows, width, needed] = [productOf(shape.slice(0, axis)), productOf(shape.slice(axis + 1)), add(kept, shape[axis])];
-    const room = this.rooms.get(needed) ?? new SizeSymbol(this.scope, 0);
-    const capacity = derive(capacityFor, needed, room, rows, width, Math.floor(graph.profile.maxBindingBytes / 4));
+    const room = this.rooms.get(needed) ?? new SizeSymbol(this.scope, roomFor(graph, 0, now(rows), now(width)));
+    const capacity = derive(capacityFor, needed, room, rows, width, mostElementsIn(graph));
     const [start, filled, shown, pitch] = [kept, needed, length, capacity].map(count => multiply(count, width));
     const store = operand(leafOf([rows, pitch], 'float32'), [rows, pitch]);
     store.value.format = format;

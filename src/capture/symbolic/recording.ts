@@ -12,6 +12,7 @@ import type {Plan} from '../../runtime/plan';
 import {type Derived, type Guards, now, readerOf, type Scope, type SizeSymbol} from '../../symbolic/derived';
 import type {Dim} from '../../symbolic/dim';
 import type {StorageFormat} from '../../wgsl/storage';
+import {roomFor} from './cache_room';
 import {madeUpValue} from './made_up';
 
 /** An input that the work extends in place. Its sizes count the elements of one row of its store. */
@@ -94,7 +95,8 @@ export class SymbolicRecording {
       if (room === null) continue;
       const tensor = inputAt(input);
       const store = tensor && storeWithRoom(this.backend.operandOf(tensor).value, now(rows), now(start), format);
-      room.set(store === null ? 0 : Math.floor(store.size / now(rows) / now(width)));
+      const present = store === null ? 0 : Math.floor(store.size / now(rows) / now(width));
+      room.set(roomFor(this.backend.graph, present, now(rows), now(width)));
     }
     return this.guards.hold;
   }

@@ -2,6 +2,7 @@
 import type {Attention} from '../../programs/attention/attention';
 import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
 import {RoiAlignProgram, type RoiSampling} from '../../programs/image/roi_align';
+import {type Placement, PlaceRowsProgram} from '../../programs/indexing/place_rows';
 import type {ScatterLayout} from '../../programs/indexing/scatter_add';
 import {type ScatterFold, ScatterFoldProgram} from '../../programs/indexing/scatter_fold';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
@@ -38,6 +39,10 @@ export const LOADER_MEANINGS = {
    */
   decoderAttention({attention}: DecoderAttention, s: Selection, {attention: lifted, biasMap}: Symbolic<DecoderAttention>): void {
     attend(s, attention, lifted, s.inputs.map((input, i) => biasMap && i === 2 + attention.extraInputs ? s.view(input, biasMap) : input));
+  },
+  /** A part, and the whole whose buffer it is written into. */
+  placeRows(sizes: Placement, s: Selection): void {
+    s.run(new PlaceRowsProgram(sizes));
   },
   /** Images, boxes, and their images' indices. */
   roiAlign(sampling: RoiSampling, s: Selection): void {

@@ -1,12 +1,13 @@
 /** Turns a graph into lists of steps. Whatever depends only on constants is computed here, once, inside subgraphs too. */
 import {dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import {AttributeProto_AttributeType as Kind} from 'onnx-buf';
 import {check, within} from '../errors';
 import {operatorName} from '../file/decode';
 import type {ElementType} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
 import {assertFitsHeap} from '../limits';
 import type {Hold, Run, WithWeights} from '../operators/operator';
-import {lastUses, NO_SLOT, Slots, type Step, type Wired} from '../running/slots';
+import {lastUses, NO_SLOT, type NodeSummary, Slots, type Step, type Wired} from '../running/slots';
 import {type AnyStep, type ControlStep, type Routine, routineOf} from '../running/steps';
 import {isTensorType, type Item, typeText} from '../values/sequence';
 import {OnnxValue} from '../values/value';
@@ -24,6 +25,7 @@ export interface LoweredGraph {
   readonly arranged: Routine;
   /** By slot. */
   readonly constants: readonly (OnnxValue|undefined)[];
+  readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly outputTypes: readonly ElementType[];
   /** The positions of the inputs from whose elements a size or a condition is computed. */
@@ -64,6 +66,14 @@ const READING_DATA = ['Compress', 'NonMaxSuppression', 'NonZero', 'Unique'];
 /** For such a node, the axis along which it lists what it has found. */
 function countedAxisOf({opType, attribute}: TensorNode['proto']): number {
   return opType === 'NonZero' ? 1 : Number(attribute.find(({name}) => name === 'axis')?.i ?? 0);
+}
+
+function summaryOf({proto, outputs, isRandom}: TensorNode, weights: readonly (OnnxValue|undefined)[]): NodeSummary|undefined {
+  const ints: Record<string, number[]> = {};
+  for (const {name, type, i, ints: list} of proto.attribute) {
+    if (type === Kind.INT || type === Kind.INTS) ints[name] = (type === Kind.INT ? [i] : list).map(Number);
+  }
+  return isRandom ? undefined : {ints, outputCount: outputs.length, weightRanks: weights.map(weight => weight?.rank ?? 0)};
 }
 
 function inOwnOrder(value: OnnxValue): OnnxValue {
@@ -194,8 +204,8 @@ class Lowering {
     const {label, operation, inputs, outputs, sizes} = node;
     const opType = operatorName(node.proto);
     const reading = READING_DATA.includes(opType) ? {readsData: true, countedAxis: countedAxisOf(node.proto)} : {};
-    const stepOf = (run: Run, read: readonly number[]): Step & {run: Run} =>
-        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, ...reading});
+    const stepOf = (run: Run, read: readonly number[], prepared: readonly OnnxValue[] = []): Step & {run: Run} =>
+        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, summary: summaryOf(node, prepared), ...reading});
     if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));
@@ -204,7 +214,7 @@ class Lowering {
     if (!this.preparedByRecipe.has(recipe)) {
       within(label, () => tidy(() => void this.preparedByRecipe.set(recipe, operation.prepare(this.hold, ...this.known.read(weights)))));
     }
-    return stepOf(this.preparedByRecipe.get(recipe) as Run, others);
+    return stepOf(this.preparedByRecipe.get(recipe) as Run, others, this.known.read(weights));
   }
 }
 
@@ -227,6 +237,7 @@ export function lower({main, initializers}: UnfoldedModel, producer: string, sig
       main: routine,
       arranged: arranged(routine, lowering.constants, outputNames, parser.slotCount),
       constants: lowering.constants,
+      inputNames: signature.inputs.map(({name}) => name),
       outputNames,
       outputTypes: block.types.map(({element}) => element),
       steeringInputs: block.inputs.flatMap((slot, i) => sizes.steers(slot) || lengths.includes(slot) ? i : []),

@@ -4,6 +4,8 @@ import type {WebGPUCustomBackend} from '../../api';
 import {backendForReplay, madeUpTensor, type Pipeline, type SymbolicRecording} from '../../loader_kernels';
 import type {LoweredGraph} from '../lowering/lower';
 import type {DeclaredTensor} from '../lowering/signature';
+import {mayRunInChunks} from '../prefill/chunking';
+import {rehearseChunks} from '../prefill/chunks';
 import {type Call, type Enter, rehearse} from '../running/execution';
 import {MOST_HOST_ELEMENTS} from '../values/host';
 import type {NumberArray} from '../values/tensor_ops';
@@ -77,6 +79,7 @@ export class Preparation {
     const token = {...SINGLE, length: 1, past: SINGLE.length};
     if (!this.need(SINGLE, 'close')) return false;
     this.need(token, 'close');
+    if (mayRunInChunks(this.graph)) this.enter(() => rehearseChunks(this.backend));
     if (!isLarge) return true;
     this.expect([...LONGER_LENGTHS.map(length => ({...SINGLE, length})), {...token, past: LONGER_LENGTHS[0]}]);
     // Few applications have batches, so loading does not wait for their shaders.

@@ -4,6 +4,8 @@ import {WebGPUCustomBackend} from '../../api';
 import {check, within} from '../errors';
 import {MOST_SYNCHRONOUS_TRIPS} from '../limits';
 import type {LoweredGraph} from '../lowering/lower';
+import {chunkingOf} from '../prefill/chunking';
+import {inChunks} from '../prefill/chunks';
 import {MOST_HOST_ELEMENTS} from '../values/host';
 import {isAtHand} from '../values/own_kernel';
 import type {NumberArray} from '../values/tensor_ops';
@@ -36,7 +38,7 @@ function onHostIfThere(input: Tensor): OnnxValue {
   return host === null ? value : OnnxValue.onHost([...host as NumberArray], value.dims, value.dtype);
 }
 
-function* outputsOf({graph, inputs, replayer}: Call, slots: Slots, limits: PassLimits): Running<Tensor[]> {
+function* outputsIn(slots: Slots, {graph, inputs, replayer}: Call, limits: PassLimits): Running<Tensor[]> {
   for (const input of inputs) slots.borrow(input);
   const values = inputs.map((input, i) => graph.steeringInputs.includes(i) ? onHostIfThere(input) : OnnxValue.of(input));
   for (const value of values) slots.hold(value);
@@ -49,17 +51,29 @@ function* outputsOf({graph, inputs, replayer}: Call, slots: Slots, limits: PassL
   });
 }
 
-export function execute(call: Call): Tensor[] {
+/** A caller that leaves it unfinished must call its `return`. */
+function* inOnePiece(call: Call, limits: PassLimits): Running<Tensor[]> {
   const slots = new Slots([...call.graph.constants]);
   try {
-    const running = outputsOf(call, slots, {trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: Infinity});
-    for (;;) {
-      // Each value is read when its operator asks for it.
-      const {done, value} = running.next();
-      if (done) return value;
-    }
+    return yield* outputsIn(slots, call, limits);
   } finally {
     slots.dispose();
+  }
+}
+
+function* outputsOf(call: Call, limits: PassLimits): Running<Tensor[]> {
+  const backend = activeBackend() as WebGPUCustomBackend;
+  const chunking = call.replayer && (yield* chunkingOf(call.graph, call.inputs, onHostIfThere, backend.graph.profile.prefillTokens));
+  if (chunking === null) return yield* inOnePiece(call, limits);
+  return yield* inChunks(backend, chunking, call.inputs, inputs => inOnePiece({...call, inputs}, limits));
+}
+
+export function execute(call: Call): Tensor[] {
+  const running = outputsOf(call, {trips: MOST_SYNCHRONOUS_TRIPS, stepsInLoops: Infinity});
+  for (;;) {
+    // Each value is read when its operator asks for it.
+    const {done, value} = running.next();
+    if (done) return value;
   }
 }
 
@@ -68,17 +82,14 @@ export const END_OF_REHEARSAL = new Error('The rehearsal is over.');
 
 /** Runs a call with guessed inputs, up to its first loop or the first value that the GPU would have to give. Returns false if it fails. */
 export function rehearse(call: Call): boolean {
-  const slots = new Slots([...call.graph.constants]);
   try {
-    for (const wanted of outputsOf(call, slots, {trips: 1, stepsInLoops: 0})) {
+    for (const wanted of inOnePiece(call, {trips: 1, stepsInLoops: 0})) {
       if (wanted.length === 0 || !wanted.every(isAtHand)) break;
     }
     return true;
   } catch (error) {
     // The inputs are only a guess. Any other fault comes again in the first real call, which reports it.
     return error === END_OF_REHEARSAL;
-  } finally {
-    slots.dispose();
   }
 }
 
@@ -99,9 +110,8 @@ export async function executeAsync(call: Call, enter: Enter, signal?: AbortSigna
   const {graph, replayer} = call;
   // The caller may dispose its inputs as soon as it has the promise.
   const inputs = call.inputs.map(input => keep(copyOf(input, replayer !== null)));
-  const slots = new Slots([...graph.constants]);
+  const running = outputsOf({graph, inputs, replayer}, {trips: Infinity, stepsInLoops: Infinity});
   try {
-    const running = outputsOf({graph, inputs, replayer}, slots, {trips: Infinity, stepsInLoops: Infinity});
     let lastPause = performance.now();
     for (let next = running.next(); ; next = enter(() => running.next())) {
       if (next.done) return next.value;
@@ -114,7 +124,7 @@ export async function executeAsync(call: Call, enter: Enter, signal?: AbortSigna
       check(!graph.isDisposed, () => 'it is disposed');
     }
   } finally {
-    slots.dispose();
+    running.return([]);
     dispose(inputs);
   }
 }

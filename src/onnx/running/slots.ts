@@ -20,6 +20,15 @@ export type Run = (...inputs: OnnxValue[]) => OnnxValue|OnnxValue[];
 /** Of an operator that takes or gives sequences or optionals. Their types are checked at load. */
 export type ItemRun = (...inputs: never[]) => Item|Item[];
 
+/** What a proof about a graph needs to know of a node. */
+export interface NodeSummary {
+  /** The attributes that are integers or lists of them. */
+  readonly ints: Readonly<Partial<Record<string, readonly number[]>>>;
+  readonly outputCount: number;
+  /** Of the weights that it has prepared, and that are no longer among its inputs. */
+  readonly weightRanks: readonly number[];
+}
+
 export interface Step extends Wired {
   readonly label: string;
   readonly run: Run|ItemRun;
@@ -32,6 +41,8 @@ export interface Step extends Wired {
   /** It is never recorded, because the host must have its results. */
   readonly isEager?: boolean;
   readonly opType?: string;
+  /** Missing where its results do not follow from its inputs alone. */
+  readonly summary?: NodeSummary;
 }
 
 /** It owns its tensors, whatever scopes of the application begin or end while a pass waits for the GPU. */
