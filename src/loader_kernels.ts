@@ -1,6 +1,7 @@
 /** Importing this gives the backend what only ONNX models reach. The loader does, so that other pages do not download it. */
 import {addKernels} from './backend/register';
 import {REWRITES} from './compiler/rewrite';
+import {multiplyBytes} from './compiler/rewrites/byte_products';
 import {attendToCaches} from './compiler/rewrites/caches';
 import {joinFewRows} from './compiler/rewrites/few_rows';
 import {LOADER_MEANINGS} from './compiler/select/loader_meanings';
@@ -34,7 +35,7 @@ export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores.
-REWRITES.splice(1, 0, attendToCaches, joinFewRows);
+REWRITES.splice(1, 0, attendToCaches, joinFewRows, multiplyBytes);
 addKernels([
   ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, RECURRENCE_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS,
 ].flat());

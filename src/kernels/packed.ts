@@ -3,7 +3,7 @@
  * result, or an empty list if the tensor is not packed as they need it. The caller then composes the result of standard ops.
  */
 import type {Operand} from '../graph/operand';
-import {fromBytes, halvesOfBytes, joined, type Parameter, repacked, scaled, unfilled} from '../ops/packed';
+import {allowingRounding, fromBytes, halvesOfBytes, joined, type Parameter, repacked, scaled, unfilled} from '../ops/packed';
 import type {PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
 import {kernel, listOf} from './kernel';
@@ -24,6 +24,7 @@ export const PACKED_KERNELS = [
       'PackedConcat', (parts, {rows, format, shape}, graph) => joined(graph, listOf(parts), rows, format, shape)),
   kernel<Record<'scales'|'zeroPoints', Spread>>('PackedScaled', ({x, scales, zeroPoints}, spreads) =>
       listed(scaled(x, parameterOf(scales, spreads.scales), parameterOf(zeroPoints, spreads.zeroPoints)))),
+  kernel('PackedAllowingRounding', ({x}) => listed(allowingRounding(x))),
   kernel('PackedHalvesOfBytes', ({x}) => listed(halvesOfBytes(x))),
   kernel<{perm: number[]}>('PackedTranspose', ({x}, {perm}, graph) => listed(repacked(graph, x, perm))),
 ];

@@ -105,6 +105,14 @@ export function scaled(x: Operand, scales: Parameter|null, zeroPoints: Parameter
   return operand(packedValue(withParameters(packed, scales, zeroPoints), scales === null ? dtype : 'float32'), x.shape);
 }
 
+/** The same weight, whose products may round their other operand to 8 bits. Null unless x is packed. */
+export function allowingRounding(x: Operand): Operand|null {
+  const {packed, dtype} = x.value;
+  if (packed === null) return null;
+  const allowing = new Packed({...packed.unpacking, allowsRounding: true}, packed.parts, packed.partSize, packed.parameters);
+  return operand(packedValue(allowing, dtype), x.shape);
+}
+
 /** The low and the high half of each byte, along the last axis. Null unless x is packed as plain uint8. */
 export function halvesOfBytes(x: Operand): Operand|null {
   const {packed, size} = x.value;

@@ -8,19 +8,9 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, node, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
+import {contrib, nBits, stored} from '../support/onnx_packed.js';
 import {halfValue, randomStored} from '../support/packed.js';
 import {flushSubnormals} from '../support/short_floats.js';
-
-const sizeOf = tf.util.sizeFromShape;
-const contrib = (op, inputs, output, attributes) => node(op, inputs, output, attributes, {domain: 'com.microsoft'});
-
-/** Of any type, as raw data. */
-function stored(format, shape, seed = 0) {
-  const rawData = new Uint8Array(randomStored(format, sizeOf(shape), seed).stored.buffer);
-  return {type: 'uint8', shape, values: [], fields: {dataType: Code[format.replace('32', '').toUpperCase()], rawData}};
-}
-
-const smallScales = (shape, seed) => data('float32', noise(shape, seed).values.map(value => value / 256), shape);
 
 async function expectSameAsOnnxRuntime(graph) {
   const bytes = modelBytes(graph);
@@ -29,18 +19,6 @@ async function expectSameAsOnnxRuntime(graph) {
     await tf.setBackend(backend);
     assertSameResults(await runHere(bytes, graph.inputs), wanted, 2e-4);
   }
-}
-
-function nBits({bits = 4, block = 32, K, N, zeroPoints = null, hasBias = false, batch = [1], isFlat = false}, attributes = {}) {
-  const blocks = Math.ceil(K / block);
-  const shaped = length => isFlat ? [N * length] : [N, length];
-  const weights = {b: stored('uint8', [N, blocks, block * bits / 8]), s: smallScales(shaped(blocks), 1)};
-  if (zeroPoints === 'packed') weights.z = stored('uint8', shaped(Math.ceil(blocks * bits / 8)), 2);
-  if (zeroPoints === 'float') weights.z = noise(shaped(blocks), 2);
-  if (hasBias) weights.c = noise([N], 3);
-  const names = ['a', 'b', 's', weights.z ? 'z' : '', '', hasBias ? 'c' : ''];
-  const nodes = [contrib('MatMulNBits', names, 'y', {K, N, bits, block_size: block, ...attributes})];
-  return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
 }
 
 /** The bytes on the GPU once the model has run, beside those of its file. */

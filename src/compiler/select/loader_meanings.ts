@@ -5,16 +5,20 @@ import {RoiAlignProgram, type RoiSampling} from '../../programs/image/roi_align'
 import {type Placement, PlaceRowsProgram} from '../../programs/indexing/place_rows';
 import type {ScatterLayout} from '../../programs/indexing/scatter_add';
 import {type ScatterFold, ScatterFoldProgram} from '../../programs/indexing/scatter_fold';
+import {type BlockProduct, BlockProductProgram} from '../../programs/packed/block_product';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
+import {RoundedRowsProgram} from '../../programs/packed/rounded_rows';
 import {PackProgram} from '../../programs/packed/unpack';
 import {type Recurrence, RecurrenceProgram} from '../../programs/recurrent/recurrence';
 import type {Symbolic} from '../../symbolic/dim';
+import {defaultBlockConfig, tunableBlockProduct} from '../../tuning/block_product';
 import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
 import type {IndexMap} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import {byteScale} from './byte_scale';
-import type {Selection} from './selection';
+import {sumOfParts} from './reductions';
+import {type Selection, sizeClassOf} from './selection';
 
 export interface DecoderAttention {
   readonly attention: Attention;
@@ -26,6 +30,18 @@ export const LOADER_MEANINGS = {
   fewRows(product: FewRows, s: Selection): void {
     const config = s.variant(() => s.tuned(tunableFewRows(product, s.profile)) ?? defaultFewRowsConfig(product, s.profile));
     s.run(new FewRowsProgram(product, config));
+  },
+  roundedRows({blocks, splitsOctets}: {blocks: number, splitsOctets: boolean}, s: Selection): void {
+    s.run(new RoundedRowsProgram(blocks, splitsOctets));
+  },
+  /** The rounded rows, then the weight's words, scales and zero points. */
+  blockProduct(product: BlockProduct, s: Selection): void {
+    const config = s.variant(() => {
+      const rows = s.changes(product.rows) ? sizeClassOf(product.rows) : product.rows;
+      return s.tuned(tunableBlockProduct(product, s.profile)) ?? defaultBlockConfig({...product, rows}, s.profile);
+    });
+    const result = s.run(new BlockProductProgram(product, config));
+    if (config.splits > 1) sumOfParts(s, result);
   },
   pack({count, bits}: {count: number, bits: number}, s: Selection): void {
     s.run(new PackProgram(count, bits));

@@ -6,11 +6,14 @@ import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers} from '../values/host';
-import {dequantize, halvesOfBytes} from '../values/packed';
+import {allowingRounding, dequantize, halvesOfBytes} from '../values/packed';
 import {gather, padOrCrop, reshape} from '../values/rearrange';
 import {OnnxValue} from '../values/value';
 import {fromStart} from './indexing';
 import type {Operator, Operators} from './operator';
+
+/** Lower levels allow 16-bit floats, which gain nothing without subgroup matrices. */
+const INT8_ACCURACY = 4;
 
 function bitsOf(node: GraphNode): number {
   const bits = node.int('bits') ?? 4;
@@ -41,8 +44,7 @@ function shaped(x: OnnxValue, shape: [number, number], name: string): OnnxValue 
 }
 
 const MatMulNBits: Operator = node => {
-  // It only allows the activations to be rounded.
-  node.ignore('accuracy_level');
+  const mayRound = node.int('accuracy_level') === INT8_ACCURACY;
   const [depth, columns] = [required(node.int('K'), 'K'), required(node.int('N'), 'N')];
   const [bits, blockSize] = [bitsOf(node), blockSizeOf(node)];
   check(depth > 0 && columns > 0, () => `its K is ${depth} and its N ${columns}`);
@@ -60,7 +62,8 @@ const MatMulNBits: Operator = node => {
     prepare(hold, bytes, scales, zeroPoints?: OnnxValue) {
       const codes = codesIn(shaped(bytes, [columns, blocks * blockSize * bits / 8], 'B'), bits);
       const byBlock = shaped(scales, [columns, blocks], 'scales');
-      const weights = hold(dequantize(codes, byBlock, zeroPointsOf(zeroPoints), 1, blockSize, 2).tensor());
+      const exact = dequantize(codes, byBlock, zeroPointsOf(zeroPoints), 1, blockSize, 2).tensor();
+      const weights = hold(mayRound ? allowingRounding(exact) : exact);
       return (a, bias?: OnnxValue) => {
         check(a.rank > 0 && equal(a.dims[a.rank - 1], depth), () => `its K is ${depth}, and its input has the shape ${shapeText(a.dims)}`);
         check(bias === undefined || (bias.rank === 1 && bias.size === columns), () =>

@@ -41,6 +41,11 @@ export function transposedWeights(x: OnnxValue, order: Order): tf.Tensor {
   return (moves ? runPacked('PackedTranspose', {x: x.tensor(x.order)}, {perm}) : undefined) ?? x.tensor(order);
 }
 
+/** The same weights. Where they are packed, a product with them may round its other operand to 8 bits. */
+export function allowingRounding(weights: tf.Tensor): tf.Tensor {
+  return runPacked('PackedAllowingRounding', {x: weights}) ?? weights;
+}
+
 /** From bytes to their low and high four bits, along the last axis. */
 export function halvesOfBytes(x: OnnxValue): OnnxValue {
   const bytes = x.tensor();

@@ -12,6 +12,8 @@ export interface Unpacking {
   readonly format: PackedFormat;
   readonly scales: Spread|null;
   readonly zeroPoints: Spread|null;
+  /** Whether the model lets a product with it round the other operand to 8 bits. */
+  readonly allowsRounding?: boolean;
   /** The words are those of `size` elements from this one on. It is 0 unless the weight is split. */
   readonly first: number;
   readonly size: number;
@@ -42,7 +44,7 @@ const SINGLE_HALF = 'fn single(index: i32) -> Out { return Out(floatsOfHalves(u3
 export class UnpackFormula implements Formula {
   readonly width: Width = 4;
 
-  constructor(private readonly unpacking: Unpacking) {}
+  constructor(readonly unpacking: Unpacking) {}
 
   get variableNames(): string[] {
     return unpackingInputs(this.unpacking);

@@ -1,0 +1,194 @@
+/**
+ * The product of rounded rows with a weight of 4 or 8 bits. Each block of 32 along the depth is summed exactly, by dot products of
+ * bytes, and then scaled and added in f32. The weight's zero point enters through the sum of the row's block.
+ */
+import {ceilDiv, roundUp} from '../../arithmetic';
+import {unroll} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+import {MatMulProblem} from '../gemm/mat_mul';
+import {commonUniforms, DENSE_OUTPUT, storeQuadCode} from '../gemm/problem';
+import {codeOfTwin, FusingProgram, type Triple} from '../program';
+import {ROUNDED_BLOCK, WORDS_PER_BLOCK} from './rounded_rows';
+import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
+
+/** The weight is [columns, depth], and has one scale and one zero point for each whole number of blocks. */
+export interface BlockProduct {
+  readonly rows: number;
+  readonly depth: number;
+  readonly weight: Unpacking;
+}
+
+export interface BlockConfig {
+  readonly rowThreads: number;
+  readonly columnThreads: number;
+  /** A thread sums `threadRows` by 4 * `columnQuads` outputs. */
+  readonly threadRows: number;
+  readonly columnQuads: number;
+  /** The blocks along the depth that are staged at once. */
+  readonly tileBlocks: number;
+  readonly splits: number;
+}
+
+const ALONG_DEPTH = {along: 'depth', isShared: true} as const;
+
+export function tileOf({rowThreads, threadRows, columnThreads, columnQuads}: BlockConfig): [rows: number, columns: number] {
+  return [rowThreads * threadRows, columnThreads * columnQuads * 4];
+}
+
+export function blockSharedBytes(config: BlockConfig): number {
+  const [rows, columns] = tileOf(config);
+  return (rows + columns) * config.tileBlocks * (ROUNDED_BLOCK + 8);
+}
+
+export class BlockProductProgram extends FusingProgram {
+  constructor(private readonly product: BlockProduct, private readonly config: BlockConfig) {
+    super();
+  }
+
+  get variableNames(): string[] {
+    return ['a', ...unpackingInputs(this.product.weight)];
+  }
+
+  get outputShape(): number[] {
+    const {rows, columns} = this.problem;
+    return this.config.splits > 1 ? [this.config.splits, rows, columns] : [rows, columns];
+  }
+
+  override get workgroupSize(): Triple {
+    return [this.config.rowThreads * this.config.columnThreads, 1, 1];
+  }
+
+  get dispatch(): Triple {
+    const [{rows, columns}, [tileRows, tileColumns]] = [this.problem, tileOf(this.config)];
+    return [ceilDiv(rows, tileRows), ceilDiv(columns, tileColumns), this.config.splits];
+  }
+
+  /** Each is at least twice as fast as one of floats. */
+  get work(): number {
+    return this.product.rows * this.product.weight.size / 2;
+  }
+
+  private get problem(): MatMulProblem {
+    const {rows, depth, weight} = this.product;
+    return new MatMulProblem({batches: 1, rows, depth, columns: weight.size / depth, a: ALONG_DEPTH, b: ALONG_DEPTH});
+  }
+
+  getUniforms(): Uniforms {
+    const {product: {depth, weight}, config: {splits, tileBlocks, threadRows, columnQuads}} = this;
+    const blocks = depth / ROUNDED_BLOCK;
+    return {
+      ...commonUniforms(this.problem, splits, roundUp(ceilDiv(blocks, splits), tileBlocks)), ...unpackingUniforms(weight),
+      blocks: int(blocks),
+      // As constants, these would let a compiler unroll the loops.
+      tileBlocks: int(tileBlocks),
+      rounds: int(threadRows * columnQuads),
+    };
+  }
+
+  getUserCode(): string {
+    return codeOfTwin(new BlockProductProgram({...this.product, rows: 0}, this.config));
+  }
+
+  writeCode(): string {
+    const {product: {weight}, config} = this;
+    const {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks} = config;
+    const [tileRows, tileColumns] = tileOf(config);
+    const lines = tileRows + tileColumns;
+    const eachSum = (code: (row: number, quad: number) => string): string =>
+        unroll(threadRows, row => unroll(columnQuads, quad => code(row, quad), ' '), '\n      ');
+    const stage = (slot: string, low: string, high: string, factors: string): string =>
+        `bytes[${slot} + part * ${2 * lines}u] = ${low}; bytes[${slot} + part * ${2 * lines}u + ${lines}u] = ${high};
+      factors[${slot} + part * ${lines}u] = ${factors};`;
+    // Columns are staged by their place in a quad, so that adjacent threads read adjacent ones.
+    const slotOfColumn = (i: number): string => `${tileRows}u + line${i} % 4u * ${tileColumns / 4}u + line${i} / 4u`;
+    const [low, high] = weight.format === 'uint4' ?
+        ['xy', 'zw'].map(pair => (i: number) => `nibblesOf(codes${i}.${pair})`) :
+        ['codes', 'moreCodes'].map(name => (i: number) => `${name}${i} ^ vec4(0x80808080u)`);
+    return `${unpackingCode(weight)}
+${DENSE_OUTPUT}
+${storeQuadCode(this.problem, config.splits)}
+fn nibblesOf(words: vec2<u32>) -> vec4<u32> { return (words.xxyy >> vec4(0u, 4u, 0u, 4u)) & vec4(0x0f0f0f0fu); }
+fn dot16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
+  return sum + ${unroll(4, i => `dot4I8Packed(a[${i}], b[${i}])`, ' + ')};
+}
+var<workgroup> bytes: array<vec4<u32>, ${2 * lines * tileBlocks}>;
+var<workgroup> factors: array<vec2<f32>, ${lines * tileBlocks}>;
+fn main(group: vec3<i32>, local: i32) {
+  let lane = u32(local);
+  let x = lane % ${columnThreads}u;
+  let y = lane / ${columnThreads}u % ${rowThreads}u;
+  let part = lane % ${tileBlocks}u;
+  let start = group.z * uniforms.splitDepth;
+  let end = min(start + uniforms.splitDepth, uniforms.blocks);
+  let firstRow = group.x * ${tileRows};
+  let firstColumn = group.y * ${tileColumns};
+  ${this.eachLine(Math.max(tileRows, tileColumns), i =>
+      `let line${i} = (lane + ${i * rowThreads * columnThreads}u) / ${tileBlocks}u;`, false)}
+  ${this.eachLine(tileRows, i => `var low${i}: vec4<u32>; var high${i}: vec4<u32>; var ofRow${i}: vec2<f32>;`, false)}
+  ${this.eachLine(tileColumns, i => `var codes${i}: vec4<u32>; var moreCodes${i}: vec4<u32>; var ofColumn${i}: vec2<f32>;`, false)}
+  ${eachSum((row, quad) => `var sum${row}_${quad}: vec4<f32>;`)}
+  ${this.fetchCode('start')}
+  for (var first = start; first < end; first += ${tileBlocks}) {
+    ${this.eachLine(tileRows, i => stage(`line${i}`, `low${i}`, `high${i}`, `ofRow${i}`))}
+    ${this.eachLine(tileColumns, i => stage(slotOfColumn(i), low(i), high(i), `ofColumn${i}`))}
+    workgroupBarrier();
+    // The next tile's loads are in flight while this one is multiplied.
+    ${this.fetchCode(`first + ${tileBlocks}`)}
+    for (var turn = 0; turn < min(uniforms.tileBlocks, end - first); turn++) {
+      let block = u32(turn) % ${tileBlocks}u;
+      ${this.multiplyCode(lines, tileRows, tileColumns)}
+    }
+    workgroupBarrier();
+  }
+  for (var round = 0; round < uniforms.rounds; round++) {
+    var value = vec4<f32>();
+    switch (round) {
+      ${eachSum((row, quad) => `${row + quad === 0 ? 'default' : `case ${row * columnQuads + quad}`} { value = sum${row}_${quad}; }`)}
+    }
+    storeQuad(0, group.z, firstRow + i32(y) + round / ${columnQuads} * ${rowThreads},
+        firstColumn + (i32(x) + round % ${columnQuads} * ${columnThreads}) * 4, value);
+  }
+}`;
+  }
+
+  /** For each line that a thread stages, of a tile that has `count` lines. */
+  private eachLine(count: number, code: (i: number) => string, isGuarded = true): string {
+    const perLoad = this.workgroupSize[0] / this.config.tileBlocks;
+    return unroll(ceilDiv(count, perLoad), i =>
+        isGuarded && (i + 1) * perLoad > count ? `if (line${i} < ${count}u) { ${code(i)} }` : code(i), '\n    ');
+  }
+
+  /** Past an edge it loads the last row, column or block again, whose results are dropped. */
+  private fetchCode(first: string): string {
+    const {weight: {format, zeroPoints}} = this.product;
+    const [tileRows, tileColumns] = tileOf(this.config);
+    const quadOf = (name: string, index: string): string => `bitcast<vec4<u32>>(load${name}4(${index}))`;
+    const ofRow = (i: number): string => `{
+      let at = (min(firstRow + i32(line${i}), uniforms.rows - 1) * uniforms.blocks + block) * ${WORDS_PER_BLOCK};
+      low${i} = ${quadOf('A', 'at')}; high${i} = ${quadOf('A', 'at + 4')}; ofRow${i} = bitcast<vec2<f32>>(loadA4(at + 8).xy); }`;
+    const codes = (i: number): string => format === 'uint4' ? `codes${i} = ${quadOf('Words', 'at >> 3u')};` :
+        `codes${i} = ${quadOf('Words', 'at >> 2u')}; moreCodes${i} = ${quadOf('Words', '(at >> 2u) + 4')};`;
+    const offset = `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ' - quadOfZeroPoints(at).x'}`;
+    const ofColumn = (i: number): string => `{
+      let at = min(firstColumn + i32(line${i}), uniforms.columns - 1) * uniforms.depth + block * ${ROUNDED_BLOCK};
+      ${codes(i)} ofColumn${i} = vec2(quadOfScales(at).x, ${offset}); }`;
+    return `{
+    let block = min(${first} + i32(part), uniforms.blocks - 1);
+    ${this.eachLine(tileRows, ofRow)}
+    ${this.eachLine(tileColumns, ofColumn)}
+    }`;
+  }
+
+  private multiplyCode(lines: number, tileRows: number, tileColumns: number): string {
+    const {rowThreads, columnThreads, threadRows, columnQuads} = this.config;
+    const read = (name: string, slot: string): string => `let ${name}Low = bytes[block * ${2 * lines}u + ${slot}];
+      let ${name}High = bytes[block * ${2 * lines}u + ${lines}u + ${slot}]; let ${name} = factors[block * ${lines}u + ${slot}];`;
+    const add = (row: number, column: number): string => `sum${row}_${column >> 2}[${column & 3}] +=
+        b.x * (a${row}.x * f32(dot16(a${row}High, bHigh, dot16(a${row}Low, bLow, 0))) + a${row}.y * b.y);`;
+    return `${unroll(threadRows, row => read(`a${row}`, `y + ${row * rowThreads}u`), '\n      ')}
+      ${unroll(columnQuads * 4, column => `{
+      ${read('b', `x + ${tileRows + (column & 3) * tileColumns / 4 + (column >> 2) * columnThreads}u`)}
+      ${unroll(threadRows, row => add(row, column), '\n      ')}
+      }`, ' ')}`;
+  }
+}

@@ -1,0 +1,60 @@
+/** Rounds activations to 8 bits, with a scale for each block of 32, as MatMulNBits allows at `accuracy_level` 4. */
+import {ceilDiv} from '../../arithmetic';
+import {unroll} from '../../wgsl/syntax';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
+import type {LoadFusion, Triple, WebGPUProgram} from '../program';
+
+export const ROUNDED_BLOCK = 32;
+/** Two quads of bytes, and then one with the bits of two floats: the scale, and the sum of the rounded elements. */
+export const WORDS_PER_BLOCK = 12;
+const THREADS = 64;
+
+export class RoundedRowsProgram implements WebGPUProgram {
+  /** With `splitsOctets`, a word has the even or the odd elements of eight, as the halves of a 4-bit weight's bytes have. */
+  constructor(private readonly blocks: number, private readonly splitsOctets: boolean) {}
+
+  get variableNames(): string[] {
+    return ['x'];
+  }
+
+  get outputShape(): number[] {
+    return [this.blocks * WORDS_PER_BLOCK];
+  }
+
+  get workgroupSize(): Triple {
+    return [THREADS, 1, 1];
+  }
+
+  get dispatch(): Triple {
+    return [ceilDiv(this.blocks, THREADS), 1, 1];
+  }
+
+  get loadFusion(): LoadFusion {
+    return 'any';
+  }
+
+  getUniforms(): Uniforms {
+    return {blocks: int(this.blocks)};
+  }
+
+  getUserCode(): string {
+    const elementsOf = (word: number): string =>
+        this.splitsOctets ? `vec4(${unroll(2, i => `x${(word & ~1) + i}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : `x${word}`;
+    // The greatest bits are those of a NaN or an infinity, which so reach the scale. The least normal float keeps the division finite.
+    return `fn main(block: i32) {
+  if (block >= uniforms.blocks) { return; }
+  var bits = vec4(0x00800000);
+  ${unroll(8, i => `let x${i} = loadX4(block * ${ROUNDED_BLOCK} + ${i * 4});
+  bits = max(bits, bitcast<vec4<i32>>(x${i}) & vec4(0x7fffffff));`, '\n  ')}
+  let largestBits = max(max(bits.x, bits.y), max(bits.z, bits.w));
+  let largest = bitcast<f32>(min(largestBits, 0x7f7fffff));
+  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} / largest);`, '\n  ')}
+  let sum = ${unroll(8, i => `dot4I8Packed(word${i}, 0x01010101u)`, ' + ')};
+  let scale = largest / 127;
+  let scaleBits = select(bitcast<i32>(scale), largestBits | 0x00400000, largestBits >= 0x7f800000);
+  let first = block * ${WORDS_PER_BLOCK};
+  ${unroll(2, half => `store4(first + ${half * 4}, bitcast<vec4<i32>>(vec4(${unroll(4, i => `word${half * 4 + i}`, ', ')})));`, '\n  ')}
+  store4(first + 8, vec4(scaleBits, bitcast<i32>(scale * f32(sum)), 0, 0));
+}`;
+  }
+}

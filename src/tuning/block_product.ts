@@ -1,0 +1,40 @@
+/** The variants of the product of rounded rows with a packed weight: the default for a shape and a device, and those worth timing. */
+import {ceilDiv, clamp} from '../arithmetic';
+import type {DeviceProfile} from '../device_profile';
+import {type BlockConfig, type BlockProduct, blockSharedBytes, tileOf} from '../programs/packed/block_product';
+import {candidatesOf} from './candidates';
+import {near, type Tunable} from './choices';
+import {mostSplits} from './gemm';
+
+/** Threads down and across, then each one's rows and quads of columns. The largest come first. */
+const TILES = [[8, 16, 8, 2], [16, 8, 4, 2], [16, 8, 4, 1], [16, 8, 2, 1]];
+
+function configsFor({rows, depth, weight}: BlockProduct, {threadsToFill, maxWorkgroupBytes}: DeviceProfile): BlockConfig[] {
+  return TILES.map(([rowThreads, columnThreads, threadRows, columnQuads]) => {
+    const tile = {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks: 2, splits: 1};
+    const [tileRows, tileColumns] = tileOf(tile);
+    const threads = ceilDiv(rows, tileRows) * ceilDiv(weight.size / depth, tileColumns) * rowThreads * columnThreads;
+    const splits = clamp(Math.floor(threadsToFill / (2 * threads)), 1, mostSplits(depth));
+    return {...tile, tileBlocks: blockSharedBytes(tile) <= maxWorkgroupBytes ? 2 : 1, splits};
+  });
+}
+
+/** The largest tile that a thread has registers for, and of which there are enough to fill the device. */
+export function defaultBlockConfig(product: BlockProduct, profile: DeviceProfile): BlockConfig {
+  const configs = configsFor(product, profile);
+  const outputs = product.rows * product.weight.size / product.depth;
+  return configs.find(({threadRows, columnQuads}) => {
+    const sums = threadRows * columnQuads * 4;
+    return sums * 2 <= profile.productSums && outputs / sums >= profile.threadsToFill / 2;
+  }) ?? configs[configs.length - 1];
+}
+
+export function tunableBlockProduct(product: BlockProduct, profile: DeviceProfile): Tunable<BlockConfig> {
+  const {rows, depth, weight: {size, format}} = product;
+  const keyOf = (count: number|string): string => `bytes ${count}x${size / depth}x${depth} ${format}`;
+  return {
+    key: () => keyOf(rows),
+    classKey: () => keyOf(near(rows)),
+    candidates: () => candidatesOf(profile, each => defaultBlockConfig(product, each), each => configsFor(product, each)),
+  };
+}

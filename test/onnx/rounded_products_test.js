@@ -1,0 +1,88 @@
+/** MatMulNBits at `accuracy_level` 4, whose rows are rounded to bytes. */
+import * as tf from '@tensorflow/tfjs-core';
+import fc from 'fast-check';
+import {listDispatches} from 'tfjs-backend-webgpu-custom';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
+import {forAll} from '../support/inputs.js';
+import {data, execute, modelBytes, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
+import {nBits} from '../support/onnx_packed.js';
+import {withVariant} from '../support/tunable.js';
+
+const LEVEL_4 = {accuracy_level: 4};
+
+/** Each block of 32 is a whole number of its own step, and reaches 127 of them, so rounding it to bytes changes nothing. */
+function onSteps(shape) {
+  const stepOf = i => 2 ** -(3 + (i >> 5) % 5);
+  return data('float32', noise(shape, 9).values.map((_, i) => (i % 32 === (i >> 5) % 32 ? -127 : i * 7919 % 255 - 127) * stepOf(i)), shape);
+}
+
+async function onCpu(bytes, inputs) {
+  await tf.setBackend('cpu');
+  const results = await runHere(bytes, inputs);
+  await tf.setBackend(BACKEND);
+  return results;
+}
+
+const withFreeRows = graph => modelBytes({...graph, inputs: {a: {type: 'float32', shape: ['rows', graph.inputs.a.shape.at(-1)]}}});
+const usesBytes = async (model, inputs) =>
+  (await listDispatches(() => tf.tidy(() => model.execute(tensorsOf(inputs))))).some(({wgsl}) => wgsl.includes('dot4I8Packed'));
+
+describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+  it('is exact for rows that bytes hold, at any size', () => forAll(fc.record({
+    bits: fc.constantFrom(4, 4, 8), block: fc.constantFrom(32, 64, 128), K: fc.integer({min: 1, max: 20}).map(blocks => blocks * 32),
+    N: fc.integer({min: 1, max: 140}), zeroPoints: fc.constantFrom(null, 'packed', 'float'), hasBias: fc.boolean(),
+    rows: fc.integer({min: 24, max: 150}),
+  }), async settings => {
+    const bytes = withFreeRows(nBits(settings, LEVEL_4));
+    const model = await loadOnnxModel(bytes);
+    for (const rows of [settings.rows, settings.rows + 37]) {
+      const inputs = {a: onSteps([rows, settings.K])};
+      assertSameResults(await execute(model, inputs), await onCpu(bytes, inputs), 1e-5);
+    }
+    expect(await usesBytes(model, {a: onSteps([settings.rows, settings.K])})).toBeTrue();
+    model.dispose();
+  }, 8));
+
+  it('is right with the largest tiles, whole and split', async () => {
+    const bytes = modelBytes(nBits({K: 160, N: 132, batch: [70], zeroPoints: 'packed'}, LEVEL_4));
+    const inputs = {a: onSteps([70, 160])};
+    const wanted = await onCpu(bytes, inputs);
+    for (const [rowThreads, columnThreads, threadRows, tileBlocks, splits] of [[8, 16, 8, 2, 1], [16, 8, 4, 1, 4]]) {
+      const config = {rowThreads, columnThreads, threadRows, columnQuads: 2, tileBlocks, splits};
+      assertSameResults(await withVariant(config, () => runHere(bytes, inputs)), wanted, 1e-5);
+    }
+  });
+
+  it('has the error of rounding each block to 127 steps, and no more', async () => {
+    const settings = {K: 256, N: 64, batch: [40], zeroPoints: 'packed'};
+    const graph = nBits(settings, LEVEL_4);
+    const [{values: exact}] = await runOnOnnxRuntime(modelBytes(nBits(settings)), graph.inputs);
+    const errorOf = ([{values}]) => Math.hypot(...Array.from(values, (value, i) => value - exact[i])) / Math.hypot(...exact);
+    // That is onnxruntime's method on a CPU. Even draws are off by half a step where they could have 127.
+    expect(errorOf(await runHere(modelBytes(graph), graph.inputs))).toBeLessThan(1.1 / 127 / 2);
+  });
+
+  it('keeps a NaN or an infinity to its own row, and takes zeros and extreme magnitudes', async () => {
+    const graph = nBits({K: 64, N: 8, batch: [30]}, LEVEL_4);
+    const {values} = onSteps([30, 64]);
+    const scaled = values.map((value, i) => value * ([0, 2 ** 100, 2 ** -100][i >> 6] ?? 1));
+    [scaled[3 * 64 + 5], scaled[4 * 64 + 40]] = [NaN, Infinity];
+    const inputs = {a: data('float32', scaled, [30, 64])};
+    const [[got], [wanted]] = [await runHere(modelBytes(graph), inputs), await onCpu(modelBytes(graph), inputs)];
+    for (let row = 0; row < 30; row++) {
+      const [a, b] = [got, wanted].map(({values}) => ({shape: [8], dtype: 'float32', values: values.slice(row * 8, row * 8 + 8)}));
+      const size = Math.max(...b.values.map(Math.abs));
+      if (row === 3 || row === 4) expect(a.values.some(Number.isFinite)).toBeFalse();
+      else expect(Math.max(...a.values.map((value, i) => Math.abs(value - b.values[i])))).toBeLessThanOrEqual(size * 1e-4);
+    }
+  });
+
+  it('is not used at another level, nor for blocks of 16', async () => {
+    for (const graph of [nBits({K: 64, N: 8, batch: [30]}, {accuracy_level: 3}), nBits({K: 64, N: 8, block: 16, batch: [30]}, LEVEL_4)]) {
+      const model = await loadOnnxModel(modelBytes(graph));
+      expect(await usesBytes(model, graph.inputs)).toBeFalse();
+      model.dispose();
+    }
+  });
+});

@@ -1,0 +1,27 @@
+/** ONNX nodes with packed weights. */
+import {util} from '@tensorflow/tfjs-core';
+import {TensorProto_DataType as Code} from 'onnx-buf';
+import {data, node, noise} from './onnx_models.js';
+import {randomStored} from './packed.js';
+
+export const contrib = (op, inputs, output, attributes) => node(op, inputs, output, attributes, {domain: 'com.microsoft'});
+
+/** Of any type, as raw data. */
+export function stored(format, shape, seed = 0) {
+  const rawData = new Uint8Array(randomStored(format, util.sizeFromShape(shape), seed).stored.buffer);
+  return {type: 'uint8', shape, values: [], fields: {dataType: Code[format.replace('32', '').toUpperCase()], rawData}};
+}
+
+export const smallScales = (shape, seed) => data('float32', noise(shape, seed).values.map(value => value / 256), shape);
+
+export function nBits({bits = 4, block = 32, K, N, zeroPoints = null, hasBias = false, batch = [1], isFlat = false}, attributes = {}) {
+  const blocks = Math.ceil(K / block);
+  const shaped = length => isFlat ? [N * length] : [N, length];
+  const weights = {b: stored('uint8', [N, blocks, block * bits / 8]), s: smallScales(shaped(blocks), 1)};
+  if (zeroPoints === 'packed') weights.z = stored('uint8', shaped(Math.ceil(blocks * bits / 8)), 2);
+  if (zeroPoints === 'float') weights.z = noise(shaped(blocks), 2);
+  if (hasBias) weights.c = noise([N], 3);
+  const names = ['a', 'b', 's', weights.z ? 'z' : '', '', hasBias ? 'c' : ''];
+  const nodes = [contrib('MatMulNBits', names, 'y', {K, N, bits, block_size: block, ...attributes})];
+  return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
+}
