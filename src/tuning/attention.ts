@@ -1,9 +1,9 @@
 /** Picks the tiles of attention from its sizes and the device. */
-import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
+import {ceilDiv, ceilPowerOfTwo, clamp, floorPowerOfTwo, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Attention} from '../programs/attention/attention';
 import {FEW_QUERIES_THREADS} from '../programs/attention/few_queries';
-import {TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
+import {sumQuadsOf, TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
 import {candidatesOf} from './candidates';
 import {near, type Tunable} from './choices';
 
@@ -15,6 +15,8 @@ const FEWEST_KEYS_PER_SPLIT = 384;
 const FULL = 0.7;
 /** More shared memory than this for a workgroup would leave room for fewer of them. */
 const MOST_SHARED_BYTES = 40 * 1024;
+/** Of K or V at once. A lean workgroup then takes about 10 KiB, so that three share an Adreno's core. */
+const LEAN_STAGED_QUADS = 256;
 
 /** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
 const MOST_QUERIES_FOR_VIEWS = 1024;
@@ -35,16 +37,15 @@ export function splitsOfCache(rows: number, {threadsToFill}: DeviceProfile): num
 export function tiledAttentionConfig(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
   const fillWith = (queriesPerThread: number): number => fillOf(attention, queries, queriesPerThread, profile);
-  const queriesPerThread =
-      hasRoomForEight(attention, profile) && fillWith(8) >= FULL ? 8 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
-  return configWith(queriesPerThread, attention, queries, isRagged, profile);
+  const wanted = hasRoomForEight(attention, profile) && fillWith(8) >= FULL ? 8 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
+  const fitting = floorPowerOfTwo(profile.attentionSums / (4 * sumQuadsOf(attention)));
+  return configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
 }
 
 /** Every candidate is right for any number of queries, and with `isRagged` for any number of keys. */
 export function tunableAttention(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): Tunable<TiledAttentionConfig> {
   const {batches, keys, headSize, valueSize, causality} = attention;
-  const counts = hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
   const traits = `${causality ? ' causal' : ''}${attention.skipsMasked ? ' masked' : ''}${isRagged ? ' ragged' : ''}`;
   const keyOf = (sizes: readonly unknown[]): string => `attention ${[...sizes, headSize, valueSize].join('x')}${traits}`;
   return {
@@ -52,12 +53,17 @@ export function tunableAttention(
     // Where the lengths of sequences are data, so is the work.
     classKey: causality?.heads == null ? () => keyOf([batches, queries, keys].map(near)) : undefined,
     candidates: () => candidatesOf(profile, each => tiledAttentionConfig(attention, queries, isRagged, each),
-        each => counts.map(count => configWith(count, attention, queries, isRagged, each))),
+        each => queryCountsOf(attention, each).map(count => configWith(count, attention, queries, isRagged, each))),
   };
 }
 
 function hasRoomForEight({valueSize}: Attention, {maxWorkgroupBytes}: DeviceProfile): boolean {
   return valueSize <= 128 && maxWorkgroupBytes >= 32768;
+}
+
+function queryCountsOf(attention: Attention, profile: DeviceProfile): number[] {
+  if (profile.isLean) return profile.maxWorkgroupBytes >= 32768 ? [2, 4] : [2];
+  return hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
 }
 
 function mostSplitsOf({keys}: Attention): number {
@@ -83,6 +89,10 @@ function configWith(
     splits: ceilDiv(keys, roundUp(keys / splits, TILE_KEYS)), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
     loadFusion: attention.queries > MOST_QUERIES_FOR_VIEWS ? 'none' as const : 'views' as const,
   };
+  if (profile.isLean) {
+    const stagedKeys = Math.min(floorPowerOfTwo(LEAN_STAGED_QUADS / ceilDiv(valueSize, 4)), TILE_KEYS);
+    return {...config, stagedQuads: LEAN_STAGED_QUADS / TILE_KEYS, stagedKeys, isLean: true};
+  }
   const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
   while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;
   while (!fits({})) config.stagedKeys /= 2;

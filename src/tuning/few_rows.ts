@@ -36,20 +36,24 @@ export function gainsFromNormalizing(product: FewRows, {threadsToFill}: DevicePr
   return hasNarrowBlocks(product) && product.rows * elementsOf(product) <= BRIEF_WORK_PER_THREAD * threadsToFill;
 }
 
-function configOf({rows, depth, along, weights, norm}: FewRows, blockColumns: number, wantedLanes: number): FewRowsConfig {
+function configOf(product: FewRows, blockColumns: number, wantedLanes: number, profile: DeviceProfile): FewRowsConfig {
+  const {rows, depth, along, weights, norm} = product;
   const floatsPerRow = blockColumns * weights.length + (norm === null ? 0 : 1);
-  const blockRows = Math.min(ceilPowerOfTwo(rows), 4, floorPowerOfTwo(MOST_PARTIALS / 128 / floatsPerRow));
+  const mostRows = clamp(floorPowerOfTwo(profile.packedSums / (blockColumns * weights.length)), 1, 4);
+  const blockRows = Math.min(ceilPowerOfTwo(rows), mostRows, floorPowerOfTwo(MOST_PARTIALS / 128 / floatsPerRow));
   const threads = Math.min(256, floorPowerOfTwo(MOST_PARTIALS / (blockRows * floatsPerRow)));
   // Along the depth, four blocks still share each load of activations. Across, two chunks make the 32 bytes that memory delivers.
   const [steps, leastBlocks] = along === 'depth' ? [depth / elementsPerChunk(weights[0].format), 4] : [depth, 2];
-  return {threads, blockRows, blockColumns, lanes: clamp(Math.min(wantedLanes, ceilPowerOfTwo(steps)), LANES[0], threads / leastBlocks)};
+  const lanes = clamp(Math.min(wantedLanes, ceilPowerOfTwo(steps)), LANES[0], threads / leastBlocks);
+  return {threads, blockRows, blockColumns, lanes, ...profile.packedColumns !== null && {columnsPerLoop: profile.packedColumns}};
 }
 
 function blockWidthsOf({depth, along, weights}: FewRows): number[] {
   return along === 'outer' ? [elementsPerChunk(weights[0].format)] : weights[0].size / depth % 4 === 0 ? [1, 4] : [1];
 }
 
-export function defaultFewRowsConfig(product: FewRows, {threadsToFill}: DeviceProfile): FewRowsConfig {
+export function defaultFewRowsConfig(product: FewRows, profile: DeviceProfile): FewRowsConfig {
+  const {threadsToFill} = profile;
   const {rows, depth, along, weights, norm} = product;
   const [narrow, wide = narrow] = blockWidthsOf(product);
   const elements = weights[0].size;
@@ -57,7 +61,7 @@ export function defaultFewRowsConfig(product: FewRows, {threadsToFill}: DevicePr
   // A wide block loads activations a quarter as often, but leaves a quarter as many threads.
   const blockColumns = norm !== null || rows * elements / depth >= threadsToFill / 16 ? wide : narrow;
   const lanes = floorPowerOfTwo(wantedThreads * blockColumns * depth / elements);
-  return configOf(product, blockColumns, along === 'depth' ? Math.max(lanes, LEAST_LANES_ALONG_DEPTH) : lanes);
+  return configOf(product, blockColumns, along === 'depth' ? Math.max(lanes, LEAST_LANES_ALONG_DEPTH) : lanes, profile);
 }
 
 export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunable<FewRowsConfig> {
@@ -66,6 +70,6 @@ export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunabl
     key: () => `fewRows ${rows}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
     classKey: () => `fewRows ${near(rows)}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
     candidates: () => candidatesOf(profile, each => defaultFewRowsConfig(product, each),
-        () => blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes)))),
+        each => blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes, each)))),
   };
 }

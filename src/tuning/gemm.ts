@@ -2,6 +2,7 @@
 import {ceilDiv, ceilPowerOfTwo, clamp, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {DirectConfig} from '../programs/gemm/direct';
+import type {LeanConfig} from '../programs/gemm/lean';
 import {type GemmProblem, type GemmSizes, multiplyAdds, type Side} from '../programs/gemm/problem';
 import {STAGED_QUADS, STAGED_THREADS, type StagedLayout} from '../programs/gemm/staged';
 import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
@@ -10,7 +11,7 @@ import {candidatesOf} from './candidates';
 import {near, type Tunable} from './choices';
 import {middleCandidates, middleConfig} from './middle_gemm';
 
-export type GemmConfig = TiledConfig|DirectConfig;
+export type GemmConfig = TiledConfig|LeanConfig|DirectConfig;
 
 /** Below this many multiplications for each thread that fills the device, latency matters more than reuse. */
 const TILED_WORK_PER_THREAD = 1024;
@@ -49,7 +50,9 @@ export function isLargeProduct(problem: GemmSizes, {threadsToFill}: DeviceProfil
 export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
   const {columns, depth} = problem;
   const config = fastestConfig(problem, profile);
-  if (isLargeProduct(problem, profile)) return middleConfig(problem, profile) ?? withLoopedStore(config, problem, profile);
+  if (isLargeProduct(problem, profile)) {
+    return profile.isLean ? config : middleConfig(problem, profile) ?? withLoopedStore(config, problem, profile);
+  }
   if (config.kind === 'direct') {
     return config.depthLanes > 1 && depth * columns <= MOST_CACHED_WEIGHTS ? {...config, threads: COMMON_THREADS} : config;
   }
@@ -71,16 +74,27 @@ function fastestConfig(problem: GemmSizes, profile: DeviceProfile): GemmConfig {
   const gathersOften = !a.vectorized && rows * columns >= profile.threadsToFill * 2;
   const fitsTiles = rows >= 24 && columns >= 16 && depth >= 16;
   const loadFusion = isLarge ? 'none' : 'views';
-  return (fitsTiles && (isLarge || gathersOften) ? tiledConfig : directConfig)(problem, profile, loadFusion);
+  if (!fitsTiles || !(isLarge || gathersOften)) return directConfig(problem, profile, loadFusion);
+  return (profile.isLean ? leanConfig : tiledConfig)(problem, profile, loadFusion);
 }
 
 /** A tile's rows and columns, then those of one thread's block. */
 type Tile = readonly [number, number, number, number];
 
+/** The largest of `sides` that wastes little of its last tile. */
+function side(size: number, sides: readonly number[]): number {
+  return sides.find(tile => roundUp(size, tile) <= size * 1.1) ??
+      sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
+}
+
+/** For threads that each sum so many outputs. */
+function splitsFor(sums: number, problem: GemmSizes, profile: DeviceProfile): number {
+  const threads = problem.batches * problem.rows * problem.columns / sums;
+  return clamp(Math.floor(threadsForSlices(problem, profile) / (2 * threads)), 1, mostSplits(problem.depth));
+}
+
 function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill, productSums}: DeviceProfile): Tile {
   const outputs = batches * rows * columns;
-  const side = (size: number, sides: readonly number[]): number =>
-      sides.find(tile => roundUp(size, tile) <= size * 1.1) ?? sides.find(tile => size > tile / 2 && tile <= 64) ?? sides[sides.length - 1];
   // Blocks of 8x8 halve the shared loads of 4x4, where enough of them remain to fill the device.
   if (Math.min(rows, columns) <= 32 || outputs * Math.max(5, mostSplits(depth)) < 64 * threadsToFill) {
     return [side(rows, [64, 32]), side(columns, [64, 32, 16]), 4, 4];
@@ -94,10 +108,8 @@ function tileFor({batches, rows, columns, depth, a}: GemmSizes, {threadsToFill, 
 }
 
 function tiledConfig(problem: GemmSizes, profile: DeviceProfile, loadFusion: LoadFusion): TiledConfig {
-  const {batches, rows, columns, depth} = problem;
   const [tileRows, tileColumns, blockRows, blockColumns] = tileFor(problem, profile);
-  const threads = batches * rows * columns / (blockRows * blockColumns);
-  const takesShortSteps = blockRows === 8 && depth < 256;
+  const takesShortSteps = blockRows === 8 && problem.depth < 256;
   const config: TiledConfig = {
     kind: 'tiled',
     rowThreads: tileRows / blockRows,
@@ -107,14 +119,28 @@ function tiledConfig(problem: GemmSizes, profile: DeviceProfile, loadFusion: Loa
     tileDepth: takesShortSteps ? 8 : 16,
     // Shared memory limits how many workgroups run at once, so two pages go only with short steps.
     doubleBuffered: takesShortSteps && blockColumns === 8,
-    splits: clamp(Math.floor(threadsForSlices(problem, profile) / (2 * threads)), 1, mostSplits(depth)),
+    splits: splitsFor(blockRows * blockColumns, problem, profile),
     loadFusion,
   };
   return tiledSharedBytes(config) <= profile.maxWorkgroupBytes ? config : {...config, tileDepth: 8, doubleBuffered: false};
 }
 
-function directConfig({batches, rows, columns, depth}: GemmSizes, {threadsToFill}: DeviceProfile, loadFusion: LoadFusion): DirectConfig {
-  const rowsPerThread = rows >= 3 ? 4 : 1;
+/** No load is in flight while a thread multiplies, so a block is only as large as leaves enough threads to hide that. */
+function leanConfig(problem: GemmSizes, profile: DeviceProfile, loadFusion: LoadFusion): LeanConfig {
+  const {batches, rows, columns} = problem;
+  const isTall = profile.productSums >= 32 && rows > 32 && batches * rows * columns >= 16 * profile.threadsToFill;
+  const rowQuads = isTall ? 2 : 1;
+  return {
+    kind: 'lean', rowThreads: side(rows, isTall ? [128, 64] : [64, 32]) / (4 * rowQuads), columnThreads: side(columns, [64, 32, 16]) / 4,
+    rowQuads, columnQuads: 1, splits: splitsFor(16 * rowQuads, problem, profile), loadFusion,
+  };
+}
+
+function directConfig(problem: GemmSizes, profile: DeviceProfile, loadFusion: LoadFusion): DirectConfig {
+  const {batches, rows, columns, depth, a} = problem;
+  const {threadsToFill, blockRows} = profile;
+  // An element that is loaded by itself has an address of its own, and two rows of them do not fit the fewest registers.
+  const rowsPerThread = rows >= 3 && (blockRows === 4 || a.vectorized) ? blockRows : 1;
   const blocks = batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4);
   const depthQuads = ceilDiv(depth, 4);
   const fitting = Math.min(threadsToFill * 2 / blocks, ceilPowerOfTwo(depthQuads));
@@ -138,7 +164,7 @@ export function stagedLayout(problem: GemmSizes, profile: DeviceProfile): Staged
   // The direct GEMM runs so large an output with no barrier, and barriers take most of a software adapter's time.
   if (ceilDiv(rows, 4) * columnQuads > profile.threadsToFill) return null;
   const groupsToFill = profile.threadsToFill / STAGED_THREADS / 2;
-  const rowsPerThread = rows >= groupsToFill && 4 * depthQuads <= STAGED_QUADS ? 4 : 1;
+  const rowsPerThread = rows >= groupsToFill && profile.blockRows * depthQuads <= STAGED_QUADS ? profile.blockRows : 1;
   const strips = ceilDiv(rows, rowsPerThread);
   const repeats = clamp(Math.floor(groupsToFill / strips), 1, Math.min(MOST_STAGED_REPEATS, ceilDiv(columnQuads, 4)));
   const columnThreads = ceilDiv(columnQuads, repeats);
@@ -151,6 +177,8 @@ export function stagedLayout(problem: GemmSizes, profile: DeviceProfile): Staged
 
 /** Threads down and across, then each one's quads down and across. */
 const TILES = [[8, 16, 4, 2], [16, 16, 2, 2], [16, 8, 2, 2], [8, 8, 2, 2], [8, 16, 2, 1], [16, 16, 1, 1], [16, 8, 1, 1], [8, 8, 1, 1]];
+/** Each fits WebGPU's default workgroup memory. */
+const LEAN_TILES = [[16, 8, 2, 2], [8, 16, 2, 1], [8, 16, 1, 1]];
 const STAGING = [{tileDepth: 16, doubleBuffered: false}, {tileDepth: 8, doubleBuffered: true}];
 
 export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<GemmConfig> {
@@ -166,14 +194,19 @@ export function tunableGemm(problem: GemmProblem, profile: DeviceProfile): Tunab
 function alternativesFor(problem: GemmProblem, profile: DeviceProfile): GemmConfig[] {
   const {batches, rows, columns, depth} = problem;
   const {loadFusion} = defaultGemmConfig(problem, profile);
-  const splitsFor = (threads: number): number[] =>
+  const splitChoices = (threads: number): number[] =>
       [1, clamp(Math.floor(profile.threadsToFill / (2 * threads)), 1, mostSplits(depth))];
   const configs = [fastestConfig(problem, profile), fastestConfig(problem, withoutSlices(profile))];
+  const suits = ([rowThreads, columnThreads, rowQuads, columnQuads]: readonly number[]): boolean =>
+      rowThreads * rowQuads * 4 < rows * 2 && columnThreads * columnQuads * 4 < columns * 2;
+  for (const [rowThreads, columnThreads, rowQuads, columnQuads] of profile.isLean ? LEAN_TILES.filter(suits) : []) {
+    const splits = splitsFor(16 * rowQuads * columnQuads, problem, profile);
+    configs.push({kind: 'lean', rowThreads, columnThreads, rowQuads, columnQuads, splits, loadFusion});
+  }
   if (isLargeProduct(problem, profile)) configs.push(...middleCandidates(profile));
-  for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES) {
-    if (rowThreads * rowQuads * 4 >= rows * 2 || columnThreads * columnQuads * 4 >= columns * 2) continue;
+  for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES.filter(suits)) {
     for (const staging of STAGING) {
-      for (const splits of splitsFor(batches * rows * columns / (16 * rowQuads * columnQuads))) {
+      for (const splits of splitChoices(batches * rows * columns / (16 * rowQuads * columnQuads))) {
         const config = {kind: 'tiled', rowThreads, columnThreads, rowQuads, columnQuads, ...staging, splits, loadFusion} as const;
         if (tiledSharedBytes(config) <= profile.maxWorkgroupBytes) configs.push(config);
       }
@@ -181,7 +214,7 @@ function alternativesFor(problem: GemmProblem, profile: DeviceProfile): GemmConf
   }
   for (const rowsPerThread of rows > 1 ? [1, 4] as const : [1] as const) {
     for (const depthLanes of [1, 2, 8, 32].filter(lanes => lanes <= ceilPowerOfTwo(depth / 4))) {
-      for (const splits of splitsFor(batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4) * depthLanes)) {
+      for (const splits of splitChoices(batches * ceilDiv(rows, rowsPerThread) * ceilDiv(columns, 4) * depthLanes)) {
         configs.push({kind: 'direct', rowsPerThread, threads: directThreads(depthLanes), depthLanes, splits, loadFusion});
       }
     }

@@ -1,14 +1,12 @@
 /** Shares the pixels of a depthwise convolution, or of a filter's gradient, among threads. */
 import {ceilDiv, clamp, product} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
-import {DepthwiseProgram} from '../programs/window/depthwise';
+import {type DepthwiseBlock, DepthwiseProgram, WIDEST_ROLLED_ROW} from '../programs/window/depthwise';
 import {threadsPerChunk} from '../programs/window/filter_gradient';
 import {outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {widthFor} from '../wgsl/syntax';
 import {candidatesOf} from './candidates';
 import {near, type Tunable} from './choices';
-
-export type DepthwiseBlock = readonly [rows: number, columns: number];
 
 const BLOCKS: readonly DepthwiseBlock[] = [[1, 1], [1, 2], [2, 1], [2, 2], [4, 1], [4, 2], [2, 4], [4, 4]];
 
@@ -18,7 +16,11 @@ export function sharesInputs(window: SlidingWindow): boolean {
 
 export function depthwiseBlock(window: SlidingWindow, profile: DeviceProfile): DepthwiseBlock {
   const fills = product(outputShapeOf(window)) / widthFor(window.outChannels) / profile.threadsToFill;
-  return sharesInputs(window) && fills >= 4 ? [2, 2] : [1, 1];
+  const shares = sharesInputs(window) && fills >= 4;
+  if (DepthwiseProgram.unrolls(window) && product(window.filter) > profile.unrolledTaps) {
+    return [1, shares && window.filter[1] <= WIDEST_ROLLED_ROW ? profile.blockRows : 1, true];
+  }
+  return shares ? [2, 2] : [1, 1];
 }
 
 export function tunableDepthwise(window: SlidingWindow, profile: DeviceProfile): Tunable<DepthwiseBlock> {

@@ -149,7 +149,14 @@ describeOnGpu('f16 copies', PLAIN, () => {
   });
 });
 
-describeOnGpu('mixed precision', MIXED, () => {
+describeOnGpu('mixed precision with few registers and no matrix units', {...PLAIN, WEBGPU_CUSTOM_GPU_FAMILY: 'intel'}, () => {
+  itWhereOffered(PATHS.f16, 'leaves large products in float32', async () => {
+    const values = await tf.matMul(tf.fill([512, 512], NEARLY_ONE), tf.fill([512, 512], 1)).data();
+    expect(values.findIndex(value => value !== 512 * NEARLY_ONE)).toBe(-1);
+  });
+});
+
+describeOnGpu('mixed precision', {...MIXED, WEBGPU_CUSTOM_GPU_FAMILY: 'amd'}, () => {
   itWhereOffered(PATHS.f16, 'leaves small products in float32', () =>
     expectSameAsCpu(() => tf.matMul(tf.fill([32, 32], NEARLY_ONE), random([32, 32])), 1e-6));
 

@@ -29,10 +29,13 @@ export function describeOnGpu(name, flags, specs) {
   });
 }
 
-/** The same specs on the adapter's own limits, and on WebGPU's default limits with no optional feature. */
+/**
+ * The same specs on the adapter's own limits, and on WebGPU's default limits with no optional feature. A software adapter's own family is
+ * lean, so the second has the other programs.
+ */
 export function describeOnBothDevices(name, specs) {
   describeOnGpu(name, {}, specs);
-  describeOnGpu(`${name}, on default limits`, {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, specs);
+  describeOnGpu(`${name}, on default limits`, {WEBGPU_CUSTOM_DEFAULT_LIMITS: true, WEBGPU_CUSTOM_GPU_FAMILY: 'amd'}, specs);
 }
 
 /** Shape, dtype and values of each tensor that `build` returns on a backend. */

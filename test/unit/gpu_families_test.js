@@ -38,6 +38,8 @@ describe('a GPU family', () => {
       for (const family of Object.values(GPU_FAMILIES)) {
         const profile = inFamily(ROOMY, family);
         expect(namesFor(profile)[0]).toBe(nameOf(defaultFor(profile)));
+        // Tuning in the background tries only the first few.
+        expect(namesFor(profile).slice(0, 2)).toContain(nameOf(defaultFor(inFamily(ROOMY, GPU_FAMILIES.nvidia))));
         expect(namesFor(profile).sort()).toEqual(namesFor(ROOMY).sort());
       }
     });

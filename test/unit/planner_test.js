@@ -38,7 +38,7 @@ describe('the planner', () => {
   it('gives small products one shader, however many threads share their depth', () => {
     const steps = [[2048, 8, 16], [256, 32, 32], [16, 128, 32]].map(([rows, depth, columns]) =>
       planOf(graph => matMul(graph, leaf([rows, depth]), leaf([depth, columns]))).steps[0]);
-    expect(steps.map(step => step.threads)).toEqual([4096, 4096, 1024]);
+    expect(steps.map(step => step.threads)).toEqual([8192, 8192, 2048]);
     expect(new Set(steps.map(step => step.code)).size).toBe(1);
   });
 

@@ -1,13 +1,18 @@
 import {BASELINE_PROFILE} from '../../src/device_profile';
 import {MatMulProblem} from '../../src/programs/gemm/mat_mul';
 import {Choices, nameOf} from '../../src/tuning/choices';
+import {tunableFewRows} from '../../src/tuning/few_rows';
 import {tunableGemm} from '../../src/tuning/gemm';
 import {tunableHalfGemm} from '../../src/tuning/half';
+import {tunableDepthwise} from '../../src/tuning/windows';
 
 const PROFILE = {...BASELINE_PROFILE, mixedPrecision: {matrixUnits: null, leastWork: 1, leastReuse: 1}};
 
 const problemOf = (rows, columns, depth) =>
   new MatMulProblem({batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along: 'outer', isShared: true}});
+
+const FOUR_BITS = {rows: 4, depth: 1024, along: 'depth', weights: [{size: 2048 * 1024, format: 'uint4'}], norm: null};
+const WINDOW = {batch: 4, output: [56, 56], inChannels: 96, outChannels: 96, filter: [5, 5], strides: [1, 1], dilations: [1, 1]};
 
 /** As files of version 1 have them. The first two run in slices, and the defaults of the others have changed. */
 const STORED = [
@@ -24,6 +29,10 @@ const STORED = [
     '"splits":1,"loadFusion":"none"}'],
   [tunableGemm(problemOf(1, 16, 16384), PROFILE), 'gemm 1x1x16x16384 depth4 outer4',
     '{"kind":"direct","rowsPerThread":1,"threads":256,"depthLanes":32,"splits":32,"loadFusion":"views"}'],
+  [tunableGemm(problemOf(256, 32, 32), PROFILE), 'gemm 1x256x32x32 depth4 outer4',
+    '{"kind":"direct","rowsPerThread":4,"threads":128,"depthLanes":8,"splits":1,"loadFusion":"views"}'],
+  [tunableFewRows(FOUR_BITS, PROFILE), 'fewRows 4x2048x1024 depth uint4', '{"threads":256,"blockRows":4,"blockColumns":4,"lanes":32}'],
+  [tunableDepthwise(WINDOW, PROFILE), 'depthwise 4x56x56x96 96 5x5 1x1 1x1', '[2,2]'],
 ];
 
 describe('a choice from a tuning file of version 1', () => {

@@ -2,6 +2,7 @@
 import {ceilDiv} from '../../arithmetic';
 import {type Attention, MergeSplitsProgram} from '../../programs/attention/attention';
 import {FEW_QUERIES_THREADS, FewQueriesProgram} from '../../programs/attention/few_queries';
+import {LeanAttentionProgram} from '../../programs/attention/lean';
 import {type TiledAttentionConfig, TiledAttentionProgram} from '../../programs/attention/tiled';
 import {derive, prefer} from '../../symbolic/derived';
 import type {Symbolic} from '../../symbolic/dim';
@@ -30,7 +31,8 @@ export function attend(selection: Selection, attention: Attention, lifted: Symbo
   const variant = selection.anyVariant(
       `attention ${headSize} ${valueSize} ${skipsMasked}`, () => variantOf(selection, attention, lifted),
       other => typeof other === 'number' ? queries <= MOST_QUERIES_OF_UNTILED_STAND_IN : keys % other.width === 0);
-  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) : new TiledAttentionProgram(attention, variant);
+  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) :
+      new (variant.isLean ? LeanAttentionProgram : TiledAttentionProgram)(attention, variant);
   const result = selection.run(program, inputs);
   if (program.splits === 1) return;
   selection.run(new MergeSplitsProgram(selection.result.shape, valueSize, program.splits, {zeroesNaN, zeroesMasked}), [result]);

@@ -2,9 +2,11 @@
 import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../../programs/gemm/convolution';
 import {DirectGemmProgram} from '../../programs/gemm/direct';
 import {HalfGemmProgram, type HalfOperand} from '../../programs/gemm/half/gemm';
+import {LeanGemmProgram} from '../../programs/gemm/lean';
 import {MatMulProblem, type MatMulSizes, type Ragged} from '../../programs/gemm/mat_mul';
 import type {GemmProblem} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
+import type {WebGPUProgram} from '../../programs/program';
 import type {SlidingWindow} from '../../programs/window/window';
 import {defaultGemmConfig, type GemmConfig, isLargeProduct, tunableGemm} from '../../tuning/gemm';
 import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half';
@@ -46,6 +48,11 @@ function untuned(selection: Selection, product: Product, exact: GemmProblem): {r
   }, profile)};
 }
 
+function programOf(problem: GemmProblem, config: GemmConfig): WebGPUProgram {
+  if (config.kind === 'direct') return new DirectGemmProgram(problem, config);
+  return config.kind === 'lean' ? new LeanGemmProgram(problem, config) : new TiledGemmProgram(problem, config);
+}
+
 export function gemm(selection: Selection, product: Product): void {
   const {ragged, config} = selection.anyVariant(product.name, () => {
     const exact = problemOf(product);
@@ -54,7 +61,7 @@ export function gemm(selection: Selection, product: Product): void {
     return {ragged, config: winner ?? config};
   });
   const problem = problemOf(product, ragged);
-  const result = selection.run(config.kind === 'tiled' ? new TiledGemmProgram(problem, config) : new DirectGemmProgram(problem, config));
+  const result = selection.run(programOf(problem, config));
   if (config.splits > 1) sumOfParts(selection, result);
 }
 

@@ -1,5 +1,6 @@
 /** The product for quantized models, which quantize an activation before each product and so would spend their time on dispatches. */
 import {ceilDiv, clamp} from '../../arithmetic';
+import type {DeviceProfile} from '../../device_profile';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import {multiplyAdds} from '../../programs/gemm/problem';
 import {STAGED_QUADS, STAGED_THREADS, StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
@@ -22,10 +23,10 @@ const MOST_STAGED_WORK_PER_THREAD = 4096;
 const COLUMN_THREADS = 16;
 const LEAST_STEPS_PER_LANE = 4;
 
-function layoutFor({rows, columns, depth}: MatMulSizes, rowsChange: boolean): StagedLayout {
+function layoutFor({rows, columns, depth}: MatMulSizes, rowsChange: boolean, {blockRows}: DeviceProfile): StagedLayout {
   const depthQuads = depth / 4;
   const mostRows = Math.floor(STAGED_QUADS / depthQuads);
-  const rowsPerThread = [4, 2].find(count => count <= mostRows && (count <= rows || rowsChange)) ?? 1;
+  const rowsPerThread = [blockRows, 2].find(count => count <= mostRows && (count <= rows || rowsChange)) ?? 1;
   const columnThreads = Math.min(ceilDiv(columns, 4), COLUMN_THREADS);
   const others = Math.floor(STAGED_THREADS / columnThreads);
   const depthLanes = clamp(Math.floor(depthQuads / LEAST_STEPS_PER_LANE), 1, others);
@@ -41,7 +42,7 @@ export function quantizingGemm(selection: Selection, sizes: MatMulSizes): boolea
   const layout = selection.variant(() => {
     const [rows, ...others] = [sizes.rows, sizes.batches, sizes.columns, sizes.depth].map(size => selection.changes(size));
     const isSmall = multiplyAdds(problem) <= MOST_STAGED_WORK_PER_THREAD * profile.threadsToFill;
-    return fits && isSmall && !(selection.isSymbolic && others.includes(true)) ? layoutFor(sizes, rows) : null;
+    return fits && isSmall && !(selection.isSymbolic && others.includes(true)) ? layoutFor(sizes, rows, profile) : null;
   });
   if (layout !== null) selection.run(new QuantizingGemmProgram(problem, layout), [b, a]);
   return layout !== null;

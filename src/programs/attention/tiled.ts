@@ -4,6 +4,7 @@
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
 import {ceilDiv, roundUp} from '../../arithmetic';
+import {together} from '../../wgsl/loops';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
@@ -11,8 +12,8 @@ import {type Attention, AttentionProgram, quadLoader} from './attention';
 
 export const TILED_THREADS = 128;
 export const TILE_KEYS = 64;
-const ACROSS = 16;
-const DOWN = TILED_THREADS / ACROSS;
+export const ACROSS = 16;
+export const DOWN = TILED_THREADS / ACROSS;
 
 export interface TiledAttentionConfig {
   readonly queriesPerThread: number;
@@ -23,6 +24,13 @@ export interface TiledAttentionConfig {
   /** 4 where the keys are sure to be a multiple of four, so that masks load as vectors. */
   readonly width: Width;
   readonly loadFusion: LoadFusion;
+  /** For the program of lean.ts. */
+  readonly isLean?: true;
+}
+
+/** How many quads of the result a thread sums for each of its queries. */
+export function sumQuadsOf({valueSize}: Attention): number {
+  return ceilDiv(valueSize, 4 * ACROSS);
 }
 
 /** One area is used in turn for Q and K, and for the weights and V. */
@@ -35,8 +43,12 @@ export function tiledAttentionBytes(attention: Attention, config: TiledAttention
   return sharedQuads(attention, config) * 16 + config.queriesPerThread * TILED_THREADS * 4 + (attention.skipsMasked ? 48 : 0);
 }
 
+export function quadOf(component: (j: number) => string): string {
+  return `vec4(${unroll(4, component, ', ')})`;
+}
+
 export class TiledAttentionProgram extends AttentionProgram {
-  constructor(attention: Attention, private readonly config: TiledAttentionConfig) {
+  constructor(attention: Attention, protected readonly config: TiledAttentionConfig) {
     super(attention, config.splits);
   }
 
@@ -61,8 +73,8 @@ export class TiledAttentionProgram extends AttentionProgram {
     return this.config.queriesPerThread * TILED_THREADS;
   }
 
-  private get columns(): number {
-    return ceilDiv(this.attention.valueSize, 4 * ACROSS);
+  protected get columns(): number {
+    return sumQuadsOf(this.attention);
   }
 
   getUserCode(): string {
@@ -72,62 +84,93 @@ export class TiledAttentionProgram extends AttentionProgram {
   writeCode(): string {
     const {queriesPerThread, width} = this.config;
     const {headSize, valueSize} = this.attention;
-    const valueQuads = ceilDiv(valueSize, 4);
     return `${this.sharedCode(width)}
 ${quadLoader('Q', headSize)}
 ${quadLoader('K', headSize)}
 ${quadLoader('V', valueSize)}
-var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;
+${this.areaCode}
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
 ${this.attention.skipsMasked ? this.skippingCode() : ''}
 fn main(group: vec3<i32>, local: i32) {
-  let lane = u32(local) % ${TILED_THREADS}u;
-  let x = lane % ${ACROSS}u;
-  let y = lane / ${ACROSS}u;
   let firstQuery = group.x * ${queriesPerThread * DOWN};
+  ${this.placesCode('u32(local)')}
   let firstRow = group.z * uniforms.queries;
   let firstRows = firstRowsOf(group.z);
   let start = max(group.y * uniforms.keysPerSplit, keysSeenBy(group.z, firstQuery).x & ~3);
   let end = min((group.y + 1) * uniforms.keysPerSplit, ${this.attention.causality ?
       `min((keysSeenBy(group.z, firstQuery + ${queriesPerThread * DOWN - 1}).y + 3) & ~3, uniforms.keys)` : 'uniforms.keys'});
-  ${this.eachQuery(i => `let query${i} = firstQuery + i32(y) * ${queriesPerThread} + ${i}; var largest${i} = LEAST; var total${i} = 0.0;
-  ${unroll(this.columns, c => `var sum${i}_${c}: vec4<f32>;`, ' ')}`)}
+  ${this.startCode()}
+  ${this.eachQuery(i => unroll(this.columns, c => `var sum${i}_${c}: vec4<f32>;`, ' '))}
   for (var tile = start; tile < end; tile += ${TILE_KEYS}) {
-    ${this.attention.skipsMasked ? `var least = largest0;
-    ${this.eachQuery(i => `least = min(least, largest${i});`)}
+    ${this.attention.skipsMasked ? `var least = ${this.largestOf(0)};
+    ${this.eachQuery(i => `least = min(least, ${this.largestOf(i)});`)}
     if (isHidden(firstRow, firstRows, firstQuery, tile, end, i32(lane), least)) { continue; }` : ''}
     ${this.productCode()}
+    let firstKey = tile + i32(x) * 4;
+    let keys = firstKey + vec4(0, 1, 2, 3);
     ${this.weightCode()}
     ${this.valueCode()}
   }
-  ${this.eachQuery(i => `ofThreads[${this.placeOf(i)} + x] = total${i};`)}
-  workgroupBarrier();
-  ${this.eachQuery(i => `if (query${i} < uniforms.queries) {
-    var total = 0.0;
-    for (var other = 0u; other < ${ACROSS}u; other++) { total += ofThreads[${this.placeOf(i)} + other]; }
-    ${unroll(this.columns, c => `if (x + ${c * ACROSS}u < ${valueQuads}u) {
-      storeSums(firstRow + query${i}, group.y, i32(x) + ${c * ACROSS}, sum${i}_${c}, largest${i}, total);
-    }`, ' ')}
-    if (x == 0u) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
-  }`)}
+  ${this.resultCode()}
 }`;
   }
 
-  private eachQuery(code: (i: number) => string): string {
+  protected startCode(): string {
+    return this.eachQuery(i => `var largest${i} = LEAST; var total${i} = 0.0;`);
+  }
+
+  /** A query's largest logit so far. */
+  protected largestOf(query: number): string {
+    return `largest${query}`;
+  }
+
+  protected resultCode(): string {
+    return `${this.eachQuery(i => `ofThreads[${this.placeOf(i)} + x] = total${i};`)}
+  workgroupBarrier();
+  ${this.eachQuery(i => this.storeQuery(i, other => `ofThreads[${this.placeOf(i)} + ${other}]`,
+      unroll(this.columns, c => this.storeQuad(i, `${c * ACROSS}u`, `sum${i}_${c}`), ' ')))}`;
+  }
+
+  /** For the `query` and `largest` with this suffix. `totalOf` reads the total weight that a thread of the row has found. */
+  protected storeQuery(i: number|'', totalOf: (thread: string) => string, storeQuads: string): string {
+    return `if (query${i} < uniforms.queries) {
+    var total = 0.0;
+    ${this.acrossRow(other => `total += ${totalOf(other)};`)}
+    ${storeQuads}
+    if (x == 0u) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
+  }`;
+  }
+
+  protected storeQuad(i: number|'', offset: string, sums: string): string {
+    return `if (x + ${offset} < ${ceilDiv(this.attention.valueSize, 4)}u) {
+      storeSums(firstRow + query${i}, group.y, i32(x + ${offset}), ${sums}, largest${i}, total);
+    }`;
+  }
+
+  /** Declares where a thread is in the workgroup, and which queries it has. */
+  protected placesCode(thread: string): string {
+    return `let lane = ${thread} % ${TILED_THREADS}u;
+  let x = lane % ${ACROSS}u;
+  let y = lane / ${ACROSS}u;
+  ${this.eachQuery(i => `let query${i} = firstQuery + i32(y) * ${this.config.queriesPerThread} + ${i};`)}`;
+  }
+
+  protected eachQuery(code: (i: number) => string): string {
     return unroll(this.config.queriesPerThread, code, '\n    ');
   }
 
   /** Where the sixteen items start that the threads of a row have for one of their queries. */
-  private placeOf(query: number): string {
-    return `(y * ${this.config.queriesPerThread}u + ${query}u) * ${ACROSS}u`;
+  protected placeOf(query: number|string): string {
+    return `(y * ${this.config.queriesPerThread}u + ${typeof query === 'number' ? `${query}u` : query}) * ${ACROSS}u`;
   }
 
-  /** All threads together run `body` for each `item` below `count`. */
-  private together(count: number, body: string): string {
-    return unroll(ceilDiv(count, TILED_THREADS), i => {
-      const guard = (i + 1) * TILED_THREADS > count ? `if (item < ${count}u) ` : '';
-      return `{ let item = lane + ${i * TILED_THREADS}u; ${guard}{ ${body} } }`;
-    }, '\n      ');
+  protected get areaCode(): string {
+    return `var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;`;
+  }
+
+  /** Runs `body` for each thread of a row. */
+  protected acrossRow(body: (other: string) => string): string {
+    return `for (var other = 0u; other < ${ACROSS}u; other++) { ${body('other')} }`;
   }
 
   /**
@@ -190,16 +233,17 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
   }
 
   /** Leaves the thread's four products for each query in `score`. Queries and keys past the end repeat the last. */
-  private productCode(): string {
+  protected productCode(): string {
     const {queriesPerThread, stagedQuads: quads} = this.config;
     const queryQuads = queriesPerThread * DOWN * quads;
     // A thread's four keys lie sixteen rows apart and rows have an odd pitch, so neighbours read different banks.
     const keyAt = (row: string, quad: string): string => `area[${queryQuads}u + (${row}) * ${quads + 1}u + ${quad}]`;
     return `${this.eachQuery(i => `var score${i} = vec4(0.0);`)}
     for (var firstQuad = 0; firstQuad < ${ceilDiv(this.attention.headSize, 4)}; firstQuad += ${quads}) {
-      ${this.together(queryQuads, `area[item] =
+      ${together(queryQuads, TILED_THREADS, `area[item] =
         quadOfQ(firstRow + min(firstQuery + i32(item / ${quads}u), uniforms.queries - 1), firstQuad + i32(item % ${quads}u));`)}
-      ${this.together(TILE_KEYS * quads, `let key = item / ${quads}u; ${keyAt(`key % 4u * ${ACROSS}u + key / 4u`, `item % ${quads}u`)} =
+      ${together(TILE_KEYS * quads, TILED_THREADS,
+        `let key = item / ${quads}u; ${keyAt(`key % 4u * ${ACROSS}u + key / 4u`, `item % ${quads}u`)} =
         quadOfK(firstRows.x + min(tile + i32(key), end - 1), firstQuad + i32(item % ${quads}u));`)}
       workgroupBarrier();
       for (var quad = 0u; quad < ${quads}u; quad++) {
@@ -211,27 +255,30 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
     }`;
   }
 
-  /** Turns the products into weights in the shared area, and scales the sums so far. */
-  private weightCode(): string {
-    const logits = (i: number): string => {
-      const base = `(firstRow + min(query${i}, uniforms.queries - 1)) * uniforms.keys`;
-      return this.config.width === 4 ? `logitOf(score${i}, ${base} + min(firstKey, end - 4))` :
-          `vec4(${unroll(4, j => `logitOf(score${i}[${j}], ${base} + min(firstKey + ${j}, end - 1))`, ', ')})`;
-    };
-    const lanes = (code: (j: number) => string): string => `vec4(${unroll(4, code, ', ')})`;
-    return `let firstKey = tile + i32(x) * 4;
-    let keys = firstKey + vec4(0, 1, 2, 3);
-    ${this.eachQuery(i => `let logit${i} = ${logits(i)};
+  /**
+   * From `score` and `query`, declares `logit` and `isKey` for the thread's four `keys`, all with this suffix. It leaves their largest
+   * finite logit at `place` in `ofThreads`.
+   */
+  protected logitsCode(i: number|'', place: string): string {
+    const base = `(firstRow + min(query${i}, uniforms.queries - 1)) * uniforms.keys`;
+    const logits = this.config.width === 4 ? `logitOf(score${i}, ${base} + min(firstKey, end - 4))` :
+        quadOf(j => `logitOf(score${i}[${j}], ${base} + min(firstKey + ${j}, end - 1))`);
+    return `let logit${i} = ${logits};
     ${this.attention.causality ? `let seen${i} = keysSeenBy(group.z, query${i});
     let isKey${i} = (keys >= vec4(seen${i}.x)) & (keys < vec4(min(seen${i}.y, end)));` : `let isKey${i} = keys < vec4(end);`}
-    { let finite = select(vec4(LEAST), ${lanes(j => `finiteOf(logit${i}[${j}])`)}, isKey${i});
-      ofThreads[${this.placeOf(i)} + x] = max(max(finite.x, finite.y), max(finite.z, finite.w)); }`)}
+    { let finite = select(vec4(LEAST), ${quadOf(j => `finiteOf(logit${i}[${j}])`)}, isKey${i});
+      ofThreads[${place} + x] = max(max(finite.x, finite.y), max(finite.z, finite.w)); }`;
+  }
+
+  /** Turns the products into weights in the shared area, and scales the sums so far. */
+  protected weightCode(): string {
+    return `${this.eachQuery(i => this.logitsCode(i, this.placeOf(i)))}
     workgroupBarrier();
     ${this.eachQuery(i => `{
       var largest = largest${i};
-      for (var other = 0u; other < ${ACROSS}u; other++) { largest = max(largest, ofThreads[${this.placeOf(i)} + other]); }
+      ${this.acrossRow(other => `largest = max(largest, ofThreads[${this.placeOf(i)} + ${other}]);`)}
       let scale = decay(largest${i}, largest);
-      let weights = select(vec4(0.0), ${lanes(j => `weightOf(logit${i}[${j}], largest)`)}, isKey${i});
+      let weights = select(vec4(0.0), ${quadOf(j => `weightOf(logit${i}[${j}], largest)`)}, isKey${i});
       area[${this.placeOf(i)} + x] = weights;
       largest${i} = largest;
       total${i} = total${i} * scale + (weights.x + weights.y) + (weights.z + weights.w);
@@ -239,13 +286,14 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
     }`)}`;
   }
 
-  private valueCode(): string {
+  protected valueCode(): string {
     const {stagedKeys} = this.config;
     const quads = ceilDiv(this.attention.valueSize, 4);
     const valueAt = (j: number, c: number): string =>
         `area[${this.afterWeights}u + (four * 4u + ${j}u) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)]`;
     return `for (var first = 0u; first < ${TILE_KEYS}u; first += ${stagedKeys}u) {
-      ${this.together(stagedKeys * quads, `let key = tile + i32(first + item / ${quads}u); area[${this.afterWeights}u + item] =
+      ${together(stagedKeys * quads, TILED_THREADS,
+        `let key = tile + i32(first + item / ${quads}u); area[${this.afterWeights}u + item] =
         select(vec4(0.0), quadOfV(firstRows.y + min(key, end - 1), i32(item % ${quads}u)), key < end);`)}
       workgroupBarrier();
       for (var four = 0u; four < ${stagedKeys / 4}u; four++) {

@@ -2,7 +2,7 @@
  * The product of a few rows with packed weights, whose time is that of reading them. A thread loads them in chunks of 16 bytes,
  * and keeps the sums of a block of outputs. Lanes share a block's depth, and add their sums in shared memory.
  */
-import {ceilDiv} from '../../arithmetic';
+import {ceilDiv, range} from '../../arithmetic';
 import type {Formula} from '../../wgsl/formula';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
@@ -34,6 +34,11 @@ export interface FewRowsConfig {
   readonly blockColumns: number;
   /** A power of two, and at least 4. It is a uniform, so that a model's layers share a shader. */
   readonly lanes: number;
+  /**
+   * Set for few registers. Each weight then has loops of its own over the depth, along which each takes at most so many columns, and a
+   * quad is unpacked only as it is used.
+   */
+  readonly columnsPerLoop?: 2|4;
 }
 
 /** Stands for one of the program's own sums in the work behind its inputs `combined` and `factor`. */
@@ -89,6 +94,10 @@ export class FewRowsProgram extends FusingProgram {
     return this.product.weights.reduce((sum, {size}) => sum + size, 0) * (this.product.rows + 4);
   }
 
+  private get isLean(): boolean {
+    return this.config.columnsPerLoop !== undefined;
+  }
+
   private get columns(): number {
     return this.product.weights[0].size / this.product.depth;
   }
@@ -126,7 +135,6 @@ fn main(group: vec3<i32>, local: i32) {
   ${eachSide(side => unroll(sums, i => `var sum${side}_${i} = Sum();`, ' '))}
   ${norm === null ? '' : unroll(blockRows, row => `var squared${row} = 0.0;`, ' ')}
   let stride = ${depthPerStep} << uniforms.laneBits;
-  var k = lane * ${depthPerStep};
   ${this.loopCode()}
   let outputs = ${sums} << blockBits;
   ${eachSide(side => unroll(sums, i => `partials${side}[lane * outputs + block * ${sums} + ${i}] = sum${side}_${i};`, '\n  '))}
@@ -164,57 +172,75 @@ fn main(group: vec3<i32>, local: i32) {
   }
 
   private loopCode(): string {
-    const {along, weights} = this.product;
+    const {product: {along, weights}, config: {blockColumns, columnsPerLoop}} = this;
+    const [sides, columns] = [range(weights.length), range(along === 'depth' ? blockColumns : 1)];
+    if (columnsPerLoop === undefined) return this.loopOver(sides, columns);
+    const loopsOf = (side: number): string => unroll(ceilDiv(columns.length, columnsPerLoop),
+        i => `{ ${this.loopOver([side], columns.slice(i * columnsPerLoop, (i + 1) * columnsPerLoop))} }`, '\n  ');
+    return sides.map(loopsOf).join('\n  ');
+  }
+
+  /** `columns` are those of the block that have a chunk each. */
+  private loopOver(sides: readonly number[], columns: readonly number[]): string {
+    const {product: {along, weights}, isLean} = this;
     const chunk = elementsPerChunk(weights[0].format);
-    const quadsPerStep = chunk / 4 * weights.length * (along === 'depth' ? this.config.blockColumns : 1);
-    const steps = Math.min(4, ceilDiv(QUADS_PER_PASS, quadsPerStep));
+    const quadsPerStep = chunk / 4 * sides.length * columns.length;
+    const steps = Math.min(isLean ? 2 : 4, ceilDiv(isLean ? QUADS_PER_PASS / 2 : QUADS_PER_PASS, quadsPerStep));
     const step = `{
-    ${along === 'depth' ? this.stepAlongDepth(weights.length, chunk / 4) : this.stepAcrossColumns(weights.length, chunk / 4)}
+    ${along === 'depth' ? this.stepAlongDepth(sides, columns, chunk / 4) : this.stepAcrossColumns(sides, chunk / 4)}
     k += stride;
   }`;
-    return `${steps > 1 ? `while (k + ${steps - 1} * stride < uniforms.depth) { ${unroll(steps, () => step, ' ')} }` : ''}
+    return `var k = lane * ${along === 'depth' ? chunk : 1};
+  ${steps > 1 ? `while (k + ${steps - 1} * stride < uniforms.depth) { ${unroll(steps, () => step, ' ')} }` : ''}
   while (k < uniforms.depth) ${step}`;
   }
 
-  /** Loads the chunk of a weight that starts at an element, and declares its quads as `name_0`, `name_1` and so on. */
-  private chunkCode(name: string, weight: number, start: string): string {
+  /** `load` loads the chunk of a weight that starts at an element. `quads` then declare `name_0`, `name_1` and so on. */
+  private chunkCode(name: string, weight: number, start: string): {load: string, quads: string[]} {
     const [unpacking, id] = [this.product.weights[weight], idOf(weight)];
     const chunk = elementsPerChunk(unpacking.format);
     // Quads that share a parameter share its load.
     const parameters = new Set<string>();
-    const quads = unroll(chunk / 4, i => `let ${name}_${i} = ${
+    const quads = range(chunk / 4).map(i => `let ${name}_${i} = ${
         scaledQuad(unpacking, unpackQuad(unpacking.format, j => `${name}[${j}]`, i), (kind, spread) => {
           const offset = i * 4 & -runOf(spread);
           parameters.add(`let ${name}${kind}${offset} = quadOf${kind}${id}(${name}Start + ${offset});`);
           return `${name}${kind}${offset}`;
-        })};`, '\n    ');
-    return `let ${name}Start = ${start};
+        })};`);
+    return {quads, load: `let ${name}Start = ${start};
     let ${name} = loadWords${id}4((${name}Start >> ${Math.log2(chunk)}u) * 4);
-    ${[...parameters, quads].join('\n    ')}`;
+    ${[...parameters].join('\n    ')}`};
   }
 
   /** Declares `a`, of one element or four. */
-  private activationCode(row: number, offset: number, width: Width): string {
+  private activationCode(isFirstLoop: boolean, row: number, offset: number, width: Width): string {
     const [four, type] = width === 4 ? ['4', 'vec4<f32>'] : ['', 'f32'];
     const at = `row${row} + k + ${offset}`;
     if (this.product.norm === null) return `let a = ${type}(loadA${four}(${at}));`;
-    return `let x = loadA${four}(${at}); squared${row} += ${width === 4 ? 'dot(x, x)' : 'x * x'}; let a = x * loadGain${four}(${at});`;
+    const square = isFirstLoop ? `squared${row} += ${width === 4 ? 'dot(x, x)' : 'x * x'};` : '';
+    return `let x = loadA${four}(${at}); ${square} let a = x * loadGain${four}(${at});`;
   }
 
-  private stepAlongDepth(sides: number, quads: number): string {
-    const {blockRows, blockColumns} = this.config;
-    const load = (side: number): string =>
-        unroll(blockColumns, j => this.chunkCode(`chunk${side}x${j}`, side, `(column + ${j}) * uniforms.depth + k`), '\n    ');
-    const multiply = (quad: number, row: number): string => `{ ${this.activationCode(row, quad * 4, 4)} ${unroll(sides, side =>
-        `sum${side}_${row} += Sum(${unroll(blockColumns, j => `dot(a, chunk${side}x${j}_${quad})`, ', ')});`, ' ')} }`;
-    return `${unroll(sides, load, '\n    ')}
-    ${unroll(quads, quad => unroll(blockRows, row => multiply(quad, row), '\n    '), '\n    ')}`;
+  private stepAlongDepth(sides: readonly number[], columns: readonly number[], quads: number): string {
+    const {config: {blockRows, blockColumns}, isLean} = this;
+    const chunks = sides.flatMap(side =>
+      columns.map(j => this.chunkCode(`chunk${side}x${j}`, side, `(column + ${j}) * uniforms.depth + k`)));
+    const add = (side: number, quad: number, row: number): string => {
+      const product = (j: number): string => `dot(a, chunk${side}x${j}_${quad})`;
+      return columns.length === blockColumns ? `sum${side}_${row} += Sum(${columns.map(product).join(', ')});` :
+                                               columns.map(j => `sum${side}_${row}[${j}] += ${product(j)};`).join(' ');
+    };
+    const multiply = (quad: number, row: number): string =>
+      `{ ${this.activationCode(sides[0] + columns[0] === 0, row, quad * 4, 4)} ${sides.map(side => add(side, quad, row)).join(' ')} }`;
+    const useQuad = (quad: number): string[] =>
+      [...isLean ? chunks.map(chunk => chunk.quads[quad]) : [], ...range(blockRows).map(row => multiply(quad, row))];
+    return [...chunks.flatMap(chunk => [chunk.load, ...isLean ? [] : chunk.quads]), ...range(quads).flatMap(useQuad)].join('\n    ');
   }
 
-  private stepAcrossColumns(sides: number, quads: number): string {
-    const multiply = (row: number): string => `{ ${this.activationCode(row, 0, 1)} ${unroll(sides, side =>
-        unroll(quads, quad => `sum${side}_${row * quads + quad} += a * chunk${side}_${quad};`, ' '), ' ')} }`;
-    return `${unroll(sides, side => this.chunkCode(`chunk${side}`, side, 'k * columns + column'), '\n    ')}
-    ${unroll(this.config.blockRows, multiply, '\n    ')}`;
+  private stepAcrossColumns(sides: readonly number[], quads: number): string {
+    const chunks = sides.map(side => this.chunkCode(`chunk${side}`, side, 'k * columns + column'));
+    const multiply = (row: number): string => `{ ${this.activationCode(sides[0] === 0, row, 0, 1)} ${sides.map(side =>
+        unroll(quads, quad => `sum${side}_${row * quads + quad} += a * chunk${side}_${quad};`, ' ')).join(' ')} }`;
+    return [...chunks.flatMap(chunk => [chunk.load, ...chunk.quads]), ...range(this.config.blockRows).map(multiply)].join('\n    ');
   }
 }

@@ -63,8 +63,10 @@ export class RecurrenceProgram implements WebGPUProgram {
   readonly dispatch: Triple;
   readonly rounds: Rounds;
   private readonly ticksPerRound: number;
+  private readonly termsPerPass: number;
 
-  constructor(private readonly sizes: Recurrence, {threadsToFill, maxDispatchWork}: DeviceProfile) {
+  constructor(private readonly sizes: Recurrence, {threadsToFill, maxDispatchWork, blockRows}: DeviceProfile) {
+    this.termsPerPass = blockRows;
     const {layer, steps, batch} = sizes;
     const [parts, ticks] = [partsOf(layer), steps * phasesOf(layer.cell.kind)];
     const groups = layer.reversals.length * parts * batch;
@@ -100,7 +102,7 @@ export class RecurrenceProgram implements WebGPUProgram {
   }
 
   getUserCode(): string {
-    return codeOf(this.sizes.layer);
+    return codeOf(this.sizes.layer, this.termsPerPass);
   }
 }
 
@@ -116,7 +118,7 @@ const FIND_BYTE_SCALE = `if (local < 2) { atomicStore(&reach[local], 0); }
 const ROUND_VALUE = 'value = (nearestStep(value, byteScale.x, byteScale.y, 0, 255) - byteScale.y) * byteScale.x;';
 
 // Past its length a sequence keeps its state, and its outputs stay zeros. As in onnxruntime, so do the last states of an empty one.
-const codeOf = memoize((layer: RecurrentLayer): string => {
+const codeOf = memoize((layer: RecurrentLayer, terms: number): string => {
   const {cell, hiddenSize, reversals, hasUnitWeights, hasLengths} = layer;
   const [gates, phases, width, quads] = [GATES[cell.kind], phasesOf(cell.kind), unitsPerGroup(layer), ceilDiv(hiddenSize, 4)];
   const gatesOf = (load: string): string => `vec4(${unroll(4, gate => gate < gates ? `${load}(at + ${gate} * UNITS)` : '0', ', ')})`;
@@ -175,7 +177,7 @@ fn main(group: vec3<i32>, local: i32) {
     }
     workgroupBarrier();
     var sums = vec4<f32>();
-    for (var k = lane * 4; k < UNITS; k += ${THREADS / width * 4}) { sums += ${unroll(4, j => `term(k + ${j})`, ' + ')}; }
+    for (var k = lane * ${terms}; k < UNITS; k += ${THREADS / width * terms}) { sums += ${unroll(terms, j => `term(k + ${j})`, ' + ')}; }
     partials[local] = sums;
     workgroupBarrier();
     if ((lane == 0) & (wanted < UNITS) & (tick < uniforms.steps * ${phases})) {

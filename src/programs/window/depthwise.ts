@@ -1,19 +1,22 @@
 /** Depthwise convolution. A thread takes four channels of a small block of pixels, and loads each input once. */
 import {ceilDiv, product, range} from '../../arithmetic';
 import {memoize} from '../../memoize';
+import {rolled, ROLLED_UNIFORMS} from '../../wgsl/loops';
 import {unroll, vectorType, type Width, widthFor, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {ELEMENT_WORK, FusingProgram, type Triple} from '../program';
 import {outputShapeOf, pointCode, type SlidingWindow, windowUniforms} from './window';
 
 type Taps = Pick<SlidingWindow, 'filter'|'strides'|'dilations'>;
-type Block = readonly [rows: number, columns: number];
+/** The output rows and columns of one thread. A block of one row can take the filter's rows in a loop, which needs few registers. */
+export type DepthwiseBlock = readonly [rows: number, columns: number]|readonly [rows: 1, columns: number, isRolled: true];
 
 const MOST_UNROLLED_TAPS = 49;
+/** One row of a wider filter already has too many loads for few registers. */
+export const WIDEST_ROLLED_ROW = 7;
 
 export class DepthwiseProgram extends FusingProgram {
-  /** `block` is the output rows and columns of one thread. */
-  constructor(private readonly window: SlidingWindow, private readonly block: Block) {
+  constructor(private readonly window: SlidingWindow, private readonly block: DepthwiseBlock) {
     super();
   }
 
@@ -47,7 +50,7 @@ export class DepthwiseProgram extends FusingProgram {
   }
 
   private get blocks(): number[] {
-    return this.window.output.map((size, i) => ceilDiv(size, this.block[i]));
+    return ([0, 1] as const).map(i => ceilDiv(this.window.output[i], this.block[i]));
   }
 
   private get threads(): number {
@@ -56,7 +59,10 @@ export class DepthwiseProgram extends FusingProgram {
   }
 
   getUniforms(): Uniforms {
-    return {...windowUniforms(this.window), threads: int(this.threads), blocks: int(...this.blocks), multiplier: int(this.multiplier)};
+    return {
+      ...windowUniforms(this.window), threads: int(this.threads), blocks: int(...this.blocks), multiplier: int(this.multiplier),
+      ...this.block[2] && ROLLED_UNIFORMS,
+    };
   }
 
   getUserCode(): string {
@@ -65,7 +71,7 @@ export class DepthwiseProgram extends FusingProgram {
   }
 }
 
-const depthwiseCode = memoize((taps: Taps, block: Block, width: Width, isMultiplied: boolean): string => {
+const depthwiseCode = memoize((taps: Taps, block: DepthwiseBlock, width: Width, isMultiplied: boolean): string => {
   const [rows, columns] = block;
   const type = vectorType('Out', width);
   const suffix = widthSuffix(width);
@@ -92,12 +98,12 @@ fn main(thread: i32) {
   let base = flatten(at.rest, Point(0), uniforms.inSize) * uniforms.inChannels +
       ${isMultiplied ? 'divMod(channel, uniforms.multiplier).x' : 'channel'};
   ${eachPixel((y, x) => `var sum${y}_${x}: ${type};`)}
-  ${DepthwiseProgram.unrolls(taps) ? unrolledTaps(taps, block) : LOOPED_TAPS}
+  ${DepthwiseProgram.unrolls(taps) ? (block[2] ? rolledRows : unrolledTaps)(taps, block) : LOOPED_TAPS}
   ${eachPixel((y, x) => `storeAt(at.rest, first + Point(${y}, ${x}), channel, sum${y}_${x});`)}
 }`;
 });
 
-function unrolledTaps({filter, strides, dilations}: Taps, [rows, columns]: Block): string {
+function unrolledTaps({filter, strides, dilations}: Taps, [rows, columns]: DepthwiseBlock, firstTap = ''): string {
   const isSingle = rows * columns === 1;
   const productsByOffset = new Map<string, string[]>();
   for (const y of range(rows)) {
@@ -110,9 +116,16 @@ function unrolledTaps({filter, strides, dilations}: Taps, [rows, columns]: Block
       }
     }
   }
-  return `${unroll(filter[0] * filter[1], tap => `let weight${tap} = weightAt(${tap}, channel);`, ' ')}
+  return `${unroll(filter[0] * filter[1], tap => `let weight${tap} = weightAt(${firstTap}${tap}, channel);`, ' ')}
   ${[...productsByOffset].map(([offset, products]) =>
     `{ let value = inputAt(base, corner + ${offset}); ${products.join(' ')} }`).join('\n  ')}`;
+}
+
+function rolledRows(taps: Taps, block: DepthwiseBlock): string {
+  const [down, across] = taps.filter;
+  if (across > WIDEST_ROLLED_ROW && block[1] === 1) return LOOPED_TAPS;
+  return rolled('row', down, `let corner = corner + Point(i32(row) * uniforms.dilations.x, 0);
+  ${unrolledTaps({...taps, filter: [1, across]}, block, `i32(row) * ${across} + `)}`);
 }
 
 const LOOPED_TAPS = `for (var y = 0; y < uniforms.filterSize.x; y++) {

@@ -1,7 +1,7 @@
 /** Gets a device with the adapter's real limits, and describes it. */
 import type {DeviceProfile, MatrixShape, MixedPrecision, SubgroupSizes} from '../../device_profile';
 import {flag} from '../../flags';
-import {familyNamed, familyOfVendor} from '../../gpu_families';
+import {familyNamed, familyOfVendor, type GpuFamily} from '../../gpu_families';
 import {hasFullSubgroups} from './subgroup_check';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
@@ -106,13 +106,15 @@ export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean)
   return device;
 }
 
-function mixedPrecisionOf(device: GPUDevice, lanes: SubgroupSizes|null, threadsToFill: number): MixedPrecision|null {
+function mixedPrecisionOf(device: GPUDevice, lanes: SubgroupSizes|null, {threadsToFill, isLean}: GpuFamily): MixedPrecision|null {
   if (!flag('WEBGPU_CUSTOM_MIXED_PRECISION') || !device.features.has('shader-f16')) return null;
   const shape = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') ? matrixShapes.get(device) : undefined;
   // The smallest tile takes four subgroups, and a workgroup may be limited to 256 threads.
   const matrixUnits = shape === undefined || lanes === null || lanes.max > 64 ? null : {shape, lanes};
+  // Plain f16 saves no arithmetic, and its 8x8 sums spill where registers are few.
+  const canGain = matrixUnits !== null || !isLean;
   // On an H100, converting both operands pays for itself between 512³ and 1024³.
-  return {matrixUnits, leastWork: 8192 * threadsToFill, leastReuse: 128};
+  return {matrixUnits, leastWork: canGain ? 8192 * threadsToFill : Infinity, leastReuse: 128};
 }
 
 export async function reliableSubgroups(device: GPUDevice, language: ReadonlySet<string>): Promise<SubgroupSizes|null> {
@@ -139,6 +141,6 @@ export function profileOf(context: DeviceContext): DeviceProfile {
     maxDispatchWork: flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') || family.maxDispatchWork,
     subgroups,
     hasByteDots: flag('WEBGPU_CUSTOM_BYTE_DOTS') && context.languageFeatures.has(BYTE_DOTS) && family.emulatesByteDots !== true,
-    mixedPrecision: mixedPrecisionOf(device, subgroups, family.threadsToFill),
+    mixedPrecision: mixedPrecisionOf(device, subgroups, family),
   };
 }

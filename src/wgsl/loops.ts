@@ -1,0 +1,30 @@
+/** Loops that several programs write. */
+import {ceilDiv} from '../arithmetic';
+import {unroll} from './syntax';
+import {uint} from './uniform_block';
+
+/** For a program that has rolled loops. */
+export const ROLLED_UNIFORMS = {one: uint(1)};
+
+/**
+ * Runs `body` for each u32 `index` below `count`, in a loop that no compiler can unroll. Unrolled, all its loads would start at once, and
+ * their registers add up. The constant bound is never reached: without one, Dawn adds a 64-bit counter against endless loops.
+ */
+export function rolled(index: string, count: number, body: string): string {
+  if (count === 1) return `{ let ${index} = 0u; ${body} }`;
+  // The minimum changes nothing, but lets the compiler drop bounds checks.
+  return `for (var ${index}Turn = 0u; ${index}Turn < 0xffffu; ${index}Turn++) {
+      let ${index} = min(${index}Turn, ${count - 1}u);
+      ${body}
+      if (${index}Turn >= ${count - 1}u * uniforms.one) { break; }
+    }`;
+}
+
+/** The threads of a workgroup, by their `lane`, run `body` for each `item` below `count`. The thread `first` takes the first. */
+export function together(count: number, threads: number, body: string, first = 0): string {
+  const own = first % threads === 0 ? 'lane' : `(lane + ${threads - first % threads}u) % ${threads}u`;
+  return unroll(ceilDiv(count, threads), i => {
+    const guard = (i + 1) * threads > count ? `if (item < ${count}u) ` : '';
+    return `{ let item = ${own} + ${i * threads}u; ${guard}{ ${body} } }`;
+  }, '\n      ');
+}
