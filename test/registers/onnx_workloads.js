@@ -1,0 +1,151 @@
+/** Layers that only ONNX models have, with free sizes: they reach the general variants, and then the faster ones. */
+import * as tf from '@tensorflow/tfjs-core';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {Chores} from '../../src/onnx/replay/chores';
+import {modelBytes, node, scalar} from '../support/onnx_models.js';
+import {blank, settle} from './compiler.js';
+
+const MICROSOFT = {domain: 'com.microsoft'};
+const BYTES = {float32: 4, float16: 2, int8: 1, uint8: 1};
+const [WIDTH, HIDDEN] = [1024, 2048];
+
+const floats = (...shape) => ({type: 'float32', shape});
+
+/** Its bytes are no zeros, which the loader could leave out. */
+function weight(type, ...shape) {
+  return {type, shape, values: [], fields: {rawData: new Uint8Array(tf.util.sizeFromShape(shape) * BYTES[type]).fill(0x3c)}};
+}
+
+/** A model plans its faster variants on timers. Here it does so after each call, so that every run sees the same shaders. */
+const pendingChores = new Set();
+Chores.prototype.schedule = function() {
+  pendingChores.add(this);
+};
+
+async function doChores() {
+  for (const chores of pendingChores) {
+    do await settle(); while (chores.doFirst('next') || chores.doFirst('when idle'));
+  }
+  pendingChores.clear();
+}
+
+/** `calls` has the free sizes of each call, by name. `given` makes the inputs whose values matter. */
+const called = (graph, calls, given = () => ({})) => async () => {
+  const model = await loadOnnxModel(modelBytes(graph));
+  for (const sizes of calls) {
+    const inputs = Object.entries(graph.inputs).map(([name, {shape}]) => [name, blank(shape.map(size => sizes[size] ?? size))]);
+    const all = {...Object.fromEntries(inputs), ...given(sizes)};
+    tf.dispose([await settle(model.execute(all)), all]);
+    await doChores();
+  }
+  model.dispose();
+};
+
+const nBits = (bits, hasZeroPoints) => (x, y, K, N) => ({
+  nodes: [node('MatMulNBits', [x, `${y}.w`, `${y}.s`, hasZeroPoints ? `${y}.z` : ''], y, {K, N, bits, block_size: 32}, MICROSOFT)],
+  weights: {w: weight('uint8', N, K / 32, 4 * bits), s: weight('float32', N, K / 32), z: weight('uint8', N, K / 32 * bits / 8)},
+});
+
+/** Each gives the nodes and weights of y = x times a matrix of K by N. */
+const DENSE = {
+  '4 bits': nBits(4, false),
+  '4 bits with zero points': nBits(4, true),
+  '8 bits with zero points': nBits(8, true),
+  'float32': (x, y, K, N) => ({nodes: [node('MatMul', [x, `${y}.w`], y)], weights: {w: weight('float32', K, N)}}),
+  'float16': (x, y, K, N) => ({
+    nodes: [node('Cast', [`${y}.w`], `${y}.f`, {to: 1}), node('MatMul', [x, `${y}.f`], y)],
+    weights: {w: weight('float16', K, N)},
+  }),
+  'int8 by column': (x, y, K, N) => ({
+    nodes: [node('DequantizeLinear', [`${y}.w`, `${y}.s`, `${y}.z`], `${y}.f`, {axis: 1}), node('MatMul', [x, `${y}.f`], y)],
+    weights: {w: weight('int8', K, N), s: weight('float32', N), z: weight('int8', N)},
+  }),
+  'dynamically quantized': (x, y, K, N) => ({
+    nodes: [node('DynamicQuantizeMatMul', [x, `${y}.w`, `${y}.s`, `${y}.z`], y, {}, MICROSOFT)],
+    weights: {w: weight('int8', K, N), s: weight('float32', N), z: weight('int8', N)},
+  }),
+};
+
+function gatedMlp(dense, tokens, calls) {
+  const weights = {gain: weight('float32', WIDTH)};
+  const layer = (x, y, ...sizes) => {
+    const made = dense(x, y, ...sizes);
+    for (const [name, tensor] of Object.entries(made.weights)) weights[`${y}.${name}`] = tensor;
+    return made.nodes;
+  };
+  const nodes = [
+    node('SimplifiedLayerNormalization', ['x', 'gain'], 'normed'),
+    ...layer('normed', 'gate', WIDTH, HIDDEN), ...layer('normed', 'up', WIDTH, HIDDEN),
+    node('Sigmoid', ['gate'], 'sigmoid'), node('Mul', ['gate', 'sigmoid'], 'silu'), node('Mul', ['silu', 'up'], 'hidden'),
+    ...layer('hidden', 'down', HIDDEN, WIDTH), node('Add', ['x', 'down'], 'y'),
+  ];
+  return called({nodes, weights, inputs: {x: floats(1, tokens, WIDTH)}}, calls);
+}
+
+function groupedAttention(size) {
+  const [heads, kvHeads] = [16, 4];
+  const cache = floats(1, kvHeads, 'past', size);
+  const attributes = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: 1};
+  const graph = {
+    nodes: [node('GroupQueryAttention', ['q', 'k', 'v', 'past_k', 'past_v', 'last', 'total', 'cos', 'sin'],
+        ['y', 'present_k', 'present_v'], attributes, MICROSOFT)],
+    weights: {cos: weight('float32', 2048, size / 2), sin: weight('float32', 2048, size / 2)},
+    inputs: {
+      q: floats(1, 'tokens', heads * size), k: floats(1, 'tokens', kvHeads * size), v: floats(1, 'tokens', kvHeads * size),
+      past_k: cache, past_v: cache, last: {type: 'int32', shape: [1]}, total: {type: 'int32', shape: []},
+    },
+    outputs: {y: 'float32', present_k: 'float32', present_v: 'float32'},
+  };
+  const calls = [[21, 3], [1001, 5], [1001, 5], [1, 1006], [1, 1007]].map(([tokens, past]) => ({tokens, past}));
+  return called(graph, calls,
+      ({tokens, past}) => ({last: tf.tensor1d([past + tokens - 1], 'int32'), total: tf.scalar(past + tokens, 'int32')}));
+}
+
+function maskedAttention(size) {
+  const heads = floats('batch', 12, 'tokens', size);
+  const nodes = [
+    node('Transpose', ['k'], 'turned', {perm: [0, 1, 3, 2]}), node('MatMul', ['q', 'turned'], 'scores'),
+    node('Mul', ['scores', 'scale'], 'scaled'), node('Add', ['scaled', 'mask'], 'logits'),
+    node('Softmax', ['logits'], 'weights', {axis: -1}), node('MatMul', ['weights', 'v'], 'y'),
+  ];
+  const graph = {nodes, weights: {scale: scalar(0.125)}, inputs: {q: heads, k: heads, v: heads, mask: floats('batch', 1, 1, 'tokens')}};
+  return called(graph, [[2, 21], [4, 601], [4, 601]].map(([batch, tokens]) => ({batch, tokens})));
+}
+
+function convolutions(type) {
+  const layer = (x, y, group) => [
+    node('Cast', [`${y}.w`], `${y}.f`, {to: 1}), node('Conv', [x, `${y}.f`, 'bias'], `${y}.sum`, {pads: [1, 1, 1, 1], group}),
+    node('HardSwish', [`${y}.sum`], y),
+  ];
+  const weights = {'a.w': weight(type, 128, 128, 3, 3), 'b.w': weight(type, 128, 1, 3, 3), 'y.w': weight(type, 128, 32, 3, 3)};
+  const graph = {
+    nodes: [...layer('x', 'a', 1), ...layer('a', 'b', 128), ...layer('b', 'y', 4)],
+    weights: {...weights, bias: weight('float32', 128)}, inputs: {x: floats(1, 128, 'height', 'width')},
+  };
+  return called(graph, [[9, 7], [150, 101], [150, 101]].map(([height, width]) => ({height, width})));
+}
+
+function recurrent(op, gates, units) {
+  const graph = {
+    nodes: [node(op, ['x', 'w', 'r', 'b'], 'y', {hidden_size: units, direction: 'bidirectional'})],
+    weights: {
+      w: weight('float32', 2, gates * units, 64), r: weight('float32', 2, gates * units, units),
+      b: weight('float32', 2, 2 * gates * units),
+    },
+    inputs: {x: floats('steps', 1, 64)},
+  };
+  return called(graph, [{steps: 50}]);
+}
+
+export const ONNX_WORKLOADS = {
+  ...Object.fromEntries(Object.entries(DENSE).flatMap(([name, dense]) => [
+    [`ONNX gated MLP, ${name}`, () => gatedMlp(dense, 'tokens', [1, 100, 1000].map(tokens => ({tokens})))()],
+    ...[2, 7].map(tokens => [`ONNX gated MLP of ${tokens} tokens, ${name}`, () => gatedMlp(dense, tokens, [{}])()]),
+  ])),
+  ...Object.fromEntries([32, 64, 96, 128, 256].map(size => [`ONNX GroupQueryAttention, heads of ${size}`, groupedAttention(size)])),
+  ...Object.fromEntries([32, 64].map(size => [`ONNX masked attention, heads of ${size}`, maskedAttention(size)])),
+  'ONNX convolutions, float32': convolutions('float32'),
+  'ONNX convolutions, float16': convolutions('float16'),
+  'ONNX LSTM of 128': recurrent('LSTM', 4, 128),
+  'ONNX GRU of 512': recurrent('GRU', 3, 512),
+};
