@@ -78,8 +78,8 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
     const eachSum = (code: (sum: string, row: number, columnQuad: number) => string): string =>
         unroll(rowQuads * 4, row => unroll(columnQuads, quad => code(`sum${row}_${quad}`, row, quad), ' '), '\n    ');
     const multiply = (depthQuad: number): string => `{
-    ${unroll(rowQuads, i => a.readBlock(`a${i}_`, 'page', depthQuad, `readA + ${i * rowThreads}u`), '\n    ')}
-    ${unroll(columnQuads, i => b.readBlock(`b${i}_`, 'page', depthQuad, `readB + ${i * columnThreads}u`), '\n    ')}
+    ${unroll(rowQuads, i => a.readBlock(`a${i}_`, 'page', depthQuad, `fromA + ${i * rowThreads}u`), '\n    ')}
+    ${unroll(columnQuads, i => b.readBlock(`b${i}_`, 'page', depthQuad, `fromB + ${i * columnThreads}u`), '\n    ')}
     ${unroll(4, k => eachSum((sum, row, quad) =>
         `${sum} += ${blockElement(`a${row >> 2}_`, a.along, row & 3, k)} * ${blockSlice(`b${quad}_`, b.along, k)};`), '\n    ')}
     }`;
@@ -94,8 +94,8 @@ fn main(group: vec3<i32>, local: i32) {
   let y = lane / ${columnThreads}u % ${rowThreads}u;
   // The remainder changes nothing, but lets the compiler drop the bounds checks of the shared tiles.
   let team = lane / ${rowThreads * columnThreads}u % ${teams}u;
-  let readA = y + team * ${teamQuads * a.pitch}u;
-  let readB = x + team * ${teamQuads * b.pitch}u;
+  let fromA = y + team * ${teamQuads * a.pitch}u;
+  let fromB = x + team * ${teamQuads * b.pitch}u;
   let batchAndSplit = ${splits > 1 ? 'divMod(group.z, uniforms.splits)' : 'vec2(group.z, 0)'};
   let batch = batchAndSplit.x;
   let start = batchAndSplit.y * uniforms.splitDepth;

@@ -96,7 +96,7 @@ export class ReduceColumnsProgram extends StreamingProgram {
       ${each(j => `acc${j} = combine(acc${j}, select(identity(), ${
         width === 4 ? `lift(x[${j}], at)` : 'fetch(base + at * uniforms.inner, at)'}, position < end));`)}
     }`;
-    return `${reducerCode(pass, '')}
+    return `${reducerCode(pass, '', width)}
 ${isShared ? `var<workgroup> partials: array<Acc, ${COLUMN_THREADS * width}>;` : ''}
 fn main(group: vec3<i32>, local: i32) {
   let lanes = ${isShared ? 'uniforms.lanes' : 1};

@@ -1,6 +1,6 @@
 /** What a reduction computes, as WGSL expressions that the row and column programs share. */
 import {INFINITY_KEY, NEGATIVE_INFINITY_KEY} from '../../wgsl/scalar_library';
-import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType} from '../../wgsl/syntax';
+import {type DeviceDType, type ScalarType, scalarType, unroll, vectorType, type Width} from '../../wgsl/syntax';
 
 export interface Reducer {
   /** The accumulator is a scalar, or a vector of up to four. */
@@ -98,9 +98,9 @@ export interface ReducePass {
 
 /**
  * Declares, each name ending in `id`: the types Acc and Result, and the functions identity, lift (an element to an
- * accumulator), combine, combineFew, finish, and fetch (an index in the input `X<id>` to an accumulator).
+ * accumulator), combine, combineFew, finish, and at width 1 fetch (an index in the input `X<id>` to an accumulator).
  */
-export function reducerCode({reducer, readsPartials}: ReducePass, id: string): string {
+export function reducerCode({reducer, readsPartials}: ReducePass, id: string, width: Width): string {
   const {accumulator, components, identity, map, combine, combineFew, finish, dtype, results = 1, functions = ''} = reducer;
   const acc = `Acc${id}`;
   const fetch = readsPartials ? `${acc}(${unroll(components, i => `loadX${id}(index * ${components} + ${i})`, ', ')})` :
@@ -113,7 +113,7 @@ fn lift${id}(x: X${id}Type, position: i32) -> ${acc} { return ${acc}(${readsPart
 fn combine${id}(a: ${acc}, b: ${acc}) -> ${acc} { return ${combine}; }
 fn combineFew${id}(a: ${acc}, b: ${acc}) -> ${acc} { return ${combineFew ?? `combine${id}(a, b)`}; }
 fn finish${id}(a: ${acc}, n: i32) -> Result${id} { return Result${id}(${finish}); }
-fn fetch${id}(index: i32, position: i32) -> ${acc} { return ${fetch}; }`.replaceAll('$', id);
+${width === 1 ? `fn fetch${id}(index: i32, position: i32) -> ${acc} { return ${fetch}; }` : ''}`.replaceAll('$', id);
 }
 
 /** Whether the pass ends with one finished value, which other work in its dispatch may use. */

@@ -136,7 +136,7 @@ fn main(group: vec3<i32>, local: i32) {
         `let x = loadX${id}4(base + at);
   let value = combineFew${id}(combineFew${id}(${lift(0)}, ${lift(1)}), combineFew${id}(${lift(2)}, ${lift(3)}));` :
         `let value = fetch${id}(base + at, at);`;
-    return `${reducerCode(pass, id)}
+    return `${reducerCode(pass, id, this.width)}
 var<private> ${result}: Result${id};
 ${tree.declarations}
 fn take${id}(base: i32, position: i32, end: i32) -> Acc${id} {
