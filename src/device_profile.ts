@@ -39,6 +39,8 @@ export interface DeviceProfile extends GpuFamily {
   readonly subgroups: SubgroupSizes|null;
   /** Whether `dot4I8Packed` exists, and is faster than four multiplications. */
   readonly hasByteDots: boolean;
+  /** A float16 model's plan stores in 16 bits once a temporary has this many elements. Fewer are not worth their rounding. */
+  readonly leastNarrowElements: number;
   /** Null unless it was asked for and the device has f16. */
   readonly mixedPrecision: MixedPrecision|null;
 }
@@ -53,6 +55,7 @@ export const BASELINE_PROFILE: DeviceProfile = {
   uniformAlignment: 256,
   subgroups: null,
   hasByteDots: false,
+  leastNarrowElements: 2 ** 16,
   mixedPrecision: null,
 };
 

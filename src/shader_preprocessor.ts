@@ -22,6 +22,9 @@ export interface PreprocessedShader {
   /** Slots in binding order: the uniform block is binding 0, then come the reads, then the writes. */
   readonly reads: readonly number[];
   readonly writes: readonly number[];
+  /** Those that it loads, and those that it stores, other than by quads. */
+  readonly singleReads: readonly number[];
+  readonly singleWrites: readonly number[];
   /** The slots of its assertions. If it has any, the fault buffer is bound after the writes. */
   readonly assertionSlots: readonly number[];
   /** With several slices, the last is to hold the number of the slice. */
@@ -100,6 +103,8 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
     code: parts.join('\n'),
     reads: buffers.readSlots,
     writes: buffers.writeSlots,
+    singleReads: buffers.singleReads,
+    singleWrites: buffers.singleWrites,
     assertionSlots: buffers.assertionSlots,
     uniformWords: block.words,
     scalarPatches: block.patches,

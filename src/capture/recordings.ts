@@ -16,7 +16,8 @@ export function backendForReplay(): WebGPUCustomBackend|null {
 
 /** What a plan depends on besides its ops. */
 export function settingsOf({graph}: WebGPUCustomBackend): unknown[] {
-  return [graph.runtime.choices.version, flag('WEBGPU_CUSTOM_FUSION'), flag('WEBGPU_CUSTOM_MIXED_PRECISION')];
+  const flags = ['WEBGPU_CUSTOM_FUSION', 'WEBGPU_CUSTOM_MIXED_PRECISION', 'WEBGPU_CUSTOM_FLOAT16_STORAGE'] as const;
+  return [graph.runtime.choices.version, ...flags.map(flag)];
 }
 
 /** Why the ops themselves must run now, whatever the model. */

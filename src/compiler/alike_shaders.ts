@@ -12,6 +12,8 @@ function renumbered(shader: PreprocessedShader, to: (slot: number) => number): P
     ...shader,
     reads: shader.reads.map(to),
     writes: shader.writes.map(to),
+    singleReads: shader.singleReads.map(to),
+    singleWrites: shader.singleWrites.map(to),
     assertionSlots: shader.assertionSlots.map(to),
     scalarPatches: shader.scalarPatches.map(({word, slot}) => ({word, slot: to(slot)})),
     sizedFields: shader.sizedFields.map(({word, slot, name}) => ({word, slot: slot === THE_PROGRAM ? slot : to(slot), name})),

@@ -9,6 +9,7 @@ import {type Chooser, insistingOn} from '../tuning/choices';
 import {FORMAT_CODES} from '../wgsl/storage';
 import {bindSteps, planOf} from './bind';
 import {fuse, traitsOf} from './fuse';
+import {narrow, slotsEndingNarrow} from './narrow';
 import type {NodeList, PlanNode} from './node';
 import {rewrite} from './rewrite';
 import {schedule} from './schedule';
@@ -96,19 +97,24 @@ export class Compiler {
     const fuses = level !== 'off';
     const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size'}) : list;
     const selected = selector.select(rewritten, history.first ??= rewritten.nodes, typeof aim === 'string' ? null : aim.rewritten.nodes);
-    const tunedOps = tunedOpsOf(rewritten.nodes, selected, profile, this.chooser, plannerFor(profile));
+    const planned = (template: readonly StepTemplate[], inWords: readonly BoundStep[]): Compiled => {
+      const narrowed = narrow(list.roundable ?? [], selected, inWords, profile);
+      const [final, bound] = narrowed === null ? [selected, inWords] : [narrowed, bindSteps(template, narrowed, profile) as BoundStep[]];
+      const narrowSlots = narrowed === null ? [] : slotsEndingNarrow(template, bound, narrowed);
+      const tunedOps = tunedOpsOf(rewritten.nodes, selected, new Set(narrowSlots), profile, this.chooser, plannerFor(profile));
+      return {plan: planOf(template, bound, final, profile, tunedOps), rewritten, selected: final, template, bound};
+    };
     const structure = structureOf(selected, fuses);
     const known = this.templates.get(structure) ?? [];
     for (const template of known) {
       const bound = bindSteps(template, selected, profile);
-      if (bound !== null) return {plan: planOf(template, bound, selected, profile, tunedOps), rewritten, selected, template, bound};
+      if (bound !== null) return planned(template, bound);
     }
     const template = this.makeTemplate(selected, fuses);
-    const bound = bindSteps(template, selected, profile) as BoundStep[];
-    const plan = planOf(template, bound, selected, profile, tunedOps);
+    const compiled = planned(template, bindSteps(template, selected, profile) as BoundStep[]);
     const kept = [template, ...known].slice(0, MAX_TEMPLATES_PER_STRUCTURE);
     this.templates.set(structure, kept, kept.reduce((steps, each) => steps + each.length, 0));
-    return {plan, rewritten, selected, template, bound};
+    return compiled;
   }
 
   private makeTemplate(selected: Selected, fuses: boolean): StepTemplate[] {

@@ -50,6 +50,8 @@ export interface NodeList {
   readonly nodes: readonly PlanNode[];
   /** The slots to compute, each after its inputs. */
   readonly order: readonly number[];
+  /** In what the compiler is given: the slots that it may store in 16 bits. */
+  readonly roundable?: readonly number[];
 }
 
 /** The slots that read each slot. */
@@ -96,7 +98,7 @@ export function neededOf(nodes: readonly PlanNode[], given: readonly number[]): 
   return {nodes, order: order.filter(slot => isNeeded[slot])};
 }
 
-export function atPresentSizes({nodes, order}: NodeList, keepsSymbols: boolean): NodeList {
+export function atPresentSizes({nodes, order, roundable}: NodeList, keepsSymbols: boolean): NodeList {
   const plain = new Map<Operation|null, Operation>();
   const plainOf = (operation: Operation|null): Operation|null => {
     if (operation?.kind === 'view' && operation.isSymbolic && !plain.has(operation)) {
@@ -107,7 +109,7 @@ export function atPresentSizes({nodes, order}: NodeList, keepsSymbols: boolean):
     }
     return plain.get(operation) ?? operation;
   };
-  return {order, nodes: nodes.map(node => {
+  return {order, roundable, nodes: nodes.map(node => {
     const size = now(dimOf(node));
     return keepsSymbols ? size === node.size ? node : {...node, size} : {...node, size, dim: null, operation: plainOf(node.operation)};
   })};

@@ -28,7 +28,7 @@ type Nodes = readonly PlanNode[];
 const MAX_SHADERS = 16;
 
 export interface StepShader extends PreprocessedShader {
-  /** The forms of its program and of each view and formula in it, and how its grid is cut. Equal forms give equal text. */
+  /** The forms of its program and of each view and formula in it, how its grid is cut, and its formats. Equal ones give equal text. */
   readonly forms: readonly unknown[];
   readonly slots: readonly number[];
   /** As in a plan's steps. */
@@ -47,6 +47,13 @@ export interface BoundStep extends Launch {
   readonly uniformWords: readonly number[];
   readonly isAtomic: boolean;
   readonly sharedBuffers: PlanStep['sharedBuffers'];
+}
+
+interface LastBinding {
+  readonly operations: readonly (Operation|null)[];
+  readonly sizes: readonly number[];
+  readonly formats: string;
+  readonly step: BoundStep;
 }
 
 const interned = memoize((value: unknown) => value);
@@ -91,29 +98,36 @@ export class StepTemplate {
   readonly computed: readonly number[];
   /** Those of `computed` that are views or formulas inside accessors. */
   readonly inAccessors: readonly number[];
+  /** Those that it reads from buffers or writes to them. */
+  private readonly stored: readonly number[];
   private readonly shaders: StepShader[] = [];
-  private last: {readonly operations: readonly (Operation|null)[], readonly sizes: readonly number[], readonly step: BoundStep}|null = null;
+  private last: LastBinding|null = null;
 
   /** `positions` gives each slot's place in the order of the list. */
   constructor(readonly groups: readonly WrittenGroup[], nodes: Nodes, positions: readonly number[]) {
     this.computed = [...slotsComputedBy(groups)].sort((a, b) => positions[a] - positions[b]);
     this.inAccessors = this.computed.filter(slot => ['view', 'formula'].includes(nodes[slot].operation?.kind as string));
+    this.stored = groups.flatMap(({group, writes}) => [...group.reads, ...writes]);
     this.kernels = [...new Set(this.computed.map(slot => nodes[slot].kernel))];
     this.label = this.kernels.join('+');
   }
 
-  /** Null if its groups do not fit these sizes. */
+  /** Null if its groups do not fit these sizes, or its program would store single elements in a narrow format. */
   bind(nodes: Nodes, profile: DeviceProfile): BoundStep|null {
     const {computed, last} = this;
     const isOpen = computed.some(slot => nodes[slot] instanceof LiveNode);
+    const formats = this.stored.reduce((text, slot) => nodes[slot].format === 'word' ? text : `${text} ${slot} ${nodes[slot].format}`, '');
     // A view with symbols stays one operation at every size.
-    if (!isOpen &&
-        last?.operations.every((each, i) => nodes[computed[i]].operation === each && nodes[computed[i]].size === last.sizes[i])) {
+    if (!isOpen && last?.formats === formats &&
+        last.operations.every((each, i) => nodes[computed[i]].operation === each && nodes[computed[i]].size === last.sizes[i])) {
       return last.step;
     }
     if (!this.fits(nodes)) return null;
-    const step = this.bindAnew(nodes, profile, isOpen);
-    if (!isOpen) this.last = {operations: computed.map(slot => nodes[slot].operation), sizes: computed.map(slot => nodes[slot].size), step};
+    const step = this.bindAnew(nodes, profile, isOpen, formats);
+    if (step.shader.singleWrites.some(slot => nodes[slot].format !== 'word')) return null;
+    if (!isOpen) {
+      this.last = {operations: computed.map(slot => nodes[slot].operation), sizes: computed.map(slot => nodes[slot].size), formats, step};
+    }
     return step;
   }
 
@@ -129,13 +143,13 @@ export class StepTemplate {
     return {workgroups, slices, rounds, isFolded, threads: slices * product(workgroups) * product(workgroupSize), work};
   }
 
-  private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean): BoundStep {
+  private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean, formats: string): BoundStep {
     const operation = programFor(this.groups, nodes, !isOpen);
     const {atomic, updatesLastInput} = operation.program;
     const grid = this.launchOf(operation, nodes, profile);
     const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
     const entry = isOpen ? 'open' : grid.slices > 1 ? 'sliced' : grid.isFolded;
-    const forms = [describe(THE_PROGRAM).form, entry, ...this.inAccessors.map(slot => describe(slot).form)];
+    const forms = [describe(THE_PROGRAM).form, entry, formats, ...this.inAccessors.map(slot => describe(slot).form)];
     const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
         this.addShader(operation, nodes, {...grid, isOpen}, forms);
     const uniformWords = shader.uniformWords.slice();

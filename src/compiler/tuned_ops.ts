@@ -9,10 +9,14 @@ import type {Selected} from './select';
 /** For each thread that fills the device. With fewer multiply-adds, a dispatch takes about as long whatever its variant. */
 const LEAST_WORK_PER_THREAD = 1024;
 
-/** The op, with the views and packed weights that it reads through, since they decide how much memory it reads. */
-function cutOut(nodes: readonly PlanNode[], root: number): NodeList {
+/**
+ * The op, with the views and packed weights that it reads through, since they decide how much memory it reads. What the plan stores
+ * in 16 bits stays so, or a trial would need larger buffers than there are.
+ */
+function cutOut(nodes: readonly PlanNode[], root: number, narrowSlots: ReadonlySet<number>): NodeList {
   const kept: PlanNode[] = [];
   const order: number[] = [];
+  const roundable: number[] = [];
   const add = (slot: number): number => {
     const node = nodes[slot];
     const isComputed = slot === root || node.operation?.kind === 'view' || unpacks(node.operation);
@@ -20,19 +24,20 @@ function cutOut(nodes: readonly PlanNode[], root: number): NodeList {
     const operation = isComputed ? node.operation : null;
     kept.push({...node, operation, inputs, keep: slot === root ? Keep.Yes : Keep.No, isHostScalar: false, isForeign: false, updates: []});
     if (isComputed) order.push(kept.length - 1);
+    if (narrowSlots.has(slot)) roundable.push(kept.length - 1);
     return kept.length - 1;
   };
   add(root);
-  return atPresentSizes({nodes: kept, order}, false);
+  return atPresentSizes({nodes: kept, order, roundable}, false);
 }
 
 /** `nodes` are those that were selected from. */
 export function tunedOpsOf(
-    nodes: readonly PlanNode[], selected: Selected, profile: DeviceProfile, chooser: Chooser,
+    nodes: readonly PlanNode[], selected: Selected, narrowSlots: ReadonlySet<number>, profile: DeviceProfile, chooser: Chooser,
     compile: (list: NodeList, config: unknown) => Plan): TunedOp[] {
   return [...selected.tunable.values()].flatMap(({selection: {tunable, work}, slots}) => {
     if (tunable?.classKey === undefined || work < LEAST_WORK_PER_THREAD * profile.threadsToFill) return [];
-    const [key, list] = [tunable.classKey(), cutOut(nodes, slots[0])];
+    const [key, list] = [tunable.classKey(), cutOut(nodes, slots[0], narrowSlots)];
     const planWith = (config: unknown): Plan => compile(list, config);
     return [{key, tunable, work, count: slots.length, wasImproved: chooser.improved.has(key), planWith}];
   });

@@ -35,12 +35,21 @@ export class BufferBindings {
     return this.outputArray === null ? [...this.outputs.keys()] : [this.outputArray.slot];
   }
 
+  /** The slots that it reads other than by quads. */
+  get singleReads(): number[] {
+    return [...singlesAmong(this.inputs), ...this.inputArrays.map(array => array.slot)];
+  }
+
+  /** Likewise. The code is right only if those are in words. */
+  get singleWrites(): number[] {
+    return this.outputArray === null ? singlesAmong(this.outputs) : [this.outputArray.slot];
+  }
+
   read(stored: Stored, width: Width, index: string): string {
     return `${access(this.inputs, 'input', stored, width).name}x${width}(${index})`;
   }
 
   write(stored: Stored, width: Width, index: string, value: string): string {
-    if (width === 1 && stored.format !== 'word') throw new Error(`A buffer of the format '${stored.format}' is written by whole quads.`);
     return `${access(this.outputs, 'output', stored, width).name}x${width}(${index}, ${value});`;
   }
 
@@ -76,6 +85,10 @@ export class BufferBindings {
     ];
     return declarations.map((code, i) => `@group(0) @binding(${i + 1}) ${code}`).join('\n');
   }
+}
+
+function singlesAmong(bindings: ReadonlyMap<number, Binding>): number[] {
+  return [...bindings].flatMap(([slot, {widths}]) => widths.has(1) ? slot : []);
 }
 
 function access(bindings: Map<number, Binding>, prefix: string, {slot, dtype, format}: Stored, width: Width): Binding {

@@ -62,4 +62,31 @@ export const SHORT_FLOATS: Readonly<Record<string, string>> = {
   let bases = select(vec4((spare >> 5u) << 12u), vec4(0x6000u), fields >= vec4(0x1f80u));
   return bitcast<vec4<f32>>((select(fields + bases, fields, fields == vec4(0u)) | (lanes & vec4(0x8000u))) << vec4(16u));
 }`,
+
+  // The storage format 'halfOrBfloat' is four float16s or four bfloat16s, and the last bit of the first lane says which. A device may
+  // flush a subnormal float16, so one is allowed only beside a number from 2^-6 on, which bfloat16 would round by as much.
+  // The floats are rounded beforehand, a tie away from zero, since some devices would truncate them.
+  packHalvesOrBfloats: `fn packHalvesOrBfloats(quad: vec4<f32>) -> vec2<u32> {
+  let bits = bitcast<vec4<u32>>(quad);
+  let magnitudes = bits & vec4(0x7fffffffu);
+  let largest = largestOf(magnitudes);
+  let least = min(min(magnitudes.x - 1u, magnitudes.y - 1u), min(magnitudes.z - 1u, magnitudes.w - 1u));
+  if ((largest >= 0x477fe000u) | ((largest < 0x3c800000u) & (least < 0x387fffffu))) { return markedBfloats(bits); }
+  let rounded = bitcast<vec4<f32>>((bits + vec4(0x2000u, 0x1000u, 0x1000u, 0x1000u)) & ~vec4(0x3fffu, 0x1fffu, 0x1fffu, 0x1fffu));
+  return vec2(pack2x16float(rounded.xy) & ~1u, pack2x16float(rounded.zw));
+}`,
+  // No finite number rounds to an infinity.
+  markedBfloats: `fn markedBfloats(bits: vec4<u32>) -> vec2<u32> {
+  let magnitudes = bits & vec4(0x7fffffffu);
+  let nearest = min(magnitudes + vec4(0x10000u, 0x8000u, 0x8000u, 0x8000u), vec4(0x7f7fffffu));
+  let notFinite = select(magnitudes, vec4(0x7fc00000u), magnitudes > vec4(0x7f800000u));
+  let rounded = select(notFinite, nearest, magnitudes < vec4(0x7f800000u));
+  let lanes = (rounded | (bits ^ magnitudes)) >> vec4(16u);
+  return lanes.xz | (lanes.yw << vec2(16u)) | vec2(1u, 0u);
+}`,
+  // It has no branch, so that a product's loads stay in flight while it multiplies.
+  unpackHalvesOrBfloats: `fn unpackHalvesOrBfloats(words: vec2<u32>) -> vec4<f32> {
+  let bfloats = vec4((words.x ^ 1u) << 16u, words.x & 0xffff0000u, words.y << 16u, words.y & 0xffff0000u);
+  return select(vec4(unpack2x16float(words.x), unpack2x16float(words.y)), bitcast<vec4<f32>>(bfloats), (words.x & 1u) != 0u);
+}`,
 };

@@ -4,16 +4,18 @@
  */
 import {roundUp} from '../arithmetic';
 
-export type StorageFormat = 'word'|'half';
+/** 'half' keeps every float16. 'halfOrBfloat' does not quite, and is quicker to load. Neither can overflow. */
+export type StorageFormat = 'word'|'half'|'halfOrBfloat';
 
 /** The library's functions from a quad to its two words, and back. */
 export const QUAD_CODECS: Readonly<Record<StorageFormat, {readonly pack: string, readonly unpack: string}|null>> = {
   word: null,
   half: {pack: 'packHalves', unpack: 'unpackHalves'},
+  halfOrBfloat: {pack: 'packHalvesOrBfloats', unpack: 'unpackHalvesOrBfloats'},
 };
 
 /** For the signatures of plans. */
-export const FORMAT_CODES: Readonly<Record<StorageFormat, number>> = {word: 0, half: 1};
+export const FORMAT_CODES: Readonly<Record<StorageFormat, number>> = {word: 0, half: 1, halfOrBfloat: 2};
 
 export function storedBytes({size, format}: {readonly size: number, readonly format: StorageFormat}): number {
   return format === 'word' ? size * 4 : roundUp(size, 4) * 2;

@@ -86,6 +86,17 @@ describeOnGpu('a float16 cache', FLAGS, () => {
     });
   }
 
+  it('is not rounded once the flag is off', async () => {
+    const append = await appender(1, 4);
+    const numbers = noise([8]).values.map(Math.fround);
+    const first = append(numbers);
+    tf.env().set('WEBGPU_CUSTOM_FLOAT16_STORAGE', false);
+    const second = append(numbers, first);
+    tf.env().set('WEBGPU_CUSTOM_FLOAT16_STORAGE', true);
+    assertValues(await second.data(), [...numbers.map(roundedToHalf), ...numbers]);
+    append.model.dispose();
+  });
+
   it('is float32 to every other reader, also when it fills its store', async () => {
     const append = await appender(1, 1024);
     const numbers = noise([256 * 1024]).values.map(roundedToHalf);

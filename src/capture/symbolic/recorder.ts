@@ -1,6 +1,7 @@
 /** Records work on placeholders whose sizes may be symbols. Only the ONNX loader, whose operators can follow those, uses it. */
 import {backend as activeBackend, type Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend/backend';
+import {flag} from '../../flags';
 import type {Recorder} from '../../graph/liveness';
 import {type Operand, operand} from '../../graph/operand';
 import {Value, type ValueDType} from '../../graph/value';
@@ -9,7 +10,6 @@ import {appended, filledPart} from '../../ops/caches';
 import {reshape} from '../../ops/views';
 import {derive, now, Scope, SizeSymbol} from '../../symbolic/derived';
 import {add, type Dim, type Dims, multiply, productOf, subtract} from '../../symbolic/dim';
-import type {StorageFormat} from '../../wgsl/storage';
 import {Refusal} from '../trace';
 import {capacityFor, mostElementsIn, roomFor} from './cache_room';
 import {type RecordedCache, SymbolicRecording} from './recording';
@@ -20,6 +20,8 @@ export class SymbolicRecorder implements Recorder {
   refusal: Refusal|null = null;
   private readonly placeholders = new Map<Value, number>();
   private readonly caches: RecordedCache[] = [];
+  private readonly float16s = new Set<Value>();
+  private readonly usesHalves = flag('WEBGPU_CUSTOM_FLOAT16_STORAGE');
   private readonly rooms = new Map<Dim, SizeSymbol>();
 
   /** `plainInputs` are the places of those that must not be taken for caches. */
@@ -59,11 +61,16 @@ export class SymbolicRecorder implements Recorder {
     return this.backend.tensorOf(operand(value, shape));
   }
 
+  /** The model declares this result float16, so a plan may store it in 16 bits. */
+  noteFloat16({dataId}: Tensor): void {
+    if (this.usesHalves) this.float16s.add(this.backend.handles.get(dataId).value);
+  }
+
   /**
    * The first `kept` entries of `past` along an axis, and then `added`, in a store that each replay extends in place if it can. The
    * second result has zeros after those, up to `length`. Null unless `past` is an input that could be a cache.
    */
-  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim, format: StorageFormat):
+  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim, isFloat16: boolean):
       [filled: Tensor, padded: Tensor]|null {
     const {backend} = this;
     const {graph} = backend;
@@ -77,7 +84,7 @@ export class SymbolicRecorder implements Recorder {
     const capacity = derive(capacityFor, needed, room, rows, width, mostElementsIn(graph));
     const [start, filled, shown, pitch] = [kept, needed, length, capacity].map(count => multiply(count, width));
     const store = operand(leafOf([rows, pitch], 'float32'), [rows, pitch]);
-    store.value.format = format;
+    const format = store.value.format = isFloat16 && this.usesHalves ? 'half' : 'word';
     const extended = appended(graph, store, reshape(entries, [rows, subtract(filled, start)]), start, subtract(filled, start));
     const first = filledPart(graph, extended, filled, filled);
     const views = [first, length === needed ? first : filledPart(graph, extended, filled, shown)];
@@ -105,7 +112,7 @@ export class SymbolicRecorder implements Recorder {
       const {value, dims} = backend.handles.get(tensor.dataId);
       return operand(value, dims ?? tensor.shape);
     });
-    return new SymbolicRecording(backend, this.scope, this.placeholders, this.caches, outputs);
+    return new SymbolicRecording(backend, this.scope, this.placeholders, this.caches, outputs, this.float16s);
   }
 }
 

@@ -14,6 +14,7 @@ import type {Dim} from '../../symbolic/dim';
 import type {StorageFormat} from '../../wgsl/storage';
 import {roomFor} from './cache_room';
 import {madeUpValue} from './made_up';
+import {roundableSlots} from './roundable';
 
 /** An input that the work extends in place. Its sizes count the elements of one row of its store. */
 export interface RecordedCache extends Readonly<Record<'rows'|'width'|'start'|'filled'|'shown'|'pitch', Dim>> {
@@ -55,14 +56,15 @@ export class SymbolicRecording {
 
   constructor(
       private readonly backend: WebGPUCustomBackend, scope: Scope, placeholders: ReadonlyMap<Value, number>,
-          caches: readonly RecordedCache[],
-      results: readonly Operand<Dim>[]) {
+      caches: readonly RecordedCache[], results: readonly Operand<Dim>[], float16s: ReadonlySet<Value>) {
     const {graph} = backend;
     // A cache is never computed as a tensor. Each replay makes a view of its store.
     const stores = new Map(caches.map(({view, extended}) => [view, extended]));
     const snapshot = new Snapshot(results.map(({value}) => stores.get(value) ?? value), true);
     this.guards = scope.guards;
-    this.plans = new PlanVariants(snapshot.describe(), scope, graph.plans.currentCompiler(), graph.runtime);
+    const list = snapshot.describe();
+    const roundable = roundableSlots(list, snapshot.values.map(value => float16s.has(value)));
+    this.plans = new PlanVariants({...list, roundable}, scope, graph.plans.currentCompiler(), graph.runtime);
     const slots = new Map(snapshot.values.map((value, slot) => [value, slot]));
     const slotOf = (value: Value): number => slots.get(value) ?? slots.set(value, slots.size).size - 1;
     this.caches = caches.map(cache => ({...cache, store: slotOf(cache.store), extended: slotOf(cache.extended), view: slotOf(cache.view)}));

@@ -75,7 +75,8 @@ const DESCRIPTIONS: readonly (readonly [Code, Description])[] = [
 const TYPES = new Map<number, ElementType>(DESCRIPTIONS.map(([code, type]) =>
     [code, {...type, name: Code[code].toLowerCase(), bits: type.wraps?.bits ?? type.raw.BYTES_PER_ELEMENT * 8}]));
 
-export const [BOOL, DOUBLE, FLOAT, INT64, UINT32] = [Code.BOOL, Code.DOUBLE, Code.FLOAT, Code.INT64, Code.UINT32].map(elementType);
+export const [BOOL, DOUBLE, FLOAT, FLOAT16, INT64, UINT32] =
+    [Code.BOOL, Code.DOUBLE, Code.FLOAT, Code.FLOAT16, Code.INT64, Code.UINT32].map(elementType);
 
 /** The least and the greatest value of a type, as it is held here. */
 export function limitsOf({dtype, wraps}: ElementType): [number, number] {

@@ -1,7 +1,7 @@
 /** Keeps values within their ONNX element types, of which several share each dtype. */
 import * as tf from '@tensorflow/tfjs-core';
 import {decide, derive} from '../../symbolic/derived';
-import {type ElementType, FLOAT, type FloatFormat, limitsOf} from '../file/element_types';
+import {type ElementType, FLOAT, FLOAT16, type FloatFormat, limitsOf} from '../file/element_types';
 import {asEntry} from '../values/host';
 import {ownKernel} from '../values/own_kernel';
 import {dimsOf, fillTensor, where} from '../values/tensor_ops';
@@ -37,8 +37,8 @@ function composedRounding(x: tf.Tensor, format: FloatFormat): tf.Tensor {
   return where(tf.greaterEqual(magnitude, overflowOf(format)), tf.mul(x, Infinity), rounded);
 }
 
-function roundedTensor(x: tf.Tensor, {name, format}: ElementType): tf.Tensor {
-  return ownKernel(name === 'float16' ? 'RoundToHalf' : 'RoundToBfloat', {x}) ?? composedRounding(x, format as FloatFormat);
+function roundedTensor(x: tf.Tensor, type: ElementType): tf.Tensor {
+  return ownKernel(type === FLOAT16 ? 'RoundToHalf' : 'RoundToBfloat', {x}) ?? composedRounding(x, type.format as FloatFormat);
 }
 
 function narrowed(element: Element, type: ElementType): Element {

@@ -1,6 +1,8 @@
 /** The table of operators, and the check that a model needs no others. */
+import {SymbolicRecorder} from '../../loader_kernels';
 import {check, someOf} from '../errors';
 import {operatorName} from '../file/decode';
+import {type ElementType, FLOAT16} from '../file/element_types';
 import {NORMALIZED_CONV} from '../lowering/batch_norm_folding';
 import type {BlockNode} from '../lowering/blocks';
 import type {GraphNode} from '../lowering/graph_node';
@@ -97,10 +99,22 @@ function keepingTypes(run: Run, node: GraphNode): Run {
   };
 }
 
+/** Tells a recording of a float16 result. `type` is that of the first, as any other is small, a part of its input, or a cache. */
+function notingType(run: Run, type: ElementType): Run {
+  return type !== FLOAT16 ? run : (...inputs) => {
+    const results = run(...inputs);
+    const [{stored}] = [results].flat();
+    if (stored !== null) SymbolicRecorder.active()?.noteFloat16(stored);
+    return results;
+  };
+}
+
 export function operatorFor(node: GraphNode): Run|WithWeights {
   assertMatchesSchema(node);
   const operation = (node.opType === NORMALIZED_CONV ? normalizedConv : OPERATORS.get(node.opType) as Operator)(node);
   node.assertAllRead();
+  const [type = node.resultType] = node.resultTypes;
+  if (typeof operation === 'function') return notingType(guardingWideInputs(keepingTypes(operation, node), node), type);
   // Those with weights see to their results' types themselves.
-  return typeof operation === 'function' ? guardingWideInputs(keepingTypes(operation, node), node) : operation;
+  return {weights: operation.weights, prepare: (...given) => notingType(operation.prepare(...given), type)};
 }

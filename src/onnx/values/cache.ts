@@ -2,7 +2,7 @@
 import {range, sameNumbers} from '../../arithmetic';
 import {SymbolicRecorder} from '../../loader_kernels';
 import {add, type Dim, equal} from '../../symbolic/dim';
-import type {ElementType} from '../file/element_types';
+import {type ElementType, FLOAT16} from '../file/element_types';
 import {OnnxValue} from './value';
 
 /**
@@ -18,7 +18,7 @@ export function extendedCache(
   const looksLikeCache = typeof start === 'object' && rank >= 3 && axis > 0 && stored !== null && past.dtype === 'float32' &&
       sameNumbers(past.order, range(rank)) && added.rank === rank && !added.isEmpty;
   if (!looksLikeCache || !dims.every((size, i) => i === axis || equal(size, added.dims[i]))) return null;
-  const [shown, format] = [length ?? add(start, added.dims[axis]), type?.name === 'float16' ? 'half' : 'word'] as const;
-  const results = SymbolicRecorder.active()?.extendCache(stored, added.tensor(), axis, start, shown, format);
+  const shown = length ?? add(start, added.dims[axis]);
+  const results = SymbolicRecorder.active()?.extendCache(stored, added.tensor(), axis, start, shown, type === FLOAT16);
   return results?.map(tensor => OnnxValue.of(tensor)) ?? null;
 }

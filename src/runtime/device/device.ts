@@ -1,5 +1,5 @@
 /** Gets a device with the adapter's real limits, and describes it. */
-import type {DeviceProfile, MatrixShape, MixedPrecision, SubgroupSizes} from '../../device_profile';
+import {BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MixedPrecision, type SubgroupSizes} from '../../device_profile';
 import {flag} from '../../flags';
 import {familyNamed, familyOfVendor, type GpuFamily} from '../../gpu_families';
 import {hasFullSubgroups} from './subgroup_check';
@@ -140,6 +140,7 @@ export function profileOf(context: DeviceContext): DeviceProfile {
     uniformAlignment: limits.minUniformBufferOffsetAlignment,
     maxDispatchWork: flag('WEBGPU_CUSTOM_MAX_DISPATCH_WORK') || family.maxDispatchWork,
     subgroups,
+    leastNarrowElements: BASELINE_PROFILE.leastNarrowElements,
     hasByteDots: flag('WEBGPU_CUSTOM_BYTE_DOTS') && context.languageFeatures.has(BYTE_DOTS) && family.emulatesByteDots !== true,
     mixedPrecision: mixedPrecisionOf(device, subgroups, family),
   };
