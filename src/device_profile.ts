@@ -41,6 +41,8 @@ export interface DeviceProfile extends GpuFamily {
   readonly hasByteDots: boolean;
   /** A float16 model's plan stores in 16 bits once a temporary has this many elements. Fewer are not worth their rounding. */
   readonly leastNarrowElements: number;
+  /** Null where they are missing or turned off. */
+  readonly matrixUnits: MatrixUnits|null;
   /** Null unless it was asked for and the device has f16. */
   readonly mixedPrecision: MixedPrecision|null;
 }
@@ -56,6 +58,7 @@ export const BASELINE_PROFILE: DeviceProfile = {
   subgroups: null,
   hasByteDots: false,
   leastNarrowElements: 2 ** 16,
+  matrixUnits: null,
   mixedPrecision: null,
 };
 

@@ -65,7 +65,7 @@ export function openDevice(adapterOptions: GPURequestAdapterOptions): Promise<De
   const powerPreference = flag('WEBGPU_USE_LOW_POWER_GPU') ? 'low-power' : 'high-performance';
   const options: GPURequestAdapterOptions = {powerPreference, ...adapterOptions};
   const defaultLimits = flag('WEBGPU_CUSTOM_DEFAULT_LIMITS');
-  const key = `${JSON.stringify(options)},${defaultLimits},${flag('WEBGPU_CUSTOM_MIXED_PRECISION')}`;
+  const key = JSON.stringify([options, defaultLimits, flag('WEBGPU_CUSTOM_MIXED_PRECISION'), flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX')]);
   // A read can fail, and the application start a new backend, before the loss is announced.
   const shared = devices.get(key)?.then(
       async context => await LossWatch.of(context.device).ask() ? openDevice(adapterOptions) : context);

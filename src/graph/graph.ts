@@ -38,6 +38,8 @@ export class Graph extends Liveness {
   comingCacheLength = 0;
   /** What the ops that are being added belong to, such as an ONNX node. A fault that is found later names it. */
   origin: string|null = null;
+  /** While set, products that are added may round their operands to f16 for subgroup matrices. */
+  mayRound = false;
   private tuner: Tuner;
   private kernel = '';
   /** The fewest bytes that were pinned since the last flush that a cap started. They were cheaper to keep than to free. */

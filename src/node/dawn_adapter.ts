@@ -9,7 +9,7 @@ const DISABLED = 'disable-dawn-features=timestamp_quantization';
 /** SwiftShader takes seconds to compile its own unrolled zeroing of a few KiB of workgroup memory. */
 const DISABLED_ON_SWIFTSHADER = `${DISABLED},use_vulkan_zero_initialize_workgroup_memory_extension`;
 /** Dawn counts subgroup matrices as an unsafe API, and by default hides f16 on NVIDIA's Vulkan driver. */
-const ENABLED_FOR_MIXED_PRECISION = 'enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia';
+const ENABLED_FOR_F16 = 'enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia';
 const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
 const BROWSER_COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const BROWSER_FOLDERS = ['/usr/lib/chromium', '/usr/lib64/chromium-browser', '/usr/lib/chromium-browser', '/opt/google/chrome'];
@@ -60,7 +60,7 @@ function preloadVulkanLoader(folder: string): void {
 
 async function instanceForFlags(): Promise<GPU> {
   const toggles = [usesSwiftShader ? DISABLED_ON_SWIFTSHADER : DISABLED];
-  if (flag('WEBGPU_CUSTOM_MIXED_PRECISION')) toggles.push(ENABLED_FOR_MIXED_PRECISION);
+  if (flag('WEBGPU_CUSTOM_MIXED_PRECISION') || (flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') && !usesSwiftShader)) toggles.push(ENABLED_FOR_F16);
   const create = await loadDawn();
   const instance = instances.get(toggles.join()) ?? create(toggles);
   instances.set(toggles.join(), instance);

@@ -8,7 +8,7 @@ import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
 import {memoize} from '../memoize';
-import type {HalfOperand} from '../programs/gemm/half/gemm';
+import type {HalfOperand} from '../programs/gemm/half/from_copies';
 import {wordsOfCopy} from '../programs/gemm/half/packing';
 import type {Side} from '../programs/gemm/problem';
 import type {SlidingWindow} from '../programs/window/window';
@@ -47,17 +47,26 @@ export function productMeaning({name, attrs}: Symbolic<Product>, a: TensorType<D
   return meaning(name, attrs, [a, b], {shape, dtype: productDType(a, b)});
 }
 
-/** `wanted` is from `productMeaning`. Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
-export function addProduct<D extends Dim>(graph: Graph, wanted: Meaning, a: Operand<D>, b: Operand<D>): Operand<D> {
-  const {shape, dtype} = sizesOf(wanted).result as TensorType<D>;
+function roundable(exact: Meaning): Meaning {
+  const {attrs, inputs, result} = sizesOf(exact as Meaning<'matMul'>);
+  return meaning(exact.name as 'matMul', {...attrs, mayRound: true}, inputs, result);
+}
+
+/** `given` is from `productMeaning`. Mixed precision changes a result, so it is part of the meaning, and not left to the compiler. */
+export function addProduct<D extends Dim>(graph: Graph, given: Meaning, a: Operand<D>, b: Operand<D>): Operand<D> {
+  const {shape, dtype} = sizesOf(given).result as TensorType<D>;
   if (a.value.size === 0 || b.value.size === 0) return fill(graph, shape, 0, dtype);
-  const mayHalve = dtype === 'float32' && graph.profile.mixedPrecision !== null && graph.fits(b.value.size);
+  const mayRound = graph.mayRound && a.dtype === 'float32' && b.dtype === 'float32';
+  const wanted = mayRound ? roundable(given) : given;
+  const mayHalve = !mayRound && dtype === 'float32' && graph.profile.mixedPrecision !== null && graph.fits(b.value.size);
   // The f16 copies are laid out for one size.
   if (mayHalve) pinned(wanted.lifted);
   const packed = b.value.packed ?? b.value.asPacked;
   const few = dtype === 'float32' && isMeaning(wanted, 'matMul') && packed?.asFewRows((mayHalve ? wanted : sizesOf(wanted)).attrs);
-  if (packed && few) return addNode(graph, 'fewRows', few, [a, ...packed.sources.map(each => operand(each, [each.size as D]))], shape,
-      dtype);
+  if (packed && few) {
+    const sources = packed.sources.map(each => operand(each, [each.size as D]));
+    return addNode(graph, 'fewRows', mayRound ? {...few, mayRound} : few, [a, ...sources], shape, dtype);
+  }
   const problem = mayHalve ? problemOf(wanted as Product) : null;
   if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) return addMeaning(graph, wanted, [a, b]);
   const {name, attrs, inputs} = wanted;

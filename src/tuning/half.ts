@@ -1,7 +1,7 @@
 /** Decides whether a product gains from f16 operands, and picks its tiles. */
 import {ceilDiv, clamp, roundUp} from '../arithmetic';
-import type {DeviceProfile} from '../device_profile';
-import {type HalfConfig, HalfLayout} from '../programs/gemm/half/gemm';
+import type {DeviceProfile, MatrixUnits} from '../device_profile';
+import {type GemmSides, type HalfConfig, HalfLayout} from '../programs/gemm/half/gemm';
 import type {GemmProblem} from '../programs/gemm/problem';
 import {candidatesOf} from './candidates';
 import type {Tunable} from './choices';
@@ -21,50 +21,63 @@ export function gainsFromHalves({batches, rows, columns, depth}: GemmProblem, el
 }
 
 /** The last always fits. A second page of tiles lost on an H100 at every size, because fewer workgroups then run at once. */
-function tilesFor(problem: GemmProblem, profile: DeviceProfile): HalfConfig[] {
+function tilesOfCopies(problem: GemmSides, profile: DeviceProfile): HalfConfig[] {
   const matrixUnits = profile.mixedPrecision?.matrixUnits ?? null;
-  const configs = matrixUnits === null ?
-      THREAD_TILES.map(([rowUnits, columnUnits]) => ({rowUnits, columnUnits, blockRows: 8, blockColumns: 8, tileDepth: 32})) :
-      MATRIX_TILES.map(([rowUnits, columnUnits, down, across]) => {
-        const {rows, columns, depth} = matrixUnits.shape;
-        return {rowUnits, columnUnits, blockRows: down * rows, blockColumns: across * columns, tileDepth: depth * 2};
-      });
-  return configs.map(config => ({matrixUnits, ...config, splits: 1})).filter(config => {
+  return fitting(problem, profile.maxWorkgroupBytes, matrixUnits !== null ? matrixTiles(MATRIX_TILES, matrixUnits) :
+      THREAD_TILES.map(([rowUnits, columnUnits]) =>
+          ({matrixUnits, rowUnits, columnUnits, blockRows: 8, blockColumns: 8, tileDepth: 32, splits: 1})));
+}
+
+export function matrixTiles(tiles: readonly (readonly number[])[], matrixUnits: MatrixUnits): HalfConfig[] {
+  const {rows, columns, depth} = matrixUnits.shape;
+  return tiles.map(([rowUnits, columnUnits, down, across]) =>
+      ({matrixUnits, rowUnits, columnUnits, blockRows: down * rows, blockColumns: across * columns, tileDepth: depth * 2, splits: 1}));
+}
+
+export function fitting(problem: GemmSides, mostBytes: number, configs: readonly HalfConfig[]): HalfConfig[] {
+  return configs.filter(config => {
     const {threads, sharedBytes} = new HalfLayout(problem, config);
-    return threads <= MOST_THREADS && sharedBytes <= profile.maxWorkgroupBytes;
+    return threads <= MOST_THREADS && sharedBytes <= mostBytes;
   });
 }
 
-function threadsOf(problem: GemmProblem, config: HalfConfig): number {
+function threadsOf(problem: GemmSides, config: HalfConfig): number {
   const {rows, columns, threads} = new HalfLayout(problem, config);
   return problem.batches * ceilDiv(problem.rows, rows) * ceilDiv(problem.columns, columns) * threads;
 }
 
-function withSplits(problem: GemmProblem, config: HalfConfig, profile: DeviceProfile): HalfConfig {
+function withSplits(problem: GemmSides, config: HalfConfig, profile: DeviceProfile): HalfConfig {
   const threadsToFill = threadsForSlices(problem, profile);
   const threads = threadsOf(problem, config);
   const splits = clamp(Math.floor(threadsToFill / threads), 1, Math.max(1, Math.floor(problem.depth / SHORTEST_SPLIT)));
   return threads * 4 >= threadsToFill ? config : {...config, splits};
 }
 
-/** The largest tile that wastes little and leaves enough workgroups to fill the device. */
-export function defaultHalfConfig(problem: GemmProblem, profile: DeviceProfile): HalfConfig {
-  const tiles = tilesFor(problem, profile);
+function fillOf(problem: GemmSides, config: HalfConfig, {threadsToFill}: DeviceProfile): number {
+  return threadsOf(problem, config) / threadsToFill;
+}
+
+/** The first tile that wastes little and leaves enough workgroups to fill the device, or else the last. */
+export function firstThatSuits(problem: GemmSides, tiles: readonly HalfConfig[], profile: DeviceProfile): HalfConfig {
   const suits = (config: HalfConfig): boolean => {
     const {rows, columns} = new HalfLayout(problem, config);
-    const fill = threadsOf(problem, config) / profile.threadsToFill;
-    const isWide = config.columnUnits > config.rowUnits;
     return roundUp(problem.rows, rows) * roundUp(problem.columns, columns) <= problem.rows * problem.columns * 1.2 &&
-        (isWide ? fill >= 2 && problem.depth >= 1024 : fill >= 0.5);
+        fillOf(problem, config, profile) >= 0.5;
   };
   return withSplits(problem, tiles.find(suits) ?? tiles[tiles.length - 1], profile);
+}
+
+export function defaultHalfConfig(problem: GemmSides, profile: DeviceProfile): HalfConfig {
+  const tiles = tilesOfCopies(problem, profile)
+      .filter(config => config.columnUnits <= config.rowUnits || (fillOf(problem, config, profile) >= 2 && problem.depth >= 1024));
+  return firstThatSuits(problem, tiles, profile);
 }
 
 /** All its candidates use f16, so tuning never changes a product's precision. */
 export function tunableHalfGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<HalfConfig> {
   return {
     key: () => `f16 ${tunableGemm(problem, profile).key()}`,
-    candidates: () => candidatesOf(profile, each => defaultHalfConfig(problem, each), each => tilesFor(problem, each)
+    candidates: () => candidatesOf(profile, each => defaultHalfConfig(problem, each), each => tilesOfCopies(problem, each)
         .flatMap(config => [config, withSplits(problem, config, each), withSplits(problem, config, withoutSlices(each))])),
   };
 }

@@ -7,7 +7,7 @@ export const PATHS = {
   f16: {name: 'f16', isOffered: profile => profile.mixedPrecision !== null, marker: /vec4<f16>/},
   subgroupMatrix: {
     name: 'subgroup matrices',
-    isOffered: profile => Boolean(profile.mixedPrecision?.matrixUnits),
+    isOffered: profile => profile.matrixUnits !== null,
     marker: /subgroupMatrixMultiplyAccumulate/,
   },
 };

@@ -32,12 +32,14 @@ function withoutManyRows(list: NodeList, servesAnySize: boolean): NodeList {
   const nodes = list.nodes.slice();
   for (const slot of open) {
     const {operation, inputs: [a, ...sources], kernel} = nodes[slot];
-    const {attrs: {rows, depth, along}, inputs, result} = sizesOf(operation as Meaning<'fewRows'>);
+    const {attrs: {rows, depth, along, mayRound}, inputs, result} = sizesOf(operation as Meaning<'fewRows'>);
     const [weight] = (operation as Meaning<'fewRows'>).attrs.weights;
     const unpacked = temporary(unpackOperation(new UnpackFormula(weight)), sources, weight.size, 'float32', kernel);
     const b = sources.length === 1 && nodes[sources[0]].dtype === 'float32' ? sources[0] : nodes.push(unpacked) - 1;
     const columns = weight.size / (depth as number);
-    const attrs = {batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along, isShared: true}} as const;
+    const attrs = {
+      batches: 1, rows, columns, depth, a: {along: 'depth', isShared: true}, b: {along, isShared: true}, ...mayRound && {mayRound},
+    } as const;
     nodes[slot] = recomputed(nodes[slot], meaning('matMul', attrs, [inputs[0], {shape: [weight.size], dtype: 'float32'}], result), [a, b]);
   }
   return neededOf(nodes, list.order);

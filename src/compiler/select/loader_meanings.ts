@@ -17,6 +17,7 @@ import type {IndexMap} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import {byteScale} from './byte_scale';
+import {type MatrixProduct, matrixGemm} from './matrix_products';
 import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
 
@@ -42,6 +43,10 @@ export const LOADER_MEANINGS = {
     });
     const result = s.run(new BlockProductProgram(product, config));
     if (config.splits > 1) sumOfParts(s, result);
+  },
+  /** The left operand, then the right one, or its words, scales and zero points. Only a rewrite makes it. */
+  matrixProduct(product: MatrixProduct, s: Selection): void {
+    matrixGemm(s, product);
   },
   pack({count, bits}: {count: number, bits: number}, s: Selection): void {
     s.run(new PackProgram(count, bits));

@@ -5,7 +5,7 @@
  */
 import type {Attention} from '../../programs/attention/attention';
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
-import type {HalfOperand} from '../../programs/gemm/half/gemm';
+import type {HalfOperand} from '../../programs/gemm/half/from_copies';
 import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/gemm/half/packing';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import {StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
@@ -70,7 +70,7 @@ function mayPassOne(s: Selection, size: number): boolean {
 }
 
 export const MEANINGS = {
-  matMul: row<MatMulSizes>((attrs, s) => quantizingGemm(s, attrs) || gemm(s, {name: 'matMul', attrs})),
+  matMul: row<Products['matMul']>((attrs, s) => quantizingGemm(s, attrs) || gemm(s, {name: 'matMul', attrs})),
   /** A matMul that loads its left operand about once. Only a rewrite makes it. */
   stagedMatMul: row<{sizes: MatMulSizes, layout: StagedLayout}>(({sizes, layout}, s) =>
       s.run(new StagedGemmProgram(new MatMulProblem(sizes), layout))),

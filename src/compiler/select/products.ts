@@ -1,10 +1,10 @@
 /** Programs for matMul, convolutions and their gradients, which are all one GEMM with different index arithmetic. */
 import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../../programs/gemm/convolution';
 import {DirectGemmProgram} from '../../programs/gemm/direct';
-import {HalfGemmProgram, type HalfOperand} from '../../programs/gemm/half/gemm';
+import {GemmOfCopiesProgram, type HalfOperand} from '../../programs/gemm/half/from_copies';
 import {LeanGemmProgram} from '../../programs/gemm/lean';
 import {MatMulProblem, type MatMulSizes, type Ragged} from '../../programs/gemm/mat_mul';
-import type {GemmProblem} from '../../programs/gemm/problem';
+import type {GemmProblem, Roundable} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
 import type {WebGPUProgram} from '../../programs/program';
 import type {SlidingWindow} from '../../programs/window/window';
@@ -14,9 +14,9 @@ import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
 
 export interface Products {
-  readonly matMul: MatMulSizes;
-  readonly conv: {readonly window: SlidingWindow, readonly groups: number};
-  readonly convInputGradient: SlidingWindow;
+  readonly matMul: MatMulSizes&Roundable;
+  readonly conv: {readonly window: SlidingWindow, readonly groups: number}&Roundable;
+  readonly convInputGradient: SlidingWindow&Roundable;
   readonly convFilterGradient: SlidingWindow;
 }
 
@@ -68,6 +68,6 @@ export function gemm(selection: Selection, product: Product): void {
 export function halfGemm(selection: Selection, product: Product, a: HalfOperand, b: HalfOperand): void {
   const problem = problemOf(product);
   const config = selection.tuned(tunableHalfGemm(problem, selection.profile)) ?? defaultHalfConfig(problem, selection.profile);
-  const result = selection.run(new HalfGemmProgram(problem, config, a, b));
+  const result = selection.run(new GemmOfCopiesProgram(problem, config, a, b));
   if (config.splits > 1) sumOfParts(selection, result);
 }

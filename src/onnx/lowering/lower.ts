@@ -15,6 +15,7 @@ import type {UnfoldedModel} from './blocks';
 import {Expansions} from './expansions';
 import {type ControlNode, type ParsedBlock, type ParsedNode, Parser, type TensorNode} from './parse';
 import {Recipes} from './recipes';
+import {rounding, roundingNodesOf} from './rounding';
 import type {Signature} from './signature';
 import {readsOf, SizeFlow} from './size_flow';
 import {sequenceLengthsIn, withLengthsFirst, withReadsLast, withShapesEarly} from './step_order';
@@ -95,6 +96,7 @@ class Lowering {
   readonly constants: (OnnxValue|undefined)[] = [];
   private readonly deadAfter: Map<ParsedNode, readonly number[]>;
   private readonly expansions: Expansions;
+  private readonly roundingNodes: ReadonlySet<ParsedNode>;
   private readonly recipes = new Recipes();
   private readonly keptByRecipe = new Map<string, OnnxValue>();
   private readonly preparedByRecipe = new Map<number, Run>();
@@ -106,6 +108,7 @@ class Lowering {
     const nodes = nodesIn(main);
     const dead = lastUses(nodes.map(usesOf), main.outputs);
     this.deadAfter = new Map(nodes.map((node, i) => [node, dead[i]]));
+    this.roundingNodes = roundingNodesOf(nodes);
     this.expansions = new Expansions(nodes, unreadInitializers.keys());
   }
 
@@ -133,7 +136,9 @@ class Lowering {
 
   private appendTensorNode(node: TensorNode, steps: AnyStep[]): void {
     const step = this.withWeightsPrepared(node);
-    if (node.isRandom || !step.inputs.every(slot => this.isConstant(slot))) return this.appendStep(step, steps);
+    if (node.isRandom || !step.inputs.every(slot => this.isConstant(slot))) {
+      return this.appendStep(this.roundingNodes.has(node) ? rounding(step) : step, steps);
+    }
     this.known.run(step);
     if (!this.expansions.isLeftToCalls(node, this.known.read(step.inputs)[0], this.known.read(step.outputs)[0])) {
       return this.recipes.noteFolded(node);

@@ -18,6 +18,11 @@ export interface Side {
   readonly padded: boolean;
 }
 
+export interface Roundable {
+  /** Set where the model allows f16 operands, and the device has subgroup matrices. */
+  readonly mayRound?: boolean;
+}
+
 /** All that the choice of a variant goes by. */
 export type GemmSizes = Pick<GemmProblem, 'batches'|'rows'|'columns'|'depth'|'a'>;
 

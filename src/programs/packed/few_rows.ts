@@ -6,14 +6,14 @@ import {ceilDiv, range} from '../../arithmetic';
 import type {Formula} from '../../wgsl/formula';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
-import type {Side} from '../gemm/problem';
+import type {Roundable, Side} from '../gemm/problem';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
 import {elementsPerChunk, unpackQuad} from './formats';
 import {runOf} from './spread';
 import {scaledQuad, type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
 
 /** The graph has products with one weight and nothing more. Rewrites make the others. */
-export interface FewRows {
+export interface FewRows extends Roundable {
   readonly rows: number;
   readonly depth: number;
   /** The axis along which a weight's elements are adjacent. Its length is a whole number of chunks. */

@@ -1,5 +1,7 @@
 /** Gets a device with the adapter's real limits, and describes it. */
-import {BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MixedPrecision, type SubgroupSizes} from '../../device_profile';
+import {
+  BASELINE_PROFILE, type DeviceProfile, type MatrixShape, type MatrixUnits, type MixedPrecision, type SubgroupSizes,
+} from '../../device_profile';
 import {flag} from '../../flags';
 import {familyNamed, familyOfVendor, type GpuFamily} from '../../gpu_families';
 import {hasFullSubgroups} from './subgroup_check';
@@ -7,7 +9,7 @@ import {hasFullSubgroups} from './subgroup_check';
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
 const BYTE_DOTS = 'packed_4x8_integer_dot_product';
 const SUBGROUP_MATRIX = 'chromium-experimental-subgroup-matrix' as GPUFeatureName;
-const MIXED_PRECISION_FEATURES: readonly GPUFeatureName[] = ['shader-f16', SUBGROUP_MATRIX];
+const F16_FEATURES: readonly GPUFeatureName[] = ['shader-f16', SUBGROUP_MATRIX];
 const WANTED_LIMITS = [
   'maxBufferSize',
   'maxStorageBufferBindingSize',
@@ -93,7 +95,8 @@ export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean)
     const advice = defaultLimits ? '' : ', or set the flag WEBGPU_CUSTOM_DEFAULT_LIMITS to ask for less';
     throw new Error(`WebGPU refused a device (${cause.message}). Close other users of the GPU or update its driver${advice}.`, {cause});
   };
-  const wanted = [...WANTED_FEATURES, ...flag('WEBGPU_CUSTOM_MIXED_PRECISION') ? MIXED_PRECISION_FEATURES : []];
+  const wantsMatrices = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') && adapter.features.has(SUBGROUP_MATRIX);
+  const wanted = [...WANTED_FEATURES, ...wantsMatrices || flag('WEBGPU_CUSTOM_MIXED_PRECISION') ? F16_FEATURES : []];
   // A browser refuses a limit that it does not know.
   const knownLimits = WANTED_LIMITS.filter(name => adapter.limits[name] !== undefined);
   const device = await adapter.requestDevice(defaultLimits ? {requiredLimits: LEAST_LIMITS} : {
@@ -106,11 +109,14 @@ export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean)
   return device;
 }
 
-function mixedPrecisionOf(device: GPUDevice, lanes: SubgroupSizes|null, {threadsToFill, isLean}: GpuFamily): MixedPrecision|null {
-  if (!flag('WEBGPU_CUSTOM_MIXED_PRECISION') || !device.features.has('shader-f16')) return null;
-  const shape = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') ? matrixShapes.get(device) : undefined;
+function matrixUnitsOf(device: GPUDevice, lanes: SubgroupSizes|null): MatrixUnits|null {
+  const shape = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') && device.features.has('shader-f16') ? matrixShapes.get(device) : undefined;
   // The smallest tile takes four subgroups, and a workgroup may be limited to 256 threads.
-  const matrixUnits = shape === undefined || lanes === null || lanes.max > 64 ? null : {shape, lanes};
+  return shape === undefined || lanes === null || lanes.max > 64 ? null : {shape, lanes};
+}
+
+function mixedPrecisionOf(device: GPUDevice, matrixUnits: MatrixUnits|null, {threadsToFill, isLean}: GpuFamily): MixedPrecision|null {
+  if (!flag('WEBGPU_CUSTOM_MIXED_PRECISION') || !device.features.has('shader-f16')) return null;
   // Plain f16 saves no arithmetic, and its 8x8 sums spill where registers are few.
   const canGain = matrixUnits !== null || !isLean;
   // On an H100, converting both operands pays for itself between 512³ and 1024³.
@@ -128,6 +134,7 @@ export function profileOf(context: DeviceContext): DeviceProfile {
   const {device} = context;
   const {limits} = device;
   const subgroups = flag('WEBGPU_CUSTOM_SUBGROUPS') ? context.subgroups : null;
+  const matrixUnits = matrixUnitsOf(device, subgroups);
   const familyName = flag('WEBGPU_CUSTOM_GPU_FAMILY');
   const family = familyName === '' ? familyOfVendor(adapterInfoOf(device).vendor) : familyNamed(familyName);
   return {
@@ -142,6 +149,7 @@ export function profileOf(context: DeviceContext): DeviceProfile {
     subgroups,
     leastNarrowElements: BASELINE_PROFILE.leastNarrowElements,
     hasByteDots: flag('WEBGPU_CUSTOM_BYTE_DOTS') && context.languageFeatures.has(BYTE_DOTS) && family.emulatesByteDots !== true,
-    mixedPrecision: mixedPrecisionOf(device, subgroups, family),
+    matrixUnits,
+    mixedPrecision: mixedPrecisionOf(device, matrixUnits, family),
   };
 }

@@ -1,13 +1,12 @@
-/** The mixed-precision GEMM: f16 tiles in shared memory and f32 sums. A sum that is not finite is computed again in f32. */
+/** What the GEMMs with f16 tiles in shared memory and f32 sums share. A sum that f16 has spoilt is computed again in f32. */
 import {ceilDiv, roundUp} from '../../../arithmetic';
 import type {MatrixUnits} from '../../../device_profile';
 import {unroll} from '../../../wgsl/syntax';
-import {int, type Uniforms} from '../../../wgsl/uniform_block';
+import type {Uniforms} from '../../../wgsl/uniform_block';
 import type {Triple, WebGPUProgram} from '../../program';
-import {commonUniforms, type GemmProblem, multiplyAdds, type Side, type SideName, storeQuadCode} from '../problem';
+import {commonUniforms, type GemmProblem, type GemmSizes, multiplyAdds, storeQuadCode} from '../problem';
 import {type Multiplier, SubgroupMultiplier, ThreadMultiplier} from './multipliers';
-import {trailerOf} from './packing';
-import {HalfTile, type Run} from './tile';
+import {HalfTile} from './tile';
 
 /** Every size but `splits` is a power of two. */
 export interface HalfConfig {
@@ -22,11 +21,8 @@ export interface HalfConfig {
   readonly splits: number;
 }
 
-/** An operand's size in elements, and how its copy can be loaded. */
-export interface HalfOperand {
-  readonly size: number;
-  readonly run: Run;
-}
+/** All that the choice of tiles goes by. */
+export type GemmSides = GemmSizes&Pick<GemmProblem, 'b'>;
 
 /** How a workgroup's threads and shared memory are laid out. */
 export class HalfLayout {
@@ -40,7 +36,7 @@ export class HalfLayout {
   readonly resultPitch: number;
   readonly sharedBytes: number;
 
-  constructor(problem: GemmProblem, config: HalfConfig) {
+  constructor(problem: GemmSides, config: HalfConfig) {
     const {matrixUnits, rowUnits, columnUnits, blockRows, blockColumns} = config;
     this.rows = rowUnits * blockRows;
     this.columns = columnUnits * blockColumns;
@@ -58,15 +54,10 @@ export class HalfLayout {
 /** The least by which matrix units beat a device's ordinary arithmetic. */
 const MATRIX_UNIT_SPEEDUP = 2;
 
-/** Its inputs are the operands' f16 copies, then the operands. */
-export class HalfGemmProgram implements WebGPUProgram {
-  constructor(
-      private readonly problem: GemmProblem, private readonly config: HalfConfig, private readonly a: HalfOperand,
-      private readonly b: HalfOperand) {}
+export abstract class HalfGemmProgram implements WebGPUProgram {
+  constructor(protected readonly problem: GemmProblem, protected readonly config: HalfConfig) {}
 
-  get variableNames(): string[] {
-    return ['halfA', 'halfB', 'a', 'b'];
-  }
+  abstract readonly variableNames: readonly string[];
 
   get outputShape(): readonly number[] {
     return this.config.splits > 1 ? [this.config.splits, ...this.problem.outputShape] : this.problem.outputShape;
@@ -89,35 +80,34 @@ export class HalfGemmProgram implements WebGPUProgram {
     return true;
   }
 
-  private get layout(): HalfLayout {
+  protected get layout(): HalfLayout {
     return new HalfLayout(this.problem, this.config);
+  }
+
+  protected get hasTail(): boolean {
+    return this.problem.depthVaries || this.problem.depth % this.config.tileDepth !== 0;
   }
 
   getUniforms(): Uniforms {
     const {splits, tileDepth} = this.config;
-    return {
-      ...commonUniforms(this.problem, splits, roundUp(ceilDiv(this.problem.depth, splits), tileDepth)),
-      trailerA: int(trailerOf(this.a.size)),
-      trailerB: int(trailerOf(this.b.size)),
-    };
+    return commonUniforms(this.problem, splits, roundUp(ceilDiv(this.problem.depth, splits), tileDepth));
   }
 
-  getUserCode(): string {
-    const {problem, config, layout} = this;
-    const {columnUnits, blockRows, blockColumns, tileDepth, splits} = config;
-    const {a, b, multiplier} = layout;
-    const both = (code: (tile: HalfTile) => string): string => `${code(a)}\n    ${code(b)}`;
-    const hasTail = problem.depthVaries || problem.depth % tileDepth !== 0;
-    return `${multiplier.directives}
+  abstract getUserCode(): string;
+
+  /** `operands` declares what each tile asks for, and `elementA` and `elementB`, which give one element in f32. */
+  protected codeAround(operands: string, body: string): string {
+    const {problem, config: {columnUnits, blockRows, blockColumns, tileDepth, splits}, layout} = this;
+    return `${layout.multiplier.directives}
 ${problem.getCode()}
-${a.loaderCode(this.a.run, hasTail)}
-${b.loaderCode(this.b.run, hasTail)}
+${operands}
 ${storeQuadCode(problem, splits)}
-${float32SumCode(problem)}
+${FLOAT32_SUM}
 var<workgroup> tiles: array<vec4<u32>, ${layout.sharedBytes / 16}>;
 fn main(group: vec3<i32>, local: i32) {
-  let lane = u32(local);
-  let unit = lane / ${multiplier.lanes};
+  // The remainder changes nothing, but lets the compiler drop the bounds checks of the shared tiles.
+  let lane = u32(local) % ${layout.threads}u;
+  let unit = lane / ${layout.multiplier.lanes};
   let unitRow = unit / ${columnUnits}u * ${blockRows}u;
   let unitColumn = unit % ${columnUnits}u * ${blockColumns}u;
   let batchAndSplit = ${splits > 1 ? 'divMod(group.z, uniforms.splits)' : 'vec2(group.z, 0)'};
@@ -127,38 +117,39 @@ fn main(group: vec3<i32>, local: i32) {
   let steps = (end - start + ${tileDepth - 1}) / ${tileDepth};
   let firstRow = group.y * ${layout.rows};
   let firstColumn = group.x * ${layout.columns};
-  ${a.setUp('firstRow')}
-  ${b.setUp('firstColumn')}
-  ${multiplier.declareSums()}
+  ${layout.a.setUp('firstRow')}
+  ${layout.b.setUp('firstColumn')}
+  ${body}
+}`;
+  }
+
+  /** Declares the sums, and takes them through the depth. */
+  protected sumTiles(stage: (tile: HalfTile) => string): string {
+    const {config: {tileDepth}, layout: {a, b, multiplier}} = this;
+    const both = (code: (tile: HalfTile) => string): string => `${code(a)}\n    ${code(b)}`;
+    return `${multiplier.declareSums()}
   if (steps > 0) { ${both(tile => tile.fetch('start'))} }
   for (var step = 0; step < steps; step++) {
-    ${both(tile => tile.stage())}
+    ${both(stage)}
     workgroupBarrier();
     // The next tile's loads are in flight while this one is multiplied.
     let ahead = start + min(step + 1, steps - 1) * ${tileDepth};
     ${both(tile => tile.fetch('ahead'))}
     ${this.inUnits(multiplier.multiply(a, b, tileDepth))}
     workgroupBarrier();
-  }
-  ${this.storeSums(layout)}
-}`;
+  }`;
   }
 
-  /** Where subgroups turn out smaller than the largest size, those left over only help to load and store. */
-  private inUnits(code: string): string {
-    const {matrixUnits, rowUnits, columnUnits} = this.config;
-    const isExact = matrixUnits === null || matrixUnits.lanes.min === matrixUnits.lanes.max;
-    return isExact ? code : `if (unit < ${rowUnits * columnUnits}u) { ${code} }`;
-  }
-
-  /** Sums pass through shared memory a strip at a time, so that the fused store is in the shader once. */
-  private storeSums({multiplier, columns, threads, resultPitch}: HalfLayout): string {
-    const {rowUnits, columnUnits, blockRows} = this.config;
+  /**
+   * Sums pass through shared memory a strip at a time, so that the fused store is in the shader once. `unscale` is code that corrects
+   * `value`, the quad at `row` and `column`, and may change `isSpoilt`.
+   */
+  protected storeSums(unscale: string): string {
+    const {config: {rowUnits, columnUnits, blockRows}, layout: {multiplier, columns, threads, resultPitch}} = this;
     const {stripRows} = multiplier;
     const strips = blockRows / stripRows;
     const quadsPerRow = columns / 4;
     return `let stripSlot = unit / ${columnUnits}u * ${stripRows * resultPitch}u + unitColumn / 4u;
-  let unscales = vec2(unscaleA(), unscaleB());
   for (var strip = 0u; strip < ${strips}u; strip++) {
     ${this.inUnits(unroll(strips, strip => `if (strip == ${strip}u) { ${multiplier.stageStrip(strip, resultPitch)} }`, '\n    '))}
     workgroupBarrier();
@@ -167,32 +158,41 @@ fn main(group: vec3<i32>, local: i32) {
       let row = firstRow + i32(line / ${stripRows}u * ${blockRows}u + strip * ${stripRows}u + line % ${stripRows}u);
       let column = firstColumn + i32(quad % ${quadsPerRow}u) * 4;
       let bits = tiles[line * ${resultPitch}u + quad % ${quadsPerRow}u];
-      var value = bitcast<vec4<f32>>(bits) * unscales.x * unscales.y;
-      let isSpoilt = (bits & vec4(0x7fffffffu)) >= vec4(0x7f800000u);
-      if (any(isSpoilt) & (row < uniforms.rows) & (column < uniforms.columns)) {
-        value = select(value, float32Sums(batch, row, column, start, end), isSpoilt);
+      var value = bitcast<vec4<f32>>(bits);
+      var isSpoilt = (bits & vec4(0x7fffffffu)) >= vec4(0x7f800000u);
+      ${unscale}
+      if (any(isSpoilt) & (row < uniforms.rows)) {
+        for (var j = 0; j < min(4, uniforms.columns - column); j++) {
+          if (isSpoilt[j]) { value = select(value, vec4(float32Sum(batch, row, column + j, start, end)), vec4(0, 1, 2, 3) == vec4(j)); }
+        }
       }
       storeQuad(batch, batchAndSplit.y, row, column, value);
     }
     workgroupBarrier();
   }`;
   }
+
+  /** Where subgroups turn out smaller than the largest size, those left over only help to load and store. */
+  private inUnits(code: string): string {
+    const {matrixUnits, rowUnits, columnUnits} = this.config;
+    const isExact = matrixUnits === null || matrixUnits.lanes.min === matrixUnits.lanes.max;
+    return isExact ? code : `if (unit < ${rowUnits * columnUnits}u) { ${code} }`;
+  }
 }
 
-/** Declares `float32Sums`, the slow way to four sums of a row, from the operands themselves. */
-function float32SumCode({a, b}: GemmProblem): string {
-  const element = (name: SideName, {padded}: Side): string => `fn element${name}(batch: i32, i: i32, k: i32) -> f32 {
+/** The slow way to a sum, from the operands themselves. */
+const FLOAT32_SUM = `fn float32Sum(batch: i32, row: i32, column: i32, start: i32, end: i32) -> f32 {
+  var sum = 0.0;
+  for (var k = start; k < end; k++) { sum += elementA(batch, row, k) * elementB(batch, column, k); }
+  return sum;
+}`;
+
+/** Declares `elementA`, for an operand that has an accessor. It loads quads where it can, as only those may be stored in 16 bits. */
+export function elementCode({name, side: {padded, vectorized}}: HalfTile): string {
+  const index = padded ? 'at.x' : 'at';
+  return `fn element${name}(batch: i32, i: i32, k: i32) -> f32 {
   let at = outer${name}(batch, i) + depth${name}(batch, k);
   ${padded ? `if (!inside${name}(at)) { return 0; }` : ''}
-  return f32(load${name}(${padded ? 'at.x' : 'at'}));
-}`;
-  return `${element('A', a)}
-${element('B', b)}
-fn float32Sums(batch: i32, row: i32, column: i32, start: i32, end: i32) -> vec4<f32> {
-  var sums: vec4<f32>;
-  for (var k = start; k < end; k++) {
-    sums += elementA(batch, row, k) * vec4(${unroll(4, j => `elementB(batch, min(column + ${j}, uniforms.columns - 1), k)`, ', ')});
-  }
-  return sums;
+  return f32(${vectorized ? `load${name}4(${index} & ~3)[${index} & 3]` : `load${name}(${index})`});
 }`;
 }

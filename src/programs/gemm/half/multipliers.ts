@@ -37,7 +37,9 @@ diagnostic(off, chromium.subgroup_matrix_uniformity);`;
 
   declareSums(): string {
     const {rows, columns} = this.matrix;
-    return unroll(this.down, i => unroll(this.across, j => `var sum${i}_${j}: subgroup_matrix_result<f32, ${columns}, ${rows}>;`), '\n  ');
+    // Without an initializer, one that is declared in a loop keeps its value from the trip before.
+    const zeros = `subgroup_matrix_result<f32, ${columns}, ${rows}>(0.0)`;
+    return unroll(this.down, i => unroll(this.across, j => `var sum${i}_${j} = ${zeros};`), '\n  ');
   }
 
   multiply(a: HalfTile, b: HalfTile, tileDepth: number): string {

@@ -1,0 +1,29 @@
+/** The program for a product on subgroup matrices. */
+import {InPlaceGemmProgram} from '../../programs/gemm/half/in_place';
+import type {Unpacking} from '../../programs/packed/unpack';
+import {matrixConfig} from '../../tuning/matrices';
+import {problemOf, type Product} from './products';
+import {sumOfParts} from './reductions';
+import {type Selection, sizeClassOf} from './selection';
+
+export interface MatrixProduct {
+  readonly product: Product;
+  /** Set where the right operand is read from its words. */
+  readonly weight: Unpacking|null;
+}
+
+export function matrixGemm(selection: Selection, {product, weight}: MatrixProduct): void {
+  const {profile} = selection;
+  const {ragged, config} = selection.anyVariant(`matrices ${product.name}`, () => {
+    const exact = problemOf(product);
+    const [batches, rows, columns, depth] = [exact.batches, exact.rows, exact.columns, exact.depth].map(size => selection.changes(size));
+    const classOf = (size: number, changes: boolean): number => changes && !selection.isSymbolic ? sizeClassOf(size) : size;
+    const sizes = {
+      batches: classOf(exact.batches, batches), rows: classOf(exact.rows, rows), columns: classOf(exact.columns, columns),
+      depth: classOf(exact.depth, depth), a: exact.a, b: exact.b,
+    };
+    return {ragged: product.name === 'matMul' ? {batches, rows, columns, depth} : null, config: matrixConfig(sizes, weight, profile)};
+  });
+  const result = selection.run(new InPlaceGemmProgram(problemOf(product, ragged), config, weight));
+  if (config.splits > 1) sumOfParts(selection, result);
+}

@@ -1,0 +1,63 @@
+/**
+ * Loads an operand's octets from where it is. Besides what a tile asks for, each loader declares `floatsOfA`, which turns an `OctetA` into
+ * a mat2x4 of f32. That is left until the octet is staged, so that a thread need not wait for its load before it multiplies.
+ */
+import {unroll} from '../../../wgsl/syntax';
+import {BITS, unpackQuad} from '../../packed/formats';
+import {runOf} from '../../packed/spread';
+import {scaledQuad, type Unpacking, unpackingCode} from '../../packed/unpack';
+import {quadCode} from '../problem';
+import {elementCode} from './gemm';
+import type {HalfTile} from './tile';
+
+export function accessorOctets(tile: HalfTile, hasTail: boolean): string {
+  const {name, side, alongDepth} = tile;
+  const outers = `array<${side.padded ? 'vec4<i32>' : 'i32'}, ${alongDepth || side.vectorized ? 1 : 4}>`;
+  const count = alongDepth ? 1 : 2;
+  const places = `array<${outers}, ${count}>`;
+  const quad = (j: number): string => {
+    const k = `k + ${alongDepth ? 4 * j : 0}`;
+    return `quad${name}(places[${j % count}], depths${name}(batch, ${k}), end - (${k}))`;
+  };
+  return `${quadCode(name, side, side.along, hasTail)}
+alias Octet${name} = mat2x4<f32>;
+fn places${name}(batch: i32, i: i32) -> ${places} { return ${places}(${unroll(count, j => `outers${name}(batch, i + ${4 * j})`, ', ')}); }
+fn octet${name}(places: ${places}, batch: i32, k: i32, end: i32) -> Octet${name} { return mat2x4(${unroll(2, quad, ', ')}); }
+fn floatsOf${name}(octet: Octet${name}) -> mat2x4<f32> { return octet; }
+${elementCode(tile)}`;
+}
+
+/** Its words go into a tile as they are. */
+export function isPlainHalves(weight: Unpacking|null): boolean {
+  return weight?.format === 'float16' && weight.scales === null && weight.zeroPoints === null;
+}
+
+/** Whether each octet is whole words, with one scale and one zero point. */
+export function canLoadOctets({format, scales, zeroPoints}: Unpacking): boolean {
+  return BITS[format] <= 16 && [scales, zeroPoints].every(spread => spread === null || runOf(spread) >= 8);
+}
+
+/** For B. Past the depth it repeats the start of the line, which meets zeros of A. */
+export function weightOctets(weight: Unpacking, hasTail: boolean): string {
+  const {format, scales, zeroPoints} = weight;
+  const words = {
+    16: 'loadWords4(index >> 1u)',
+    8: 'vec4(loadWords(index >> 2u), loadWords((index >> 2u) + 1), 0, 0)',
+    4: 'vec4(loadWords(index >> 3u), 0, 0, 0)',
+  }[BITS[format]];
+  const kinds = [...scales === null ? [] : ['Scales'], ...zeroPoints === null ? [] : ['ZeroPoints']];
+  const quad = (j: number): string => scaledQuad(weight, unpackQuad(format, i => `octet.words[${i}]`, j), kind => `octet.of${kind}`);
+  return `${unpackingCode(weight)}
+struct OctetB { words: vec4<i32>, ${kinds.map(kind => `of${kind}: f32`).join(', ')} }
+fn octetAt(index: i32) -> OctetB { return OctetB(${words}, ${kinds.map(kind => `quadOf${kind}(index).x`).join(', ')}); }
+fn placesB(batch: i32, i: i32) -> i32 { return outerB(batch, select(0, i, i < uniforms.columns)); }
+fn octetB(place: i32, batch: i32, k: i32, end: i32) -> OctetB {
+  return octetAt(place + depthB(batch, ${hasTail ? 'select(0, k, k < end)' : 'k'}));
+}
+fn floatsOfB(octet: OctetB) -> mat2x4<f32> { return mat2x4(${unroll(2, quad, ', ')}); }
+fn elementB(batch: i32, i: i32, k: i32) -> f32 {
+  let at = outerB(batch, i) + depthB(batch, k);
+  let floats = floatsOfB(octetAt(at & ~7));
+  return select(floats[0], floats[1], (at & 4) != 0)[at & 3];
+}`;
+}

@@ -1,0 +1,36 @@
+/**
+ * Decides whether a product of a float16 or quantized model gains from subgroup matrices, and picks its tiles. They are not tuned, as a
+ * trial reads arbitrary bits, on which these programs take their slow ways.
+ */
+import type {DeviceProfile, MatrixUnits} from '../device_profile';
+import type {GemmSides, HalfConfig} from '../programs/gemm/half/gemm';
+import {MOST_PEAK_BYTES} from '../programs/gemm/half/line_scales';
+import {isPlainHalves} from '../programs/gemm/half/octets';
+import {type GemmSizes, multiplyAdds} from '../programs/gemm/problem';
+import type {Unpacking} from '../programs/packed/unpack';
+import {MOST_FEW_ROWS} from './few_rows';
+import {firstThatSuits, fitting, matrixTiles} from './half';
+
+/** As in half.ts. On an H100 few rows and many columns win, as an element of A costs more to stage than one of B. */
+const TILES = [[1, 4, 4, 4], [2, 2, 2, 4], [2, 2, 2, 2]];
+/** Where B is dequantized, more rows share that work. */
+const TILES_OF_CODES = [[4, 2, 2, 4], [2, 2, 2, 2]];
+/** With less, the largest tile spends its time on storing. */
+const LEAST_DEPTH_OF_LARGEST = 512;
+/** For each thread that fills the device. With fewer multiply-adds, latency matters more than arithmetic. */
+const LEAST_WORK_PER_THREAD = 1024;
+const LEAST_SIDE = 24;
+
+export function gainsFromMatrices(problem: GemmSizes, threadsToFill: number): boolean {
+  const {rows, columns, depth} = problem;
+  return rows > MOST_FEW_ROWS && Math.min(columns, depth) >= LEAST_SIDE && multiplyAdds(problem) >= LEAST_WORK_PER_THREAD * threadsToFill;
+}
+
+export function matrixConfig(problem: GemmSides, weight: Unpacking|null, profile: DeviceProfile): HalfConfig {
+  const units = profile.matrixUnits as MatrixUnits;
+  const mayBeLargest = weight !== null && problem.depth >= LEAST_DEPTH_OF_LARGEST;
+  const tiles = matrixTiles(weight !== null && !isPlainHalves(weight) ? TILES_OF_CODES : TILES.slice(mayBeLargest ? 0 : 1), units);
+  const inRegisters = tiles.filter(({blockRows, blockColumns}, i) =>
+      blockRows * blockColumns <= profile.productSums * units.lanes.min || i === tiles.length - 1);
+  return firstThatSuits(problem, fitting(problem, profile.maxWorkgroupBytes - MOST_PEAK_BYTES, inRegisters), profile);
+}
