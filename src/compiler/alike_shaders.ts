@@ -5,7 +5,7 @@ import type {Expression, Store, Stored, Wiring} from '../wgsl/expression';
 import {type Description, THE_PROGRAM} from '../wgsl/uniform_block';
 
 /** Its slots are numbered in the order of their first use. */
-const shaderOfOutline = memoize((_: readonly unknown[]): {shader: PreprocessedShader|null} => ({shader: null}));
+const shaderOfOutline = memoize<[outline: readonly unknown[]], {shader: PreprocessedShader|null}>(() => ({shader: null}));
 
 function renumbered(shader: PreprocessedShader, to: (slot: number) => number): PreprocessedShader {
   return {
