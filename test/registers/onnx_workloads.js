@@ -125,6 +125,41 @@ function convolutions(type) {
   return called(graph, [[9, 7], [150, 101], [150, 101]].map(([height, width]) => ({height, width})));
 }
 
+/** In a float16 model, these load and store their temporaries in 16 bits. */
+function halfConvnet() {
+  const weights = {};
+  const conv = (x, y, from, to, side, attributes = {}) => {
+    weights[`${y}.w`] = weight('float16', to, from / (attributes.group ?? 1), side, side);
+    weights[`${y}.b`] = weight('float16', to);
+    return [
+      node('Conv', [x, `${y}.w`, `${y}.b`], `${y}.sum`, {pads: new Array(4).fill(side >> 1), ...attributes}),
+      node('Sigmoid', [`${y}.sum`], `${y}.gate`), node('Mul', [`${y}.sum`, `${y}.gate`], y),
+    ];
+  };
+  const nodes = [
+    ...conv('x', 'a', 3, 128, 3), node('MaxPool', ['a'], 'b', {kernel_shape: [3, 3], pads: [1, 1, 1, 1]}), ...conv('b', 'c', 128, 128, 3),
+    ...conv('c', 'd', 128, 128, 5, {group: 128}), ...conv('d', 'e', 128, 128, 1), node('Add', ['e', 'b'], 'f'),
+    ...conv('f', 'g', 128, 128, 3, {group: 128, strides: [2, 2]}), node('GlobalAveragePool', ['g'], 'h'), node('Mul', ['g', 'h'], 'i'),
+    ...conv('i', 'y', 128, 32, 1),
+  ];
+  const graph = {nodes, weights, inputs: {x: {type: 'float16', shape: [2, 3, 'height', 'width']}}, outputs: {y: 'float16'}};
+  return called(graph, [[31, 27], [150, 101], [150, 101]].map(([height, width]) => ({height, width})));
+}
+
+function halfTransformer(size) {
+  const weights = {
+    gain: weight('float16', WIDTH), up: weight('float16', WIDTH, HIDDEN), down: weight('float16', HIDDEN, WIDTH),
+    ...Object.fromEntries(['q', 'k', 'v', 'o'].map(name => [`${name}.w`, weight('float16', WIDTH, WIDTH)])),
+  };
+  const nodes = [
+    node('LayerNormalization', ['x', 'gain'], 'normed'), ...['q', 'k', 'v'].map(name => node('MatMul', ['normed', `${name}.w`], name)),
+    node('MultiHeadAttention', ['q', 'k', 'v'], 'seen', {num_heads: WIDTH / size}, MICROSOFT), node('MatMul', ['seen', 'o.w'], 'o'),
+    node('MatMul', ['o', 'up'], 'sum'), node('Gelu', ['sum'], 'hidden'), node('MatMul', ['hidden', 'down'], 'y'),
+  ];
+  const graph = {nodes, weights, inputs: {x: {type: 'float16', shape: ['batch', 'tokens', WIDTH]}}, outputs: {y: 'float16'}};
+  return called(graph, [[2, 21], [4, 601], [4, 601]].map(([batch, tokens]) => ({batch, tokens})));
+}
+
 function recurrent(op, gates, units) {
   const graph = {
     nodes: [node(op, ['x', 'w', 'r', 'b'], 'y', {hidden_size: units, direction: 'bidirectional'})],
@@ -146,6 +181,8 @@ export const ONNX_WORKLOADS = {
   ...Object.fromEntries([32, 64].map(size => [`ONNX masked attention, heads of ${size}`, maskedAttention(size)])),
   'ONNX convolutions, float32': convolutions('float32'),
   'ONNX convolutions, float16': convolutions('float16'),
+  'ONNX float16 temporaries of a convnet': halfConvnet(),
+  ...Object.fromEntries([64, 128].map(size => [`ONNX float16 temporaries of a transformer, heads of ${size}`, halfTransformer(size)])),
   'ONNX LSTM of 128': recurrent('LSTM', 4, 128),
   'ONNX GRU of 512': recurrent('GRU', 3, 512),
 };
