@@ -4,6 +4,7 @@ import {REWRITES} from './compiler/rewrite';
 import {multiplyBytes} from './compiler/rewrites/byte_products';
 import {attendToCaches} from './compiler/rewrites/caches';
 import {joinFewRows} from './compiler/rewrites/few_rows';
+import {multiplyIntegers} from './compiler/rewrites/integer_products';
 import {ontoMatrices} from './compiler/rewrites/matrix_products';
 import {LOADER_MEANINGS} from './compiler/select/loader_meanings';
 import {MEANINGS} from './compiler/select/meanings';
@@ -36,7 +37,7 @@ export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores. Subgroup matrices are faster than bytes.
-REWRITES.splice(1, 0, attendToCaches, joinFewRows, ontoMatrices, multiplyBytes);
+REWRITES.splice(1, 0, attendToCaches, multiplyIntegers, joinFewRows, ontoMatrices, multiplyBytes);
 addKernels([
   ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, RECURRENCE_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS,
 ].flat());

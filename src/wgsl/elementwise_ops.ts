@@ -110,6 +110,9 @@ export const ELEMENTWISE_OPS = {
   // For quantized ONNX models, whose loader makes kernels of them.
   ExactDiv: {float: 'exactQuotient(a, b)'},
   Quantize: {attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
+  // They only tell the compiler the type of a product's operand.
+  KnownInt8: {int: 'a'},
+  KnownUint8: {int: 'a'},
 
   // ONNX's casts to its floats of 16 bits.
   RoundToHalf: {float: 'ofHalfBits(halfBits(a))'},

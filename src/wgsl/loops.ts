@@ -21,10 +21,10 @@ export function rolled(index: string, count: number, body: string): string {
 }
 
 /** The threads of a workgroup, by their `lane`, run `body` for each `item` below `count`. The thread `first` takes the first. */
-export function together(count: number, threads: number, body: string, first = 0): string {
+export function together(count: number, threads: number, body: string|((turn: number) => string), first = 0): string {
   const own = first % threads === 0 ? 'lane' : `(lane + ${threads - first % threads}u) % ${threads}u`;
   return unroll(ceilDiv(count, threads), i => {
     const guard = (i + 1) * threads > count ? `if (item < ${count}u) ` : '';
-    return `{ let item = ${own} + ${i * threads}u; ${guard}{ ${body} } }`;
+    return `{ let item = ${own} + ${i * threads}u; ${guard}{ ${typeof body === 'string' ? body : body(i)} } }`;
   }, '\n      ');
 }

@@ -3,8 +3,9 @@ import 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND} from '../support/backends.js';
 
 const FOR_ONNX = [
-  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
-  'PackedConcat', 'PackedUnfilled', 'PackedScaled', 'PackedTranspose', 'Recurrence', 'ScatterDims',
+  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'KnownBytes', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
+  'PackedAllowingRounding', 'PackedConcat', 'PackedUnfilled', 'PackedScaled', 'PackedTranspose', 'Recurrence', 'ScatterDims',
+  'RoundToHalf', 'RoundToBfloat',
 ];
 const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool', 'Resize', 'RoiAlign'];
 const FOR_DECODERS = ['CausalAttention', 'RotaryEmbedding'];

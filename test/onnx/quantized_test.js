@@ -10,14 +10,7 @@ import {choicesFrom} from '../support/onnx_cases.js';
 import {
   data, execute, firstOutputOf, modelBytes, node, noise, oneNode, runHere, runOnOnnxRuntime, scalar, tensorsOf,
 } from '../support/onnx_models.js';
-import {QUANTIZED_CASES, scales, steps} from '../support/quantized_cases.js';
-
-function graphOf({op, domain, attributes, inputs, outputs = ['float32']}, isWeight) {
-  const graph = {inputs: {}, weights: {}, outputs: Object.fromEntries(outputs.map((type, i) => [`y${i}`, type]))};
-  const names = inputs.map((tensor, i) => tensor === null ? '' : `x${i}`);
-  inputs.forEach((tensor, i) => tensor === null || (graph[isWeight(i) ? 'weights' : 'inputs'][names[i]] = tensor));
-  return {...graph, nodes: [node(op, names, Object.keys(graph.outputs), attributes, {domain})]};
-}
+import {graphOf, QUANTIZED_CASES, scales, steps} from '../support/quantized_cases.js';
 
 async function agreesWithOnnxRuntime(makeCase, seed) {
   const r = choicesFrom(seed);

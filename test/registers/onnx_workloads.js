@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {Chores} from '../../src/onnx/replay/chores';
-import {modelBytes, node, scalar} from '../support/onnx_models.js';
+import {data, modelBytes, node, scalar} from '../support/onnx_models.js';
 import {blank, settle} from './compiler.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
@@ -160,6 +160,21 @@ function halfTransformer(size) {
   return called(graph, [[2, 21], [4, 601], [4, 601]].map(([batch, tokens]) => ({batch, tokens})));
 }
 
+/** With odd channels, bytes are loaded one at a time. */
+function quantizedConvolutions(channels, [height, width], calls) {
+  const layer = (x, y, pad) => node('QLinearConv', [x, 'scale', 'zero', `${y}.w`, 'scales', 'zeros', 'scale', 'zero'], y,
+      {pads: [pad, pad, pad, pad]});
+  const weights = {
+    'a.w': weight('uint8', channels, channels, 3, 3), 'b.w': weight('uint8', channels, channels, 1, 1), 'scale': scalar(0.1),
+    'zero': scalar(100, 'uint8'), 'scales': weight('float32', channels), 'zeros': data('uint8', [...new Array(channels).keys()]),
+  };
+  const nodes = [
+    node('QuantizeLinear', ['x', 'scale', 'zero'], 'steps'), layer('steps', 'a', 1), layer('a', 'b', 0),
+    node('DequantizeLinear', ['b', 'scale', 'zero'], 'y'),
+  ];
+  return called({nodes, weights, inputs: {x: floats(1, channels, height, width)}}, calls);
+}
+
 function recurrent(op, gates, units) {
   const graph = {
     nodes: [node(op, ['x', 'w', 'r', 'b'], 'y', {hidden_size: units, direction: 'bidirectional'})],
@@ -183,6 +198,9 @@ export const ONNX_WORKLOADS = {
   'ONNX convolutions, float16': convolutions('float16'),
   'ONNX float16 temporaries of a convnet': halfConvnet(),
   ...Object.fromEntries([64, 128].map(size => [`ONNX float16 temporaries of a transformer, heads of ${size}`, halfTransformer(size)])),
+  'ONNX quantized convolutions': quantizedConvolutions(128, ['height', 'width'], [{height: 150, width: 101}, {height: 150, width: 101}]),
+  ...Object.fromEntries([[16, 150], [32, 150], [31, 150], [123, 150], [512, 5]].map(([channels, side]) =>
+    [`ONNX quantized convolutions ${side}x${side}x${channels}`, quantizedConvolutions(channels, [side, side], [{}])])),
   'ONNX LSTM of 128': recurrent('LSTM', 4, 128),
   'ONNX GRU of 512': recurrent('GRU', 3, 512),
 };

@@ -1,16 +1,24 @@
 /** For each quantized operator, a function from a source of random choices to one node with its inputs. */
 import {filled, maybe, microsoft, sizeOf} from './case_parts.js';
-import {data, scalar} from './onnx_models.js';
+import {data, node, scalar} from './onnx_models.js';
 
 const LIMITS = {int8: [-128, 127], uint8: [0, 255], int16: [-32768, 32767], int32: [-(2 ** 26), 2 ** 26]};
 
 export const steps = (r, type, shape = []) => filled(type, shape, () => r.int(...LIMITS[type]));
 export const scales = (r, shape = [], unit = 1e-4) => filled('float32', shape, () => Math.fround(r.int(100, 999) * unit));
-const byteType = r => r.pick(['uint8', 'int8']);
+export const byteType = r => r.pick(['uint8', 'int8']);
 /** Those that onnxruntime multiplies. */
 const operandTypes = r => r.pick([['uint8', 'uint8'], ['uint8', 'int8'], ['int8', 'int8']]);
-const operand = (r, type, shape, parameters = []) => [steps(r, type, shape), scales(r, parameters), steps(r, type, parameters)];
+export const operand = (r, type, shape, parameters = []) => [steps(r, type, shape), scales(r, parameters), steps(r, type, parameters)];
 const output = (r, type, unit) => [scales(r, [], unit), steps(r, type)];
+
+/** The model of one case. `isWeight` tells of each input, by its position, whether it is an initializer. */
+export function graphOf({op, domain, attributes, inputs, outputs = ['float32']}, isWeight) {
+  const graph = {inputs: {}, weights: {}, outputs: Object.fromEntries(outputs.map((type, i) => [`y${i}`, type]))};
+  const names = inputs.map((tensor, i) => tensor === null ? '' : `x${i}`);
+  inputs.forEach((tensor, i) => tensor === null || (graph[isWeight(i) ? 'weights' : 'inputs'][names[i]] = tensor));
+  return {...graph, nodes: [node(op, names, Object.keys(graph.outputs), attributes, {domain})]};
+}
 
 /** By tensor, by axis or by block. */
 function granularity(r) {

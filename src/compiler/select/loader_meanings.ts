@@ -1,6 +1,7 @@
 /** The meanings that only ONNX models have. Their rows are as those of meanings.ts. */
 import type {Attention} from '../../programs/attention/attention';
 import {RotaryProgram, type Rotation} from '../../programs/attention/rotary';
+import {PackBytesProgram} from '../../programs/gemm/bytes/pack';
 import {RoiAlignProgram, type RoiSampling} from '../../programs/image/roi_align';
 import {type Placement, PlaceRowsProgram} from '../../programs/indexing/place_rows';
 import type {ScatterLayout} from '../../programs/indexing/scatter_add';
@@ -16,6 +17,7 @@ import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
 import type {IndexMap} from '../../wgsl/index_map';
 import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
+import {byteGemm, type IntegerProduct} from './byte_gemm';
 import {byteScale} from './byte_scale';
 import {type MatrixProduct, matrixGemm} from './matrix_products';
 import {sumOfParts} from './reductions';
@@ -50,6 +52,13 @@ export const LOADER_MEANINGS = {
   },
   pack({count, bits}: {count: number, bits: number}, s: Selection): void {
     s.run(new PackProgram(count, bits));
+  },
+  packBytes(count: number, s: Selection): void {
+    s.run(new PackBytesProgram(count));
+  },
+  /** Both operands, and then the zero points of those that have them. Only a rewrite makes it. */
+  integerProduct(product: IntegerProduct, s: Selection): void {
+    byteGemm(s, product);
   },
   byteScale(length: number, s: Selection): void {
     byteScale(s, length);

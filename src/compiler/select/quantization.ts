@@ -2,7 +2,7 @@
 import {ceilDiv, clamp} from '../../arithmetic';
 import type {DeviceProfile} from '../../device_profile';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
-import {multiplyAdds} from '../../programs/gemm/problem';
+import {type GemmSizes, multiplyAdds} from '../../programs/gemm/problem';
 import {STAGED_QUADS, STAGED_THREADS, StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
 import type {Selection} from './selection';
 
@@ -23,6 +23,10 @@ const MOST_STAGED_WORK_PER_THREAD = 4096;
 const COLUMN_THREADS = 16;
 const LEAST_STEPS_PER_LANE = 4;
 
+export function isBoundByDispatches(problem: GemmSizes, {threadsToFill}: DeviceProfile): boolean {
+  return multiplyAdds(problem) <= MOST_STAGED_WORK_PER_THREAD * threadsToFill;
+}
+
 function layoutFor({rows, columns, depth}: MatMulSizes, rowsChange: boolean, {blockRows}: DeviceProfile): StagedLayout {
   const depthQuads = depth / 4;
   const mostRows = Math.floor(STAGED_QUADS / depthQuads);
@@ -41,7 +45,7 @@ export function quantizingGemm(selection: Selection, sizes: MatMulSizes): boolea
   const fits = sizes.batches === 1 && sizes.a.along === 'depth' && problem.a.vectorized && sizes.depth <= STAGED_QUADS * 4;
   const layout = selection.variant(() => {
     const [rows, ...others] = [sizes.rows, sizes.batches, sizes.columns, sizes.depth].map(size => selection.changes(size));
-    const isSmall = multiplyAdds(problem) <= MOST_STAGED_WORK_PER_THREAD * profile.threadsToFill;
+    const isSmall = isBoundByDispatches(problem, profile);
     return fits && isSmall && !(selection.isSymbolic && others.includes(true)) ? layoutFor(sizes, rows, profile) : null;
   });
   if (layout !== null) selection.run(new QuantizingGemmProgram(problem, layout), [b, a]);

@@ -44,8 +44,9 @@ export function convolverFor(given: tf.Tensor, groups: number, {sizes, strides, 
   const standard = sizes.length === 3 ? solid(kernelNamed(tf.Conv3D, groups), filter) :
       planar(isDepthwise ? kernelNamed(tf.DepthwiseConv2dNative) : kernelNamed(tf.Conv2D, groups), filter);
   return (x, window) => {
-    if (!isSymbolic(dimsOf(x))) return standard(x, window);
+    // A volume that was padded first could not be multiplied as bytes.
+    if (!isSymbolic(dimsOf(x)) && !(sizes.length === 3 && x.dtype === 'int32')) return standard(x, window);
     const sliding = slidingWindow([...dimsOf(x).slice(0, -1), inChannels * groups], window, outChannels);
-    return windowKernel(isDepthwise ? 'DepthwiseConvDims' : 'ConvDims', {x, filter}, {window: sliding}) as tf.Tensor;
+    return windowKernel(isDepthwise ? 'DepthwiseConvDims' : 'ConvDims', {x, filter}, {window: sliding}) ?? standard(x, window);
   };
 }

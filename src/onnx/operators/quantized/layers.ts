@@ -10,7 +10,7 @@ import type {Operator, Operators, Run} from '../operator';
 import {lstmOperator} from '../recurrent';
 import {quantizeDynamically} from './linear';
 import {perTensor, quantizedInput} from './parameters';
-import {floatMultiplierOf} from './products';
+import {floatMultiplierOf, operandTypesOf} from './products';
 import {dequantize} from './steps';
 import {dequantizedWeights, held} from './weights';
 
@@ -36,8 +36,7 @@ const DynamicQuantizeLSTM: Operator = node => {
 };
 
 const QAttention: Operator = node => {
-  [0, 1].forEach(position => quantizedInput(node, position, position + 6));
-  const [multiplier, attend] = [floatMultiplierOf(node), projectedAttention(node, 8)];
+  const [multiplier, attend] = [floatMultiplierOf(node, operandTypesOf(node, 1, 6)), projectedAttention(node, 8)];
   return {
     weights: [1, 7],
     prepare(hold, weights, weightZeroPoint) {

@@ -10,7 +10,7 @@ import {assertPaired, assertQuantized, perAxis, perBlock, quantizedInput} from '
 import {byteScaleOf, dequantize, quantize} from './steps';
 import {dequantizedWeights} from './weights';
 
-const UINT8 = elementType(Code.UINT8);
+export const UINT8 = elementType(Code.UINT8);
 
 interface Granularity {
   readonly axis: number;

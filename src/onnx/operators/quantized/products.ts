@@ -10,9 +10,9 @@ import {CONVOLUTIONS} from '../convolution';
 import {cast, elementwise, SUM} from '../elementwise';
 import {MATRIX_PRODUCTS} from '../matrix';
 import type {Hold, Operator, Operators, WithWeights} from '../operator';
-import {quantizeDynamically} from './linear';
+import {quantizeDynamically, UINT8} from './linear';
 import {assertQuantized, perAxis, perLine, perTensor, quantizedInput} from './parameters';
-import {centered, floats, ONE, over, quantize, times} from './steps';
+import {centered, floats, knownBytes, ONE, over, quantize, times} from './steps';
 import {centeredWeights, held} from './weights';
 
 const INT32 = elementType(Code.INT32);
@@ -21,19 +21,27 @@ type Optional = OnnxValue|undefined;
 /** From the left operand and its zero point to the sums. */
 type Multiply = (x: OnnxValue, zeroPoint: Optional) => OnnxValue;
 
-function multiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => Multiply {
+type OperandTypes = readonly [ElementType, ElementType];
+
+/** Of the first input and the one at `right`. Each has its zero point `gap` inputs later. */
+export function operandTypesOf(node: GraphNode, right: number, gap: number): OperandTypes {
+  return [quantizedInput(node, 0, gap), quantizedInput(node, right, right + gap)];
+}
+
+function multiplierOf(node: GraphNode, [aType, bType]: OperandTypes): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => Multiply {
   const matMul = MATRIX_PRODUCTS.MatMul(node) as (a: OnnxValue, b: OnnxValue) => OnnxValue;
   return (hold, b, bZeroPoint) => {
-    const weights = held(hold, centeredWeights(b, bZeroPoint, -1));
-    return (a, zeroPoint) => matMul(centered(a, perLine(zeroPoint, a.dims, -2)), weights);
+    const weights = held(hold, centeredWeights(knownBytes(b, bType), bZeroPoint, -1));
+    return (a, zeroPoint) => matMul(centered(knownBytes(a, aType), perLine(zeroPoint, a.dims, -2)), weights);
   };
 }
 
-function convolverOf(node: GraphNode): (hold: Hold, filter: OnnxValue, zeroPoint: Optional, bias?: OnnxValue) => Multiply {
+function convolverOf(node: GraphNode, [xType, filterType]: OperandTypes):
+    (hold: Hold, filter: OnnxValue, zeroPoint: Optional, bias?: OnnxValue) => Multiply {
   const convolution = CONVOLUTIONS.Conv(node) as WithWeights;
   return (hold, filter, filterZeroPoint, bias) => {
-    const convolve = convolution.prepare(hold, centeredWeights(filter, filterZeroPoint, 0), bias as OnnxValue);
-    return (x, zeroPoint) => cast(convolve(centered(x, perTensor(zeroPoint))) as OnnxValue, 'int32');
+    const convolve = convolution.prepare(hold, centeredWeights(knownBytes(filter, filterType), filterZeroPoint, 0), bias as OnnxValue);
+    return (x, zeroPoint) => cast(convolve(centered(knownBytes(x, xType), perTensor(zeroPoint))) as OnnxValue, 'int32');
   };
 }
 
@@ -59,20 +67,17 @@ function requantizer(
 
 function integerProduct(productOf: typeof multiplierOf): Operator {
   return node => {
-    [0, 1].forEach(position => quantizedInput(node, position, position + 2));
     node.resultType = INT32;
-    return {weights: [1, 3], prepare: productOf(node)};
+    return {weights: [1, 3], prepare: productOf(node, operandTypesOf(node, 1, 2))};
   };
 }
 
-/** Of a node that starts with two operands, each followed by its scale and zero point. */
 function outputTypeOf(node: GraphNode, zeroPoint: number): ElementType {
-  [0, 3].forEach(position => quantizedInput(node, position, position + 2));
   return node.resultType = node.hasInput(zeroPoint) ? assertQuantized(node.inputTypes[zeroPoint], 'output', 8) : FLOAT;
 }
 
 const QLinearMatMul: Operator = node => {
-  const [type, multiplier] = [outputTypeOf(node, 7), multiplierOf(node)];
+  const [multiplier, type] = [multiplierOf(node, operandTypesOf(node, 3, 2)), outputTypeOf(node, 7)];
   return {
     weights: [3, 5],
     prepare(hold, b, bZeroPoint) {
@@ -84,7 +89,7 @@ const QLinearMatMul: Operator = node => {
 };
 
 const QLinearConv: Operator = node => {
-  const [type, convolver] = [outputTypeOf(node, 7), convolverOf(node)];
+  const [convolver, type] = [convolverOf(node, operandTypesOf(node, 3, 2)), outputTypeOf(node, 7)];
   check((node.inputTypes[8] ?? INT32) === INT32, () => `its bias cannot be of type ${node.inputTypes[8].name}`);
   return {
     weights: [1, 3, 4, 5, 6, 7, 8],
@@ -99,7 +104,7 @@ const QLinearConv: Operator = node => {
 };
 
 const QGemm: Operator = node => {
-  const [type, multiplier] = [outputTypeOf(node, 8), multiplierOf(node)];
+  const [multiplier, type] = [multiplierOf(node, operandTypesOf(node, 3, 2)), outputTypeOf(node, 8)];
   check(node.hasInput(7) === node.hasInput(8), () => 'its output needs both a scale and a zero point, or neither');
   const alpha = OnnxValue.onHost([node.float('alpha') ?? 1], [], 'float32');
   const [orientA, orientB] = ['transA', 'transB'].map(name => node.flag(name)).map(transposes => (x: OnnxValue) => {
@@ -125,8 +130,8 @@ const QGemm: Operator = node => {
 
 type ToFloat = (a: OnnxValue, aScale: OnnxValue, bScale: OnnxValue, aZeroPoint: Optional, bias: Optional) => OnnxValue;
 
-export function floatMultiplierOf(node: GraphNode): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => ToFloat {
-  const multiplier = multiplierOf(node);
+export function floatMultiplierOf(node: GraphNode, types: OperandTypes): (hold: Hold, b: OnnxValue, zeroPoint: Optional) => ToFloat {
+  const multiplier = multiplierOf(node, types);
   node.resultType = node.inputTypes[2];
   return (hold, b, bZeroPoint) => {
     const [multiply, bDims] = [multiplier(hold, b, bZeroPoint), b.dims];
@@ -141,8 +146,7 @@ export const PRODUCTS: Operators = {
   QLinearConv,
   QLinearMatMul,
   'com.microsoft.DynamicQuantizeMatMul': node => {
-    quantizedInput(node, 1, 3);
-    const multiplier = floatMultiplierOf(node);
+    const multiplier = floatMultiplierOf(node, [UINT8, quantizedInput(node, 1, 3)]);
     return {
       weights: [1, 3],
       prepare(hold, b, bZeroPoint) {
@@ -154,9 +158,6 @@ export const PRODUCTS: Operators = {
       },
     };
   },
-  'com.microsoft.MatMulIntegerToFloat': node => {
-    [0, 1].forEach(position => quantizedInput(node, position, position + 4));
-    return {weights: [1, 5], prepare: floatMultiplierOf(node)};
-  },
+  'com.microsoft.MatMulIntegerToFloat': node => ({weights: [1, 5], prepare: floatMultiplierOf(node, operandTypesOf(node, 1, 4))}),
   'com.microsoft.QGemm': QGemm,
 };

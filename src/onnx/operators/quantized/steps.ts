@@ -27,6 +27,11 @@ export function floats(x: OnnxValue): OnnxValue {
   return x.dtype === 'float32' || tf.backend() instanceof WebGPUCustomBackend ? cast(x, 'float32') : times(cast(x, 'float32'), ONE);
 }
 
+/** The same integers, as the operand of a product. One that is large can then multiply them as bytes. */
+export function knownBytes(x: OnnxValue, type: ElementType): OnnxValue {
+  return x.isOnHost ? x : x.map(stored => ownKernel('KnownBytes', {x: stored}, {isSigned: limitsOf(type)[0] < 0}) ?? stored);
+}
+
 /** The steps from the zero point. */
 export function centered(x: OnnxValue, zeroPoint = ZERO): OnnxValue {
   return zeroPoint.host?.every(each => each === 0) ? x : elementwise({tensors: tf.sub, numbers: (a, b) => a - b}, x, zeroPoint);

@@ -1,0 +1,28 @@
+/** The program for a large product of 8-bit integers. */
+import {ByteGemmProgram, type ByteOperands} from '../../programs/gemm/bytes/gemm';
+import {defaultByteConfig, generalByteConfig, tunableByteGemm} from '../../tuning/byte_gemm';
+import {problemOf, type Product} from './products';
+import {sumOfParts} from './reductions';
+import type {Selection} from './selection';
+
+export interface IntegerProduct {
+  readonly product: Product;
+  readonly operands: ByteOperands;
+  /** Whether it is for the plan that a model's load waits for, and that serves every size. */
+  readonly isGeneral: boolean;
+}
+
+export function byteGemm(selection: Selection, {product, operands, isGeneral}: IntegerProduct): void {
+  const {profile} = selection;
+  const {ragged, config} = selection.variant(() => {
+    const exact = problemOf(product);
+    const [batches, rows, columns, depth] = [exact.batches, exact.rows, exact.columns, exact.depth].map(size => selection.changes(size));
+    return {
+      ragged: selection.isSymbolic ? {batches, rows, columns, depth} : null,
+      config: isGeneral ? generalByteConfig(exact, profile) :
+                          selection.tuned(tunableByteGemm(exact, profile)) ?? defaultByteConfig(exact, profile),
+    };
+  });
+  const result = selection.run(new ByteGemmProgram(problemOf(product, ragged), config, operands));
+  if (config.splits > 1) sumOfParts(selection, result);
+}
