@@ -8,14 +8,15 @@ import {mostSplits} from './gemm';
 
 /** Threads down and across, then each one's rows and quads of columns. The largest come first. */
 const TILES = [[8, 16, 8, 2], [16, 8, 4, 2], [16, 8, 4, 1], [16, 8, 2, 1]];
+const LEAN_TILES = [[8, 16, 8, 1], [16, 16, 4, 1], [8, 16, 4, 1]];
 
-function configsFor({rows, depth, weight}: BlockProduct, {threadsToFill, maxWorkgroupBytes}: DeviceProfile): BlockConfig[] {
-  return TILES.map(([rowThreads, columnThreads, threadRows, columnQuads]) => {
+function configsFor({rows, depth, weight}: BlockProduct, {threadsToFill, maxWorkgroupBytes, isLean}: DeviceProfile): BlockConfig[] {
+  return (isLean ? LEAN_TILES : TILES).map(([rowThreads, columnThreads, threadRows, columnQuads]) => {
     const tile = {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks: 2, splits: 1};
     const [tileRows, tileColumns] = tileOf(tile);
     const threads = ceilDiv(rows, tileRows) * ceilDiv(weight.size / depth, tileColumns) * rowThreads * columnThreads;
     const splits = clamp(Math.floor(threadsToFill / (2 * threads)), 1, mostSplits(depth));
-    return {...tile, tileBlocks: blockSharedBytes(tile) <= maxWorkgroupBytes ? 2 : 1, splits};
+    return {...tile, tileBlocks: blockSharedBytes(tile) <= maxWorkgroupBytes ? 2 : 1, splits, ...isLean && {isLean}};
   });
 }
 
@@ -25,7 +26,7 @@ export function defaultBlockConfig(product: BlockProduct, profile: DeviceProfile
   const outputs = product.rows * product.weight.size / product.depth;
   return configs.find(({threadRows, columnQuads}) => {
     const sums = threadRows * columnQuads * 4;
-    return sums * 2 <= profile.productSums && outputs / sums >= profile.threadsToFill / 2;
+    return sums * (profile.isLean ? 1 : 2) <= profile.productSums && outputs / sums >= profile.threadsToFill / 2;
   }) ?? configs[configs.length - 1];
 }
 

@@ -4,6 +4,7 @@ import {GPU_FAMILIES} from '../../src/gpu_families';
 import {assertSameResults, describeOnGpu, expectSameAsCpu} from '../support/backends.js';
 import {random} from '../support/inputs.js';
 import {data, modelBytes, node, noise, runHere, runOnOnnxRuntime} from '../support/onnx_models.js';
+import {nBits, onSteps} from '../support/onnx_packed.js';
 import {randomStored} from '../support/packed.js';
 
 /** So few that small shapes get the variants of large ones. */
@@ -39,7 +40,12 @@ const scaled = (shape, seed, factor) => data('float32', noise(shape, seed).value
 const bytes = (type, shape, seed) => data(type, randomStored(type, tf.util.sizeFromShape(shape), seed).values, shape);
 const fourBits = name => node('MatMulNBits', ['normed', name, 'scales'], `${name}Out`, {K: 160, N: 24, bits: 4, block_size: 32}, MICROSOFT);
 
+const rounded = settings =>
+  ({...nBits(settings, {accuracy_level: 4}), inputs: {a: onSteps([...settings.batch, settings.K])}, reference: nBits(settings)});
+
 const GRAPHS = {
+  'rounded rows and 4-bit weights': rounded({K: 160, N: 132, batch: [70], zeroPoints: 'packed'}),
+  'rounded rows and 8-bit weights, in splits': rounded({bits: 8, K: 416, N: 7, batch: [29]}),
   'a gated pair of 4-bit products': {
     inputs: {x: noise([1, 3, 160])},
     weights: {
@@ -91,8 +97,8 @@ for (const [name, family] of Object.entries(GPU_FAMILIES)) {
 
     for (const [what, graph] of shareOf(family, GRAPHS)) {
       it(`are right for ${what}`, async () => {
-        const model = modelBytes(graph);
-        assertSameResults(await runHere(model, graph.inputs), await runOnOnnxRuntime(model, graph.inputs), 1e-4);
+        const wanted = await runOnOnnxRuntime(modelBytes(graph.reference ?? graph), graph.inputs);
+        assertSameResults(await runHere(modelBytes(graph), graph.inputs), wanted, 1e-4);
       });
     }
   });

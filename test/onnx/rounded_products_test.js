@@ -5,17 +5,11 @@ import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
-import {data, execute, modelBytes, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
-import {nBits} from '../support/onnx_packed.js';
+import {data, execute, modelBytes, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
+import {nBits, onSteps} from '../support/onnx_packed.js';
 import {withVariant} from '../support/tunable.js';
 
 const LEVEL_4 = {accuracy_level: 4};
-
-/** Each block of 32 is a whole number of its own step, and reaches 127 of them, so rounding it to bytes changes nothing. */
-function onSteps(shape) {
-  const stepOf = i => 2 ** -(3 + (i >> 5) % 5);
-  return data('float32', noise(shape, 9).values.map((_, i) => (i % 32 === (i >> 5) % 32 ? -127 : i * 7919 % 255 - 127) * stepOf(i)), shape);
-}
 
 async function onCpu(bytes, inputs) {
   await tf.setBackend('cpu');

@@ -25,3 +25,9 @@ export function nBits({bits = 4, block = 32, K, N, zeroPoints = null, hasBias = 
   const nodes = [contrib('MatMulNBits', names, 'y', {K, N, bits, block_size: block, ...attributes})];
   return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
 }
+
+/** Each block of 32 is a whole number of its own step, and reaches 127 of them, so rounding it to bytes changes nothing. */
+export function onSteps(shape) {
+  const stepOf = i => 2 ** -(3 + (i >> 5) % 5);
+  return data('float32', noise(shape, 9).values.map((_, i) => (i % 32 === (i >> 5) % 32 ? -127 : i * 7919 % 255 - 127) * stepOf(i)), shape);
+}

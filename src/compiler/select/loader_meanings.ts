@@ -8,6 +8,7 @@ import type {ScatterLayout} from '../../programs/indexing/scatter_add';
 import {type ScatterFold, ScatterFoldProgram} from '../../programs/indexing/scatter_fold';
 import {type BlockProduct, BlockProductProgram} from '../../programs/packed/block_product';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
+import {LeanBlockProductProgram} from '../../programs/packed/lean_block_product';
 import {RoundedRowsProgram} from '../../programs/packed/rounded_rows';
 import {PackProgram} from '../../programs/packed/unpack';
 import {type Recurrence, RecurrenceProgram} from '../../programs/recurrent/recurrence';
@@ -43,7 +44,7 @@ export const LOADER_MEANINGS = {
       const rows = s.changes(product.rows) ? sizeClassOf(product.rows) : product.rows;
       return s.tuned(tunableBlockProduct(product, s.profile)) ?? defaultBlockConfig({...product, rows}, s.profile);
     });
-    const result = s.run(new BlockProductProgram(product, config));
+    const result = s.run(new (config.isLean ? LeanBlockProductProgram : BlockProductProgram)(product, config));
     if (config.splits > 1) sumOfParts(s, result);
   },
   /** The left operand, then the right one, or its words, scales and zero points. Only a rewrite makes it. */

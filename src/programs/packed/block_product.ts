@@ -27,6 +27,8 @@ export interface BlockConfig {
   /** The blocks along the depth that are staged at once. */
   readonly tileBlocks: number;
   readonly splits: number;
+  /** For the program of lean_block_product.ts. */
+  readonly isLean?: true;
 }
 
 const ALONG_DEPTH = {along: 'depth', isShared: true} as const;
@@ -41,7 +43,7 @@ export function blockSharedBytes(config: BlockConfig): number {
 }
 
 export class BlockProductProgram extends FusingProgram {
-  constructor(private readonly product: BlockProduct, private readonly config: BlockConfig) {
+  constructor(protected readonly product: BlockProduct, protected readonly config: BlockConfig) {
     super();
   }
 
@@ -68,7 +70,7 @@ export class BlockProductProgram extends FusingProgram {
     return this.product.rows * this.product.weight.size / 2;
   }
 
-  private get problem(): MatMulProblem {
+  protected get problem(): MatMulProblem {
     const {rows, depth, weight} = this.product;
     return new MatMulProblem({batches: 1, rows, depth, columns: weight.size / depth, a: ALONG_DEPTH, b: ALONG_DEPTH});
   }
