@@ -122,7 +122,7 @@ describeOnGpu('tuning a large op', {WEBGPU_CUSTOM_MAX_DISPATCH_WORK: 2 ** 28}, (
     });
     await warmUp(() => tf.depthwiseConv2d(x, filter, 1, 'same'), {tune: true});
     // The first is the default, which the function itself runs.
-    expect([...variants.values()].slice(1).map(({shares}) => shares[0] < 1)).toEqual(new Array(7).fill(true));
-    expect([...variants.values()].map(({shares}) => shares.includes(1))).toEqual([true, false, false, true, true, true, true, true]);
+    expect([...variants.values()].slice(1).map(({shares}) => shares[0] < 1)).toEqual(new Array(8).fill(true));
+    expect([...variants.values()].map(({shares}) => shares.includes(1))).toEqual([true, false, false, ...new Array(6).fill(true)]);
   });
 });
