@@ -7,6 +7,7 @@ import {ROOT} from './bundle.js';
 import {expectsDeno} from './deno.js';
 import {expectsFirefox, PRIVACY_SETTINGS} from './firefox.js';
 import {lavapipeEnvironment} from './lavapipe.js';
+import {expectsMesa} from './mesa.js';
 
 const suite = (platform, name, ...more) => ['scripts/run_suite.js', platform, name, ...more];
 const onPackage = name => ['--test-reporter=spec', `test/package/${name}_test.js`];
@@ -19,6 +20,8 @@ const OPTIONAL_PATHS = suite(
 
 const SHADERS = join(ROOT, 'build/shaders');
 const WITH_NAGA = 'every shader of those runs with naga';
+
+const REGISTERS = 'the registers of default shaders on other GPUs';
 
 const IN_BROWSERS = ['--files', 'browser/|backend_test|capture_test|device_loss'];
 const hasFirefox = expectsFirefox();
@@ -41,6 +44,7 @@ const JOBS = {
   ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', '--files', 'attention_test', '--grep', '^attention equals')},
   'the benchmark page in Chromium': ['test/demo/main.js'],
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
+  ...expectsMesa() && {[REGISTERS]: ['test/registers/main.js']},
   'the examples of other libraries': onPackage('examples'),
   'the manual\'s samples': onPackage('samples'),
   'the chat': ['--test-reporter=spec', 'test/ort/chat_test.js'],
@@ -79,6 +83,7 @@ if (expectsDeno() && !await run(WITH_NAGA, ['scripts/naga.js', SHADERS])) failed
 const notRun = Object.entries({
   ...!expectsDeno() && {[WITH_NAGA]: 'which needs Deno and lavapipe; see docs/development.md'},
   ...lavapipe === undefined && {[ON_LAVAPIPE]: 'which is not installed; see docs/development.md'},
+  ...!expectsMesa() && {[REGISTERS]: 'which need Mesa\'s compilers; see docs/development.md'},
   ...!hasFirefox && {'the suites in Firefox': 'which need it and on Linux lavapipe; see docs/development.md'},
 });
 for (const [name, reason] of notRun) console.log(`not run: ${name}, ${reason}`);

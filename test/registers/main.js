@@ -1,5 +1,5 @@
 /** Checks that no default shader spills registers on the GPUs that Mesa can compile for. See docs/development.md. */
-import {mkdirSync, writeFileSync} from 'node:fs';
+import {mkdirSync, readFileSync, writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {parseArgs} from 'node:util';
 import {bundle, ROOT} from '../../scripts/bundle.js';
@@ -16,8 +16,11 @@ const FOLDER = join(ROOT, 'build/registers');
 mkdirSync(FOLDER, {recursive: true});
 const script = await bundle('import \'./test/registers/on_gpu.js\';', 'registers/on_gpu.cjs', 'node');
 
+/** A shader's figures hold as long as Mesa and Dawn stay the same. */
+const CACHE = join(MESA_PREFIX, `figures_${JSON.parse(readFileSync(join(ROOT, 'node_modules/webgpu/package.json'), 'utf8')).version}`);
+
 function shadersOf(gpu, family, pattern) {
-  const env = {SHADER_FIGURES: join(FOLDER, `figures_${process.pid}.json`), FIGURES_CACHE: join(MESA_PREFIX, 'figures', gpu)};
+  const env = {SHADER_FIGURES: join(FOLDER, `figures_${process.pid}.json`), FIGURES_CACHE: join(CACHE, gpu)};
   const {name, spills} = ABSENT_GPUS[gpu];
   const lines = runOnAbsentGpu(ABSENT_GPUS[gpu], [script, family, pattern], env).split('\n').filter(line => line.startsWith('{'));
   if (lines.length === 0) throw new Error(`No workload matches /${pattern}/.`);

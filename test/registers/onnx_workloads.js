@@ -41,16 +41,20 @@ const called = (graph, calls, given = () => ({})) => async () => {
   model.dispose();
 };
 
-const nBits = (bits, hasZeroPoints) => (x, y, K, N) => ({
-  nodes: [node('MatMulNBits', [x, `${y}.w`, `${y}.s`, hasZeroPoints ? `${y}.z` : ''], y, {K, N, bits, block_size: 32}, MICROSOFT)],
+const nBits = (bits, hasZeroPoints, accuracyLevel = 0) => (x, y, K, N) => ({
+  nodes: [node('MatMulNBits', [x, `${y}.w`, `${y}.s`, hasZeroPoints ? `${y}.z` : ''], y,
+      {K, N, bits, block_size: 32, accuracy_level: accuracyLevel}, MICROSOFT)],
   weights: {w: weight('uint8', N, K / 32, 4 * bits), s: weight('float32', N, K / 32), z: weight('uint8', N, K / 32 * bits / 8)},
 });
 
-/** Each gives the nodes and weights of y = x times a matrix of K by N. */
+/** Each gives the nodes and weights of y = x times a matrix of K by N. A new kind of weight needs only a row here. */
 const DENSE = {
   '4 bits': nBits(4, false),
   '4 bits with zero points': nBits(4, true),
   '8 bits with zero points': nBits(8, true),
+  '4 bits, rounded rows': nBits(4, false, 4),
+  '4 bits with zero points, rounded rows': nBits(4, true, 4),
+  '8 bits with zero points, rounded rows': nBits(8, true, 4),
   'float32': (x, y, K, N) => ({nodes: [node('MatMul', [x, `${y}.w`], y)], weights: {w: weight('float32', K, N)}}),
   'float16': (x, y, K, N) => ({
     nodes: [node('Cast', [`${y}.w`], `${y}.f`, {to: 1}), node('MatMul', [x, `${y}.f`], y)],
