@@ -4,7 +4,9 @@ import fc from 'fast-check';
 import {describeOnBothDevices} from '../support/backends.js';
 import {bytesOf, errorOf, filter, matrix, resultsOf, scaled, tensorOf} from '../support/half_models.js';
 import {forAll} from '../support/inputs.js';
-import {int64, node, noise} from '../support/onnx_models.js';
+import {data, int64, node, noise} from '../support/onnx_models.js';
+
+const MICROSOFT = {domain: 'com.microsoft'};
 
 /** `x` is its newest value, of the shape [batch, channels, height, width]. */
 class Network {
@@ -17,13 +19,13 @@ class Network {
   }
 
   /** An input is a name or a weight. */
-  op(type, inputs, attributes) {
+  op(type, inputs, attributes, fields) {
     const names = inputs.map((input, i) => {
       if (typeof input === 'string') return input;
       this.weights[`w${this.nodes.length}_${i}`] = input;
       return `w${this.nodes.length}_${i}`;
     });
-    return this.nodes[this.nodes.push(node(type, names, `v${this.nodes.length}`, attributes)) - 1].output[0];
+    return this.nodes[this.nodes.push(node(type, names, `v${this.nodes.length}`, attributes, fields)) - 1].output[0];
   }
 
   conv(x, filters, side = 1, {group = 1, ...attributes} = {}) {
@@ -34,6 +36,12 @@ class Network {
 
   dense(tokens, columns = this.channels) {
     return this.op('MatMul', [tokens, matrix(this.channels, columns, this.nodes.length)]);
+  }
+
+  fourBits(tokens, K, N) {
+    const packed = data('uint8', Array.from({length: K * N / 2}, (_, i) => (i * i * 37 + i) % 251), [N, K / 32, 16]);
+    const scales = scaled(noise([N, K / 32], this.nodes.length), 1 / 16);
+    return this.op('MatMulNBits', [tokens, packed, scales], {K, N, bits: 4, block_size: 32}, MICROSOFT);
   }
 
   /** `work` gets and gives [batch, pixels, channels]. */
@@ -56,7 +64,7 @@ const LAYERS = {
   residual: n => n.op('Add', [n.x, n.conv(n.x, n.channels, 3)]),
   pool: (n, width) => n.op(width % 8 === 0 ? 'MaxPool' : 'AveragePool', [n.x], {kernel_shape: [3, 3], pads: [1, 1, 1, 1]}),
   resize: n => n.op('Resize', [n.x, '', '', n.op('Mul', [n.op('Shape', [n.x]), int64(1, 1, 2, 1)])], {mode: 'linear'}),
-  padAndSlice: n => n.op('Slice', [n.op('Pad', [n.x, int64(0, 4, 1, 0, 0, 0, 0, 2)]), int64(0), int64(-4), int64(1)]),
+  padAndSlice: n => n.op('Slice', [n.op('Pad', [n.x, int64(0, 2, 1, 0, 0, 0, 0, 2)]), int64(0), int64(-2), int64(1)]),
   gate: n => n.op('Mul', [n.x, n.op('Tanh', [n.conv(n.op('GlobalAveragePool', [n.x]), n.channels)])]),
   concat(n, width) {
     const {channels} = n;
@@ -67,6 +75,14 @@ const LAYERS = {
   mlp: (n, width) => n.asTokens(tokens => {
     const normed = n.op('LayerNormalization', [tokens, noise([n.channels])], {epsilon: 0.25});
     return n.op('Add', [tokens, n.op('MatMul', [n.op('Gelu', [n.dense(normed, width * 4)]), matrix(width * 4, n.channels)])]);
+  }),
+  gatedMlp: n => n.asTokens(tokens => {
+    const wide = n.dense(tokens, 32);
+    return n.fourBits(n.op('Mul', [n.op('Tanh', [n.fourBits(wide, 32, 64)]), n.fourBits(wide, 32, 64)]), 64, n.channels);
+  }),
+  heads: n => n.asTokens(tokens => {
+    const seen = n.op('MultiHeadAttention', [0, 1, 2].map(() => n.op('Tanh', [n.dense(tokens, 16)])), {num_heads: 2}, MICROSOFT);
+    return n.op('MatMul', [seen, matrix(16, n.channels)]);
   }),
   attention: n => n.asTokens(tokens => {
     const [queries, keys] = [0, 1].map(() => n.op('Tanh', [n.dense(tokens)]));
