@@ -16,7 +16,8 @@ const BOTH_FLAG_SETS = ['--flags', JSON.stringify([{WEBGPU_CPU_FORWARD: false}, 
 const lavapipe = lavapipeEnvironment();
 const ON_LAVAPIPE = 'f16, subgroups and subgroup matrices on lavapipe';
 const OPTIONAL_PATHS = suite(
-    'node', 'own', '--files', 'gpu/(mixed_precision|subgroup|reduction|scan)_test|onnx/matrices_test', '--grep', '^(?!.*default limits)');
+    'node', 'own', '--files', 'gpu/(mixed_precision|subgroup|reduction|scan)_test|onnx/matri(ces|x_attention)_test',
+    '--grep', '^(?!.*default limits)');
 
 const SHADERS = join(ROOT, 'build/shaders');
 const WITH_NAGA = 'every shader of those runs with naga';

@@ -41,7 +41,7 @@ export const ATTENTION_KERNELS = [
     const attention = {
       batches: multiply(batch, heads), queries, keys, headSize, valueSize: headSize, sharesKeys: false, sharesValues: false,
       group: heads / kvHeads, steps, extraInputs: extras.length, causality: {window, heads: lasts === undefined ? null : heads},
-          zeroesMasked,
+      zeroesMasked, ...graph.mayRound && {mayRound: true},
     };
     const biasMap = bias === undefined ? null : broadcastsOf([bias.shape, [batch, heads, queries, keys]]).views[0]?.map ?? null;
     return addNode(graph, 'decoderAttention', {attention, biasMap}, [q, k, v, ...extras, ...lasts ? [lasts] : []], q.shape, 'float32');

@@ -19,7 +19,7 @@ const MOST_SHARED_BYTES = 40 * 1024;
 const LEAN_STAGED_QUADS = 256;
 
 /** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
-const MOST_QUERIES_FOR_VIEWS = 1024;
+export const MOST_QUERIES_FOR_VIEWS = 1024;
 /** Up to this many keys, one workgroup for each of a few queries takes less time than a second dispatch. */
 const MOST_UNSPLIT_KEYS = 512;
 const MOST_SPLITS_OF_CACHE = 16;

@@ -2,19 +2,18 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
-import {data, modelBytes, node, noise, runHere, scalar, tensorsOf} from '../support/onnx_models.js';
+import {assertValues, describeOnGpu} from '../support/backends.js';
+import {expectAsOnCpu, FLAGS, hereAndOnCpu, mapped, run, withLooseSubgroups, withProfile} from '../support/matrices.js';
+import {data, modelBytes, node, noise, scalar, tensorsOf} from '../support/onnx_models.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
 import {itOnPath, itWhereOffered, PATHS} from '../support/optional_paths.js';
 import {inFloat16} from '../support/short_floats.js';
 
 const PATH = PATHS.subgroupMatrix;
-const FLAGS = {WEBGPU_CPU_FORWARD: false, WEBGPU_CUSTOM_TUNING: false};
 const MICROSOFT = {domain: 'com.microsoft'};
 /** Rounds to 1 in f16, so a product with it tells which precision was used. */
 const NEARLY_ONE = 1 + 2 ** -12;
 
-const mapped = (tensor, change) => ({...tensor, values: tensor.values.map(change)});
 /** Small integers, whose products are exact in f16 too. */
 const whole = (shape, seed) => ({...noise(shape, seed, 'int32'), type: 'float32'});
 const filled = (shape, value, type = 'float32') => data(type, new Array(tf.util.sizeFromShape(shape)).fill(value), shape);
@@ -40,20 +39,6 @@ function inBlocks(x, columns, {bits = 4, scale = i => 2 ** (i % 3), zeroPoints =
   return {nodes: [node('MatMulNBits', ['x', ...Object.keys(weights)], 'y', attributes, MICROSOFT)], inputs: {x}, weights};
 }
 
-const run = graph => runHere(modelBytes(graph), graph.inputs);
-
-async function hereAndOnCpu(graph) {
-  const got = await run(graph);
-  await tf.setBackend('cpu');
-  const wanted = await run(graph);
-  await tf.setBackend(BACKEND);
-  return [got, wanted];
-}
-
-async function expectAsOnCpu(graph, tolerance = 0) {
-  assertSameResults(...await hereAndOnCpu(graph), tolerance);
-}
-
 /** The largest error of any row, or of any column, relative to its own norm. */
 function worstLine([{values: got}], [{values: wanted, shape}]) {
   const columns = shape.at(-1);
@@ -72,17 +57,6 @@ function worstLine([{values: got}], [{values: wanted, shape}]) {
 /** Makes the device seem so small that the products here are large for it. */
 function takeSmallProducts() {
   tf.backend().graph.profile.threadsToFill = 16;
-}
-
-async function withProfile(changes, work) {
-  const {profile} = tf.backend().graph;
-  const before = {...profile};
-  Object.assign(profile, changes);
-  try {
-    await work();
-  } finally {
-    Object.assign(profile, before);
-  }
 }
 
 async function shadersOf(work) {
@@ -153,8 +127,8 @@ describeOnGpu('products on subgroup matrices', FLAGS, () => {
   });
 
   spec('are right with the depth split, and where subgroups are smaller than they might be', () => {
-    const {shape, lanes} = tf.backend().graph.profile.matrixUnits;
-    const changes = {threadsToFill: lanes.max * 64, matrixUnits: {shape, lanes: {min: 4, max: lanes.max * 2}}};
+    const {lanes} = tf.backend().graph.profile.matrixUnits;
+    const changes = {threadsToFill: lanes.max * 64, ...withLooseSubgroups()};
     const depth = lanes.max * 128;
     return withProfile(changes, () => expectAsOnCpu(inHalves('MatMul', {x: whole([24, depth], 1)}, {w: whole([depth, 24], 2)})));
   });

@@ -11,6 +11,7 @@ import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
 import {dimOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import {type ElementwiseOperation, viewOperation} from '../primitive';
+import type {Products} from '../select/products';
 
 export const LARGEST_HEAD = 256;
 const MOST_STEPS = 6;
@@ -26,7 +27,7 @@ interface Match {
   readonly between: readonly number[];
   /** The slot that zeroes the softmax's NaN, as PyTorch's exports do, if there is one. */
   readonly after: readonly number[];
-  readonly scores: Symbolic<MatMulSizes>;
+  readonly scores: Symbolic<Products['matMul']>;
 }
 
 /** The weights that a product takes, or what they are before their NaN is zeroed. */
@@ -140,6 +141,7 @@ export function fuseAttention(list: NodeList): NodeList {
       sharesKeys: scores.b.isShared, sharesValues: mix.b.isShared, steps, extraInputs: extras.length, zeroesNaN: after.length > 0,
       skipsMasked: now(scores.columns) >= FEWEST_KEYS_TO_SKIP && extras.some(extra => !nodes[extra].isHostScalar) &&
           steps.every(isMonotonic),
+      ...scores.mayRound && mix.mayRound && {mayRound: true},
     };
     const inputs = [queries, keys, node.inputs[1], ...extras];
     const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));

@@ -60,10 +60,15 @@ function withAttention(nodes: Nodes, slot: number, attrs: Decoder, inputs: reado
   return recomputed(nodes[slot], meaning('decoderAttention', attrs, types, sizesOf(nodes[slot].operation as Meaning).result), inputs);
 }
 
+/** Either kind of attention, as the more general one. */
+export function decoderAttentionOf(operation: PlanNode['operation']): Decoder|null {
+  if (isMeaning(operation, 'attention')) return {attention: sizesOf(operation).attrs, biasMap: null};
+  return isMeaning(operation, 'decoderAttention') ? sizesOf(operation).attrs : null;
+}
+
 function onStores(nodes: Nodes, slot: number): PlanNode|null {
   const {operation, inputs: [q, k, v, ...rest]} = nodes[slot];
-  const attrs: Decoder|null = isMeaning(operation, 'attention') ? {attention: sizesOf(operation).attrs, biasMap: null} :
-      isMeaning(operation, 'decoderAttention')                  ? sizesOf(operation).attrs : null;
+  const attrs = decoderAttentionOf(operation);
   if (attrs === null) return null;
   const {batches, keys, headSize, valueSize, group = 1, sharesKeys, sharesValues, steps, extraInputs} = attrs.attention;
   const own = floorDivide(batches, group);

@@ -1,12 +1,16 @@
-/** A large product that may round its operands goes to subgroup matrices, which take a packed weight as it is stored where they can. */
+/** A large product or attention that may round its operands goes to subgroup matrices, which read a packed weight as it is stored. */
+import type {DeviceProfile} from '../../device_profile';
+import type {Attention} from '../../programs/attention/attention';
 import {canLoadOctets} from '../../programs/gemm/half/octets';
 import {UnpackFormula, type Unpacking} from '../../programs/packed/unpack';
 import {now} from '../../symbolic/derived';
 import {isAlwaysMultiple, type Symbolic} from '../../symbolic/dim';
 import {gainsFromMatrices} from '../../tuning/matrices';
+import {attentionGainsFromMatrices} from '../../tuning/matrix_attention';
 import {dimOf, neededOf, type NodeList, type PlanNode, recomputed} from '../node';
-import {isMeaning, meaning, type Operation, sizesOf} from '../operation';
+import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
 import {problemOf, type Product} from '../select/products';
+import {decoderAttentionOf} from './caches';
 import type {RewriteContext} from './context';
 
 function roundableOf(operation: Operation|null): Symbolic<Product>|null {
@@ -27,20 +31,28 @@ function weightOf({operation}: PlanNode): Unpacking|null {
   return unpacking !== null && canLoadOctets(unpacking) ? unpacking : null;
 }
 
+function productOnMatrices(node: PlanNode, nodes: readonly PlanNode[], profile: DeviceProfile): PlanNode|null {
+  const {operation, inputs: [a, b]} = node;
+  const product = roundableOf(operation);
+  if (product === null || !gainsFromMatrices(problemOf(now(product) as Product), profile.threadsToFill)) return null;
+  const weight = hasWholeOctets(product) ? weightOf(nodes[b]) : null;
+  const inputs = [a, ...weight === null ? [b] : nodes[b].inputs];
+  const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
+  return recomputed(node, meaning('matrixProduct', {product, weight}, types, sizesOf(operation as Meaning).result), inputs);
+}
+
+function attentionOnMatrices(node: PlanNode, profile: DeviceProfile): PlanNode|null {
+  const attrs = decoderAttentionOf(node.operation);
+  if (!attrs?.attention.mayRound || !attentionGainsFromMatrices(now(attrs.attention) as Attention, profile)) return null;
+  const {inputs, result} = sizesOf(node.operation as Meaning);
+  return recomputed(node, meaning('matrixAttention', attrs, inputs, result), node.inputs);
+}
+
 export function ontoMatrices(list: NodeList, {profile}: RewriteContext): NodeList {
   if (profile.matrixUnits === null) return list;
   const nodes = list.nodes.slice();
-  let hasChanged = false;
   for (const slot of list.order) {
-    const {operation, inputs: [a, b]} = nodes[slot];
-    const product = roundableOf(operation);
-    if (product === null || operation?.kind !== 'meaning') continue;
-    if (!gainsFromMatrices(problemOf(now(product) as Product), profile.threadsToFill)) continue;
-    const weight = hasWholeOctets(product) ? weightOf(nodes[b]) : null;
-    const inputs = [a, ...weight === null ? [b] : nodes[b].inputs];
-    const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
-    nodes[slot] = recomputed(nodes[slot], meaning('matrixProduct', {product, weight}, types, sizesOf(operation).result), inputs);
-    hasChanged = true;
+    nodes[slot] = productOnMatrices(nodes[slot], nodes, profile) ?? attentionOnMatrices(nodes[slot], profile) ?? nodes[slot];
   }
-  return hasChanged ? neededOf(nodes, list.order) : list;
+  return list.order.some(slot => nodes[slot] !== list.nodes[slot]) ? neededOf(nodes, list.order) : list;
 }

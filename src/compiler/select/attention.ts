@@ -1,6 +1,6 @@
 /** Programs for attention. */
 import {ceilDiv} from '../../arithmetic';
-import {type Attention, MergeSplitsProgram} from '../../programs/attention/attention';
+import {type Attention, type AttentionProgram, MergeSplitsProgram} from '../../programs/attention/attention';
 import {FEW_QUERIES_THREADS, FewQueriesProgram} from '../../programs/attention/few_queries';
 import {LeanAttentionProgram} from '../../programs/attention/lean';
 import {type TiledAttentionConfig, TiledAttentionProgram} from '../../programs/attention/tiled';
@@ -27,12 +27,17 @@ function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<
 }
 
 export function attend(selection: Selection, attention: Attention, lifted: Symbolic<Attention>, inputs = selection.inputs): void {
-  const {queries, keys, headSize, valueSize, skipsMasked, zeroesNaN, zeroesMasked} = attention;
+  const {queries, keys, headSize, valueSize, skipsMasked} = attention;
   const variant = selection.anyVariant(
       `attention ${headSize} ${valueSize} ${skipsMasked}`, () => variantOf(selection, attention, lifted),
       other => typeof other === 'number' ? queries <= MOST_QUERIES_OF_UNTILED_STAND_IN : keys % other.width === 0);
   const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) :
       new (variant.isLean ? LeanAttentionProgram : TiledAttentionProgram)(attention, variant);
+  runAndMerge(selection, program, attention, inputs);
+}
+
+export function runAndMerge(
+    selection: Selection, program: AttentionProgram, {valueSize, zeroesNaN, zeroesMasked}: Attention, inputs: Selection['inputs']): void {
   const result = selection.run(program, inputs);
   if (program.splits === 1) return;
   selection.run(new MergeSplitsProgram(selection.result.shape, valueSize, program.splits, {zeroesNaN, zeroesMasked}), [result]);

@@ -20,13 +20,17 @@ import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import {byteGemm, type IntegerProduct} from './byte_gemm';
 import {byteScale} from './byte_scale';
-import {type MatrixProduct, matrixGemm} from './matrix_products';
+import {attendOnMatrices, type MatrixProduct, matrixGemm} from './matrix_products';
 import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
 
 export interface DecoderAttention {
   readonly attention: Attention;
   readonly biasMap: IndexMap|null;
+}
+
+function withBias(s: Selection, {extraInputs}: Attention, biasMap: Symbolic<DecoderAttention>['biasMap']): Selection['inputs'] {
+  return s.inputs.map((input, i) => biasMap && i === 2 + extraInputs ? s.view(input, biasMap) : input);
 }
 
 export const LOADER_MEANINGS = {
@@ -69,7 +73,11 @@ export const LOADER_MEANINGS = {
    * broadcast only here, where a view may be larger than any buffer.
    */
   decoderAttention({attention}: DecoderAttention, s: Selection, {attention: lifted, biasMap}: Symbolic<DecoderAttention>): void {
-    attend(s, attention, lifted, s.inputs.map((input, i) => biasMap && i === 2 + attention.extraInputs ? s.view(input, biasMap) : input));
+    attend(s, attention, lifted, withBias(s, attention, biasMap));
+  },
+  /** Likewise. Only a rewrite makes it. */
+  matrixAttention({attention}: DecoderAttention, s: Selection, {biasMap}: Symbolic<DecoderAttention>): void {
+    attendOnMatrices(s, attention, withBias(s, attention, biasMap));
   },
   /** A part, and the whole whose buffer it is written into. */
   placeRows(sizes: Placement, s: Selection): void {

@@ -1,7 +1,11 @@
-/** The program for a product on subgroup matrices. */
+/** The programs for products and attention on subgroup matrices. */
+import type {Attention} from '../../programs/attention/attention';
+import {MatrixAttentionProgram} from '../../programs/attention/on_matrices';
 import {InPlaceGemmProgram} from '../../programs/gemm/half/in_place';
 import type {Unpacking} from '../../programs/packed/unpack';
 import {matrixConfig} from '../../tuning/matrices';
+import {matrixAttentionConfig} from '../../tuning/matrix_attention';
+import {runAndMerge} from './attention';
 import {problemOf, type Product} from './products';
 import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
@@ -26,4 +30,14 @@ export function matrixGemm(selection: Selection, {product, weight}: MatrixProduc
   });
   const result = selection.run(new InPlaceGemmProgram(problemOf(product, ragged), config, weight));
   if (config.splits > 1) sumOfParts(selection, result);
+}
+
+export function attendOnMatrices(selection: Selection, attention: Attention, inputs: Selection['inputs']): void {
+  const {queries, keys, headSize, valueSize} = attention;
+  const config = selection.anyVariant(`matrices attention ${headSize} ${valueSize}`, () => {
+    const [queriesChange, keysChange] = [queries, keys].map(size => selection.changes(size));
+    const count = queriesChange && !selection.isSymbolic ? sizeClassOf(queries) : queries;
+    return matrixAttentionConfig(attention, count, keysChange, selection.profile);
+  }, other => keys % other.width === 0);
+  runAndMerge(selection, new MatrixAttentionProgram(attention, config), attention, inputs);
 }

@@ -6,6 +6,7 @@ import {product, range, roundUp} from '../../arithmetic';
 import type {ScalarFunction} from '../../wgsl/expression';
 import {unroll, type Width, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
+import type {Roundable} from '../gemm/problem';
 import {FusingProgram, PerElementProgram} from '../program';
 import type {Rotation} from './rotary';
 
@@ -42,7 +43,7 @@ export interface ZeroedRows {
 }
 
 /** Q is [batches, queries, headSize], K is [batches, keys, headSize] and V is [batches, keys, valueSize]. */
-export interface Attention extends ZeroedRows {
+export interface Attention extends ZeroedRows, Roundable {
   readonly batches: number;
   readonly queries: number;
   readonly keys: number;

@@ -5,7 +5,7 @@ import {unroll} from '../../../wgsl/syntax';
 import type {Uniforms} from '../../../wgsl/uniform_block';
 import type {Triple, WebGPUProgram} from '../../program';
 import {commonUniforms, type GemmProblem, type GemmSizes, multiplyAdds, storeQuadCode} from '../problem';
-import {type Multiplier, SubgroupMultiplier, ThreadMultiplier} from './multipliers';
+import {MATRIX_UNIT_SPEEDUP, type Multiplier, SubgroupMultiplier, ThreadMultiplier} from './multipliers';
 import {HalfTile} from './tile';
 
 /** Every size but `splits` is a power of two. */
@@ -50,9 +50,6 @@ export class HalfLayout {
     this.sharedBytes = 16 * Math.max(this.a.length + this.b.length, resultLength);
   }
 }
-
-/** The least by which matrix units beat a device's ordinary arithmetic. */
-const MATRIX_UNIT_SPEEDUP = 2;
 
 export abstract class HalfGemmProgram implements WebGPUProgram {
   constructor(protected readonly problem: GemmProblem, protected readonly config: HalfConfig) {}

@@ -6,6 +6,15 @@ import type {MatrixShape} from '../../../device_profile';
 import {unroll} from '../../../wgsl/syntax';
 import type {HalfTile} from './tile';
 
+/** Offsets depend on the subgroup, which WGSL cannot prove to be uniform within one. */
+export const MATRIX_DIRECTIVES = `enable f16;
+enable subgroups;
+enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);`;
+
+/** The least by which matrix units beat a device's ordinary arithmetic. */
+export const MATRIX_UNIT_SPEEDUP = 2;
+
 export interface Multiplier {
   readonly directives: string;
   /** Code for the threads in a unit. */
@@ -19,11 +28,7 @@ export interface Multiplier {
 }
 
 export class SubgroupMultiplier implements Multiplier {
-  // Offsets depend on the subgroup, which WGSL cannot prove to be uniform within one.
-  readonly directives = `enable f16;
-enable subgroups;
-enable chromium_experimental_subgroup_matrix;
-diagnostic(off, chromium.subgroup_matrix_uniformity);`;
+  readonly directives = MATRIX_DIRECTIVES;
   readonly lanes = 'u32(subgroupLanes)';
   readonly stripRows: number;
   private readonly down: number;
