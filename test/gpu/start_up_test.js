@@ -72,7 +72,7 @@ describeOnGpu('limits', {}, () => {
 
   it('give fusion at most 28 storage buffers, which fit Metal\'s 31 slots', async () => {
     const device = withLimits(await newDevice(), {maxStorageBuffersPerShaderStage: 64});
-    expect(profileOf({device, subgroups: null}).maxBindings).toBe(28);
+    expect(profileOf({device, subgroups: null, languageFeatures: new Set()}).maxBindings).toBe(28);
     device.destroy();
     const inputs = Array.from({length: 70}, () => tf.tensor1d(new Float32Array(2000).fill(1)));
     let sum;
