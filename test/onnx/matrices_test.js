@@ -138,6 +138,11 @@ describeOnGpu('products on subgroup matrices', FLAGS, () => {
     return expectOneRecording(modelBytes(graph), [40, 57, 33, 90, 3].map(rows => ({x: whole([2, rows, 96], rows)})), {tolerance: 0});
   });
 
+  spec('serve a prompt of any length with one recording, from weights in blocks', () => {
+    const feeds = [40, 57, 5, 90, 24].map(rows => ({x: whole([rows, 96], rows)}));
+    return expectOneRecording(modelBytes(inBlocks({type: 'float32', shape: ['length', 96]}, 128)), feeds, {tolerance: 0});
+  });
+
   spec('take one dispatch with their bias and activation, and no copy of their weights', async () => {
     const graph = inHalves('Gemm', {x: whole([36, 96], 1)}, {w: whole([96, 32], 2), c: whole([32], 3)});
     const model = await loadOnnxModel(modelBytes({...graph, nodes: [...graph.nodes, node('Relu', ['y'], 'z')], outputs: {z: 'float16'}}));
