@@ -11,7 +11,8 @@ import {DISPATCH, entryPoint, type Grid} from './wgsl/entry_point';
 import type {Stored, Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
-import {functionsDefinedIn, identifiersIn, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
+import {opened, type StorageFormat, storedQuadType} from './wgsl/storage';
+import {functionsDefinedIn, identifiersIn, type ScalarType, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
 import {
   type Description, int, type ScalarPatch, type SizedField, THE_PROGRAM, uint, type Uniform, UniformBlock, type Uniforms,
 } from './wgsl/uniform_block';
@@ -80,7 +81,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
 
   const declarations: Declarations = new Map();
   offerUniforms(declarations, block, shapeUniforms(program, wiring.inputs.map(input => input.shape)));
-  offerInputs(declarations, program, wiring, writer);
+  offerInputs(declarations, program, wiring, writer, buffers);
   offerOutputs(declarations, wiring, writer);
   offerUpdates(declarations, program, wiring, buffers);
   offerCoordinates(declarations, program, wiring, block);
@@ -141,7 +142,18 @@ function offerUniforms(declarations: Declarations, block: UniformBlock, uniforms
   }
 }
 
-function offerInputs(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, writer: ExpressionWriter): void {
+/**
+ * `openX4(fetchX4(index))` is `loadX4(index)`. Unpacking a format may branch, and no load starts until that is done. So a program that
+ * wants several loads in flight fetches them all before it opens one.
+ */
+function offerFetch(declarations: Declarations, name: string, type: ScalarType, format: StorageFormat, fetch: () => string): void {
+  const stored = storedQuadType(format, type);
+  declarations.set(`fetch${name}4`, () => `fn fetch${name}4(index: i32) -> ${stored} { return ${fetch()}; }`);
+  declarations.set(`open${name}4`, () => `fn open${name}4(quad: ${stored}) -> vec4<${type}> { return ${opened(format, 'quad')}; }`);
+}
+
+function offerInputs(
+    declarations: Declarations, program: WebGPUProgram, wiring: Wiring, writer: ExpressionWriter, buffers: BufferBindings): void {
   program.variableNames.forEach((variable, i) => {
     const {shape, value} = wiring.inputs[i];
     const name = variable[0].toUpperCase() + variable.slice(1);
@@ -150,6 +162,8 @@ function offerInputs(declarations: Declarations, program: WebGPUProgram, wiring:
     const coords = range(shape.length).map(axis => `d${axis}`);
     const parameters = coords.map(coord => `${coord}: i32`).join(', ');
     declarations.set(`${name}Type`, () => `alias ${name}Type = ${type};`);
+    if (value.kind === 'buffer') offerFetch(declarations, name, type, value.format, () => buffers.fetch(value, 'index'));
+    else offerFetch(declarations, name, type, 'word', () => `load${name}4(index)`);
     for (const width of WIDTHS) {
       const load = `load${name}${widthSuffix(width)}`;
       const read = `read${name}${widthSuffix(width)}`;
@@ -180,7 +194,8 @@ function offerOutputs(declarations: Declarations, wiring: Wiring, writer: Expres
 function offerUpdates(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
   const offer = (name: string, stored: Stored): void => {
     const [load, store, type] = [`load${name}4`, `store${name}4`, vectorType(scalarType(stored.dtype), 4)];
-    declarations.set(load, () => `fn ${load}(index: i32) -> ${type} { return ${buffers.readBack(stored, 'index')}; }`);
+    offerFetch(declarations, name, scalarType(stored.dtype), stored.format, () => buffers.fetchBack(stored, 'index'));
+    declarations.set(load, () => `fn ${load}(index: i32) -> ${type} { return open${name}4(fetch${name}4(index)); }`);
     declarations.set(store, () => `fn ${store}(index: i32, value: ${type}) { ${buffers.write(stored, 4, 'index', 'value')} }`);
   };
   if (program.updatesLastInput) offer('Out', wiring.stores[0]);

@@ -37,7 +37,9 @@ export function splitsOfCache(rows: number, {threadsToFill}: DeviceProfile): num
 export function tiledAttentionConfig(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
   const fillWith = (queriesPerThread: number): number => fillOf(attention, queries, queriesPerThread, profile);
-  const wanted = hasRoomForEight(attention, profile) && fillWith(8) >= FULL ? 8 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
+  // The index arithmetic of views leaves no registers for eight.
+  const takesEight = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(8) >= FULL;
+  const wanted = takesEight ? 8 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
   const fitting = floorPowerOfTwo(profile.attentionSums / (4 * sumQuadsOf(attention)));
   return configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
 }

@@ -1,15 +1,14 @@
 /** Declares a shader's storage buffers, each with the widest element type that its accesses allow. */
 import type {Stored} from './expression';
 import {FAULT_BUFFER} from './faults';
-import {QUAD_CODECS, type StorageFormat} from './storage';
-import {type ScalarType, scalarType, unroll, vectorType, type Width} from './syntax';
+import {opened, QUAD_CODECS, type StorageFormat, storedQuadType} from './storage';
+import {type ScalarType, scalarType, unroll, type Width} from './syntax';
 
 interface Binding {
   readonly name: string;
   readonly type: ScalarType;
   readonly format: StorageFormat;
   readonly widths: Set<Width>;
-  isReadBack: boolean;
 }
 
 /** A buffer that a program indexes itself. */
@@ -53,11 +52,14 @@ export class BufferBindings {
     return `${access(this.outputs, 'output', stored, width).name}x${width}(${index}, ${value});`;
   }
 
-  /** A quad of a buffer that is only written by quads. */
-  readBack(stored: Stored, index: string): string {
-    const binding = access(this.outputs, 'output', stored, 4);
-    binding.isReadBack = true;
-    return `${binding.name}Quad(${index})`;
+  /** A quad as it is stored. */
+  fetch(stored: Stored, index: string): string {
+    return storedQuad(access(this.inputs, 'input', stored, 4), index);
+  }
+
+  /** The same, from a buffer that is only written by quads. */
+  fetchBack(stored: Stored, index: string): string {
+    return storedQuad(access(this.outputs, 'output', stored, 4), index);
   }
 
   readAsArray(slot: number, name: string, element: string): void {
@@ -94,7 +96,7 @@ function singlesAmong(bindings: ReadonlyMap<number, Binding>): number[] {
 function access(bindings: Map<number, Binding>, prefix: string, {slot, dtype, format}: Stored, width: Width): Binding {
   let binding = bindings.get(slot);
   if (binding === undefined) {
-    binding = {name: `${prefix}Buffer${bindings.size}`, type: scalarType(dtype), format, widths: new Set(), isReadBack: false};
+    binding = {name: `${prefix}Buffer${bindings.size}`, type: scalarType(dtype), format, widths: new Set()};
     bindings.set(slot, binding);
   }
   binding.widths.add(width);
@@ -102,13 +104,16 @@ function access(bindings: Map<number, Binding>, prefix: string, {slot, dtype, fo
 }
 
 function quadType({type, format}: Binding): string {
-  return QUAD_CODECS[format] === null ? vectorType(type, 4) : 'vec2<u32>';
+  return storedQuadType(format, type);
+}
+
+function storedQuad({name}: Binding, index: string): string {
+  return `${name}[u32(${index}) >> 2u]`;
 }
 
 /** WGSL for the quad that has the element `i`. */
-function quadAt({name, format}: Binding): string {
-  const [codec, stored] = [QUAD_CODECS[format], `${name}[u32(i) >> 2u]`];
-  return codec === null ? stored : `${codec.unpack}(${stored})`;
+function quadAt(binding: Binding): string {
+  return opened(binding.format, storedQuad(binding, 'i'));
 }
 
 function inputCode(binding: Binding): string {
@@ -122,7 +127,7 @@ function inputCode(binding: Binding): string {
 
 // Writing one component of a vector may write all four, so any narrow write makes the whole buffer narrow.
 function outputCode(binding: Binding): string {
-  const {name, type, format, widths, isReadBack} = binding;
+  const {name, type, format, widths} = binding;
   const [narrow, codec] = [widths.has(1), QUAD_CODECS[format]];
   const lines = [`var<storage, read_write> ${name}: array<${narrow ? type : quadType(binding)}>;`];
   if (narrow) lines.push(`fn ${name}x1(i: i32, value: ${type}) { ${name}[i] = value; }`);
@@ -131,6 +136,5 @@ function outputCode(binding: Binding): string {
                           `${name}[u32(i) >> 2u] = ${codec === null ? 'value' : `${codec.pack}(value)`};`;
     lines.push(`fn ${name}x4(i: i32, value: vec4<${type}>) { ${body} }`);
   }
-  if (isReadBack) lines.push(`fn ${name}Quad(i: i32) -> vec4<${type}> { return ${quadAt(binding)}; }`);
   return lines.join('\n');
 }

@@ -199,6 +199,15 @@ export function quadLoader(name: string, length: number): string {
   return `fn quadOf${name}(row: i32, quad: i32) -> vec4<f32> {\n  let at = quad * 4;\n  return ${quad};\n}`;
 }
 
+/** `quadOfNAME` in two steps: a statement that starts the load into `variable`, and then the quad. */
+export function fetchedQuad(name: string, length: number, variable: string, row: string, quad: string): [fetch: string, quad: string] {
+  if (length % 4 !== 0) return [`let ${variable} = quadOf${name}(${row}, ${quad});`, variable];
+  return [
+    `let ${variable} = fetch${name}4((${row}) * ${length} + min(${quad}, ${length / 4 - 1}) * 4);`,
+    `select(vec4(0.0), open${name}4(${variable}), ${quad} < ${length / 4})`,
+  ];
+}
+
 /** Joins what the splits of the keys left, each weighed against the largest logit of all. */
 export class MergeSplitsProgram extends PerElementProgram {
   readonly variableNames = ['partials'];

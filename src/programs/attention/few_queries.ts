@@ -2,16 +2,16 @@
  * Attention for a few queries, as in decoding. A workgroup takes one query and a split of the keys, a key for each thread, with a
  * running softmax. With `appending` it is all of a token's attention: it turns the query and the new key, and extends the caches.
  */
-import {ceilDiv, ceilPowerOfTwo, roundUp} from '../../arithmetic';
+import {ceilDiv, ceilPowerOfTwo, range, roundUp} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Appending, AttentionProgram, quadLoader} from './attention';
+import {type Appending, AttentionProgram, fetchedQuad, quadLoader} from './attention';
 import {rotationCode} from './rotary';
 
 export const FEW_QUERIES_THREADS = 256;
 const THREADS = FEW_QUERIES_THREADS;
-/** Loads of values in flight for each thread. */
+/** Loads in flight for each thread. */
 const UNROLL = 4;
 const CACHES = ['KeyCache', 'ValueCache'];
 
@@ -51,6 +51,10 @@ export class FewQueriesProgram extends AttentionProgram {
     // For the values, the threads are `lanes` rows of `across`. A row takes every so many keys.
     const across = ceilPowerOfTwo(valueQuads);
     const lanes = THREADS / across;
+    // Loads that are far apart miss the cache together.
+    const keySteps = headQuads % UNROLL === 0 ? headQuads / UNROLL : headQuads;
+    const keys = range(headQuads / keySteps).map(j => this.fetched('Key', `key${j}`, 'start + local', `i + ${j * keySteps}`));
+    const values = range(UNROLL).map(i => this.fetched('Value', `value${i}`, `start + min(first + ${i * lanes}, count - 1)`, 'quad'));
     return `${this.sharedCode(1)}
 // The query, and then any new key and value.
 var<workgroup> fresh: array<f32, ${headQuads * 4 + (appending ? headSize + valueSize : 0)}>;
@@ -80,7 +84,10 @@ fn main(group: vec3<i32>, local: i32) {
     var logit = LEAST;
     if (local < count) {
       var products = vec4(0.0);
-      for (var i = 0; i < ${headQuads}; i++) { products += freshQuad(i) * keyQuad(firstRows.x, start + local, i); }
+      for (var i = 0; i < ${keySteps}; i++) {
+        ${keys.map(([fetch]) => fetch).join('\n        ')}
+        ${keys.map(([, quad], j) => `products += freshQuad(i + ${j * keySteps}) * ${quad};`).join('\n        ')}
+      }
       logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
     }
     weights[local] = finiteOf(logit);
@@ -98,10 +105,11 @@ fn main(group: vec3<i32>, local: i32) {
     sum *= decay(earlier, largest);
     total *= decay(earlier, largest);
     for (var first = lane; first < count; first += ${lanes * UNROLL}) {
+      ${values.map(([fetch]) => fetch).join('\n      ')}
       ${unroll(UNROLL, i => `{
         let key = first + ${i * lanes};
         let weight = select(0.0, weights[min(key, ${THREADS - 1})], key < count);
-        sum += weight * select(vec4(0.0), valueQuad(firstRows.y, start + min(key, count - 1), quad), key < count);
+        sum += weight * select(vec4(0.0), ${values[i][1]}, key < count);
         total += weight;
       }`, ' ')}
     }
@@ -120,7 +128,17 @@ fn main(group: vec3<i32>, local: i32) {
 }`;
   }
 
-  /** Declares `loadFresh`, `keyQuad` and `valueQuad`. */
+  /** As `fetchedQuad`, for a key's row. */
+  private fetched(kind: 'Key'|'Value', variable: string, key: string, quad: string): [fetch: string, quad: string] {
+    const {headSize, valueSize, appending} = this.attention;
+    const [size, firstRow, inFresh] = kind === 'Key' ? [headSize, 'firstRows.x', headSize / 4] : [valueSize, 'firstRows.y', headSize / 2];
+    if (!appending) return fetchedQuad(kind[0], size, variable, `${firstRow} + ${key}`, quad);
+    // Another workgroup may be writing the new row, so it is taken from `fresh`.
+    const [fetch, old] = fetchedQuad(`${kind}Cache`, size, variable, `${firstRow} + clamp(uniforms.keys - 2, 0, ${key})`, quad);
+    return [fetch, `select(${old}, freshQuad(${inFresh} + ${quad}), ${key} == uniforms.keys - 1)`];
+  }
+
+  /** Declares `loadFresh`. */
   private plainCode(): string {
     const {headSize, valueSize} = this.attention;
     return `${quadLoader('K', headSize)}
@@ -128,9 +146,7 @@ ${quadLoader('V', valueSize)}
 fn loadFresh(row: i32, batch: i32, local: i32) {
   if (local < ${roundUp(headSize, 4)}) { fresh[local] =
       select(0.0, loadQ(row * ${headSize} + min(local, ${headSize - 1})), local < ${headSize}); }
-}
-fn keyQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfK(firstRow + key, quad); }
-fn valueQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfV(firstRow + key, quad); }`;
+}`;
   }
 
   /** Declares the same, and `append`. Both sizes of a head are multiples of four. */
@@ -139,12 +155,6 @@ fn valueQuad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> { return quadOfV(f
     const [headQuads, valueQuads] = [headSize / 4, valueSize / 4];
     const element = (name: string, row: string): string => rotation === null ? `load${name}(${row} * ${headSize} + local)` :
         `turned${name}(${row} * ${headSize}, local, clamp(loadPositionsOf${name}(batch / uniforms.turnedHeads), 0, uniforms.lastAngles))`;
-    // Another workgroup may be writing the new row, so it is taken from `fresh`.
-    const cached = (name: string, quads: number, first: number): string =>
-        `fn ${name.toLowerCase()}Quad(firstRow: i32, key: i32, quad: i32) -> vec4<f32> {
-  let old = load${name}Cache4(((firstRow + clamp(uniforms.keys - 2, 0, key)) * ${quads} + quad) * 4);
-  return select(old, freshQuad(${first} + quad), key == uniforms.keys - 1);
-}`;
     return `${rotation === null ? '' : `${rotationCode('Q', rotation)}\n${rotationCode('K', rotation)}`}
 fn loadFresh(row: i32, batch: i32, local: i32) {
   let cacheBatch = batch / uniforms.group;
@@ -157,8 +167,6 @@ fn loadFresh(row: i32, batch: i32, local: i32) {
 fn append(row: i32, local: i32) {
   if (local < ${headQuads}) { storeKeyCache4(row * ${headSize} + local * 4, freshQuad(${headQuads} + local)); }
   if (local < ${valueQuads}) { storeValueCache4(row * ${valueSize} + local * 4, freshQuad(${2 * headQuads} + local)); }
-}
-${cached('Key', headQuads, headQuads)}
-${cached('Value', valueQuads, 2 * headQuads)}`;
+}`;
   }
 }

@@ -3,12 +3,12 @@
  * when a larger logit turns up, the sums so far are scaled down to match. Its threads are 8 rows of 16. Each has a few
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
-import {ceilDiv, roundUp} from '../../arithmetic';
+import {ceilDiv, range, roundUp} from '../../arithmetic';
 import {together} from '../../wgsl/loops';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Attention, AttentionProgram, quadLoader} from './attention';
+import {type Attention, AttentionProgram, fetchedQuad, quadLoader} from './attention';
 
 export const TILED_THREADS = 128;
 export const TILE_KEYS = 64;
@@ -61,7 +61,9 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   get dispatch(): Triple {
-    return [ceilDiv(this.attention.queries, this.config.queriesPerThread * DOWN), this.splits, this.attention.batches];
+    const {queries, batches, causality} = this.attention;
+    const tiles = ceilDiv(queries, this.config.queriesPerThread * DOWN);
+    return causality ? [batches, this.splits, tiles] : [tiles, this.splits, batches];
   }
 
   override getUniforms(): Uniforms {
@@ -83,7 +85,9 @@ export class TiledAttentionProgram extends AttentionProgram {
 
   writeCode(): string {
     const {queriesPerThread, width} = this.config;
-    const {headSize, valueSize} = this.attention;
+    const {headSize, valueSize, causality} = this.attention;
+    // The last queries see the most keys. They start first, so that the device does not end by waiting for a few of them.
+    const group = causality ? `vec3((uniforms.queries - 1) / ${queriesPerThread * DOWN} - place.z, place.yx)` : 'place';
     return `${this.sharedCode(width)}
 ${quadLoader('Q', headSize)}
 ${quadLoader('K', headSize)}
@@ -91,7 +95,8 @@ ${quadLoader('V', valueSize)}
 ${this.areaCode}
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
 ${this.attention.skipsMasked ? this.skippingCode() : ''}
-fn main(group: vec3<i32>, local: i32) {
+fn main(place: vec3<i32>, local: i32) {
+  let group = ${group};
   let firstQuery = group.x * ${queriesPerThread * DOWN};
   ${this.placesCode('u32(local)')}
   let firstRow = group.z * uniforms.queries;
@@ -232,6 +237,16 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
 }`;
   }
 
+  /** The threads share the quads of some rows. Each starts all its loads before it writes one to the shared area. */
+  private stageCode(rows: number, quads: number, steps: (name: string, row: string, quad: string) => [string, string]): string {
+    const items = range(ceilDiv(rows * quads, TILED_THREADS)).map(i => {
+      const item = `(lane + ${i * TILED_THREADS}u)`;
+      const [fetch, write] = steps(`fetched${i}`, `(${item} / ${quads}u)`, `(${item} % ${quads}u)`);
+      return [fetch, (i + 1) * TILED_THREADS > rows * quads ? `if (${item} < ${rows * quads}u) { ${write} }` : write];
+    });
+    return [0, 1].flatMap(step => items.map(item => item[step])).join('\n      ');
+  }
+
   /** Leaves the thread's four products for each query in `score`. Queries and keys past the end repeat the last. */
   protected productCode(): string {
     const {queriesPerThread, stagedQuads: quads} = this.config;
@@ -242,9 +257,11 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
     for (var firstQuad = 0; firstQuad < ${ceilDiv(this.attention.headSize, 4)}; firstQuad += ${quads}) {
       ${together(queryQuads, TILED_THREADS, `area[item] =
         quadOfQ(firstRow + min(firstQuery + i32(item / ${quads}u), uniforms.queries - 1), firstQuad + i32(item % ${quads}u));`)}
-      ${together(TILE_KEYS * quads, TILED_THREADS,
-        `let key = item / ${quads}u; ${keyAt(`key % 4u * ${ACROSS}u + key / 4u`, `item % ${quads}u`)} =
-        quadOfK(firstRows.x + min(tile + i32(key), end - 1), firstQuad + i32(item % ${quads}u));`)}
+      ${this.stageCode(TILE_KEYS, quads, (name, key, quad) => {
+        const [fetch, value] =
+            fetchedQuad('K', this.attention.headSize, name, `firstRows.x + min(tile + i32(${key}), end - 1)`, `firstQuad + i32(${quad})`);
+        return [fetch, `${keyAt(`${key} % 4u * ${ACROSS}u + ${key} / 4u`, quad)} = ${value};`];
+      })}
       workgroupBarrier();
       for (var quad = 0u; quad < ${quads}u; quad++) {
         ${unroll(4, j => `let k${j} = ${keyAt(`x + ${j * ACROSS}u`, 'quad')};`, ' ')}
@@ -292,9 +309,11 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
     const valueAt = (j: number, c: number): string =>
         `area[${this.afterWeights}u + (four * 4u + ${j}u) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)]`;
     return `for (var first = 0u; first < ${TILE_KEYS}u; first += ${stagedKeys}u) {
-      ${together(stagedKeys * quads, TILED_THREADS,
-        `let key = tile + i32(first + item / ${quads}u); area[${this.afterWeights}u + item] =
-        select(vec4(0.0), quadOfV(firstRows.y + min(key, end - 1), i32(item % ${quads}u)), key < end);`)}
+      ${this.stageCode(stagedKeys, quads, (name, row, quad) => {
+        const key = `tile + i32(first + ${row})`;
+        const [fetch, value] = fetchedQuad('V', this.attention.valueSize, name, `firstRows.y + min(${key}, end - 1)`, `i32(${quad})`);
+        return [fetch, `area[${this.afterWeights}u + ${row} * ${quads}u + ${quad}] = select(vec4(0.0), ${value}, ${key} < end);`];
+      })}
       workgroupBarrier();
       for (var four = 0u; four < ${stagedKeys / 4}u; four++) {
         ${unroll(this.columns, c => unroll(4, j => `let v${j}_${c} = ${valueAt(j, c)};`, ' '), '\n        ')}
