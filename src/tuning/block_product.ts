@@ -9,6 +9,8 @@ import {mostSplits} from './gemm';
 /** Threads down and across, then each one's rows and quads of columns. The largest come first. */
 const TILES = [[8, 16, 8, 2], [16, 8, 4, 2], [16, 8, 4, 1], [16, 8, 2, 1]];
 const LEAN_TILES = [[8, 16, 8, 1], [16, 16, 4, 1], [8, 16, 4, 1]];
+/** More were a little slower even where they fit. */
+const MOST_DEFAULT_SUMS = 32;
 
 function configsFor({rows, depth, weight}: BlockProduct, {threadsToFill, maxWorkgroupBytes, isLean}: DeviceProfile): BlockConfig[] {
   return (isLean ? LEAN_TILES : TILES).map(([rowThreads, columnThreads, threadRows, columnQuads]) => {
@@ -26,7 +28,8 @@ export function defaultBlockConfig(product: BlockProduct, profile: DeviceProfile
   const outputs = product.rows * product.weight.size / product.depth;
   return configs.find(({threadRows, columnQuads}) => {
     const sums = threadRows * columnQuads * 4;
-    return sums * (profile.isLean ? 1 : 2) <= profile.productSums && outputs / sums >= profile.threadsToFill / 2;
+    return sums <= Math.min(profile.productSums / (profile.isLean ? 1 : 2), MOST_DEFAULT_SUMS) &&
+        outputs / sums >= profile.threadsToFill / 2;
   }) ?? configs[configs.length - 1];
 }
 

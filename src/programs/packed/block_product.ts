@@ -31,6 +31,9 @@ export interface BlockConfig {
   readonly isLean?: true;
 }
 
+/** An integer that is added to the bits of this float is added to its value, which saves a conversion. */
+const BIAS = '0x1.8p23f';
+
 const ALONG_DEPTH = {along: 'depth', isShared: true} as const;
 
 export function tileOf({rowThreads, threadRows, columnThreads, columnQuads}: BlockConfig): [rows: number, columns: number] {
@@ -68,6 +71,12 @@ export class BlockProductProgram extends FusingProgram {
   /** Each is at least twice as fast as one of floats. */
   get work(): number {
     return this.product.rows * this.product.weight.size / 2;
+  }
+
+  /** One for several columns is the format's default, a whole number, and each sum can start from the row's part of it. */
+  private get sharesZeroPoint(): boolean {
+    const {depth, weight: {zeroPoints, size}} = this.product;
+    return (zeroPoints?.by ?? 'tensor') === 'tensor' && size > depth;
   }
 
   protected get problem(): MatMulProblem {
@@ -165,15 +174,18 @@ fn main(group: vec3<i32>, local: i32) {
     const {weight: {format, zeroPoints}} = this.product;
     const [tileRows, tileColumns] = tileOf(this.config);
     const quadOf = (name: string, index: string): string => `bitcast<vec4<u32>>(load${name}4(${index}))`;
+    const offsetAt = (at: string): string =>
+        `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ` - quadOfZeroPoints(${at}).x`}`;
     const ofRow = (i: number): string => `{
       let at = (min(firstRow + i32(line${i}), uniforms.rows - 1) * uniforms.blocks + block) * ${WORDS_PER_BLOCK};
-      low${i} = ${quadOf('A', 'at')}; high${i} = ${quadOf('A', 'at + 4')}; ofRow${i} = bitcast<vec2<f32>>(loadA4(at + 8).xy); }`;
+      low${i} = ${quadOf('A', 'at')}; high${i} = ${quadOf('A', 'at + 4')};
+      let ofBlock = bitcast<vec4<f32>>(loadA4(at + 8));
+      ofRow${i} = vec2(ofBlock.x, ${this.sharesZeroPoint ? `${BIAS} + ofBlock.z * (${offsetAt('0')})` : 'ofBlock.y'}); }`;
     const codes = (i: number): string => format === 'uint4' ? `codes${i} = ${quadOf('Words', 'at >> 3u')};` :
         `codes${i} = ${quadOf('Words', 'at >> 2u')}; moreCodes${i} = ${quadOf('Words', '(at >> 2u) + 4')};`;
-    const offset = `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ' - quadOfZeroPoints(at).x'}`;
     const ofColumn = (i: number): string => `{
       let at = min(firstColumn + i32(line${i}), uniforms.columns - 1) * uniforms.depth + block * ${ROUNDED_BLOCK};
-      ${codes(i)} ofColumn${i} = vec2(quadOfScales(at).x, ${offset}); }`;
+      ${codes(i)} ofColumn${i} = vec2(quadOfScales(at).x, ${offsetAt('at')}); }`;
     return `{
     let block = min(${first} + i32(part), uniforms.blocks - 1);
     ${this.eachLine(tileRows, ofRow)}
@@ -185,8 +197,12 @@ fn main(group: vec3<i32>, local: i32) {
     const {rowThreads, columnThreads, threadRows, columnQuads} = this.config;
     const read = (name: string, slot: string): string => `let ${name}Low = bytes[block * ${2 * lines}u + ${slot}];
       let ${name}High = bytes[block * ${2 * lines}u + ${lines}u + ${slot}]; let ${name} = factors[block * ${lines}u + ${slot}];`;
-    const add = (row: number, column: number): string => `sum${row}_${column >> 2}[${column & 3}] +=
-        b.x * (a${row}.x * f32(dot16(a${row}High, bHigh, dot16(a${row}Low, bLow, 0))) + a${row}.y * b.y);`;
+    const add = (row: number, column: number): string => {
+      const start = `bitcast<i32>(${this.sharesZeroPoint ? `a${row}.y` : BIAS})`;
+      const biased = `bitcast<f32>(dot16(a${row}High, bHigh, dot16(a${row}Low, bLow, ${start})))`;
+      return `sum${row}_${column >> 2}[${column & 3}] +=
+        b.x * (fma(${biased}, a${row}.x, a${row}.x * -${BIAS})${this.sharesZeroPoint ? '' : ` + a${row}.y * b.y`});`;
+    };
     return `${unroll(threadRows, row => read(`a${row}`, `y + ${row * rowThreads}u`), '\n      ')}
       ${unroll(columnQuads * 4, column => `{
       ${read('b', `x + ${tileRows + (column & 3) * tileColumns / 4 + (column >> 2) * columnThreads}u`)}

@@ -62,6 +62,11 @@ export class SumFormula implements Formula {
 /** A pass of the loop takes as many steps as make this many quads, so that their loads are in flight together. */
 const QUADS_PER_PASS = 8;
 
+/** Whether a chunk has 32 unsigned elements, with one scale and one zero point. */
+function hasBlocksOfNibbles({format, scales, zeroPoints}: Unpacking): boolean {
+  return format === 'uint4' && [scales, zeroPoints].every(spread => spread !== null && runOf(spread) === 32);
+}
+
 function idOf(weight: number): string {
   return `${weight}_`;
 }
@@ -186,8 +191,10 @@ fn main(group: vec3<i32>, local: i32) {
     const chunk = elementsPerChunk(weights[0].format);
     const quadsPerStep = chunk / 4 * sides.length * columns.length;
     const steps = Math.min(isLean ? 2 : 4, ceilDiv(isLean ? QUADS_PER_PASS / 2 : QUADS_PER_PASS, quadsPerStep));
+    const isOfNibbles = weights.every(hasBlocksOfNibbles) && this.config.blockRows <= sides.length * columns.length;
     const step = `{
-    ${along === 'depth' ? this.stepAlongDepth(sides, columns, chunk / 4) : this.stepAcrossColumns(sides, chunk / 4)}
+    ${along === 'outer' ? this.stepAcrossColumns(sides, chunk / 4) :
+      isOfNibbles ? this.stepOfNibbles(sides, columns) : this.stepAlongDepth(sides, columns, chunk / 4)}
     k += stride;
   }`;
     return `var k = lane * ${along === 'depth' ? chunk : 1};
@@ -235,6 +242,26 @@ fn main(group: vec3<i32>, local: i32) {
     const useQuad = (quad: number): string[] =>
       [...isLean ? chunks.map(chunk => chunk.quads[quad]) : [], ...range(blockRows).map(row => multiply(quad, row))];
     return [...chunks.flatMap(chunk => [chunk.load, ...isLean ? [] : chunk.quads]), ...range(quads).flatMap(useQuad)].join('\n    ');
+  }
+
+  /**
+   * In half the instructions. A nibble is masked where it lies, and its activation is scaled down to match. The scale and the zero
+   * point are applied once, to the chunk's sum.
+   */
+  private stepOfNibbles(sides: readonly number[], columns: readonly number[]): string {
+    const {blockRows, blockColumns} = this.config;
+    const eachChunk = (code: (chunk: string, side: number, j: number) => string): string =>
+        sides.flatMap(side => columns.map(j => code(`chunk${side}x${j}`, side, j))).join('\n    ');
+    const multiply = (quad: number, row: number): string => `{ ${this.activationCode(sides[0] + columns[0] === 0, row, quad * 4, 4)}
+    all${row} += (a.x + a.y) + (a.z + a.w);
+    let lowered = a * vec4(1, 0x1p-4f, 0x1p-8f, 0x1p-12f);
+    ${eachChunk(chunk => unroll(4, i =>
+        `${chunk}Sum${row} += lowered[${i}] * f32((${chunk}[${quad >> 1}] >> ${quad % 2 * 16}u) & ${15 << i * 4});`, ' '))} }`;
+    return `${eachChunk((chunk, side, j) => this.chunkCode(chunk, side, `(column + ${j}) * uniforms.depth + k`).load)}
+    ${unroll(blockRows, row => `var all${row} = 0.0; ${eachChunk(chunk => `var ${chunk}Sum${row} = 0.0;`)}`, '\n    ')}
+    ${unroll(8, quad => unroll(blockRows, row => multiply(quad, row), '\n    '), '\n    ')}
+    ${unroll(blockRows, row => eachChunk((chunk, side, j) => `sum${side}_${row}${blockColumns > 1 ? `[${j}]` : ''} +=
+        ${chunk}Scales0.x * (${chunk}Sum${row} - ${chunk}ZeroPoints0.x * all${row});`), '\n    ')}`;
   }
 
   private stepAcrossColumns(sides: readonly number[], quads: number): string {

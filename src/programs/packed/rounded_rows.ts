@@ -5,7 +5,7 @@ import {int, type Uniforms} from '../../wgsl/uniform_block';
 import type {LoadFusion, Triple, WebGPUProgram} from '../program';
 
 export const ROUNDED_BLOCK = 32;
-/** Two quads of bytes, and then one with the bits of two floats: the scale, and the sum of the rounded elements. */
+/** Two quads of bytes, and then one with the bits of three floats: the scale, the sum of the rounded elements, and that of the bytes. */
 export const WORDS_PER_BLOCK = 12;
 const THREADS = 64;
 
@@ -41,6 +41,7 @@ export class RoundedRowsProgram implements WebGPUProgram {
     const elementsOf = (word: number): string =>
         this.splitsOctets ? `vec4(${unroll(2, i => `x${(word & ~1) + i}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : `x${word}`;
     // The greatest bits are those of a NaN or an infinity, which so reach the scale. The least normal float keeps the division finite.
+    // The scale has two bits to spare, so that its product with the bias of block_product.ts is exact.
     return `fn main(block: i32) {
   if (block >= uniforms.blocks) { return; }
   var bits = vec4(0x00800000);
@@ -50,11 +51,11 @@ export class RoundedRowsProgram implements WebGPUProgram {
   let largest = bitcast<f32>(min(largestBits, 0x7f7fffff));
   ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} / largest);`, '\n  ')}
   let sum = ${unroll(8, i => `dot4I8Packed(word${i}, 0x01010101u)`, ' + ')};
-  let scale = largest / 127;
+  let scale = bitcast<f32>(bitcast<i32>(largest / 127) & ~3);
   let scaleBits = select(bitcast<i32>(scale), largestBits | 0x00400000, largestBits >= 0x7f800000);
   let first = block * ${WORDS_PER_BLOCK};
   ${unroll(2, half => `store4(first + ${half * 4}, bitcast<vec4<i32>>(vec4(${unroll(4, i => `word${half * 4 + i}`, ', ')})));`, '\n  ')}
-  store4(first + 8, vec4(scaleBits, bitcast<i32>(scale * f32(sum)), 0, 0));
+  store4(first + 8, vec4(scaleBits, bitcast<vec2<i32>>(vec2(scale, 1) * f32(sum)), 0));
 }`;
   }
 }

@@ -26,7 +26,7 @@ export function spreadUniforms(name: string, spread: Spread|null): Uniforms {
 function placeCode(name: string, {by, length, inner, block, blocks}: Spread): string {
   if (by === 'tensor') return 'return 0;';
   const sizes = `uniforms.of${name}`;
-  if (by === 'block' && inner === 1 && length === block * blocks) return `return divMod(index, ${sizes}.z).x;`;
+  if (by === 'block' && inner === 1 && length === block * blocks) return `return i32(u32(index) / ${block}u);`;
   return `let rowAndInner = ${inner > 1 ? `divMod(index, ${sizes}.y)` : 'vec2(index, 0)'};
   let outerAndPlace = divMod(rowAndInner.x, ${sizes}.x);
   return ${by === 'axis' ? 'outerAndPlace.y' :
