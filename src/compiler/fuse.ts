@@ -37,8 +37,10 @@ export function traitsOf(nodes: readonly PlanNode[], slot: number): number {
   if (operation.kind === 'view') return 1 + (size > nodes[inputs[0]].size ? 4 : 0) + (operation.transposed === null ? 0 : 8);
   if (operation.kind !== 'program') return unpacks(operation) ? 6 : 2;
   const {program} = operation;
-  const {storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, arrays} = program;
-  const flags = [storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, arrays, chainableRows(program)];
+  const {storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, takesGate, arrays} = program;
+  const flags = [
+    storeFusion, atomic, updatesLastInput, picksElements, holdsUserCode, firstStreamedInput, takesGate, arrays, chainableRows(program),
+  ];
   return 3 + 4 * flags.reduce((bits: number, isSet) => bits * 2 + (isSet ? 1 : 0), LOAD_FUSIONS.indexOf(program.loadFusion ?? 'none'));
 }
 
@@ -130,6 +132,7 @@ class Fusion {
     for (const input of this.options.enabled ? inputs.slice(0, program.firstStreamedInput) : inputs) {
       // A program that indexes a buffer itself needs the elements there.
       if (this.nodes[input].isInLoad || (unpacks(this.nodes[input].operation) && program.arrays === undefined)) continue;
+      if (this.options.enabled && program.takesGate && input === inputs[0] && this.isGated(input)) continue;
       const {arithmetic} = this.terms[input];
       // Two copies of a * b + c may round differently, and the gradient of a maximum looks for it by equality.
       const mustMatch = program.picksElements && arithmetic > 1 && (this.users[input].length > 1 || this.nodes[input].keep !== Keep.No);
@@ -166,6 +169,12 @@ class Fusion {
     const {operation} = this.nodes[slot];
     return operation?.kind === 'view' && operation.map.axes.some(axis => axis.stride === 0) &&
         this.users[slot].every(user => this.nodes[user].operation?.kind === 'elementwise');
+  }
+
+  /** Whether the value has one use, and is one op on a computed value and the broadcast of another. */
+  private isGated(slot: number): boolean {
+    const {args, cost, arithmetic} = this.terms[slot];
+    return cost === 2 && arithmetic === 1 && this.users[slot].length === 1 && args?.some(arg => this.isBroadcast(arg.slot)) === true;
   }
 
   private isCheapToRepeat(term: Term): boolean {

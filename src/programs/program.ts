@@ -51,6 +51,8 @@ export interface WebGPUProgram {
   readonly loadFusion?: LoadFusion;
   /** From this input on, loads take 'any' work, whatever `loadFusion` says. */
   readonly firstStreamedInput?: number;
+  /** The load of its first input also takes one op with a broadcast operand, such as a gate on channels. */
+  readonly takesGate?: boolean;
   /** Promises that every output element goes through `store` or `store4` exactly once. */
   readonly storeFusion?: boolean;
   /**

@@ -63,6 +63,7 @@ export const WORKLOADS = {
   'gradients of matMul, odd sizes': gradients([[513, 767], [767, 1001]], (a, b) => tf.matMul(a, b)),
   'int32 matMul': () => tf.matMul(blank([1024, 1024], 'int32'), blank([1024, 1024], 'int32')),
   ...each(CONVOLUTIONS, (stride, ...sizes) => `conv2d ${sizes.join('x')}, stride ${stride}`, convLayer),
+  'conv2d behind a gate': ops([...convShapes(16, 28, 240, 40, 1), [16, 1, 1, 240]], (x, w, gate) => withBias(convolve(1)(x.mul(gate), w))),
   'gradients of conv2d': gradients(convShapes(32, 28, 128, 128, 3), convolve(1)),
   'gradients of conv2d, stride 2': gradients(convShapes(32, 56, 64, 128, 3), convolve(2)),
   'gradients of conv2d, odd channels': gradients(convShapes(32, 32, 30, 70, 3), convolve(1)),

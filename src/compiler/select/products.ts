@@ -8,10 +8,14 @@ import type {GemmProblem, Roundable} from '../../programs/gemm/problem';
 import {TiledGemmProgram} from '../../programs/gemm/tiled';
 import type {WebGPUProgram} from '../../programs/program';
 import type {SlidingWindow} from '../../programs/window/window';
+import {
+  WINOGRAD_PRODUCTS, WinogradFiltersProgram, WinogradInputsProgram, WinogradOutputsProgram, winogradPatches,
+} from '../../programs/window/winograd';
 import {defaultGemmConfig, type GemmConfig, isLargeProduct, tunableGemm} from '../../tuning/gemm';
 import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half';
+import {allowsWinograd, gainsFromWinograd} from '../../tuning/winograd';
 import {sumOfParts} from './reductions';
-import {type Selection, sizeClassOf} from './selection';
+import {type Intermediate, type Selection, sizeClassOf} from './selection';
 
 export interface Products {
   readonly matMul: MatMulSizes&Roundable;
@@ -24,6 +28,8 @@ export type Product = {[Name in keyof Products]: {readonly name: Name, readonly 
 
 /** A small product whose columns or depth change shares the shader of this size, however small they are now. */
 const LEAST_CHANGING_SIZE = 64;
+/** Applying a gate this often in a product's loads still costs less than a pass through memory. */
+const MOST_LOADS_OF_GATE = 3;
 
 export function problemOf({name, attrs}: Product, ragged: Ragged|null = null): GemmProblem {
   if (name === 'matMul') return new MatMulProblem(attrs, ragged ?? undefined);
@@ -48,21 +54,51 @@ function untuned(selection: Selection, product: Product, exact: GemmProblem): {r
   }, profile)};
 }
 
-function programOf(problem: GemmProblem, config: GemmConfig): WebGPUProgram {
+function programOf(problem: GemmProblem, config: GemmConfig, takesGate = false): WebGPUProgram {
   if (config.kind === 'direct') return new DirectGemmProgram(problem, config);
-  return config.kind === 'lean' ? new LeanGemmProgram(problem, config) : new TiledGemmProgram(problem, config);
+  return config.kind === 'lean' ? new LeanGemmProgram(problem, config, takesGate) : new TiledGemmProgram(problem, config, takesGate);
+}
+
+function run(selection: Selection, program: WebGPUProgram, {splits}: GemmConfig, inputs = selection.inputs): Intermediate {
+  const result = selection.run(program, inputs);
+  return splits > 1 ? sumOfParts(selection, result) : result;
+}
+
+/** Whether each element of the input is loaded by only a few workgroups, once each. */
+function loadsInputRarely({name}: Product, {columns, a}: GemmProblem, config: GemmConfig): boolean {
+  return name === 'matMul' && a.along === 'depth' && a.vectorized && config.kind !== 'direct' &&
+      columns <= MOST_LOADS_OF_GATE * config.columnThreads * config.columnQuads * 4;
+}
+
+function winogradProblem(window: SlidingWindow): GemmProblem {
+  return new MatMulProblem({
+    batches: WINOGRAD_PRODUCTS, rows: winogradPatches(window), depth: window.inChannels, columns: window.outChannels,
+    a: {along: 'depth', isShared: false}, b: {along: 'outer', isShared: false},
+  });
+}
+
+function winograd(selection: Selection, window: SlidingWindow, config: GemmConfig): void {
+  const [x, filter] = selection.inputs;
+  const factors = [selection.run(new WinogradInputsProgram(window), [x]), selection.run(new WinogradFiltersProgram(window), [filter])];
+  const sums = run(selection, programOf(winogradProblem(window), config), config, factors);
+  selection.run(new WinogradOutputsProgram(window), [sums, x, filter]);
 }
 
 export function gemm(selection: Selection, product: Product): void {
-  const {ragged, config} = selection.anyVariant(product.name, () => {
+  const {profile, result} = selection;
+  const window = product.name === 'conv' && product.attrs.groups === 1 && result.dtype === 'float32' ? product.attrs.window : null;
+  const variant = selection.anyVariant(product.name, () => {
     const exact = problemOf(product);
-    const winner = selection.tuned(tunableGemm(exact, selection.profile));
     const {ragged, config} = untuned(selection, product, exact);
-    return {ragged, config: winner ?? config};
-  });
-  const problem = problemOf(product, ragged);
-  const result = selection.run(programOf(problem, config));
-  if (config.splits > 1) sumOfParts(selection, result);
+    // Its temporaries are larger than the operands, so it is not right at every size.
+    const isWinograd = window !== null && !selection.isGeneral && !selection.isSymbolic && gainsFromWinograd(window, profile);
+    const problem = isWinograd ? winogradProblem(window) : exact;
+    const chosen = selection.tuned(tunableGemm(problem, profile)) ?? (isWinograd ? defaultGemmConfig(problem, profile) : config);
+    return {ragged, config: chosen, isWinograd, takesGate: loadsInputRarely(product, exact, chosen)};
+  }, other => !other.isWinograd || (window !== null && allowsWinograd(window, profile)));
+  const {ragged, config, takesGate} = variant;
+  if (variant.isWinograd && window !== null) winograd(selection, window, config);
+  else run(selection, programOf(problemOf(product, ragged), config, takesGate), config);
 }
 
 export function halfGemm(selection: Selection, product: Product, a: HalfOperand, b: HalfOperand): void {

@@ -9,7 +9,7 @@ export interface SharedConfig {
 }
 
 export abstract class GemmProgram<Config extends SharedConfig> extends FusingProgram {
-  constructor(protected readonly problem: GemmProblem, protected readonly config: Config) {
+  constructor(protected readonly problem: GemmProblem, protected readonly config: Config, readonly takesGate = false) {
     super();
   }
 
