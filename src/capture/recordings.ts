@@ -24,7 +24,7 @@ export function settingsOf({graph}: WebGPUCustomBackend): unknown[] {
 export function reasonToRunOps({graph}: WebGPUCustomBackend): string|null {
   const {DEBUG, KEEP_INTERMEDIATE_TENSORS, WEBGPU_ENGINE_COMPILE_ONLY} = env().getFlags();
   if (engine().state.profiling || DEBUG || KEEP_INTERMEDIATE_TENSORS) return 'tf.profile or a debugging flag watches each op';
-  if (graph.meaningObservers.size > 0 || WEBGPU_ENGINE_COMPILE_ONLY) return 'its ops are being tuned or compiled';
+  if (graph.listObservers.size > 0 || WEBGPU_ENGINE_COMPILE_ONLY) return 'its ops are being tuned or compiled';
   return graph.runtime.lifetime.hasEnded ? 'the device is lost' : null;
 }
 

@@ -1,9 +1,10 @@
 /** `warmUp`: compiles what a function needs before its first real call. */
 import {backend as activeBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend/backend';
+import type {NodeList} from '../compiler/node';
 import type {Meaning} from '../compiler/operation';
 import type {Pipeline} from '../runtime/execute/pipeline_cache';
-import {tune} from '../tuning/measure';
+import {meaningsToTune, tune} from '../tuning/measure';
 import {Journal} from './journal';
 import {runAndDiscard} from './run_and_discard';
 
@@ -55,7 +56,8 @@ async function observing<Observer>(observers: Set<Observer>, observer: Observer,
 async function tuneAll(backend: WebGPUCustomBackend, fn: () => unknown, onProgress: Progress): Promise<void> {
   const {graph} = backend;
   const meanings = new Set<Meaning>();
-  await observing(graph.meaningObservers, meaning => void meanings.add(meaning), () => runAndRestore(backend, fn));
+  const note = (list: NodeList): void => meaningsToTune(list, graph.profile).forEach(meaning => meanings.add(meaning));
+  await observing(graph.listObservers, note, () => runAndRestore(backend, fn));
   const trials = [...meanings].flatMap(meaning => {
     const {tunable} = graph.plans.compiler.selector.selectionFor(meaning);
     return tunable === null ? [] : [{meaning, tunable}];

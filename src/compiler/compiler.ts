@@ -5,7 +5,7 @@
 import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import type {Plan} from '../runtime/plan';
-import {type Chooser, insistingOn} from '../tuning/choices';
+import type {Chooser} from '../tuning/choices';
 import {FORMAT_CODES} from '../wgsl/storage';
 import {bindSteps, planOf} from './bind';
 import {fuse, traitsOf} from './fuse';
@@ -78,9 +78,9 @@ function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
   return structure;
 }
 
-/** Plans a list with one variant for whatever can be tuned. */
-export function plannerFor(profile: DeviceProfile): (list: NodeList, config: unknown) => Plan {
-  return (list, config) => new Compiler(profile, insistingOn(config)).compile(list, 'eager').plan;
+/** Plans a list for a trial. */
+export function plannerFor(profile: DeviceProfile): (list: NodeList, chooser: Chooser) => Plan {
+  return (list, chooser) => new Compiler(profile, chooser).compile(list, 'eager').plan;
 }
 
 export class Compiler {

@@ -1,7 +1,7 @@
 /** Finds the ops of a list that are large enough to tune, and cuts each out so that it can be timed alone. */
 import type {DeviceProfile} from '../device_profile';
 import type {Plan, TunedOp} from '../runtime/plan';
-import type {Chooser} from '../tuning/choices';
+import {type Chooser, insistingOn} from '../tuning/choices';
 import {atPresentSizes, Keep, type NodeList, type PlanNode} from './node';
 import {unpacks} from './operation';
 import type {Selected} from './select';
@@ -34,11 +34,11 @@ function cutOut(nodes: readonly PlanNode[], root: number, narrowSlots: ReadonlyS
 /** `nodes` are those that were selected from. */
 export function tunedOpsOf(
     nodes: readonly PlanNode[], selected: Selected, narrowSlots: ReadonlySet<number>, profile: DeviceProfile, chooser: Chooser,
-    compile: (list: NodeList, config: unknown) => Plan): TunedOp[] {
+    compile: (list: NodeList, chooser: Chooser) => Plan): TunedOp[] {
   return [...selected.tunable.values()].flatMap(({selection: {tunable, work}, slots}) => {
     if (tunable?.classKey === undefined || work < LEAST_WORK_PER_THREAD * profile.threadsToFill) return [];
     const [key, list] = [tunable.classKey(), cutOut(nodes, slots[0], narrowSlots)];
-    const planWith = (config: unknown): Plan => compile(list, config);
+    const planWith = (config: unknown): Plan => compile(list, insistingOn(tunable, config));
     return [{key, tunable, work, count: slots.length, wasImproved: chooser.improved.has(key), planWith}];
   });
 }

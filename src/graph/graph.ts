@@ -1,5 +1,6 @@
 /** Holds the pending values, and decides when to compute them. */
-import {isMeaning, type Meaning, type Operation, unpacks} from '../compiler/operation';
+import type {NodeList} from '../compiler/node';
+import {isMeaning, type Operation, unpacks} from '../compiler/operation';
 import {PlanCache} from '../compiler/plan_cache';
 import {LARGEST_HEAD} from '../compiler/rewrites/attention';
 import {describeExcess, type DeviceProfile, MAX_ELEMENTS} from '../device_profile';
@@ -30,8 +31,8 @@ const SMALLEST_HEAD = 8;
 export class Graph extends Liveness {
   profile: DeviceProfile;
   plans: PlanCache;
-  /** Each hears of every meaning that is added, which is how tuning learns what there is to tune. */
-  readonly meaningObservers = new Set<(meaning: Meaning) => void>();
+  /** Each hears of every list that is computed, which is how tuning learns what there is to tune. */
+  readonly listObservers = new Set<(list: NodeList) => void>();
   /** While set, no cap starts a flush, because the work will be thrown away. */
   isRehearsing = false;
   /** While a prompt runs in chunks, the length that its caches will have at its end. */
@@ -121,7 +122,6 @@ export class Graph extends Liveness {
     if (typeof dim !== 'number') value.dim = dim;
     if (operation.kind === 'meaning' || operation.kind === 'program') this.freshPrograms++;
     if (operation.kind === 'meaning') {
-      this.meaningObservers.forEach(observer => observer(operation));
       if (operation.name === 'softmax') this.lastSoftmax = value;
       else if (!this.fits(size)) this.unstoredScores = value;
     }
@@ -318,6 +318,7 @@ export class Graph extends Liveness {
     } catch (error) {
       return error as Error;
     }
+    this.listObservers.forEach(observer => observer(snapshot.describe()));
     const {values} = snapshot;
     // Letting go of the inputs first frees each dead leaf at its last use, for the steps after it.
     const buffers = this.run(plan, values, () => {

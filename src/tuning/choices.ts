@@ -28,11 +28,13 @@ export interface Chooser {
   winnerFor<Config>(tunable: Tunable<Config>): Config|null;
   /** The class keys for which a faster variant than the default has been found in the background. */
   readonly improved: ReadonlySet<string>;
+  /** In a trial, the key of what is timed. */
+  readonly timedKey?: string;
 }
 
-/** It takes this variant for everything. */
-export function insistingOn(config: unknown): Chooser {
-  return {winnerFor: <Config>() => config as Config, improved: new Set()};
+/** For a trial. It takes this variant for everything. */
+export function insistingOn(timed: Tunable<unknown>, config: unknown): Chooser {
+  return {winnerFor: <Config>() => config as Config, improved: new Set(), timedKey: timed.key()};
 }
 
 export class Choices implements Chooser {

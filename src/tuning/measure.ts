@@ -1,9 +1,11 @@
 /** Times the variants of an op on this adapter. */
 import {util} from '@tensorflow/tfjs-core';
 import {clamp, product} from '../arithmetic';
-import {plannerFor} from '../compiler/compiler';
+import {levelOf, plannerFor} from '../compiler/compiler';
+import type {NodeList} from '../compiler/node';
 import {isMeaning, type Meaning} from '../compiler/operation';
 import type {TensorType} from '../compiler/primitive';
+import {rewrite} from '../compiler/rewrite';
 import type {DeviceProfile} from '../device_profile';
 import type {Graph} from '../graph/graph';
 import {type Operand, operand} from '../graph/operand';
@@ -12,7 +14,7 @@ import {partOf, repeated} from '../graph/trial';
 import type {Value} from '../graph/value';
 import {halfCopyOf} from '../ops/products';
 import type {Plan} from '../runtime/plan';
-import {nameOf, type Tunable} from './choices';
+import {type Chooser, insistingOn, nameOf, type Tunable} from './choices';
 
 /** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
 const BURST_MS = 4;
@@ -30,6 +32,17 @@ interface Variant {
   readonly leaves: readonly Value[];
 }
 
+/** These read other operands than the products that they replace, and have variants of their own or none. */
+const REPLACEMENTS = ['blockProduct', 'integerProduct', 'matrixProduct'] as const;
+
+export function meaningsToTune(list: NodeList, profile: DeviceProfile): Meaning[] {
+  const {nodes} = levelOf('eager') === 'off' ? list : rewrite(list, {profile, isReplayed: false, servesAnySize: false});
+  return list.order.flatMap(slot => {
+    const {operation} = (REPLACEMENTS.some(name => isMeaning(nodes[slot].operation, name)) ? nodes : list.nodes)[slot];
+    return operation?.kind === 'meaning' ? [operation] : [];
+  });
+}
+
 /** Zeros would run faster than real data. */
 function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
   const values = new (dtype === 'float32' ? Float32Array : Int32Array)(product(shape));
@@ -39,11 +52,11 @@ function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
   return operand(value, shape);
 }
 
-function variantOf(graph: Graph, meaning: Meaning, config: unknown, operands: readonly Operand[]): Variant {
+function variantOf(graph: Graph, meaning: Meaning, chooser: Chooser, operands: readonly Operand[]): Variant {
   graph.beginKernel('tuning', false);
   const inputs = isMeaning(meaning, 'halfProduct') ? [...operands.map(each => halfCopyOf(graph, each)), ...operands] : operands;
   const snapshot = new Snapshot([graph.add(meaning, inputs.map(input => input.value), meaning.size, meaning.result.dtype)], true);
-  const plan = plannerFor(graph.profile)(snapshot.describe(), config);
+  const plan = plannerFor(graph.profile)(snapshot.describe(), chooser);
   graph.endKernel();
   return {plan, leaves: snapshot.values};
 }
@@ -78,7 +91,7 @@ export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unkn
   // The f16 copies are made from the operands that follow them.
   const inputs = meaning.inputs.slice(isMeaning(meaning, 'halfProduct') ? 2 : 0).map(input => noise(graph, input));
   try {
-    const variants = candidates.map(config => variantOf(graph, meaning, config, inputs));
+    const variants = candidates.map(config => variantOf(graph, meaning, insistingOn(tunable, config), inputs));
     const isPromising = await screen(graph, variants);
     let repeats = 1;
     for (const end = util.now() + WAKE_UP_MS; util.now() < end;) {

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {assertSameResults, BACKEND, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
 import {forAll, random} from '../support/inputs.js';
+import {keysTunedFor} from '../support/tunable.js';
 
 let structures = 0;
 /** The same results from a structure of its own, since one that has had other sizes gets the variants for any size. */
@@ -53,6 +54,19 @@ describeOnSmallGpu('a large 3x3 convolution', () => {
     });
     expect(await usesWinograd(build)).toBeTrue();
     assertSameResults(await resultsOn(BACKEND, build), await resultsOn('cpu', build), 1e-3);
+  });
+
+  it('has its 36 products tuned by a warm-up', async () => {
+    const build = () => tf.conv2d(random([1, 48, 48, 64]), filterOf(64, 64), 1, 'same');
+    expect(await keysTunedFor(build)).toEqual([jasmine.stringMatching(/^gemm \D*36x144x64x64/)]);
+  });
+
+  it('is timed without the method where its sizes change', async () => {
+    const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
+    for (const side of [4, 48]) await tf.conv2d(random([1, side, side, 64]), filterOf(64, 64), 1, 'same').abs().data();
+    const [{tunable, planWith}] = run.calls.mostRecent().args[0].tunedOps;
+    expect(tunable.key()).toContain('2304x64x576');
+    expect(planWith(tunable.candidates()[0]).steps.some(({code}) => code.includes('factorAt'))).toBeFalse();
   });
 });
 

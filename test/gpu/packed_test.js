@@ -6,6 +6,7 @@ import {assertValues, describeOnGpu} from '../support/backends.js';
 import {onGpuOnly} from '../support/indexing.js';
 import {forAll, randomValues} from '../support/inputs.js';
 import {BITS, halfValue, randomStored} from '../support/packed.js';
+import {tunableOf} from '../support/tunable.js';
 
 /** A float32 weight is packed only if it is split. */
 const FORMATS = Object.keys(BITS).filter(format => format !== 'float32');
@@ -90,16 +91,11 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
       }, 10));
 
   it('multiply a few rows in every variant', async () => {
-    const {graph} = tf.backend();
-    const {choices} = graph.runtime;
+    const {choices} = tf.backend().graph.runtime;
     for (const transposed of [true, false]) {
       const pair = weights({...BLOCKS, format: 'int8', shape: transposed ? [20, 1056] : [300, 32]});
       const a = noise([3, pair[0].shape[Number(transposed)]]);
-      let tunable;
-      const observe = meaning => tunable = graph.plans.compiler.selector.selectionFor(meaning).tunable;
-      graph.meaningObservers.add(observe);
-      tf.matMul(a, pair[0], false, transposed).dispose();
-      graph.meaningObservers.delete(observe);
+      const tunable = tunableOf(() => tf.matMul(a, pair[0], false, transposed));
       expect(tunable.candidates().length).toBeGreaterThan(3);
       for (const config of tunable.candidates()) {
         choices.set(tunable.key(), JSON.stringify(config));

@@ -11,6 +11,7 @@ import {choicesFrom} from '../support/onnx_cases.js';
 import {data, execute, modelBytes, node, runHere, scalar, tensorsOf} from '../support/onnx_models.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
 import {byteType, graphOf, operand, scales, steps} from '../support/quantized_cases.js';
+import {keysTunedFor} from '../support/tunable.js';
 
 const sizes = r => [r.pick([24, 33, 64, 131]), r.pick([64, 65, 66, 100, 259, 520]), r.pick([16, 21, 64, 70, 132])];
 /** The dispatches of a call that have these in their code. */
@@ -128,6 +129,17 @@ describeOnGpu('Products of bytes', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
       await assertMultipliesBytes(graph, await onCpu(graph), chosen.tolerance);
     }, name.endsWith('Integer') ? 4 : 1));
   }
+
+  it('are what a warm-up tunes', async () => {
+    const r = choicesFrom(1);
+    const graph = graphOf({op: 'MatMulInteger', inputs: [steps(r, 'uint8', [264, 64]), steps(r, 'int8', [64, 64])], outputs: ['int32']},
+        i => i > 0);
+    takeDeviceFor({isLean: true});
+    const model = await loadOnnxModel(modelBytes(graph));
+    expect(await keysTunedFor(() => model.execute(tensorsOf(graph.inputs)))).toEqual([jasmine.stringMatching(/^bytes gemm/)]);
+    assertSameResults(await execute(model, graph.inputs), await onCpu(graph), 0);
+    model.dispose();
+  });
 
   it('are exact at the ends of both types, and wrap as int32 does', async () => {
     takeDeviceFor({});

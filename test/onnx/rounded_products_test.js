@@ -7,9 +7,11 @@ import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js'
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
 import {nBits, onSteps} from '../support/onnx_packed.js';
-import {withVariant} from '../support/tunable.js';
+import {keysTunedFor, withVariant} from '../support/tunable.js';
 
 const LEVEL_4 = {accuracy_level: 4};
+/** A smaller weight is widened at load, and so never meets bytes. */
+const COLUMNS = 64;
 
 async function onCpu(bytes, inputs) {
   await tf.setBackend('cpu');
@@ -58,24 +60,33 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
   });
 
   it('keeps a NaN or an infinity to its own row, and takes zeros and extreme magnitudes', async () => {
-    const graph = nBits({K: 64, N: 8, batch: [30]}, LEVEL_4);
+    const graph = nBits({K: 64, N: COLUMNS, batch: [30]}, LEVEL_4);
     const {values} = onSteps([30, 64]);
     const scaled = values.map((value, i) => value * ([0, 2 ** 100, 2 ** -100][i >> 6] ?? 1));
     [scaled[3 * 64 + 5], scaled[4 * 64 + 40]] = [NaN, Infinity];
     const inputs = {a: data('float32', scaled, [30, 64])};
     const [[got], [wanted]] = [await runHere(modelBytes(graph), inputs), await onCpu(modelBytes(graph), inputs)];
     for (let row = 0; row < 30; row++) {
-      const [a, b] = [got, wanted].map(({values}) => ({shape: [8], dtype: 'float32', values: values.slice(row * 8, row * 8 + 8)}));
+      const [a, b] = [got, wanted].map(({values}) => ({values: values.slice(row * COLUMNS, (row + 1) * COLUMNS)}));
       const size = Math.max(...b.values.map(Math.abs));
       if (row === 3 || row === 4) expect(a.values.some(Number.isFinite)).toBeFalse();
       else expect(Math.max(...a.values.map((value, i) => Math.abs(value - b.values[i])))).toBeLessThanOrEqual(size * 1e-4);
     }
   });
 
+  it('is what a warm-up tunes', async () => {
+    const bytes = withFreeRows(nBits({K: 64, N: COLUMNS}, LEVEL_4));
+    const [model, inputs] = [await loadOnnxModel(bytes), {a: onSteps([31, 64])}];
+    expect(await keysTunedFor(() => model.execute(tensorsOf(inputs)))).toEqual([`bytes 31x${COLUMNS}x64 uint4`]);
+    assertSameResults(await execute(model, inputs), await onCpu(bytes, inputs), 1e-5);
+    model.dispose();
+  });
+
   it('is not used at another level, nor for blocks of 16', async () => {
-    for (const graph of [nBits({K: 64, N: 8, batch: [30]}, {accuracy_level: 3}), nBits({K: 64, N: 8, block: 16, batch: [30]}, LEVEL_4)]) {
+    for (const [block, level, isUsed] of [[32, 4, true], [32, 3, false], [16, 4, false]]) {
+      const graph = nBits({K: 64, N: COLUMNS, block, batch: [30]}, {accuracy_level: level});
       const model = await loadOnnxModel(modelBytes(graph));
-      expect(await usesBytes(model, graph.inputs)).toBeFalse();
+      expect(await usesBytes(model, graph.inputs)).toBe(isUsed);
       model.dispose();
     }
   });

@@ -91,7 +91,8 @@ export function gemm(selection: Selection, product: Product): void {
     const exact = problemOf(product);
     const {ragged, config} = untuned(selection, product, exact);
     // Its temporaries are larger than the operands, so it is not right at every size.
-    const isWinograd = window !== null && !selection.isGeneral && !selection.isSymbolic && gainsFromWinograd(window, profile);
+    const isWinograd = window !== null && !selection.isGeneral && !selection.isSymbolic && gainsFromWinograd(window, profile) &&
+        !selection.isTrialOf(tunableGemm(exact, profile));
     const problem = isWinograd ? winogradProblem(window) : exact;
     const chosen = selection.tuned(tunableGemm(problem, profile)) ?? (isWinograd ? defaultGemmConfig(problem, profile) : config);
     return {ragged, config: chosen, isWinograd, takesGate: loadsInputRarely(product, exact, chosen)};

@@ -99,6 +99,12 @@ export class Selection {
     return this.changes(size) && (size % 4 !== 0 || earlier % 4 !== 0);
   }
 
+  /** Whether the plan is a trial of this tunable's variants, and so must not compute the meaning by another method. */
+  isTrialOf(tunable: Tunable<unknown>): boolean {
+    const {timedKey} = this.chooser;
+    return timedKey !== undefined && timedKey === tunable.key();
+  }
+
   /** Inside `variant`: the one that tuning found, if any. */
   tuned<Config>(tunable: Tunable<Config>): Config|null {
     this.tunable = tunable;
