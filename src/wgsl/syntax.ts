@@ -37,3 +37,9 @@ export function identifiersIn(code: string): Set<string> {
 export function functionsDefinedIn(code: string): Set<string> {
   return new Set(Array.from(code.matchAll(/\bfn\s+(\w+)/g), match => match[1]));
 }
+
+/** For subgroup matrices. Their offsets depend on the subgroup, which WGSL cannot prove to be uniform within one. */
+export const MATRIX_DIRECTIVES = `enable f16;
+enable subgroups;
+enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);`;

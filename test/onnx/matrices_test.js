@@ -2,6 +2,8 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {profileOf, requestDevice} from '../../src/runtime/device/device';
+import {requestAdapter} from '../support/adapters.js';
 import {assertValues, describeOnGpu} from '../support/backends.js';
 import {expectAsOnCpu, FLAGS, hereAndOnCpu, mapped, run, withLooseSubgroups, withProfile} from '../support/matrices.js';
 import {data, modelBytes, node, noise, scalar, tensorsOf} from '../support/onnx_models.js';
@@ -175,6 +177,33 @@ describeOnGpu('subgroup matrices leave alone', FLAGS, () => {
   spec('TF.js code after a float16 model', async () => {
     await run(inHalves('MatMul', {x: whole([2, 8], 1)}, {w: whole([8, 8], 2)}));
     assertValues(await tf.matMul(tf.fill([32, 64], NEARLY_ONE), tf.ones([64, 32])).data(), new Array(1024).fill(64 * NEARLY_ONE));
+  });
+});
+
+describeOnGpu('an adapter with subgroup matrices', FLAGS, () => {
+  /** Whether its device gets the feature, and whether the programs use that, if its matrices have these sums and rows. */
+  async function outcomeOf(resultComponentType, M, alter = () => {}) {
+    const config = {componentType: 'f16', resultComponentType, M, N: 16, K: 16};
+    const adapter = Object.defineProperty(await requestAdapter(), 'info', {value: {subgroupMatrixConfigs: [config]}});
+    const request = adapter.requestDevice.bind(adapter);
+    adapter.requestDevice = descriptor => request(descriptor).then(device => (alter(device), device));
+    const device = await requestDevice(adapter, false);
+    const {matrixUnits} = profileOf({device, subgroups: {min: 32, max: 32}, languageFeatures: new Set()});
+    device.destroy();
+    return [device.features.has('chromium-experimental-subgroup-matrix'), matrixUnits !== null];
+  }
+
+  itWhereOffered(PATH, 'is not asked for them unless they sum in f32', async () => {
+    expect([await outcomeOf('f32', 8), await outcomeOf('f32', 16), await outcomeOf('f16', 16)])
+        .toEqual([[true, true], [true, true], [false, false]]);
+  });
+
+  itWhereOffered(PATH, 'goes without them if its compiler spells them otherwise', async () => {
+    const withOtherSyntax = device => {
+      const create = device.createShaderModule.bind(device);
+      device.createShaderModule = ({code}) => create({code: code.replaceAll('row_major', 'unknown_layout')});
+    };
+    expect(await outcomeOf('f32', 16, withOtherSyntax)).toEqual([true, false]);
   });
 });
 

@@ -5,10 +5,10 @@
  */
 import {ceilDiv, range, roundUp} from '../../arithmetic';
 import type {MatrixUnits} from '../../device_profile';
-import {unroll, type Width} from '../../wgsl/syntax';
+import {MATRIX_DIRECTIVES, unroll, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {SCALING, USUAL_EXPONENT} from '../gemm/half/line_scales';
-import {MATRIX_DIRECTIVES, MATRIX_UNIT_SPEEDUP} from '../gemm/half/multipliers';
+import {MATRIX_UNIT_SPEEDUP} from '../gemm/half/multipliers';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
 import {type Attention, AttentionProgram, quadLoader} from './attention';
 import {quadOf} from './tiled';

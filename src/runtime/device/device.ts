@@ -4,12 +4,12 @@ import {
 } from '../../device_profile';
 import {flag} from '../../flags';
 import {familyNamed, familyOfVendor, type GpuFamily} from '../../gpu_families';
+import {acceptsMatrixCode} from './matrix_check';
 import {hasFullSubgroups} from './subgroup_check';
 
 const WANTED_FEATURES: readonly GPUFeatureName[] = ['timestamp-query', 'subgroups'];
 const BYTE_DOTS = 'packed_4x8_integer_dot_product';
 const SUBGROUP_MATRIX = 'chromium-experimental-subgroup-matrix' as GPUFeatureName;
-const F16_FEATURES: readonly GPUFeatureName[] = ['shader-f16', SUBGROUP_MATRIX];
 const WANTED_LIMITS = [
   'maxBufferSize',
   'maxStorageBufferBindingSize',
@@ -95,8 +95,12 @@ export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean)
     const advice = defaultLimits ? '' : ', or set the flag WEBGPU_CUSTOM_DEFAULT_LIMITS to ask for less';
     throw new Error(`WebGPU refused a device (${cause.message}). Close other users of the GPU or update its driver${advice}.`, {cause});
   };
-  const wantsMatrices = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') && adapter.features.has(SUBGROUP_MATRIX);
-  const wanted = [...WANTED_FEATURES, ...wantsMatrices || flag('WEBGPU_CUSTOM_MIXED_PRECISION') ? F16_FEATURES : []];
+  const mayUseMatrices = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') && !defaultLimits && adapter.features.has(SUBGROUP_MATRIX);
+  // The feature is experimental, so a device that could not gain from it does not get it.
+  const shape = mayUseMatrices ? matrixShapeOf(adapter.info) : undefined;
+  const wanted = [...WANTED_FEATURES];
+  if (shape !== undefined) wanted.push(SUBGROUP_MATRIX);
+  if (shape !== undefined || flag('WEBGPU_CUSTOM_MIXED_PRECISION')) wanted.push('shader-f16');
   // A browser refuses a limit that it does not know.
   const knownLimits = WANTED_LIMITS.filter(name => adapter.limits[name] !== undefined);
   const device = await adapter.requestDevice(defaultLimits ? {requiredLimits: LEAST_LIMITS} : {
@@ -104,13 +108,12 @@ export async function requestDevice(adapter: GPUAdapter, defaultLimits: boolean)
     requiredLimits: Object.fromEntries(knownLimits.map(name => [name, adapter.limits[name]])),
   }).catch(refused);
   adapterInfos.set(device, adapter.info);
-  const shape = device.features.has(SUBGROUP_MATRIX) ? matrixShapeOf(adapter.info) : undefined;
-  if (shape !== undefined) matrixShapes.set(device, shape);
+  if (shape !== undefined && await acceptsMatrixCode(device, shape)) matrixShapes.set(device, shape);
   return device;
 }
 
 function matrixUnitsOf(device: GPUDevice, lanes: SubgroupSizes|null): MatrixUnits|null {
-  const shape = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') && device.features.has('shader-f16') ? matrixShapes.get(device) : undefined;
+  const shape = flag('WEBGPU_CUSTOM_SUBGROUP_MATRIX') ? matrixShapes.get(device) : undefined;
   // The smallest tile takes four subgroups, and a workgroup may be limited to 256 threads.
   return shape === undefined || lanes === null || lanes.max > 64 ? null : {shape, lanes};
 }

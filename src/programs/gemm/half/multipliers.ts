@@ -3,14 +3,8 @@
  * a subgroup or one thread. The code finds its block at `unitRow` and `unitColumn`.
  */
 import type {MatrixShape} from '../../../device_profile';
-import {unroll} from '../../../wgsl/syntax';
+import {MATRIX_DIRECTIVES, unroll} from '../../../wgsl/syntax';
 import type {HalfTile} from './tile';
-
-/** Offsets depend on the subgroup, which WGSL cannot prove to be uniform within one. */
-export const MATRIX_DIRECTIVES = `enable f16;
-enable subgroups;
-enable chromium_experimental_subgroup_matrix;
-diagnostic(off, chromium.subgroup_matrix_uniformity);`;
 
 /** The least by which matrix units beat a device's ordinary arithmetic. */
 export const MATRIX_UNIT_SPEEDUP = 2;
