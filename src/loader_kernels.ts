@@ -32,6 +32,7 @@ export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
 export {Caller} from './runtime/execute/caller';
 export type {ResizeLine} from './programs/image/resize_axes';
+export {CODE_TABLES} from './wgsl/code_tables';
 export type {RoiSampling} from './programs/image/roi_align';
 export type {SlidingWindow} from './programs/window/window';
 

@@ -3,8 +3,8 @@
  * result, or an empty list if the tensor is not packed as they need it. The caller then composes the result of standard ops.
  */
 import type {Operand} from '../graph/operand';
-import {allowingRounding, fromBytes, halvesOfBytes, joined, type Parameter, repacked, scaled, unfilled} from '../ops/packed';
-import type {PackedFormat} from '../programs/packed/formats';
+import {allowingRounding, codesOfBytes, fromBytes, joined, type Parameter, repacked, scaled, unfilled} from '../ops/packed';
+import type {CodeFormat, PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
 import {kernel, listOf} from './kernel';
 
@@ -25,6 +25,6 @@ export const PACKED_KERNELS = [
   kernel<Record<'scales'|'zeroPoints', Spread>>('PackedScaled', ({x, scales, zeroPoints}, spreads) =>
       listed(scaled(x, parameterOf(scales, spreads.scales), parameterOf(zeroPoints, spreads.zeroPoints)))),
   kernel('PackedAllowingRounding', ({x}) => listed(allowingRounding(x))),
-  kernel('PackedHalvesOfBytes', ({x}) => listed(halvesOfBytes(x))),
+  kernel<{format: CodeFormat, shape: number[]}>('PackedCodesOfBytes', ({x}, {format, shape}) => listed(codesOfBytes(x, format, shape))),
   kernel<{perm: number[]}>('PackedTranspose', ({x}, {perm}, graph) => listed(repacked(graph, x, perm))),
 ];

@@ -5,7 +5,7 @@ import {type Graph, MAX_HOST_COPY_SIZE} from '../graph/graph';
 import {addNode, type Operand, operand} from '../graph/operand';
 import {Packed} from '../graph/packed';
 import {packedValue, type Value} from '../graph/value';
-import {BITS, holdsFloats, type PackedFormat} from '../programs/packed/formats';
+import {BITS, type CodeFormat, hasTable, holdsFloats, type PackedFormat} from '../programs/packed/formats';
 import type {Spread} from '../programs/packed/spread';
 import {stridesOf} from '../symbolic/dim';
 import {concat} from './concat';
@@ -40,7 +40,7 @@ function partSizeFor(graph: Graph, shape: Shape, bits: number): number {
   if (size > MAX_ELEMENTS) graph.assertFits(size);
   if (size <= most) return size;
   const row = size / (shape.find(length => length > 1) as number);
-  const unit = row * (row % 8 === 0 ? 4 : 32);
+  const unit = row % 32 === 0 && row * 4 > most ? row : row * (row % 8 === 0 ? 4 : 32);
   if (unit > most) graph.assertFits(size);
   return most - most % unit;
 }
@@ -113,18 +113,18 @@ export function allowingRounding(x: Operand): Operand|null {
   return operand(packedValue(allowing, dtype), x.shape);
 }
 
-/** The low and the high half of each byte, along the last axis. Null unless x is packed as plain uint8. */
-export function halvesOfBytes(x: Operand): Operand|null {
-  const {packed, size} = x.value;
-  if (packed?.parameters.length !== 0 || packed.unpacking.format !== 'uint8' || size * 2 > MAX_ELEMENTS) return null;
-  const halves = Packed.unscaled('uint4', size * 2, packed.parts, packed.partSize * 2);
-  return operand(packedValue(halves, 'int32'), x.shape.map((length, axis) => axis === x.shape.length - 1 ? length * 2 : length));
+/** The codes that x's bytes hold, as far as `shape` needs them. Null unless x is packed as plain uint8. */
+export function codesOfBytes({value: {packed}}: Operand, format: CodeFormat, shape: Shape): Operand|null {
+  const size = product(shape);
+  if (packed?.parameters.length !== 0 || packed.unpacking.format !== 'uint8' || size > MAX_ELEMENTS) return null;
+  const codes = Packed.unscaled(format, size, packed.parts, Math.min(packed.partSize * 8 / BITS[format], size));
+  return operand(packedValue(codes, holdsFloats(format) ? 'float32' : 'int32'), shape);
 }
 
 /** The transpose in the same format. Null unless x is packed in one part, with parameters that go along axes of its present shape. */
 export function repacked(graph: Graph, x: Operand, perm: Shape): Operand|null {
   const {packed, size, dtype} = x.value;
-  if (packed?.parts.length !== 1 || !graph.fits(size)) return null;
+  if (packed?.parts.length !== 1 || !graph.fits(size) || hasTable(packed.unpacking.format)) return null;
   const {format, scales, zeroPoints} = packed.unpacking;
   const shape = perm.map(axis => x.shape[axis]);
   const strides = stridesOf(x.shape);

@@ -58,8 +58,8 @@ export function defaultFewRowsConfig(product: FewRows, profile: DeviceProfile): 
   const [narrow, wide = narrow] = blockWidthsOf(product);
   const elements = weights[0].size;
   const wantedThreads = STREAMING_FACTOR * threadsToFill;
-  // A wide block loads activations a quarter as often, but leaves a quarter as many threads. Nibbles also share their scaling.
-  const leastOutputs = threadsToFill / (weights[0].format === 'uint4' ? 32 : 16);
+  // A wide block loads activations a quarter as often, but leaves a quarter as many threads. Small codes also share their scaling.
+  const leastOutputs = threadsToFill / (['uint4', 'uint2'].includes(weights[0].format) ? 32 : 16);
   const blockColumns = norm !== null || rows * elements / depth >= leastOutputs ? wide : narrow;
   const lanes = floorPowerOfTwo(wantedThreads * blockColumns * depth / elements);
   return configOf(product, blockColumns, along === 'depth' ? Math.max(lanes, LEAST_LANES_ALONG_DEPTH) : lanes, profile);

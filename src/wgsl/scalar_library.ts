@@ -1,4 +1,5 @@
 /** WGSL functions that any shader may call by name. The preprocessor adds those that are used. */
+import {CODE_LOOKUPS} from './code_tables';
 import {EXACT_ARITHMETIC} from './exact_arithmetic';
 import {QUANTIZATION} from './quantization';
 import {RANDOM_NUMBERS} from './random_numbers';
@@ -68,6 +69,7 @@ const LIBRARY: Readonly<Record<string, string>> = {
   ...QUANTIZATION,
   ...RANDOM_NUMBERS,
   ...SHORT_FLOATS,
+  ...CODE_LOOKUPS,
   ...TRANSCENDENTALS,
 };
 

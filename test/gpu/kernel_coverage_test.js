@@ -3,7 +3,7 @@ import 'tfjs-backend-webgpu-custom/onnx';
 import {BACKEND} from '../support/backends.js';
 
 const FOR_ONNX = [
-  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'KnownBytes', 'Quantize', 'PackedFromBytes', 'PackedHalvesOfBytes',
+  'ByteScale', 'ExactDiv', 'Assert', 'HasWrapped', 'KnownBytes', 'Quantize', 'PackedFromBytes', 'PackedCodesOfBytes',
   'PackedAllowingRounding', 'PackedConcat', 'PackedUnfilled', 'PackedScaled', 'PackedTranspose', 'Recurrence', 'ScatterDims',
   'RoundToHalf', 'RoundToBfloat',
 ];

@@ -37,6 +37,9 @@ function projections(project, widths = [32, 8, 16], x = noise([3, 64])) {
 const inBlocks = (extras = () => []) => (y, N, seed, weight) => node(
     'MatMulNBits', ['x', weight(codes([N, 2, 16], seed)), weight(scales([N * 2], seed)), ...extras(N, seed, weight)], y,
     {K: 64, N, bits: 4, block_size: 32}, {domain: 'com.microsoft'});
+const inNf4 = block => (y, N, seed, weight) => node(
+    'MatMulBnb4', ['x', weight(codes([N * 32], seed)), weight(scales([N * 64 / block], seed))], y,
+    {K: 64, N, quant_type: 1, block_size: block}, {domain: 'com.microsoft'});
 const prepared = (op, weightsOf, attributes) => (y, width, seed, weight) =>
   [node(op, weightsOf(width, seed).map(weight), `${y}w`, attributes), node('MatMul', ['x', `${y}w`], y)];
 const plain = (y, width, seed, weight) => node('MatMul', ['x', weight(noise([64, width], seed))], y);
@@ -56,6 +59,8 @@ const CASES = {
     projections(inBlocks((N, seed, weight) => [weight(codes([N], seed + 5)), '', weight(noise([N], seed))])), 1,
   ],
   'MatMulNBits of which one has zero points': [projections(inBlocks((N, seed, weight) => seed === 2 ? [weight(codes([N], 1))] : [])), 2],
+  'MatMulBnb4': [projections(inNf4(32)), 1],
+  'MatMulBnb4 whose blocks span rows': [projections(inNf4(128)), 3],
   'Gemm': [projections((y, width, seed, weight) =>
     node('Gemm', ['x', weight(noise([width, 64], seed)), weight(noise([width], seed))], y, {transB: 1, alpha: 0.5})), 1],
   'Gemm with different factors': [projections((y, width, seed, weight) =>

@@ -7,6 +7,7 @@ import {requestAdapter} from '../support/adapters.js';
 import {assertValues, describeOnGpu} from '../support/backends.js';
 import {expectAsOnCpu, FLAGS, hereAndOnCpu, mapped, run, withLooseSubgroups, withProfile} from '../support/matrices.js';
 import {data, modelBytes, node, noise, scalar, tensorsOf} from '../support/onnx_models.js';
+import {bnb4} from '../support/onnx_packed.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
 import {itOnPath, itWhereOffered, PATHS} from '../support/optional_paths.js';
 import {inFloat16} from '../support/short_floats.js';
@@ -87,10 +88,13 @@ describeOnGpu('products on subgroup matrices', FLAGS, () => {
     await expectAsOnCpu(inHalves('ConvTranspose', {x}, {w: whole([8, 24, 3, 3], 2)}, {strides: [2, 2]}));
   });
 
-  spec('are right for weights in blocks of 4 and 8 bits', async () => {
+  spec('are right for weights in blocks of 2, 4 and 8 bits', async () => {
+    await expectAsOnCpu(inBlocks(whole([41, 96], 1), 35, {bits: 2, zeroPoints: true}));
     await expectAsOnCpu(inBlocks(whole([41, 96], 1), 35, {zeroPoints: true}));
     await expectAsOnCpu(inBlocks(whole([41, 64], 1), 40, {bits: 8}));
   });
+
+  spec('are right for floats of 4 bits', () => expectAsOnCpu(bnb4({K: 72, N: 35, batch: [41]}), 2e-3));
 
   spec('win over bytes where MatMulNBits allows both', () => expectAsOnCpu(inBlocks(whole([41, 64], 1), 40, {bits: 8, level: 4})));
 

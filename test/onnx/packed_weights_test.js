@@ -8,7 +8,7 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, node, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
-import {contrib, nBits, stored} from '../support/onnx_packed.js';
+import {bnb4, contrib, nBits, stored} from '../support/onnx_packed.js';
 import {halfValue, randomStored} from '../support/packed.js';
 import {flushSubnormals} from '../support/short_floats.js';
 
@@ -41,6 +41,37 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
   // onnxruntime has float zero points only for 4 bits.
   }).filter(({bits, zeroPoints}) => bits === 4 || zeroPoints !== 'float'), settings => expectSameAsOnnxRuntime(nBits(settings)), 14));
 
+  for (const settings of [
+    {K: 128, N: 36, zeroPoints: 'packed'}, {K: 192, N: 9, block: 16, zeroPoints: 'packed', batch: [2]}, {K: 128, N: 36, block: 128},
+    {K: 90, N: 20, zeroPoints: 'packed', batch: [25]}, {K: 7, N: 3, block: 16},
+  ]) {
+    it(`MatMulNBits of 2 bits agrees with onnxruntime for ${JSON.stringify(settings)}`, () =>
+      expectSameAsOnnxRuntime(nBits({bits: 2, ...settings}, {weight_prepacked: 0})));
+  }
+
+  for (const settings of [
+    {K: 96, N: 12}, {type: 0, K: 64, N: 9, block: 16, batch: [2]}, {type: 0, K: 37, N: 21, batch: [25]}, {K: 37, N: 21}, {K: 5, N: 3},
+  ]) {
+    it(`MatMulBnb4 agrees with onnxruntime for ${JSON.stringify(settings)}`, () =>
+      expectSameAsOnnxRuntime(bnb4(settings, {transB: 1, training_mode: 0})));
+  }
+
+  it('MatMulBnb4 names what is wrong with a node', async () => {
+    const refusal = (attributes, pattern) =>
+      expectAsync(loadOnnxModel(modelBytes(bnb4({K: 64, N: 8}, attributes)))).toBeRejectedWithError(pattern);
+    await refusal({quant_type: 2}, /its quant_type is 2/);
+    await refusal({transB: 0}, /transB=0/);
+    await refusal({block_size: 32}, /its absmax of shape .* should have 16 elements/);
+  });
+
+  it('GatherBlockQuantized of 2 bits agrees with onnxruntime', async () => {
+    for (const [width, z] of [[48, stored('uint8', [30, 1], 2)], [80, stored('uint8', [30, 2], 2)], [64, undefined]]) {
+      const weights = {w: stored('uint8', [30, width / 4]), s: noise([30, width / 16], 1), ...z && {z}};
+      const nodes = [contrib('GatherBlockQuantized', ['w', 'i', 's', ...z ? ['z'] : []], 'y', {block_size: 16, bits: 2})];
+      await expectSameAsOnnxRuntime({nodes, weights, inputs: {i: data('int64', [29, 0, -3])}});
+    }
+  });
+
   it('MatMulNBits computes in float32 at any accuracy_level, as one dispatch', async () => {
     const settings = {K: 64, N: 32, zeroPoints: 'packed', hasBias: true};
     const graph = nBits(settings, {accuracy_level: 4});
@@ -64,6 +95,7 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
     const refusal = (attributes, pattern) =>
       expectAsync(loadOnnxModel(modelBytes(nBits({K: 64, N: 8}, attributes)))).toBeRejectedWithError(pattern);
     await refusal({bits: 3}, /its bits is 3/);
+    await refusal({weight_prepacked: 1}, /prepacked for CUDA/);
     await refusal({block_size: 24}, /its block_size is 24/);
     await refusal({N: 9}, /its B of shape .* should have 9 x 32 elements/);
   });
@@ -103,8 +135,10 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
     expect(await shareOfFile(graph)).toBeLessThan(1.25);
   });
 
-  it('blocks of 4 bits take about the room that they have in the file', async () => {
+  it('blocks of 2 and 4 bits take about the room that they have in the file', async () => {
     expect(await shareOfFile(nBits({K: 512, N: 300, zeroPoints: 'packed'}))).toBeLessThan(1.25);
+    expect(await shareOfFile(nBits({bits: 2, K: 512, N: 300, zeroPoints: 'packed'}))).toBeLessThan(1.25);
+    expect(await shareOfFile(bnb4({K: 512, N: 300}))).toBeLessThan(1.25);
   });
 
   it('come whole from a server that states no length, or that of the compressed file', async () => {

@@ -49,6 +49,11 @@ const nBits = (bits, hasZeroPoints, accuracyLevel = 0) => (x, y, K, N) => ({
 
 /** Each gives the nodes and weights of y = x times a matrix of K by N. A new kind of weight needs only a row here. */
 const DENSE = {
+  '2 bits with zero points': nBits(2, true),
+  'NF4': (x, y, K, N) => ({
+    nodes: [node('MatMulBnb4', [x, `${y}.w`, `${y}.s`], y, {K, N, quant_type: 1, block_size: 64}, MICROSOFT)],
+    weights: {w: weight('uint8', N * K / 2), s: weight('float32', N * K / 64)},
+  }),
   '4 bits': nBits(4, false),
   '4 bits with zero points': nBits(4, true),
   '8 bits with zero points': nBits(8, true),

@@ -26,6 +26,12 @@ export function nBits({bits = 4, block = 32, K, N, zeroPoints = null, hasBias = 
   return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
 }
 
+export function bnb4({type = 1, block = 64, K, N, batch = [1]}, attributes = {}) {
+  const weights = {b: stored('uint8', [Math.ceil(K * N / 2)]), s: noise([Math.ceil(K * N / block)], 1)};
+  const nodes = [contrib('MatMulBnb4', ['a', 'b', 's'], 'y', {K, N, quant_type: type, block_size: block, ...attributes})];
+  return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
+}
+
 /** Each block of 32 is a whole number of its own step, and reaches 127 of them, so rounding it to bytes changes nothing. */
 export function onSteps(shape) {
   const stepOf = i => 2 ** -(3 + (i >> 5) % 5);

@@ -19,6 +19,8 @@ const BITS = new Map([[Type.FLOAT, 32], [Type.FLOAT16, 16], [Type.INT8, 8], [Typ
 const MOST_JOINED_BYTES = 2 ** 27;
 /** The last in which Split takes its sizes as an attribute. */
 const SPLIT_OPSET = 11;
+/** In their attribute N. */
+const STATING_WIDTH = ['MatMulBnb4', 'MatMulNBits'];
 
 function intOf({attribute}: BlockNode, name: string, fallback = 0): number {
   return Number(attribute.find(each => each.name === name)?.i ?? fallback);
@@ -38,6 +40,7 @@ function kindOf(node: BlockNode): string {
 function axesOfProduct(node: BlockNode): Axes|undefined {
   const name = operatorName(node);
   if (name === 'Gemm') return {1: intOf(node, 'transB') ? 0 : 1, 2: 0};
+  if (name === 'com.microsoft.MatMulBnb4') return intOf(node, 'K') % intOf(node, 'block_size') === 0 ? {1: 0, 2: 0} : undefined;
   return name === 'MatMul' ? {1: 1} : name === 'com.microsoft.MatMulNBits' ? {1: 0, 2: 0, 3: 0, 5: 0} : undefined;
 }
 
@@ -100,7 +103,7 @@ class Joiner {
   /** Of a product with a matrix from the file, and otherwise 0. */
   private readonly widthOf = (node: BlockNode): number => {
     let [name, axis] = [node.input[1], axesOfProduct(node)?.[1]];
-    if (axis === undefined || node.opType === 'MatMulNBits') return axis === undefined ? 0 : intOf(node, 'N');
+    if (axis === undefined || STATING_WIDTH.includes(node.opType)) return axis === undefined ? 0 : intOf(node, 'N');
     for (let maker = this.makers.get(name); maker !== undefined && axis !== undefined; maker = this.makers.get(name)) {
       [name, axis] = [maker.input[0], this.axesBefore(maker, axis)?.[0]];
     }
@@ -124,7 +127,7 @@ class Joiner {
     this.added = [];
     const wide = this.joinedNode(group, axesOfProduct(first) as Axes, widths, [first.input[0]]);
     if (wide === null) return [];
-    this.added.push(first.opType === 'MatMulNBits' ? withInt(wide, 'N', sumOfAll(widths)) : wide);
+    this.added.push(STATING_WIDTH.includes(first.opType) ? withInt(wide, 'N', sumOfAll(widths)) : wide);
     const sums = group.map((node, i) => this.biasAfter(node, widths[i], own));
     const like = sums.find(Boolean)?.bias;
     const zero = new Uint8Array((like ? BITS.get(like.dataType) ?? 0 : 0) / 8);

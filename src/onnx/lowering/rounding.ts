@@ -8,8 +8,9 @@ import type {ParsedNode, TensorNode} from './parse';
 /** Other operators use products only as a means, as Resize does, or have sums that must be exact. */
 const MULTIPLYING = new Set([
   'Attention', 'Conv', 'ConvTranspose', 'Einsum', 'FusedConv', 'FusedGemm', 'FusedMatMul', 'Gemm', 'GroupQueryAttention', 'MatMul',
-  'MatMulNBits', 'MultiHeadAttention', NORMALIZED_CONV,
+  'MatMulBnb4', 'MatMulNBits', 'MultiHeadAttention', NORMALIZED_CONV,
 ]);
+const WITH_QUANTIZED_WEIGHTS = ['MatMulBnb4', 'MatMulNBits'];
 /** The `accuracy_level` by which a MatMulNBits asks for float32. */
 const FLOAT32_LEVEL = 1n;
 
@@ -22,7 +23,7 @@ function isQuantized(nodes: readonly TensorNode[], products: readonly TensorNode
   const dequantizing = nodes.filter(({proto}) => proto.opType === 'DequantizeLinear');
   const dequantized = new Set(dequantizing.map(({outputs}) => outputs[0]));
   return !dequantizing.some(({inputTypes}) => inputTypes[0]?.bits === 16) && !products.some(asksForFloat32) &&
-      products.some(({proto, inputs}) => proto.opType === 'MatMulNBits' || dequantized.has(inputs[1]));
+      products.some(({proto, inputs}) => WITH_QUANTIZED_WEIGHTS.includes(proto.opType) || dequantized.has(inputs[1]));
 }
 
 /** `all` are the model's nodes, with those of its subgraphs. */

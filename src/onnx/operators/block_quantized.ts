@@ -1,12 +1,12 @@
-/** onnxruntime's operators for weights in blocks of 4 or 8 bits. */
+/** onnxruntime's operators for weights in blocks of 2, 4 or 8 bits. */
 import * as tf from '@tensorflow/tfjs-core';
-import {ceilDiv} from '../../arithmetic';
+import {ceilDiv, product} from '../../arithmetic';
 import {equal} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers} from '../values/host';
-import {allowingRounding, dequantize, halvesOfBytes} from '../values/packed';
+import {allowingRounding, codesOfBytes, dequantize, floatsOfBytes} from '../values/packed';
 import {gather, padOrCrop, reshape} from '../values/rearrange';
 import {OnnxValue} from '../values/value';
 import {fromStart} from './indexing';
@@ -15,9 +15,9 @@ import type {Operator, Operators} from './operator';
 /** Lower levels allow 16-bit floats, which gain nothing without subgroup matrices. */
 const INT8_ACCURACY = 4;
 
-function bitsOf(node: GraphNode): number {
-  const bits = node.int('bits') ?? 4;
-  check(bits === 4 || bits === 8, () => `its bits is ${bits}, and only 4 and 8 are supported`);
+export function bitsOf(node: GraphNode, name = 'bits', fallback = 4): number {
+  const bits = node.int(name) ?? fallback;
+  check([2, 4, 8].includes(bits), () => `its ${name} is ${bits}, and only 2, 4 and 8 are supported`);
   return bits;
 }
 
@@ -27,27 +27,44 @@ function blockSizeOf(node: GraphNode, fallback?: number): number {
   return size;
 }
 
-function assertType(node: GraphNode, position: number, names: readonly string[]): void {
+export function assertType(node: GraphNode, position: number, names: readonly string[]): void {
   if (!node.hasInput(position)) return;
   const {name} = node.inputTypes[position];
   check(names.includes(name), () => `its input '${node.inputs[position]}' cannot be of type ${name}`);
 }
 
-function codesIn(bytes: OnnxValue, bits: number): OnnxValue {
-  return bits === 4 ? halvesOfBytes(bytes) : bytes;
+/** Exporters write these flat or with axes. */
+function shaped(x: OnnxValue, shape: number[], name: string): OnnxValue {
+  check(x.size === product(shape), () => `its ${name} of shape ${shapeText(x.shape)} should have ${shape.join(' x ')} elements`);
+  return reshape(x, shape);
 }
 
-/** Exporters write these flat or with axes. */
-function shaped(x: OnnxValue, shape: [number, number], name: string): OnnxValue {
-  check(x.size === shape[0] * shape[1], () => `its ${name} of shape ${shapeText(x.shape)} should have ${shape.join(' x ')} elements`);
-  return reshape(x, shape);
+function sizesOf(node: GraphNode): [depth: number, columns: number] {
+  const [depth, columns] = [required(node.int('K'), 'K'), required(node.int('N'), 'N')];
+  check(depth > 0 && columns > 0, () => `its K is ${depth} and its N ${columns}`);
+  return [depth, columns];
+}
+
+/** `weights` is [columns, depth + padding]. */
+function productWith(weights: tf.Tensor, a: OnnxValue, depth: number, columns: number, padding = 0, bias?: OnnxValue): OnnxValue {
+  check(a.rank > 0 && equal(a.dims[a.rank - 1], depth), () => `its K is ${depth}, and its input has the shape ${shapeText(a.dims)}`);
+  check(bias === undefined || (bias.rank === 1 && bias.size === columns), () =>
+      `its bias has the shape ${shapeText(bias?.dims ?? [])}, for ${columns} columns`);
+  const shape = [...a.dims.slice(0, -1), columns];
+  assertBuildable(shape);
+  if (a.isEmpty) return OnnxValue.onHost([], shape, 'float32');
+  // Zeros meet the padding of the last block.
+  const rows = a.rank === 1 ? reshape(a, [1, depth]) : a;
+  const after = rows.dims.map((_, axis) => axis === rows.rank - 1 ? padding : 0);
+  const result = tf.matMul((padding === 0 ? rows : padOrCrop(rows, after.map(() => 0), after)).tensor(), weights, false, true);
+  return reshape(OnnxValue.of(bias === undefined ? result : tf.add(result, bias.tensor())), shape);
 }
 
 const MatMulNBits: Operator = node => {
   const mayRound = node.int('accuracy_level') === INT8_ACCURACY;
-  const [depth, columns] = [required(node.int('K'), 'K'), required(node.int('N'), 'N')];
+  const [depth, columns] = sizesOf(node);
   const [bits, blockSize] = [bitsOf(node), blockSizeOf(node)];
-  check(depth > 0 && columns > 0, () => `its K is ${depth} and its N ${columns}`);
+  check(!node.flag('weight_prepacked'), () => 'its weights are prepacked for CUDA. Export the model for WebGPU or the CPU');
   check(!node.hasInput(4), () => 'its input g_idx is not supported');
   assertType(node, 1, ['uint8']);
   assertType(node, 3, ['uint8', node.inputTypes[0].name]);
@@ -55,29 +72,36 @@ const MatMulNBits: Operator = node => {
   const zeroPointsOf = (given: OnnxValue|undefined): OnnxValue => {
     if (given === undefined) return integers([2 ** (bits - 1)], []);
     if (given.dtype === 'float32') return shaped(given, [columns, blocks], 'zero_points');
-    return codesIn(shaped(given, [columns, ceilDiv(blocks * bits, 8)], 'zero_points'), bits);
+    return codesOfBytes(shaped(given, [columns, ceilDiv(blocks * bits, 8)], 'zero_points'), bits);
   };
   return {
     weights: [1, 2, 3, 4],
     prepare(hold, bytes, scales, zeroPoints?: OnnxValue) {
-      const codes = codesIn(shaped(bytes, [columns, blocks * blockSize * bits / 8], 'B'), bits);
+      const codes = codesOfBytes(shaped(bytes, [columns, blocks * blockSize * bits / 8], 'B'), bits);
       const byBlock = shaped(scales, [columns, blocks], 'scales');
-      const exact = dequantize(codes, byBlock, zeroPointsOf(zeroPoints), 1, blockSize, 2).tensor();
+      const exact = dequantize(codes, byBlock, zeroPointsOf(zeroPoints), 1, blockSize, Math.max(8 / bits, 2)).tensor();
       const weights = hold(mayRound ? allowingRounding(exact) : exact);
-      return (a, bias?: OnnxValue) => {
-        check(a.rank > 0 && equal(a.dims[a.rank - 1], depth), () => `its K is ${depth}, and its input has the shape ${shapeText(a.dims)}`);
-        check(bias === undefined || (bias.rank === 1 && bias.size === columns), () =>
-            `its bias has the shape ${shapeText(bias?.dims ?? [])}, for ${columns} columns`);
-        const shape = [...a.dims.slice(0, -1), columns];
-        assertBuildable(shape);
-        if (a.isEmpty) return OnnxValue.onHost([], shape, 'float32');
-        // Zeros meet the padding of the last block.
-        const rows = a.rank === 1 ? reshape(a, [1, depth]) : a;
-        const padding = rows.dims.map((_, axis) => axis === rows.rank - 1 ? blocks * blockSize - depth : 0);
-        const padded = depth % blockSize === 0 ? rows : padOrCrop(rows, padding.map(() => 0), padding);
-        const result = tf.matMul(padded.tensor(), weights, false, true);
-        return reshape(OnnxValue.of(bias === undefined ? result : tf.add(result, bias.tensor())), shape);
-      };
+      return (a, bias?: OnnxValue) => productWith(weights, a, depth, columns, blocks * blockSize - depth, bias);
+    },
+  };
+};
+
+const MatMulBnb4: Operator = node => {
+  const [depth, columns] = sizesOf(node);
+  const [type, blockSize, isTransposed] = [required(node.int('quant_type'), 'quant_type'), blockSizeOf(node), node.flag('transB', true)];
+  check(type === 0 || type === 1, () => `its quant_type is ${type}, and must be 0 for FP4 or 1 for NF4`);
+  check(isTransposed, () => 'transB=0, which only training uses, is not supported');
+  node.ignore('training_mode');
+  assertType(node, 1, ['uint8']);
+  const count = depth * columns;
+  return {
+    weights: [1, 2],
+    prepare(hold, bytes, absmax) {
+      const floats = floatsOfBytes(shaped(bytes, [ceilDiv(count, 2)], 'B'), type === 0 ? 'fp4' : 'nf4', count);
+      // Blocks run on across the ends of rows.
+      const scaled = dequantize(floats, shaped(absmax, [ceilDiv(count, blockSize)], 'absmax'), undefined, 0, blockSize);
+      const weights = hold(reshape(scaled, [columns, depth]).tensor());
+      return a => productWith(weights, a, depth, columns);
     },
   };
 };
@@ -89,13 +113,13 @@ const GatherBlockQuantized: Operator = node => {
   const {name} = node.inputTypes[0];
   assertType(node, 0, bits === 4 ? ['int4', 'uint4', 'uint8'] : ['uint8']);
   assertType(node, 3, [name]);
-  const codesOf = (x: OnnxValue): OnnxValue => name === 'uint8' ? codesIn(x, bits) : x;
+  const codesOf = (x: OnnxValue): OnnxValue => name === 'uint8' ? codesOfBytes(x, bits) : x;
   return {
     weights: [0, 2, 3],
     prepare(hold, data, scales, zeroPoints?: OnnxValue) {
       const axis = data.axis(gatherAxis);
       const centre = zeroPoints !== undefined ? codesOf(zeroPoints) : name === 'uint8' ? integers([2 ** (bits - 1)], []) : undefined;
-      const table = dequantize(codesOf(data), scales, centre, quantizeAxis, blockSize, 2).withTensor();
+      const table = dequantize(codesOf(data), scales, centre, quantizeAxis, blockSize, Math.max(8 / bits, 2)).withTensor();
       hold(table.tensor(table.order));
       return indices => gather(table, fromStart(indices, [table.dims[axis]]), axis);
     },
@@ -104,5 +128,6 @@ const GatherBlockQuantized: Operator = node => {
 
 export const BLOCK_QUANTIZED: Operators = {
   'com.microsoft.GatherBlockQuantized': GatherBlockQuantized,
+  'com.microsoft.MatMulBnb4': MatMulBnb4,
   'com.microsoft.MatMulNBits': MatMulNBits,
 };

@@ -90,6 +90,7 @@ const INPUTS = byOperator(Object.entries({
   'i?iFFFFFii': 'com.microsoft.EmbedLayerNormalization',
   'Ff?f': 'LayerNormalization',
   'Fffff': 'BatchNormalization',
+  'FiF': 'com.microsoft.MatMulBnb4',
   'FiF?niF': 'com.microsoft.MatMulNBits',
   'N': 'Abs ArgMax ArgMin Erf MaxPool Neg Relu Shrink Sign',
   'N+': 'Einsum Max Min Sum',

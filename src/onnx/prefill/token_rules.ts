@@ -113,6 +113,9 @@ const concat: Rule = (parts, {ints: {axis = [0]}}) => {
   return joined && withSize(joined, axis[0], NaN);
 };
 
+const blockProduct: Rule = ([x, ...bias], {ints, weightRanks}) =>
+    isPerToken(x) && weightRanks.length > 0 && bias.every(isFixed) ? withSize(x, -1, ints.N?.[0] ?? NaN) : undefined;
+
 function rotation(positionsAt: number): Rule {
   return ([x, ...others]) => hasOneRowForEach(x, 1) && hasOneRowForEach(others[positionsAt], 0) &&
       others.every((input, i) => i === positionsAt || isFixed(input)) ? x : undefined;
@@ -147,8 +150,8 @@ export const TOKEN_RULES: Readonly<Record<string, Rule>> = {
   'com.microsoft.GatherBlockQuantized': ([indices], {ints: {gather_axis: axis = [0]}, weightRanks: [rank]}) =>
       isPerToken(indices) && axis[0] === 0 && rank > 0 ? {...indices, rest: [...indices.rest, ...new Array<number>(rank - 1).fill(NaN)]} :
                                                          undefined,
-  'com.microsoft.MatMulNBits': ([x, ...bias], {ints, weightRanks}) =>
-      isPerToken(x) && weightRanks.length > 0 && bias.every(isFixed) ? withSize(x, -1, ints.N?.[0] ?? NaN) : undefined,
+  'com.microsoft.MatMulBnb4': blockProduct,
+  'com.microsoft.MatMulNBits': blockProduct,
   'com.microsoft.RotaryEmbedding': rotation(0),
   'com.microsoft.SkipLayerNormalization': normalizationAfterSkip,
   'com.microsoft.SkipSimplifiedLayerNormalization': normalizationAfterSkip,

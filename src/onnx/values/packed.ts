@@ -4,11 +4,12 @@
  */
 import * as tf from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
-import '../../loader_kernels';
+import {range} from '../../arithmetic';
+import {CODE_TABLES} from '../../loader_kernels';
 import {isSymbolic} from '../../symbolic/derived';
 import {ceilDivide, type Dim, type Dims, equal, least, multiply, productOf, sameDims} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
-import {broadcastTo, reshape, sliceAxis} from './rearrange';
+import {broadcastTo, gather, reshape, sliceAxis} from './rearrange';
 import {dimsOf, reshapeTensor} from './tensor_ops';
 import {OnnxValue, type Order, type Shape} from './value';
 
@@ -46,15 +47,27 @@ export function allowingRounding(weights: tf.Tensor): tf.Tensor {
   return runPacked('PackedAllowingRounding', {x: weights}) ?? weights;
 }
 
-/** From bytes to their low and high four bits, along the last axis. */
-export function halvesOfBytes(x: OnnxValue): OnnxValue {
+/** Each byte's codes along a new last axis. `places` are their shifts, in codes. */
+function composedCodes(bytes: tf.Tensor, bits: number, places: readonly number[]): tf.Tensor {
+  const whole = (number: number): tf.Tensor => tf.scalar(number, 'int32');
+  return tf.stack(places.map(place => tf.mod(tf.floorDiv(bytes, whole(2 ** (place * bits))), whole(2 ** bits))), bytes.rank);
+}
+
+/** From bytes to the unsigned integers of 2, 4 or 8 bits in them, low bits first, along the last axis. */
+export function codesOfBytes(x: OnnxValue, bits: number): OnnxValue {
+  if (bits === 8) return x;
+  const [bytes, shape] = [x.tensor(), [...x.dims.slice(0, -1), multiply(x.dims[x.rank - 1], 8 / bits)]];
+  return OnnxValue.of(runPacked('PackedCodesOfBytes', {x: bytes}, {format: `uint${bits}`, shape}) ??
+      reshapeTensor(composedCodes(bytes, bits, range(8 / bits)), shape));
+}
+
+/** From bytes to a vector of the first `count` floats of four bits in them, high bits first. */
+export function floatsOfBytes(x: OnnxValue, format: keyof typeof CODE_TABLES, count: number): OnnxValue {
   const bytes = x.tensor();
-  const composed = (): tf.Tensor => {
-    const sixteen = tf.scalar(16, 'int32');
-    const pairs = tf.stack([tf.mod(bytes, sixteen), tf.floorDiv(bytes, sixteen)], x.rank);
-    return reshapeTensor(pairs, [...x.dims.slice(0, -1), multiply(x.dims[x.rank - 1], 2)]);
-  };
-  return OnnxValue.of(runPacked('PackedHalvesOfBytes', {x: bytes}) ?? composed());
+  const packed = runPacked('PackedCodesOfBytes', {x: bytes}, {format, shape: [count]});
+  if (packed !== undefined) return OnnxValue.of(packed);
+  const codes = reshape(OnnxValue.of(composedCodes(bytes, 4, [1, 0])), [multiply(x.count, 2)]);
+  return gather(OnnxValue.of(tf.tensor1d(CODE_TABLES[format])), sliceAxis(codes, 0, 0, count), 0);
 }
 
 /** Scales or zero points, and which elements share one. */

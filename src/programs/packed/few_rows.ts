@@ -2,15 +2,15 @@
  * The product of a few rows with packed weights, whose time is that of reading them. A thread loads them in chunks of 16 bytes,
  * and keeps the sums of a block of outputs. Lanes share a block's depth, and add their sums in shared memory.
  */
-import {ceilDiv, range} from '../../arithmetic';
+import {ceilDiv} from '../../arithmetic';
 import type {Formula} from '../../wgsl/formula';
 import {unroll, type Width} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Roundable, Side} from '../gemm/problem';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
-import {elementsPerChunk, unpackQuad} from './formats';
-import {runOf} from './spread';
-import {scaledQuad, type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
+import {ChunkLoops, idOf} from './chunk_loops';
+import {elementsPerChunk} from './formats';
+import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
 
 /** The graph has products with one weight and nothing more. Rewrites make the others. */
 export interface FewRows extends Roundable {
@@ -59,18 +59,6 @@ export class SumFormula implements Formula {
   }
 }
 
-/** A pass of the loop takes as many steps as make this many quads, so that their loads are in flight together. */
-const QUADS_PER_PASS = 8;
-
-/** Whether a chunk has 32 unsigned elements, with one scale and one zero point. */
-function hasBlocksOfNibbles({format, scales, zeroPoints}: Unpacking): boolean {
-  return format === 'uint4' && [scales, zeroPoints].every(spread => spread !== null && runOf(spread) === 32);
-}
-
-function idOf(weight: number): string {
-  return `${weight}_`;
-}
-
 export class FewRowsProgram extends FusingProgram {
   constructor(private readonly product: FewRows, private readonly config: FewRowsConfig) {
     super();
@@ -97,10 +85,6 @@ export class FewRowsProgram extends FusingProgram {
 
   get work(): number {
     return this.product.weights.reduce((sum, {size}) => sum + size, 0) * (this.product.rows + 4);
-  }
-
-  private get isLean(): boolean {
-    return this.config.columnsPerLoop !== undefined;
   }
 
   private get columns(): number {
@@ -140,7 +124,7 @@ fn main(group: vec3<i32>, local: i32) {
   ${eachSide(side => unroll(sums, i => `var sum${side}_${i} = Sum();`, ' '))}
   ${norm === null ? '' : unroll(blockRows, row => `var squared${row} = 0.0;`, ' ')}
   let stride = ${depthPerStep} << uniforms.laneBits;
-  ${this.loopCode()}
+  ${new ChunkLoops(this.product, this.config, j => `(column + ${j}) * uniforms.depth`).code()}
   let outputs = ${sums} << blockBits;
   ${eachSide(side => unroll(sums, i => `partials${side}[lane * outputs + block * ${sums} + ${i}] = sum${side}_${i};`, '\n  '))}
   ${unroll(norm === null ? 0 : blockRows, row => `if (block == 0) { partialSquares[lane * ${blockRows} + ${row}] = squared${row}; }`)}
@@ -174,100 +158,5 @@ fn main(group: vec3<i32>, local: i32) {
     let index = row * columns + first;
     ${isPaired ? eachSide(side => `product${side} = vec4(total${side});`) : ''}
     store${four}(index, ${isPaired ? `loadCombined${four}(index)` : 'total0'});`;
-  }
-
-  private loopCode(): string {
-    const {product: {along, weights}, config: {blockColumns, columnsPerLoop}} = this;
-    const [sides, columns] = [range(weights.length), range(along === 'depth' ? blockColumns : 1)];
-    if (columnsPerLoop === undefined) return this.loopOver(sides, columns);
-    const loopsOf = (side: number): string => unroll(ceilDiv(columns.length, columnsPerLoop),
-        i => `{ ${this.loopOver([side], columns.slice(i * columnsPerLoop, (i + 1) * columnsPerLoop))} }`, '\n  ');
-    return sides.map(loopsOf).join('\n  ');
-  }
-
-  /** `columns` are those of the block that have a chunk each. */
-  private loopOver(sides: readonly number[], columns: readonly number[]): string {
-    const {product: {along, weights}, isLean} = this;
-    const chunk = elementsPerChunk(weights[0].format);
-    const quadsPerStep = chunk / 4 * sides.length * columns.length;
-    const steps = Math.min(isLean ? 2 : 4, ceilDiv(isLean ? QUADS_PER_PASS / 2 : QUADS_PER_PASS, quadsPerStep));
-    const isOfNibbles = weights.every(hasBlocksOfNibbles) && this.config.blockRows <= sides.length * columns.length;
-    const step = `{
-    ${along === 'outer' ? this.stepAcrossColumns(sides, chunk / 4) :
-      isOfNibbles ? this.stepOfNibbles(sides, columns) : this.stepAlongDepth(sides, columns, chunk / 4)}
-    k += stride;
-  }`;
-    return `var k = lane * ${along === 'depth' ? chunk : 1};
-  ${steps > 1 ? `while (k + ${steps - 1} * stride < uniforms.depth) { ${unroll(steps, () => step, ' ')} }` : ''}
-  while (k < uniforms.depth) ${step}`;
-  }
-
-  /** `load` loads the chunk of a weight that starts at an element. `quads` then declare `name_0`, `name_1` and so on. */
-  private chunkCode(name: string, weight: number, start: string): {load: string, quads: string[]} {
-    const [unpacking, id] = [this.product.weights[weight], idOf(weight)];
-    const chunk = elementsPerChunk(unpacking.format);
-    // Quads that share a parameter share its load.
-    const parameters = new Set<string>();
-    const quads = range(chunk / 4).map(i => `let ${name}_${i} = ${
-        scaledQuad(unpacking, unpackQuad(unpacking.format, j => `${name}[${j}]`, i), (kind, spread) => {
-          const offset = i * 4 & -runOf(spread);
-          parameters.add(`let ${name}${kind}${offset} = quadOf${kind}${id}(${name}Start + ${offset});`);
-          return `${name}${kind}${offset}`;
-        })};`);
-    return {quads, load: `let ${name}Start = ${start};
-    let ${name} = loadWords${id}4((${name}Start >> ${Math.log2(chunk)}u) * 4);
-    ${[...parameters].join('\n    ')}`};
-  }
-
-  /** Declares `a`, of one element or four. */
-  private activationCode(isFirstLoop: boolean, row: number, offset: number, width: Width): string {
-    const [four, type] = width === 4 ? ['4', 'vec4<f32>'] : ['', 'f32'];
-    const at = `row${row} + k + ${offset}`;
-    if (this.product.norm === null) return `let a = ${type}(loadA${four}(${at}));`;
-    const square = isFirstLoop ? `squared${row} += ${width === 4 ? 'dot(x, x)' : 'x * x'};` : '';
-    return `let x = loadA${four}(${at}); ${square} let a = x * loadGain${four}(${at});`;
-  }
-
-  private stepAlongDepth(sides: readonly number[], columns: readonly number[], quads: number): string {
-    const {config: {blockRows, blockColumns}, isLean} = this;
-    const chunks = sides.flatMap(side =>
-      columns.map(j => this.chunkCode(`chunk${side}x${j}`, side, `(column + ${j}) * uniforms.depth + k`)));
-    const add = (side: number, quad: number, row: number): string => {
-      const product = (j: number): string => `dot(a, chunk${side}x${j}_${quad})`;
-      return columns.length === blockColumns ? `sum${side}_${row} += Sum(${columns.map(product).join(', ')});` :
-                                               columns.map(j => `sum${side}_${row}[${j}] += ${product(j)};`).join(' ');
-    };
-    const multiply = (quad: number, row: number): string =>
-      `{ ${this.activationCode(sides[0] + columns[0] === 0, row, quad * 4, 4)} ${sides.map(side => add(side, quad, row)).join(' ')} }`;
-    const useQuad = (quad: number): string[] =>
-      [...isLean ? chunks.map(chunk => chunk.quads[quad]) : [], ...range(blockRows).map(row => multiply(quad, row))];
-    return [...chunks.flatMap(chunk => [chunk.load, ...isLean ? [] : chunk.quads]), ...range(quads).flatMap(useQuad)].join('\n    ');
-  }
-
-  /**
-   * In half the instructions. A nibble is masked where it lies, and its activation is scaled down to match. The scale and the zero
-   * point are applied once, to the chunk's sum.
-   */
-  private stepOfNibbles(sides: readonly number[], columns: readonly number[]): string {
-    const {blockRows, blockColumns} = this.config;
-    const eachChunk = (code: (chunk: string, side: number, j: number) => string): string =>
-        sides.flatMap(side => columns.map(j => code(`chunk${side}x${j}`, side, j))).join('\n    ');
-    const multiply = (quad: number, row: number): string => `{ ${this.activationCode(sides[0] + columns[0] === 0, row, quad * 4, 4)}
-    all${row} += (a.x + a.y) + (a.z + a.w);
-    let lowered = a * vec4(1, 0x1p-4f, 0x1p-8f, 0x1p-12f);
-    ${eachChunk(chunk => unroll(4, i =>
-        `${chunk}Sum${row} += lowered[${i}] * f32((${chunk}[${quad >> 1}] >> ${quad % 2 * 16}u) & ${15 << i * 4});`, ' '))} }`;
-    return `${eachChunk((chunk, side, j) => this.chunkCode(chunk, side, `(column + ${j}) * uniforms.depth + k`).load)}
-    ${unroll(blockRows, row => `var all${row} = 0.0; ${eachChunk(chunk => `var ${chunk}Sum${row} = 0.0;`)}`, '\n    ')}
-    ${unroll(8, quad => unroll(blockRows, row => multiply(quad, row), '\n    '), '\n    ')}
-    ${unroll(blockRows, row => eachChunk((chunk, side, j) => `sum${side}_${row}${blockColumns > 1 ? `[${j}]` : ''} +=
-        ${chunk}Scales0.x * (${chunk}Sum${row} - ${chunk}ZeroPoints0.x * all${row});`), '\n    ')}`;
-  }
-
-  private stepAcrossColumns(sides: readonly number[], quads: number): string {
-    const chunks = sides.map(side => this.chunkCode(`chunk${side}`, side, 'k * columns + column'));
-    const multiply = (row: number): string => `{ ${this.activationCode(sides[0] === 0, row, 0, 1)} ${sides.map(side =>
-        unroll(quads, quad => `sum${side}_${row * quads + quad} += a * chunk${side}_${quad};`, ' ')).join(' ')} }`;
-    return [...chunks.flatMap(chunk => [chunk.load, ...chunk.quads]), ...range(this.config.blockRows).map(multiply)].join('\n    ');
   }
 }

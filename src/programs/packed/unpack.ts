@@ -71,6 +71,7 @@ export class UnpackFormula implements Formula {
       16: 'vec2(loadWords(index >> 1u), loadWords((index >> 1u) + 1))',
       8: 'vec2(loadWords(index >> 2u))',
       4: 'vec2(loadWords(index >> 3u) >> (u32(index & 4) * 4u))',
+      2: 'vec2(loadWords(index >> 4u) >> (u32(index & 12) * 2u))',
     }[BITS[unpacking.format]];
     return `${unpackingCode(unpacking)}${this.hasSingle ? SINGLE_HALF : ''}
 fn element(index: i32) -> vec4<Out> {

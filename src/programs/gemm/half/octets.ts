@@ -32,7 +32,7 @@ export function isPlainHalves(weight: Unpacking|null): boolean {
   return weight?.format === 'float16' && weight.scales === null && weight.zeroPoints === null;
 }
 
-/** Whether each octet is whole words, with one scale and one zero point. */
+/** Whether each octet takes one load, with one scale and one zero point. */
 export function canLoadOctets({format, scales, zeroPoints}: Unpacking): boolean {
   return BITS[format] <= 16 && [scales, zeroPoints].every(spread => spread === null || runOf(spread) >= 8);
 }
@@ -44,6 +44,7 @@ export function weightOctets(weight: Unpacking, hasTail: boolean): string {
     16: 'loadWords4(index >> 1u)',
     8: 'vec4(loadWords(index >> 2u), loadWords((index >> 2u) + 1), 0, 0)',
     4: 'vec4(loadWords(index >> 3u), 0, 0, 0)',
+    2: 'vec4(loadWords(index >> 4u) >> (u32(index & 8) * 2u), 0, 0, 0)',
   }[BITS[format]];
   const kinds = [...scales === null ? [] : ['Scales'], ...zeroPoints === null ? [] : ['ZeroPoints']];
   const quad = (j: number): string => scaledQuad(weight, unpackQuad(format, i => `octet.words[${i}]`, j), kind => `octet.of${kind}`);
