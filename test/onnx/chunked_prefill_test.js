@@ -161,6 +161,37 @@ describeOnGpu('a long prompt', {}, () => {
     for (const bytes of graphs) await expectOnePiece(bytes, {tolerance: 2e-2});
   });
 
+  it('starts again in one piece where a shape fits only the whole prompt', async () => {
+    setChunk(CHUNK);
+    const graphs = [
+      changed({
+        nodes: [
+          node('Reshape', ['attention_mask', 'row'], 'a'), node('Expand', ['a', 'square'], 'b'), node('Cast', ['b'], 'made', {to: 1}),
+        ],
+        weights: {row: int64(1, 1, 1, 37), square: int64(1, 1, 37, 37)}, edit: (_, {input}) => input[10] = 'made',
+      }),
+      // The second chunk has too few tokens.
+      afterLogits([node('Slice', ['x', 'start', 'end', 'axis'], 'last'), node('Reshape', ['last', 'flat'], 'logits')],
+          {start: int64(-7), end: int64(END), axis: int64(1), flat: int64(7 * VOCABULARY)}),
+    ];
+    for (const [i, bytes] of graphs.entries()) {
+      const before = tf.memory().numTensors;
+      const prefill = async () => {
+        const model = await loadOnnxModel(bytes);
+        const sequences = Batch.empty(model);
+        const extended = sequences.extended([37, 20][i]);
+        const contents = await contentsOf(extended.outputs);
+        for (const each of [sequences, extended, model]) each.dispose();
+        return contents;
+      };
+      setChunk([CHUNK, 8][i]);
+      const got = await prefill();
+      expect(tf.memory().numTensors).toBe(before);
+      setChunk(Infinity);
+      assertSameResults(got, await prefill(), 1e-4);
+    }
+  });
+
   it('fails the read for a bad token in its first chunk', async () => {
     setChunk(CHUNK);
     for (const bytes of [slicing(-1), decoderBytes({layers: 1})]) {

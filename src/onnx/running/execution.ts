@@ -65,7 +65,18 @@ function* outputsOf(call: Call, limits: PassLimits): Running<Tensor[]> {
   const backend = activeBackend() as WebGPUCustomBackend;
   const chunking = call.replayer && (yield* chunkingOf(call.graph, call.inputs, onHostIfThere, backend.graph.profile.prefillTokens));
   if (chunking === null) return yield* inOnePiece(call, limits);
-  return yield* inChunks(backend, chunking, call.inputs, inputs => inOnePiece({...call, inputs}, limits));
+  try {
+    return yield* inChunks(backend, chunking, call.inputs, inputs => inOnePiece({...call, inputs}, limits));
+  } catch (error) {
+    if (activeBackend() !== backend) throw error;
+    // The proof is of values, so a shape may still fit only the whole prompt.
+    try {
+      return yield* inOnePiece(call, limits);
+    } catch {
+      // The second failure may only be for the prompt's size.
+      throw error;
+    }
+  }
 }
 
 export function execute(call: Call): Tensor[] {
