@@ -2,6 +2,7 @@
  * Tunes the ops that take most of the GPU's time, between the application's calls. Those calls earn the time that it spends, and each
  * lets it take one step. So it rests when they do, and it ends when every such op has been tried.
  */
+import {unlessTooLarge} from '../compiler/bind';
 import {flag} from '../flags';
 import type {Plan, TunedOp} from '../runtime/plan';
 import type {Runtime} from '../runtime/runtime';
@@ -95,22 +96,26 @@ export class Tuner {
   private async fasterVariantOf(op: TunedOp): Promise<unknown> {
     await this.turn();
     const configs = op.tunable.candidates().slice(0, MOST_CANDIDATES);
-    const plans = [await this.startCompiling(op, configs[0])];
-    const amount = await this.isUsable(plans[0]) ? await this.amountFor(plans[0]) : null;
-    if (amount === null) return null;
-    for (const config of configs.slice(1)) plans.push(await this.startCompiling(op, config));
-    let [best, bestMs] = [0, Infinity];
-    for (let i = 1; i < plans.length; i++) {
-      const ms = await this.isUsable(plans[i]) ? await this.timeIfFaster(plans[i], plans[best], amount) : null;
-      if (ms !== null) [best, bestMs] = [i, ms];
+    const usual = await this.startCompiling(op, configs[0]);
+    const amount = usual !== null && await this.isUsable(usual) ? await this.amountFor(usual) : null;
+    if (usual === null || amount === null) return null;
+    const challengers = new Map<unknown, Plan|null>();
+    for (const config of configs.slice(1)) challengers.set(config, await this.startCompiling(op, config));
+    let best = {config: null as unknown, plan: usual, ms: Infinity};
+    for (const [config, plan] of challengers) {
+      if (plan === null || !await this.isUsable(plan)) continue;
+      const ms = await this.timeIfFaster(plan, best.plan, amount);
+      if (ms !== null) best = {config, plan, ms};
     }
-    this.rate = Math.max(this.rate, workOf(plans[best]) / bestMs);
-    return best === 0 ? null : configs[best];
+    this.rate = Math.max(this.rate, workOf(best.plan) / best.ms);
+    return best.config;
   }
 
-  private async startCompiling(op: TunedOp, config: unknown): Promise<Plan> {
+  /** Null for a variant that needs too large a buffer. */
+  private async startCompiling(op: TunedOp, config: unknown): Promise<Plan|null> {
     await this.turn();
-    const plan = op.planWith(config);
+    const plan = unlessTooLarge(() => op.planWith(config));
+    if (plan === null) return null;
     this.spentMs += MS_PER_COMPILE * this.runtime.countUncompiled(plan);
     this.runtime.isCompiled(plan);
     return plan;

@@ -6,6 +6,8 @@ export interface Tunable<Config> {
   key(): string;
   /** The same for all sizes near its own. Missing where timing it on arbitrary data would mislead, so that it is not tuned unasked. */
   classKey?(): string;
+  /** What else its candidates depend on, where files have one key for all of that. */
+  readonly traits?: string;
   /** All that are valid on this device, the default first. */
   candidates(): readonly Config[];
 }
@@ -54,6 +56,8 @@ export class Choices implements Chooser {
 
   /** Ends the tuning of a class. Plans go on as they are, until their owners have better ones ready. Null stands for the default. */
   settle(classKey: string, name: string|null): void {
+    // It was imported meanwhile.
+    if (this.winners.has(classKey)) return;
     this.winners.set(classKey, name ?? DEFAULT_NAME);
     if (name !== null) this.improved.add(classKey);
   }
@@ -71,7 +75,8 @@ export class Choices implements Chooser {
     const name = winners.get(key) ?? winners.get(tunable.classKey?.() ?? key) ?? DEFAULT_NAME;
     if (name === DEFAULT_NAME) return null;
     if (resolved.size === MOST_RESOLVED) resolved.clear();
-    if (!resolved.has(key)) resolved.set(key, tunable.candidates().find(config => nameOf(config) === name) ?? null);
-    return resolved.get(key) as Config|null;
+    const whole = key + (tunable.traits ?? '');
+    if (!resolved.has(whole)) resolved.set(whole, tunable.candidates().find(config => nameOf(config) === name) ?? null);
+    return resolved.get(whole) as Config|null;
   }
 }

@@ -66,10 +66,13 @@ export function defaultFewRowsConfig(product: FewRows, profile: DeviceProfile): 
 }
 
 export function tunableFewRows(product: FewRows, profile: DeviceProfile): Tunable<FewRowsConfig> {
-  const {rows, depth, along, weights} = product;
+  const {rows, depth, along, weights, norm} = product;
+  const keyOf = (count: number|string): string =>
+      `fewRows ${count}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`;
   return {
-    key: () => `fewRows ${rows}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
-    classKey: () => `fewRows ${near(rows)}x${weights.map(({size}) => size / depth).join('+')}x${depth} ${along} ${weights[0].format}`,
+    key: () => keyOf(rows),
+    classKey: () => keyOf(near(rows)),
+    traits: norm === null ? '' : ' normalized',
     candidates: () => candidatesOf(profile, each => defaultFewRowsConfig(product, each),
         each => blockWidthsOf(product).flatMap(blockColumns => LANES.map(lanes => configOf(product, blockColumns, lanes, each)))),
   };

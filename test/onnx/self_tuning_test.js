@@ -121,6 +121,18 @@ describeOnFreshBackends('tuning in the background', {}, () => {
     }
   });
 
+  it('passes over a variant that needs too large a buffer', async () => {
+    const [call, x] = [layers(), tf.tensor2d(rowsOf(64), [64, SIZE])];
+    const frame = () => tf.tidy(() => call(x)).data().then(nextTask);
+    await frame();
+    const [op] = lastPlan.tunedOps;
+    const winner = favourOne(op);
+    const [first, ...others] = op.tunable.candidates();
+    op.tunable.candidates.and.returnValue([first, {...first, splits: 2 ** 20}, ...others]);
+    for (let i = 0; i < MOST_CALLS && !runtime.choices.winners.has(op.key); i++) await frame();
+    expect(runtime.choices.winners.get(op.key)).toBe(nameOf(winner));
+  });
+
   it('does nothing when its flag is off', async () => {
     tf.env().set('WEBGPU_CUSTOM_TUNING', false);
     const [call, x] = [layers(), tf.tensor2d(rowsOf(64), [64, SIZE])];

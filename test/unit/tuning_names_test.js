@@ -44,3 +44,20 @@ describe('a choice from a tuning file of version 1', () => {
     });
   }
 });
+
+describe('a choice', () => {
+  it('is passed over by a product of the same key whose normalization leaves no room for it', () => {
+    const [tunable, key, name] = STORED.find(([, key]) => key.startsWith('fewRows'));
+    const choices = new Choices();
+    choices.set(key, name);
+    expect(nameOf(choices.winnerFor(tunable))).toBe(name);
+    expect(choices.winnerFor(tunableFewRows({...FOUR_BITS, norm: {isMean: true, divides: true}}, PROFILE))).toBeNull();
+  });
+
+  it('that is imported outlasts the tuning that was under way', () => {
+    const choices = new Choices();
+    choices.set('gemm ~64', 'imported');
+    choices.settle('gemm ~64', null);
+    expect([...choices.winners]).toEqual([['gemm ~64', 'imported']]);
+  });
+});
