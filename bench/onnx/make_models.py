@@ -84,7 +84,9 @@ def wide_picture(n):
 
 def chat(sizes, real, turns, path, **product_attributes):
     save_with_external_weights(Decoder(sizes, real, has_biases=False, gives_all_logits=False, **product_attributes).build(), path)
-    write_calls(path, 'chat', **turns, **({'tolerance': 0.05} if real == 'float16' else {}))
+    # At level 4 each engine adds an error of its own.
+    tolerance = 0.1 if product_attributes.get('accuracy_level') == 4 else 0.05
+    write_calls(path, 'chat', **turns, **({'tolerance': tolerance} if real == 'float16' else {}))
 
 
 def heavy(name, count, path):

@@ -44,13 +44,17 @@ function openSession(folder, {model, engine}, {browser, software, cpuProfiles}) 
   };
 }
 
-/** Where onnxruntime overflows in float16, its result for the same model in float32 is the reference, if the race has that. */
+const largestOf = differences => Math.max(...Object.values(differences));
+
+/** onnxruntime rounds a float16 model's sums, or overflows. So its result for the model in float32 is the reference, if there is one. */
 function keepAsReference(model, samples, models) {
-  model.samples = samples;
-  if (!hasNaN(samples)) return {};
   const wide = models.find(each => `${each.name}_fp16` === model.name && each.samples !== undefined);
-  model.samples = wide?.samples;
-  return {note: `it gives NaN, so ${wide === undefined ? 'nothing is checked' : `its result for ${wide.name} is the reference`}`};
+  model.samples = wide?.samples ?? (hasNaN(samples) ? undefined : samples);
+  if (hasNaN(samples)) return {note: `it gives NaN${wide === undefined ? ', so nothing is checked' : ''}`};
+  if (wide === undefined) return {};
+  const difference = largestOf(differencesOf(samples, wide.samples));
+  model.tolerance = Math.max(model.tolerance, difference);
+  return {difference, note: `its result for ${wide.name} is the reference`};
 }
 
 /** Replaces a result's samples by their difference from the reference's. */
@@ -59,7 +63,7 @@ function checked(model, engine, {samples, ...result}, models) {
   if (engine === REFERENCE) return {...result, ...keepAsReference(model, samples, models)};
   if (model.samples === undefined) return result;
   const differences = differencesOf(samples, model.samples);
-  const difference = Math.max(...Object.values(differences));
+  const difference = largestOf(differences);
   const failure = difference <= model.tolerance ? undefined : `differs by more than ${model.tolerance}`;
   return {...result, difference, differences, failure};
 }
@@ -72,7 +76,8 @@ async function runBatch(folder, jobs, options, {deadline, onResult}) {
   const started = await Promise.all(jobs.map(async job => {
     const {session, files, profileTitle} = openSession(folder, job, options);
     const {workload, offersMatrices} = job.model;
-    const start = await attempt(session, 'start', {engine: job.engine, files, workload, offersMatrices, profileTitle, flags: options.flags});
+    const start =
+        await attempt(session, 'start', {engine: job.engine, files, workload, offersMatrices, profileTitle, flags: options.flags});
     // One that hangs would disturb the others.
     if (start.failure !== undefined) await session.close();
     return {...job, session, start};
