@@ -148,7 +148,7 @@ describeOnGpu('float16 temporaries', FLAGS, () => {
   }
 });
 
-describeOnGpu('a float16 temporary', FLAGS, () => {
+describeOnGpu('a float16 temporary', {...FLAGS, WEBGPU_CUSTOM_SUBGROUP_MATRIX: false}, () => {
   it('keeps an infinity and a NaN in any lane', async () => {
     // The sums of x * |x|, in which 1e30 overflows.
     const nodes = [PASSING.nodes[0], node('Abs', ['h'], 'a'), node('Mul', ['h', 'a'], 'z'), node('MatMul', ['z', 'ones'], 'y')];

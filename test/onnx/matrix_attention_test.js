@@ -60,7 +60,9 @@ describeOnGpu('attention on subgroup matrices', FLAGS, () => {
 
   spec('is right with the keys split, and where subgroups are smaller than they might be', () => {
     const threadsToFill = 32 * tf.backend().graph.profile.matrixUnits.lanes.max;
-    const graph = attention({...operands(1, 32, threadsToFill + 45, 12, 12), mask: maskOf(32, threadsToFill + 45)});
+    // With a mask and more keys, attention stays float32.
+    const keys = Math.min(threadsToFill + 45, 1021);
+    const graph = attention({...operands(1, 32, keys, 12, 12), mask: maskOf(32, keys)});
     return withProfile({threadsToFill, ...withLooseSubgroups()}, () => expectAsOnCpu(graph, TOLERANCE));
   });
 
