@@ -2,6 +2,8 @@
 
 /** With no new call for this long, the application is idle or the GPU is busy. Either way the host has time. */
 const IDLE_MS = 20;
+/** A chore that outlasts the GPU's work delays its result. One that can wait does so for this long after a call. */
+const REST_MS = 300;
 
 export type Urgency = 'next'|'when idle';
 
@@ -9,19 +11,28 @@ export class Chores {
   /** By owner, in the order in which they came. */
   private readonly waiting: Record<Urgency, Map<object, () => void>> = {'next': new Map(), 'when idle': new Map()};
   private readonly timers: Partial<Record<Urgency, ReturnType<typeof setTimeout>>> = {};
+  private readonly unhurried = new WeakSet<object>();
   private wasCalled = false;
+  private lastCallAt = -Infinity;
 
   /** `perform` runs a chore, unless the model cannot do any just then. */
   constructor(private readonly perform: (chore: () => void) => void) {}
 
   noteCall(): void {
     this.wasCalled = true;
+    this.lastCallAt = performance.now();
   }
 
   /** It replaces the owner's earlier one. */
   add(owner: object, urgency: Urgency, chore: () => void): void {
     this.waiting[urgency].set(owner, chore);
     this.schedule(urgency);
+  }
+
+  /** For what no call is likely to need soon. */
+  addUnhurried(chore: () => void): void {
+    this.unhurried.add(chore);
+    this.add(chore, 'when idle', chore);
   }
 
   /** Before any other task, but outside the caller's scopes. */
@@ -38,8 +49,9 @@ export class Chores {
   }
 
   /** Returns false if there was none. */
-  doFirst(urgency: Urgency): boolean {
+  doFirst(urgency: Urgency, isAtRest = true): boolean {
     for (const [owner, chore] of this.waiting[urgency]) {
+      if (!isAtRest && this.unhurried.has(owner)) continue;
       this.waiting[urgency].delete(owner);
       this.perform(chore);
       return true;
@@ -52,7 +64,7 @@ export class Chores {
     if (urgency === 'when idle') this.wasCalled = false;
     const timer = this.timers[urgency] = setTimeout(() => {
       this.timers[urgency] = undefined;
-      if (urgency === 'next' || !this.wasCalled) this.doFirst(urgency);
+      if (urgency === 'next' || !this.wasCalled) this.doFirst(urgency, performance.now() - this.lastCallAt >= REST_MS);
       this.schedule(urgency);
     }, urgency === 'next' ? 0 : IDLE_MS);
     // It must not keep Node alive. A browser's timer is a number.

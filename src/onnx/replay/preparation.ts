@@ -23,12 +23,16 @@ const LONGER_LENGTHS = [1600, 200];
 
 type Visit = (recording: SymbolicRecording) => unknown;
 
+const anticipate: Visit = ({plans}) => plans.anticipate();
+
 export class Preparation {
   private readonly needed = new Set<Pipeline>();
   /** The shapes that were tried, and whether the model took them. */
   private readonly tried = new Map<string, boolean>();
   /** Set while no guess has suited the model, and it has had no call to learn from. */
   private needsExample = false;
+  /** Loading does this many of its chores even if it has no shader to wait for. */
+  private urgentChores = 0;
 
   constructor(
       private readonly backend: WebGPUCustomBackend, private readonly segments: Segments, private readonly graph: LoweredGraph,
@@ -68,9 +72,10 @@ export class Preparation {
     let compiled = 0;
     const all = this.backend.graph.runtime.lifetime.guard(
         Promise.all([...needed].map(pipeline => pipeline.compile().then(() => onProgress(++compiled / needed.size)))));
+    let {urgentChores} = this;
     do {
       if (needed.size > 0) await Promise.race([all, new Promise(resolve => setTimeout(resolve))]);
-    } while (compiled < needed.size && chores.doFirst('when idle'));
+    } while ((urgentChores-- > 0 || compiled < needed.size) && chores.doFirst('when idle'));
     await all;
   }
 
@@ -82,12 +87,14 @@ export class Preparation {
     if (mayRunInChunks(this.graph)) this.enter(() => rehearseChunks(this.backend));
     if (!isLarge) return true;
     this.expect([...LONGER_LENGTHS.map(length => ({...SINGLE, length})), {...token, past: LONGER_LENGTHS[0]}]);
+    // Tokens leave no idle time, so the plan for a long prompt would otherwise be made only once one has come.
+    this.urgentChores = 1;
     // Few applications have batches, so loading does not wait for their shaders.
-    this.whenIdle([BATCH, {...BATCH, past: LONGER_LENGTHS[1]}], 'any lengths', recording => {
+    this.atRest([BATCH, {...BATCH, past: LONGER_LENGTHS[1]}], 'any lengths', recording => {
       void recording.plans.isFirstReady;
       recording.anticipateReads();
     });
-    this.expect([{...SINGLE, past: SINGLE.length}, BATCH, {...token, batch: BATCH.batch}]);
+    this.atRest([{...SINGLE, past: SINGLE.length}, BATCH, {...token, batch: BATCH.batch}], 'close', anticipate);
     return true;
   }
 
@@ -105,11 +112,12 @@ export class Preparation {
   }
 
   private expect(situations: readonly Situation[]): void {
-    this.whenIdle(situations, 'close', ({plans}) => plans.anticipate());
+    const {chores} = this.segments;
+    for (const situation of situations) chores.add({}, 'when idle', () => this.rehearse(this.guess(situation), 'close', anticipate));
   }
 
-  private whenIdle(situations: readonly Situation[], fit: Fit, visit: Visit): void {
-    for (const situation of situations) this.segments.chores.add({}, 'when idle', () => this.rehearse(this.guess(situation), fit, visit));
+  private atRest(situations: readonly Situation[], fit: Fit, visit: Visit): void {
+    for (const situation of situations) this.segments.chores.addUnhurried(() => this.rehearse(this.guess(situation), fit, visit));
   }
 
   private need(situation: Situation, fit: Fit): boolean {
