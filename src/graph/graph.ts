@@ -4,6 +4,7 @@ import {isMeaning, type Operation, unpacks} from '../compiler/operation';
 import {PlanCache} from '../compiler/plan_cache';
 import {LARGEST_HEAD} from '../compiler/rewrites/attention';
 import {describeExcess, type DeviceProfile, MAX_ELEMENTS} from '../device_profile';
+import {GPU_FAMILIES} from '../gpu_families';
 import {AssertedRun} from '../runtime/errors/verdicts';
 import {DeviceBuffer} from '../runtime/memory/device_buffer';
 import type {Plan} from '../runtime/plan';
@@ -60,6 +61,11 @@ export class Graph extends Liveness {
     this.profile = runtime.profile;
     this.plans = new PlanCache(runtime);
     this.tuner = new Tuner(runtime);
+  }
+
+  /** The length of a long prompt's chunks. */
+  get prefillTokens(): number {
+    return (this.tuner.hasFoundLargeGpu ? GPU_FAMILIES.nvidia : this.profile).prefillTokens;
   }
 
   /** The old runtime's buffers have all failed, so values go on from their host copies or their pending work. */

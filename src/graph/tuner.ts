@@ -26,6 +26,8 @@ const FIRST_TRIAL_WORK = 2 ** 28;
 const MOST_REPEATS = 32;
 /** A candidate must win twice by this much, since a smaller gain may be noise. */
 const WORTHWHILE = 0.93;
+/** In multiply-adds a millisecond, which is 8 TFLOP/s. */
+const RATE_OF_LARGE_GPU = 4e9;
 
 interface Tally {
   readonly op: TunedOp;
@@ -50,6 +52,11 @@ export class Tuner {
   private isResuming = false;
 
   constructor(private readonly runtime: Runtime) {}
+
+  /** Whether trials have shown a GPU far faster than an integrated one, whatever its family. */
+  get hasFoundLargeGpu(): boolean {
+    return this.rate >= RATE_OF_LARGE_GPU;
+  }
 
   noteRun(plan: Plan): void {
     const {runtime, tallies} = this;

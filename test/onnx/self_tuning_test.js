@@ -133,6 +133,26 @@ describeOnFreshBackends('tuning in the background', {}, () => {
     expect(runtime.choices.winners.get(op.key)).toBe(nameOf(winner));
   });
 
+  for (const [kind, ms, trials, tokens] of [['large', 0.1, 4, 2048], ['small', 100, 1, 512]]) {
+    it(`gives a GPU that proves ${kind} chunks of ${tokens} tokens`, async () => {
+      const {graph} = tf.backend();
+      graph.profile.prefillTokens = 512;
+      const time = runtime.time.bind(runtime);
+      spyOn(runtime, 'time').and.callFake(async work => (await time(work)).map(({step}) => ({step, ms})));
+      const [call, x] = [layers(), tf.tensor2d(rowsOf(64), [64, SIZE])];
+      const frame = () => tf.tidy(() => call(x)).data().then(nextTask);
+      await frame();
+      // As if each product were this much larger.
+      const [op] = lastPlan.tunedOps;
+      const planWith = op.planWith;
+      op.planWith = config => ({...planWith(config), steps: planWith(config).steps.map(step => ({...step, work: 2e9}))});
+      // A few trials find how long one should be.
+      for (let i = 0; i < MOST_CALLS && runtime.time.calls.count() < trials && graph.prefillTokens < 2048; i++) await frame();
+      await runtime.time.calls.mostRecent().returnValue.then(nextTask);
+      expect(graph.prefillTokens).toBe(tokens);
+    });
+  }
+
   it('does nothing when its flag is off', async () => {
     tf.env().set('WEBGPU_CUSTOM_TUNING', false);
     const [call, x] = [layers(), tf.tensor2d(rowsOf(64), [64, SIZE])];

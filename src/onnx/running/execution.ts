@@ -63,7 +63,7 @@ function* inOnePiece(call: Call, limits: PassLimits): Running<Tensor[]> {
 
 function* outputsOf(call: Call, limits: PassLimits): Running<Tensor[]> {
   const backend = activeBackend() as WebGPUCustomBackend;
-  const chunking = call.replayer && (yield* chunkingOf(call.graph, call.inputs, onHostIfThere, backend.graph.profile.prefillTokens));
+  const chunking = call.replayer && (yield* chunkingOf(call.graph, call.inputs, onHostIfThere, backend.graph.prefillTokens));
   if (chunking === null) return yield* inOnePiece(call, limits);
   try {
     return yield* inChunks(backend, chunking, call.inputs, inputs => inOnePiece({...call, inputs}, limits));
