@@ -6,13 +6,14 @@ import {measureAdapter} from './adapter.js';
 import {measureEmbeddings, measureGeneration} from './pipelines.js';
 
 const BATCH_SIZE = 8;
-let pipe;
+let pipe, seed;
 
 globalThis.benchTasks = {
   async start({engine, library, task, dtype}) {
     await whenPageIsReady();
     if (engine === OURS) globalThis[Symbol.for('onnxruntime')] = ort;
-    const {env, pipeline} = await import(new URL(library, location).href);
+    const {env, pipeline, random} = await import(new URL(library, location).href);
+    seed = () => random.seed(1);
     Object.assign(env, {allowLocalModels: true, allowRemoteModels: false, localModelPath: '/models/', useBrowserCache: false});
     env.backends.onnx.wasm.wasmPaths = {wasm: new URL(ONNXRUNTIME_FILES.wasm, location).href};
     pipe = await pipeline(task, 'model', {dtype, device: engine === OURS ? 'auto' : 'webgpu'});
@@ -22,5 +23,6 @@ globalThis.benchTasks = {
   texts: settings => measureEmbeddings(pipe, 1, settings),
   batches: settings => measureEmbeddings(pipe, BATCH_SIZE, settings),
   generation: settings => measureGeneration(pipe, settings),
+  sampling: settings => measureGeneration(pipe, settings, seed),
   adapter: settings => measureAdapter(pipe.model.sessions.model, settings),
 };

@@ -4,6 +4,7 @@ import {elapsedMs, mean} from '../timing.js';
 const WORDS = ('the harbour was quiet before a storm came over from the west and every boat returned while children ' +
     'counted lighthouses, mathematicians argued about unpredictable weather, and somebody sold oranges.').split(' ');
 const SAMPLED_LOGITS = 256;
+const TOP_K = 50;
 
 /** Both engines get the same texts in the same order. Each pass has the same spread of lengths, but other texts. */
 function textsOf(pass, {textCount, mostWords}) {
@@ -56,7 +57,8 @@ export async function measureEmbeddings(pipe, batchSize, settings) {
   return {coldMs: warmUp[0]?.ms, earlyMs: warmUp[1]?.ms, ms: meanOf('ms'), engineMs: meanOf('engineMs'), samples};
 }
 
-export async function measureGeneration(pipe, settings) {
+/** With `seed`, a function that restarts the library's random numbers, tokens are sampled. Both engines then make the same draws. */
+export async function measureGeneration(pipe, settings, seed) {
   const {tokenCount, mostWords} = settings;
   const prompt = Array.from({length: Math.floor(mostWords / 4)}, (_, i) => WORDS[i % WORDS.length]).join(' ');
   const generate = async count => {
@@ -73,8 +75,10 @@ export async function measureGeneration(pipe, settings) {
       samples.push(Array.from({length: SAMPLED_LOGITS}, (_, i) => data[Math.floor(data.length * (i + 0.5) / SAMPLED_LOGITS)]));
       return logits;
     };
+    seed?.();
+    const choice = seed === undefined ? {do_sample: false} : {do_sample: true, top_k: TOP_K, temperature: 0.8};
     // No token ends the text.
-    await pipe(prompt, {max_new_tokens: count, eos_token_id: -1, do_sample: false, streamer, logits_processor: [sample]});
+    await pipe(prompt, {max_new_tokens: count, eos_token_id: -1, ...choice, streamer, logits_processor: [sample]});
     // The first call of the streamer has the prompt.
     return {firstTokenMs: times[1] - times[0], ms: (times.at(-1) - times[1]) / (times.length - 2), tokens: tokens.slice(1), samples};
   };

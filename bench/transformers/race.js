@@ -16,7 +16,7 @@ function describeModel(argument) {
   const files = readdirSync(folder, {recursive: true}).filter(file => statSync(join(folder, file)).isFile());
   return {
     name: `${basename(folder)} ${dtype}`, dtype, tolerance: /16|8/.test(dtype) ? 0.05 : 0.001,
-    task: isDecoder ? 'text-generation' : 'feature-extraction', rows: isDecoder ? ['generation'] : ['texts', 'batches'],
+    task: isDecoder ? 'text-generation' : 'feature-extraction', rows: isDecoder ? ['generation', 'sampling'] : ['texts', 'batches'],
     files: files.map(file => [`models/model/${file.replaceAll(sep, '/')}`, join(folder, file)]),
   };
 }
