@@ -19,7 +19,7 @@ import {VISION_KERNELS} from './kernels/vision';
 export {backendForReplay, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
 export {LARGEST_HEAD} from './compiler/rewrites/attention';
-export {belongsOnHost} from './ops/host';
+export {belongsOnHost, MOST_PREFERRED_ON_HOST, preferringHost, prefersHost} from './ops/host';
 export type {Pipeline} from './runtime/execute/pipeline_cache';
 export {madeUpTensor} from './capture/symbolic/made_up';
 export {withChunk, withRoomInCaches} from './capture/symbolic/chunks';

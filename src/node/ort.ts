@@ -3,6 +3,7 @@ import {provide} from '../ort/providers';
 import {FILES_AND_NETWORK} from './file_access';
 import './platform';
 
-export {env, InferenceSession, Tensor} from 'onnxruntime-common';
+export {InferenceSession, Tensor} from 'onnxruntime-common';
+export {env} from '../ort/env';
 
 provide(FILES_AND_NETWORK);

@@ -4,7 +4,7 @@ import {atMost, type Dim, type Dims} from '../symbolic/dim';
 import {check, shapeText} from './errors';
 
 const MOST_AXES = 64;
-const MOST_ELEMENTS = 2 ** 30;
+export const MOST_ELEMENTS = 2 ** 30;
 /** Of a list that is made in JavaScript, such as the positions that a Resize reads. */
 export const MOST_ENTRIES = 2 ** 24;
 /** Of a value that is computed or read in JavaScript because a size comes from it. */

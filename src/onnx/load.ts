@@ -14,6 +14,7 @@ import {lower, type LoweredGraph} from './lowering/lower';
 import {signatureOf} from './lowering/signature';
 import {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
+import {withKeptLogits} from './prefill/last_logits';
 import {Preparation} from './replay/preparation';
 import {DIRECTLY, type Enter} from './running/execution';
 
@@ -24,6 +25,8 @@ export interface OnnxLoadOptions {
   readonly onProgress?: (fraction: number) => void;
   /** The contents or addresses of the model's external files, by the paths that it names. Others are read from beside the model. */
   readonly externalData?: Readonly<Record<string, OnnxSource>>;
+  /** Gives a decoder the input `num_logits_to_keep`, an int32 scalar: how many of the last positions get logits. 0 is all. */
+  readonly addNumLogitsToKeep?: boolean;
   /** @internal Puts the model on a backend that is not the active one. Calls of its methods must be inside the result too. */
   readonly entering?: Promise<Enter>;
   /** @internal May change the graph before anything reads it. */
@@ -89,7 +92,7 @@ class Loader {
     const contents = source instanceof URL ? await this.access.open(source, onBytes) : openBytes(source, onBytes);
     const file = contents instanceof Uint8Array ? decodeModel(contents) : await weights.read(contents, decodeStream);
     this.options.adjust?.(file.graph);
-    const unfolded = unfold(file);
+    const unfolded = this.options.addNumLogitsToKeep ? withKeptLogits(unfold(file)) : unfold(file);
     const nodes = allNodesOf(unfolded.main);
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);

@@ -3,9 +3,12 @@ import {dispose, type Tensor} from '@tensorflow/tfjs-core';
 import {check, inContext, within} from './errors';
 import type {LoweredGraph} from './lowering/lower';
 import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './lowering/signature';
+import type {Pieces} from './prefill/pieces';
+import {WideOutputs} from './prefill/wide_outputs';
 import type {Preparation} from './replay/preparation';
 import {Segments} from './replay/segments';
 import {type Call, type Enter, execute, executeAsync} from './running/execution';
+import {executeOnHost, suitsHost} from './running/on_host';
 
 export interface OnnxExecuteOptions {
   /** Ends the execution at its next read or pause. The promise then rejects with the signal's reason. */
@@ -20,6 +23,7 @@ export class OnnxModel {
   /** @internal The inputs and outputs in ONNX's own terms, in the same order. */
   readonly declared: {readonly inputs: readonly DeclaredTensor[], readonly outputs: readonly DeclaredTensor[]};
   private graph: LoweredGraph|null;
+  private wideOutputs: WideOutputs|null;
   /** @internal */
   readonly segments: Segments;
   /** @internal */
@@ -31,6 +35,7 @@ export class OnnxModel {
     this.outputs = outputs.map(({name, shape}, i) => ({name, shape, dtype: graph.outputTypes[i].dtype}));
     this.declared = {inputs: declaredInputs, outputs: outputs.map(({name, dims}, i) => ({name, dims, type: graph.outputTypes[i]}))};
     this.graph = graph;
+    this.wideOutputs = new WideOutputs(graph, this.declared.outputs);
     this.segments = new Segments(graph, declaredInputs.map(({dims}) => dims), enter);
   }
 
@@ -41,27 +46,52 @@ export class OnnxModel {
 
   /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. */
   execute(inputs: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
-    return within(CANNOT_EXECUTE, () => {
-      const call = this.callWith(inputs);
+    let call: Call|undefined;
+    try {
+      call = this.callWith(inputs);
       const learn = this.preparation?.learnFrom(call);
       const results = execute(call);
       learn?.();
       return this.named(results);
-    });
+    } catch (error) {
+      throw this.failure(error, call);
+    }
   }
 
   /** Like `execute`, but it awaits the conditions and sizes that come from data on the GPU, and its loops have no limit. */
   async executeAsync(inputs: Readonly<Record<string, Tensor>>, {signal}: OnnxExecuteOptions = {}): Promise<Record<string, Tensor>> {
+    let call: Call|undefined;
     try {
       signal?.throwIfAborted();
-      const call = this.callWith(inputs);
+      call = this.callWith(inputs);
       const learn = this.preparation?.learnFrom(call);
       const results = await executeAsync(call, this.enter, signal);
       learn?.();
       return this.named(results);
     } catch (error) {
-      throw signal?.aborted && error === signal.reason ? error : inContext(CANNOT_EXECUTE, error);
+      throw signal?.aborted && error === signal.reason ? error : this.failure(error, call);
     }
+  }
+
+  /** @internal Like `executeAsync`, for a caller that will read the outputs for which `isRead` holds. Those may pass a binding. */
+  async executeToRead(inputs: Readonly<Record<string, Tensor>>, isRead: (name: string) => boolean): Promise<Record<string, Tensor|Pieces>> {
+    const tooLarge = this.wideOutputs?.toBeSplit(inputs, isRead);
+    if (!tooLarge?.length) return this.executeAsync(inputs);
+    try {
+      return this.named(await (this.wideOutputs as WideOutputs).execute(this.callWith(inputs), tooLarge, this.enter));
+    } catch (error) {
+      throw inContext(CANNOT_EXECUTE, error);
+    }
+  }
+
+  /** @internal Whether a call whose outputs will be read is faster in `executeOnHost`. `sizeOf` is Infinity for an input on the GPU. */
+  suitsHost(sizeOf: (input: string) => number): boolean {
+    return this.graph !== null && suitsHost(this.graph, sizeOf);
+  }
+
+  /** @internal It is done at once, and a promise only so that it fails as the others do. */
+  async executeOnHost(inputs: Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
+    return within(CANNOT_EXECUTE, () => this.named(executeOnHost(this.graph as LoweredGraph, checkedInputs(this.inputs, inputs))));
   }
 
   /** Frees the weights. */
@@ -70,7 +100,7 @@ export class OnnxModel {
     dispose([...this.graph.tensors]);
     this.graph.isDisposed = true;
     this.segments.dispose();
-    this.graph = this.preparation = null;
+    this.graph = this.preparation = this.wideOutputs = null;
   }
 
   private callWith(given: Readonly<Record<string, Tensor>>): Call {
@@ -80,7 +110,11 @@ export class OnnxModel {
     return {graph, inputs, replayer: this.segments.replayerFor(inputs)};
   }
 
-  private named(results: readonly Tensor[]): Record<string, Tensor> {
+  private failure(error: unknown, call: Call|undefined): Error {
+    return inContext(CANNOT_EXECUTE, (call && this.enter(() => this.wideOutputs?.explain(error, call))) ?? error);
+  }
+
+  private named<Result>(results: readonly Result[]): Record<string, Result> {
     return Object.fromEntries(results.map((tensor, i) => [this.outputs[i].name, tensor]));
   }
 }

@@ -11,9 +11,28 @@ import {allocateHostArray, type HostArray, type NumericArray, type ValueDType} f
 /** Float tensors past this size are data, not shapes: on the GPU they fuse, and on the host they would be uploaded. */
 const MOST_HOST_FLOATS = 16;
 
+/** Of a result, in work whose inputs and outputs are all on the host. */
+export const MOST_PREFERRED_ON_HOST = 1024;
+
+let isHostPreferred = false;
+
+/** Runs such work. Any dispatch in it would cost a trip to the GPU and back. */
+export function preferringHost<Result>(work: () => Result): Result {
+  isHostPreferred = true;
+  try {
+    return work();
+  } finally {
+    isHostPreferred = false;
+  }
+}
+
+export function prefersHost(): boolean {
+  return isHostPreferred;
+}
+
 /** Whether a result of this size is better kept on the host, where the converter can read it at once. */
 export function belongsOnHost(size: number, dtype: Operand['dtype']): boolean {
-  if (dtype === 'string') return true;
+  if (dtype === 'string' || (isHostPreferred && size <= MOST_PREFERRED_ON_HOST)) return true;
   if (dtype === 'complex64' || (dtype === 'float32' && size > MOST_HOST_FLOATS)) return false;
   return flag('WEBGPU_CPU_FORWARD') && size < flag('WEBGPU_CPU_HANDOFF_SIZE_THRESHOLD');
 }

@@ -54,6 +54,12 @@ function toHalves(floats: NumberArray): Uint16Array {
   return halves;
 }
 
+export function halvesIn(buffer: ArrayBuffer, size: number): OrtTensor.DataType {
+  const {Float16Array = Uint16Array} = globalThis as {Float16Array?: Uint16ArrayConstructor};
+  // Libraries take an array's buffer for its contents, so it must be no longer.
+  return new Float16Array(buffer.byteLength === size * 2 ? buffer : buffer.slice(0, size * 2));
+}
+
 function toHalfBytes(integers: NumberArray): Uint8Array {
   const bytes = new Uint8Array(Math.ceil(integers.length / 2));
   integers.forEach((integer, i) => bytes[i >> 1] |= (integer & 15) << (i & 1) * 4);
@@ -79,10 +85,7 @@ export function widened({buffer, byteOffset}: ArrayBufferView, type: ElementType
 /** The array for a tensor of onnxruntime's. It may be `values` itself. */
 export function narrowed(values: NumberArray, type: ElementType): OrtTensor.DataType {
   const {name, bits, raw, wraps} = type;
-  if (name === 'float16') {
-    const {Float16Array = Uint16Array} = globalThis as {Float16Array?: Uint16ArrayConstructor};
-    return new Float16Array(toHalves(values).buffer);
-  }
+  if (name === 'float16') return halvesIn(toHalves(values).buffer as ArrayBuffer, values.length);
   if (bits === 4) return toHalfBytes(values);
   if (bits === 64 && wraps !== undefined) return new raw(toLongs(values), 0, values.length) as BigInt64Array;
   return values instanceof raw ? values : new (raw as unknown as Float64ArrayConstructor)(values);

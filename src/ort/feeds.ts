@@ -3,6 +3,7 @@ import {reshape, type Tensor, tensor, util} from '@tensorflow/tfjs-core';
 import type {InferenceSession, Tensor as OrtTensor} from 'onnxruntime-common';
 import {check, shapeText} from '../onnx/errors';
 import type {ElementType} from '../onnx/file/element_types';
+import {hostTensor} from '../onnx/values/host_ranking';
 import type {NumberArray} from '../onnx/values/tensor_ops';
 import {needsRangeCheck, unpacked, wordsIn} from './buffers';
 import {widened} from './elements';
@@ -26,26 +27,35 @@ function checkFeed(feed: OrtTensor, {metadata: {type, shape}}: Port): void {
       `it must have the shape [${shape.join(', ')}], not ${shapeText(feed.dims)}`);
 }
 
-function fromBytes(bytes: ArrayBufferView, {type}: Port, dims: number[]): Tensor {
+function fromBytes(bytes: ArrayBufferView, {type}: Port, dims: number[], borrows = false): Tensor {
   const size = util.sizeFromShape(dims);
   check(bytes.byteLength >= size * type.bits / 8, () => `it has too little data for the shape ${shapeText(dims)}`);
-  return tensor(widened(bytes, type, size), dims, type.dtype);
+  return (borrows ? hostTensor : tensor)(widened(bytes, type, size), dims, type.dtype);
 }
 
-/** To be called inside the engine. What the feed holds now is what counts. `made` gains what the caller must dispose. */
-export function tensorFor(engine: Engine, feed: OrtTensor, port: Port, made: Tensor[]): Tensor|LateFeed {
+/** Infinity if the host does not have its elements. */
+export function sizeOnHost(feed: OrtTensor|undefined): number {
+  const isOnHost = Array.isArray(feed?.dims) && (feed.location ?? 'cpu').startsWith('cpu');
+  return isOnHost ? util.sizeFromShape(feed.dims as number[]) : Infinity;
+}
+
+/**
+ * To be called inside the engine. What the feed holds now is what counts, unless the tensor `borrows` its array.
+ * `made` gains what the caller must dispose.
+ */
+export function tensorFor(engine: Engine, feed: OrtTensor, port: Port, made: Tensor[], borrows: boolean): Tensor|LateFeed {
   checkFeed(feed, port);
   const own = feed instanceof ResidentTensor ? feed.tensorOn(engine) : null;
   // transformers.js reshapes a tensor by assigning its dims.
   if (own !== null && util.arraysEqual(own.shape, feed.dims as number[])) return own;
-  const input = own === null ? copyOf(engine, feed, port) : reshape(own, [...feed.dims]);
+  const input = own === null ? copyOf(engine, feed, port, borrows) : reshape(own, [...feed.dims]);
   if (typeof input !== 'function') made.push(input);
   return input;
 }
 
-function copyOf(engine: Engine, feed: OrtTensor, port: Port): Tensor|LateFeed {
+function copyOf(engine: Engine, feed: OrtTensor, port: Port, borrows: boolean): Tensor|LateFeed {
   const dims = [...feed.dims];
-  if (feed.location !== 'gpu-buffer') return fromBytes(feed.data as ArrayBufferView, port, dims);
+  if (feed.location !== 'gpu-buffer') return fromBytes(feed.data as ArrayBufferView, port, dims, borrows);
   const size = util.sizeFromShape(dims);
   const words = (): Tensor => wordsIn(feed.gpuBuffer as GPUBuffer, port.type, size);
   if (!needsRangeCheck(port.type)) return engine.make(() => reshape(unpacked(engine, words(), port.type, size), dims));

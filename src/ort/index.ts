@@ -2,6 +2,7 @@
 import {OVER_THE_NETWORK} from '../onnx/file/network_access';
 import {provide} from './providers';
 
-export {env, InferenceSession, Tensor} from 'onnxruntime-common';
+export {InferenceSession, Tensor} from 'onnxruntime-common';
+export {env} from './env';
 
 provide(OVER_THE_NETWORK);

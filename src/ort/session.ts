@@ -5,22 +5,27 @@ import {type InferenceSession, type InferenceSessionHandler, type SessionHandler
 import {check, inContext, shapeText, someOf, within} from '../onnx/errors';
 import {type FileAccess, load} from '../onnx/load';
 import type {OnnxModel} from '../onnx/model';
-import type {NumberArray} from '../onnx/values/tensor_ops';
+import {KEPT_LOGITS} from '../onnx/prefill/last_logits';
+import type {Pieces} from '../onnx/prefill/pieces';
 import {packed, wordsFor} from './buffers';
 import {cacheNamesAmong, Caches} from './caches';
-import {narrowed} from './elements';
 import {type Engine, engineOn} from './engine';
-import {type LateFeed, type Port, tensorFor} from './feeds';
+import {env} from './env';
+import {type LateFeed, type Port, sizeOnHost, tensorFor} from './feeds';
 import {checkOptions, deviceIn, externalDataIn, type Place, placeOf, portOf} from './options';
+import {prepareHalves, read} from './reading';
 import {ResidentTensor} from './resident';
 
 const CANNOT_CREATE = 'Cannot create the session';
 
 type Output = Port&{readonly place: Place};
 
-/** onnxruntime takes any shape for an input that is declared as a scalar, and vad-web relies on that. */
+/**
+ * onnxruntime takes any shape for an input that is declared as a scalar, and vad-web relies on that. A decoder's one scalar keeps its
+ * rank, without which its shaders could not be compiled as it loads.
+ */
 function freeScalars({input}: GraphProto): void {
-  for (const {type} of input) {
+  for (const {type} of input.filter(({name}) => name !== KEPT_LOGITS)) {
     if (type?.value.case === 'tensorType' && type.value.value.shape?.dim.length === 0) type.value.value.shape = undefined;
   }
 }
@@ -53,9 +58,12 @@ export class Session implements InferenceSessionHandler {
     });
     // The file is fetched and decoded while the device starts.
     const entering = starting.then(({enter}) => enter);
-    const [engine, model] = await Promise.all([starting, load(access, source, {externalData, entering, adjust: freeScalars}), entering]);
+    const loading = load(access, source, {externalData, entering, adjust: freeScalars, addNumLogitsToKeep: env.addNumLogitsToKeep});
+    const [engine, model] = await Promise.all([starting, loading, entering]);
     try {
-      return new Session(engine, model, options);
+      const session = new Session(engine, model, options);
+      if ([...session.outputs.values()].some(({type, place}) => type.name === 'float16' && place === 'cpu')) await prepareHalves(engine);
+      return session;
     } catch (error) {
       engine.enter(() => model.dispose());
       throw inContext(CANNOT_CREATE, error);
@@ -67,14 +75,17 @@ export class Session implements InferenceSessionHandler {
       {terminate}: InferenceSession.RunOptions): Promise<SessionHandler.ReturnType> {
     check(!this.isReleased, () => 'Cannot run the session: it is released');
     check(!terminate, () => 'Cannot run the session: the option terminate is set');
-    const results = await this.execute(feeds);
+    const results = await this.execute(feeds, name => {
+      const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
+      return target === null ? this.outputs.get(name)?.place === 'cpu' : target?.location !== 'gpu-buffer';
+    });
     const delivered = Object.create(null) as SessionHandler.ReturnType;
     const [deliveries, residents, caches]: [Promise<unknown>[], ResidentTensor[], ResidentTensor[]] = [[], [], []];
     for (const [name, {type, place}] of this.outputs) {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
       // A merged decoder gives empty caches of its encoder with each token, and transformers.js drops them undisposed.
-      if (target === null && (place === 'gpu-buffer' || (place === 'cache' && results[name].size > 0))) {
-        const resident = new ResidentTensor(this.engine, results[name], type, place === 'cache');
+      if (target === null && (place === 'gpu-buffer' || (place === 'cache' && (results[name] as Tensor).size > 0))) {
+        const resident = new ResidentTensor(this.engine, results[name] as Tensor, type, place === 'cache');
         delivered[name] = resident as unknown as OrtTensor;
         residents.push(resident);
         if (place === 'cache') caches.push(resident);
@@ -111,18 +122,20 @@ export class Session implements InferenceSessionHandler {
     // There is no profile of onnxruntime's kind.
   }
 
-  private async execute(feeds: SessionHandler.FeedsType): Promise<Record<string, Tensor>> {
-    const {engine} = this;
+  /** `leavesGpu` holds for the outputs that are read, or not fetched at all. */
+  private async execute(feeds: SessionHandler.FeedsType, leavesGpu: (name: string) => boolean): Promise<Record<string, Tensor|Pieces>> {
+    const {engine, model} = this;
     const inputs = Object.create(null) as Record<string, Tensor>;
     const made: Tensor[] = [];
     const late: [string, LateFeed][] = [];
+    const isForHost = engine.enter(() => model.suitsHost(input => sizeOnHost(feeds[input]))) && this.outputNames.every(leavesGpu);
     let name = '';
     try {
       engine.enter(() => {
         for (name of Object.keys(feeds)) {
           const port = this.inputs.get(name);
           check(port !== undefined, () => `the model has only ${someOf(this.inputNames.map(each => `'${each}'`))}`);
-          const input = tensorFor(engine, feeds[name], port, made);
+          const input = tensorFor(engine, feeds[name], port, made, isForHost);
           if (typeof input === 'function') late.push([name, input]);
           else inputs[name] = input;
         }
@@ -134,7 +147,7 @@ export class Session implements InferenceSessionHandler {
         made.push(inputs[name] = await feed());
       }
       // This does not throw. It rejects, with a context of its own.
-      return engine.enter(() => this.model.executeAsync(inputs));
+      return engine.enter(() => isForHost ? model.executeOnHost(inputs) : model.executeToRead(inputs, leavesGpu));
     } catch (error) {
       throw inContext(`Cannot run the session: the input '${name}'`, error);
     } finally {
@@ -143,22 +156,16 @@ export class Session implements InferenceSessionHandler {
   }
 
   /** The caller may dispose `result` as soon as it has the promise. */
-  private async deliver(name: string, result: Tensor, target: OrtTensor|null): Promise<OrtTensor> {
+  private async deliver(name: string, result: Tensor|Pieces, target: OrtTensor|null): Promise<OrtTensor> {
     const {type, metadata} = this.outputs.get(name) as Output;
     check(target === null || (target.type === metadata.type && util.arraysEqual([...target.dims], result.shape)), () =>
         `Cannot run the session: the tensor for the output '${name}' must be ${metadata.type} of the shape ${shapeText(result.shape)}`);
     if (target?.location === 'gpu-buffer') {
-      await this.copyInto(target.gpuBuffer as GPUBuffer, name, result);
+      await this.copyInto(target.gpuBuffer as GPUBuffer, name, result as Tensor);
       return target;
     }
-    const data = narrowed(await this.engine.backend.read(result.dataId) as NumberArray, type);
-    if (target === null) return new OrtTensor(metadata.type, data, [...result.shape]);
-    const bytesOf = (array: unknown): Uint8Array => {
-      const {buffer, byteOffset, byteLength} = array as ArrayBufferView;
-      return new Uint8Array(buffer, byteOffset, byteLength);
-    };
-    bytesOf(target.data).set(bytesOf(data));
-    return target;
+    const data = await read(this.engine, result, type, target?.data, `Cannot run the session: the output '${name}'`);
+    return target ?? new OrtTensor(metadata.type, data, [...result.shape]);
   }
 
   private copyInto(target: GPUBuffer, name: string, result: Tensor): Promise<void> {

@@ -88,6 +88,17 @@ function arranged(main: Routine, constants: LoweredGraph['constants'], names: re
   return routineOf([...withLengthsFirst(main.steps, constants), ...ends], {inputs: main.inputs, outputs});
 }
 
+/** Some of a graph's steps, to be run by themselves. They are copies, as recordings are found by their first steps. */
+export function partOf(
+    graph: LoweredGraph, steps: readonly AnyStep[], wired: Wired,
+    ports: Partial<Pick<LoweredGraph, 'inputNames'|'outputNames'|'steeringInputs'>>): LoweredGraph {
+  const {constants, arranged: {outputs: [firstFreeSlot]}, outputNames} = {...graph, ...ports};
+  const main = routineOf(steps.map(step => ({...step})), wired);
+  // It is disposed when the graph is.
+  return Object.assign(Object.create(graph) as LoweredGraph, ports,
+      {main, arranged: arranged(main, constants, outputNames, firstFreeSlot)});
+}
+
 class Lowering {
   readonly tensors = new Set<Tensor>();
   /** The constants that nodes still to be lowered read. */

@@ -9,6 +9,7 @@ import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {inRange} from '../values/assertions';
 import {entryAt, integers, mapGroups, numberAt, staysOnHost, tabulate} from '../values/host';
+import {best, extreme, rankedOnHost} from '../values/host_ranking';
 import {broadcastTo, concat, gather, reshape, slice, sliceAxis, withoutAxes} from '../values/rearrange';
 import {fillTensor, rangeTensor, reshapeTensor, topK, where} from '../values/tensor_ops';
 import {checkedAxis, type Element, INT32_MAX, OnnxValue, type Order} from '../values/value';
@@ -120,6 +121,8 @@ function extremeIndex(largest: boolean): Operator {
       const axis = x.axis(givenAxis);
       const last = subtract(x.dims[axis], 1);
       check(atMost(0, last), () => `axis ${axis} is empty`);
+      const onHost = rankedOnHost(x, axis, 1, extreme(largest ? 1 : -1, takesLast))?.[1];
+      if (onHost !== undefined) return keepsAxis ? onHost : withoutAxes(onHost, [axis]);
       const searched = takesLast ? sliceAxis(x, axis, last, x.dims[axis], -1) : x;
       const position = searched.positionOf(axis);
       const first = x.isEmpty ? integers([], x.shape.map((size, i) => i === axis ? 1 : size)) :
@@ -145,6 +148,8 @@ function largestAlong(node: GraphNode): Run {
       const places = equal(productOf(shape), 0) ? integers([], pinned(shape)) : ranking(x, axis, pinned(count), largest);
       return [gatherElements(x, places, axis), places];
     }
+    const onHost = rankedOnHost(x, axis, count, best(largest ? 1 : -1));
+    if (onHost !== undefined) return onHost;
     const order = orderEndingWith(x, axis);
     const [values, indices] = topK(ranked(x.tensor(order)), count);
     return [OnnxValue.of(ranked(values), order), OnnxValue.of(indices, order)];

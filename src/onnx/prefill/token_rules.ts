@@ -10,10 +10,10 @@ export const ATTENTION = 'com.microsoft.GroupQueryAttention';
 /** The positions of its pasts among its inputs. */
 export const PASTS = [3, 4];
 
-const ELEMENTWISE = [
+export const ELEMENTWISE = [
   'Abs', 'Add', 'Cast', 'Clip', 'Div', 'Erf', 'Exp', 'Gelu', 'HardSigmoid', 'HardSwish', 'Identity', 'LeakyRelu', 'Max', 'Min', 'Mul',
-  'Neg', 'Pow', 'Reciprocal', 'Relu', 'Sigmoid', 'Softplus', 'Sqrt', 'Sub', 'Sum', 'Swish', 'Tanh', 'com.microsoft.BiasGelu',
-  'com.microsoft.FastGelu', 'com.microsoft.Gelu', 'com.microsoft.QuickGelu',
+  'Neg', 'Pow', 'Reciprocal', 'Relu', 'Sigmoid', 'Softplus', 'Sqrt', 'Sub', 'Sum', 'Swish', 'Tanh', 'Where',
+  'com.microsoft.BiasGelu', 'com.microsoft.FastGelu', 'com.microsoft.Gelu', 'com.microsoft.QuickGelu',
 ];
 /** A Slice to here has no end. */
 const OPEN_END = 2 ** 31 - 1;
