@@ -1,4 +1,4 @@
-import {GPU_FAMILIES, type GpuFamily} from './gpu_families';
+import {GPU_FAMILIES, type GpuFamily, leanBudgetOf} from './gpu_families';
 
 /** The sizes that a device's subgroups can have. Which one a shader gets is known only as it runs. */
 export interface SubgroupSizes {
@@ -29,6 +29,8 @@ export interface MixedPrecision {
 
 /** What planning and tuning know about a device. Plain data, so both run with no GPU. */
 export interface DeviceProfile extends GpuFamily {
+  /** Set where few shaders that are quick to compile matter more than their speed. */
+  readonly isInterim?: boolean;
   /** Storage buffers that one fused dispatch may bind. */
   readonly maxBindings: number;
   readonly maxBindingBytes: number;
@@ -45,6 +47,11 @@ export interface DeviceProfile extends GpuFamily {
   readonly matrixUnits: MatrixUnits|null;
   /** Null unless it was asked for and the device has f16. */
   readonly mixedPrecision: MixedPrecision|null;
+}
+
+/** For a plan that serves only until a faster one has compiled. */
+export function interimProfile(profile: DeviceProfile): DeviceProfile {
+  return {...profile, ...leanBudgetOf(profile), isInterim: true};
 }
 
 /** WebGPU's default limits, which every adapter offers. */

@@ -61,6 +61,11 @@ export const GPU_FAMILIES = {
   default: {vendor: null, ...INTEGRATED, ...SMALL},
 } as const satisfies Record<string, GpuFamily>;
 
+/** Lean programs compile in under half the time of the others. */
+export function leanBudgetOf(family: GpuFamily): Partial<ThreadBudget> {
+  return family.isLean ? {} : MEDIUM;
+}
+
 export function familyNamed(name: string): GpuFamily {
   if (Object.hasOwn(GPU_FAMILIES, name)) return GPU_FAMILIES[name as keyof typeof GPU_FAMILIES];
   const names = Object.keys(GPU_FAMILIES).join(', ');

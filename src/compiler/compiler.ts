@@ -101,7 +101,8 @@ export class Compiler {
       const narrowed = narrow(list.roundable ?? [], selected, inWords, profile);
       const [final, bound] = narrowed === null ? [selected, inWords] : [narrowed, bindSteps(template, narrowed, profile) as BoundStep[]];
       const narrowSlots = narrowed === null ? [] : slotsEndingNarrow(template, bound, narrowed);
-      const tunedOps = tunedOpsOf(rewritten.nodes, selected, new Set(narrowSlots), profile, this.chooser, plannerFor(profile));
+      const tunedOps = profile.isInterim ? [] :
+          tunedOpsOf(rewritten.nodes, selected, new Set(narrowSlots), profile, this.chooser, plannerFor(profile));
       return {plan: planOf(template, bound, final, profile, tunedOps), rewritten, selected: final, template, bound};
     };
     const structure = structureOf(selected, fuses);

@@ -2,11 +2,12 @@
  * The plans of one recording. The first is compiled at once and serves every size. Others are faster near some sizes, or at exactly
  * one that keeps coming. They are compiled between calls, and take over when their shaders are ready, so no call waits for them.
  */
+import {interimProfile} from '../device_profile';
 import type {Plan} from '../runtime/plan';
 import {derive, derivedIn, Guards, now, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
 import {type Dim, type Dims, sumOfAll} from '../symbolic/dim';
 import {unlessTooLarge} from './bind';
-import {type Compiler, levelOf} from './compiler';
+import {Compiler, levelOf} from './compiler';
 import {atPresentSizes, dimOf, type NodeList} from './node';
 import {type PlanTarget, STEADY_USES, streakAfter} from './plan_cache';
 import {Rebinding} from './rebinding';
@@ -17,6 +18,8 @@ const WIDEST_RATIO = 2.5;
 const CALLS_BEFORE_FIXED_PLAN = 2;
 /** Compiling a plan takes as long as dozens of small calls, so a busy model puts it off for this many. */
 const MOST_UNSUITED_CALLS = 32;
+/** With a value of this many elements for each thread that fills the device, a plan has the largest tiles, which are slow to compile. */
+const HEAVY_SIZE_PER_THREAD = 256;
 const MOST_GENERAL_PLANS = 16;
 const MOST_EXACT_PLANS = 16;
 
@@ -53,6 +56,8 @@ export class PlanVariants {
   private readonly symbols: readonly SizeSymbol<unknown>[];
   /** Stands for how large a call is. */
   private readonly work: Dim;
+  /** Whether the first plan only stands in for the exact one. */
+  private readonly startsLean: boolean;
   private calls = 0;
   /** Compiles what the last call would have liked, at the scope's version of that call. */
   private wanted: (() => unknown)|null = null;
@@ -70,6 +75,8 @@ export class PlanVariants {
     this.symbols = symbolsOf(derivedIn(list.nodes.map(({dim, operation}) =>
         [dim, operation?.kind === 'view' ? operation.map : operation?.kind === 'meaning' && operation.lifted])));
     this.work = derive((sizes: Dims) => sumOfAll(sizes) as number, [...new Set(meanings.map(dimOf))]);
+    const heavySize = HEAVY_SIZE_PER_THREAD * target.profile.threadsToFill;
+    this.startsLean = this.symbols.length === 0 && meanings.some(({size}) => size >= heavySize);
     this.addGeneral(true);
   }
 
@@ -122,7 +129,8 @@ export class PlanVariants {
     this.wantedAt = this.scope.version;
     this.wanted = null;
     const candidates = this.candidates();
-    if (candidates.length === 0) this.wanted = () => this.isReady(this.addGeneral(false).rebinding.plan);
+    if (this.startsLean) this.wanted = () => this.exactPlan().plan ??= this.compileExact();
+    else if (candidates.length === 0) this.wanted = () => this.isReady(this.addGeneral(false).rebinding.plan);
     else if (!this.wantsAnother(candidates)) this.isReady(candidates[0].rebinding.plan);
     this.improve();
   }
@@ -144,14 +152,20 @@ export class PlanVariants {
     }
   }
 
-  private countCall(): ExactPlan {
+  /** The entry for the present sizes. */
+  private exactPlan(): ExactPlan {
     const key = this.symbols.map(({value}) => value).join();
     const exact = this.exact.get(key) ?? {calls: 0, lastCall: 0, plan: null, isReady: false};
-    exact.calls = exact.plan !== null ? exact.calls + 1 : streakAfter(exact.calls, ++this.calls - exact.lastCall);
-    exact.lastCall = this.calls;
     this.exact.delete(key);
     this.exact.set(key, exact);
     if (this.exact.size > MOST_EXACT_PLANS) this.exact.delete(this.exact.keys().next().value as string);
+    return exact;
+  }
+
+  private countCall(): ExactPlan {
+    const exact = this.exactPlan();
+    exact.calls = exact.plan !== null ? exact.calls + 1 : streakAfter(exact.calls, ++this.calls - exact.lastCall);
+    exact.lastCall = this.calls;
     return exact;
   }
 
@@ -189,8 +203,10 @@ export class PlanVariants {
     this.unsuitedCalls = 0;
     const [guards, preferences] = [scope.guards = new Guards(), scope.preferences = new Guards()];
     const level = levelOf('eager');
-    const compiled = this.compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize ? 'any size' : 'speed');
-    const rebinding = new Rebinding(compiled, this.target.profile);
+    const {profile, choices} = this.target;
+    const compiler = this.startsLean ? new Compiler(interimProfile(profile), choices) : this.compiler;
+    const compiled = compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize ? 'any size' : 'speed');
+    const rebinding = new Rebinding(compiled, profile);
     const plan = {rebinding, guards, preferences, work: now(this.work), isReady: false};
     if (general.push(plan) > MOST_GENERAL_PLANS) general.splice(1, 1);
     return plan;

@@ -27,7 +27,7 @@ export function allowsWinograd(window: SlidingWindow, {threadsToFill, maxBinding
 
 export function gainsFromWinograd(window: SlidingWindow, profile: DeviceProfile): boolean {
   const {batch, output, inChannels, outChannels} = window;
-  if (Math.min(inChannels, outChannels) < LEAST_CHANNELS || !allowsWinograd(window, profile)) return false;
+  if (profile.isInterim || Math.min(inChannels, outChannels) < LEAST_CHANNELS || !allowsWinograd(window, profile)) return false;
   const [patches, taps] = [winogradPatches(window), batch * product(output) * 9];
   return patches >= LEAST_PATCHES && 2 * WINOGRAD_PRODUCTS * patches <= taps &&
       taps * inChannels * outChannels >= LEAST_WORK_PER_THREAD * profile.threadsToFill;

@@ -1,7 +1,8 @@
 /** Once a model has loaded, no call waits for a shader. */
 import * as tf from '@tensorflow/tfjs-core';
-import {warmUp} from 'tfjs-backend-webgpu-custom';
+import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {GPU_FAMILIES} from '../../src/gpu_families';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {compilesEnded} from '../support/compiles.js';
 import {describeOnFreshBackends, FRESH} from '../support/fresh_backend.js';
@@ -51,6 +52,25 @@ function callWithEach(graph, feeds, before) {
     return results;
   }, before);
 }
+
+describeOnFreshBackends('a heavy model of fixed sizes', {}, () => {
+  it('answers with lean shaders, and then with the fastest', async () => {
+    // So that a small model counts as heavy.
+    Object.assign(tf.backend().graph.profile, GPU_FAMILIES.nvidia, {threadsToFill: 256});
+    const graph = {nodes: [node('MatMul', ['x', 'w'], 'y')], inputs: {x: noise([260, 68])}, weights: {w: noise([68, 256], 1)}};
+    const model = await loadOnnxModel(modelBytes(graph));
+    const [x, w] = [graph.inputs.x, graph.weights.w].map(({values, shape}) => tf.tensor(values, shape));
+    const wanted = [{shape: [260, 256], dtype: 'float32', values: await tf.matMul(x, w).data()}];
+    const isLean = async () => !(await listDispatches(() => model.execute({x})))[0].wgsl.includes('var<workgroup> tiles: array<vec4<Out>');
+    expect(await isLean()).toBeTrue();
+    assertSameResults(await execute(model, graph.inputs), wanted, 1e-4);
+    while (model.segments.chores.doFirst('next'));
+    await compilesEnded();
+    expect(await isLean()).toBeFalse();
+    assertSameResults(await execute(model, graph.inputs), wanted, 1e-4);
+    model.dispose();
+  });
+});
 
 describeOnGpu('a model that has loaded', {}, () => {
   it('waits for no shader at any batch or length', () =>
