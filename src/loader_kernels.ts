@@ -3,6 +3,7 @@ import {addKernels} from './backend/register';
 import {REWRITES} from './compiler/rewrite';
 import {multiplyBytes} from './compiler/rewrites/byte_products';
 import {attendToCaches} from './compiler/rewrites/caches';
+import {readExpertsInPlace} from './compiler/rewrites/experts';
 import {joinFewRows} from './compiler/rewrites/few_rows';
 import {multiplyIntegers} from './compiler/rewrites/integer_products';
 import {ontoMatrices} from './compiler/rewrites/matrix_products';
@@ -10,6 +11,7 @@ import {LOADER_MEANINGS} from './compiler/select/loader_meanings';
 import {MEANINGS} from './compiler/select/meanings';
 import {ASSERTION_KERNELS} from './kernels/assertions';
 import {ATTENTION_KERNELS} from './kernels/attention';
+import {EXPERT_KERNELS} from './kernels/experts';
 import {PACKED_KERNELS} from './kernels/packed';
 import {QUANTIZATION_KERNELS} from './kernels/quantization';
 import {RECURRENCE_KERNELS} from './kernels/recurrence';
@@ -27,6 +29,8 @@ export {SymbolicRecorder} from './capture/symbolic/recorder';
 export type {SymbolicRecording} from './capture/symbolic/recording';
 export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';
 export {type CellActivation, type CellKind, GATES} from './programs/recurrent/cell';
+export type {Gate} from './programs/experts/product';
+export {MOST_ROUTED_EXPERTS} from './programs/experts/routing';
 export {writeWeight} from './ops/packed';
 export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
@@ -38,7 +42,8 @@ export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores. Subgroup matrices are faster than bytes.
-REWRITES.splice(1, 0, attendToCaches, multiplyIntegers, joinFewRows, ontoMatrices, multiplyBytes);
+REWRITES.splice(1, 0, attendToCaches, multiplyIntegers, joinFewRows, ontoMatrices, multiplyBytes, readExpertsInPlace);
 addKernels([
   ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, RECURRENCE_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS,
+  EXPERT_KERNELS,
 ].flat());

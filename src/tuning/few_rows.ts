@@ -11,9 +11,9 @@ export const MOST_FEW_ROWS = 23;
 /** The floats of the least shared memory that a device has. */
 const MOST_PARTIALS = 4096;
 /** Streaming needs loads in flight from several times the threads that keep the arithmetic busy. */
-const STREAMING_FACTOR = 4;
+export const STREAMING_FACTOR = 4;
 /** Fewer would read a row in pieces that are too short for memory. */
-const LEAST_LANES_ALONG_DEPTH = 16;
+export const LEAST_LANES_ALONG_DEPTH = 16;
 const LANES = [4, 8, 16, 32, 64, 128];
 /** Up to this many multiplications for each thread that fills the device, a product takes about as long as a dispatch does to start. */
 const BRIEF_WORK_PER_THREAD = 256;

@@ -8,6 +8,7 @@ import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../suppor
 import {meterMemory} from '../support/faulty_device.js';
 import {describeOnFreshBackends} from '../support/fresh_backend.js';
 import {angleTables, decoderBytes, Batch, VOCABULARY} from '../support/onnx_decoders.js';
+import {mixture} from '../support/onnx_experts.js';
 import {contentsOf, int64, modelBytes, node, noise, scalar} from '../support/onnx_models.js';
 
 const CHUNK = 16;
@@ -136,6 +137,15 @@ describeOnGpu('a long prompt', {}, () => {
       ],
       weights: {axes: int64(1, 2), ones: int64(1, 1), one: int64(1), unit: scalar(1)}, edit: (_, {input}) => input[10] = 'made',
     }));
+  });
+
+  it('runs in chunks with a mixture of experts', () => {
+    const {nodes: [experts], weights} = mixture();
+    return expectChunks(onQueries([
+      node('MatMul', ['x', 'router'], 'scores'), node('Reshape', ['scores', 'rows'], 'routes'),
+      {...experts, input: experts.input.with(1, 'routes'), output: ['mixed']}, node('MatMul', ['x', 'toGate'], 'share'),
+      node('GatedAdd', ['mixed', 'x', 'share'], 'y', {}, MICROSOFT),
+    ], {...weights, router: noise([64, 5]), rows: int64(-1, 5), toGate: noise([64, 1])}), {tolerance: 1e-3});
   });
 
   it('stays in one piece with padding, given positions or a given bias', async () => {

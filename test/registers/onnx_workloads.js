@@ -91,6 +91,18 @@ function gatedMlp(dense, tokens, calls) {
   return called({nodes, weights, inputs: {x: floats(1, tokens, WIDTH)}}, calls);
 }
 
+function experts(bits, tokens, calls) {
+  const count = 8;
+  const layer = (id, columns, depth) => ({
+    [`w${id}`]: weight('uint8', count, columns, depth * bits / 8), [`s${id}`]: weight('float16', count, columns, depth / 32),
+    [`b${id}`]: weight('float32', count, columns),
+  });
+  const weights = {...layer(1, 1024, WIDTH), ...layer(2, WIDTH, 512)};
+  const attributes = {k: 4, activation_type: 'swiglu', swiglu_fusion: 1, expert_weight_bits: bits, block_size: 32};
+  const nodes = [node('QMoE', ['x', 'logits', ...Object.keys(weights)], 'y', attributes, MICROSOFT)];
+  return called({nodes, weights, inputs: {x: floats(1, tokens, WIDTH), logits: floats(tokens, count)}}, calls);
+}
+
 function groupedAttention(size) {
   const [heads, kvHeads] = [16, 4];
   const cache = floats(1, kvHeads, 'past', size);
@@ -197,6 +209,8 @@ function recurrent(op, gates, units) {
 }
 
 export const ONNX_WORKLOADS = {
+  ...Object.fromEntries([2, 4, 8].map(bits => [`experts of ${bits} bits, a token`, experts(bits, 1, [{}])])),
+  'experts, prompts': experts(4, 'tokens', [21, 101, 301, 1001, 1001].map(tokens => ({tokens}))),
   ...Object.fromEntries(Object.entries(DENSE).flatMap(([name, dense]) => [
     [`ONNX gated MLP, ${name}`, () => gatedMlp(dense, 'tokens', [1, 100, 1000].map(tokens => ({tokens})))()],
     ...[2, 7].map(tokens => [`ONNX gated MLP of ${tokens} tokens, ${name}`, () => gatedMlp(dense, tokens, [{}])()]),

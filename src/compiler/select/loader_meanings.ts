@@ -20,6 +20,7 @@ import {scalarType} from '../../wgsl/syntax';
 import {attend} from './attention';
 import {byteGemm, type IntegerProduct} from './byte_gemm';
 import {byteScale} from './byte_scale';
+import {EXPERT_MEANINGS} from './experts';
 import {attendOnMatrices, type MatrixProduct, matrixGemm} from './matrix_products';
 import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
@@ -34,6 +35,7 @@ function withBias(s: Selection, {extraInputs}: Attention, biasMap: Symbolic<Deco
 }
 
 export const LOADER_MEANINGS = {
+  ...EXPERT_MEANINGS,
   /** The rows, then the words of a packed weight, and its scales and zero points if it has them. */
   fewRows(product: FewRows, s: Selection): void {
     const config = s.variant(() => s.tuned(tunableFewRows(product, s.profile)) ?? defaultFewRowsConfig(product, s.profile));

@@ -54,7 +54,7 @@ function untuned(selection: Selection, product: Product, exact: GemmProblem): {r
   }, profile)};
 }
 
-function programOf(problem: GemmProblem, config: GemmConfig, takesGate = false): WebGPUProgram {
+export function programOf(problem: GemmProblem, config: GemmConfig, takesGate = false): WebGPUProgram {
   if (config.kind === 'direct') return new DirectGemmProgram(problem, config);
   return config.kind === 'lean' ? new LeanGemmProgram(problem, config, takesGate) : new TiledGemmProgram(problem, config, takesGate);
 }

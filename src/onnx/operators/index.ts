@@ -20,6 +20,7 @@ import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
 import {CREATION} from './creation';
 import {Einsum} from './einsum';
+import {EXPERTS} from './experts';
 import {GRID_SAMPLING} from './grid_sample';
 import {GroupQueryAttention} from './group_query_attention';
 import {INDEXING} from './indexing';
@@ -52,7 +53,7 @@ const OPERATORS = new Map<string, Operator>(Object.entries({
   ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SELECTIONS, ...SHAPES, Einsum, Pad,
   ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
   ...QUANTIZED,
-  ...BLOCK_QUANTIZED,
+  ...BLOCK_QUANTIZED, ...EXPERTS,
   ...RMS_NORMALIZATIONS, ...ROTARY, 'com.microsoft.GroupQueryAttention': GroupQueryAttention,
 }));
 

@@ -29,6 +29,8 @@ export interface PerToken {
 export type Fact = Fixed|Sizes|PerToken|
     /** That of the whole prompt is that of its last chunk, if that has `count` tokens. */
     {readonly kind: 'last', readonly count: number}|
+    /** Of the shape [batch * tokens, any], with each row made from its own token, as a router's logits are. */
+    {readonly kind: 'token rows'}|
     /** Ones, of the shape [batch, total]. */
     {readonly kind: 'mask'}|
     /** The total and `offset`, for each sequence. */

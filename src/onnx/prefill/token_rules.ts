@@ -93,6 +93,7 @@ const reshape: Rule = ([x, target], {ints: {allowzero}}, batch) => {
   const [first, second, ...others] = sizesOf(target) ?? [];
   if (!isPerToken(x) || second === undefined || allowzero?.[0]) return undefined;
   const elements = x.perToken * product(x.rest);
+  if (others.length === 0 && numberOf(first) === -1 && numberOf(second) === elements) return {kind: 'token rows'};
   const given = others.map(numberOf).map((size, i) => size === 0 ? x.rest[i] : size);
   const rows = numberOf(second) === 0 ? x.perToken : sameSize(second, TOKENS) ? 1 :
       numberOf(second) === -1 ? elements / product(given) : NaN;
@@ -115,6 +116,9 @@ const concat: Rule = (parts, {ints: {axis = [0]}}) => {
 
 const blockProduct: Rule = ([x, ...bias], {ints, weightRanks}) =>
     isPerToken(x) && weightRanks.length > 0 && bias.every(isFixed) ? withSize(x, -1, ints.N?.[0] ?? NaN) : undefined;
+
+const mixture: Rule = ([x, logits, ...others], {weightRanks}) =>
+    hasOneRowForEach(x, 1) && weightRanks.length > 0 && logits.kind === 'token rows' && others.every(isFixed) ? x : undefined;
 
 function rotation(positionsAt: number): Rule {
   return ([x, ...others]) => hasOneRowForEach(x, 1) && hasOneRowForEach(others[positionsAt], 0) &&
@@ -147,11 +151,14 @@ export const TOKEN_RULES: Readonly<Record<string, Rule>> = {
   'Slice': slice,
   'Split': split,
   [ATTENTION]: attention,
+  'com.microsoft.GatedAdd': broadcast,
   'com.microsoft.GatherBlockQuantized': ([indices], {ints: {gather_axis: axis = [0]}, weightRanks: [rank]}) =>
       isPerToken(indices) && axis[0] === 0 && rank > 0 ? {...indices, rest: [...indices.rest, ...new Array<number>(rank - 1).fill(NaN)]} :
                                                          undefined,
   'com.microsoft.MatMulBnb4': blockProduct,
   'com.microsoft.MatMulNBits': blockProduct,
+  'com.microsoft.MoE': mixture,
+  'com.microsoft.QMoE': mixture,
   'com.microsoft.RotaryEmbedding': rotation(0),
   'com.microsoft.SkipLayerNormalization': normalizationAfterSkip,
   'com.microsoft.SkipSimplifiedLayerNormalization': normalizationAfterSkip,

@@ -14,7 +14,7 @@ export abstract class GemmProgram<Config extends SharedConfig> extends FusingPro
   }
 
   get variableNames(): string[] {
-    return ['a', 'b'];
+    return ['a', 'b', ...this.problem.extraInputs ?? []];
   }
 
   get outputShape(): readonly number[] {

@@ -37,6 +37,8 @@ export interface GemmProblem {
   /** Between calls, so that the shader must not depend on their number. */
   readonly columnsVary?: boolean;
   readonly batchesVary?: boolean;
+  /** What its code loads, after the operands. */
+  readonly extraInputs?: readonly string[];
   readonly outputShape: readonly number[];
   readonly a: Side;
   readonly b: Side;

@@ -14,7 +14,7 @@ export class InPlaceGemmProgram extends HalfGemmProgram {
   }
 
   get variableNames(): string[] {
-    return ['a', ...this.weight === null ? ['b'] : unpackingInputs(this.weight)];
+    return ['a', ...this.weight === null ? ['b'] : unpackingInputs(this.weight), ...this.problem.extraInputs ?? []];
   }
 
   override getUniforms(): Uniforms {
