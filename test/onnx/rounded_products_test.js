@@ -10,7 +10,8 @@ import {nBits, onSteps} from '../support/onnx_packed.js';
 import {keysTunedFor, withVariant} from '../support/tunable.js';
 
 const LEVEL_4 = {accuracy_level: 4};
-/** A smaller weight is widened at load, and so never meets bytes. */
+/** Such a weight is widened at load, and so never meets bytes. */
+const MOST_WIDENED_BYTES = 256;
 const COLUMNS = 64;
 
 async function onCpu(bytes, inputs) {
@@ -29,7 +30,7 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
     bits: fc.constantFrom(4, 4, 8), block: fc.constantFrom(32, 64, 128), K: fc.integer({min: 1, max: 20}).map(blocks => blocks * 32),
     N: fc.integer({min: 1, max: 140}), zeroPoints: fc.constantFrom(null, 'packed', 'float'), hasBias: fc.boolean(),
     rows: fc.integer({min: 24, max: 150}),
-  }), async settings => {
+  }).filter(({bits, K, N}) => K * N * bits / 8 > MOST_WIDENED_BYTES), async settings => {
     const bytes = withFreeRows(nBits(settings, LEVEL_4));
     const model = await loadOnnxModel(bytes);
     for (const rows of [settings.rows, settings.rows + 37]) {

@@ -1,15 +1,16 @@
 /** A product with a weight that allows it rounds its rows to bytes. Products of the same rows share that. */
 import {ROUNDED_BLOCK, WORDS_PER_BLOCK} from '../../programs/packed/rounded_rows';
 import {runOf} from '../../programs/packed/spread';
-import {UnpackFormula, type Unpacking} from '../../programs/packed/unpack';
+import type {Unpacking} from '../../programs/packed/unpack';
 import {multiply} from '../../symbolic/dim';
 import {neededOf, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {isMeaning, meaning, sizesOf} from '../operation';
 import type {RewriteContext} from './context';
+import {unpackingOf} from './packed_weights';
 
-function roundingWeightOf({operation}: PlanNode): Unpacking|null {
-  if (operation?.kind !== 'formula' || !(operation.formula instanceof UnpackFormula)) return null;
-  const {unpacking} = operation.formula;
+function roundingWeightOf(node: PlanNode): Unpacking|null {
+  const unpacking = unpackingOf(node);
+  if (unpacking === null) return null;
   const {allowsRounding, format, scales, zeroPoints} = unpacking;
   const hasWholeBlocks = scales !== null && [scales, zeroPoints].every(spread => spread === null || runOf(spread) === ROUNDED_BLOCK);
   return allowsRounding === true && (format === 'uint4' || format === 'uint8') && hasWholeBlocks ? unpacking : null;

@@ -5,7 +5,7 @@
 import type {DeviceProfile} from '../../device_profile';
 import type {ByteOperand} from '../../programs/gemm/bytes/tile';
 import {multiplyAdds} from '../../programs/gemm/problem';
-import {UnpackFormula, type Unpacking} from '../../programs/packed/unpack';
+import {UnpackFormula} from '../../programs/packed/unpack';
 import {derive, prefer} from '../../symbolic/derived';
 import {ceilDivide, type Dim, type Symbolic} from '../../symbolic/dim';
 import {gainsFromByteDots} from '../../tuning/byte_gemm';
@@ -16,6 +16,7 @@ import {unpackOperation, viewOperation} from '../primitive';
 import {problemOf, type Product} from '../select/products';
 import {isBoundByDispatches} from '../select/quantization';
 import type {RewriteContext} from './context';
+import {unpackingOf} from './packed_weights';
 
 /** An operand that is multiplied this often gains more from being read as bytes than a pass to pack it costs. */
 const LEAST_REUSE_TO_PACK = 512;
@@ -34,10 +35,6 @@ function nameOf({operation}: PlanNode): string|null {
 
 function isMark(node: PlanNode): boolean {
   return nameOf(node) === 'KnownInt8' || nameOf(node) === 'KnownUint8';
-}
-
-function unpackingOf({operation}: PlanNode): Unpacking|null {
-  return operation?.kind === 'formula' && operation.formula instanceof UnpackFormula ? operation.formula.unpacking : null;
 }
 
 function gains(product: Product, profile: DeviceProfile): boolean {

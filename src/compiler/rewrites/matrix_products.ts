@@ -2,7 +2,7 @@
 import type {DeviceProfile} from '../../device_profile';
 import type {Attention} from '../../programs/attention/attention';
 import {canLoadOctets} from '../../programs/gemm/half/octets';
-import {UnpackFormula, type Unpacking} from '../../programs/packed/unpack';
+import type {Unpacking} from '../../programs/packed/unpack';
 import {now} from '../../symbolic/derived';
 import {isAlwaysMultiple, type Symbolic} from '../../symbolic/dim';
 import {gainsFromMatrices} from '../../tuning/matrices';
@@ -12,6 +12,7 @@ import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../oper
 import {problemOf, type Product} from '../select/products';
 import {decoderAttentionOf} from './caches';
 import type {RewriteContext} from './context';
+import {unpackingOf} from './packed_weights';
 
 function roundableOf(operation: Operation|null): Symbolic<Product>|null {
   if (!(isMeaning(operation, 'matMul') || isMeaning(operation, 'conv') || isMeaning(operation, 'convInputGradient'))) return null;
@@ -26,8 +27,8 @@ function hasWholeOctets({name, attrs}: Symbolic<Product>): boolean {
   return typeof attrs.groups === 'number' && isAlwaysMultiple(attrs.window.outChannels, 8 * attrs.groups);
 }
 
-function weightOf({operation}: PlanNode): Unpacking|null {
-  const unpacking = operation?.kind === 'formula' && operation.formula instanceof UnpackFormula ? operation.formula.unpacking : null;
+function weightOf(node: PlanNode): Unpacking|null {
+  const unpacking = unpackingOf(node);
   return unpacking !== null && canLoadOctets(unpacking) ? unpacking : null;
 }
 

@@ -1,7 +1,7 @@
 /** The program for a large product of 8-bit integers. */
 import {ByteGemmProgram, type ByteOperands} from '../../programs/gemm/bytes/gemm';
 import {defaultByteConfig, generalByteConfig, tunableByteGemm} from '../../tuning/byte_gemm';
-import {problemOf, type Product} from './products';
+import {changesOf, problemOf, type Product} from './products';
 import {sumOfParts} from './reductions';
 import type {Selection} from './selection';
 
@@ -16,9 +16,9 @@ export function byteGemm(selection: Selection, {product, operands, isGeneral}: I
   const {profile} = selection;
   const {ragged, config} = selection.variant(() => {
     const exact = problemOf(product);
-    const [batches, rows, columns, depth] = [exact.batches, exact.rows, exact.columns, exact.depth].map(size => selection.changes(size));
+    const changes = changesOf(selection, exact);
     return {
-      ragged: selection.isSymbolic ? {batches, rows, columns, depth} : null,
+      ragged: selection.isSymbolic ? changes : null,
       config: isGeneral ? generalByteConfig(exact, profile) :
                           selection.tuned(tunableByteGemm(exact, profile)) ?? defaultByteConfig(exact, profile),
     };

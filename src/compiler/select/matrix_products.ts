@@ -6,7 +6,7 @@ import type {Unpacking} from '../../programs/packed/unpack';
 import {matrixConfig} from '../../tuning/matrices';
 import {matrixAttentionConfig} from '../../tuning/matrix_attention';
 import {runAndMerge} from './attention';
-import {problemOf, type Product} from './products';
+import {changesOf, problemOf, type Product} from './products';
 import {sumOfParts} from './reductions';
 import {type Selection, sizeClassOf} from './selection';
 
@@ -20,7 +20,7 @@ export function matrixGemm(selection: Selection, {product, weight}: MatrixProduc
   const {profile} = selection;
   const {ragged, config} = selection.anyVariant(`matrices ${product.name}`, () => {
     const exact = problemOf(product);
-    const [batches, rows, columns, depth] = [exact.batches, exact.rows, exact.columns, exact.depth].map(size => selection.changes(size));
+    const {batches, rows, columns, depth} = changesOf(selection, exact);
     const classOf = (size: number, changes: boolean): number => changes && !selection.isSymbolic ? sizeClassOf(size) : size;
     const sizes = {
       batches: classOf(exact.batches, batches), rows: classOf(exact.rows, rows), columns: classOf(exact.columns, columns),

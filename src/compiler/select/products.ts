@@ -37,11 +37,17 @@ export function problemOf({name, attrs}: Product, ragged: Ragged|null = null): G
   return new (name === 'convInputGradient' ? ConvInputGradientProblem : ConvFilterGradientProblem)(attrs);
 }
 
+/** Inside `variant`: which of its sizes differ from call to call. */
+export function changesOf(selection: Selection, problem: GemmProblem): Ragged {
+  const [batches, rows, columns, depth] =
+      [problem.batches, problem.rows, problem.columns, problem.depth].map(size => selection.changes(size));
+  return {batches, rows, columns, depth};
+}
+
 /** The default variant. Sizes that change are taken by their class, and in a small matMul never as multiples of four. */
 function untuned(selection: Selection, product: Product, exact: GemmProblem): {ragged: Ragged|null, config: GemmConfig} {
   const {profile} = selection;
-  const sizes = [exact.batches, exact.rows, exact.columns, exact.depth];
-  const [batches, rows, columns, depth] = sizes.map(size => selection.changes(size));
+  const {batches, rows, columns, depth} = changesOf(selection, exact);
   const isSmall = !isLargeProduct(exact, profile);
   const ragged = product.name === 'matMul' && (isSmall || selection.isSymbolic) ? {batches, rows, columns, depth} : null;
   const least = isSmall ? LEAST_CHANGING_SIZE : 1;

@@ -162,6 +162,12 @@ fn main(group: vec3<i32>, local: i32) {
 }`;
   }
 
+  /** What takes a staged byte of the weight to its distance from the zero point. */
+  protected offsetAt(at: string): string {
+    const {format, zeroPoints} = this.product.weight;
+    return `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ` - quadOfZeroPoints(${at}).x`}`;
+  }
+
   /** For each line that a thread stages, of a tile that has `count` lines. */
   private eachLine(count: number, code: (i: number) => string, isGuarded = true): string {
     const perLoad = this.workgroupSize[0] / this.config.tileBlocks;
@@ -171,21 +177,19 @@ fn main(group: vec3<i32>, local: i32) {
 
   /** Past an edge it loads the last row, column or block again, whose results are dropped. */
   private fetchCode(first: string): string {
-    const {weight: {format, zeroPoints}} = this.product;
+    const {format} = this.product.weight;
     const [tileRows, tileColumns] = tileOf(this.config);
     const quadOf = (name: string, index: string): string => `bitcast<vec4<u32>>(load${name}4(${index}))`;
-    const offsetAt = (at: string): string =>
-        `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ` - quadOfZeroPoints(${at}).x`}`;
     const ofRow = (i: number): string => `{
       let at = (min(firstRow + i32(line${i}), uniforms.rows - 1) * uniforms.blocks + block) * ${WORDS_PER_BLOCK};
       low${i} = ${quadOf('A', 'at')}; high${i} = ${quadOf('A', 'at + 4')};
       let ofBlock = bitcast<vec4<f32>>(loadA4(at + 8));
-      ofRow${i} = vec2(ofBlock.x, ${this.sharesZeroPoint ? `${BIAS} + ofBlock.z * (${offsetAt('0')})` : 'ofBlock.y'}); }`;
+      ofRow${i} = vec2(ofBlock.x, ${this.sharesZeroPoint ? `${BIAS} + ofBlock.z * (${this.offsetAt('0')})` : 'ofBlock.y'}); }`;
     const codes = (i: number): string => format === 'uint4' ? `codes${i} = ${quadOf('Words', 'at >> 3u')};` :
         `codes${i} = ${quadOf('Words', 'at >> 2u')}; moreCodes${i} = ${quadOf('Words', '(at >> 2u) + 4')};`;
     const ofColumn = (i: number): string => `{
       let at = min(firstColumn + i32(line${i}), uniforms.columns - 1) * uniforms.depth + block * ${ROUNDED_BLOCK};
-      ${codes(i)} ofColumn${i} = vec2(quadOfScales(at).x, ${offsetAt('at')}); }`;
+      ${codes(i)} ofColumn${i} = vec2(quadOfScales(at).x, ${this.offsetAt('at')}); }`;
     return `{
     let block = min(${first} + i32(part), uniforms.blocks - 1);
     ${this.eachLine(tileRows, ofRow)}

@@ -79,11 +79,10 @@ fn main(group: vec3<i32>, local: i32) {
 
   /** For a block of a row or a column: a half of its words, and its factors. Past an edge they give the last again. */
   private loaderCode(): string {
-    const {format, zeroPoints} = this.product.weight;
+    const {format} = this.product.weight;
     const bytes = format === 'uint4' ? `let codes = bitcast<vec4<u32>>(loadWords4(placeOfColumn(column, block) >> 3u));
   return (select(codes.xxyy, codes.zzww, half == 1) >> vec4(0u, 4u, 0u, 4u)) & vec4(0x0f0f0f0fu);` :
         'return bitcast<vec4<u32>>(loadWords4((placeOfColumn(column, block) >> 2u) + half * 4)) ^ vec4(0x80808080u);';
-    const offset = `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ' - quadOfZeroPoints(at).x'}`;
     return `fn bytesOfRow(row: i32, block: i32, half: i32) -> vec4<u32> {
   return bitcast<vec4<u32>>(loadA4((min(row, uniforms.rows - 1) * uniforms.blocks + block) * ${WORDS_PER_BLOCK} + half * 4));
 }
@@ -94,7 +93,7 @@ fn bytesOfColumn(column: i32, block: i32, half: i32) -> vec4<u32> {
 }
 fn factorsOfColumn(column: i32, block: i32) -> vec2<u32> {
   let at = placeOfColumn(column, block);
-  return bitcast<vec2<u32>>(quadOfScales(at).x * vec2(1, ${offset}));
+  return bitcast<vec2<u32>>(quadOfScales(at).x * vec2(1, ${this.offsetAt('at')}));
 }`;
   }
 
