@@ -5,8 +5,7 @@
 import {ceilDiv} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
-import {ChunkLoops, idOf} from '../packed/chunk_loops';
-import type {FewRowsConfig} from '../packed/few_rows';
+import {type BlockOfSums, ChunkLoops, idOf} from '../packed/chunk_loops';
 import {elementsPerChunk} from '../packed/formats';
 import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from '../packed/unpack';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
@@ -15,7 +14,7 @@ import {type ExpertProduct, expertUniforms, finishingCode, resultShapeOf, rowOfP
 export const STREAMING_THREADS = 256;
 
 /** The lanes are powers of two. There are at least four along the depth, and at most a quarter of the threads in all. */
-export interface StreamingConfig extends Pick<FewRowsConfig, 'columnsPerLoop'> {
+export interface StreamingConfig extends Pick<BlockOfSums, 'columnsPerLoop'> {
   readonly depthLanes: number;
   readonly pairLanes: number;
 }

@@ -1,10 +1,28 @@
 /** The loops in which a thread takes a few rows through packed weights, a chunk of 16 bytes at a time. */
 import {ceilDiv, range} from '../../arithmetic';
 import {unroll, type Width} from '../../wgsl/syntax';
-import type {FewRows, FewRowsConfig} from './few_rows';
+import type {Side} from '../gemm/problem';
 import {BITS, elementsPerChunk, unpackQuad} from './formats';
 import {runOf} from './spread';
 import {scaledQuad, type Unpacking} from './unpack';
+
+export interface BlockOfSums {
+  readonly blockRows: number;
+  /** 1 or 4 where a chunk lies along the depth, and otherwise a chunk's elements. */
+  readonly blockColumns: number;
+  /**
+   * Set for few registers. Each weight then has loops of its own over the depth, along which each takes at most so many columns, and a
+   * quad is unpacked only as it is used.
+   */
+  readonly columnsPerLoop?: 2|4;
+}
+
+/** As `FewRows` has them. */
+interface Operands {
+  readonly along: Side['along'];
+  readonly weights: readonly Unpacking[];
+  readonly norm: object|null;
+}
 
 /** A pass of the loop takes as many steps as make this many quads, so that their loads are in flight together. */
 const QUADS_PER_PASS = 8;
@@ -28,8 +46,7 @@ export function idOf(weight: number): string {
 export class ChunkLoops {
   /** Where chunks lie along the depth, `startOf` gives WGSL for the first element of one of the block's columns. */
   constructor(
-      private readonly product: Pick<FewRows, 'along'|'weights'|'norm'>, private readonly config: Omit<FewRowsConfig, 'threads'|'lanes'>,
-      private readonly startOf: (column: number) => string) {}
+      private readonly product: Operands, private readonly config: BlockOfSums, private readonly startOf: (column: number) => string) {}
 
   private get isLean(): boolean {
     return this.config.columnsPerLoop !== undefined;

@@ -8,7 +8,7 @@ import {unroll, type Width} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Roundable, Side} from '../gemm/problem';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
-import {ChunkLoops, idOf} from './chunk_loops';
+import {type BlockOfSums, ChunkLoops, idOf} from './chunk_loops';
 import {elementsPerChunk} from './formats';
 import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
 
@@ -27,18 +27,10 @@ export interface FewRows extends Roundable {
   readonly norm: {readonly isMean: boolean, readonly divides: boolean}|null;
 }
 
-export interface FewRowsConfig {
+export interface FewRowsConfig extends BlockOfSums {
   readonly threads: number;
-  readonly blockRows: number;
-  /** 1 or 4 where a chunk lies along the depth, and otherwise a chunk's elements. */
-  readonly blockColumns: number;
   /** A power of two, and at least 4. It is a uniform, so that a model's layers share a shader. */
   readonly lanes: number;
-  /**
-   * Set for few registers. Each weight then has loops of its own over the depth, along which each takes at most so many columns, and a
-   * quad is unpacked only as it is used.
-   */
-  readonly columnsPerLoop?: 2|4;
 }
 
 /** Stands for one of the program's own sums in the work behind its inputs `combined` and `factor`. */
