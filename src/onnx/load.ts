@@ -6,6 +6,7 @@ import {check, inContext} from './errors';
 import {decodeModel} from './file/decode';
 import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
 import {type Bytes, type OnBytes, openBytes, type OpenFile} from './file/open_file';
+import {fillSparse} from './file/sparse';
 import {decodeStream} from './file/stream_decoder';
 import {WeightStream} from './file/weight_stream';
 import {allNodesOf, neededInitializersOf, unfold} from './lowering/blocks';
@@ -96,7 +97,9 @@ class Loader {
     const nodes = allNodesOf(unfolded.main);
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);
-    await this.readExternalData(externalFilesOf(neededInitializersOf(unfolded), nodes));
+    const initializers = neededInitializersOf(unfolded);
+    await this.readExternalData(externalFilesOf(initializers, nodes));
+    fillSparse(initializers);
     const enter = await this.entered();
     const backend = enter(activeBackend);
     weights.assertOn(backend);

@@ -31,7 +31,7 @@ export function typedArrayOf({type, values}) {
 }
 
 /** `fields` replaces fields of the TensorProto. */
-function tensorProto(name, tensor) {
+export function tensorProto(name, tensor) {
   const rawData = new Uint8Array(typedArrayOf(tensor).buffer);
   return {name, dataType: typeCode(tensor.type), dims: tensor.shape.map(BigInt), rawData, ...tensor.fields};
 }

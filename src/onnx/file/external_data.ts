@@ -4,7 +4,8 @@ import {check, inContext, within} from '../errors';
 import {refuseStandIn, SNIFFED_BYTES} from './decode';
 import type {Contents, Cursor} from './open_file';
 import type {Sink, SinkFor, WeightStream} from './weight_stream';
-import {declaredBytes} from './tensor_data';
+import {sparsePartsOf, standInFor} from './sparse';
+import {declaredBytes, type StreamedProto} from './tensor_data';
 
 interface Part {
   readonly tensor: TensorProto;
@@ -25,7 +26,11 @@ function pathBesideModel(location: string): string {
 /** Those of these initializers, and of these nodes' attributes. */
 export function externalFilesOf(initializers: readonly TensorProto[], nodes: readonly NodeProto[]): ExternalFiles {
   const files = new Map<string, Part[]>();
-  const tensors = [...initializers, ...nodes.flatMap(node => node.attribute.flatMap(({t}) => t ?? []))];
+  const attributes = nodes.flatMap(node =>
+      node.attribute.flatMap(({t, sparseTensor}) => t ?? (sparseTensor && standInFor(sparseTensor)) ?? []));
+  const sparseParts: StreamedProto[] = [...initializers, ...attributes].flatMap(sparsePartsOf);
+  for (const part of sparseParts) part.isForHost = true;
+  const tensors = [...initializers, ...attributes, ...sparseParts];
   // All calls of a function share its constants.
   for (const tensor of new Set(tensors.filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL))) {
     within(`tensor '${tensor.name}'`, () => {

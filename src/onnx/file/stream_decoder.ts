@@ -4,11 +4,11 @@
  */
 import {create, type DescField, type DescMessage, mergeFromBinary, type Message} from '@bufbuild/protobuf';
 import {BinaryReader, WireType} from '@bufbuild/protobuf/wire';
-import {ModelProtoSchema, type TensorProto, TensorProto_DataType as Code, TensorProtoSchema} from 'onnx-buf';
+import {ModelProtoSchema, SparseTensorProtoSchema, type TensorProto, TensorProto_DataType as Code, TensorProtoSchema} from 'onnx-buf';
 import {check, within} from '../errors';
 import {describeDamage, type ModelFile, modelFileOf, READ_OPTIONS, refuseOtherFormats, SNIFFED_BYTES} from './decode';
 import {type Cursor, NO_BYTES} from './open_file';
-import {canStream} from './tensor_data';
+import {canStream, type StreamedProto} from './tensor_data';
 import {MOST_SMALL_BYTES, type Sink, type SinkFor, sinkInto} from './weight_stream';
 
 /** A tag and the longest number. */
@@ -83,6 +83,7 @@ class StreamDecoder {
       const present = fields[field.localName];
       const child = Array.isArray(present) ? present[present.length] = create(field.message) :
                                              fields[field.localName] = present ?? create(field.message);
+      if (schema === SparseTensorProtoSchema) (child as StreamedProto).isForHost = true;
       cursor.skip(bytes);
       await this.read(field.message, child, cursor.position + length, depth + 1);
     } else if (holdsElements(field, message as TensorProto, length)) {

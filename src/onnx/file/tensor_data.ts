@@ -12,6 +12,8 @@ import {type ElementType, elementType} from './element_types';
 /** A tensor whose bytes went to the GPU as they were read has this in place of them. */
 export interface StreamedProto extends TensorProto {
   streamed?: {readonly tensor: Tensor, readonly dataType: number, readonly bytes: number};
+  /** JavaScript needs its elements, so it must not be streamed. */
+  isForHost?: boolean;
 }
 
 export function declaredShape({dims}: TensorProto): number[] {
@@ -26,7 +28,7 @@ export function declaredBytes(proto: TensorProto): number {
   return Math.ceil(product(declaredShape(proto)) * elementType(proto.dataType).bits / 8);
 }
 
-function assertComplete(proto: StreamedProto, shape: readonly number[]): void {
+export function assertComplete(proto: StreamedProto, shape: readonly number[]): void {
   const {raw, field} = elementType(proto.dataType);
   const bytes = proto.rawData.length || (proto.streamed?.bytes ?? 0);
   const [needed, found, unit] = bytes === 0 ?
@@ -36,7 +38,7 @@ function assertComplete(proto: StreamedProto, shape: readonly number[]): void {
 }
 
 /** As the file has them, so that two of 4 bits are one. */
-function storedElementsOf(proto: TensorProto): ArrayLike<number>|ArrayLike<bigint> {
+export function storedElementsOf(proto: TensorProto): ArrayLike<number>|ArrayLike<bigint> {
   const {raw, field} = elementType(proto.dataType);
   const {rawData} = proto;
   if (rawData.length === 0) return proto[field];

@@ -152,7 +152,7 @@ export class WeightStream {
   }
 
   private async sinkFor(proto: StreamedProto, length: number, made: Tensor[]): Promise<Sink> {
-    const isLarge = length > MOST_SMALL_BYTES && canStream(proto, length);
+    const isLarge = length > MOST_SMALL_BYTES && !proto.isForHost && canStream(proto, length);
     const target = isLarge && this.keptBytes + length > MOST_KEPT_BYTES ? await this.findTarget() : null;
     this.assertOpen();
     const name = `tensor '${proto.name}'`;

@@ -5,6 +5,7 @@
 import type {AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto} from 'onnx-buf';
 import {check, within} from '../errors';
 import {type ModelFile, operatorName, standardOpsetIn} from '../file/decode';
+import {initializersOf} from '../file/sparse';
 import {assertAtMost, MOST_NESTED_CALLS, MOST_NESTED_GRAPHS, MOST_UNFOLDED_NODES} from '../limits';
 import {isNamed, nameOfNode, namesOf, neededNodes, sortedNodes, type Wiring, wiringOf} from './node_order';
 
@@ -112,7 +113,7 @@ class Unfolder {
     assertAtMost(this.depth++, MOST_NESTED_GRAPHS, 'levels of subgraphs');
     const wiring = wiringOf(graph);
     const scope = {...around, names: new Map<string, string>(), outer: around};
-    for (const proto of graph.initializer) this.initializers.push(withName(proto, this.define(scope, proto.name)));
+    for (const proto of initializersOf(graph)) this.initializers.push(withName(proto, this.define(scope, proto.name)));
     // Older exporters list every weight as an input too.
     const inputs = namesOf(graph.input).filter(name => !scope.names.has(name)).map(name => this.define(scope, name));
     const nodes: BlockNode[] = [];

@@ -1,5 +1,7 @@
 /** A node as its operator sees it. */
-import {type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type TensorProto, type TypeProto} from 'onnx-buf';
+import {
+  type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type SparseTensorProto, type TensorProto, type TypeProto,
+} from 'onnx-buf';
 import type {Dims} from '../../symbolic/dim';
 import {check} from '../errors';
 import {type ModelFile, operatorName} from '../file/decode';
@@ -12,6 +14,7 @@ interface AttributeTypes {
   [Kind.INT]: bigint;
   [Kind.STRING]: string;
   [Kind.TENSOR]: TensorProto;
+  [Kind.SPARSE_TENSOR]: SparseTensorProto;
   [Kind.FLOATS]: number[];
   [Kind.INTS]: bigint[];
   [Kind.STRINGS]: string[];
@@ -19,13 +22,14 @@ interface AttributeTypes {
 }
 
 /** Strings are decoded at once, because as bytes they would keep the whole file in memory. */
-function contentOf({type, f, i, s, t, tp, floats, ints, strings}: AttributeProto): unknown {
+function contentOf({type, f, i, s, t, sparseTensor, tp, floats, ints, strings}: AttributeProto): unknown {
   const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes.slice());
   const contents: Partial<Record<Kind, () => unknown>> = {
     [Kind.FLOAT]: () => f,
     [Kind.INT]: () => i,
     [Kind.STRING]: () => text(s),
     [Kind.TENSOR]: () => t,
+    [Kind.SPARSE_TENSOR]: () => sparseTensor,
     [Kind.FLOATS]: () => floats,
     [Kind.INTS]: () => ints,
     [Kind.STRINGS]: () => strings.map(text),
@@ -110,6 +114,10 @@ export class GraphNode {
 
   tensor(name: string): TensorProto|undefined {
     return this.take(name, Kind.TENSOR);
+  }
+
+  sparseTensor(name: string): SparseTensorProto|undefined {
+    return this.take(name, Kind.SPARSE_TENSOR);
   }
 
   type(name: string): TypeProto|undefined {

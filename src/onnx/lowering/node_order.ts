@@ -1,6 +1,7 @@
 /** Checks how a graph's nodes are wired, and puts them in an order in which they can run. */
 import type {GraphProto, NodeProto} from 'onnx-buf';
 import {check, someOf} from '../errors';
+import {initializersOf} from '../file/sparse';
 
 /** What a graph and the body of a function have in common. */
 export interface Wiring {
@@ -29,8 +30,8 @@ function assertDistinct(items: readonly {readonly name: string}[], describe: (na
   for (const {name} of items) check(seen.size < seen.add(name).size, () => `${describe(name)} is defined twice`);
 }
 
-export function wiringOf({input, initializer, sparseInitializer, node, output}: GraphProto): Wiring {
-  check(sparseInitializer.length === 0, () => 'sparse initializers are not supported');
+export function wiringOf(graph: GraphProto): Wiring {
+  const [{input, node, output}, initializer] = [graph, initializersOf(graph)];
   assertDistinct(input, name => `the input '${name}'`);
   assertDistinct(initializer, name => `the initializer '${name}'`);
   check(namesOf([...input, ...output]).every(isNamed), () => 'an input or output of its graph has no name');

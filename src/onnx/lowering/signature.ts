@@ -3,6 +3,7 @@ import {Tensor} from '@tensorflow/tfjs-core';
 import type {GraphProto, TypeProto_Tensor, ValueInfoProto} from 'onnx-buf';
 import {check, shapeText, someOf, within} from '../errors';
 import {type ElementType, elementType} from '../file/element_types';
+import {initializersOf} from '../file/sparse';
 
 export interface OnnxTensorInfo {
   readonly name: string;
@@ -58,7 +59,7 @@ function describeOutput(output: ValueInfoProto): Signature['outputs'][number] {
 export function signatureOf(graph: GraphProto): Signature {
   check(graph.output.length > 0, () => 'its graph has no outputs');
   // Older exporters list every weight as an input too.
-  const weights = new Set(graph.initializer.map(({name}) => name));
+  const weights = new Set(initializersOf(graph).map(({name}) => name));
   const declaredInputs = graph.input.filter(({name}) => !weights.has(name)).map(describeInput);
   return {
     inputs: declaredInputs.map(({name, type, dims}) => ({name, shape: shapeFrom(dims), dtype: type.dtype})),

@@ -5,6 +5,7 @@ import {decide, derive, isSymbolic} from '../../symbolic/derived';
 import {add, ceilDivide, greatest, multiply, subtract} from '../../symbolic/dim';
 import {check} from '../errors';
 import {DOUBLE, elementType, FLOAT, INT64} from '../file/element_types';
+import {fillSparse, standInFor} from '../file/sparse';
 import {valueOf} from '../file/tensor_data';
 import {assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
@@ -15,14 +16,18 @@ import {combiner, PRODUCT, scalarLike, SUM} from './elementwise';
 import type {Operators, Run} from './operator';
 
 function constant(node: GraphNode): Run {
-  const proto = node.tensor('value');
+  const [dense, sparse] = [node.tensor('value'), node.sparseTensor('sparse_value')];
   const [float, floats] = [node.float('value_float'), node.floats('value_floats')];
   const [int, ints] = [node.exactInt('value_int'), node.exactInts('value_ints')];
   node.assertAllRead();
-  check([proto, float, floats, int, ints].filter(value => value !== undefined).length <= 1, () => 'it has more than one value');
+  check([dense, sparse, float, floats, int, ints].filter(value => value !== undefined).length <= 1, () => 'it has more than one value');
+  const proto = dense ?? (sparse && standInFor(sparse));
   if (proto !== undefined) {
     node.resultType = elementType(proto.dataType);
-    return () => valueOf(proto);
+    return () => {
+      fillSparse([proto]);
+      return valueOf(proto);
+    };
   }
   node.resultType = (float ?? floats) === undefined ? INT64 : FLOAT;
   if (float !== undefined) return () => OnnxValue.onHost([float], [], 'float32');
