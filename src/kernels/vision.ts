@@ -5,9 +5,10 @@ import {addProduct, productDType} from '../ops/products';
 import {reshape} from '../ops/views';
 import type {Resize} from '../programs/image/resize_axes';
 import type {RoiSampling} from '../programs/image/roi_align';
+import type {Deformation} from '../programs/window/deformed_taps';
 import {inputShapeOf, outputShapeOf, type SlidingWindow} from '../programs/window/window';
 import {pinned} from '../symbolic/derived';
-import type {Dim, Dims, Symbolic} from '../symbolic/dim';
+import {type Dim, type Dims, productOf, type Symbolic} from '../symbolic/dim';
 import {convolution, transposedConvolution} from './convolution';
 import {STARTS_DISPATCH, symbolicKernel} from './kernel';
 
@@ -23,6 +24,11 @@ export const VISION_KERNELS = [
   /** The window is that of the convolution which it transposes. */
   symbolicKernel<WindowAttrs>('ConvTranspose', ({x, filter}, {window}, graph) =>
       transposedConvolution(graph, x, filter, window), STARTS_DISPATCH),
+  symbolicKernel<{deformation: Symbolic<Deformation>}>('DeformedTaps', ({x, offsets, mask}, {deformation}, graph) => {
+    const {window: {batch, filter, inChannels}, count} = deformation;
+    const shape = [productOf([batch, count, ...filter, inChannels])];
+    return addNode(graph, 'deformedTaps', deformation, [x, offsets, ...mask === undefined ? [] : [mask]], shape, 'float32');
+  }),
   symbolicKernel<WindowAttrs&{kind: 'maxOrNan'|'avgOrZero'}>('Pool', ({x}, {window, kind}, graph) =>
       pool(graph, reshape(x, inputShapeOf(window)), window, kind)),
   symbolicKernel<{resize: Symbolic<Resize>}>('Resize', ({x}, {resize}, graph) =>

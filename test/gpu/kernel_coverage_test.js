@@ -7,7 +7,7 @@ const FOR_ONNX = [
   'PackedAllowingRounding', 'PackedConcat', 'PackedUnfilled', 'PackedScaled', 'PackedTranspose', 'Recurrence', 'ScatterDims',
   'RoundToHalf', 'RoundToBfloat',
 ];
-const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DepthwiseConvDims', 'Pool', 'Resize', 'RoiAlign'];
+const FOR_VISION = ['ConvDims', 'ConvTranspose', 'DeformedTaps', 'DepthwiseConvDims', 'Pool', 'Resize', 'RoiAlign'];
 const FOR_DECODERS = ['CausalAttention', 'RotaryEmbedding'];
 const FOR_EXPERTS = ['ExpertProduct', 'RouteToExperts'];
 const FOR_SYMBOLS = ['FillDims', 'ListDims', 'PadDims', 'RangeDims', 'ReshapeDims', 'SelectDims', 'SliceDims', 'TableDims', 'TileDims'];

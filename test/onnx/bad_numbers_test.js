@@ -69,6 +69,8 @@ describeOnGpu('an ONNX index', {}, () => {
   }
   itRefuses('ScatterElements', axisOf3(-4), 'ScatterElements', [list], int64(-3), int64(-4), {constants: [data('float32', [7])]});
   itRefuses('ReverseSequence', 'sequence_lens has 4, and its input has 3', 'ReverseSequence', [square], int64(3, 2), int64(4, 2));
+  itRefuses('MaxUnpool', axisOf3(3), 'MaxUnpool', [noise([1, 1, 2])], data('int64', [0, 2], [1, 1, 2]), data('int64', [0, 3], [1, 1, 2]),
+      {attributes: {kernel_shape: [2]}});
   itRefuses('RoiAlign', 'index 1 is out of range for a batch of 1', 'RoiAlign', [noise([1, 1, 3, 3]), matrix('float32', [[0, 0, 2, 2]])],
       int64(0), int64(1));
   itRefuses('a rotary position', 'position 5 is outside its angles, which allow 0 to 4', 'RotaryEmbedding',

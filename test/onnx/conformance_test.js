@@ -1,22 +1,23 @@
 /** ONNX's own backend tests: those of the current release, and those of 1.12, which have older opsets and PyTorch's exports. */
 import {existsSync, readdirSync, readFileSync} from 'node:fs';
 import {join} from 'node:path';
-import {fromBinary} from '@bufbuild/protobuf';
+import {clone, fromBinary, toBinary} from '@bufbuild/protobuf';
 import * as tf from '@tensorflow/tfjs-core';
 import {ModelProtoSchema, TensorProto_DataType as Code, TensorProtoSchema} from 'onnx-buf';
 import {ONNX_NODE_TESTS, ONNX_RELEASE} from '../../scripts/onnx_tests.js';
-import {operatorName} from '../../src/onnx/file/decode';
+import {operatorName, standardOpsetIn} from '../../src/onnx/file/decode';
 import {elementType} from '../../src/onnx/file/element_types';
 import {isOperator} from '../../src/onnx/operators/index';
 import {BACKEND, describeOnGpu} from '../support/backends.js';
 import {runHere, runOnOnnxRuntime} from '../support/onnx_models.js';
+import {defaultsMissingFrom} from '../support/onnx_schemas.js';
 
 const OLD_FOLDER = process.env.ONNX_TEST_DATA ?? '/usr/share/libonnx-testdata/data';
 
 /** `fewest` cases apply, so an operator or a type that goes missing is noticed. */
 const SUITES = [
-  {title: `${ONNX_RELEASE}'s node`, folder: ONNX_NODE_TESTS, fewest: 1759, isCurrent: true},
-  {title: '1.12\'s node', folder: join(OLD_FOLDER, 'node'), fewest: 757},
+  {title: `${ONNX_RELEASE}'s node`, folder: ONNX_NODE_TESTS, fewest: 1778, isCurrent: true},
+  {title: '1.12\'s node', folder: join(OLD_FOLDER, 'node'), fewest: 759},
   {title: '1.12\'s pytorch-converted', folder: join(OLD_FOLDER, 'pytorch-converted'), fewest: 82},
   {title: '1.12\'s pytorch-operator', folder: join(OLD_FOLDER, 'pytorch-operator'), fewest: 35},
 ];
@@ -24,11 +25,13 @@ const SUITES = [
 /** Their expected values are one generator's draws. */
 const RANDOM = /^(Bernoulli|Multinomial|Random)/;
 
-/**
- * Its stored output counts places past the padding, against ONNX's other tests of `ceil_mode`, PyTorch and onnxruntime.
- * So onnxruntime gives the expected values.
- */
-const MISCOMPUTED = 'test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True';
+/** onnxruntime gives their expected values. */
+const MISCOMPUTED = [
+  // Its stored output counts places past the padding, against ONNX's other tests of `ceil_mode`, PyTorch and onnxruntime.
+  'test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True',
+  // Its indices count in another shape than the result's, against the same test of later releases.
+  join(OLD_FOLDER, 'node', 'test_maxunpool_export_with_output_shape'),
+];
 
 /** They need a double that is -1 as a float32, or a uint32 past int32. docs/onnx.md states both limits. */
 const BEYOND_THE_TYPES = ['test_log1p_near_negative_one_float64', 'test_pack_uint32_axis_expanded', 'test_unpack_uint32_axis_expanded'];
@@ -93,18 +96,30 @@ function assertClose(got, {type, shape, values}, tolerance, what) {
   if (wrong >= 0) throw new Error(`${what}[${wrong}] is ${got.values[wrong]}, not ${values[wrong]}.`);
 }
 
-async function runCase(folder, {graph}) {
+/** The model as onnxruntime's optimizer would save its attributes. Null if it leaves out none that has a default. */
+function withDefaults(original) {
+  const model = clone(ModelProtoSchema, original);
+  const opset = standardOpsetIn(model.opsetImport);
+  const additions = nodesIn(model.graph.node).map(node => [node, defaultsMissingFrom(node, opset)]).filter(([, added]) => added.length > 0);
+  for (const [node, added] of additions) node.attribute.push(...added);
+  return additions.length === 0 ? null : toBinary(ModelProtoSchema, model);
+}
+
+/** `bytes` replace the folder's model. */
+async function runCase(folder, {graph}, bytes) {
   const read = file => readTensor(join(folder, 'test_data_set_0', file));
   const names = graph.input.map(({name}) => name).filter(name => !graph.initializer.some(weight => weight.name === name));
   const [path, inputs] = [join(folder, 'model.onnx'), Object.fromEntries(names.map((name, i) => [name, read(`input_${i}.pb`)]))];
   const wanted = graph.output.map((_, i) => read(`output_${i}.pb`));
-  if (folder.endsWith(MISCOMPUTED)) wanted[0].values = (await runOnOnnxRuntime(readFileSync(path), inputs))[0].values;
+  if (MISCOMPUTED.some(ending => folder.endsWith(ending))) {
+    wanted[0].values = (await runOnOnnxRuntime(readFileSync(path), inputs))[0].values;
+  }
   if (PAST_INT32.test(folder)) return expectAsync(runHere(path, inputs)).toBeRejectedWithError(/2147483648 does not fit int32/);
   if (CASTS_TO_NIBBLES.test(folder)) {
     const [{values}, least] = [inputs[names[0]], folder.includes('UINT4') ? 0 : -8];
     values.forEach((value, i) => (value >= least && value < least + 16) || (values[i] = wanted[0].values[i] = 0));
   }
-  const outputs = await runHere(path, inputs);
+  const outputs = await runHere(bytes ?? path, inputs);
   expect(outputs.length).toBe(graph.output.length);
   outputs.forEach((output, i) => assertClose(output, wanted[i], toleranceOf(graph), graph.output[i].name));
 }
@@ -137,6 +152,8 @@ describeOnGpu('ONNX', {}, () => {
           it(`on ${backend}: ${name}`, async () => {
             await tf.setBackend(backend);
             await runCase(join(folder, name), model);
+            const explicit = backend === 'cpu' && suite.isCurrent && !name.includes('_expanded') ? withDefaults(model) : null;
+            if (explicit !== null) await runCase(join(folder, name), model, explicit);
           });
         }
       }

@@ -1,11 +1,16 @@
-/** Random nodes against onnxruntime. Here each input is, at random, a constant or stored with its axes in another order. */
+/**
+ * Random nodes against onnxruntime. Here each input is, at random, a constant or stored with its axes in another order, and
+ * attributes that are left out may be written at their defaults.
+ */
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {ATTENTION_CASES} from '../support/onnx_attention_cases.js';
 import {choicesFrom, ONNX_CASES} from '../support/onnx_cases.js';
+import {IMAGE_CASES} from '../support/onnx_image_cases.js';
 import {modelBytes, node, runHere, runOnOnnxRuntime} from '../support/onnx_models.js';
+import {defaultsMissingFrom} from '../support/onnx_schemas.js';
 import {SIGNAL_CASES} from '../support/onnx_signal_cases.js';
 
 function permuted({type, shape, values}, perm) {
@@ -15,7 +20,7 @@ function permuted({type, shape, values}, perm) {
   return {type, shape: perm.map(axis => shape[axis]), values: indices.map(index => values[index])};
 }
 
-function graphOf({opset, op, domain, attributes, inputs, outputs = ['float32']}, r) {
+function graphOf({opset = 21, op, domain = '', attributes, inputs, outputs = ['float32']}, r) {
   const graph = {opset, nodes: [], inputs: {}, weights: {}, outputs: Object.fromEntries(outputs.map((type, i) => [`y${i}`, type]))};
   const names = inputs.map((tensor, i) => {
     if (tensor === null) return '';
@@ -25,7 +30,9 @@ function graphOf({opset, op, domain, attributes, inputs, outputs = ['float32']},
     graph.nodes.push(node('Transpose', [`x${i}`], `moved${i}`, {perm: perm.map((_, axis) => perm.indexOf(axis))}));
     return `moved${i}`;
   });
-  graph.nodes.push(node(op, names, Object.keys(graph.outputs), attributes, {domain}));
+  const tested = node(op, names, Object.keys(graph.outputs), attributes, {domain});
+  if (r?.bit()) tested.attribute.push(...defaultsMissingFrom(tested, opset));
+  graph.nodes.push(tested);
   return graph;
 }
 
@@ -45,7 +52,7 @@ async function agreesWithOnnxRuntime(makeCase, seed) {
 describeOnGpu('ONNX operators agree with onnxruntime', {}, () => {
   // The cpu backend compiles nothing, so it can try many more.
   for (const [backend, runs] of [['cpu', 60], [BACKEND, 5]]) {
-    for (const [name, makeCase] of Object.entries({...ONNX_CASES, ...ATTENTION_CASES, ...SIGNAL_CASES})) {
+    for (const [name, makeCase] of Object.entries({...ONNX_CASES, ...ATTENTION_CASES, ...IMAGE_CASES, ...SIGNAL_CASES})) {
       it(`on ${backend}: ${name}`, async () => {
         await tf.setBackend(backend);
         await forAll(fc.noBias(fc.nat()), seed => agreesWithOnnxRuntime(makeCase, seed), runs);

@@ -218,6 +218,31 @@ describeOnGpu('one recording serves every size of', {}, () => {
     const corners = owners.flatMap((_, box) => [box / 8, 0.25, width - 0.125, height + box / 4]);
     return {boxes: data('float32', corners, [owners.length, 4]), owners: data('int64', owners)};
   };
+  for (const rank of [1, 2]) {
+    const [kernel, attributes] = [[3, 2].slice(0, rank), {pads: rank === 1 ? [1, 1] : [1, 0, 1, 1]}];
+    const taps = rank === 1 ? 3 : 6;
+    const more = (batch, sizes) => ({offsets: noise([batch, rank * taps, ...sizes], 1), mask: noise([batch, taps, ...sizes], 2)});
+    itFollowsSizes(`DeformConv over ${rank} axes`, {
+      nodes: [node('DeformConv', ['x', 'w', 'offsets', '', 'mask'], 'y', attributes)],
+      inputs: {offsets: declared('float32', rank * taps, rank), mask: declared('float32', taps, rank)},
+      weights: {w: noise([3, 4, ...kernel])},
+    }, {rank, least: 2, more});
+  }
+  itFollowsSizes('Col2Im', {
+    nodes: [
+      node('Shape', ['x'], 'sizes', {start: 2}), node('Mul', ['sizes', 'strides'], 'image'), node('Reshape', ['x', 'flat'], 'columns'),
+      node('Col2Im', ['columns', 'image', 'block'], 'y', {strides: [1, 2], pads: [0, 1, 0, 1]}),
+    ],
+    weights: {strides: int64(1, 2), flat: int64(0, 0, -1), block: int64(1, 4)},
+  }, {least: 2});
+  itFollowsSizes('MaxUnpool', {
+    nodes: [
+      node('MaxPool', ['x'], ['peaks', 'places'], {kernel_shape: [2, 2], strides: [2, 2]}), node('Shape', ['x'], 'shape'),
+      node('MaxUnpool', ['peaks', 'places', 'shape'], 'y', {kernel_shape: [2, 2], strides: [2, 2]}),
+    ],
+  }, {least: 4});
+  itFollowsSizes('CenterCropPad', {nodes: [node('CenterCropPad', ['x', 'to'], 'y', {axes: [2, 3]})], weights: {to: int64(2, 20)}},
+      {least: 4});
   for (const mode of ['avg', 'max']) {
     itFollowsSizes(`RoiAlign ${mode}`, {
       nodes: [node('RoiAlign', ['x', 'boxes', 'owners'], 'y', {mode, output_height: 2, output_width: 4})],

@@ -56,7 +56,8 @@ function afterSkip(r, op, optionalInputs) {
   const shape = [r.int(1, 3), r.int(1, 4), r.int(2, 33)];
   const vectors = count(1 + optionalInputs).map(i => i === 0 || r.bit() ? noise([shape[2]], i + 2) : null);
   const inputs = [noise(shape), noise(r.pick([shape, [1, ...shape.slice(1)], shape.slice(1)]), 1), ...vectors];
-  return {op, attributes: {epsilon: r.pick([undefined, 0.1])}, inputs, outputs: r.bit() ? ['y'] : ['y', '', '', 'sum']};
+  const outputs = r.pick([['y'], ['y', '', '', 'sum'], ['y', 'mean', 'inverse', 'sum']]);
+  return {op, attributes: {epsilon: r.pick([undefined, 0.1])}, inputs, outputs};
 }
 
 const CASES = {

@@ -196,6 +196,15 @@ function quantizedConvolutions(channels, [height, width], calls) {
   return called({nodes, weights, inputs: {x: floats(1, channels, height, width)}}, calls);
 }
 
+function deformableConvolution() {
+  const graph = {
+    nodes: [node('DeformConv', ['x', 'w', 'offsets', '', 'mask'], 'y', {pads: [1, 1, 1, 1]})],
+    weights: {w: weight('float32', 64, 64, 3, 3)},
+    inputs: {x: floats(1, 64, 64, 64), offsets: floats(1, 18, 64, 64), mask: floats(1, 9, 64, 64)},
+  };
+  return called(graph, [{}]);
+}
+
 function recurrent(op, gates, units) {
   const graph = {
     nodes: [node(op, ['x', 'w', 'r', 'b'], 'y', {hidden_size: units, direction: 'bidirectional'})],
@@ -216,6 +225,7 @@ export const ONNX_WORKLOADS = {
     ...[2, 7].map(tokens => [`ONNX gated MLP of ${tokens} tokens, ${name}`, () => gatedMlp(dense, tokens, [{}])()]),
   ])),
   ...Object.fromEntries([32, 64, 96, 128, 256].map(size => [`ONNX GroupQueryAttention, heads of ${size}`, groupedAttention(size)])),
+  'ONNX DeformConv': deformableConvolution(),
   ...Object.fromEntries([32, 64].map(size => [`ONNX masked attention, heads of ${size}`, maskedAttention(size)])),
   'ONNX convolutions, float32': convolutions('float32'),
   'ONNX convolutions, float16': convolutions('float16'),

@@ -12,6 +12,7 @@ import {LeanBlockProductProgram} from '../../programs/packed/lean_block_product'
 import {RoundedRowsProgram} from '../../programs/packed/rounded_rows';
 import {PackProgram} from '../../programs/packed/unpack';
 import {type Recurrence, RecurrenceProgram} from '../../programs/recurrent/recurrence';
+import {type Deformation, DeformedTapsProgram} from '../../programs/window/deformed_taps';
 import type {Symbolic} from '../../symbolic/dim';
 import {defaultBlockConfig, tunableBlockProduct} from '../../tuning/block_product';
 import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
@@ -84,6 +85,10 @@ export const LOADER_MEANINGS = {
   /** A part, and the whole whose buffer it is written into. */
   placeRows(sizes: Placement, s: Selection): void {
     s.run(new PlaceRowsProgram(sizes));
+  },
+  /** Images, offsets, and a mask if there is one. */
+  deformedTaps(deformation: Deformation, s: Selection): void {
+    s.run(new DeformedTapsProgram(deformation));
   },
   /** Images, boxes, and their images' indices. */
   roiAlign(sampling: RoiSampling, s: Selection): void {

@@ -8,7 +8,7 @@ import type {ParsedNode, TensorNode} from './parse';
 /** Other operators use products only as a means, as Resize does, or have sums that must be exact. */
 const MULTIPLYING = new Set([
   'Attention', 'Conv', 'ConvTranspose', 'Einsum', 'FusedConv', 'FusedGemm', 'FusedMatMul', 'Gemm', 'GroupQueryAttention', 'MatMul',
-  'MatMulBnb4', 'MatMulNBits', 'MoE', 'MultiHeadAttention', 'QMoE', NORMALIZED_CONV,
+  'MatMulBnb4', 'MatMulNBits', 'MoE', 'MultiHeadAttention', 'QMoE', NORMALIZED_CONV, 'DeformConv', 'NhwcConv',
 ]);
 const WITH_QUANTIZED_WEIGHTS = ['MatMulBnb4', 'MatMulNBits', 'QMoE'];
 /** The `accuracy_level` by which a MatMulNBits asks for float32. */

@@ -22,16 +22,16 @@ interface Convolution {
   readonly groups: number;
 }
 
-function convolutionOf(node: GraphNode): Convolution {
+export function convolutionOf(node: GraphNode): Convolution {
   return {attributes: new WindowAttributes(node), groups: node.int('group') ?? 1};
 }
 
-function assertBias(bias: OnnxValue|undefined, channels: number): void {
+export function assertBias(bias: OnnxValue|undefined, channels: number): void {
   if (bias === undefined) return;
   check(bias.rank === 1 && bias.size === channels, () => `its bias has the shape ${shapeText(bias.shape)}, for ${channels} channels`);
 }
 
-function kernelOf({attributes, groups}: Convolution, {shape}: OnnxValue): Kernel {
+export function kernelOf({attributes, groups}: Convolution, {shape}: OnnxValue): Kernel {
   check(!shape.includes(0), () => `its weights of shape ${shapeText(shape)} are empty`);
   check(groups > 0 && shape[0] % groups === 0, () => `weights of shape ${shapeText(shape)} do not make ${groups} groups`);
   check(shape.length <= 5, () => `it has ${shape.length - 2} spatial axes, and the most that are supported is 3`);

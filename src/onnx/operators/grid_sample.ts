@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {derive} from '../../symbolic/derived';
-import {type Dim, equal, productOf, sameDims, subtract} from '../../symbolic/dim';
+import {type Dim, type Dims, equal, productOf, sameDims, subtract} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {sizesIn} from '../values/host';
@@ -89,6 +89,22 @@ function termOf(pixels: tf.Tensor, {index, weight, isInside}: Tap): tf.Tensor {
   return isInside === undefined ? weighted : where(tf.expandDims(isInside, 2), weighted, 0);
 }
 
+/** `positions` has a tensor [batch, points] for each axis, in elements. The result is [batch, points, channels]. */
+function sampled(pixels: tf.Tensor, sizes: Dims, positions: readonly tf.Tensor[], tapsAt: (at: tf.Tensor, size: Dim) => Tap[]): tf.Tensor {
+  const taps = sizes.map((size, axis) => tapsAt(clipTensor(positions[axis], -FARTHEST, FARTHEST), size))
+      .reduce((outer, inner, axis) => outer.flatMap(first => inner.map(second => joined(first, second, sizes[axis]))));
+  return taps.slice(1).reduce((earlier, tap) => {
+    const next = tf.tidy(() => tf.add(earlier, termOf(pixels, tap)));
+    earlier.dispose();
+    return next;
+  }, tf.tidy(() => termOf(pixels, taps[0])));
+}
+
+/** With zeros outside. */
+export function sampledLinearly(pixels: tf.Tensor, sizes: Dims, positions: readonly tf.Tensor[]): tf.Tensor {
+  return sampled(pixels, sizes, positions, (at, size) => INTERPOLATIONS.linear(at).map(tap => PADDINGS.zeros(tap, size)));
+}
+
 const GridSample: Operator = node => {
   const mode = node.choice('mode', ['linear', 'bilinear', 'nearest', 'cubic', 'bicubic']);
   const interpolate = INTERPOLATIONS[mode.replace(/^bi/, '') as keyof typeof INTERPOLATIONS];
@@ -103,17 +119,12 @@ const GridSample: Operator = node => {
     if (equal(productOf(shape), 0)) return OnnxValue.of(fillTensor(shape, 0), order);
     // A grid lists the last axis first.
     const coordinates = unstacked(reshapeTensor(grid.tensor(), [batch, productOf(places), sizes.length]), sizes.length).reverse();
-    const taps = sizes.map((size, axis) => {
+    const positions = sizes.map((size, axis) => {
       const span = tf.mul(tf.add(coordinates[axis], 1), scalarTensor(derive(halfSpanOf, size, alignsCorners)));
-      const position = clipTensor(alignsCorners ? span : tf.sub(span, 0.5), -FARTHEST, FARTHEST);
-      return interpolate(position).map((tap): Tap => pad(tap, size, alignsCorners));
-    }).reduce((outer, inner, axis) => outer.flatMap(first => inner.map(second => joined(first, second, sizes[axis]))));
+      return alignsCorners ? span : tf.sub(span, 0.5);
+    });
     const pixels = reshapeTensor(x.tensor(order), [batch, productOf(sizes), channels]);
-    const sum = taps.slice(1).reduce((earlier, tap) => {
-      const next = tf.tidy(() => tf.add(earlier, termOf(pixels, tap)));
-      earlier.dispose();
-      return next;
-    }, tf.tidy(() => termOf(pixels, taps[0])));
+    const sum = sampled(pixels, sizes, positions, (at, size) => interpolate(at).map((tap): Tap => pad(tap, size, alignsCorners)));
     return OnnxValue.of(reshapeTensor(sum, shape), order);
   };
 };

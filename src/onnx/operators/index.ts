@@ -19,6 +19,8 @@ import {CONTROL_FLOW} from './control_flow';
 import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
 import {CREATION} from './creation';
+import {DeformConv} from './deform_conv';
+import {DIFFUSION} from './diffusion';
 import {Einsum} from './einsum';
 import {EXPERTS} from './experts';
 import {GRID_SAMPLING} from './grid_sample';
@@ -29,7 +31,7 @@ import {MICROSOFT_ATTENTION} from './microsoft_attention';
 import {MICROSOFT_FUSIONS} from './microsoft_fusions';
 import {NORMALIZATIONS} from './normalization';
 import type {Operator, WithWeights} from './operator';
-import {Pad} from './pad';
+import {CenterCropPad, Pad} from './pad';
 import {POOLS} from './pooling';
 import {QUANTIZED} from './quantized/index';
 import {RANDOM} from './random';
@@ -45,13 +47,15 @@ import {SELECTIONS} from './selection';
 import {isItemOperator} from './sequences';
 import {SHAPES} from './shape';
 import {SPECTRAL} from './spectral';
+import {UNWINDOWING} from './unwindowing';
 import {guardingWideInputs} from './wide_inputs';
 import {wideTypeCheckFor} from './wide_types';
 
-const OPERATORS = new Map<string, Operator>(Object.entries({
+export const OPERATORS: ReadonlyMap<string, Operator> = new Map<string, Operator>(Object.entries({
   ...ACTIVATIONS, ...ARITHMETIC, ...CONVOLUTIONS, ...CREATION, ...INDEXING, ...MATRIX_PRODUCTS, ...NORMALIZATIONS, ...POOLS, ...RECURRENT,
   ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SELECTIONS, ...SHAPES, Einsum, Pad,
   ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
+  ...DIFFUSION, ...UNWINDOWING, CenterCropPad, DeformConv,
   ...QUANTIZED,
   ...BLOCK_QUANTIZED, ...EXPERTS,
   ...RMS_NORMALIZATIONS, ...ROTARY, 'com.microsoft.GroupQueryAttention': GroupQueryAttention,
@@ -83,7 +87,7 @@ export function assertSupported(needed: readonly BlockNode[], opset: number): vo
 const OVERFLOWING = new Set([
   'Abs', 'Add', 'Cast', 'CastLike', 'CumSum', 'Div', 'Einsum', 'Gemm', 'MatMul', 'Mul', 'Neg', 'Pow', 'PRelu', 'ReduceL1', 'ReduceL2',
   'ReduceProd', 'ReduceSum', 'ReduceSumSquare', 'ScatterElements', 'ScatterND', 'Sub', 'Sum',
-  'BitShift', 'BitwiseNot', 'CumProd', 'Shrink',
+  'BitShift', 'BitwiseNot', 'Col2Im', 'CumProd', 'Shrink',
 ]);
 
 function keepingTypes(run: Run, node: GraphNode): Run {

@@ -19,7 +19,7 @@ import {matMulOfAnyRank, MATRIX_PRODUCTS, scaled, swapLastAxes} from './matrix';
 import {scaledAndShifted, standardized} from './normalization';
 import type {Operator, Operators, Run, WithWeights} from './operator';
 
-function plus(x: OnnxValue, addend: OnnxValue|undefined, name: string): OnnxValue {
+export function plus(x: OnnxValue, addend: OnnxValue|undefined, name: string): OnnxValue {
   if (addend === undefined) return x;
   assertBroadcastsTo(addend, x.dims, name);
   return elementwise(SUM, x, addend);

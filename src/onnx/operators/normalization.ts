@@ -24,7 +24,7 @@ function assertOneShape(parameters: readonly OnnxValue[]): void {
 /** Batch normalization as one product and one sum, from its scale, offset, mean and variance. */
 export function batchNormAffine(node: GraphNode): (...parameters: OnnxValue[]) => Affine {
   node.ignore('is_test', 'momentum', 'spatial');
-  check(!node.flag('training_mode') && !node.hasOutput(1), () => 'training mode is not supported');
+  check(!node.flag('training_mode') && !node.hasOutput(1), () => 'its training_mode and the outputs of training mode are not supported');
   const epsilon = node.float('epsilon') ?? 1e-5;
   return (...parameters) => {
     assertOneShape(parameters);
@@ -41,7 +41,7 @@ export function scaledAndShifted(x: OnnxValue, gain: OnnxValue, shift?: OnnxValu
   return shift === undefined ? scaled : elementwise({tensors: tf.add}, scaled, shift);
 }
 
-function byChannel(x: OnnxValue, gain: OnnxValue, shift: OnnxValue): OnnxValue {
+export function byChannel(x: OnnxValue, gain: OnnxValue, shift: OnnxValue): OnnxValue {
   const channels = x.dims[1] ?? 1;
   assertOneShape([gain, shift]);
   check(equal(gain.dims[0], channels), () => `it has parameters for ${gain.shape[0]} channels, and its input has ${channels}`);
@@ -56,6 +56,18 @@ export function standardized(x: OnnxValue, first: number, epsilon: number): Onnx
   const centred = tf.sub(stored, average);
   const inverseDeviation = tf.rsqrt(tf.add(mean(tf.square(centred), positions), epsilon));
   return [tf.mul(centred, inverseDeviation), average, inverseDeviation].map(tensor => OnnxValue.of(tensor, x.order));
+}
+
+function inGroups(x: OnnxValue, groups: number): OnnxValue {
+  const [batch, channels, ...sizes] = x.dims;
+  check(x.rank >= 2 && groups > 0 && isMultiple(channels, groups), () =>
+      `the shape ${shapeText(x.dims)} does not split into ${groups} groups`);
+  return reshape(x, [batch, groups, floorDivide(channels, groups), ...sizes]);
+}
+
+/** Over the channels of each group, and every later axis. */
+export function standardizedInGroups(x: OnnxValue, groups: number, epsilon: number): OnnxValue {
+  return reshape(standardized(inGroups(x, groups), 2, epsilon)[0], x.dims);
 }
 
 /** It divides by the largest magnitude first, so that no square overflows or vanishes. Zeros stay zeros. */
@@ -82,10 +94,8 @@ export const NORMALIZATIONS: Operators = {
     const [groups, epsilon] = [required(node.int('num_groups'), 'num_groups'), node.float('epsilon') ?? 1e-5];
     const scalesGroups = node.opset < 21;
     return (x, gain, shift) => {
-      const [batch, channels, ...sizes] = x.dims;
-      check(groups > 0 && isMultiple(channels, groups), () => `the shape ${shapeText(x.dims)} does not split into ${groups} groups`);
-      const [result] = standardized(reshape(x, [batch, groups, floorDivide(channels, groups), ...sizes]), 2, epsilon);
-      return scalesGroups ? reshape(byChannel(result, gain, shift), x.dims) : byChannel(reshape(result, x.dims), gain, shift);
+      const result = standardizedInGroups(x, groups, epsilon);
+      return scalesGroups ? reshape(byChannel(inGroups(result, groups), gain, shift), x.dims) : byChannel(result, gain, shift);
     };
   },
   InstanceNormalization: node => {

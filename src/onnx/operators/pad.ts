@@ -1,4 +1,4 @@
-/** Pad, in every mode. */
+/** Pad, in every mode, and CenterCropPad. */
 import {concat as concatTensors} from '@tensorflow/tfjs-core';
 import {clamp, range} from '../../arithmetic';
 import {derive} from '../../symbolic/derived';
@@ -6,7 +6,7 @@ import {add, atMost, type Dim, type Dims, less, subtract, sumOfAll} from '../../
 import {check} from '../errors';
 import {assertAtMost, assertBuildable, MOST_ENTRIES} from '../limits';
 import {required} from '../lowering/graph_node';
-import {entryAt, indexTable} from '../values/host';
+import {entryAt, indexTable, sizesIn} from '../values/host';
 import {broadcastTo, concat, gather, padOrCrop, reshape, sliceAxis, tile} from '../values/rearrange';
 import {where} from '../values/tensor_ops';
 import {assertFitsInt32, checkedAxes, OnnxValue} from '../values/value';
@@ -92,5 +92,19 @@ export const Pad: Operator = node => {
     return axes.reduce(
         (padded, axis) => paddedAlong(padded, axis, subtract(before[axis], cutBefore[axis]), subtract(after[axis], cutAfter[axis]), mode),
         padOrCrop(x, cutBefore, cutAfter));
+  };
+};
+
+/** An odd element is added or cut at the end. */
+const halfOf = (amount: number): number => Math.trunc(amount / 2) + 0;
+
+export const CenterCropPad: Operator = node => {
+  const givenAxes = node.ints('axes');
+  return (x, shape) => {
+    const [axes, sizes] = [checkedAxes(givenAxes ?? range(x.rank), x.rank), sizesIn(shape)];
+    check(sizes.length === axes.length, () => `it has ${sizes.length} sizes for ${axes.length} axes`);
+    const amounts = x.dims.map((size, axis) => axes.includes(axis) ? subtract(sizes[axes.indexOf(axis)], size) : 0);
+    const before = amounts.map(amount => derive(halfOf, amount));
+    return padOrCrop(x, before, amounts.map((amount, axis) => subtract(amount, before[axis])));
   };
 };

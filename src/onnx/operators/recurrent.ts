@@ -49,7 +49,9 @@ type Recur = (layer: Layer, projected: OnnxValue, initial: readonly OnnxValue[],
 function activationsOf(node: GraphNode, defaults: readonly string[], directions: number): CellActivation[][] {
   const listed: Record<string, number[]> = {alpha: node.floats('activation_alpha') ?? [], beta: node.floats('activation_beta') ?? []};
   const names = node.strings('activations') ?? range(directions).flatMap(() => defaults);
-  check(names.length === defaults.length * directions, () => `it has ${names.length} activations, not ${defaults.length * directions}`);
+  // RNN's schema has a default for both directions, which onnxruntime also writes into a node that has one.
+  check(names.length === defaults.length * directions || (node.opType === 'RNN' && names.length === 2), () =>
+      `it has ${names.length} activations, not ${defaults.length * directions}`);
   const functions = names.map(name => ({
     name: name.toLowerCase(),
     parameters: Object.entries(cellActivation(name).parameters ?? {}).map(([key, fallback]) => listed[key]?.shift() ?? fallback),

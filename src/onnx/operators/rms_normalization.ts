@@ -1,9 +1,9 @@
 /** The normalizations of transformers: by the root mean square, and after a skip connection. Each fuses into one dispatch. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
-import {check} from '../errors';
 import {elementType, FLOAT} from '../file/element_types';
 import {assertBroadcastsTo} from '../values/rearrange';
+import {fillTensor} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {elementwise} from './elementwise';
 import type {Operator, Operators} from './operator';
@@ -33,13 +33,17 @@ const rootMeanSquare: Operator = node => {
 function afterSkip(centres: boolean): Operator {
   return node => {
     const epsilon = node.float('epsilon') ?? 1e-12;
-    check(!node.hasOutput(1) && !node.hasOutput(2), () => 'its outputs mean and inv_std_var are not supported');
+    node.resultTypes = [node.resultType, FLOAT, FLOAT];
+    const hasMean = node.hasOutput(1);
     return (x, skip, gain, ...rest) => {
       const [shift, bias] = centres ? rest : [undefined, ...rest];
       const last = x.axis(-1);
       const sum = combined(tf.add, combined(tf.add, x, skip, 'skip'), bias, 'bias');
-      const centred = centres ? sum.map(stored => tf.sub(stored, mean(stored, [sum.positionOf(last)]))) : sum;
-      return [combined(tf.add, normalized(centred, gain, last, epsilon)[0], shift, 'beta'), sum, sum, sum];
+      const average = centres ? sum.map(stored => mean(stored, [sum.positionOf(last)])) : undefined;
+      const [result, inverse] = normalized(combined(tf.sub, sum, average, 'mean'), gain, last, epsilon);
+      // As in onnxruntime, a mean that is not taken off is given as 0.
+      const taken = average ?? (hasMean ? OnnxValue.of(fillTensor(inverse.dims, 0)) : inverse);
+      return [combined(tf.add, result, shift, 'beta'), taken, inverse, sum];
     };
   };
 }

@@ -88,7 +88,7 @@ function scatteredOnHost(x: OnnxValue, tuples: OnnxValue, updates: OnnxValue, re
   return OnnxValue.onHost(numbers, x.shape, x.dtype);
 }
 
-function scattered(x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: Reduction): OnnxValue {
+export function scattered(x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: Reduction): OnnxValue {
   const [places, depth] = [indices.dims.slice(0, -1), pinned(indices.dims[indices.rank - 1])];
   const [limits, sliceShape] = [x.dims.slice(0, depth), x.dims.slice(depth)];
   check(depth <= x.rank && sameDims(updates.dims, [...places, ...sliceShape]), () =>

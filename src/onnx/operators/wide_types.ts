@@ -58,7 +58,7 @@ function rerunWith(change: (x: OnnxValue) => OnnxValue, ...positions: number[]):
 /** For each operator whose integers can overflow, its result in floats. */
 const ESTIMATES: Readonly<Record<string, Recipe>> = {
   ...forEach('Abs Add Div Mul Neg Pow PRelu Shrink Sub Sum', rerunWith(asFloats)),
-  ...forEach('CumProd CumSum ReduceL1 ReduceProd ReduceSum ReduceSumSquare', rerunWith(asFloats, 0)),
+  ...forEach('Col2Im CumProd CumSum ReduceL1 ReduceProd ReduceSum ReduceSumSquare', rerunWith(asFloats, 0)),
   ...forEach('ScatterElements ScatterND', rerunWith(asFloats, 0, 2)),
   ...forEach<Recipe>('Einsum Gemm MatMul', (rerun, inputs) => onTensors(
       (estimate, bound) => where(tf.less(tf.abs(bound), LARGEST_SUM_OF_PRODUCTS), estimate, bound),
@@ -88,7 +88,7 @@ function overflows(standIn: number, ...positions: number[]): Doubt {
 
 const OVERFLOWS: Readonly<Record<string, Doubt>> = {
   ...forEach('Add Cosh Div Einsum Exp Gemm MatMul Mean Mul Reciprocal Sinh Sub Sum', overflows(1)),
-  ...forEach('CumProd CumSum ReduceL1 ReduceL2 ReduceMean ReduceProd ReduceSum ReduceSumSquare', overflows(1, 0)),
+  ...forEach('Col2Im CumProd CumSum ReduceL1 ReduceL2 ReduceMean ReduceProd ReduceSum ReduceSumSquare', overflows(1, 0)),
   // 1 to an infinity is finite.
   Pow: overflows(2),
 };
@@ -101,7 +101,7 @@ export function isPastIntegers(x: tf.Tensor): tf.Tensor {
 /** For each operator that can turn the rounding of a double into a large error, where it has. */
 const DOUBTS: Readonly<Record<string, Doubt>> = {
   ...forEach('Add Einsum Gemm MatMul Mean Sum', cancels(rerunWith(magnitudeOf))),
-  ...forEach('CumSum ReduceMean ReduceSum', cancels(rerunWith(magnitudeOf, 0))),
+  ...forEach('Col2Im CumSum ReduceMean ReduceSum', cancels(rerunWith(magnitudeOf, 0))),
   ...forEach('Cos Mod Sin Sub Tan', cancels((_, [x]) => x)),
   // A comparison that would change if its left operand were the next float, either way.
   ...forEach<Doubt>('Equal Greater GreaterOrEqual Less LessOrEqual', (result, rerun, [a, b]) => {

@@ -93,7 +93,11 @@ export class WindowAttributes {
 
   /** As in onnxruntime, a `pool` a little larger than its input has one window, or none from a stride larger. */
   window(x: OnnxValue, kernel: Kernel, pool?: {readonly roundsUp: boolean}): Window {
-    const input = spatialShape(x, kernel);
+    return this.windowOver(spatialShape(x, kernel), kernel, pool, x.dims);
+  }
+
+  /** `shown` is the shape that an error names. */
+  windowOver(input: Dims, kernel: Kernel, pool?: {readonly roundsUp: boolean}, shown = input): Window {
     const [before, after, output]: Dim[][] = [[], [], []];
     input.forEach((size, axis) => {
       const [stride, extent] = [kernel.strides[axis], extentOf(kernel, axis)];
@@ -109,7 +113,7 @@ export class WindowAttributes {
       output[axis] = pool && stride > 1 && (roundsUp || less(room, 0)) ?
           derive(poolWindowCount, room, stride, add(before[axis], size), roundsUp) : countFor(room);
       check(atMost(pool ? 0 : 1, output[axis]), () =>
-          `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(x.dims)}`);
+          `its kernel ${shapeText(kernel.sizes)} is larger than its input ${shapeText(shown)}`);
     });
     assertBuildable(input.map((size, axis) => sumOfAll([before[axis], size, after[axis]])));
     return {sizes: kernel.sizes, strides: kernel.strides, dilations: kernel.dilations, before, after, output};
