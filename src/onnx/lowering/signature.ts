@@ -4,6 +4,7 @@ import type {GraphProto, TypeProto_Tensor, ValueInfoProto} from 'onnx-buf';
 import {check, shapeText, someOf, within} from '../errors';
 import {type ElementType, elementType} from '../file/element_types';
 import {initializersOf} from '../file/sparse';
+import {headSizesIn} from './head_sizes';
 
 export interface OnnxTensorInfo {
   readonly name: string;
@@ -45,14 +46,21 @@ export function shapeFrom(dims: Dims): number[]|null {
   return dims?.map(size => typeof size === 'number' ? size : -1) ?? null;
 }
 
-function describeInput(input: ValueInfoProto): DeclaredTensor {
-  const code = tensorTypeOf(input)?.elemType;
-  check(code !== undefined, () => `the input '${input.name}' has no type`);
-  return {name: input.name, type: within(`'${input.name}'`, () => elementType(code)), dims: declaredDims(input)};
+type HeadSizes = ReadonlyMap<string, number>;
+
+function dimsWithHeadSize(info: ValueInfoProto, headSizes: HeadSizes): Dims {
+  const [dims, size] = [declaredDims(info), headSizes.get(info.name)];
+  return size !== undefined && dims?.length === 4 && typeof dims[3] === 'string' ? [...dims.slice(0, 3), size] : dims;
 }
 
-function describeOutput(output: ValueInfoProto): Signature['outputs'][number] {
-  const dims = tensorTypeOf(output) === undefined ? null : declaredDims(output);
+function describeInput(input: ValueInfoProto, headSizes: HeadSizes): DeclaredTensor {
+  const code = tensorTypeOf(input)?.elemType;
+  check(code !== undefined, () => `the input '${input.name}' has no type`);
+  return {name: input.name, type: within(`'${input.name}'`, () => elementType(code)), dims: dimsWithHeadSize(input, headSizes)};
+}
+
+function describeOutput(output: ValueInfoProto, headSizes: HeadSizes): Signature['outputs'][number] {
+  const dims = tensorTypeOf(output) === undefined ? null : dimsWithHeadSize(output, headSizes);
   return {name: output.name, shape: shapeFrom(dims), dims};
 }
 
@@ -60,12 +68,13 @@ export function signatureOf(graph: GraphProto): Signature {
   check(graph.output.length > 0, () => 'its graph has no outputs');
   // Older exporters list every weight as an input too.
   const weights = new Set(initializersOf(graph).map(({name}) => name));
-  const declaredInputs = graph.input.filter(({name}) => !weights.has(name)).map(describeInput);
+  const headSizes = headSizesIn(graph);
+  const declaredInputs = graph.input.filter(({name}) => !weights.has(name)).map(input => describeInput(input, headSizes));
   return {
     inputs: declaredInputs.map(({name, type, dims}) => ({name, shape: shapeFrom(dims), dtype: type.dtype})),
     declaredInputs,
     // An output may be listed twice.
-    outputs: [...new Map(graph.output.map(output => [output.name, output])).values()].map(describeOutput),
+    outputs: [...new Map(graph.output.map(output => [output.name, output])).values()].map(output => describeOutput(output, headSizes)),
   };
 }
 
