@@ -9,7 +9,7 @@ import {copyOnnxRuntimeTo} from './onnxruntime_files.js';
 import {readOptions} from './options.js';
 import {race} from './race.js';
 
-const MAKERS = ['make_models.py', 'published_models.py', 'random_decoder.py', 'torch_models.py'];
+const MAKERS = ['decoder_families.py', 'make_models.py', 'published_models.py', 'random_decoder.py', 'torch_models.py'];
 
 async function writeFolder(folder, trees) {
   copyOnnxRuntimeTo(folder);

@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 import onnx
+from decoder_families import FULL_SIZE, TINY_SIZE
 from published_models import write_published
 from random_decoder import Decoder, Sizes, save_with_external_weights
 
@@ -22,6 +23,7 @@ SMOL = Sizes(layers=30, width=576, heads=9, cache_heads=3, inner=1536, vocabular
 TINY = Sizes(layers=2, width=128, heads=2, cache_heads=1, inner=256, vocabulary=512)
 LENGTHS = np.random.default_rng(1).permutation(np.arange(8, 200))[:30].tolist()
 CHAT = {'prompts': [37, 61], 'tokens': 64, 'longPrompt': 2000, 'laterPrompts': [83, 22, 140, 54, 111, 175]}
+FAMILY_CHAT = {'prompts': [37, 61], 'tokens': 32, 'longPrompt': 540, 'longRepeats': 1, 'laterPrompts': [83, 140]}
 SHORT_CHAT = {'prompts': [5, 9], 'tokens': 4, 'longPrompt': 24, 'laterPrompts': [7, 12]}
 
 
@@ -89,6 +91,12 @@ def chat(sizes, real, turns, path, **product_attributes):
     write_calls(path, 'chat', **turns, **({'tolerance': tolerance} if real == 'float16' else {}))
 
 
+def family_chat(writer, real, turns, path):
+    family = writer(real)
+    save_with_external_weights(family.build(), path)
+    write_calls(path, 'chat', **turns, headSize=family.head_size, tolerance=0.05)
+
+
 def heavy(name, count, path):
     models = torch_models()
     models.write_batched(name, count, path)
@@ -116,6 +124,9 @@ MODELS = {
     'llm_qwen_0.5b': partial(chat, QWEN, 'float16', CHAT),
     'llm_llama_1b_level4': partial(chat, LLAMA, 'float16', CHAT, accuracy_level=4),
     'tiny_chat': partial(chat, TINY, 'float32', SHORT_CHAT),
+    **{f'llm_{name}': partial(family_chat, writer, 'float16', FAMILY_CHAT) for name, writer in FULL_SIZE.items()},
+    **{f'tiny_{name}': partial(family_chat, writer, 'float16', SHORT_CHAT) for name, writer in TINY_SIZE.items()},
+    **{f'tiny_{name}_fp32': partial(family_chat, writer, 'float32', SHORT_CHAT) for name, writer in TINY_SIZE.items()},
     'heavy_vit': partial(heavy, 'vit', 32),
     'heavy_resnet50': partial(heavy, 'resnet50', 64),
     'heavy_efficientnet': partial(heavy, 'efficientnet_b0', 64),

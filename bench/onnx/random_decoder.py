@@ -25,14 +25,14 @@ class Sizes:
     vocabulary: int
 
 
-class Decoder:
-    def __init__(self, sizes, real, has_biases=True, gives_all_logits=True, **product_attributes):
-        self.sizes, self.real = sizes, np.dtype(real)
-        self.has_biases, self.gives_all_logits, self.product_attributes = has_biases, gives_all_logits, product_attributes
-        self.head_size = sizes.width // sizes.heads
+class Writer:
+    """Adds weights and nodes to a model whose floats are of the type `real`."""
+
+    def __init__(self, real, opset):
+        self.real = np.dtype(real)
         self.random = np.random.default_rng(0)
         self.model = helper.make_model(helper.make_graph([], 'decoder', [], []), ir_version=10,
-                                       opset_imports=[helper.make_opsetid('', 21), helper.make_opsetid(CONTRIB, 1)])
+                                       opset_imports=[helper.make_opsetid('', opset), helper.make_opsetid(CONTRIB, 1)])
         self.graph = self.model.graph
 
     def weight(self, values, dtype=None):
@@ -44,6 +44,13 @@ class Decoder:
         name = f'{operator}_{len(self.graph.node)}'
         self.graph.node.append(helper.make_node(operator, inputs, outputs or [name], name, **attributes))
         return (outputs or [name])[0]
+
+
+class Decoder(Writer):
+    def __init__(self, sizes, real, has_biases=True, gives_all_logits=True, **product_attributes):
+        super().__init__(real, opset=21)
+        self.has_biases, self.gives_all_logits, self.product_attributes = has_biases, gives_all_logits, product_attributes
+        self.sizes, self.head_size = sizes, sizes.width // sizes.heads
 
     def project(self, x, rows, columns):
         # The levels 1 to 15 have the zero point 8 as their mean, and a deviation of about 4.

@@ -8,7 +8,7 @@ import {PASSES} from './calls.js';
 const SAMPLES_OF_PROMPT = 2 ** 14;
 const LONG_REPEATS = 4;
 
-export async function measureChat(page, {prompts, tokens, longPrompt, laterPrompts}, {shapes}) {
+export async function measureChat(page, {prompts, tokens, longPrompt, longRepeats = LONG_REPEATS, laterPrompts, headSize}, {shapes}) {
   const model = await page.load();
   const [times, samples] = [{}, {}];
   let [texts, earlyShaders] = [0, undefined];
@@ -19,7 +19,7 @@ export async function measureChat(page, {prompts, tokens, longPrompt, laterPromp
     await profiled(part, async () => {
       for (const length of lengths) {
         text?.dispose();
-        text = new Text(model, texts++, shapes);
+        text = new Text(model, texts++, {shapes, headSize});
         const {ms, logits} = await text.extend(length);
         earlyShaders ??= page.counted().shaders;
         times[part].push(ms);
@@ -34,7 +34,7 @@ export async function measureChat(page, {prompts, tokens, longPrompt, laterPromp
   const firstMs = await ask('first prompt', [prompts[0]], 'first answer');
   const secondPromptMs = await ask('second prompt', [prompts[1]], 'second answer');
   const firstLongMs = await ask('first long prompt', [longPrompt]);
-  const longMs = await ask('long prompts', Array(LONG_REPEATS).fill(longPrompt));
+  const longMs = await ask('long prompts', Array(longRepeats).fill(longPrompt));
   const passes = [];
   for (const part of PASSES) passes.push(await ask(part, laterPrompts));
   return {

@@ -13,8 +13,8 @@ const CALLERS = {
     const feeds = feedsOfCall(inputs, 0).map(({name, values, shape}) => model.feed(name, values, shape));
     return async () => (await (await model.run(feeds)).read())[0];
   },
-  chat: (model, {longPrompt}, shapes) => async () => {
-    const text = new Text(model, 0, shapes);
+  chat: (model, {longPrompt, headSize}, shapes) => async () => {
+    const text = new Text(model, 0, {shapes, headSize});
     const {logits} = await text.extend(longPrompt);
     text.dispose();
     return logits;

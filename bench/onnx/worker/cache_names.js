@@ -1,9 +1,9 @@
-/** How exporters name a decoder's cache. */
+/** How exporters name a decoder's caches, and the states of its other layers. */
 import {fromBinary} from '@bufbuild/protobuf';
 import {ModelProtoSchema} from 'onnx-buf';
 
-export const isPast = ({name}) => name.startsWith('past_key_values.');
-export const presentOf = past => past.replace('past_key_values.', 'present.');
+export const isPast = ({name}) => /^past[._]/.test(name);
+export const presentOf = past => past.replace(/^past(_key_values)?/, 'present');
 
 /** onnxruntime must be told which outputs stay on the GPU before it loads the file. */
 export function cacheOutputsOf(bytes) {

@@ -10,8 +10,11 @@ const MOST_LATE_TOKENS = 48;
 /** For a model that does not declare its own. */
 const SMALL_VOCABULARY = 256;
 
-function emptyCacheShape({name, shape}, shapes) {
-  const [, heads, , headSize] = shapes[name] ?? shapes[''] ?? shape ?? [];
+/** A cache starts empty. A layer's state has a fixed shape, and starts as zeros. */
+function firstShapeOf({name, shape}, {shapes, headSize: listedSize}) {
+  if (shape?.length > 1 && shape.slice(1).every(size => size > 0)) return [1, ...shape.slice(1)];
+  const [, heads, , declaredSize] = shapes[name] ?? shapes[''] ?? shape ?? [];
+  const headSize = declaredSize > 0 ? declaredSize : listedSize;
   if (!(heads > 0 && headSize > 0)) throw new Error(`the heads of ${name} are dynamic. Name an empty cache, as in MODEL.onnx:1x3x0x64`);
   return [1, heads, 0, headSize];
 }
@@ -19,17 +22,20 @@ function emptyCacheShape({name, shape}, shapes) {
 export class Text {
   length = 0;
 
-  constructor(model, seed, shapes) {
+  /** `sizes` has the `shapes` of the command line, and may have the `headSize` of a list of calls. */
+  constructor(model, seed, sizes) {
     const words = model.outputs.find(({name}) => name === 'logits')?.shape?.at(-1);
-    Object.assign(this, {model, seed, shapes, words: words > 0 ? words : SMALL_VOCABULARY});
+    Object.assign(this, {model, seed, sizes, words: words > 0 ? words : SMALL_VOCABULARY});
   }
 
   feedOf(input, count) {
-    const row = (length, at) => this.model.feed(input.name, Int32Array.from({length}, (_, i) => at(this.length + i)), [1, length]);
-    if (isPast(input)) return this.model.feed(input.name, [], emptyCacheShape(input, this.shapes));
-    if (input.name === 'input_ids') return row(count, position => hash(position, this.seed) % this.words);
-    if (input.name === 'position_ids') return row(count, position => position);
-    if (input.name === 'attention_mask') return row(this.length + count, () => 1);
+    const feed = (shape, at) =>
+      this.model.feed(input.name, new Int32Array(shape.reduce((a, b) => a * b)).map((_, i) => at(this.length + i % shape.at(-1))), shape);
+    if (isPast(input)) return feed(firstShapeOf(input, this.sizes), () => 0);
+    if (input.name === 'input_ids') return feed([1, count], position => hash(position, this.seed) % this.words);
+    // Qwen3.5 has three streams of positions, which are alike in a text.
+    if (input.name === 'position_ids') return feed([...input.shape?.slice(0, -2) ?? [], 1, count], position => position);
+    if (input.name === 'attention_mask') return feed([1, this.length + count], () => 1);
     throw new Error(`the race does not know what to give a decoder as ${input.name}`);
   }
 
@@ -67,7 +73,7 @@ export async function measureDecoder(engine, model, settings) {
   const profiles = settings.isProfiled && model.listDispatches ? {} : undefined;
   const profile = async (part, work) => profiles && (profiles[part] = await model.listDispatches(work));
   const withText = async (seed, work) => {
-    const text = new Text(model, seed, settings.shapes);
+    const text = new Text(model, seed, settings);
     return work(text).finally(() => text.dispose());
   };
   const write = async text => {
