@@ -1,12 +1,14 @@
 /**
  * This backend and onnxruntime's CPU provider behind one interface, so that one piece of code drives a model on both. A model has
- * `inputs`, as `{name, shape}`, `run(inputs)` and `dispose()`. Its tensors come from `tensor(name, values, shape)` or from a run.
+ * `inputs`, as `{name, shape}` with the names of dynamic sizes, `run(inputs)` and `dispose()`. Its tensors come from
+ * `tensor(name, values, shape)` or from a run. One of this backend also has its `onnxModel`.
  */
 import {readFileSync} from 'node:fs';
 import {createRequire} from 'node:module';
 import {resolve} from 'node:path';
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import * as ourOrt from 'tfjs-backend-webgpu-custom/ort';
 import {fromElements, toElements} from '../../bench/onnx/worker/onnxruntime_elements.js';
 import {MODELS_FOLDER} from './files.js';
 
@@ -21,7 +23,8 @@ export function loadTokenizer(repository) {
 export async function loadHere(path) {
   const model = await loadOnnxModel(path);
   return {
-    inputs: model.inputs,
+    onnxModel: model,
+    inputs: model.declared.inputs.map(({name, dims}) => ({name, shape: dims})),
     tensor: (name, values, shape) => tf.tensor(values, shape, model.inputs.find(input => input.name === name).dtype),
     run: inputs => model.execute(inputs),
     read: async tensor => ({shape: tensor.shape, values: await tensor.data()}),
@@ -29,10 +32,7 @@ export async function loadHere(path) {
   };
 }
 
-export async function loadOnOnnxRuntime(path) {
-  const ort = requireInstalled('onnxruntime-web');
-  ort.env.wasm.numThreads = 1;
-  const session = await ort.InferenceSession.create(readFileSync(path), {executionProviders: ['wasm'], logSeverityLevel: 4});
+function modelOfSession(ort, session) {
   return {
     inputs: session.inputMetadata,
     tensor(name, values, shape) {
@@ -43,6 +43,17 @@ export async function loadOnOnnxRuntime(path) {
     read: ({type, dims, data}) => ({shape: dims, values: fromElements(type, data)}),
     dispose: () => session.release(),
   };
+}
+
+export async function loadThroughOrt(path) {
+  const session = await ourOrt.InferenceSession.create(readFileSync(path));
+  return {...modelOfSession(ourOrt, session), onnxModel: session.handler.model};
+}
+
+export async function loadOnOnnxRuntime(path) {
+  const ort = requireInstalled('onnxruntime-web');
+  ort.env.wasm.numThreads = 1;
+  return modelOfSession(ort, await ort.InferenceSession.create(readFileSync(path), {executionProviders: ['wasm'], logSeverityLevel: 4}));
 }
 
 export async function withModel(load, path, work) {

@@ -7,8 +7,12 @@ export const MODELS_FOLDER = 'build/models';
 export const MINILM = 'Xenova/all-MiniLM-L6-v2';
 export const SMOLLM = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 export const WHISPER = 'openai/whisper-tiny';
+/** By the names of build_decoders.py. */
+export const BUILT_FAMILIES = ['llama', 'qwen3', 'qwen3_5', 'gemma3', 'gemma4', 'lfm2', 'gpt_oss', 'lfm2_moe', 'qwen3_5_moe'];
+export const BUILT_FOLDER = 'build/decoders';
 
 export const pathOf = (repository, file) => join(MODELS_FOLDER, repository, file);
+export const pathOfBuilt = (family, file) => join(BUILT_FOLDER, family, file);
 
 async function download(repository, file) {
   const path = pathOf(repository, file);

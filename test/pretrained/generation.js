@@ -1,40 +1,63 @@
-/** Greedy decoding, as transformers.js does it: the cache is handed back unread, and the one before it is disposed. */
+/** Decoding, as transformers.js does it: the cache is handed back unread, and the one before it is disposed. */
+import {isPast, presentOf} from '../../bench/onnx/worker/cache_names.js';
 import {relativeDifference} from './similarity.js';
 
-const isPast = ({name}) => name.startsWith('past_key_values.');
-const count = (length, start = 0) => Array.from({length}, (_, i) => start + i);
+const filled = (shape, at) => [Array.from({length: shape.reduce((a, b) => a * b)}, (_, i) => at(i % shape.at(-1))), shape];
 
-/** The inputs that follow from the tokens, as `[values, shape]`. */
+/** The inputs that follow from the new tokens, as `[values, shape]`. */
 const FROM_TOKENS = {
-  input_ids: (tokens, past) => [tokens.slice(past), [1, tokens.length - past]],
-  attention_mask: tokens => [tokens.map(() => 1), [1, tokens.length]],
-  position_ids: (tokens, past) => [count(tokens.length - past, past), [1, tokens.length - past]],
+  input_ids: tokens => [tokens, [1, tokens.length]],
+  attention_mask: (tokens, past) => filled([1, past + tokens.length], () => 1),
+  position_ids: (tokens, past, shape) => filled([...shape.slice(0, -2), 1, tokens.length], i => past + i),
   use_cache_branch: (tokens, past) => [[past > 0 ? 1 : 0], [1]],
 };
 
-/** Gives the new tokens and each one's logits. `constants` are further inputs, as `{values, shape}` by name. */
-export async function generate(model, prompt, {most, end, constants = {}}) {
-  const [tokens, logits] = [[...prompt], []];
-  const kept = Object.fromEntries([
-    ...Object.entries(constants).map(([name, {values, shape}]) => [name, model.tensor(name, values, shape)]),
-    ...model.inputs.filter(isPast).map(({name, shape}) => [name, model.tensor(name, [], [1, shape[1], 0, shape[3]])]),
-  ]);
-  for (let past = 0; logits.length < most && (past === 0 || tokens.at(-1) !== end); past = tokens.length - 1) {
+export class Conversation {
+  length = 0;
+
+  /** `constants` are further inputs, as `{values, shape}` by name. A cache that slides starts with `slidingRows`, and others with none. */
+  constructor(model, {constants = {}, slidingRows}) {
+    const firstSize = size => typeof size === 'number' ? size : size === 'past_sliding_length' ? slidingRows : 0;
+    this.model = model;
+    this.kept = Object.fromEntries([
+      ...Object.entries(constants).map(([name, {values, shape}]) => [name, model.tensor(name, values, shape)]),
+      ...model.inputs.filter(isPast)
+          .map(({name, shape}) => [name, model.tensor(name, ...filled([1, ...shape.slice(1).map(firstSize)], () => 0))]),
+    ]);
+  }
+
+  /** Gives the logits, as `{shape, values}`. */
+  async extend(tokens) {
+    const {model, kept, length: past} = this;
     const made = model.inputs.filter(({name}) => !(name in kept))
-        .map(({name}) => [name, model.tensor(name, ...FROM_TOKENS[name](tokens, past))]);
+        .map(({name, shape}) => [name, model.tensor(name, ...FROM_TOKENS[name](tokens, past, shape))]);
     const outputs = await model.run({...kept, ...Object.fromEntries(made)});
     for (const {name} of model.inputs.filter(isPast)) {
       // Only the first step computes the cache of an encoder's states.
       if (past > 0 && name.includes('.encoder.')) continue;
       kept[name].dispose();
-      kept[name] = outputs[name.replace('past_key_values', 'present')];
+      kept[name] = outputs[presentOf(name)];
     }
-    const {shape, values} = await model.read(outputs.logits);
+    this.length += tokens.length;
+    return model.read(outputs.logits);
+  }
+
+  dispose() {
+    for (const tensor of Object.values(this.kept)) tensor.dispose();
+  }
+}
+
+/** Gives the greedy tokens and each one's logits. */
+export async function generate(model, prompt, {most, end, constants}) {
+  const [conversation, tokens, logits] = [new Conversation(model, {constants}), [], []];
+  while (tokens.length < most && (tokens.length === 0 || tokens.at(-1) !== end)) {
+    const {shape, values} = await conversation.extend(tokens.length === 0 ? prompt : tokens.slice(-1));
     const last = values.slice(-shape.at(-1));
     logits.push(last);
     tokens.push(last.reduce((best, value, i) => value > last[best] ? i : best, 0));
   }
-  return {tokens: tokens.slice(prompt.length), logits};
+  conversation.dispose();
+  return {tokens, logits};
 }
 
 export function expectSameGeneration(got, wanted, tolerance) {

@@ -3,7 +3,7 @@ import {spawnSync} from 'node:child_process';
 import {existsSync, renameSync, rmSync} from 'node:fs';
 import {join} from 'node:path';
 import {ROOT} from '../../scripts/bundle.js';
-import {MINILM, MODELS_FOLDER, pathOf, SMOLLM, WHISPER} from './files.js';
+import {BUILT_FAMILIES, BUILT_FOLDER, MINILM, MODELS_FOLDER, pathOf, pathOfBuilt, SMOLLM, WHISPER} from './files.js';
 
 const PREFIX = join(ROOT, 'build/torch');
 const PYTHON = join(PREFIX, 'bin/python');
@@ -29,12 +29,14 @@ function fail(message) {
   process.exit(1);
 }
 
-function run(command, ...args) {
+function runWith(variables, command, ...args) {
   console.log(`> ${command} ${args.join(' ')}`);
-  const {status, error} = spawnSync(command, args, {cwd: ROOT, stdio: 'inherit', env: {...process.env, DEBIAN_FRONTEND: 'noninteractive'}});
+  const {status, error} = spawnSync(command, args, {cwd: ROOT, stdio: 'inherit', env: {...process.env, ...variables}});
   if (error?.code === 'ENOENT') fail(`Exporting the models needs ${command}, which is not installed.`);
   if (status !== 0) fail(`${command} failed.`);
 }
+
+const run = (...command) => runWith({DEBIAN_FRONTEND: 'noninteractive'}, ...command);
 
 function installPython() {
   run('micromamba', 'create', '--quiet', '--yes', '--override-channels', '--channel', 'conda-forge', '--prefix', PREFIX, ...FROM_CONDA);
@@ -52,6 +54,10 @@ function installSpeech() {
 }
 
 const missing = Object.keys(LAST_FILES).filter(name => !existsSync(join(ROOT, LAST_FILES[name])));
+const unbuilt = BUILT_FAMILIES.filter(family => !existsSync(join(ROOT, pathOfBuilt(family, 'calls.json'))));
 if (missing.includes('whisper') && spawnSync('espeak-ng', ['--version']).status !== 0) installSpeech();
-if (missing.length > 0 && !existsSync(FOR_GENAI)) installPython();
+if (missing.length + unbuilt.length > 0 && !existsSync(FOR_GENAI)) installPython();
 for (const name of missing) run(PYTHON, 'test/pretrained/export_models.py', MODELS_FOLDER, name);
+// As in export_models.py, the builder needs the newer transformers, and PyTorch needs conda's C++ library.
+const FOR_BUILDER = {PYTHONPATH: FOR_GENAI, LD_LIBRARY_PATH: join(PREFIX, 'lib')};
+if (unbuilt.length > 0) runWith(FOR_BUILDER, PYTHON, 'test/pretrained/build_decoders.py', BUILT_FOLDER, ...unbuilt);
