@@ -25,6 +25,8 @@ LENGTHS = np.random.default_rng(1).permutation(np.arange(8, 200))[:30].tolist()
 CHAT = {'prompts': [37, 61], 'tokens': 64, 'longPrompt': 2000, 'laterPrompts': [83, 22, 140, 54, 111, 175]}
 FAMILY_CHAT = {'prompts': [37, 61], 'tokens': 32, 'longPrompt': 540, 'longRepeats': 1, 'laterPrompts': [83, 140]}
 SHORT_CHAT = {'prompts': [5, 9], 'tokens': 4, 'longPrompt': 24, 'laterPrompts': [7, 12]}
+# At accuracy_level 4 each engine adds an error of its own.
+LEVEL_4_TOLERANCE = 0.1
 
 
 def torch_models():
@@ -86,15 +88,14 @@ def wide_picture(n):
 
 def chat(sizes, real, turns, path, **product_attributes):
     save_with_external_weights(Decoder(sizes, real, has_biases=False, gives_all_logits=False, **product_attributes).build(), path)
-    # At level 4 each engine adds an error of its own.
-    tolerance = 0.1 if product_attributes.get('accuracy_level') == 4 else 0.05
+    tolerance = LEVEL_4_TOLERANCE if product_attributes.get('accuracy_level') == 4 else 0.05
     write_calls(path, 'chat', **turns, **({'tolerance': tolerance} if real == 'float16' else {}))
 
 
 def family_chat(writer, real, turns, path):
     family = writer(real)
     save_with_external_weights(family.build(), path)
-    write_calls(path, 'chat', **turns, headSize=family.head_size, tolerance=0.05)
+    write_calls(path, 'chat', **turns, headSize=family.head_size, tolerance=LEVEL_4_TOLERANCE)
 
 
 def heavy(name, count, path):
