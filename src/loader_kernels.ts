@@ -7,6 +7,7 @@ import {readExpertsInPlace} from './compiler/rewrites/experts';
 import {joinFewRows} from './compiler/rewrites/few_rows';
 import {multiplyIntegers} from './compiler/rewrites/integer_products';
 import {ontoMatrices} from './compiler/rewrites/matrix_products';
+import {carryStates} from './compiler/rewrites/states';
 import {LOADER_MEANINGS} from './compiler/select/loader_meanings';
 import {MEANINGS} from './compiler/select/meanings';
 import {ASSERTION_KERNELS} from './kernels/assertions';
@@ -15,6 +16,7 @@ import {EXPERT_KERNELS} from './kernels/experts';
 import {PACKED_KERNELS} from './kernels/packed';
 import {QUANTIZATION_KERNELS} from './kernels/quantization';
 import {RECURRENCE_KERNELS} from './kernels/recurrence';
+import {STATE_KERNELS} from './kernels/states';
 import {SYMBOLIC_KERNELS} from './kernels/symbolic';
 import {VISION_KERNELS} from './kernels/vision';
 
@@ -31,6 +33,8 @@ export {canLoop, type RecurrenceAttrs} from './kernels/recurrence';
 export {type CellActivation, type CellKind, GATES} from './programs/recurrent/cell';
 export type {Gate} from './programs/experts/product';
 export {MOST_ROUTED_EXPERTS} from './programs/experts/routing';
+export {type CausalConv, historyOf} from './programs/states/causal_conv';
+export {LARGEST_LINEAR_KEY, type LinearLayer, MOST_LINEAR_TOKENS, outputHeadsOf} from './programs/states/linear_attention';
 export {writeWeight} from './ops/packed';
 export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
@@ -42,8 +46,8 @@ export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
 // After attention, and before the rewrites that put work into loads and stores. Subgroup matrices are faster than bytes.
-REWRITES.splice(1, 0, attendToCaches, multiplyIntegers, joinFewRows, ontoMatrices, multiplyBytes, readExpertsInPlace);
+REWRITES.splice(1, 0, attendToCaches, multiplyIntegers, joinFewRows, ontoMatrices, multiplyBytes, readExpertsInPlace, carryStates);
 addKernels([
   ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, RECURRENCE_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS,
-  EXPERT_KERNELS,
+  EXPERT_KERNELS, STATE_KERNELS,
 ].flat());

@@ -190,7 +190,7 @@ function offerOutputs(declarations: Declarations, wiring: Wiring, writer: Expres
   }
 }
 
-/** For the buffers that a program changes in place, by quads. */
+/** For the buffers that a program changes in place, by quads, and for a second result. */
 function offerUpdates(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, buffers: BufferBindings): void {
   const offer = (name: string, stored: Stored): void => {
     const [load, store, type] = [`load${name}4`, `store${name}4`, vectorType(scalarType(stored.dtype), 4)];
@@ -199,7 +199,12 @@ function offerUpdates(declarations: Declarations, program: WebGPUProgram, wiring
     declarations.set(store, () => `fn ${store}(index: i32, value: ${type}) { ${buffers.write(stored, 4, 'index', 'value')} }`);
   };
   if (program.updatesLastInput) offer('Out', wiring.stores[0]);
-  wiring.updates?.forEach((stored, i) => offer(program.updatedNames?.[i] as string, stored));
+  const {updatedNames} = program;
+  if (updatedNames !== undefined) return wiring.updates?.forEach((stored, i) => offer(updatedNames[i], stored));
+  for (const second of wiring.updates ?? []) {
+    declarations.set('storeSecond', () =>
+        `fn storeSecond(index: i32, value: ${scalarType(second.dtype)}) { ${buffers.write(second, 1, 'index', 'value')} }`);
+  }
 }
 
 function offerCoordinates(declarations: Declarations, program: WebGPUProgram, wiring: Wiring, block: UniformBlock): void {

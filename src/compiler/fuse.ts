@@ -138,7 +138,8 @@ class Fusion {
       const mustMatch = program.picksElements && arithmetic > 1 && (this.users[input].length > 1 || this.nodes[input].keep !== Keep.No);
       if (fusion === 'none' || (fusion === 'views' && arithmetic > 0) || mustMatch) this.place(input);
     }
-    const loads = this.fit(inputs, MAX_GROUP_COST);
+    const seconds = program.updatedNames === undefined ? node.updates : [];
+    const loads = this.fit(inputs, MAX_GROUP_COST, 1 + seconds.length);
     if (program.atomic) {
       const initial = this.terms[node.inputs[inputs.length]];
       const seed = this.newGroup(slot);
@@ -148,15 +149,16 @@ class Fusion {
     }
     const group = this.chainFor(slot, program, loads) ?? this.newGroup(slot);
     group.anchors.push({slot, loads});
+    for (const second of seconds) group.open.add(second);
     this.absorb(group, slot, loads);
   }
 
-  /** The inputs' terms, after placing as many as it takes to leave one binding free and stay within the cost. */
-  private fit(inputs: readonly number[], maxCost: number): Term[] {
+  /** The inputs' terms, after placing as many as it takes to leave a binding for each result and stay within the cost. */
+  private fit(inputs: readonly number[], maxCost: number, results = 1): Term[] {
     for (;;) {
       const terms = inputs.map(input => this.terms[input]);
       const floating = [...new Set(terms)].filter(term => term.args !== null);
-      const tooWide = slotsReadBy(terms).size + Number(holdAssertions(terms)) >= this.options.maxBindings;
+      const tooWide = slotsReadBy(terms).size + Number(holdAssertions(terms)) + results > this.options.maxBindings;
       const tooCostly = floating.reduce((sum, term) => sum + term.cost, 0) >= maxCost;
       if (floating.length === 0 || !(tooWide || tooCostly)) return terms;
       const weight = (term: Term): number => tooWide ? term.reads.length + Number(holdAssertions([term])) : term.cost;

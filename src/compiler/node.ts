@@ -35,7 +35,10 @@ export interface PlanNode {
   readonly kernel: string;
   /** A rewrite wants it computed where it is read, and not in a dispatch of its own or an earlier store. */
   readonly isInLoad: boolean;
-  /** Further results of its program: the slots that its last inputs become, as it updates their buffers. */
+  /**
+   * Further results of its program. With `updatedNames` they are the slots that its last inputs become, as it updates their buffers.
+   * Otherwise it is one that gets a buffer of its own, through `storeSecond`, and that no node reads.
+   */
   readonly updates: readonly number[];
 }
 

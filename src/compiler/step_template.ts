@@ -145,7 +145,7 @@ export class StepTemplate {
 
   private bindAnew(nodes: Nodes, profile: DeviceProfile, isOpen: boolean, formats: string): BoundStep {
     const operation = programFor(this.groups, nodes, !isOpen);
-    const {atomic, updatesLastInput} = operation.program;
+    const {atomic, updatesLastInput, updatedNames} = operation.program;
     const grid = this.launchOf(operation, nodes, profile);
     const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
     const entry = isOpen ? 'open' : grid.slices > 1 ? 'sliced' : grid.isFolded;
@@ -159,7 +159,7 @@ export class StepTemplate {
     const {workgroups, slices, rounds, isFolded, threads, work} = grid;
     const {first} = this.groups[0].group;
     const {inputs, updates} = nodes[first];
-    const sharedBuffers = (updatesLastInput ? [first] : updates).map((slot, i, {length}) =>
+    const sharedBuffers = (updatesLastInput ? [first] : updatedNames ? updates : []).map((slot, i, {length}) =>
         [slot, inputs.at(i - length) as number] as const);
     return {workgroups, slices, rounds, isFolded, shader, uniformWords, isAtomic: atomic === true, sharedBuffers, threads, work};
   }
@@ -169,7 +169,7 @@ export class StepTemplate {
     const describe = (slot: number): Description => descriptionOf(nodes[slot].operation as Operation);
     const preprocessed = preprocessOnce(wiring, forms.slice(0, 2), describe, () => preprocess(operation.program, wiring, grid));
     const {reads, writes, assertionSlots} = preprocessed;
-    const used = writes.length === 1 || operation.program.updatedNames !== undefined ? null :
+    const used = writes.length === 1 || nodes[this.groups[0].group.first].updates.length > 0 ? null :
         writes.map(slot => (this.groups.find(written => written.writes.includes(slot)) as WrittenGroup).group.sourcesOf(slot));
     const sources = used?.map(slots => range(reads.length).filter(i => slots.has(reads[i]))) ?? null;
     const assertions = assertionSlots.map(assertion =>

@@ -13,6 +13,9 @@ import {RoundedRowsProgram} from '../../programs/packed/rounded_rows';
 import {PackProgram} from '../../programs/packed/unpack';
 import {type Recurrence, RecurrenceProgram} from '../../programs/recurrent/recurrence';
 import {type Deformation, DeformedTapsProgram} from '../../programs/window/deformed_taps';
+import type {Carrying} from '../../programs/states/carried';
+import {type CausalConv, CausalConvProgram} from '../../programs/states/causal_conv';
+import {LinearAttentionProgram, type LinearLayer} from '../../programs/states/linear_attention';
 import type {Symbolic} from '../../symbolic/dim';
 import {defaultBlockConfig, tunableBlockProduct} from '../../tuning/block_product';
 import {defaultFewRowsConfig, tunableFewRows} from '../../tuning/few_rows';
@@ -97,6 +100,12 @@ export const LOADER_MEANINGS = {
   /** The inputs that its program names, and zeros. */
   recurrence(sizes: Recurrence, s: Selection): void {
     s.run(new RecurrenceProgram(sizes, s.profile));
+  },
+  causalConv(sizes: Carrying<CausalConv>, s: Selection): void {
+    s.run(new CausalConvProgram(sizes, s.result.shape));
+  },
+  linearAttention(sizes: Carrying<LinearLayer>, s: Selection): void {
+    s.run(new LinearAttentionProgram(sizes, s.result.shape));
   },
   /** Updates, indices, and what they are folded into. */
   scatterFold({layout, fold}: {layout: ScatterLayout, fold: ScatterFold}, s: Selection): void {

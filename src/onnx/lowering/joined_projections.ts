@@ -17,6 +17,8 @@ type Widths = readonly number[];
 const BITS = new Map([[Type.FLOAT, 32], [Type.FLOAT16, 16], [Type.INT8, 8], [Type.UINT8, 8], [Type.INT4, 4], [Type.UINT4, 4]]);
 /** What a binding holds on any device. A product cannot stream a weight that lies in several. */
 const MOST_JOINED_BYTES = 2 ** 27;
+/** Their two gates have one width, but are never multiplied with each other. */
+const READERS_OF_BOTH_GATES = ['GatedDeltaNet', 'LinearAttentionGate'];
 /** The last in which Split takes its sizes as an attribute. */
 const SPLIT_OPSET = 11;
 /** In their attribute N. */
@@ -96,7 +98,8 @@ class Joiner {
       const key = `${kindOf(node)} ${node.input[0]}`;
       byInput.set(key, [...byInput.get(key) ?? [], node]);
     }
-    const isGated = (group: BlockNode[]): boolean => group.length % 3 === 2 && new Set(group.slice(-2).map(this.widthOf)).size === 1;
+    const isGated = (group: BlockNode[]): boolean => group.length % 3 === 2 && new Set(group.slice(-2).map(this.widthOf)).size === 1 &&
+        !this.readers.get(group[group.length - 1].output[0])?.some(reader => READERS_OF_BOTH_GATES.includes(reader?.opType ?? ''));
     return [...byInput.values()].map(group => isGated(group) ? group.slice(0, -2) : group).filter(({length}) => length > 1 && length <= 4);
   }
 

@@ -15,6 +15,7 @@ import {Attention} from './attention';
 import {AUDIO_TABLES} from './audio_tables';
 import {BITWISE} from './bitwise';
 import {BLOCK_QUANTIZED} from './block_quantized';
+import {CAUSAL_CONVS} from './causal_conv';
 import {CONTROL_FLOW} from './control_flow';
 import {inType} from './conversion';
 import {CONVOLUTIONS, normalizedConv} from './convolution';
@@ -26,6 +27,7 @@ import {EXPERTS} from './experts';
 import {GRID_SAMPLING} from './grid_sample';
 import {GroupQueryAttention} from './group_query_attention';
 import {INDEXING} from './indexing';
+import {LINEAR_ATTENTION} from './linear_attention';
 import {MATRIX_PRODUCTS} from './matrix';
 import {MICROSOFT_ATTENTION} from './microsoft_attention';
 import {MICROSOFT_FUSIONS} from './microsoft_fusions';
@@ -56,6 +58,7 @@ export const OPERATORS: ReadonlyMap<string, Operator> = new Map<string, Operator
   ...REDUCTIONS, ...RESIZES, ...SCATTERS, ...SELECTIONS, ...SHAPES, Einsum, Pad,
   ...AUDIO_TABLES, ...BITWISE, ...GRID_SAMPLING, ...MICROSOFT_ATTENTION, ...MICROSOFT_FUSIONS, ...RANDOM, ...SPECTRAL, Attention, RoiAlign,
   ...DIFFUSION, ...UNWINDOWING, CenterCropPad, DeformConv,
+  ...CAUSAL_CONVS, ...LINEAR_ATTENTION,
   ...QUANTIZED,
   ...BLOCK_QUANTIZED, ...EXPERTS,
   ...RMS_NORMALIZATIONS, ...ROTARY, 'com.microsoft.GroupQueryAttention': GroupQueryAttention,
