@@ -16,7 +16,7 @@ const OLD_FOLDER = process.env.ONNX_TEST_DATA ?? '/usr/share/libonnx-testdata/da
 
 /** `fewest` cases apply, so an operator or a type that goes missing is noticed. */
 const SUITES = [
-  {title: `${ONNX_RELEASE}'s node`, folder: ONNX_NODE_TESTS, fewest: 1778, isCurrent: true},
+  {title: `${ONNX_RELEASE}'s node`, folder: ONNX_NODE_TESTS, fewest: 1820, isCurrent: true},
   {title: '1.12\'s node', folder: join(OLD_FOLDER, 'node'), fewest: 759},
   {title: '1.12\'s pytorch-converted', folder: join(OLD_FOLDER, 'pytorch-converted'), fewest: 82},
   {title: '1.12\'s pytorch-operator', folder: join(OLD_FOLDER, 'pytorch-operator'), fewest: 35},

@@ -217,6 +217,17 @@ function recurrent(op, gates, units) {
   return called(graph, [{steps: 50}]);
 }
 
+/** With norms of queries and keys, and gates in its loads. */
+function gatedDeltaNet(size, ...decay) {
+  const [part, gate] = [floats(1, 'tokens', 16, size), floats(1, 'tokens', 16)];
+  const attributes = {qk_l2_norm: 1, gate_activation: 'softplus', beta_activation: 'sigmoid'};
+  return called({
+    nodes: [node('GatedDeltaNet', ['q', 'k', 'v', '', 'a', 'b', 'state', 'logs', 'bias'], ['y', 'next'], attributes, MICROSOFT)],
+    inputs: {q: part, k: part, v: part, a: floats(...gate.shape, ...decay), b: gate, state: floats(1, 16, size, size)},
+    weights: {logs: weight('float32', 16), bias: weight('float32', 16)}, outputs: {y: 'float32', next: 'float32'},
+  }, [{tokens: 100}]);
+}
+
 export const ONNX_WORKLOADS = {
   ...Object.fromEntries([2, 4, 8].map(bits => [`experts of ${bits} bits, a token`, experts(bits, 1, [{}])])),
   'experts, prompts': experts(4, 'tokens', [21, 101, 301, 1001, 1001].map(tokens => ({tokens}))),
@@ -234,6 +245,8 @@ export const ONNX_WORKLOADS = {
   'ONNX quantized convolutions': quantizedConvolutions(128, ['height', 'width'], [{height: 150, width: 101}, {height: 150, width: 101}]),
   ...Object.fromEntries([[16, 150], [32, 150], [31, 150], [123, 150], [512, 5]].map(([channels, side]) =>
     [`ONNX quantized convolutions ${side}x${side}x${channels}`, quantizedConvolutions(channels, [side, side], [{}])])),
+  ...Object.fromEntries([64, 128, 256].map(size => [`ONNX GatedDeltaNet, heads of ${size}`, gatedDeltaNet(size)])),
+  'ONNX GatedDeltaNet with a decay for each key': gatedDeltaNet(128, 128),
   'ONNX LSTM of 128': recurrent('LSTM', 4, 128),
   'ONNX GRU of 512': recurrent('GRU', 3, 512),
 };

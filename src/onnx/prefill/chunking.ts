@@ -6,12 +6,14 @@ import type {Running} from '../running/steps';
 import {OnnxValue} from '../values/value';
 import type {Fact} from './facts';
 import {factsOfOutputs, fixedFact} from './proof';
+import {STATES} from './state_rules';
 import {ATTENTION, PASTS} from './token_rules';
 
 /** The places of a decoder's inputs. They are only a guess, which the proof then bears out or not. */
 interface Roles {
   readonly mask: number;
   readonly pasts: ReadonlySet<number>;
+  readonly states: ReadonlySet<number>;
 }
 
 export interface Chunking {
@@ -29,9 +31,10 @@ const rolesByGraph = new WeakMap<LoweredGraph, Roles>();
 function rolesIn(graph: LoweredGraph): Roles {
   if (!rolesByGraph.has(graph)) {
     const {steps, inputs} = graph.main;
-    const slots = steps.flatMap(step => 'run' in step && step.opType === ATTENTION ? PASTS.map(position => step.inputs[position]) : []);
-    const pasts = new Set(slots.map(slot => inputs.indexOf(slot)).filter(place => place >= 0));
-    rolesByGraph.set(graph, {mask: pasts.size === 0 ? -1 : graph.inputNames.findIndex(name => /mask/i.test(name)), pasts});
+    const placesAt = (positionsOf: (opType: string) => number[]): Set<number> => new Set(steps.flatMap(step =>
+        'run' in step ? positionsOf(step.opType ?? '').map(position => inputs.indexOf(step.inputs[position])) : []).filter(i => i >= 0));
+    const [pasts, states] = [placesAt(opType => opType === ATTENTION ? PASTS : []), placesAt(opType => [STATES[opType] ?? []].flat())];
+    rolesByGraph.set(graph, {mask: pasts.size === 0 ? -1 : graph.inputNames.findIndex(name => /mask/i.test(name)), pasts, states});
   }
   return rolesByGraph.get(graph) as Roles;
 }
@@ -54,12 +57,15 @@ export function* chunkingOf(
     const {shape} = value;
     if (place === roles.mask) return {kind: 'mask'};
     if (roles.pasts.has(place)) return shape[2] === past ? {kind: 'past', input: place} : {kind: 'unknown'};
+    if (roles.states.has(place)) return {kind: 'state', input: place};
+    if (shape.length === 3 && shape[1] === batch && shape[2] === tokens) return {kind: 'streams'};
     return shape[0] === batch && shape[1] === tokens ? {kind: 'per token', perToken: 1, rest: shape.slice(2)} : fixedFact(value);
   });
   const outputs = factsOfOutputs(graph, inputs, batch);
   const presents = new Set(outputs.flatMap(fact => fact.kind === 'present' ? fact.input : []));
   const lastTokens = Math.max(1, ...outputs.map(fact => fact.kind === 'last' ? fact.count : 0));
-  const isProven = outputs.every(({kind}) => ['per token', 'last', 'present'].includes(kind)) && presents.size === roles.pasts.size;
+  const isProven = outputs.every(({kind}) => ['per token', 'last', 'present'].includes(kind)) &&
+      presents.size === roles.pasts.size + roles.states.size;
   if (!isProven || lastTokens > mostTokens) return null;
   yield [mask];
   if (!Array.from(mask.elements()).every(element => element === 1)) return null;

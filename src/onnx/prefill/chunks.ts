@@ -1,7 +1,7 @@
 /** Runs a long prompt chunk by chunk, so that its temporaries are those of one chunk. */
 import {backend as activeBackend, dispose, keep, type Tensor, tensor, tidy} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
-import {range} from '../../arithmetic';
+import {product, range} from '../../arithmetic';
 import {withChunk, withRoomInCaches} from '../../loader_kernels';
 import {check} from '../errors';
 import type {Running} from '../running/steps';
@@ -24,12 +24,12 @@ function* withRoom<Result>(backend: WebGPUCustomBackend, length: number, running
 }
 
 /** Ids that the host has stay there, and so need no shader. */
-function tokensOf(backend: WebGPUCustomBackend, input: Tensor, start: number, end: number): Tensor {
+function tokensOf(backend: WebGPUCustomBackend, input: Tensor, axis: number, start: number, end: number): Tensor {
   const [value, host] = [OnnxValue.of(input), backend.hostCopyOf(input) as NumberArray|null];
-  if (host === null || value.rank > 2) return sliceAxis(value, 1, start, end - start).tensor();
-  const [batch, tokens] = value.shape;
-  const elements = range(batch).flatMap(row => [...host.subarray(row * tokens + start, row * tokens + end)]);
-  return tensor(elements, [batch, end - start], input.dtype);
+  if (host === null || value.rank > axis + 1) return sliceAxis(value, axis, start, end - start).tensor();
+  const [rows, tokens] = [value.shape.slice(0, axis), value.shape[axis]];
+  const elements = range(product(rows)).flatMap(row => [...host.subarray(row * tokens + start, row * tokens + end)]);
+  return tensor(elements, [...rows, end - start], input.dtype);
 }
 
 /** Places a tiny chunk, so that the shader for it is compiled. */
@@ -52,7 +52,8 @@ export function* inChunks(
       inputs = tidy(() => roles.map((role, place) => {
         const given = prompt[place];
         if (role.kind === 'mask') return tensor(new Uint8Array(batch * (past + end)).fill(1), [batch, past + end], given.dtype);
-        if (role.kind === 'per token') return tokensOf(backend, given, start, end);
+        if (role.kind === 'per token') return tokensOf(backend, given, 1, start, end);
+        if (role.kind === 'streams') return tokensOf(backend, given, 2, start, end);
         return copyOf(outputs[facts.findIndex(fact => fact.kind === 'present' && fact.input === place)] ?? given);
       })).map(keep);
       results = yield* withRoom(backend, past + tokens, run(inputs));

@@ -31,14 +31,18 @@ export type Fact = Fixed|Sizes|PerToken|
     {readonly kind: 'last', readonly count: number}|
     /** Of the shape [batch * tokens, any], with each row made from its own token, as a router's logits are. */
     {readonly kind: 'token rows'}|
+    /** Like one made token by token, but of the shape [batch, channels, tokens]. */
+    {readonly kind: 'tokens last', readonly channels: number}|
+    /** An input of the shape [streams, batch, tokens], as positions along several axes are. */
+    {readonly kind: 'streams'}|
     /** Ones, of the shape [batch, total]. */
     {readonly kind: 'mask'}|
     /** The total and `offset`, for each sequence. */
     {readonly kind: 'lengths', readonly offset: number}|
     /** All its elements are one number, the same in every run. */
     {readonly kind: 'uniform'}|
-    /** A KV cache before and after the run. `input` is its place among the model's inputs. */
-    {readonly kind: 'past'|'present', readonly input: number}|
+    /** A KV cache or a layer's state before the run, and either after it. `input` is its place among the model's inputs. */
+    {readonly kind: 'past'|'state'|'present', readonly input: number}|
     {readonly kind: 'unknown'};
 
 export const UNKNOWN: Fact = {kind: 'unknown'};

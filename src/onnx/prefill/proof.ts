@@ -8,6 +8,7 @@ import type {AnyStep} from '../running/steps';
 import type {OnnxValue} from '../values/value';
 import {ABSENT, constantSize, type Fact, listFact, UNKNOWN} from './facts';
 import {SIZE_RULES, uniformResult} from './size_rules';
+import {STATE_RULES} from './state_rules';
 import {TOKEN_RULES} from './token_rules';
 
 export function fixedFact(value: OnnxValue): Fact {
@@ -23,7 +24,7 @@ function resultsOf(step: AnyStep, inputs: readonly Fact[], batch: number): reado
     return outputs.map(() => ({kind: 'last', count: Math.max(...counts)}));
   }
   return [SIZE_RULES[opType]?.(inputs, summary, batch) ?? TOKEN_RULES[opType]?.(inputs, summary, batch) ??
-      uniformResult(opType, inputs) ?? []].flat();
+      STATE_RULES[opType]?.(inputs, summary, batch) ?? uniformResult(opType, inputs) ?? []].flat();
 }
 
 /** What follows for the graph's outputs from these facts about its inputs. */

@@ -18,7 +18,7 @@ export const ELEMENTWISE = [
 /** A Slice to here has no end. */
 const OPEN_END = 2 ** 31 - 1;
 
-function isFixed({kind}: Fact): boolean {
+export function isFixed({kind}: Fact): boolean {
   return kind === 'fixed';
 }
 
@@ -27,7 +27,7 @@ function isPerToken(fact: Fact|undefined): fact is PerToken {
 }
 
 /** [batch, tokens] and so many more axes. */
-function hasOneRowForEach(fact: Fact|undefined, axes: number): fact is PerToken {
+export function hasOneRowForEach(fact: Fact|undefined, axes: number): fact is PerToken {
   return isPerToken(fact) && fact.perToken === 1 && fact.rest.length === axes;
 }
 
