@@ -24,7 +24,8 @@ const zeros = shape => data('float32', new Float32Array(tf.util.sizeFromShape(sh
 function graphOf(op, tensors, attributes, outputs = ['y', 'state']) {
   const names = tensors.map((tensor, i) => tensor === null ? '' : `x${i}`);
   const inputs = Object.fromEntries(names.map((name, i) => [name, tensors[i]]).filter(([name]) => name !== ''));
-  return {nodes: [node(op, names, outputs, attributes, MICROSOFT)], inputs, outputs: Object.fromEntries(outputs.map(name => [name, 'float32']))};
+  const types = Object.fromEntries(outputs.map(name => [name, 'float32']));
+  return {nodes: [node(op, names, outputs, attributes, MICROSOFT)], inputs, outputs: types};
 }
 
 async function expectLikeOnnxRuntime(graph, backends = [BACKEND, 'cpu']) {
@@ -69,7 +70,8 @@ describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, 
     const [weights, bias] = [noise([6, 1, 3], 1), noise([6], 2)];
     await expectLikeOnnxRuntime(graphOf('CausalConvWithState', [noise([2, 6, 3]), weights, bias, noise([2, 6, 4], 3)],
         {dilation: 2, activation: 'silu', ndim: 1, state_window: 0}));
-    await expectLikeOnnxRuntime(graphOf('CausalConvWithState', [noise([2, 5, 2, 3]), weights, null, noise([2, 2, 2, 3], 3)], {channels_last: 1}));
+    await expectLikeOnnxRuntime(graphOf('CausalConvWithState', [noise([2, 5, 2, 3]), weights, null, noise([2, 2, 2, 3], 3)],
+        {channels_last: 1}));
   });
 
   it('attends with fewer queries and keys than values, at sizes that fill no workgroup', () =>
@@ -80,7 +82,8 @@ describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, 
 
   it('attends with the largest keys of its kernel, and with larger ones', async () => {
     await expectLikeOnnxRuntime(linearAttention({batch: 1, tokens: 3, heads: [1, 1, 1], sizes: [512, 5], isByKey: true}), [BACKEND]);
-    await expectLikeOnnxRuntime(linearAttention({batch: 1, tokens: 1, heads: [1, 1, 1], sizes: [516, 2], update_rule: 'linear'}), [BACKEND]);
+    await expectLikeOnnxRuntime(linearAttention({batch: 1, tokens: 1, heads: [1, 1, 1], sizes: [516, 2], update_rule: 'linear'}),
+        [BACKEND]);
   });
 
   it('carries its state through more tokens than one dispatch may take', () =>
@@ -88,7 +91,8 @@ describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, 
 
   it('gives a state that the graph computes with', () => {
     const graph = linearAttention({heads: [1, 1, 1], sizes: [4, 4]});
-    return expectLikeOnnxRuntime({...graph, nodes: [...graph.nodes, node('Neg', ['state'], 'z')], outputs: {...graph.outputs, z: 'float32'}});
+    graph.nodes.push(node('Neg', ['state'], 'z'));
+    return expectLikeOnnxRuntime({...graph, outputs: {...graph.outputs, z: 'float32'}});
   });
 
   it('runs GatedDeltaNet with its gates, on one axis of tokens or two, and packed', async () => {
@@ -107,13 +111,14 @@ describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, 
 
   it('has gates', async () => {
     await expectLikeOnnxRuntime(graphOf('LinearAttentionGate', [noise([2, 3, 4]), noise([4], 1), noise([4], 2)], {}, ['y']), ['cpu']);
-    await expectLikeOnnxRuntime(
-        graphOf('GatedRMSNorm', [noise([2, 3, 10]), noise([5], 1), noise([2, 3, 10], 2)], {activation: 'sigmoid', epsilon: 0.1}, ['y']), ['cpu']);
+    await expectLikeOnnxRuntime(graphOf('GatedRMSNorm', [noise([2, 3, 10]), noise([5], 1), noise([2, 3, 10], 2)],
+        {activation: 'sigmoid', epsilon: 0.1}, ['y']), ['cpu']);
   });
 
   it('names what does not fit', async () => {
     const expectRefusal = (graph, message) => expectAsync(runHere(modelBytes(graph), graph.inputs)).toBeRejectedWithError(message);
-    const convolution = (state, attributes) => graphOf('CausalConvWithState', [noise([1, 6, 3]), noise([6, 1, 3]), null, state], attributes);
+    const convolution = (state, attributes) =>
+      graphOf('CausalConvWithState', [noise([1, 6, 3]), noise([6, 1, 3]), null, state], attributes);
     await expectRefusal(convolution(noise([1, 6, 3])), /its state must have the shape \[1, ?6, ?2\]/);
     await expectRefusal(convolution(null, {state_window: 2}), /its state_window is 2, and only 0 is supported/);
     await expectRefusal(linearAttention({heads: [2, 2, 3], sizes: [4, 4]}), /2 queries and 2 keys of size 4 do not fit 3 values/);

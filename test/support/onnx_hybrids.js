@@ -44,16 +44,20 @@ export function hybridBytes(layers, {dropsState = false} = {}) {
   const mixers = {
     conv: (x, layer) => {
       const [b, c, y] = split(add('Transpose', [dense(x, WIDTH, 3 * WIDTH)], SWAP), 1, WIDTH, WIDTH, WIDTH);
-      return dense(add('Transpose', [add('Mul', [c, convolved(add('Mul', [b, y]), layer, WIDTH, 3, 'none', !dropsState)])], SWAP), WIDTH, WIDTH);
+      const mixed = convolved(add('Mul', [b, y]), layer, WIDTH, 3, 'none', !dropsState);
+      return dense(add('Transpose', [add('Mul', [c, mixed])], SWAP), WIDTH, WIDTH);
     },
     linear: (x, layer) => {
       const sizes = [KEY_HEADS, KEY_HEADS, HEADS].map(count => count * HEAD_SIZE);
       const channels = sizes[0] + sizes[1] + sizes[2];
       const [qkv, z, b, a] = [channels, sizes[2], HEADS, HEADS].map(width => dense(x, WIDTH, width));
-      const [q, k, v] = split(add('Transpose', [convolved(add('Transpose', [qkv], SWAP), layer, channels, 4, 'silu')], SWAP), -1, ...sizes);
-      const gates = several(2, 'LinearAttentionGate', [a, random([HEADS]), random([HEADS], value => -Math.abs(value) / 4), b], {}, MICROSOFT);
+      const mixed = convolved(add('Transpose', [qkv], SWAP), layer, channels, 4, 'silu');
+      const [q, k, v] = split(add('Transpose', [mixed], SWAP), -1, ...sizes);
+      const rates = random([HEADS], value => -Math.abs(value) / 4);
+      const gates = several(2, 'LinearAttentionGate', [a, random([HEADS]), rates, b], {}, MICROSOFT);
       const [past, present] = carried(`_recurrent.${layer}`, [HEADS, HEAD_SIZE, HEAD_SIZE]);
-      const seen = add('LinearAttention', [add('Mul', [unitHeads(q), constant(scalar(HEAD_SIZE ** -0.5))]), unitHeads(k), v, past, ...gates],
+      const query = add('Mul', [unitHeads(q), constant(scalar(HEAD_SIZE ** -0.5))]);
+      const seen = add('LinearAttention', [query, unitHeads(k), v, past, ...gates],
           {q_num_heads: KEY_HEADS, kv_num_heads: HEADS, scale: 1}, MICROSOFT, [present]);
       return dense(add('GatedRMSNorm', [seen, random([HEAD_SIZE]), z], {}, MICROSOFT), sizes[2], WIDTH);
     },

@@ -68,11 +68,11 @@ function linearAttention(node: GraphNode, valueHeads: number): Run {
   node.laterResultType = node.inputTypes[node.hasInput(3) ? 3 : 0];
   return (queries, keys, values, past?: OnnxValue, givenDecay?: OnnxValue, givenBeta?: OnnxValue) => {
     const query = inHeads('query', queries, width => width / queryHeads);
-    const [batch, count, , keySize] = query.dims;
-    const [key, value] = [inHeads('key', keys, () => keySize as number), inHeads('value', values, width => width / heads)];
+    const [[batch, count], keySize] = [query.dims, pinned(query.dims[3])];
+    const [key, value] = [inHeads('key', keys, () => keySize), inHeads('value', values, width => width / heads)];
     const gates = [batch, count, heads];
     let [decay, beta] = [rule.isGated ? givenDecay : undefined, rule.isDelta ? givenBeta : undefined];
-    if (decay && assertShape('decay', decay, gates, [batch, count, heads * (keySize as number)])) decay = reshape(decay, [...gates, keySize]);
+    if (decay && assertShape('decay', decay, gates, [batch, count, heads * keySize])) decay = reshape(decay, [...gates, keySize]);
     if (beta && assertShape('beta', beta, gates, [batch, count, 1])) beta = broadcastTo(beta, gates);
     const [outputs, ...states] = attended(rule, {query, key, value, decay, beta}, past, false, keepsStates);
     return [reshape(outputs, [batch, count, outputHeadsOf({heads, queryHeads}) * (value.dims[3] as number)]), ...states];

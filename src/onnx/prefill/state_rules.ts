@@ -34,8 +34,8 @@ const linearAttention: Rule = ([query, key, value, state, ...gates]) =>
     [query, key, value, ...gates].every(isByToken) ? carrying(row(NaN), state) : undefined;
 
 /** With one axis fewer, it would take the batch for its tokens. */
-const gatedDeltaNet: Rule = ([query, key = ABSENT, value = ABSENT, lengths, decay, beta, state, ...weights]) =>
-    hasOneRowForEach(query, key === ABSENT ? 1 : 2) && lengths === ABSENT && [key, value, decay ?? ABSENT, beta ?? ABSENT].every(isByToken) &&
+const gatedDeltaNet: Rule = ([query, key = ABSENT, value = ABSENT, lengths, decay = ABSENT, beta = ABSENT, state, ...weights]) =>
+    hasOneRowForEach(query, key === ABSENT ? 1 : 2) && lengths === ABSENT && [key, value, decay, beta].every(isByToken) &&
     weights.every(isFixed) ? carrying(row(NaN, NaN), state) : undefined;
 
 function onChannels(opType: string): Rule {

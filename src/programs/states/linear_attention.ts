@@ -128,7 +128,9 @@ fn stage(first: i32, count: i32, head: i32, stateHead: i32, local: i32) {
   let token = first + min(slot, count - 1);
   let gate = token * ${heads} + stateHead;
   ${rows.map(({name, row}) => forQuads((quad, i) => `let raw${name}${i} = quadOf${name}(${row}, ${quad});`)).join('\n  ')}
-  if (part == 0) { gates[slot] = vec2(${decay === 'by head' ? 'expOrNan(loadDecay(gate))' : '1.0'}, ${isDelta ? 'loadBeta(gate)' : '1.0'}); }
+  if (part == 0) {
+    gates[slot] = vec2(${decay === 'by head' ? 'expOrNan(loadDecay(gate))' : '1.0'}, ${isDelta ? 'loadBeta(gate)' : '1.0'});
+  }
   ${decay === 'by key' ? place('decays', quad => `factorsOf(quadOfDecay(gate, ${quad}))`) : ''}
   ${rounds}
   ${rows.map(({name, into}) => place(into, (_, i) => `normalized${name}(raw${name}${i})`)).join('\n  ')}
