@@ -65,7 +65,8 @@ async function deltaNetReference(inputs, activation) {
   return contentsOf([tf.tensor(y.values, v.shape), tf.transpose(tf.tensor(next.values, next.shape), [0, 1, 3, 2])]);
 }
 
-describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+// The decoders below run the lean form of the program.
+describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true, WEBGPU_CUSTOM_GPU_FAMILY: 'amd'}, () => {
   it('convolves with dilation, in both layouts, and with fewer tokens than its state has', async () => {
     const [weights, bias] = [noise([6, 1, 3], 1), noise([6], 2)];
     await expectLikeOnnxRuntime(graphOf('CausalConvWithState', [noise([2, 6, 3]), weights, bias, noise([2, 6, 4], 3)],

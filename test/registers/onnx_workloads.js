@@ -245,7 +245,7 @@ export const ONNX_WORKLOADS = {
   'ONNX quantized convolutions': quantizedConvolutions(128, ['height', 'width'], [{height: 150, width: 101}, {height: 150, width: 101}]),
   ...Object.fromEntries([[16, 150], [32, 150], [31, 150], [123, 150], [512, 5]].map(([channels, side]) =>
     [`ONNX quantized convolutions ${side}x${side}x${channels}`, quantizedConvolutions(channels, [side, side], [{}])])),
-  ...Object.fromEntries([64, 128, 256].map(size => [`ONNX GatedDeltaNet, heads of ${size}`, gatedDeltaNet(size)])),
+  ...Object.fromEntries([32, 64, 128, 256].map(size => [`ONNX GatedDeltaNet, heads of ${size}`, gatedDeltaNet(size)])),
   'ONNX GatedDeltaNet with a decay for each key': gatedDeltaNet(128, 128),
   'ONNX LSTM of 128': recurrent('LSTM', 4, 128),
   'ONNX GRU of 512': recurrent('GRU', 3, 512),

@@ -105,7 +105,8 @@ export const LOADER_MEANINGS = {
     s.run(new CausalConvProgram(sizes, s.result.shape));
   },
   linearAttention(sizes: Carrying<LinearLayer>, s: Selection): void {
-    s.run(new LinearAttentionProgram(sizes, s.result.shape));
+    const {isLean, blockRows} = s.profile;
+    s.run(new LinearAttentionProgram(sizes, s.result.shape, {isLean, blockRows}));
   },
   /** Updates, indices, and what they are folded into. */
   scatterFold({layout, fold}: {layout: ScatterLayout, fold: ScatterFold}, s: Selection): void {

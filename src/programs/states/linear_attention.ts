@@ -4,8 +4,9 @@
  * only the delta rule needs a barrier, to add up what the lanes recall for a key.
  */
 import {ceilDiv, ceilPowerOfTwo, floorPowerOfTwo, range} from '../../arithmetic';
-import {BASELINE_PROFILE} from '../../device_profile';
+import {BASELINE_PROFILE, type DeviceProfile} from '../../device_profile';
 import {memoize} from '../../memoize';
+import {rolled, ROLLED_UNIFORMS} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {float, int, type Uniforms} from '../../wgsl/uniform_block';
 import {quadLoader} from '../attention/attention';
@@ -30,13 +31,14 @@ export interface LinearLayer {
   readonly norms?: {readonly query: HeadNorm, readonly key: HeadNorm, readonly scalars: number};
 }
 
+type Budget = Pick<DeviceProfile, 'isLean'|'blockRows'>;
+
 /** A token's query, key and decays must fit WebGPU's default workgroup memory. */
 export const LARGEST_LINEAR_KEY = 512;
 /** A workgroup goes through its tokens one by one, which no slicing shortens. These take it under a tenth of a second. */
 export const MOST_LINEAR_TOKENS = 2 ** 15;
 
 const THREADS = 128;
-const MOST_OWN_QUADS = 4;
 const MOST_TILE_TOKENS = 8;
 /** What a token costs a thread, with its barrier and its loads of shared memory. */
 const TOKEN_WORK = 256;
@@ -46,8 +48,8 @@ export function outputHeadsOf({heads, queryHeads}: Pick<LinearLayer, 'heads'|'qu
 }
 
 /** A thread has `own` quads of rows in one of its workgroup's columns. */
-function layoutOf({keySize, decay}: LinearLayer): Record<'own'|'lanes'|'columns'|'tile', number> {
-  const own = Math.min(ceilDiv(keySize, 4), MOST_OWN_QUADS);
+function layoutOf({keySize, decay}: LinearLayer, {blockRows}: Budget): Record<'own'|'lanes'|'columns'|'tile', number> {
+  const own = Math.min(ceilDiv(keySize, 4), blockRows);
   const lanes = ceilPowerOfTwo(ceilDiv(keySize, own * 4));
   const columns = THREADS / lanes;
   const wordsOfToken = lanes * own * 4 * (decay === 'by key' ? 3 : 2) + THREADS + columns + 4;
@@ -56,7 +58,7 @@ function layoutOf({keySize, decay}: LinearLayer): Record<'own'|'lanes'|'columns'
 }
 
 export class LinearAttentionProgram extends StreamingProgram {
-  constructor(private readonly sizes: Carrying<LinearLayer>, readonly outputShape: readonly number[]) {
+  constructor(private readonly sizes: Carrying<LinearLayer>, readonly outputShape: readonly number[], private readonly budget: Budget) {
     super();
   }
 
@@ -73,7 +75,7 @@ export class LinearAttentionProgram extends StreamingProgram {
   /** Where several queries read one state, each works it out for itself. */
   get dispatch(): Triple {
     const {layer, batch} = this.sizes;
-    return [batch * outputHeadsOf(layer) * ceilDiv(layer.valueSize, layoutOf(layer).columns), 1, 1];
+    return [batch * outputHeadsOf(layer) * ceilDiv(layer.valueSize, layoutOf(layer, this.budget).columns), 1, 1];
   }
 
   get work(): number {
@@ -81,79 +83,87 @@ export class LinearAttentionProgram extends StreamingProgram {
   }
 
   getUniforms(): Uniforms {
-    return {tokens: int(this.sizes.tokens), scale: float(this.sizes.layer.scale)};
+    return {tokens: int(this.sizes.tokens), scale: float(this.sizes.layer.scale), ...ROLLED_UNIFORMS};
   }
 
   getUserCode(): string {
-    return codeOf(this.sizes.layer, this.sizes.gives);
+    return codeOf(this.sizes.layer, this.sizes.gives, this.budget);
   }
 }
 
+/** Unrolled, all the loads of a loop start at once, which is fastest where their registers are to be had. */
+function repeated(isLean: boolean, index: string, count: number, body: string): string {
+  return isLean ? rolled(`${index}Unsigned`, count, `let ${index} = i32(${index}Unsigned); ${body}`) :
+                  unroll(count, i => `{ let ${index} = ${i}; ${body} }`, '\n  ');
+}
+
 /** Puts a tile's queries, keys and gates into shared memory. Each token has as many threads, which normalize its heads together. */
-function stagingCode(layer: LinearLayer, hasOutputs: boolean): string {
+function stagingCode(layer: LinearLayer, hasOutputs: boolean, budget: Budget): string {
   const {heads, queryHeads, keyHeads, keySize, decay, isDelta, norms} = layer;
-  const {own, lanes, tile} = layoutOf(layer);
+  const {own, lanes, tile} = layoutOf(layer, budget);
   const [parts, quads] = [THREADS / tile, lanes * own];
   const rows = [
     {name: 'Key', into: 'keys', norm: norms?.key ?? NO_NORM, row: `token * ${keyHeads} + stateHead / ${heads / keyHeads}`},
     {name: 'Query', into: 'queries', norm: norms?.query ?? NO_NORM,
       row: `token * ${queryHeads} + head / ${outputHeadsOf(layer) / queryHeads}`},
   ].slice(0, hasOutputs ? 2 : 1);
-  const forQuads = (code: (quad: string, i: number) => string): string =>
-      unroll(ceilDiv(quads, parts), i => code(`part + ${i * parts}`, i), '\n  ');
-  const isInHead = (quad: string): string => `(${quad}) * 4 < ${keySize}`;
+  // A thread reads back only the quads that it has put there, which needs no barrier.
+  const forQuads = (body: string): string => repeated(budget.isLean, 'turn', ceilDiv(quads, parts), `let quad = part + turn * ${parts};
+    let at = slot * ${quads} + quad;
+    if (quad < ${quads}) { ${body} }`);
+  const isInHead = `quad * 4 < ${keySize}`;
   const rounds = unroll(Math.max(...rows.map(({norm}) => reductionsIn(norm).length)), round => {
-    const forRows = (code: (id: string, shares: string, name: string) => string): string => rows.map(({name, norm}, i) =>
-        round < reductionsIn(norm).length ? code(`${name}${round}`, `shares[${round * 2 + i}]`, name) : '').join('\n  ');
-    return `${forRows((id, shares, name) => `var share${id} = 0.0;
-  ${forQuads((quad, i) => `if (${isInHead(quad)}) { share${id} = join${id}(share${id}, terms${id}(raw${name}${i})); }`)}
-  ${shares}[local] = share${id};`)}
+    const forRows = (code: (id: string, shares: string, into: string) => string): string => rows.map(({name, norm, into}, i) =>
+        round < reductionsIn(norm).length ? code(`${name}${round}`, `shares[${round * 2 + i}]`, into) : '').join('\n    ');
+    return `${forRows(id => `var share${id} = 0.0;`)}
+  ${forQuads(`if (${isInHead}) { ${forRows((id, _, into) => `share${id} = join${id}(share${id}, terms${id}(${into}[at]));`)} }`)}
+  ${forRows((id, shares) => `${shares}[local] = share${id}; total${id} = 0.0;`)}
   workgroupBarrier();
-  ${forRows((id, shares) => `total${id} = 0.0;
-  for (var i = 0; i < ${parts}; i++) { total${id} = join${id}(total${id}, ${shares}[local - part + i]); }`)}`;
+  ${repeated(budget.isLean, 'other', parts,
+      forRows((id, shares) => `total${id} = join${id}(total${id}, ${shares}[local - part + other]);`))}`;
   }, '\n  ');
-  const place = (array: string, value: (quad: string, i: number) => string): string => forQuads((quad, i) =>
-      `if (${quad} < ${quads}) { ${array}[slot * ${quads} + ${quad}] = select(vec4(0.0), ${value(quad, i)}, ${isInHead(quad)}); }`);
+  const loads = rows.map(({name, into, row}) => `${into}[at] = quadOf${name}(${row}, quad);`);
+  const loadDecay = `decays[at][j] = expOrNan(loadDecay(gate * ${keySize} + min(quad * 4 + j, ${keySize - 1})));`;
+  const normalizations = rows.flatMap(({name, into, norm}) => norm.length > 1 ? `${into}[at] = normalized${name}(${into}[at]);` : []);
   return `${rows.map(({name, into, norm}) => `var<workgroup> ${into}: array<vec4<f32>, ${tile * quads}>;
 ${quadLoader(name, keySize)}
 ${headNormCode(name, norm, keySize)}`).join('\n')}
 var<workgroup> shares: array<array<f32, ${THREADS}>, ${MOST_NORM_REDUCTIONS * 2}>;
 var<workgroup> gates: array<vec2<f32>, ${tile}>;
-${decay === 'by key' ? `var<workgroup> decays: array<vec4<f32>, ${tile * quads}>;
-${quadLoader('Decay', keySize)}
-fn factorsOf(logs: vec4<f32>) -> vec4<f32> { return vec4(${unroll(4, j => `expOrNan(logs[${j}])`, ', ')}); }` : ''}
+${decay === 'by key' ? `var<workgroup> decays: array<vec4<f32>, ${tile * quads}>;` : ''}
 fn stage(first: i32, count: i32, head: i32, stateHead: i32, local: i32) {
   let slot = local / ${parts};
   let part = local % ${parts};
   let token = first + min(slot, count - 1);
   let gate = token * ${heads} + stateHead;
-  ${rows.map(({name, row}) => forQuads((quad, i) => `let raw${name}${i} = quadOf${name}(${row}, ${quad});`)).join('\n  ')}
   if (part == 0) {
     gates[slot] = vec2(${decay === 'by head' ? 'expOrNan(loadDecay(gate))' : '1.0'}, ${isDelta ? 'loadBeta(gate)' : '1.0'});
   }
-  ${decay === 'by key' ? place('decays', quad => `factorsOf(quadOfDecay(gate, ${quad}))`) : ''}
+  ${forQuads(loads.join('\n    '))}
+  ${decay === 'by key' ? forQuads(repeated(budget.isLean, 'j', 4, loadDecay)) : ''}
   ${rounds}
-  ${rows.map(({name, into}) => place(into, (_, i) => `normalized${name}(raw${name}${i})`)).join('\n  ')}
+  ${normalizations.length > 0 ? forQuads(`if (${isInHead}) { ${normalizations.join('\n    ')} }`) : ''}
 }`;
 }
 
-const codeOf = memoize((layer: LinearLayer, gives: Given): string => {
+const codeOf = memoize((layer: LinearLayer, gives: Given, budget: Budget): string => {
   const {heads, keySize, valueSize, decay, isDelta, isTransposed} = layer;
-  const {own, lanes, columns, tile} = layoutOf(layer);
+  const {own, lanes, columns, tile} = layoutOf(layer, budget);
   const [outputHeads, hasOutputs] = [outputHeadsOf(layer), gives !== 'state'];
   const forOwn = (code: (i: number) => string): string => unroll(own, code, '\n      ');
   const dotOf = (quad: (i: number) => string): string => unroll(own, i => `dot(state${i}, ${quad(i)})`, ' + ');
-  const overLanes = (array: string, first: string): string => unroll(lanes, lane => `${array}[${first} + ${lane * columns}]`, ' + ');
-  const correction = lanes === 1 ? `added = (added - (${dotOf(i => `key${i}`)})) * gate.y;` :
-                                   `let turn = (t & 1) * ${THREADS};
-      recalled[turn + local] = ${dotOf(i => `key${i}`)};
+  const sumOfLanes = (array: string, first: string): string => `var sum = 0.0;
+      ${repeated(budget.isLean && lanes > budget.blockRows * 2, 'other', lanes, `sum += ${array}[${first} + other * ${columns}];`)}`;
+  const recall = dotOf(i => `keys[at + ${i}]`);
+  const correction = lanes === 1 ? `let sum = ${recall};` : `let bank = (t & 1) * ${THREADS};
+      recalled[bank + local] = ${recall};
       workgroupBarrier();
-      added = (added - (${overLanes('recalled', 'turn + column')})) * gate.y;`;
+      ${sumOfLanes('recalled', 'bank + column')}`;
   const forTile = (code: string): string => `for (var item = local; item < count * ${columns}; item += ${THREADS}) {
       let t = item / ${columns};
       ${code}
     }`;
-  return `${stagingCode(layer, hasOutputs)}
+  return `${stagingCode(layer, hasOutputs, budget)}
 var<workgroup> values: array<f32, ${tile * columns}>;
 var<workgroup> recalled: array<f32, ${THREADS * 2}>;
 var<workgroup> seen: array<f32, ${tile * THREADS}>;
@@ -185,18 +195,19 @@ fn main(group: vec3<i32>, local: i32) {
       let at = (t * ${lanes} + lane) * ${own};
       let gate = gates[t];
       ${decay === 'none' ? '' : forOwn(i => `state${i} *= ${decay === 'by key' ? `decays[at + ${i}]` : 'gate.x'};`)}
-      ${forOwn(i => `let key${i} = keys[at + ${i}];`)}
-      var added = values[t * ${columns} + column];
       ${isDelta ? correction : ''}
-      ${forOwn(i => `state${i} += key${i} * added;`)}
+      let added = (values[t * ${columns} + column]${isDelta ? ' - sum' : ''}) * gate.y;
+      ${forOwn(i => `state${i} += keys[at + ${i}] * added;`)}
       ${hasOutputs ? `seen[t * ${THREADS} + local] = ${dotOf(i => `queries[at + ${i}]`)};` : ''}
     }
     workgroupBarrier();
-    ${hasOutputs ? forTile(`let sum = ${overLanes('seen', `t * ${THREADS} + column`)};
+    ${hasOutputs ? forTile(`${sumOfLanes('seen', `t * ${THREADS} + column`)}
       if (wanted < ${valueSize}) { store(((first + t) * ${outputHeads} + head) * ${valueSize} + wanted, sum * uniforms.scale); }`) : ''}
   }
   ${gives === 'outputs' ? '' : `if (wanted < ${valueSize} && head % ${outputHeads / heads} == 0) {
-      ${forOwn(i => unroll(4, j => `keepAt(stateAt, row + ${i * 4 + j}, state${i}[${j}]);`, ' '))}
+      // A compiler would otherwise hold the places of the loads in registers until here.
+      let sameRow = row * i32(uniforms.one);
+      ${forOwn(i => unroll(4, j => `keepAt(stateAt, sameRow + ${i * 4 + j}, state${i}[${j}]);`, ' '))}
   }`}
 }`;
 });
