@@ -54,6 +54,7 @@ async function main() {
   const options = readOptions();
   if (options.help) return console.log(USAGE);
   globalThis[Symbol.for('onnxruntime')] = ort;
+  ort.env.addNumLogitsToKeep = true;
   const transformers = await import('@huggingface/transformers');
   const conversation = new Conversation(transformers, await load(transformers, options));
   console.log('Say something. Ctrl-D ends the chat.');

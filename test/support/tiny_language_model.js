@@ -1,14 +1,14 @@
 /** A decoder with random weights and a vocabulary of a few words, as a folder that transformers.js reads. */
 import {mkdirSync, writeFileSync} from 'node:fs';
 import {join} from 'node:path';
-import {fromBinary, toBinary} from '@bufbuild/protobuf';
-import {ModelProtoSchema} from 'onnx-buf';
+import {create, fromBinary, toBinary} from '@bufbuild/protobuf';
+import {ModelProtoSchema, TensorShapeProtoSchema} from 'onnx-buf';
 import {decoderBytes, VOCABULARY} from './onnx_decoders.js';
 
 const WORDS = ['unknown', 'user', 'assistant', 'red', 'green', 'blue', 'sun', 'moon', 'rain', 'snow', 'wind'];
 const SIZES = {layers: 2, heads: 2, kvHeads: 1, headSize: 16};
 
-/** With the names that transformers.js knows. */
+/** With the names that transformers.js knows, and the shape that exporters declare for logits. */
 function renamed(bytes) {
   const model = fromBinary(ModelProtoSchema, bytes);
   const rename = name => name.replace(/^past\./, 'past_key_values.');
@@ -17,6 +17,8 @@ function renamed(bytes) {
     input.name = rename(input.name);
     input.type.value.value.shape.dim[0].value.value = 'batch_size';
   }
+  const [ids, logits] = [model.graph.input[0], model.graph.output[0]].map(({type}) => type.value.value);
+  logits.shape = create(TensorShapeProtoSchema, {dim: [...ids.shape.dim, {value: {case: 'dimValue', value: BigInt(VOCABULARY)}}]});
   return toBinary(ModelProtoSchema, model);
 }
 
