@@ -30,7 +30,8 @@ export async function sharedWithLoader(main, loader) {
   for (const [, names, path] of code.matchAll(/^import \{(.*)\} from (".*");$/gm)) {
     shared.get(JSON.parse(path))?.push(...names.split(',').map(name => name.trim().split(' ')[0]));
   }
-  return shared;
+  // A name that several of the loader's modules import can come under several aliases.
+  return new Map([...shared].map(([path, names]) => [path, [...new Set(names)]]));
 }
 
 /** A plugin that makes `entry` offer them. */
