@@ -42,10 +42,12 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
   }, 8));
 
   it('is right with the largest tiles, whole and split', async () => {
-    const bytes = modelBytes(nBits({K: 160, N: 132, batch: [70], zeroPoints: 'packed'}, LEVEL_4));
     const inputs = {a: onSteps([70, 160])};
-    const wanted = await onCpu(bytes, inputs);
-    for (const [rowThreads, columnThreads, threadRows, tileBlocks, splits] of [[8, 16, 8, 2, 1], [16, 8, 4, 1, 4]]) {
+    for (const [weight, rowThreads, columnThreads, threadRows, tileBlocks, splits] of [
+      [{zeroPoints: 'packed'}, 8, 16, 8, 2, 1], [{bits: 8}, 16, 8, 4, 1, 4],
+    ]) {
+      const bytes = modelBytes(nBits({K: 160, N: 132, batch: [70], ...weight}, LEVEL_4));
+      const wanted = await onCpu(bytes, inputs);
       const config = {rowThreads, columnThreads, threadRows, columnQuads: 2, tileBlocks, splits};
       assertSameResults(await withVariant(config, () => runHere(bytes, inputs)), wanted, 1e-5);
     }
