@@ -1,4 +1,5 @@
 /** The floats of four bits that bitsandbytes defines, whose codes are places in a table. */
+import {unroll} from './syntax';
 
 const FP4_MAGNITUDES = [0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4];
 
@@ -13,10 +14,13 @@ export const CODE_TABLES = {
 /** A tree of selects. An array that threads index differently is a load for each element, and on some GPUs one after the other. */
 function chosenOf(table: readonly number[]): string {
   const half = table.length / 2;
-  return half < 1 ? `vec4<f32>(${table[0]})` :
-                    `select(${chosenOf(table.slice(0, half))}, ${chosenOf(table.slice(half))}, (codes & vec4(${half}u)) != vec4(0u))`;
+  if (half < 1) return `f32(${table[0]})`;
+  return `select(${chosenOf(table.slice(0, half))}, ${chosenOf(table.slice(half))}, (code & ${half}u) != 0u)`;
 }
 
-/** Each looks only at the low four bits. */
+/** Each looks only at the low four bits. It takes one element at a time, as a quad's sixty selects at once spill registers. */
 export const CODE_LOOKUPS: Readonly<Record<string, string>> = Object.fromEntries(Object.entries(CODE_TABLES).map(([name, table]) =>
-    [`${name}Floats`, `fn ${name}Floats(codes: vec4<u32>) -> vec4<f32> { return ${chosenOf(table)}; }`]));
+    [`${name}Floats`, `fn ${name}Float(code: u32) -> f32 {
+  return ${chosenOf(table)};
+}
+fn ${name}Floats(codes: vec4<u32>) -> vec4<f32> { return vec4(${unroll(4, i => `${name}Float(codes[${i}])`, ', ')}); }`]));

@@ -56,8 +56,10 @@ export class ChunkLoops {
     const {product: {along, weights}, config: {blockColumns, columnsPerLoop}} = this;
     const [sides, columns] = [range(weights.length), range(along === 'depth' ? blockColumns : 1)];
     if (columnsPerLoop === undefined) return this.loopOver(sides, columns);
-    const loopsOf = (side: number): string => unroll(ceilDiv(columns.length, columnsPerLoop),
-        i => `{ ${this.loopOver([side], columns.slice(i * columnsPerLoop, (i + 1) * columnsPerLoop))} }`, '\n  ');
+    // A chunk of two runs keeps twice the scales and zero points in registers.
+    const count = elementsPerChunk(weights[0].format) > RUN ? 2 : columnsPerLoop;
+    const loopsOf = (side: number): string => unroll(ceilDiv(columns.length, count),
+        i => `{ ${this.loopOver([side], columns.slice(i * count, (i + 1) * count))} }`, '\n  ');
     return sides.map(loopsOf).join('\n  ');
   }
 
