@@ -22,7 +22,6 @@ import {VISION_KERNELS} from './kernels/vision';
 
 export {backendForReplay, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
-export {LARGEST_HEAD} from './compiler/rewrites/attention';
 export {belongsOnHost, MOST_PREFERRED_ON_HOST, preferringHost, prefersHost} from './ops/host';
 export type {Pipeline} from './runtime/execute/pipeline_cache';
 export {madeUpTensor} from './capture/symbolic/made_up';
@@ -39,6 +38,8 @@ export {writeWeight} from './ops/packed';
 export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
 export {Caller} from './runtime/execute/caller';
+export {LARGEST_DECODER_HEAD} from './programs/attention/attention';
+export type {Sections} from './programs/attention/rotary';
 export type {ResizeLine} from './programs/image/resize_axes';
 export {CODE_TABLES} from './wgsl/code_tables';
 export type {RoiSampling} from './programs/image/roi_align';

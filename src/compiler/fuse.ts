@@ -151,6 +151,7 @@ class Fusion {
     group.anchors.push({slot, loads});
     for (const second of seconds) group.open.add(second);
     this.absorb(group, slot, loads);
+    for (const updated of node.updates) this.groupOf[updated] = group;
   }
 
   /** The inputs' terms, after placing as many as it takes to leave a binding for each result and stay within the cost. */

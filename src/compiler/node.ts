@@ -37,7 +37,7 @@ export interface PlanNode {
   readonly isInLoad: boolean;
   /**
    * Further results of its program. With `updatedNames` they are the slots that its last inputs become, as it updates their buffers.
-   * Otherwise it is one that gets a buffer of its own, through `storeSecond`, and that no node reads.
+   * Only programs may read those. Otherwise it is one that gets a buffer of its own, through `storeSecond`, and that no node reads.
    */
   readonly updates: readonly number[];
 }
@@ -87,8 +87,10 @@ export function neededOf(nodes: readonly PlanNode[], given: readonly number[]): 
   const isNeeded = nodes.map(({keep, updates}) => keep === Keep.Yes || updates.length > 0);
   const isPlaced = nodes.map(({operation}) => operation === null);
   const order: number[] = [];
+  const updaters = new Map(given.flatMap(slot => nodes[slot].updates.map(updated => [updated, slot])));
   // The given order has each old input first, so only new nodes and weights deepen this.
-  const place = (slot: number): void => {
+  const place = (wanted: number): void => {
+    const slot = updaters.get(wanted) ?? wanted;
     if (isPlaced[slot]) return;
     isPlaced[slot] = true;
     nodes[slot].inputs.forEach(place);

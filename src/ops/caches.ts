@@ -36,9 +36,10 @@ export function appended<D extends Dim>(
   return result;
 }
 
-/** A store of [rows, pitch] that has the first `start` elements of each row of `past`, and whose room is the caller's to fill. */
-export function takeRoom(graph: Graph, past: Value, rows: number, start: number, pitch: number, format: StorageFormat): Value {
-  const own = storeWithRoom(past, rows, start, format);
+/** A store of [rows, pitch] with the `start` elements of each row of `past` after any `dropped`. Its room is the caller's to fill. */
+export function takeRoom(
+    graph: Graph, past: Value, rows: number, start: number, pitch: number, format: StorageFormat, dropped = 0): Value {
+  const own = dropped === 0 ? storeWithRoom(past, rows, start, format) : null;
   if (own?.size === rows * pitch) {
     own.freeFrom = Infinity;
     return own;
@@ -47,8 +48,11 @@ export function takeRoom(graph: Graph, past: Value, rows: number, start: number,
   empty.format = format;
   if (start === 0) return empty;
   // Reading the old store itself, and not the view, lets one shader serve every copy.
-  const source = past.isViewOfStore && past.joinedRows === rows && past.filled >= start ? past.inputs[0] : past;
-  return appended(graph, operand(empty, [rows, pitch]), operand(source, [rows, source.size / rows]), 0, start).value;
+  const source = past.isViewOfStore && past.joinedRows === rows && past.filled >= dropped + start ? past.inputs[0] : past;
+  const whole = operand(source, [rows, source.size / rows]);
+  const kept = dropped === 0 ? whole :
+      view(graph, whole, indexMap([mapAxis(rows, source.size / rows), mapAxis(start, 1)], dropped), [rows, start]);
+  return appended(graph, operand(empty, [rows, pitch]), kept, 0, start).value;
 }
 
 /** The first `filled` elements of each row of a store, and then zeros up to `length`. */

@@ -1,7 +1,7 @@
 /** Picks the tiles of attention from its sizes and the device. */
 import {ceilDiv, ceilPowerOfTwo, clamp, floorPowerOfTwo, roundUp} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
-import type {Attention} from '../programs/attention/attention';
+import {type Attention, keysInReach} from '../programs/attention/attention';
 import {FEW_QUERIES_THREADS} from '../programs/attention/few_queries';
 import {sumQuadsOf, TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
 import {candidatesOf} from './candidates';
@@ -17,6 +17,8 @@ const FULL = 0.7;
 const MOST_SHARED_BYTES = 40 * 1024;
 /** Of K or V at once. A lean workgroup then takes about 10 KiB, so that three share an Adreno's core. */
 const LEAN_STAGED_QUADS = 256;
+/** With longer values, four queries leave neither enough registers nor, on default limits, enough shared memory. */
+const MOST_VALUES_FOR_FOUR = 256;
 
 /** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
 export const MOST_QUERIES_FOR_VIEWS = 1024;
@@ -64,12 +66,13 @@ function hasRoomForEight({valueSize}: Attention, {maxWorkgroupBytes}: DeviceProf
 }
 
 function queryCountsOf(attention: Attention, profile: DeviceProfile): number[] {
+  if (attention.valueSize > MOST_VALUES_FOR_FOUR) return profile.isLean ? [1] : [1, 2];
   if (profile.isLean) return profile.maxWorkgroupBytes >= 32768 ? [2, 4] : [2];
   return hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
 }
 
-function mostSplitsOf({keys}: Attention): number {
-  return ceilDiv(keys, FEWEST_KEYS_PER_SPLIT);
+function mostSplitsOf(attention: Attention): number {
+  return ceilDiv(keysInReach(attention, 1), FEWEST_KEYS_PER_SPLIT);
 }
 
 /** The share of the device that the threads fill, with no split. */
@@ -86,9 +89,10 @@ function configWith(
   const splits = fill >= FULL ? 1 : clamp(Math.floor(2.25 / fill), 1, mostSplitsOf(attention));
   // Wide sums leave no registers for staging a whole tile at once, and light threads gain from room for more workgroups.
   const parts = valueSize > 64 || queriesPerThread < 8 ? 2 : 1;
+  const reach = keysInReach(attention, 1);
   const config = {
     queriesPerThread, stagedQuads: Math.min(ceilPowerOfTwo(headSize / 4), 16 / parts), stagedKeys: TILE_KEYS / parts,
-    splits: ceilDiv(keys, roundUp(keys / splits, TILE_KEYS)), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
+    splits: ceilDiv(reach, roundUp(reach / splits, TILE_KEYS)), width: keys % 4 === 0 && !isRagged ? 4 as const : 1 as const,
     loadFusion: attention.queries > MOST_QUERIES_FOR_VIEWS ? 'none' as const : 'views' as const,
   };
   if (profile.isLean) {

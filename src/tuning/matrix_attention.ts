@@ -1,7 +1,7 @@
 /** Decides whether attention of a float16 or quantized model gains from subgroup matrices, and picks its tiles. */
 import {ceilDiv, clamp} from '../arithmetic';
 import type {DeviceProfile, MatrixUnits} from '../device_profile';
-import type {Attention} from '../programs/attention/attention';
+import {type Attention, keysInReach} from '../programs/attention/attention';
 import {type MatrixAttentionConfig, MatrixAttentionLayout, threadsPerQuery} from '../programs/attention/on_matrices';
 import {MOST_QUERIES_FOR_VIEWS} from './attention';
 import {MOST_FEW_ROWS} from './few_rows';
@@ -20,18 +20,19 @@ export function matrixAttentionConfig(
   const {batches, keys} = attention;
   const layout = new MatrixAttentionLayout(attention, matrixUnits);
   const threads = batches * ceilDiv(queries, layout.queries) * layout.threads;
+  const mostSplits = ceilDiv(keysInReach(attention, 1), FEWEST_KEYS_PER_SPLIT);
   return {
-    matrixUnits, splits: clamp(Math.floor(profile.threadsToFill / 2 / threads), 1, ceilDiv(keys, FEWEST_KEYS_PER_SPLIT)),
+    matrixUnits, splits: clamp(Math.floor(profile.threadsToFill / 2 / threads), 1, mostSplits),
     width: keys % 4 === 0 && !isRagged ? 4 : 1, loadFusion: queries > MOST_QUERIES_FOR_VIEWS ? 'none' : 'views',
   };
 }
 
 export function attentionGainsFromMatrices(attention: Attention, profile: DeviceProfile): boolean {
-  const {batches, queries, keys, headSize, valueSize, appending, skipsMasked} = attention;
+  const {batches, queries, keys, headSize, valueSize, token, skipsMasked} = attention;
   const units = profile.matrixUnits as MatrixUnits;
   const sharing = threadsPerQuery(units);
   const fits = sharing >= 1 && sharing <= units.lanes.min && Math.max(headSize, valueSize) <= LARGEST_HEAD &&
       valueSize <= sharing * profile.attentionSums && new MatrixAttentionLayout(attention, units).sharedBytes <= profile.maxWorkgroupBytes;
-  return fits && appending === undefined && Math.min(queries, keys) > MOST_FEW_ROWS && !(skipsMasked && keys > MOST_MASKED_KEYS) &&
+  return fits && token === undefined && Math.min(queries, keys) > MOST_FEW_ROWS && !(skipsMasked && keys > MOST_MASKED_KEYS) &&
       batches * queries * keys * (headSize + valueSize) >= LEAST_WORK_PER_THREAD * profile.threadsToFill;
 }

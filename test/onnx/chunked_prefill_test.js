@@ -148,6 +148,11 @@ describeOnGpu('a long prompt', {}, () => {
     ], {...weights, router: noise([64, 5]), rows: int64(-1, 5), toGate: noise([64, 1])}), {tolerance: 1e-3});
   });
 
+  it('runs in chunks with norms inside the attention, sinks, and a layer that borrows a cache', () =>
+    expectChunks(decoderBytes({norms: 'inside', hasSinks: true, borrowers: 1, attributes: {causal: 1, sliding_window_cache: 0}})));
+
+  it('stays in one piece where a token sees later ones', () => expectOnePiece(decoderBytes({layers: 1, attributes: {causal: 0}})));
+
   it('stays in one piece with padding, given positions or a given bias', async () => {
     await expectOnePiece(decoderBytes({layers: 1}), {padding: [0, 2]});
     await expectOnePiece(decoderBytes({layers: 1, hasPositions: true}));

@@ -251,8 +251,8 @@ describeOnGpu('decoding', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   for (const attention of ['grouped', 'composed']) {
     const form = {...SMALL, layers: 2, attention};
 
-    it(`keeps one dispatch for the attention of each layer beside one with a head of 512, with ${attention} attention`, async () => {
-      const model = await loadOnnxModel(decoderBytes({...form, layers: 3, lastHeadSize: 512}));
+    it(`keeps one dispatch for the attention of each layer beside one with a head of 520, with ${attention} attention`, async () => {
+      const model = await loadOnnxModel(decoderBytes({...form, layers: 3, lastHeadSize: 520}));
       const batch = prompted(model, 3).extended(1);
       const dispatches = await listDispatches(() => batch.extended(1).outputs);
       expect(dispatches.filter(isAttention).map(({wgsl}) => wgsl.includes('fn append('))).toEqual([true, true]);

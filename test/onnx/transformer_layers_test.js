@@ -17,18 +17,20 @@ function groupQuery(r) {
   const lasts = count(batch).map(row => total - 1 - (row === 0 || isPrompt ? 0 : r.int(0, total - 2)));
   const flat = (seed, some) => noise([batch, tokens, some * headSize], seed);
   const qkv = r.bit() ? [flat(1, heads + 2 * kvHeads), null, null] : [flat(1, heads), flat(2, kvHeads), flat(3, kvHeads)];
+  const window = r.pick([undefined, 1, 5, 66]);
   const positions = count(batch * tokens).map(() => r.int(0, isPrompt ? 2 : total));
   return {
     op: 'com.microsoft.GroupQueryAttention',
     attributes: {
       num_heads: heads, kv_num_heads: kvHeads, do_rotary: Number(rotates), rotary_interleaved: Number(r.bit()),
-      local_window_size: r.pick([undefined, 1, 5, 66]), softcap: r.pick([undefined, 2]), scale: r.pick([undefined, 0.05]),
+      local_window_size: window, softcap: r.pick([undefined, 2]), scale: r.pick([undefined, 0.05]),
+      causal: window === undefined ? Number(r.bit()) : 1, smooth_softmax: Number(r.bit()),
     },
     inputs: [
       ...qkv, ...[4, 5].map(seed => noise([batch, kvHeads, pastRows, headSize], seed)), data('int32', lasts), scalar(total, 'int32'),
       ...rotates ? angleTables(total + 2, r.pick([8, headSize / 2])) : [null, null],
       rotates && r.bit() ? data('int64', positions, [batch, tokens]) : null,
-      r.bit() ? noise([r.pick([1, batch]), r.pick([1, heads]), tokens, total], 6) : null,
+      r.bit() ? noise([r.pick([1, batch]), r.pick([1, heads]), tokens, total], 6) : null, r.bit() ? noise([heads], 7) : null,
     ],
     outputs: ['y', 'keys', 'values'],
   };
@@ -44,6 +46,19 @@ function rotary(r, isStandard) {
   if (!isStandard) return {op: 'com.microsoft.RotaryEmbedding', attributes, inputs: [x, r.bit() ? ids : data('int64', [3]), ...tables]};
   const inputs = r.bit() ? [x, ...tables, ids] : [x, ...[1, 2].map(seed => noise([batch, tokens, pairs], seed))];
   return {op: 'RotaryEmbedding', attributes, inputs};
+}
+
+function rotaryBySections(r) {
+  const [batch, heads, tokens, pairs] = [r.int(1, 2), r.int(1, 3), r.int(1, 5), r.pick([3, 8])];
+  const [headSize, height] = [2 * pairs + r.pick([0, 4]), r.int(0, 3)];
+  const width = r.int(0, pairs - height);
+  const attributes = {
+    interleaved: Number(r.bit()), num_heads: heads, rotary_embedding_dim: 2 * pairs, mrope_layout: Number(r.bit()),
+    mrope_section: [pairs - height - width, height, width],
+  };
+  const x = noise(r.bit() ? [batch, heads, tokens, headSize] : [batch, tokens, heads * headSize]);
+  const ids = data('int64', count(3 * batch * tokens).map(() => r.int(0, 8)), [3, batch, tokens]);
+  return {op: 'com.microsoft.MRotaryEmbedding', attributes, inputs: [x, ids, ...angleTables(9, pairs)]};
 }
 
 function rootMeanSquare(r, op) {
@@ -64,6 +79,7 @@ const CASES = {
   'GroupQueryAttention': groupQuery,
   'RotaryEmbedding': r => rotary(r, true),
   'RotaryEmbedding of com.microsoft': r => rotary(r, false),
+  'MRotaryEmbedding': rotaryBySections,
   'RMSNormalization': r => rootMeanSquare(r, 'RMSNormalization'),
   'SimplifiedLayerNormalization': r => rootMeanSquare(r, 'SimplifiedLayerNormalization'),
   'SkipLayerNormalization': r => afterSkip(r, 'com.microsoft.SkipLayerNormalization', 2),
@@ -110,8 +126,14 @@ describeOnGpu('the operators of decoders', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
       const graph = graphOf({op: 'com.microsoft.GroupQueryAttention', attributes: {num_heads: 1, kv_num_heads: 1, ...attributes}, inputs});
       return expectAsync(runHere(modelBytes(graph), graph.inputs));
     };
-    await refusal({smooth_softmax: 1}, []).toBeRejectedWithError(/smooth_softmax is not supported/);
-    await refusal({}, [null, null, null, null, noise([1])]).toBeRejectedWithError(/head_sink is not supported/);
+    const from = (position, ...given) => [...new Array(position - 7).fill(null), ...given];
+    await refusal({k_quant_type: 'PER_TENSOR'}, []).toBeRejectedWithError(/quantized caches are not supported/);
+    await refusal({}, from(16, data('int32', [2]))).toBeRejectedWithError(/query_seqlens is not supported/);
+    await refusal({}, from(11, noise([2]))).toBeRejectedWithError(/head_sink must have the shape \[1\], not \[2\]/);
+    await refusal({}, from(14, noise([16]))).toBeRejectedWithError(/needs both its inputs 14 and 15/);
+    await refusal({}, from(14, noise([16]), noise([1]))).toBeRejectedWithError(/k_norm_weight must have the shape \[16\]/);
+    await refusal({causal: 0, local_window_size: 2}, []).toBeRejectedWithError(/causal=0 it can have no local_window_size/);
+    await refusal({sliding_window_cache: 1}, []).toBeRejectedWithError(/sliding_window_cache needs a local_window_size/);
     await refusal({kv_num_heads: 2}, []).toBeRejectedWithError(/1 heads do not make 2 groups/);
     await refusal({do_rotary: 1}, angleTables(1, 8)).toBeRejectedWithError(/2 tokens is longer than its 1 rows of angles/);
     await refusal({}, [], 9).toBeRejectedWithError(/total_sequence_length is 9, with 2 tokens after a past of 0/);

@@ -103,14 +103,18 @@ function experts(bits, tokens, calls) {
   return called({nodes, weights, inputs: {x: floats(1, tokens, WIDTH), logits: floats(tokens, count)}}, calls);
 }
 
-function groupedAttention(size) {
+function groupedAttention(size, hasNormsAndSinks = false) {
   const [heads, kvHeads] = [16, 4];
   const cache = floats(1, kvHeads, 'past', size);
   const attributes = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: 1};
+  const optional = hasNormsAndSinks ? ['', '', 'sinks', '', '', 'gain', 'gain'] : [];
   const graph = {
-    nodes: [node('GroupQueryAttention', ['q', 'k', 'v', 'past_k', 'past_v', 'last', 'total', 'cos', 'sin'],
+    nodes: [node('GroupQueryAttention', ['q', 'k', 'v', 'past_k', 'past_v', 'last', 'total', 'cos', 'sin', ...optional],
         ['y', 'present_k', 'present_v'], attributes, MICROSOFT)],
-    weights: {cos: weight('float32', 2048, size / 2), sin: weight('float32', 2048, size / 2)},
+    weights: {
+      cos: weight('float32', 2048, size / 2), sin: weight('float32', 2048, size / 2), sinks: weight('float32', heads),
+      gain: weight('float32', size),
+    },
     inputs: {
       q: floats(1, 'tokens', heads * size), k: floats(1, 'tokens', kvHeads * size), v: floats(1, 'tokens', kvHeads * size),
       past_k: cache, past_v: cache, last: {type: 'int32', shape: [1]}, total: {type: 'int32', shape: []},
@@ -235,7 +239,8 @@ export const ONNX_WORKLOADS = {
     [`ONNX gated MLP, ${name}`, () => gatedMlp(dense, 'tokens', [1, 100, 1000].map(tokens => ({tokens})))()],
     ...[2, 7].map(tokens => [`ONNX gated MLP of ${tokens} tokens, ${name}`, () => gatedMlp(dense, tokens, [{}])()]),
   ])),
-  ...Object.fromEntries([32, 64, 96, 128, 256].map(size => [`ONNX GroupQueryAttention, heads of ${size}`, groupedAttention(size)])),
+  ...Object.fromEntries([32, 64, 96, 128, 256, 512].map(size => [`ONNX GroupQueryAttention, heads of ${size}`, groupedAttention(size)])),
+  'ONNX GroupQueryAttention with norms and sinks': groupedAttention(128, true),
   'ONNX DeformConv': deformableConvolution(),
   ...Object.fromEntries([32, 64].map(size => [`ONNX masked attention, heads of ${size}`, maskedAttention(size)])),
   'ONNX convolutions, float32': convolutions('float32'),

@@ -22,12 +22,14 @@ export function angleTables(rows, pairs) {
  * With `castsCaches` its presents are casts of the joined caches to the type that they have. With `rotatesHalves` it turns
  * queries and keys as Llama's export does. `lastHeadSize` is that of the last layer's heads.
  * `cross` adds attention to `encoder_states`, whose keys and values are 'computed' in each call, or 'cached' after the first.
- * `type` is that of all its floats.
+ * `type` is that of all its floats. `norms` of each head of q and k are 'inside' GroupQueryAttention, or nodes 'before' it. The last
+ * `borrowers` layers use the caches of the layer before them. With `sections`, MRotaryEmbedding turns q and k by `places`.
  */
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
   hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
-  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross, weightScale = 0.5, type = 'float32',
+  castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross, weightScale = 0.5, type = 'float32', norms,
+  hasSinks = false, borrowers = 0, sections,
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
@@ -40,12 +42,16 @@ export function decoderBytes({
     nodes.push(node(op, inputs, outputs, given, fields));
     return outputs[0];
   };
-  const dense = (x, from, to) => add('MatMul', [x, constant(scaled(noise([from, to], nodes.length), weightScale / from ** 0.5))]);
-  const gain = () => constant(noise([width], nodes.length));
+  // Nodes that only one of two equivalent forms has must not change the weights after them.
+  let ownNodes = 0;
+  const seed = () => nodes.length - ownNodes;
+  const dense = (x, from, to) => add('MatMul', [x, constant(scaled(noise([from, to], seed()), weightScale / from ** 0.5))]);
+  const gain = () => constant(noise([width], seed()));
   const sizeOf = (x, axis) => add('Gather', [add('Shape', [x]), constant(scalar(axis, 'int64'))]);
   const [one, cos, sin] = [int64(1), ...angleTables(rows, Math.max(pairs, 1))].map(constant);
   const inputs = {input_ids: {type: 'int64', shape: ['b', 's']}, attention_mask: {type: 'int64', shape: ['b', 't']}};
   if (hasPositions) inputs.position_ids = {type: 'int64', shape: ['b', 's']};
+  if (sections) inputs.places = {type: 'int64', shape: [3, 'b', 's']};
   if (hasBias) inputs.bias = {type, shape: [1, heads, 's', 't']};
   const outputs = {logits: type};
   const total = sizeOf('attention_mask', 1);
@@ -53,10 +59,34 @@ export function decoderBytes({
 
   const grouped = (x, pasts, presents, headSize) => {
     const sizes = [heads, kvHeads, kvHeads].map(count => count * headSize);
-    const qkv = isPacked ? [dense(x, width, sizes[0] + 2 * sizes[1]), '', ''] : sizes.map(size => dense(x, width, size));
-    const rest = [...pairs > 0 ? [cos, sin] : ['', ''], hasPositions ? 'position_ids' : '', hasBias ? 'bias' : ''];
-    const all = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: Number(pairs > 0), ...attributes};
-    return add('GroupQueryAttention', [...qkv, ...pasts, ...lengths, ...rest], all, MICROSOFT, [`v${nodes.length}`, ...presents]);
+    const borrows = presents.length === 0;
+    const nothing = () => add('ConstantOfShape', [joined(...listOf('input_ids', 0), constant(int64(0, sizes[1])))]);
+    const empty = borrows && add('Cast', [nothing()], {to: typeCode(type)});
+    const qkv = borrows ? [dense(x, width, sizes[0]), empty, empty] :
+        isPacked ? [dense(x, width, sizes[0] + 2 * sizes[1]), '', ''] : sizes.map(size => dense(x, width, size));
+    const gains = [1, 2].map(i => norms ? constant(noise([headSize], i)) : '');
+    const {q_norm_epsilon: ofQ, k_norm_epsilon: ofK, qk_norm_epsilon: epsilon = 1e-6, ...others} = attributes;
+    for (const i of borrows ? [0] : [0, 1]) {
+      if (norms === 'before') {
+        const byHead = add('Reshape', [qkv[i], constant(int64(0, -1, headSize))]);
+        const normed = add('SimplifiedLayerNormalization', [byHead, gains[i]], {epsilon: [ofQ, ofK][i] ?? epsilon});
+        qkv[i] = add('Reshape', [normed, constant(int64(0, -1, sizes[i]))]);
+        ownNodes += 3;
+      }
+      if (sections) {
+        const turning = {...sections, num_heads: sizes[i] / headSize, rotary_embedding_dim: 2 * pairs};
+        qkv[i] = add('MRotaryEmbedding', [qkv[i], 'places', cos, sin], turning, MICROSOFT);
+      }
+    }
+    const rotates = pairs > 0 && !sections;
+    const rest = [
+      ...rotates ? [cos, sin] : ['', ''], hasPositions ? 'position_ids' : '', hasBias ? 'bias' : '',
+      ...hasSinks || norms === 'inside' ? [hasSinks ? constant(scaled(noise([heads], 3), 4)) : ''] : [],
+      ...norms === 'inside' ? ['', '', ...gains] : [],
+    ];
+    const all = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: Number(rotates), ...norms === 'before' ? others : attributes};
+    const results = [`v${nodes.length}`, ...borrows ? [`k${nodes.length}`, `u${nodes.length}`] : presents];
+    return add('GroupQueryAttention', [...qkv, ...pasts, ...lengths, ...rest], all, MICROSOFT, results);
   };
 
   const range = (start, end) => add('Range', [start, end, constant(scalar(1, 'int64'))]);
@@ -129,7 +159,9 @@ export function decoderBytes({
   };
   for (let layer = 0; layer < layers; layer++) {
     const size = layer === layers - 1 ? lastHeadSize : headSize;
-    const [pasts, presents] = declareCaches(layer, ['b', kvHeads, 'p', size]);
+    const lender = layers - borrowers - 1;
+    const [pasts, presents] = layer > lender ? [['key', 'value'].map(part => `present.${lender}.${part}`), []] :
+                                               declareCaches(layer, ['b', kvHeads, 'p', size]);
     addAndNorm(dense((attention === 'grouped' ? grouped : composed)(normed, pasts, presents, size), heads * size, width));
     if (cross !== undefined) addAndNorm(toEncoder(normed, layer));
     const gate = dense(normed, width, width);
@@ -166,6 +198,7 @@ export class Batch {
       input_ids: () => table(count, (row, i) => (seed + 3 * row + (this.length + i) ** 2) % VOCABULARY),
       attention_mask: () => table(total, (row, i) => Number(i < total - padding[row])),
       position_ids: () => table(count, (_, i) => this.length + i + 2),
+      places: () => tf.tensor(Int32Array.from({length: 3 * batch * count}, (_, i) => (this.length + 7 * i) % 40), [3, batch, count]),
       use_cache_branch: () => tf.tensor([this.length > 0]),
       bias: shape => tf.tensor(noise([shape[1] * count * total], total).values, [1, shape[1], count, total]),
       ...others,

@@ -37,7 +37,7 @@ export function tensorProto(name, tensor) {
 }
 
 const FLOAT_ATTRIBUTES = new RegExp(`^(${[
-  'alpha|beta|gamma|bias|epsilon|min|max|value|clip|cubic_coeff_a|extrapolation_value|scales|activation_.*',
+  'alpha|beta|gamma|bias|(.*_)?epsilon|min|max|value|clip|cubic_coeff_a|extrapolation_value|scales|activation_.*',
   'scale|softcap|spatial_scale|mask_filter_value|lambd|low|high|mean|seed|swiglu_limit',
 ].join('|')})$`);
 

@@ -9,7 +9,7 @@ import {withoutEviction} from '../../memoize';
 import {appended, filledPart} from '../../ops/caches';
 import {reshape} from '../../ops/views';
 import {derive, now, Scope, SizeSymbol} from '../../symbolic/derived';
-import {add, type Dim, type Dims, multiply, productOf, subtract} from '../../symbolic/dim';
+import {add, type Dim, type Dims, equal, multiply, productOf, subtract} from '../../symbolic/dim';
 import {Refusal} from '../trace';
 import {capacityFor, mostElementsIn, roomFor} from './cache_room';
 import {type RecordedCache, SymbolicRecording} from './recording';
@@ -67,10 +67,10 @@ export class SymbolicRecorder implements Recorder {
   }
 
   /**
-   * The first `kept` entries of `past` along an axis, and then `added`, in a store that each replay extends in place if it can. The
-   * second result has zeros after those, up to `length`. Null unless `past` is an input that could be a cache.
+   * The `kept` entries of `past` along an axis that follow any `dropped`, and then `added`, in a store that each replay extends in place
+   * if it can. The second result has zeros after those, up to `length`. Null unless `past` is an input that could be a cache.
    */
-  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim, isFloat16: boolean):
+  extendCache(past: Tensor, added: Tensor, axis: number, kept: Dim, length: Dim, isFloat16: boolean, dropped: Dim = 0):
       [filled: Tensor, padded: Tensor]|null {
     const {backend} = this;
     const {graph} = backend;
@@ -90,13 +90,27 @@ export class SymbolicRecorder implements Recorder {
     const views = [first, length === needed ? first : filledPart(graph, extended, filled, shown)];
     this.caches.push({
       input, store: store.value, extended: extended.value, view: views[1].value, rows, width, start, filled, shown, pitch, format,
-      room: this.rooms.has(needed) ? null : room,
+      dropped: multiply(dropped, width), room: this.rooms.has(needed) ? null : room,
     });
     this.rooms.set(needed, room);
     const [a, b] = [needed, length].map((count, i) =>
         backend.tensorOf(reshape(views[i], shape.map((size, j) => j === axis ? count : size))));
     graph.endKernel();
     return [a, b];
+  }
+
+  /** If `present` is the second result of `extendCache`, and the first has this shape, the first again. */
+  filledPartOf(present: Tensor, shape: Dims): Tensor|null {
+    const {backend} = this;
+    const cache = this.caches.find(({view}) => view === backend.handles.get(present.dataId).value);
+    if (cache === undefined || !equal(cache.rows, productOf(shape.slice(0, -2))) || !equal(cache.filled, productOf(shape.slice(-2)))) {
+      return null;
+    }
+    const {extended, rows, pitch, filled} = cache;
+    backend.graph.beginKernel('Slice', false);
+    const result = backend.tensorOf(reshape(filledPart(backend.graph, operand(extended, [rows, pitch]), filled, filled), shape));
+    backend.graph.endKernel();
+    return result;
   }
 
   /** The places of the inputs that were taken for caches, though what they became is not among the results. */

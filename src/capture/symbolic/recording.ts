@@ -17,7 +17,7 @@ import {madeUpValue} from './made_up';
 import {roundableSlots} from './roundable';
 
 /** An input that the work extends in place. Its sizes count the elements of one row of its store. */
-export interface RecordedCache extends Readonly<Record<'rows'|'width'|'start'|'filled'|'shown'|'pitch', Dim>> {
+export interface RecordedCache extends Readonly<Record<'rows'|'width'|'dropped'|'start'|'filled'|'shown'|'pitch', Dim>> {
   readonly input: number;
   readonly format: StorageFormat;
   /** The store before and after the append, and the result that shows it. */
@@ -117,8 +117,8 @@ export class SymbolicRecording {
     }
     for (const [slot, place] of this.inputs) values[slot] = valueOf(place);
     this.compute(this.inputs.map(([slot]) => values[slot]));
-    const stores = this.caches.map(({input, store, rows, start, pitch, format}) =>
-        values[store] = takeRoom(graph, valueOf(input), now(rows), now(start), now(pitch), format));
+    const stores = this.caches.map(({input, store, rows, dropped, start, pitch, format}) =>
+        values[store] = takeRoom(graph, valueOf(input), now(rows), now(start), now(pitch), format, now(dropped)));
     for (const store of stores) graph.hold(store);
     this.compute(stores);
     const buffers = graph.run(plan, values);

@@ -1,18 +1,16 @@
 /**
  * An attention whose keys and values are KV caches reads their stores directly, whether GroupQueryAttention or standard operators
- * wrote it. Where a call adds one token, the attention also takes in the two appends and the rotations before them, as a decoder's
- * token is bound by its number of dispatches.
+ * wrote it. Where a call adds one token, the attention then takes in the work before it.
  */
-import {type Appending, SCORE} from '../../programs/attention/attention';
-import {
-  add, type Dim, type Dims, equal, exactQuotient, floorDivide, isAlwaysMultiple, multiply, sameDims, subtract, type Symbolic,
-} from '../../symbolic/dim';
+import {SCORE} from '../../programs/attention/attention';
+import {add, type Dim, type Dims, equal, exactQuotient, floorDivide, multiply, sameDims, type Symbolic} from '../../symbolic/dim';
 import {type IndexMap, indexMap, isIdentity, type MapAxis, mapAxis} from '../../wgsl/index_map';
-import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, usersOf} from '../node';
-import {isMeaning, type Meaning, meaning, sizesOf, unpacks} from '../operation';
+import {dimOf, neededOf, type NodeList, type PlanNode} from '../node';
+import {isMeaning, type Meaning, sizesOf} from '../operation';
 import {elementwiseOperation} from '../primitive';
 import type {DecoderAttention} from '../select/loader_meanings';
 import type {RewriteContext} from './context';
+import {takeInTokenWork, withAttention} from './token_work';
 
 type Nodes = readonly PlanNode[];
 type Decoder = Symbolic<DecoderAttention>;
@@ -55,11 +53,6 @@ function cacheBehind(nodes: Nodes, start: number, batches: Dim, keys: Dim, width
   return views.length === needed.length && views.every((node, i) => isViewOf(node, needed[i])) ? {slot, capacity, repeats, factors} : null;
 }
 
-function withAttention(nodes: Nodes, slot: number, attrs: Decoder, inputs: readonly number[]): PlanNode {
-  const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
-  return recomputed(nodes[slot], meaning('decoderAttention', attrs, types, sizesOf(nodes[slot].operation as Meaning).result), inputs);
-}
-
 /** Either kind of attention, as the more general one. */
 export function decoderAttentionOf(operation: PlanNode['operation']): Decoder|null {
   if (isMeaning(operation, 'attention')) return {attention: sizesOf(operation).attrs, biasMap: null};
@@ -87,66 +80,10 @@ function onStores(nodes: Nodes, slot: number): PlanNode|null {
   return withAttention(nodes, slot, {...attrs, attention}, [q, keyCache.slot, valueCache.slot, ...factors, ...rest]);
 }
 
-/** The attention that also appends one row to each of its caches, if that is all that they gain. */
-function appending(nodes: Nodes, slot: number, users: readonly number[][], maxBindings: number): PlanNode|null {
-  const attrs = sizesOf(nodes[slot].operation as Meaning<'decoderAttention'>).attrs;
-  const {batches, queries, keys, headSize, valueSize} = attrs.attention;
-  const [q, keySlot, valueSlot, ...rest] = nodes[slot].inputs;
-  const addsOneRow = (cache: number, width: Dim): boolean => {
-    const {start, length} = sizesOf(nodes[cache].operation as Meaning<'append'>).attrs;
-    return users[cache].length === 1 && length === width && isAlwaysMultiple(width, 4) && equal(start, multiply(subtract(keys, 1), width));
-  };
-  if (keySlot === valueSlot || !addsOneRow(keySlot, headSize) || !addsOneRow(valueSlot, valueSize)) return null;
-  const [[k, keyStore], [v, valueStore]] = [nodes[keySlot].inputs, nodes[valueSlot].inputs];
-  const built = (rotation: Symbolic<Appending>['rotation'], inputs: readonly number[]): PlanNode|null => {
-    const all = [...inputs, keyStore, valueStore];
-    const attention = {...attrs.attention, appending: {rotation}};
-    // Its result and the fault buffer need a binding each.
-    if (buffersBehind(nodes, all).size + 2 > maxBindings) return null;
-    return {...withAttention(nodes, slot, {...attrs, attention}, all), updates: [keySlot, valueSlot]};
-  };
-  const isTurned = (turned: number): boolean => {
-    const {operation, keep} = nodes[turned];
-    if (!isMeaning(operation, 'rotary') || keep !== Keep.No || users[turned].length !== 1) return false;
-    const [, , tokens, , width] = sizesOf(operation).result.shape;
-    return tokens === 1 && width === headSize;
-  };
-  const plain = (): PlanNode|null => built(null, [q, k, v, ...rest]);
-  if (queries !== 1 || !isTurned(q) || !isTurned(k)) return plain();
-  const [[rawQ, cos, sin, positionsOfQ], [rawK, ...angles]] = [nodes[q].inputs, nodes[k].inputs];
-  const [ofQ, ofK] = [q, k].map(each => sizesOf(nodes[each].operation as Meaning<'rotary'>));
-  const heads = exactQuotient(batches, ofQ.result.shape[0]);
-  const isAlike = isSameValue(nodes, cos, angles[0]) && isSameValue(nodes, sin, angles[1]) &&
-      ofQ.attrs.isInterleaved === ofK.attrs.isInterleaved && ofQ.result.shape[0] === ofK.result.shape[0];
-  if (!isAlike || heads === null) return plain();
-  const rotation = {...ofQ.attrs, heads, tableRows: ofQ.inputs[1].shape[0]};
-  return built(rotation, [rawQ, rawK, v, ...rest, cos, sin, positionsOfQ, angles[2]]) ?? plain();
-}
-
-/** Each reader of a packed table has a node of its own that unpacks it. */
-function isSameValue(nodes: Nodes, a: number, b: number): boolean {
-  const [{operation, inputs}, other] = [nodes[a], nodes[b]];
-  return a === b ||
-      (unpacks(operation) && operation === other.operation && inputs.every((input, i) => isSameValue(nodes, input, other.inputs[i])));
-}
-
-/** The slots that a dispatch with these inputs must bind, if it computes nothing but views and unpacks weights. */
-function buffersBehind(nodes: Nodes, inputs: readonly number[]): Set<number> {
-  const sourcesOf = (slot: number): number[] => {
-    const {operation, inputs: own} = nodes[slot];
-    return operation?.kind === 'view' || unpacks(operation) ? own.flatMap(sourcesOf) : [slot];
-  };
-  return new Set(inputs.flatMap(sourcesOf).filter(slot => !nodes[slot].isHostScalar));
-}
-
 export function attendToCaches(list: NodeList, {profile}: RewriteContext): NodeList {
   if (!list.order.some(slot => isMeaning(list.nodes[slot].operation, 'append'))) return list;
   const nodes = list.nodes.slice();
   const attentions = list.order.filter(slot => nodes[slot] !== (nodes[slot] = onStores(nodes, slot) ?? nodes[slot]));
   if (attentions.length === 0) return list;
-  const {order} = neededOf(nodes, list.order);
-  const users = usersOf({nodes, order});
-  for (const slot of attentions) nodes[slot] = appending(nodes, slot, users, profile.maxBindings) ?? nodes[slot];
-  const takenIn = new Set(attentions.flatMap(slot => nodes[slot].updates));
-  return neededOf(nodes, order.filter(slot => !takenIn.has(slot)));
+  return takeInTokenWork(neededOf(nodes, list.order), attentions, profile.maxBindings);
 }

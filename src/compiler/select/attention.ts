@@ -14,22 +14,22 @@ const MOST_QUERIES_OF_UNTILED_STAND_IN = 256;
 
 /** The tiles, or for a few queries only the number of splits. */
 function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<Attention>): TiledAttentionConfig|number {
-  const {batches, queries, keys, appending, causality} = attention;
+  const {batches, queries, keys, token, causality} = attention;
   const {profile, isSymbolic} = selection;
   const [queriesChange, keysChange] = [queries, keys].map(size => selection.changes(size));
-  if (!appending && (queries > MOST_FEW_QUERIES || (isSymbolic && queriesChange))) {
+  if (!token && (queries > MOST_FEW_QUERIES || (isSymbolic && queriesChange))) {
     return selection.tuned(tunableAttention(attention, queries, keysChange, profile)) ??
         tiledAttentionConfig(attention, queriesChange ? sizeClassOf(queries) : queries, keysChange, profile);
   }
   const window = causality?.window ?? keys;
-  if (!(isSymbolic && keysChange) && !appending) return ceilDiv(Math.min(keys, window), FEW_QUERIES_THREADS);
+  if (!(isSymbolic && keysChange) && !token?.appends) return ceilDiv(Math.min(keys, window), FEW_QUERIES_THREADS);
   return prefer(derive(isLongCache, lifted.keys, causality?.window ?? Infinity)) ? splitsOfCache(batches * queries, profile) : 1;
 }
 
 export function attend(selection: Selection, attention: Attention, lifted: Symbolic<Attention>, inputs = selection.inputs): void {
-  const {queries, keys, headSize, valueSize, skipsMasked} = attention;
+  const {queries, keys, headSize, valueSize, skipsMasked, token} = attention;
   const variant = selection.anyVariant(
-      `attention ${headSize} ${valueSize} ${skipsMasked}`, () => variantOf(selection, attention, lifted),
+      `attention ${headSize} ${valueSize} ${skipsMasked} ${token !== undefined}`, () => variantOf(selection, attention, lifted),
       other => typeof other === 'number' ? queries <= MOST_QUERIES_OF_UNTILED_STAND_IN : keys % other.width === 0);
   const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) :
       new (variant.isLean ? LeanAttentionProgram : TiledAttentionProgram)(attention, variant);

@@ -1,7 +1,7 @@
 /** What the attention operators share. The ops are in the form that the compiler fuses, so the scores are never stored. */
 import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
-import {LARGEST_HEAD} from '../../loader_kernels';
+import {LARGEST_DECODER_HEAD} from '../../loader_kernels';
 import {pinned} from '../../symbolic/derived';
 import {
   atMost, type Dim, type Dims, equal, floorDivide, isMultiple, less, multiply, productOf, sameDims, subtract,
@@ -10,8 +10,8 @@ import {check, shapeText} from '../errors';
 import type {ElementType} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {ownKernel} from '../values/own_kernel';
-import {assertBroadcastsTo, concat, reshape, transpose} from '../values/rearrange';
-import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, where} from '../values/tensor_ops';
+import {assertBroadcastsTo, broadcastTo, concat, reshape, transpose} from '../values/rearrange';
+import {dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, sliceTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {elementwise} from './elementwise';
 import {positionsAlong} from './indexing';
@@ -35,6 +35,18 @@ export interface Scoring {
   readonly biases: readonly OnnxValue[];
   /** Whether a query gives zeros if the biases are -Infinity or the least float for every key that it sees. */
   readonly zeroesMasked?: boolean;
+  /** For each head, the logit of one more key, whose value is zero. */
+  readonly sinks?: tf.Tensor;
+}
+
+/** Which keys a query sees. The queries are the last of the keys. */
+export interface Sight {
+  /** The most keys that it sees, itself included. */
+  readonly window?: number;
+  /** Where sequences differ in length, each one's last key. Its queries end there, or are padded if there are more of them. */
+  readonly lasts?: tf.Tensor;
+  /** It sees those after it too. */
+  readonly seesAhead?: boolean;
 }
 
 export interface Attended {
@@ -98,6 +110,14 @@ function softmaxOrZeros(logits: tf.Tensor): tf.Tensor {
   return where(isMasked, 0, tf.softmax(where(isMasked, 0, logits)));
 }
 
+function weightsOf(logits: tf.Tensor, {biases, zeroesMasked, sinks}: Scoring): tf.Tensor {
+  const softmax = zeroesMasked && biases.length > 0 ? softmaxOrZeros : tf.softmax;
+  if (sinks === undefined) return softmax(logits);
+  const shape = dimsOf(logits);
+  const column = broadcastTo(OnnxValue.of(reshapeTensor(sinks, [shape[1], 1, 1])), [...shape.slice(0, 3), 1]);
+  return sliceTensor(softmax(tf.concat([logits, column.tensor(range(4))], 3)), [0, 0, 0, 0], shape);
+}
+
 function checkedScoreShape(heads: Heads, {biases}: Scoring): Dims {
   const shape = scoreShapeOf(heads);
   assertBuildable([...shape.slice(0, 3), heads.values.dims[3]]);
@@ -107,7 +127,7 @@ function checkedScoreShape(heads: Heads, {biases}: Scoring): Dims {
 
 /** Keys for which `isSeen` is false are hidden, whatever their scores. */
 export function attend(heads: Heads, scoring: Scoring, isSeen?: tf.Tensor): Attended {
-  const [{queries, keys, values}, {cap = 0, biases, zeroesMasked}] = [heads, scoring];
+  const [{queries, keys, values}, {cap = 0, biases}] = [heads, scoring];
   const shape = checkedScoreShape(heads, scoring);
   const [[batch, headCount, length], groups] = [shape, keys.dims[1]];
   const outputShape = [batch, headCount, length, values.dims[3]];
@@ -121,7 +141,7 @@ export function attend(heads: Heads, scoring: Scoring, isSeen?: tf.Tensor): Atte
   const capped = cap > 0 ? tf.mul(tf.tanh(tf.mul(scaled, 1 / cap)), cap) : scaled;
   const biased = biases.reduce((sum, bias) => tf.add(sum, bias.tensor()), capped);
   const logits = isSeen === undefined ? biased : where(isSeen, biased, -Infinity);
-  const weights = zeroesMasked && biases.length > 0 ? softmaxOrZeros(logits) : tf.softmax(logits);
+  const weights = weightsOf(logits, scoring);
   const output = reshapeTensor(tf.matMul(byGroup(weights), values.tensor()), outputShape);
   return {output: OnnxValue.of(output), stages: [scaled, capped, logits, weights].map(stage => OnnxValue.of(stage))};
 }
@@ -135,26 +155,26 @@ export function firstPositions(lasts: tf.Tensor, queries: Dim): tf.Tensor {
   return tf.maximum(tf.sub(lasts, int(subtract(queries, 1))), int(0));
 }
 
-function causalMask([batch, , queries, keys]: Dims, window: number, lasts?: tf.Tensor): tf.Tensor {
+function causalMask([batch, , queries, keys]: Dims, window: number, {lasts, seesAhead}: Sight): tf.Tensor {
   const lastOfAll = int(subtract(keys, 1));
   const last = lasts === undefined ? lastOfAll : reshapeTensor(tf.minimum(tf.maximum(lasts, int(0)), lastOfAll), [batch, 1, 1, 1]);
-  const own = tf.minimum(tf.add(firstPositions(last, queries), reshapeTensor(rangeTensor(queries), [queries, 1])), last);
+  const own = seesAhead ? last :
+      tf.minimum(tf.add(firstPositions(last, queries), reshapeTensor(rangeTensor(queries), [queries, 1])), last);
   const age = tf.sub(own, rangeTensor(keys));
   return tf.logicalAnd(tf.greaterEqual(age, int(0)), tf.less(age, int(window)));
 }
 
-/**
- * The queries are the last of the keys, and each sees at most `reach` of them, itself included. Where sequences differ in length,
- * `lasts` has each one's last key: its queries end there, or are padded if there are more of them. The backend's own kernel builds no
- * mask, and skips the hidden blocks.
- */
-export function attendCausally(heads: Heads, scoring: Scoring, reach = Infinity, lasts?: tf.Tensor): OnnxValue {
-  const [{queries, keys, values}, {cap = 0, biases, zeroesMasked}] = [heads, scoring];
-  const [shape, size, window] = [checkedScoreShape(heads, scoring), queries.dims[3], Math.min(reach, LONGEST_WINDOW)];
+/** The backend's own kernel builds no mask, and skips the hidden blocks. */
+export function attendCausally(heads: Heads, scoring: Scoring, sight: Sight = {}): OnnxValue {
+  const [{queries, keys, values}, {cap = 0, biases, zeroesMasked, sinks}, {lasts, seesAhead = false}] = [heads, scoring, sight];
+  const [shape, size, window] = [checkedScoreShape(heads, scoring), queries.dims[3], Math.min(sight.window ?? Infinity, LONGEST_WINDOW)];
   if (equal(productOf(shape), 0)) return attend(heads, scoring).output;
-  const fused = biases.length <= 1 && equal(values.dims[3], size) && atMost(size, LARGEST_HEAD) && ownKernel(
+  const fused = biases.length <= 1 && equal(values.dims[3], size) && atMost(size, LARGEST_DECODER_HEAD) && ownKernel(
       'CausalAttention',
-      {q: queries.tensor(), k: keys.tensor(), v: values.tensor(), ...lasts && {lasts}, ...biases[0] && {bias: biases[0].tensor(range(4))}},
-      {scale: scaleOf(heads, scoring), softcap: Math.max(cap, 0), window, zeroesMasked: zeroesMasked === true});
-  return fused ? OnnxValue.of(fused) : attend(heads, scoring, causalMask(shape, window, lasts)).output;
+      {
+        q: queries.tensor(), k: keys.tensor(), v: values.tensor(), ...lasts && {lasts}, ...sinks && {sinks},
+        ...biases[0] && {bias: biases[0].tensor(range(4))},
+      },
+      {scale: scaleOf(heads, scoring), softcap: Math.max(cap, 0), window, seesAhead, zeroesMasked: zeroesMasked === true});
+  return fused ? OnnxValue.of(fused) : attend(heads, scoring, causalMask(shape, window, sight)).output;
 }

@@ -68,7 +68,7 @@ export const Attention: Operator = node => {
     const past = subtract(keys, addedKeys);
     const resultsWith = (output: OnnxValue): OnnxValue[] => [q.rank === 3 ? joinHeads(output) : output, heads.keys, heads.values];
     const isOnlyCausal = after === 0 && !mask && !lengths && !givesScores && equal(queries, addedKeys);
-    if (isOnlyCausal) return resultsWith(attendCausally(heads, {scale, cap, biases: []}, before + 1));
+    if (isOnlyCausal) return resultsWith(attendCausally(heads, {scale, cap, biases: []}, {window: before + 1}));
     if (lengths !== undefined) {
       check(sameDims(lengths.dims, [batch]), () => `its nonpad_kv_seqlen has the shape ${shapeText(lengths.dims)}, not [${batch}]`);
       const outOfRange = (length: number, _: number, most: number): string => `its nonpad_kv_seqlen has ${length}, for ${most} keys`;

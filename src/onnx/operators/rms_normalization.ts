@@ -16,7 +16,7 @@ function combined(combine: typeof tf.add, x: OnnxValue, other: OnnxValue|undefin
 }
 
 /** Over every axis from `first` on. Returns the result and the inverse of the root mean square. */
-function normalized(x: OnnxValue, gain: OnnxValue, first: number, epsilon: number): OnnxValue[] {
+export function normalized(x: OnnxValue, gain: OnnxValue, first: number, epsilon: number): OnnxValue[] {
   const stored = x.tensor(x.order);
   const inverse = tf.rsqrt(tf.add(mean(tf.square(stored), range(x.rank).slice(first).map(axis => x.positionOf(axis))), epsilon));
   return [combined(tf.mul, OnnxValue.of(tf.mul(stored, inverse), x.order), gain, 'scale'), OnnxValue.of(inverse, x.order)];

@@ -33,9 +33,11 @@ export function factsOfOutputs({main, constants}: LoweredGraph, inputs: readonly
   const factOf = (slot: number): Fact => facts.get(slot) ?? (constants[slot] === undefined ? UNKNOWN : fixedFact(constants[slot]));
   const extended = new Set<number>();
   for (const step of main.steps) {
-    const results = resultsOf(step, step.inputs.map(factOf), batch);
+    const given = step.inputs.map(factOf);
+    const results = resultsOf(step, given, batch);
     // A second node that extends a past would, from the second chunk on, see the first one's entries.
-    const areFirst = results.every(fact => fact.kind !== 'present' || extended.size < extended.add(fact.input).size);
+    const areFirst = results.every(fact =>
+        fact.kind !== 'present' || given.includes(fact) || extended.size < extended.add(fact.input).size);
     step.outputs.forEach((slot, i) => slot !== NO_SLOT && facts.set(slot, areFirst ? results[i] ?? UNKNOWN : UNKNOWN));
   }
   return main.outputs.map(factOf);

@@ -2,7 +2,7 @@
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {product} from '../../arithmetic';
 import type {NodeSummary} from '../running/slots';
-import {constantSize, type Fact, type Fixed, listFact, numbersOf, type Size, sizesOf, TOTAL} from './facts';
+import {constantSize, type Fact, type Fixed, listFact, numberOf, numbersOf, type Size, sizesOf, TOTAL} from './facts';
 
 /** Undefined where the rule proves nothing. */
 export type Rule = (inputs: readonly Fact[], node: NodeSummary, batch: number) => Fact|readonly Fact[]|undefined;
@@ -44,8 +44,10 @@ const gather: Rule = ([list, indices]) => {
 
 export const SIZE_RULES: Readonly<Record<string, Rule>> = {
   Add: sumRule(1),
-  Cast: ([x], node) => x.kind === 'mask' || (holdsIntegers(node) && (x.kind === 'lengths' || sizesOf(x))) ? x : undefined,
+  Cast: ([x], node) => x.kind === 'mask' || (holdsIntegers(node) && (x.kind === 'lengths' || sizesOf(x))) ? x :
+      x.kind === 'fixed' ? {kind: 'fixed', shape: x.shape} : undefined,
   Concat: parts => parts.every(sizesOf) ? listFact(parts.flatMap(part => sizesOf(part) as Size[])) : undefined,
+  ConstantOfShape: ([dims]) => dims.kind === 'fixed' && dims.sizes ? {kind: 'fixed', shape: dims.sizes.map(numberOf)} : undefined,
   Gather: gather,
   Neg: ([x]) => sizesOf(x) && listFact((sizesOf(x) as Size[]).map(size => plus(constantSize(0), size, -1)), isScalar(x)),
   ReduceSum: ([x, axes], {ints}) =>

@@ -125,14 +125,22 @@ function rotation(positionsAt: number): Rule {
       others.every((input, i) => i === positionsAt || isFixed(input)) ? x : undefined;
 }
 
-/** With `position_ids` a first prompt counts otherwise than a later one, so it may have none. */
-const attention: Rule = inputs => {
-  const [query, key, value, pastKey, pastValue, lasts, total, cos = ABSENT, sin = ABSENT, ids = ABSENT, bias = ABSENT] = inputs;
-  const addsEachToken = [query, key, value].every(part => part === ABSENT || hasOneRowForEach(part, 1)) &&
+/**
+ * With `position_ids` a first prompt counts otherwise than a later one, so it may have none. A past that keeps only a window does not
+ * tell how many tokens came before.
+ */
+const attention: Rule = (inputs, {ints: {causal, sliding_window_cache: keepsWindow}}) => {
+  const [query, key, value, pastKey, pastValue, lasts, total, cos = ABSENT, sin = ABSENT, ids = ABSENT, bias = ABSENT, ...weights] = inputs;
+  const seesOnlyEarlier = causal?.[0] !== 0 && !keepsWindow?.[0] && hasOneRowForEach(query, 1) &&
       lasts.kind === 'lengths' && lasts.offset === -1 && sameSize(sizesOf(total)?.[0], TOTAL);
-  const isAlikeInAllRuns = isFixed(cos) && isFixed(sin) && ids === ABSENT && (bias === ABSENT || bias.kind === 'uniform');
-  if (!addsEachToken || !isAlikeInAllRuns || pastKey.kind !== 'past' || pastValue.kind !== 'past') return undefined;
-  return [{kind: 'per token', perToken: 1, rest: [NaN]}, {...pastKey, kind: 'present'}, {...pastValue, kind: 'present'}];
+  const isAlikeInAllRuns = [cos, sin, ...weights].every(isFixed) && ids === ABSENT && (bias === ABSENT || bias.kind === 'uniform');
+  if (!seesOnlyEarlier || !isAlikeInAllRuns) return undefined;
+  const seen: Fact = {kind: 'per token', perToken: 1, rest: [NaN]};
+  const borrows = [key, value].every(part => part.kind === 'fixed' && part.shape[1] === 0);
+  if (borrows) return pastKey.kind === 'present' && pastValue.kind === 'present' ? [seen, pastKey, pastValue] : undefined;
+  const addsEachToken = [key, value].every(part => part === ABSENT || hasOneRowForEach(part, 1));
+  if (!addsEachToken || pastKey.kind !== 'past' || pastValue.kind !== 'past') return undefined;
+  return [seen, {...pastKey, kind: 'present'}, {...pastValue, kind: 'present'}];
 };
 
 export const TOKEN_RULES: Readonly<Record<string, Rule>> = {

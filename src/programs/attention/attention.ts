@@ -10,6 +10,9 @@ import type {Roundable} from '../gemm/problem';
 import {FusingProgram, PerElementProgram} from '../program';
 import type {Rotation} from './rotary';
 
+/** A tile of longer heads would not fit the shared memory that every device has. */
+export const LARGEST_DECODER_HEAD = 512;
+
 /** In place of the number of an extra input: the result of the step before. */
 export const SCORE = -1;
 
@@ -26,11 +29,20 @@ export interface Causality {
   readonly window: number;
   /** Set where sequences differ in length: the heads of each. An input then has the index of each sequence's last key. */
   readonly heads: number|null;
+  /** Every query sees all the keys of its sequence, also those after its own. */
+  readonly seesAhead?: boolean;
 }
 
-/** The last key and value are new. The inputs K and V are only those, and the program writes them into the two caches. */
-export interface Appending {
-  /** Set where it first turns the query and the new key. Each sequence has `heads` batches. */
+/** The query, or the new key. */
+export type FreshPart = 'Q'|'K';
+
+/** What comes before a token's attention, and is done in its dispatch. */
+export interface TokenWork {
+  /** The last key and value are new. The inputs K and V are only those, and the program writes them into the two caches. */
+  readonly appends: boolean;
+  /** The parts whose heads it first divides by their root mean square. Each has an input of gains, and one for its epsilon. */
+  readonly normalized: readonly FreshPart[];
+  /** Set where it then turns the query and any new key. Each sequence has `heads` batches. */
   readonly rotation: Rotation&{readonly heads: number, readonly tableRows: number}|null;
 }
 
@@ -56,12 +68,19 @@ export interface Attention extends ZeroedRows, Roundable {
   readonly group?: number;
   /** Set where K and V are caches, which have this many rows for each batch. */
   readonly capacity?: number;
-  readonly appending?: Appending;
+  readonly token?: TokenWork;
+  /** Set where each of so many heads has a sink: the logit of one more key, whose value is zero. An input then has them. */
+  readonly sinks?: number;
   readonly steps: readonly LogitStep[];
   readonly extraInputs: number;
   readonly causality?: Causality;
   /** Whether to look for tiles of keys that a mask hides. Each step must then only rise, or only fall, with the score. */
   readonly skipsMasked?: boolean;
+}
+
+/** The most keys that so many queries in a row see together. */
+export function keysInReach({keys, causality}: Attention, queries: number): number {
+  return Math.min(keys, (causality?.window ?? keys) + queries - 1);
 }
 
 /** A split of the keys leaves, for each query, its weighted sum of values, and then a quad with its largest logit and total weight. */
@@ -89,8 +108,8 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   get variableNames(): string[] {
-    const {extraInputs, causality} = this.attention;
-    return ['q', 'k', 'v', ...range(extraInputs).map(i => `extra${i}_`), ...causality?.heads ? ['lasts'] : []];
+    const {extraInputs, causality, sinks} = this.attention;
+    return ['q', 'k', 'v', ...range(extraInputs).map(i => `extra${i}_`), ...causality?.heads ? ['lasts'] : [], ...sinks ? ['sinks'] : []];
   }
 
   /** A mask is loaded once for each logit, and computing it beforehand would take as much memory as the logits. */
@@ -104,8 +123,8 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   get work(): number {
-    const {batches, queries, keys, headSize, valueSize} = this.attention;
-    return batches * queries * keys * (headSize + valueSize);
+    const {batches, queries, headSize, valueSize} = this.attention;
+    return batches * queries * keysInReach(this.attention, 1) * (headSize + valueSize);
   }
 
   /** For the twin that writes its code. */
@@ -120,6 +139,11 @@ export abstract class AttentionProgram extends FusingProgram {
       batchRows: int(sharesKeys ? 0 : capacity, sharesValues ? 0 : capacity),
       ...causality && {heads: int(causality.heads ?? 1), window: int(causality.window)},
     };
+  }
+
+  /** For a workgroup with so many queries. Its splits share the keys from the first quad that it sees, in whole tiles. */
+  protected splitUniforms(queries: number, tileKeys: number): Uniforms {
+    return {keysPerSplit: int(roundUp(keysInReach(this.attention, queries + 3) / this.splits, tileKeys))};
   }
 
   /**
@@ -140,7 +164,7 @@ ${this.storeCode()}`;
     return `fn firstRowsOf(batch: i32) -> vec2<i32> { return ${group ? 'batch / uniforms.group' : 'batch'} * uniforms.batchRows; }
 fn keysSeenBy(batch: i32, query: i32) -> vec2<i32> {
   ${causality ? `let total = ${total};
-  let end = min(max(total - uniforms.queries, 0) + query + 1, total);
+  let end = ${causality.seesAhead ? 'total' : 'min(max(total - uniforms.queries, 0) + query + 1, total)'};
   return vec2(max(end - uniforms.window, 0), end);` : 'return vec2(0, uniforms.keys);'}
 }`;
   }
@@ -163,25 +187,40 @@ fn logitOf(score: ${type}, index: i32) -> ${type} {
   }
 
   private storeCode(): string {
-    const {valueSize} = this.attention;
+    const {valueSize, sinks} = this.attention;
     const partial = `(row * uniforms.splits + split) * ${partialSize(valueSize)}`;
-    if (this.splits > 1) {
-      return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
-  store4(${partial} + quad * 4, sums);
-}
-fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {
-  store4(${partial} + ${roundUp(valueSize, 4)}, vec4(largest, total, 0, 0));
-}`;
-    }
     const write = valueSize % 4 === 0 ? 'store4(index, result);' :
         `for (var j = 0; j < 4; j++) { if (quad * 4 + j < ${valueSize}) { store(index + j, result[j]); } }`;
-    return `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
-  let index = row * ${valueSize} + quad * 4;
+    const storeSums = this.splits > 1 ? `store4(${partial} + quad * 4, sums);` : `let index = row * ${valueSize} + quad * 4;
   let result = ${normalized('sums', 'total', this.attention)};
-  ${write}
+  ${write}`;
+    const storeTotal = this.splits > 1 ? `store4(${partial} + ${roundUp(valueSize, 4)}, vec4(largest, total, 0, 0));` : '';
+    const suffix = sinks ? 'WithSink' : '';
+    return `fn storeSums${suffix}(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
+  ${storeSums}
 }
-fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {}`;
+fn storeTotal${suffix}(row: i32, split: i32, largest: f32, total: f32) { ${storeTotal} }${sinks ? sinkCode(sinks) : ''}`;
   }
+}
+
+/** The sink joins a row's first split as that is stored, so no program's loop knows of it. */
+function sinkCode(heads: number): string {
+  return `
+// The largest logit, the total weight, and the factor for the sums.
+fn withSink(row: i32, split: i32, largest: f32, total: f32) -> vec3<f32> {
+  if (split > 0) { return vec3(largest, total, 1); }
+  let sink = loadSinks(row / uniforms.queries % ${heads});
+  let peak = max(largest, finiteOf(sink));
+  return vec3(peak, total * decay(largest, peak) + weightOf(sink, peak), decay(largest, peak));
+}
+fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
+  let joined = withSink(row, split, largest, total);
+  storeSumsWithSink(row, split, quad, sums * joined.z, joined.x, joined.y);
+}
+fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {
+  let joined = withSink(row, split, largest, total);
+  storeTotalWithSink(row, split, joined.x, joined.y);
+}`;
 }
 
 /** `largest` must be in scope, as the largest finite logit of the row. */

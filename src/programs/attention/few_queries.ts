@@ -1,31 +1,37 @@
 /**
  * Attention for a few queries, as in decoding. A workgroup takes one query and a split of the keys, a key for each thread, with a
- * running softmax. With `appending` it is all of a token's attention: it turns the query and the new key, and extends the caches.
+ * running softmax. With `token` it is all of a token's attention: it normalizes and turns the query and the new key, and extends
+ * the caches.
  */
-import {ceilDiv, ceilPowerOfTwo, range, roundUp} from '../../arithmetic';
+import {ceilDiv, ceilPowerOfTwo, range} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Appending, AttentionProgram, fetchedQuad, quadLoader} from './attention';
-import {rotationCode} from './rotary';
+import {AttentionProgram, fetchedQuad, type FreshPart, quadLoader, type TokenWork} from './attention';
+import {positionIndex, rotationCode} from './rotary';
 
 export const FEW_QUERIES_THREADS = 256;
 const THREADS = FEW_QUERIES_THREADS;
 /** Loads in flight for each thread. */
 const UNROLL = 4;
 const CACHES = ['KeyCache', 'ValueCache'];
+const NO_TOKEN_WORK: TokenWork = {appends: false, normalized: [], rotation: null};
 
 export class FewQueriesProgram extends AttentionProgram {
   override get variableNames(): string[] {
-    return [...super.variableNames, ...this.attention.appending?.rotation ? ['cos', 'sin', 'positionsOfQ', 'positionsOfK'] : []];
+    const {rotation, normalized} = this.token;
+    return [
+      ...super.variableNames, ...rotation ? ['cos', 'sin', ...this.freshParts.map(part => `positionsOf${part}`)] : [],
+      ...normalized.flatMap(part => [`gainOf${part}`, `epsilonOf${part}`]),
+    ];
   }
 
   get updatedNames(): string[]|undefined {
-    return this.attention.appending && CACHES;
+    return this.token.appends ? CACHES : undefined;
   }
 
   override get loadFusion(): LoadFusion {
-    return this.attention.appending ? 'any' : 'views';
+    return this.token.appends ? 'any' : 'views';
   }
 
   override get workgroupSize(): Triple {
@@ -37,8 +43,11 @@ export class FewQueriesProgram extends AttentionProgram {
   }
 
   override getUniforms(): Uniforms {
-    const rotation = this.attention.appending?.rotation;
-    return {...super.getUniforms(), ...rotation && {turnedHeads: int(rotation.heads), lastAngles: int(rotation.tableRows - 1)}};
+    const {rotation} = this.token;
+    return {
+      ...super.getUniforms(), ...rotation && {turnedHeads: int(rotation.heads), lastAngles: int(rotation.tableRows - 1)},
+      ...rotation?.sections && {sequences: int(this.attention.batches / rotation.heads)},
+    };
   }
 
   getUserCode(): string {
@@ -46,7 +55,7 @@ export class FewQueriesProgram extends AttentionProgram {
   }
 
   writeCode(): string {
-    const {headSize, valueSize, appending} = this.attention;
+    const [{headSize, valueSize}, {appends}] = [this.attention, this.token];
     const [headQuads, valueQuads] = [headSize, valueSize].map(size => ceilDiv(size, 4));
     // For the values, the threads are `lanes` rows of `across`. A row takes every so many keys.
     const across = ceilPowerOfTwo(valueQuads);
@@ -57,20 +66,21 @@ export class FewQueriesProgram extends AttentionProgram {
     const values = range(UNROLL).map(i => this.fetched('Value', `value${i}`, `start + min(first + ${i * lanes}, count - 1)`, 'quad'));
     return `${this.sharedCode(1)}
 // The query, and then any new key and value.
-var<workgroup> fresh: array<f32, ${headQuads * 4 + (appending ? headSize + valueSize : 0)}>;
+var<workgroup> fresh: array<f32, ${headQuads * 4 + (appends ? headSize + valueSize : 0)}>;
 var<workgroup> weights: array<f32, ${THREADS}>;
 var<workgroup> maxima: array<f32, 16>;
 var<workgroup> sums: array<vec4<f32>, ${THREADS}>;
 var<workgroup> totals: array<f32, ${lanes}>;
 fn freshQuad(quad: i32) -> vec4<f32> { return vec4(${unroll(4, j => `fresh[quad * 4 + ${j}]`, ', ')}); }
-${appending ? this.appendingCode(appending) : this.plainCode()}
+${appends ? this.appendCode() : `${quadLoader('K', headSize)}\n${quadLoader('V', valueSize)}`}
+${this.freshCode()}
 fn main(group: vec3<i32>, local: i32) {
   let row = group.x;
   let at = divMod(row, uniforms.queries);
   let firstRows = firstRowsOf(at.x);
   loadFresh(row, at.x, local);
   workgroupBarrier();
-  ${appending ? 'if (group.y == 0 && at.y == 0 && at.x % uniforms.group == 0) { append(firstRows.x + uniforms.keys - 1, local); }' : ''}
+  ${appends ? 'if (group.y == 0 && at.y == 0 && at.x % uniforms.group == 0) { append(firstRows.x + uniforms.keys - 1, local); }' : ''}
   let seen = keysSeenBy(at.x, at.y);
   let keysPerSplit = (seen.y - seen.x - 1) / uniforms.splits + 1;
   let end = min(seen.x + (group.y + 1) * keysPerSplit, seen.y);
@@ -128,45 +138,88 @@ fn main(group: vec3<i32>, local: i32) {
 }`;
   }
 
+  private get token(): TokenWork {
+    return this.attention.token ?? NO_TOKEN_WORK;
+  }
+
+  private get freshParts(): FreshPart[] {
+    return this.token.appends ? ['Q', 'K'] : ['Q'];
+  }
+
   /** As `fetchedQuad`, for a key's row. */
   private fetched(kind: 'Key'|'Value', variable: string, key: string, quad: string): [fetch: string, quad: string] {
-    const {headSize, valueSize, appending} = this.attention;
+    const {headSize, valueSize} = this.attention;
     const [size, firstRow, inFresh] = kind === 'Key' ? [headSize, 'firstRows.x', headSize / 4] : [valueSize, 'firstRows.y', headSize / 2];
-    if (!appending) return fetchedQuad(kind[0], size, variable, `${firstRow} + ${key}`, quad);
+    if (!this.token.appends) return fetchedQuad(kind[0], size, variable, `${firstRow} + ${key}`, quad);
     // Another workgroup may be writing the new row, so it is taken from `fresh`.
     const [fetch, old] = fetchedQuad(`${kind}Cache`, size, variable, `${firstRow} + clamp(uniforms.keys - 2, 0, ${key})`, quad);
     return [fetch, `select(${old}, freshQuad(${inFresh} + ${quad}), ${key} == uniforms.keys - 1)`];
   }
 
-  /** Declares `loadFresh`. */
-  private plainCode(): string {
-    const {headSize, valueSize} = this.attention;
-    return `${quadLoader('K', headSize)}
-${quadLoader('V', valueSize)}
+  /** Declares `loadFresh`. A norm's factor is one for a whole head, so it can follow the gain and the rotation, and delay no load. */
+  private freshCode(): string {
+    const [{headSize, valueSize}, {appends, normalized, rotation}, parts] = [this.attention, this.token, this.freshParts];
+    const loaderOf = (part: FreshPart): string => normalized.includes(part) ? `gained${part}` : `load${part}`;
+    const firstOf = (part: FreshPart): string => `${part === 'Q' ? 'row' : 'cacheBatch'} * ${headSize}`;
+    const element = (part: FreshPart): string => {
+      if (rotation === null) return `${loaderOf(part)}(${firstOf(part)} + at)`;
+      const position = `loadPositionsOf${part}(${positionIndex(rotation, 'batch / uniforms.turnedHeads', 'uniforms.sequences')})`;
+      return `turned${part}(${firstOf(part)}, at, clamp(${position}, 0, uniforms.lastAngles))`;
+    };
+    const loads = [
+      ...parts.map(part => `${this.freshAt(part)} = ${element(part)};`),
+      ...normalized.map((part, i) => `let raw${part} = load${part}(${firstOf(part)} + at); squares[${i}] += raw${part} * raw${part};`),
+    ];
+    return `${[
+      ...normalized.map(part => `fn gained${part}(index: i32) -> f32 { return load${part}(index) * loadGainOf${part}(index); }`),
+      ...rotation === null ? [] : parts.map(part => rotationCode(part, rotation, loaderOf(part))),
+    ].join('\n')}
 fn loadFresh(row: i32, batch: i32, local: i32) {
-  if (local < ${roundUp(headSize, 4)}) { fresh[local] =
-      select(0.0, loadQ(row * ${headSize} + min(local, ${headSize - 1})), local < ${headSize}); }
+  let cacheBatch = batch / uniforms.group;
+  var squares = vec4(0.0);
+  ${eachElement(headSize, loads.join('\n    '))}
+  ${headSize % 4 === 0 ? '' : `if (local < ${4 - headSize % 4}) { fresh[${headSize} + local] = 0.0; }`}
+  ${appends ? eachElement(valueSize, `fresh[${2 * headSize} + at] = loadV(cacheBatch * ${valueSize} + at);`) : ''}
+  ${normalized.length === 0 ? '' : this.normCode()}
 }`;
   }
 
-  /** Declares the same, and `append`. Both sizes of a head are multiples of four. */
-  private appendingCode({rotation}: Appending): string {
+  private freshAt(part: FreshPart): string {
+    return part === 'Q' ? 'fresh[at]' : `fresh[${this.attention.headSize} + at]`;
+  }
+
+  /** Adds up the threads' `squares`, and scales the elements that each has loaded. */
+  private normCode(): string {
+    const {headSize} = this.attention;
+    const scalings = this.token.normalized.map((part, i) =>
+        `${this.freshAt(part)} *= inverseSqrt(ofHead[${i}] / ${headSize}.0 + loadEpsilonOf${part}(0));`);
+    return `sums[local] = squares;
+  workgroupBarrier();
+  if (local < 16) {
+    for (var i = 16; i < ${Math.min(headSize, THREADS)}; i += 16) { squares += sums[local + i]; }
+    sums[local] = squares;
+  }
+  workgroupBarrier();
+  var ofHead = vec4(0.0);
+  for (var i = 0; i < 16; i++) { ofHead += sums[i]; }
+  ${eachElement(headSize, scalings.join('\n    '))}`;
+  }
+
+  /** Declares `append`. Both sizes of a head are multiples of four. */
+  private appendCode(): string {
     const {headSize, valueSize} = this.attention;
     const [headQuads, valueQuads] = [headSize / 4, valueSize / 4];
-    const element = (name: string, row: string): string => rotation === null ? `load${name}(${row} * ${headSize} + local)` :
-        `turned${name}(${row} * ${headSize}, local, clamp(loadPositionsOf${name}(batch / uniforms.turnedHeads), 0, uniforms.lastAngles))`;
-    return `${rotation === null ? '' : `${rotationCode('Q', rotation)}\n${rotationCode('K', rotation)}`}
-fn loadFresh(row: i32, batch: i32, local: i32) {
-  let cacheBatch = batch / uniforms.group;
-  if (local < ${headSize}) {
-    fresh[local] = ${element('Q', 'row')};
-    fresh[${headSize} + local] = ${element('K', 'cacheBatch')};
-  }
-  if (local < ${valueSize}) { fresh[${2 * headSize} + local] = loadV(cacheBatch * ${valueSize} + local); }
-}
-fn append(row: i32, local: i32) {
+    return `fn append(row: i32, local: i32) {
   if (local < ${headQuads}) { storeKeyCache4(row * ${headSize} + local * 4, freshQuad(${headQuads} + local)); }
   if (local < ${valueQuads}) { storeValueCache4(row * ${valueSize} + local * 4, freshQuad(${2 * headQuads} + local)); }
 }`;
   }
+}
+
+/** The threads share a head's elements, each of which is `at` in `body`. */
+function eachElement(size: number, body: string): string {
+  return unroll(ceilDiv(size, THREADS), i => `if (local < ${size - i * THREADS}) {
+    let at = local + ${i * THREADS};
+    ${body}
+  }`, ' ');
 }

@@ -6,7 +6,7 @@
 import {ceilDiv, range, roundUp} from '../../arithmetic';
 import type {MatrixUnits} from '../../device_profile';
 import {MATRIX_DIRECTIVES, unroll, type Width} from '../../wgsl/syntax';
-import {int, type Uniforms} from '../../wgsl/uniform_block';
+import type {Uniforms} from '../../wgsl/uniform_block';
 import {SCALING, USUAL_EXPONENT} from '../gemm/half/line_scales';
 import {MATRIX_UNIT_SPEEDUP} from '../gemm/half/multipliers';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
@@ -125,7 +125,7 @@ export class MatrixAttentionProgram extends AttentionProgram {
   }
 
   override getUniforms(): Uniforms {
-    return {...super.getUniforms(), keysPerSplit: int(roundUp(this.attention.keys / this.splits, this.layout.tileKeys))};
+    return {...super.getUniforms(), ...this.splitUniforms(this.layout.queries, this.layout.tileKeys)};
   }
 
   getUserCode(): string {
@@ -158,9 +158,8 @@ fn main(group: vec3<i32>, local: i32) {
   let firstRow = group.z * uniforms.queries;
   let row = firstRow + min(query, uniforms.queries - 1);
   let firstRows = firstRowsOf(group.z);
-  let start = max(group.y * uniforms.keysPerSplit, keysSeenBy(group.z, firstQuery).x & ~3);
-  let end = min(min((group.y + 1) * uniforms.keysPerSplit, uniforms.keys),
-                (keysSeenBy(group.z, firstQuery + ${layout.queries - 1}).y + 3) & ~3);
+  let start = (keysSeenBy(group.z, firstQuery).x & ~3) + group.y * uniforms.keysPerSplit;
+  let end = min(min(start + uniforms.keysPerSplit, uniforms.keys), (keysSeenBy(group.z, firstQuery + ${layout.queries - 1}).y + 3) & ~3);
   let seen = min(keysSeenBy(group.z, query), vec2(end));
   var peakQ = 0u; var peakK = 0u; var peakV = 0u;
   ${q.stage('firstRow', 'firstQuery', 'uniforms.queries - 1')}

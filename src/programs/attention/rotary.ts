@@ -7,17 +7,39 @@ export interface Rotation {
   readonly pairs: number;
   /** Whether a pair is two neighbours, or one element from each half. */
   readonly isInterleaved: boolean;
+  /** Set where a token has three positions, of which each pair takes one. */
+  readonly sections?: Sections;
+}
+
+/** How many pairs take their angles by a token's time, height and width. They follow one another, or take turns. */
+export interface Sections {
+  readonly counts: readonly number[];
+  readonly takeTurns: boolean;
+}
+
+function pairCode({pairs, isInterleaved}: Rotation): string {
+  return isInterleaved ? 'at / 2' : `at % ${pairs}`;
+}
+
+/** Code for the index of the position by which the element `at` of a token turns. With sections, those are [3, `tokens`]. */
+export function positionIndex(rotation: Rotation, token: string, tokens: string): string {
+  if (rotation.sections === undefined) return token;
+  const [{counts: [time, height, width], takeTurns}, pair] = [rotation.sections, `(${pairCode(rotation)})`];
+  const section = takeTurns ? `select(0, ${pair} % 3, ${pair} / 3 < select(${height}, ${width}, ${pair} % 3 == 2))` :
+                              `(i32(${pair} >= ${time}) + i32(${pair} >= ${time + height}))`;
+  return `${section} * ${tokens} + ${token}`;
 }
 
 /** Declares `turnedNAME`, which gives the element `at` of the head that starts at `first`, turned by that row of the tables. */
-export function rotationCode(name: string, {pairs, isInterleaved}: Rotation): string {
-  const [pair, isFirst, distance] = isInterleaved ? ['at / 2', 'at % 2 == 0', 1] : [`at % ${pairs}`, `at < ${pairs}`, pairs];
+export function rotationCode(name: string, rotation: Rotation, load = `load${name}`): string {
+  const {pairs, isInterleaved} = rotation;
+  const [isFirst, distance] = isInterleaved ? ['at % 2 == 0', 1] : [`at < ${pairs}`, pairs];
   return `fn turned${name}(first: i32, at: i32, row: i32) -> f32 {
-  let own = load${name}(first + at);
+  let own = ${load}(first + at);
   ${pairs === 0 ? '' : `if (at < ${pairs * 2}) {
     let sign = select(-1, 1, ${isFirst});
-    let angle = row * ${pairs} + ${pair};
-    return own * loadCos(angle) - f32(sign) * load${name}(first + at + sign * ${distance}) * loadSin(angle);
+    let angle = row * ${pairs} + ${pairCode(rotation)};
+    return own * loadCos(angle) - f32(sign) * ${load}(first + at + sign * ${distance}) * loadSin(angle);
   }`}
   return own;
 }`;
@@ -25,7 +47,7 @@ export function rotationCode(name: string, {pairs, isInterleaved}: Rotation): st
 
 /**
  * Its input is [batch, heads, tokens, heads, head size], where one of the two axes of heads has the size 1. There is a position
- * for each token, or with `countsOn` for the first of each sequence.
+ * for each token, or three with sections, or with `countsOn` one for the first of each sequence.
  */
 export class RotaryProgram extends PerElementProgram {
   readonly variableNames = ['x', 'cos', 'sin', 'positions'];
@@ -41,20 +63,25 @@ export class RotaryProgram extends PerElementProgram {
   }
 
   getUniforms(): Uniforms {
-    const [, outer, tokens, inner] = this.outputShape;
-    return {outer: int(outer), tokens: int(tokens), inner: int(inner), tableRows: int(this.tableRows)};
+    const [batch, outer, tokens, inner] = this.outputShape;
+    return {
+      outer: int(outer), tokens: int(tokens), inner: int(inner), tableRows: int(this.tableRows),
+      ...this.rotation.sections && {allTokens: int(batch * tokens)},
+    };
   }
 
   getElementCode(): string {
+    const position = positionIndex(this.rotation, 'sequence * uniforms.tokens + token.y', 'uniforms.allTokens');
     return `${rotationCode('X', this.rotation)}
 fn element(index: i32) -> f32 {
   let head = divMod(index, ${this.outputShape[4]});
+  let at = head.y;
   let token = divMod(head.x / uniforms.inner, uniforms.tokens);
   let sequence = token.x / uniforms.outer;
-  let row = ${this.countsOn ? 'loadPositions(sequence) + token.y' : 'loadPositions(sequence * uniforms.tokens + token.y)'};
+  let row = ${this.countsOn ? 'loadPositions(sequence) + token.y' : `loadPositions(${position})`};
   // As in a gather, a row that is not in the tables is zeros.
-  if (head.y < ${this.rotation.pairs * 2} && (row < 0 || row >= uniforms.tableRows)) { return 0.0; }
-  return turnedX(index - head.y, head.y, row);
+  if (at < ${this.rotation.pairs * 2} && (row < 0 || row >= uniforms.tableRows)) { return 0.0; }
+  return turnedX(index - at, at, row);
 }`;
   }
 }

@@ -3,10 +3,10 @@
  * when a larger logit turns up, the sums so far are scaled down to match. Its threads are 8 rows of 16. Each has a few
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
-import {ceilDiv, range, roundUp} from '../../arithmetic';
+import {ceilDiv, range} from '../../arithmetic';
 import {together} from '../../wgsl/loops';
 import {unroll, type Width} from '../../wgsl/syntax';
-import {int, type Uniforms} from '../../wgsl/uniform_block';
+import type {Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
 import {type Attention, AttentionProgram, fetchedQuad, quadLoader} from './attention';
 
@@ -67,7 +67,7 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   override getUniforms(): Uniforms {
-    return {...super.getUniforms(), keysPerSplit: int(roundUp(this.attention.keys / this.splits, TILE_KEYS))};
+    return {...super.getUniforms(), ...this.splitUniforms(this.config.queriesPerThread * DOWN, TILE_KEYS)};
   }
 
   /** Where the part of the shared area starts that follows the weights. */
@@ -101,8 +101,8 @@ fn main(place: vec3<i32>, local: i32) {
   ${this.placesCode('u32(local)')}
   let firstRow = group.z * uniforms.queries;
   let firstRows = firstRowsOf(group.z);
-  let start = max(group.y * uniforms.keysPerSplit, keysSeenBy(group.z, firstQuery).x & ~3);
-  let end = min((group.y + 1) * uniforms.keysPerSplit, ${this.attention.causality ?
+  let start = (keysSeenBy(group.z, firstQuery).x & ~3) + group.y * uniforms.keysPerSplit;
+  let end = min(start + uniforms.keysPerSplit, ${this.attention.causality ?
       `min((keysSeenBy(group.z, firstQuery + ${queriesPerThread * DOWN - 1}).y + 3) & ~3, uniforms.keys)` : 'uniforms.keys'});
   ${this.startCode()}
   ${this.eachQuery(i => unroll(this.columns, c => `var sum${i}_${c}: vec4<f32>;`, ' '))}

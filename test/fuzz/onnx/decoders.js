@@ -37,6 +37,11 @@ export const FORMS = [
   ...FLOAT32_FORMS,
   random => ({...random.pick(FLOAT32_FORMS)(random), type: 'float16'}),
   random => ({attention: random.pick(['grouped', 'composed']), pairs: 2, lastHeadSize: random.pick([5, 6, 7, 8]), type: 'float16'}),
+  random => ({
+    attention: 'grouped', norms: random.pick(['inside', 'before']), hasSinks: random.chance(0.4), pairs: random.pick([0, 2, 4]),
+    ...random.chance(0.5) && {layers: 3, borrowers: random.int(1, 2)}, type: random.pick(['float32', 'float32', 'float16']),
+    attributes: random.pick([{}, {local_window_size: 4}, {causal: 0}, {smooth_softmax: 1}]),
+  }),
 ];
 /** The reference rounds no cache. */
 const FLOAT16_TOLERANCE = 1e-2;

@@ -1,0 +1,126 @@
+/** The forms of GroupQueryAttention that newer decoders have, against onnxruntime over prompts and many tokens. */
+import * as tf from '@tensorflow/tfjs-core';
+import {listDispatches, whyEager} from 'tfjs-backend-webgpu-custom';
+import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
+import {Batch, decoderBytes} from '../support/onnx_decoders.js';
+import {contentsOf, withOnnxRuntime} from '../support/onnx_models.js';
+import {kernelsOfCall} from '../support/onnx_symbolic.js';
+
+const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 16, weightScale: 3};
+const tokens = count => new Array(count).fill(1);
+const DEFAULTS = {causal: 1, sliding_window_cache: 0, k_quant_type: 'NONE', v_quant_type: 'NONE', kv_cache_bit_width: 0, qk_output: 0};
+const windowed = window => ({local_window_size: window, sliding_window_cache: 1});
+
+/** `rows` are those of the first caches, and `past` says how many positions they have. */
+function started(model, {padding = [0], rows = 0, past = 0}) {
+  const empty = Batch.empty(model, padding, rows + past);
+  const caches = empty.caches.map(({shape}, i) => tf.randomUniform(shape, -1, 1, 'float32', i + 1));
+  empty.dispose();
+  return new Batch(model, caches, past, padding);
+}
+
+/** The logits of each call, from onnxruntime with caches of its own. It takes norms only as nodes of their own. */
+async function onOnnxRuntime(form, model, counts, start) {
+  const typeOf = ({name}) => /ids|mask|places/.test(name) ? 'int64' : 'float32';
+  return withOnnxRuntime(decoderBytes({...form, norms: form.norms && 'before'}), async run => {
+    const [first, logits] = [started(model, start), []];
+    let [batch, caches] = [first, await contentsOf(first.caches)];
+    for (const count of counts) {
+      const inputs = tf.tidy(() => batch.inputsFor(count, 0));
+      const contents = await contentsOf(Object.values(inputs));
+      const feeds = model.inputs.map((input, i) =>
+          [input.name, {...input.name.startsWith('past') ? caches.shift() : contents[i], type: typeOf(input)}]);
+      tf.dispose(Object.values(inputs).filter(input => !first.caches.includes(input)));
+      const [own, ...presents] = await run(Object.fromEntries(feeds));
+      logits.push(own);
+      [batch, caches] = [new Batch(model, first.caches, batch.length + count, batch.padding), presents];
+    }
+    first.dispose();
+    return logits;
+  });
+}
+
+/** `inspect` gets the state after the calls, on the GPU. */
+async function expectSameAsOnnxRuntime(given, counts, start = {}, inspect = async () => {}) {
+  const form = {...SMALL, ...given};
+  let wanted;
+  for (const backend of ['cpu', BACKEND]) {
+    await tf.setBackend(backend);
+    const model = await loadOnnxModel(decoderBytes(form));
+    wanted ??= await onOnnxRuntime(form, model, counts, start);
+    let batch = started(model, start);
+    const got = [];
+    for (const count of counts) {
+      const before = batch;
+      got.push(...await (batch = before.extended(count)).read(1));
+      before.dispose();
+    }
+    assertSameResults(got, wanted, 5e-4);
+    if (backend === BACKEND) await inspect(batch);
+    batch.dispose();
+    model.dispose();
+  }
+}
+
+/** A token replays, and its attentions do all that comes between the products. Each lender appends in the same dispatch. */
+function takesOneDispatch(appends) {
+  return async batch => {
+    const next = batch.extended(1);
+    let dispatches;
+    const kernels = await kernelsOfCall(async () => dispatches = await listDispatches(() => next.extended(1).outputs));
+    expect([whyEager(batch.model), kernels]).toEqual([null, []]);
+    const attentions = dispatches.filter(({wgsl}) => wgsl.includes('fn keysSeenBy'));
+    expect(attentions.map(({wgsl}) => wgsl.includes('fn append('))).toEqual(appends);
+    // Each layer has five products, two norms and an attention. The rest are the embedding, its norm and the logits.
+    expect(dispatches.length).toBeLessThanOrEqual(appends.length * 8 + 3);
+    next.dispose();
+  };
+}
+
+describeOnGpu('GroupQueryAttention', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+  const CALLS = [11, ...tokens(6), 9, ...tokens(3)];
+
+  it('normalizes heads in the dispatch of a token', async () => {
+    const attributes = {...DEFAULTS, qk_norm_epsilon: 0.25, k_norm_epsilon: 1.5};
+    await expectSameAsOnnxRuntime({norms: 'inside', attributes}, CALLS, {}, takesOneDispatch([true]));
+    await expectSameAsOnnxRuntime({norms: 'before', attributes}, CALLS, {}, takesOneDispatch([true]));
+  });
+
+  it('normalizes the heads of a batch, where the bindings run out', () =>
+    expectSameAsOnnxRuntime({norms: 'inside', hasSinks: true, kvHeads: 2}, [5, 1, 1], {padding: [0, 0]}));
+
+  it('has sinks, also where the keys are split', () =>
+    expectSameAsOnnxRuntime({hasSinks: true}, [10, 1, 1], {past: 520}));
+
+  it('sees only a window of a long past', () =>
+    expectSameAsOnnxRuntime({attributes: {local_window_size: 390, smooth_softmax: 1}}, [19, 1, 1], {past: 521}));
+
+  it('sees later tokens with causal=0', () => expectSameAsOnnxRuntime({attributes: {causal: 0}}, [11, 1, 1, 9]));
+
+  it('borrows the caches of another layer', () =>
+    expectSameAsOnnxRuntime({layers: 2, borrowers: 1, norms: 'inside'}, CALLS, {}, takesOneDispatch([true, false])));
+
+  it('has heads of 512', () => expectSameAsOnnxRuntime({lastHeadSize: 512, norms: 'inside'}, [9, 1, 1], {}, takesOneDispatch([true])));
+
+  it('takes in MRotaryEmbedding', async () => {
+    for (const layout of [0, 1]) {
+      await expectSameAsOnnxRuntime({sections: {mrope_section: [3, 3, 2], mrope_layout: layout}}, [3, 1, 1, 1], {padding: [0, 0]});
+    }
+  });
+
+  it('keeps only a window in its caches', async () => {
+    // The last tokens find room, and so copy nothing.
+    await expectSameAsOnnxRuntime({attributes: windowed(4)}, [3, ...tokens(12), 11, 2, 1, 1], {rows: 9}, takesOneDispatch([true]));
+    await expectSameAsOnnxRuntime({attributes: windowed(4), hasBias: true}, [11, 1, 1, 1, 3, 1], {rows: 4});
+  });
+
+  it('keeps a window of sequences that differ in length', () =>
+    expectSameAsOnnxRuntime({attributes: windowed(3), hasBias: true}, tokens(7), {rows: 1, past: 4, padding: [0, 2]}));
+
+  it('says when its caches are shorter than the window', async () => {
+    const model = await loadOnnxModel(decoderBytes({...SMALL, attributes: windowed(4)}));
+    expect(() => Batch.empty(model, [0], 3).extended(2)).toThrowError(/need at least the window's 4 rows, and have 3/);
+    model.dispose();
+  });
+});
