@@ -84,7 +84,7 @@ describeOnGpu('GroupQueryAttention', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
   it('normalizes heads in the dispatch of a token', async () => {
     const attributes = {...DEFAULTS, qk_norm_epsilon: 0.25, k_norm_epsilon: 1.5};
     await expectSameAsOnnxRuntime({norms: 'inside', attributes}, CALLS, {}, takesOneDispatch([true]));
-    await expectSameAsOnnxRuntime({norms: 'before', attributes}, CALLS, {}, takesOneDispatch([true]));
+    await expectSameAsOnnxRuntime({norms: 'before', normsValues: true, pairs: 0, attributes}, [11, 1, 1], {}, takesOneDispatch([true]));
   });
 
   it('normalizes the heads of a batch, where the bindings run out', () =>

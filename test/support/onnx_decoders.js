@@ -22,14 +22,15 @@ export function angleTables(rows, pairs) {
  * With `castsCaches` its presents are casts of the joined caches to the type that they have. With `rotatesHalves` it turns
  * queries and keys as Llama's export does. `lastHeadSize` is that of the last layer's heads.
  * `cross` adds attention to `encoder_states`, whose keys and values are 'computed' in each call, or 'cached' after the first.
- * `type` is that of all its floats. `norms` of each head of q and k are 'inside' GroupQueryAttention, or nodes 'before' it. The last
- * `borrowers` layers use the caches of the layer before them. With `sections`, MRotaryEmbedding turns q and k by `places`.
+ * `type` is that of all its floats. `norms` of each head of q and k are 'inside' GroupQueryAttention, or nodes 'before' it.
+ * `normsValues` adds such a node for v. The last `borrowers` layers use the caches of the layer before them.
+ * With `sections`, MRotaryEmbedding turns q and k by `places`.
  */
 export function decoderBytes({
   attention = 'grouped', layers = 2, heads = 4, kvHeads = 2, headSize = 16, pairs = headSize / 2, rows = 1024, isPacked = false,
   hasPositions = false, hasBias = false, attributes = {}, tilesHeads = false, fill = -3e38, softmaxAxis = -1, isInBranch = false,
   castsCaches = false, rotatesHalves = false, lastHeadSize = headSize, cross, weightScale = 0.5, type = 'float32', norms,
-  hasSinks = false, borrowers = 0, sections,
+  hasSinks = false, borrowers = 0, sections, normsValues = false,
 }) {
   const width = heads * headSize;
   const [nodes, weights] = [[], {}];
@@ -77,6 +78,10 @@ export function decoderBytes({
         const turning = {...sections, num_heads: sizes[i] / headSize, rotary_embedding_dim: 2 * pairs};
         qkv[i] = add('MRotaryEmbedding', [qkv[i], 'places', cos, sin], turning, MICROSOFT);
       }
+    }
+    if (normsValues) {
+      const normed = add('SimplifiedLayerNormalization', [add('Reshape', [qkv[2], constant(int64(0, -1, headSize))]), gains[0]]);
+      qkv[2] = add('Reshape', [normed, constant(int64(0, -1, sizes[2]))]);
     }
     const rotates = pairs > 0 && !sections;
     const rest = [

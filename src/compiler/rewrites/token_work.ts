@@ -2,7 +2,7 @@
  * A decoder's token is bound by its number of dispatches. So its attention takes in the appends to its caches, and the rotations and
  * the norms of each head before those, as far as the device has bindings for them.
  */
-import type {FreshPart, TokenWork} from '../../programs/attention/attention';
+import {PARTS, type TokenWork} from '../../programs/attention/attention';
 import {decide} from '../../symbolic/derived';
 import {type Dim, equal, exactQuotient, isAlwaysMultiple, multiply, subtract, type Symbolic} from '../../symbolic/dim';
 import {isRowBroadcast} from '../../wgsl/index_map';
@@ -13,13 +13,11 @@ import type {DecoderAttention} from '../select/loader_meanings';
 type Nodes = readonly PlanNode[];
 type Decoder = Symbolic<DecoderAttention>;
 
-/** Some of the work. `parts` are the slots of the query and of any new key before it, and `inputs` are what else it reads. */
+/** Some of the work. `parts` are the slots of the query and of any new key and value before it, and `inputs` are what else it reads. */
 interface Taken extends Omit<Symbolic<TokenWork>, 'appends'> {
   readonly parts: readonly number[];
   readonly inputs: readonly number[];
 }
-
-const PARTS: readonly FreshPart[] = ['Q', 'K'];
 
 export function withAttention(nodes: Nodes, slot: number, attrs: Decoder, inputs: readonly number[]): PlanNode {
   const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
@@ -52,12 +50,12 @@ class TokenWorkFinder {
         this.mayAppend(slot, valueSlot, attention.keys, attention.valueSize);
     if (!appends && attention.queries !== 1) return null;
     const [[k, keyStore], [v, valueStore]] = [nodes[keySlot].inputs, nodes[valueSlot].inputs];
-    const choices: Taken[] = [{parts: appends ? [q, k] : [q], inputs: [], rotation: null, normalized: []}];
+    const choices: Taken[] = [{parts: appends ? [q, k, v] : [q], inputs: [], rotation: null, normalized: []}];
     const consider = (more: Taken|null): void => void (more && choices.unshift(more));
     consider(this.withRotation(choices[0], attention));
-    choices[0].parts.forEach((_, i) => consider(this.withNorm(choices[0], i, attention.headSize)));
+    choices[0].parts.forEach((_, i) => consider(this.withNorm(choices[0], i, i < 2 ? attention.headSize : attention.valueSize)));
     for (const {parts, inputs: more, rotation, normalized} of appends ? choices : choices.slice(0, -1)) {
-      const inputs = appends ? [...parts, v, ...rest, ...more, keyStore, valueStore] : [...parts, keySlot, valueSlot, ...rest, ...more];
+      const inputs = appends ? [...parts, ...rest, ...more, keyStore, valueStore] : [...parts, keySlot, valueSlot, ...rest, ...more];
       if (!this.canBind(inputs)) continue;
       const node = withAttention(nodes, slot, {...attrs, attention: {...attention, token: {appends, rotation, normalized}}}, inputs);
       return appends ? {...node, updates: [keySlot, valueSlot]} : node;
@@ -75,8 +73,9 @@ class TokenWorkFinder {
 
   private withRotation(taken: Taken, {batches, queries, headSize}: Decoder['attention']): Taken|null {
     const {nodes} = this;
-    if (queries !== 1 || !taken.parts.every(part => this.isSpare(part) && isMeaning(nodes[part].operation, 'rotary'))) return null;
-    const turns = taken.parts.map(part => ({...sizesOf(nodes[part].operation as Meaning<'rotary'>), slots: nodes[part].inputs}));
+    const turned = taken.parts.slice(0, 2);
+    if (queries !== 1 || !turned.every(part => this.isSpare(part) && isMeaning(nodes[part].operation, 'rotary'))) return null;
+    const turns = turned.map(part => ({...sizesOf(nodes[part].operation as Meaning<'rotary'>), slots: nodes[part].inputs}));
     const [{attrs, inputs, result: {shape: [sequences]}, slots: [, cos, sin]}] = turns;
     const heads = exactQuotient(batches, sequences);
     const areAlike = turns.every(({attrs: own, result: {shape: [batch, , tokens, , width]}, slots}) =>
@@ -84,8 +83,8 @@ class TokenWorkFinder {
         this.isSameValue(cos, slots[1]) && this.isSameValue(sin, slots[2]));
     if (!areAlike || heads === null) return null;
     return {
-      ...taken, rotation: {...attrs, heads, tableRows: inputs[1].shape[0]}, parts: turns.map(({slots}) => slots[0]),
-      inputs: [cos, sin, ...turns.map(({slots}) => slots[3])],
+      ...taken, rotation: {...attrs, heads, tableRows: inputs[1].shape[0]},
+      parts: [...turns.map(({slots}) => slots[0]), ...taken.parts.slice(2)], inputs: [cos, sin, ...turns.map(({slots}) => slots[3])],
     };
   }
 

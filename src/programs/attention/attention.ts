@@ -33,8 +33,9 @@ export interface Causality {
   readonly seesAhead?: boolean;
 }
 
-/** The query, or the new key. */
-export type FreshPart = 'Q'|'K';
+/** The query, the new key or the new value. */
+export const PARTS = ['Q', 'K', 'V'] as const;
+export type FreshPart = typeof PARTS[number];
 
 /** What comes before a token's attention, and is done in its dispatch. */
 export interface TokenWork {

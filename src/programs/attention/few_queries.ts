@@ -7,8 +7,8 @@ import {ceilDiv, ceilPowerOfTwo, range} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {AttentionProgram, fetchedQuad, type FreshPart, quadLoader, type TokenWork} from './attention';
-import {positionIndex, rotationCode} from './rotary';
+import {AttentionProgram, fetchedQuad, type FreshPart, PARTS, quadLoader, type TokenWork} from './attention';
+import {positionIndex, type Rotation, rotationCode} from './rotary';
 
 export const FEW_QUERIES_THREADS = 256;
 const THREADS = FEW_QUERIES_THREADS;
@@ -21,7 +21,7 @@ export class FewQueriesProgram extends AttentionProgram {
   override get variableNames(): string[] {
     const {rotation, normalized} = this.token;
     return [
-      ...super.variableNames, ...rotation ? ['cos', 'sin', ...this.freshParts.map(part => `positionsOf${part}`)] : [],
+      ...super.variableNames, ...rotation ? ['cos', 'sin', ...this.turnedParts.map(part => `positionsOf${part}`)] : [],
       ...normalized.flatMap(part => [`gainOf${part}`, `epsilonOf${part}`]),
     ];
   }
@@ -142,8 +142,8 @@ fn main(group: vec3<i32>, local: i32) {
     return this.attention.token ?? NO_TOKEN_WORK;
   }
 
-  private get freshParts(): FreshPart[] {
-    return this.token.appends ? ['Q', 'K'] : ['Q'];
+  private get turnedParts(): FreshPart[] {
+    return this.token.rotation === null ? [] : PARTS.slice(0, this.token.appends ? 2 : 1);
   }
 
   /** As `fetchedQuad`, for a key's row. */
@@ -158,51 +158,61 @@ fn main(group: vec3<i32>, local: i32) {
 
   /** Declares `loadFresh`. A norm's factor is one for a whole head, so it can follow the gain and the rotation, and delay no load. */
   private freshCode(): string {
-    const [{headSize, valueSize}, {appends, normalized, rotation}, parts] = [this.attention, this.token, this.freshParts];
+    const [{headSize}, {appends, normalized, rotation}] = [this.attention, this.token];
     const loaderOf = (part: FreshPart): string => normalized.includes(part) ? `gained${part}` : `load${part}`;
-    const firstOf = (part: FreshPart): string => `${part === 'Q' ? 'row' : 'cacheBatch'} * ${headSize}`;
-    const element = (part: FreshPart): string => {
-      if (rotation === null) return `${loaderOf(part)}(${firstOf(part)} + at)`;
-      const position = `loadPositionsOf${part}(${positionIndex(rotation, 'batch / uniforms.turnedHeads', 'uniforms.sequences')})`;
-      return `turned${part}(${firstOf(part)}, at, clamp(${position}, 0, uniforms.lastAngles))`;
+    const load = (part: FreshPart): string => {
+      const first = `${part === 'Q' ? 'row' : 'cacheBatch'} * ${this.sizeOf(part)}`;
+      const position = rotation && positionIndex(rotation, 'batch / uniforms.turnedHeads', 'uniforms.sequences');
+      const element = !this.turnedParts.includes(part) ? `${loaderOf(part)}(${first} + at)` :
+          `turned${part}(${first}, at, clamp(loadPositionsOf${part}(${position}), 0, uniforms.lastAngles))`;
+      const square = `let raw = load${part}(${first} + at); squares[${PARTS.indexOf(part)}] += raw * raw;`;
+      return `{ ${this.freshAt(part)} = ${element}; ${normalized.includes(part) ? square : ''} }`;
     };
-    const loads = [
-      ...parts.map(part => `${this.freshAt(part)} = ${element(part)};`),
-      ...normalized.map((part, i) => `let raw${part} = load${part}(${firstOf(part)} + at); squares[${i}] += raw${part} * raw${part};`),
-    ];
     return `${[
       ...normalized.map(part => `fn gained${part}(index: i32) -> f32 { return load${part}(index) * loadGainOf${part}(index); }`),
-      ...rotation === null ? [] : parts.map(part => rotationCode(part, rotation, loaderOf(part))),
+      ...this.turnedParts.map(part => rotationCode(part, rotation as Rotation, loaderOf(part))),
     ].join('\n')}
 fn loadFresh(row: i32, batch: i32, local: i32) {
   let cacheBatch = batch / uniforms.group;
   var squares = vec4(0.0);
-  ${eachElement(headSize, loads.join('\n    '))}
+  ${this.eachElement(appends ? PARTS : ['Q'], load)}
   ${headSize % 4 === 0 ? '' : `if (local < ${4 - headSize % 4}) { fresh[${headSize} + local] = 0.0; }`}
-  ${appends ? eachElement(valueSize, `fresh[${2 * headSize} + at] = loadV(cacheBatch * ${valueSize} + at);`) : ''}
   ${normalized.length === 0 ? '' : this.normCode()}
 }`;
   }
 
+  private sizeOf(part: FreshPart): number {
+    return part === 'V' ? this.attention.valueSize : this.attention.headSize;
+  }
+
   private freshAt(part: FreshPart): string {
-    return part === 'Q' ? 'fresh[at]' : `fresh[${this.attention.headSize} + at]`;
+    return `fresh[${PARTS.indexOf(part) * this.attention.headSize} + at]`;
+  }
+
+  /** The threads share the elements of each part, which `body` knows as `at`. Parts of one size share a branch, and so load together. */
+  private eachElement(parts: readonly FreshPart[], body: (part: FreshPart) => string): string {
+    return [...new Set(parts.map(part => this.sizeOf(part)))].map(size => unroll(ceilDiv(size, THREADS), i =>
+      `if (local < ${size - i * THREADS}) {
+    let at = local + ${i * THREADS};
+    ${parts.filter(part => this.sizeOf(part) === size).map(body).join('\n    ')}
+  }`, ' ')).join(' ');
   }
 
   /** Adds up the threads' `squares`, and scales the elements that each has loaded. */
   private normCode(): string {
-    const {headSize} = this.attention;
-    const scalings = this.token.normalized.map((part, i) =>
-        `${this.freshAt(part)} *= inverseSqrt(ofHead[${i}] / ${headSize}.0 + loadEpsilonOf${part}(0));`);
+    const {normalized} = this.token;
+    const loaders = Math.min(Math.max(...normalized.map(part => this.sizeOf(part))), THREADS);
     return `sums[local] = squares;
   workgroupBarrier();
   if (local < 16) {
-    for (var i = 16; i < ${Math.min(headSize, THREADS)}; i += 16) { squares += sums[local + i]; }
+    for (var i = 16; i < ${loaders}; i += 16) { squares += sums[local + i]; }
     sums[local] = squares;
   }
   workgroupBarrier();
-  var ofHead = vec4(0.0);
-  for (var i = 0; i < 16; i++) { ofHead += sums[i]; }
-  ${eachElement(headSize, scalings.join('\n    '))}`;
+  var ofHeads = vec4(0.0);
+  for (var i = 0; i < 16; i++) { ofHeads += sums[i]; }
+  ${this.eachElement(normalized, part =>
+      `${this.freshAt(part)} *= inverseSqrt(ofHeads[${PARTS.indexOf(part)}] / ${this.sizeOf(part)}.0 + loadEpsilonOf${part}(0));`)}`;
   }
 
   /** Declares `append`. Both sizes of a head are multiples of four. */
@@ -214,12 +224,4 @@ fn loadFresh(row: i32, batch: i32, local: i32) {
   if (local < ${valueQuads}) { storeValueCache4(row * ${valueSize} + local * 4, freshQuad(${2 * headQuads} + local)); }
 }`;
   }
-}
-
-/** The threads share a head's elements, each of which is `at` in `body`. */
-function eachElement(size: number, body: string): string {
-  return unroll(ceilDiv(size, THREADS), i => `if (local < ${size - i * THREADS}) {
-    let at = local + ${i * THREADS};
-    ${body}
-  }`, ' ');
 }
