@@ -64,7 +64,8 @@ const MatMulNBits: Operator = node => {
   const mayRound = node.int('accuracy_level') === INT8_ACCURACY;
   const [depth, columns] = sizesOf(node);
   const [bits, blockSize] = [bitsOf(node), blockSizeOf(node)];
-  check(!node.flag('weight_prepacked'), () => 'its weights are prepacked for CUDA. Export the model for WebGPU or the CPU');
+  check(!node.flag('weight_prepacked'), () =>
+      'its weight_prepacked says that it is prepacked for CUDA. Export the model for WebGPU or the CPU');
   check(!node.hasInput(4), () => 'its input g_idx is not supported');
   assertType(node, 1, ['uint8']);
   assertType(node, 3, ['uint8', node.inputTypes[0].name]);

@@ -114,7 +114,8 @@ const FIRST_INPUT_OF_FLOAT_FORMATS = 15;
 
 const QMoE: Operator = node => {
   node.choice('quant_type', ['int']);
-  check((node.int('weights_prepacked') ?? 0) <= 0, () => 'its weights are prepacked for CUDA. Export the model for WebGPU or the CPU');
+  check((node.int('weights_prepacked') ?? 0) <= 0, () =>
+      'its weights_prepacked says that it is prepacked for CUDA. Export the model for WebGPU or the CPU');
   check(node.inputs.every((_, i) => i < FIRST_INPUT_OF_FLOAT_FORMATS || !node.hasInput(i)), () =>
       'global scales and scales of activations are not supported');
   node.ignore('accuracy_level');

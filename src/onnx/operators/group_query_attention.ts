@@ -40,7 +40,8 @@ const enum Input {
 function assertSupported(node: GraphNode): void {
   const types = ['k_quant_type', 'v_quant_type'].map(name => node.string(name) || 'NONE');
   const hasScales = node.hasInput(Input.KeyScale) || node.hasInput(Input.ValueScale);
-  check(types.every(type => type === 'NONE') && !node.flag('kv_cache_bit_width') && !hasScales, () => 'quantized caches are not supported');
+  check(types.every(type => type === 'NONE') && !node.flag('kv_cache_bit_width') && !hasScales, () =>
+      'quantized caches are not supported: it has scales for one, a k_quant_type, a v_quant_type or a kv_cache_bit_width');
   check(!node.hasInput(Input.QueryLengths), () => 'its input query_seqlens is not supported');
   check(!node.flag('qk_output') && !node.hasOutput(3), () => 'qk_output is not supported');
 }
