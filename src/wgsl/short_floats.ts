@@ -39,7 +39,8 @@ export const SHORT_FLOATS: Readonly<Record<string, string>> = {
   unpackHalves: `fn unpackHalves(words: vec2<u32>) -> vec4<f32> {
   let isWide = (words.x & 0x7c00u) == 0x7c00u;
   if (isWide | ((subnormalsIn(words.x) | subnormalsIn(words.y)) != 0u)) {
-    return select(vec4(floatsOfHalves(words.x), floatsOfHalves(words.y)), ofWideLanes(words.xxyy >> vec4(0u, 16u, 0u, 16u)), isWide);
+    if (isWide) { return ofWideQuad(words); }
+    return vec4(floatsOfHalves(words.x), floatsOfHalves(words.y));
   }
   return vec4(unpack2x16float(words.x), unpack2x16float(words.y));
 }`,
@@ -56,11 +57,16 @@ export const SHORT_FLOATS: Readonly<Record<string, string>> = {
   let spare = vec4((fields.x >> 8u) | (base >> 7u)) >> vec4(0u, 2u, 4u, 6u);
   return (bits & vec4(0x8000u)) | (fields << vec4(2u)) | (spare & vec4(3u)) | vec4(0x7c00u, 0u, 0u, 0u);
 }`,
-  ofWideLanes: `fn ofWideLanes(lanes: vec4<u32>) -> vec4<f32> {
-  let spare = dot(lanes & vec4(3u), vec4(1u, 4u, 16u, 64u));
-  let fields = ((lanes >> vec4(2u)) & vec4(0xffu, 0x1fffu, 0x1fffu, 0x1fffu)) | vec4((spare & 31u) << 8u, 0u, 0u, 0u);
-  let bases = select(vec4((spare >> 5u) << 12u), vec4(0x6000u), fields >= vec4(0x1f80u));
-  return bitcast<vec4<f32>>((select(fields + bases, fields, fields == vec4(0u)) | (lanes & vec4(0x8000u))) << vec4(16u));
+  ofWideQuad: `fn ofWideQuad(words: vec2<u32>) -> vec4<f32> {
+  let spares = (words.x & 0x30003u) | ((words.y & 0x30003u) << 4u);
+  let spare = spares | (spares >> 14u);
+  let base = (spare & 0xe0u) << 7u;
+  let first = (words.x & 0x83fcu) | ((spare & 31u) << 10u);
+  return vec4(ofWideLane(first, base), ofWideLane(words.x >> 16u, base), ofWideLane(words.y, base), ofWideLane(words.y >> 16u, base));
+}`,
+  ofWideLane: `fn ofWideLane(lane: u32, base: u32) -> f32 {
+  let field = (lane >> 2u) & 0x1fffu;
+  return bitcast<f32>((select(field + select(base, 0x6000u, field >= 0x1f80u), 0u, field == 0u) | (lane & 0x8000u)) << 16u);
 }`,
 
   // The storage format 'halfOrBfloat' is four float16s or four bfloat16s, and the last bit of the first lane says which. A device may

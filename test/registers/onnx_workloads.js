@@ -103,23 +103,24 @@ function experts(bits, tokens, calls) {
   return called({nodes, weights, inputs: {x: floats(1, tokens, WIDTH), logits: floats(tokens, count)}}, calls);
 }
 
-function groupedAttention(size, hasNormsAndSinks = false) {
+function groupedAttention(size, {type = 'float32', hasNormsAndSinks = false, ...more} = {}) {
+  const typed = (...shape) => ({type, shape});
   const [heads, kvHeads] = [16, 4];
-  const cache = floats(1, kvHeads, 'past', size);
-  const attributes = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: 1};
+  const cache = typed(1, kvHeads, 'past', size);
+  const attributes = {num_heads: heads, kv_num_heads: kvHeads, do_rotary: 1, ...more};
   const optional = hasNormsAndSinks ? ['', '', 'sinks', '', '', 'gain', 'gain'] : [];
   const graph = {
     nodes: [node('GroupQueryAttention', ['q', 'k', 'v', 'past_k', 'past_v', 'last', 'total', 'cos', 'sin', ...optional],
         ['y', 'present_k', 'present_v'], attributes, MICROSOFT)],
     weights: {
-      cos: weight('float32', 2048, size / 2), sin: weight('float32', 2048, size / 2), sinks: weight('float32', heads),
-      gain: weight('float32', size),
+      cos: weight(type, 2048, size / 2), sin: weight(type, 2048, size / 2), sinks: weight(type, heads),
+      gain: weight(type, size),
     },
     inputs: {
-      q: floats(1, 'tokens', heads * size), k: floats(1, 'tokens', kvHeads * size), v: floats(1, 'tokens', kvHeads * size),
+      q: typed(1, 'tokens', heads * size), k: typed(1, 'tokens', kvHeads * size), v: typed(1, 'tokens', kvHeads * size),
       past_k: cache, past_v: cache, last: {type: 'int32', shape: [1]}, total: {type: 'int32', shape: []},
     },
-    outputs: {y: 'float32', present_k: 'float32', present_v: 'float32'},
+    outputs: {y: type, present_k: type, present_v: type},
   };
   const calls = [[21, 3], [1001, 5], [1001, 5], [1, 1006], [1, 1007]].map(([tokens, past]) => ({tokens, past}));
   return called(graph, calls,
@@ -240,7 +241,9 @@ export const ONNX_WORKLOADS = {
     ...[2, 7].map(tokens => [`ONNX gated MLP of ${tokens} tokens, ${name}`, () => gatedMlp(dense, tokens, [{}])()]),
   ])),
   ...Object.fromEntries([32, 64, 96, 128, 256, 512].map(size => [`ONNX GroupQueryAttention, heads of ${size}`, groupedAttention(size)])),
-  'ONNX GroupQueryAttention with norms and sinks': groupedAttention(128, true),
+  'ONNX GroupQueryAttention with norms and sinks': groupedAttention(128, {hasNormsAndSinks: true}),
+  'ONNX GroupQueryAttention, float16 cache, heads of 64': groupedAttention(64, {type: 'float16'}),
+  'ONNX GroupQueryAttention, float16 cache, heads of 256': groupedAttention(256, {type: 'float16', softcap: 50, local_window_size: 512}),
   'ONNX DeformConv': deformableConvolution(),
   ...Object.fromEntries([32, 64].map(size => [`ONNX masked attention, heads of ${size}`, maskedAttention(size)])),
   'ONNX convolutions, float32': convolutions('float32'),

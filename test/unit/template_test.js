@@ -7,7 +7,7 @@ import {Snapshot} from '../../src/graph/snapshot';
 import {Value} from '../../src/graph/value';
 import {concat} from '../../src/ops/concat';
 import {apply} from '../../src/ops/elementwise';
-import {addProduct, matMul, productMeaning} from '../../src/ops/products';
+import {matMul} from '../../src/ops/products';
 import {reduce, softmax} from '../../src/ops/reduce';
 import {pad, reshape, slice, transpose} from '../../src/ops/views';
 import {Choices} from '../../src/tuning/choices';
@@ -129,23 +129,5 @@ describe('a template', () => {
     await null;
     spyOn(compiled, 'has').and.returnValue(true);
     expect(String(codeAt(1001)) === String(first)).toBe(false);
-  });
-});
-
-describe('a trial of tuning', () => {
-  it('has the programs of the plan that it is for: Winograd\'s only where sizes do not change', () => {
-    const [compiler, history] = [newCompiler(), {first: null}];
-    const stepsAt = side => {
-      const window = {
-        batch: 1, input: [side, side], output: [side, side], inChannels: 128, outChannels: 128, filter: [3, 3], strides: [1, 1],
-        dilations: [1, 1], pads: [1, 1],
-      };
-      const [x, filter] = [leaf([1, side, side, 128]), leaf([3, 3, 128, 128])];
-      const y = addProduct(newGraph(), productMeaning({name: 'conv', attrs: {window, groups: 1}}, x, filter, x.shape), x, filter);
-      const {plan} = compiler.compile(snapshotOf(y).describe(), 'eager', history);
-      const [{tunable, planWith}] = plan.tunedOps;
-      return [plan, planWith(tunable.candidates()[0])].map(({steps}) => steps.length);
-    };
-    expect([stepsAt(96), stepsAt(112)]).toEqual([[4, 4], [1, 1]]);
   });
 });

@@ -31,7 +31,7 @@ export function attend(selection: Selection, attention: Attention, lifted: Symbo
   const variant = selection.anyVariant(
       `attention ${headSize} ${valueSize} ${skipsMasked} ${token !== undefined}`, () => variantOf(selection, attention, lifted),
       other => typeof other === 'number' ? queries <= MOST_QUERIES_OF_UNTILED_STAND_IN : keys % other.width === 0);
-  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant) :
+  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant, selection.profile.blockRows) :
       new (variant.isLean ? LeanAttentionProgram : TiledAttentionProgram)(attention, variant);
   runAndMerge(selection, program, attention, inputs);
 }

@@ -7,17 +7,20 @@ import {ceilDiv, ceilPowerOfTwo, range} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {AttentionProgram, fetchedQuad, type FreshPart, PARTS, quadLoader, type TokenWork} from './attention';
+import {type Attention, AttentionProgram, fetchedQuad, type FreshPart, PARTS, quadLoader, type TokenWork} from './attention';
 import {positionIndex, type Rotation, rotationCode} from './rotary';
 
 export const FEW_QUERIES_THREADS = 256;
 const THREADS = FEW_QUERIES_THREADS;
-/** Loads in flight for each thread. */
-const UNROLL = 4;
 const CACHES = ['KeyCache', 'ValueCache'];
 const NO_TOKEN_WORK: TokenWork = {appends: false, normalized: [], rotation: null};
 
 export class FewQueriesProgram extends AttentionProgram {
+  /** Each thread has this many `loads` in flight. */
+  constructor(attention: Attention, splits: number, private readonly loads: number) {
+    super(attention, splits);
+  }
+
   override get variableNames(): string[] {
     const {rotation, normalized} = this.token;
     return [
@@ -51,7 +54,7 @@ export class FewQueriesProgram extends AttentionProgram {
   }
 
   getUserCode(): string {
-    return codeOfTwin(new FewQueriesProgram(this.withoutSizes, this.splits));
+    return codeOfTwin(new FewQueriesProgram(this.withoutSizes, this.splits, this.loads));
   }
 
   writeCode(): string {
@@ -61,9 +64,9 @@ export class FewQueriesProgram extends AttentionProgram {
     const across = ceilPowerOfTwo(valueQuads);
     const lanes = THREADS / across;
     // Loads that are far apart miss the cache together.
-    const keySteps = headQuads % UNROLL === 0 ? headQuads / UNROLL : headQuads;
+    const keySteps = headQuads % this.loads === 0 ? headQuads / this.loads : headQuads;
     const keys = range(headQuads / keySteps).map(j => this.fetched('Key', `key${j}`, 'start + local', `i + ${j * keySteps}`));
-    const values = range(UNROLL).map(i => this.fetched('Value', `value${i}`, `start + min(first + ${i * lanes}, count - 1)`, 'quad'));
+    const values = range(this.loads).map(i => this.fetched('Value', `value${i}`, `start + min(first + ${i * lanes}, count - 1)`, 'quad'));
     return `${this.sharedCode(1)}
 // The query, and then any new key and value.
 var<workgroup> fresh: array<f32, ${headQuads * 4 + (appends ? headSize + valueSize : 0)}>;
@@ -114,9 +117,9 @@ fn main(group: vec3<i32>, local: i32) {
     workgroupBarrier();
     sum *= decay(earlier, largest);
     total *= decay(earlier, largest);
-    for (var first = lane; first < count; first += ${lanes * UNROLL}) {
+    for (var first = lane; first < count; first += ${lanes * this.loads}) {
       ${values.map(([fetch]) => fetch).join('\n      ')}
-      ${unroll(UNROLL, i => `{
+      ${unroll(this.loads, i => `{
         let key = first + ${i * lanes};
         let weight = select(0.0, weights[min(key, ${THREADS - 1})], key < count);
         sum += weight * select(vec4(0.0), ${values[i][1]}, key < count);

@@ -55,10 +55,11 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
     const {queriesPerThread, stagedQuads: quads} = this.config;
     const place = `let block = item / ${quads}u; let part = item % ${quads}u; let quad = i32(chunk * ${quads}u + part);`;
     const keysAt = (pair: string, half: string, four: string): string => `area[((${pair}) * 2u + ${half}) * ${KEY_PITCH}u + ${four}]`;
+    // Each key is put away before the next is loaded, since unpacking a float16 cache takes the last free registers.
+    const putKey = (j: number): string =>
+        unroll(4, d => `${keysAt(`part * 2u + ${d >> 1}u`, 'block % 2u', 'block / 2u')}[${d % 2 * 2 + j}] = k${j}[${d}];`, ' ');
     const stageK = `${place}
-        ${unroll(2, j => `let k${j} = quadOfK(firstRows.x + min(tile + i32(block) * 2 + ${j}, end - 1), quad);`, '\n        ')}
-        ${keysAt('part * 2u', 'block % 2u', 'block / 2u')} = vec4(k0.x, k1.x, k0.y, k1.y);
-        ${keysAt('part * 2u + 1u', 'block % 2u', 'block / 2u')} = vec4(k0.z, k1.z, k0.w, k1.w);`;
+        ${unroll(2, j => `let k${j} = quadOfK(firstRows.x + min(tile + i32(block) * 2 + ${j}, end - 1), quad); ${putKey(j)}`, ' ')}`;
     const stageQ = `${place}
         ${this.eachQuery(i =>
           `let q${i} = quadOfQ(firstRow + min(firstQuery + i32(block) * ${queriesPerThread} + ${i}, uniforms.queries - 1), quad);`)}
