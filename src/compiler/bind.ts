@@ -1,15 +1,13 @@
 /** The last pass: a template and the sizes of one list make a plan, with its uniforms, grids and the lifetimes of its buffers. */
 import {ceilPowerOfTwo, roundUp} from '../arithmetic';
 import {describeExcess, type DeviceProfile} from '../device_profile';
+import {MOST_ROOMY_BYTES} from '../runtime/memory/layout';
 import type {Plan, PlanStep} from '../runtime/plan';
 import {storedBytes} from '../wgsl/storage';
 import type {ScalarPatch} from '../wgsl/uniform_block';
 import {Keep} from './node';
 import type {Selected} from './select';
 import type {BoundStep, StepTemplate} from './step_template';
-
-/** Where sizes change, buffers up to this size get room to spare, so that the next sizes find them and their bind groups again. */
-const LARGEST_ROOMY_BYTES = 4 * 2 ** 20;
 
 /** Says that a plan would need a buffer that the device cannot bind. */
 class TooLarge extends Error {}
@@ -29,7 +27,7 @@ export function outputBytesOf(outputs: readonly number[], nodes: Selected['nodes
 }
 
 export function roomyBytes(bytes: number): number {
-  return bytes < LARGEST_ROOMY_BYTES ? ceilPowerOfTwo(bytes) : bytes;
+  return bytes < MOST_ROOMY_BYTES ? ceilPowerOfTwo(bytes) : bytes;
 }
 
 /** Null if the template does not fit these sizes. */

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {DeviceBuffer} from '../../src/runtime/memory/device_buffer';
 import {assertValues} from '../support/backends.js';
 import {meterMemory} from '../support/faulty_device.js';
 import {describeOnFreshBackends, MIB, uploaded} from '../support/fresh_backend.js';
@@ -84,6 +85,25 @@ describeOnFreshBackends('planned memory', {}, () => {
     const made = [];
     for (const rows of [31000, 700, 9001, 25000, 2 * ROWS]) made.push(await frame(step, rows));
     expect(made).toEqual([0, 0, 0, 0, 0]);
+    model.dispose();
+  });
+
+  it('keeps the parts of a divided buffer apart as an ONNX model\'s sizes move', async () => {
+    const factors = [1, 2, 3, 4, 5, 6];
+    const matrices = {wide: [4, 96], narrow: [96, 4], branch: [4, 16], back: [16, 4]};
+    const weights = Object.fromEntries([
+      ...Object.entries(matrices).map(([name, shape]) => [name, data('float32', averaging(...shape), shape)]),
+      ...factors.map(i => [`factor${i}`, data('float32', [i])]),
+    ]);
+    const nodes = [
+      node('MatMul', ['x', 'wide'], 'widened'), node('MatMul', ['widened', 'narrow'], 'trunk'),
+      ...factors.flatMap(i => [node('Mul', ['trunk', `factor${i}`], `a${i}`), node('MatMul', [`a${i}`, 'branch'], `b${i}`)]),
+      ...factors.map(i => node('MatMul', [`b${i}`, 'back'], `c${i}`)), node('Sum', factors.map(i => `c${i}`), 'y'),
+    ];
+    const model = await loadOnnxModel(modelBytes({nodes, weights, inputs: {x: {type: 'float32', shape: ['rows', 4]}}}));
+    const divide = spyOn(DeviceBuffer.prototype, 'part').and.callThrough();
+    for (const rows of [17001, 20003, 16500, 301, 23000]) await frame(x => model.execute({x}).y, rows, 21);
+    expect(divide).toHaveBeenCalled();
     model.dispose();
   });
 

@@ -4,6 +4,8 @@ import type {Plan} from '../plan';
 
 /** Below this, saving memory is not worth new bind groups. */
 export const LARGE_BYTES = 2 ** 20;
+/** Where sizes change, buffers up to this size get room to spare, so that the next sizes find them and their bind groups again. */
+export const MOST_ROOMY_BYTES = 4 * 2 ** 20;
 /** The largest that a device may ask of a binding's offset. */
 const ALIGNMENT = 256;
 /** A training step keeps thousands of values at once, and trying every bin for each would take quadratic time. */

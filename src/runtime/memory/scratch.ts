@@ -3,11 +3,10 @@ import {roundUp} from '../../arithmetic';
 import type {Plan} from '../plan';
 import type {BufferPool} from './buffer_pool';
 import type {DeviceBuffer} from './device_buffer';
-import {type Bin, bytesOfBin, isOutput, LARGE_BYTES, layOut, lifetimesOf, type Lifetime, type Placement} from './layout';
+import {type Bin, bytesOfBin, isOutput, LARGE_BYTES, layOut, lifetimesOf, type Lifetime, MOST_ROOMY_BYTES, type Placement} from './layout';
 
 /** Each new buffer needs new bind groups, so one for sizes that change is made larger than it must be. */
 const SMALL_HEADROOM = 4;
-const MOST_ROOMY_BYTES = 4 * 2 ** 20;
 const LARGE_HEADROOM = 1.125;
 /** Whole buffers are right at any size, but beyond this factor another layout may be smaller. */
 const WIDEST_RATIO = 4;
