@@ -17,8 +17,8 @@ const FULL = 0.7;
 const MOST_SHARED_BYTES = 40 * 1024;
 /** Of K or V at once. A lean workgroup then takes about 10 KiB, so that three share an Adreno's core. */
 const LEAN_STAGED_QUADS = 256;
-/** With longer values, four queries leave neither enough registers nor, on default limits, enough shared memory. */
-const MOST_VALUES_FOR_FOUR = 256;
+/** Longer ones leave no shared memory for four queries a thread on default limits, and on some GPUs no registers for one. */
+const LONGEST_USUAL_VALUES = 256;
 
 /** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
 export const MOST_QUERIES_FOR_VIEWS = 1024;
@@ -66,7 +66,7 @@ function hasRoomForEight({valueSize}: Attention, {maxWorkgroupBytes}: DeviceProf
 }
 
 function queryCountsOf(attention: Attention, profile: DeviceProfile): number[] {
-  if (attention.valueSize > MOST_VALUES_FOR_FOUR) return profile.isLean ? [1] : [1, 2];
+  if (attention.valueSize > LONGEST_USUAL_VALUES) return profile.isLean ? [1] : [1, 2];
   if (profile.isLean) return profile.maxWorkgroupBytes >= 32768 ? [2, 4] : [2];
   return hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
 }
@@ -96,8 +96,9 @@ function configWith(
     loadFusion: attention.queries > MOST_QUERIES_FOR_VIEWS ? 'none' as const : 'views' as const,
   };
   if (profile.isLean) {
-    const stagedKeys = Math.min(floorPowerOfTwo(LEAN_STAGED_QUADS / ceilDiv(valueSize, 4)), TILE_KEYS);
-    return {...config, stagedQuads: LEAN_STAGED_QUADS / TILE_KEYS, stagedKeys, isLean: true};
+    const halvesValues = valueSize > LONGEST_USUAL_VALUES && 4 * sumQuadsOf(attention) > profile.attentionSums;
+    const stagedKeys = Math.min(floorPowerOfTwo(LEAN_STAGED_QUADS / ceilDiv(valueSize, halvesValues ? 8 : 4)), TILE_KEYS);
+    return {...config, stagedQuads: LEAN_STAGED_QUADS / TILE_KEYS, stagedKeys, isLean: true, ...halvesValues && {halvesValues}};
   }
   const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
   while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;

@@ -4,9 +4,10 @@ import {listDispatches, whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {Batch, decoderBytes} from '../support/onnx_decoders.js';
-import {contentsOf, withOnnxRuntime} from '../support/onnx_models.js';
+import {contentsOf, data, modelBytes, node, noise, runOnOnnxRuntime, tensorsOf, withOnnxRuntime} from '../support/onnx_models.js';
 import {kernelsOfCall} from '../support/onnx_symbolic.js';
 
+const MICROSOFT = {domain: 'com.microsoft'};
 const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 16, weightScale: 3};
 const tokens = count => new Array(count).fill(1);
 const DEFAULTS = {causal: 1, sliding_window_cache: 0, k_quant_type: 'NONE', v_quant_type: 'NONE', kv_cache_bit_width: 0, qk_output: 0};
@@ -90,12 +91,6 @@ describeOnGpu('GroupQueryAttention', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
   it('normalizes the heads of a batch, where the bindings run out', () =>
     expectSameAsOnnxRuntime({norms: 'inside', hasSinks: true, kvHeads: 2}, [5, 1, 1], {padding: [0, 0]}));
 
-  it('has sinks, also where the keys are split', () =>
-    expectSameAsOnnxRuntime({hasSinks: true}, [10, 1, 1], {past: 520}));
-
-  it('sees only a window of a long past', () =>
-    expectSameAsOnnxRuntime({attributes: {local_window_size: 390, smooth_softmax: 1}}, [19, 1, 1], {past: 521}));
-
   it('sees later tokens with causal=0', () => expectSameAsOnnxRuntime({attributes: {causal: 0}}, [11, 1, 1, 9]));
 
   it('borrows the caches of another layer', () =>
@@ -124,3 +119,40 @@ describeOnGpu('GroupQueryAttention', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
     model.dispose();
   });
 });
+
+/** One node after `past` positions. Gives its dispatches. */
+async function expectNodeIsRight({size = 16, count, past, attributes}) {
+  const inputs = {
+    q: noise([1, count, 2 * size]), k: noise([1, count, size], 1), v: noise([1, count, size], 2),
+    keys: noise([1, 1, past, size], 3), values: noise([1, 1, past, size], 4),
+  };
+  const weights = {last: data('int32', [past + count - 1]), total: data('int32', [past + count]), sinks: data('float32', [7, -1])};
+  const names = [...Object.keys(inputs), 'last', 'total', '', '', '', '', 'sinks'];
+  const attention = node('GroupQueryAttention', names, ['y', 'a', 'b'], {num_heads: 2, kv_num_heads: 1, ...attributes}, MICROSOFT);
+  const bytes = modelBytes({nodes: [attention], inputs, weights});
+  const model = await loadOnnxModel(bytes);
+  const call = () => model.execute(tensorsOf(inputs)).y;
+  const dispatches = await listDispatches(call);
+  assertSameResults(await contentsOf([call()]), await runOnOnnxRuntime(bytes, inputs), 1e-4);
+  model.dispose();
+  return dispatches;
+}
+
+for (const family of ['amd', 'intel']) {
+  const flags = {WEBGPU_CUSTOM_DEFAULT_LIMITS: true, WEBGPU_CUSTOM_GPU_FAMILY: family};
+  describeOnGpu(`GroupQueryAttention in the family ${family}`, flags, () => {
+    beforeAll(() => void Object.assign(tf.backend().graph.profile, {threadsToFill: 2 ** 16}));
+    const isSplit = dispatches => dispatches.some(({wgsl}) => wgsl.includes('loadPartials'));
+
+    it('has sinks, and splits only the keys in a window', async () => {
+      for (const count of family === 'amd' ? [1, 19] : [19]) {
+        expect(isSplit(await expectNodeIsRight({count, past: 803, attributes: {local_window_size: 509}}))).toBe(true);
+        expect(isSplit(await expectNodeIsRight({count, past: 803, attributes: {local_window_size: 61}}))).toBe(false);
+      }
+    });
+
+    it('has tiles for long heads, in splits too', async () => {
+      expect(isSplit(await expectNodeIsRight({size: family === 'amd' ? 512 : 264, count: 9, past: 380}))).toBe(true);
+    });
+  });
+}

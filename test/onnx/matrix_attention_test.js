@@ -92,8 +92,10 @@ describeOnGpu('attention on subgroup matrices', FLAGS, () => {
     return expectOneRecording(bytes, feeds, {tolerance: TOLERANCE});
   });
 
-  spec('is right for a prompt and its continuation, with grouped heads, a window, padding and a cache', async () => {
-    const bytes = decoderBytes({type: 'float16', layers: 1, heads: 2, kvHeads: 1, headSize: 8, attributes: {local_window_size: 37}});
+  spec('is right for a prompt and its continuation, with grouped heads, a window, sinks, padding and a cache', async () => {
+    const bytes = decoderBytes({
+      type: 'float16', layers: 1, heads: 2, kvHeads: 1, headSize: 8, hasSinks: true, attributes: {local_window_size: 37},
+    });
     const logitsOn = async backend => {
       await tf.setBackend(backend);
       const model = await loadOnnxModel(bytes);

@@ -30,7 +30,7 @@ export class LeanAttentionProgram extends TiledAttentionProgram {
 
   protected override get areaCode(): string {
     const {queriesPerThread, stagedQuads, stagedKeys} = this.config;
-    const quads = Math.max(stagedQuads * 4 * KEY_PITCH, stagedKeys * ceilDiv(this.attention.valueSize, 4));
+    const quads = Math.max(stagedQuads * 4 * KEY_PITCH, stagedKeys * this.valueQuads);
     return `var<workgroup> area: array<vec4<f32>, ${quads}>;
 var<workgroup> ofQueries: array<${this.vectorType}, ${DOWN * QUERY_PITCH}>;
 var<workgroup> totals: array<f32, ${queriesPerThread * TILED_THREADS}>;
@@ -109,14 +109,14 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
   /** Keys go in the order of `slot`, in which neighbouring threads write neighbouring weights. */
   protected override valueCode(): string {
     const {stagedKeys} = this.config;
-    const quads = ceilDiv(this.attention.valueSize, 4);
+    const quads = this.valueQuads;
     const weightAt = (slot: string): string => `ofQueries[y * ${QUERY_PITCH}u + ${slot}]`;
     const keysPerPass = this.columns === 1 ? 2 : 1;
     const multiply = (staged: string): string => `{ let w = ${weightAt(`part * ${stagedKeys}u + ${staged}`)};
         ${unroll(this.columns, c => `let v${c} = area[(${staged}) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)];
         ${this.eachQuery(i => `sum${i}_${c} += ${this.component('w', i)} * v${c};`)}`, '\n        ')} }`;
     const stageV = `let slot = part * ${stagedKeys}u + item / ${quads}u; let key = tile + i32(slot % ${ACROSS}u * 4u + slot / ${ACROSS}u);
-        area[item] = select(vec4(0.0), quadOfV(firstRows.y + min(key, end - 1), i32(item % ${quads}u)), key < end);`;
+        area[item] = select(vec4(0.0), quadOfV(firstRows.y + min(key, end - 1), ${this.valueQuad(`item % ${quads}u`)}), key < end);`;
     return `${rolled('part', TILE_KEYS / stagedKeys, `${together(stagedKeys * quads, TILED_THREADS, stageV)}
       workgroupBarrier();
       ${rolled('some', stagedKeys / keysPerPass, unroll(keysPerPass, j => multiply(`some * ${keysPerPass}u + ${j}u`), '\n      '))}

@@ -26,6 +26,8 @@ export interface TiledAttentionConfig {
   readonly loadFusion: LoadFusion;
   /** For the program of lean.ts. */
   readonly isLean?: true;
+  /** Only for that one: two workgroups work out the same weights, and each sums half of the values. */
+  readonly halvesValues?: true;
 }
 
 /** How many quads of the result a thread sums for each of its queries. */
@@ -63,7 +65,8 @@ export class TiledAttentionProgram extends AttentionProgram {
   get dispatch(): Triple {
     const {queries, batches, causality} = this.attention;
     const tiles = ceilDiv(queries, this.config.queriesPerThread * DOWN);
-    return causality ? [batches, this.splits, tiles] : [tiles, this.splits, batches];
+    const parts = this.splits * (this.config.halvesValues ? 2 : 1);
+    return causality ? [batches, parts, tiles] : [tiles, parts, batches];
   }
 
   override getUniforms(): Uniforms {
@@ -75,8 +78,18 @@ export class TiledAttentionProgram extends AttentionProgram {
     return this.config.queriesPerThread * TILED_THREADS;
   }
 
+  /** Of the result's row, how many a workgroup has. */
+  protected get valueQuads(): number {
+    return ceilDiv(this.attention.valueSize, this.config.halvesValues ? 8 : 4);
+  }
+
   protected get columns(): number {
-    return sumQuadsOf(this.attention);
+    return ceilDiv(this.valueQuads, ACROSS);
+  }
+
+  /** From u32 code for one of the workgroup's quads, i32 code for its place in the row. */
+  protected valueQuad(own: string): string {
+    return this.config.halvesValues ? `place.y % 2 * ${this.valueQuads} + i32(${own})` : `i32(${own})`;
   }
 
   getUserCode(): string {
@@ -96,7 +109,7 @@ ${this.areaCode}
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
 ${this.attention.skipsMasked ? this.skippingCode() : ''}
 fn main(place: vec3<i32>, local: i32) {
-  let group = ${group};
+  let group = ${group}${this.config.halvesValues ? ' / vec3(1, 2, 1)' : ''};
   let firstQuery = group.x * ${queriesPerThread * DOWN};
   ${this.placesCode('u32(local)')}
   let firstRow = group.z * uniforms.queries;
@@ -142,13 +155,14 @@ fn main(place: vec3<i32>, local: i32) {
     var total = 0.0;
     ${this.acrossRow(other => `total += ${totalOf(other)};`)}
     ${storeQuads}
-    if (x == 0u) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
+    if (${this.valueQuad('x')} == 0) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
   }`;
   }
 
   protected storeQuad(i: number|'', offset: string, sums: string): string {
-    return `if (x + ${offset} < ${ceilDiv(this.attention.valueSize, 4)}u) {
-      storeSums(firstRow + query${i}, group.y, i32(x + ${offset}), ${sums}, largest${i}, total);
+    const [quad, all] = [this.valueQuad(`x + ${offset}`), ceilDiv(this.attention.valueSize, 4)];
+    return `if (x + ${offset} < ${this.valueQuads}u${this.config.halvesValues ? ` && ${quad} < ${all}` : ''}) {
+      storeSums(firstRow + query${i}, group.y, ${quad}, ${sums}, largest${i}, total);
     }`;
   }
 
