@@ -193,7 +193,12 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
       }
     });
 
-    it('are so as large float32 weights too', async () => {
+    it('each take in the normalization before them, where they stay apart', async () => {
+      const dispatches = await expectJoined({...token, widths: [40, 8], norm: 'mean', join: 'apart'});
+      expect(dispatches.filter(({ops}) => ops.includes('Mean')).map(({ops}) => ops.includes('BatchMatMul'))).toEqual([true, true]);
+    });
+
+    it('are one dispatch as large float32 weights too', async () => {
       const layer = {...token, settings: {format: 'float32'}, transposed: false, depth: 256, widths: [256, 256]};
       expect((await expectJoined({...layer, norm: 'mean', join: 'gated'})).length).toBe(1);
     });

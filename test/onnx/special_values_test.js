@@ -118,6 +118,12 @@ describeOnGpu('special values in ONNX operators', {}, () => {
         expect((await firstOutputOf(graph)).values).toEqual([NaN, NaN, NaN, 2]);
       });
 
+      it('LpNormalization keeps zeros, and takes numbers whose squares overflow or vanish', async () => {
+        const rows = floats([0, 0, 1.8e38, 2.4e38, 3e-37, -4e-37, Infinity, 1, NaN, 1], [5, 2]);
+        const {values} = await firstOutputOf(oneNode('LpNormalization', [rows]));
+        expect(values.map(value => Math.round(value * 1e4) / 1e4)).toEqual([0, 0, 0.6, 0.8, 0.6, -0.8, NaN, 0, NaN, NaN]);
+      });
+
       it('a pool that is larger than its input has one window or none, as in onnxruntime', async () => {
         for (const [op, attributes] of [['MaxPool'], ['AveragePool'], ['AveragePool', {count_include_pad: 1}], ['LpPool']]) {
           for (const strides of [[1, 1], [2, 1]]) {

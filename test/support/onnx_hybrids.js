@@ -3,7 +3,7 @@ import {VOCABULARY} from './onnx_decoders.js';
 import {int64, modelBytes, node, noise, scalar} from './onnx_models.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
-const [WIDTH, KEY_HEADS, HEADS, HEAD_SIZE] = [16, 1, 2, 32];
+const [WIDTH, KEY_HEADS, HEADS, HEAD_SIZE] = [16, 2, 4, 16];
 const SWAP = {perm: [0, 2, 1]};
 
 /** Each layer is 'conv', 'linear' or 'attention'. With `dropsState`, the state of a 'conv' layer is no output. */

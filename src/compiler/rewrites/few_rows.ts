@@ -1,6 +1,6 @@
 /**
  * A token of a decoder is bound by its number of dispatches, most of which are products of a few rows with packed weights. The two
- * of a gated layer become one, and a product takes in an RMS normalization before it. No product is computed twice.
+ * of a gated layer become one, and one or two products take in an RMS normalization before them. No product is computed twice.
  */
 import {type FewRows, SumFormula} from '../../programs/packed/few_rows';
 import {UnpackFormula} from '../../programs/packed/unpack';
@@ -76,7 +76,7 @@ class Joining {
         [a, b].every(slot => this.nodes[slot].keep === Keep.No && this.nodes[slot].inputs.slice(1).every(input => this.isWeight(input)));
     const pair = mayPair ? this.pair([a, b]) : null;
     // Another use of the normalized rows would keep their dispatch.
-    if (this.users[rows].length === (pair === null ? 1 : 2)) this.takeInNorm(pair ?? products[0]);
+    if (this.users[rows].length === products.length && products.length <= 2) this.takeInNorm(pair === null ? products : [pair]);
   }
 
   result(): NodeList {
@@ -119,26 +119,28 @@ class Joining {
   }
 
   /** Rows that are x * factor * gain, where the factor comes from the squares of x. Being one for a row, it can follow the product. */
-  private takeInNorm(product: number): void {
+  private takeInNorm(products: readonly number[]): void {
     const {nodes} = this;
-    const attrs = this.attrsOf(product);
-    const [rows, ...rest] = nodes[product].inputs;
+    const [first] = products;
+    const [[rows], {depth}, lifted] = [nodes[first].inputs, this.attrsOf(first), this.liftedAttrsOf(first)];
+    const rests = products.map(product => nodes[product].inputs.slice(1));
     const isSpare = (slot: number): boolean => nodes[slot].keep === Keep.No && this.users[slot].length === 1;
-    if (nodes[rows].keep !== Keep.No || !this.isOp(rows, 'Multiply') || rest.includes(rows)) return;
-    if (!gainsFromNormalizing(attrs, this.profile)) return;
+    if (nodes[rows].keep !== Keep.No || !this.isOp(rows, 'Multiply') || rests.flat().includes(rows)) return;
+    if (!products.map(slot => this.attrsOf(slot)).every(own => own.depth === depth && gainsFromNormalizing(own, this.profile))) return;
     for (const [scaled, gain] of [nodes[rows].inputs, [...nodes[rows].inputs].reverse()]) {
       const divides = this.isOp(scaled, 'RealDiv');
       if (!(divides || this.isOp(scaled, 'Multiply')) || !this.isWeight(gain)) continue;
       const [x, spread] = nodes[scaled].inputs;
       const {operation, inputs: [factor]} = nodes[spread];
-      if (operation?.kind !== 'view' || !decide(isRowBroadcast, operation.map, this.liftedAttrsOf(product).rows, attrs.depth)) continue;
-      const steps = this.stepsFromSquares(factor, x, this.liftedAttrsOf(product));
-      if (steps === null || ![scaled, spread, ...steps].every(isSpare) || !this.canBind([x, ...rest, gain])) continue;
+      if (operation?.kind !== 'view' || !decide(isRowBroadcast, operation.map, lifted.rows, depth)) continue;
+      const steps = this.stepsFromSquares(factor, x, lifted);
+      if (steps === null || ![scaled, spread, ...steps].every(isSpare) || !rests.every(rest => this.canBind([x, ...rest, gain]))) continue;
       const reduction = steps.at(-1) as number;
       const isMean = (nodes[reduction].operation as Meaning<'reduce'>).attrs.how === 'mean';
       for (const slot of steps) nodes[slot] = {...nodes[slot], isInLoad: true};
       this.replaceBySum(reduction, 'squares');
-      return this.setProduct(product, {...this.liftedAttrsOf(product), norm: {isMean, divides}}, [x, ...rest, gain, factor]);
+      return products.forEach((product, i) =>
+          this.setProduct(product, {...this.liftedAttrsOf(product), norm: {isMean, divides}}, [x, ...rests[i], gain, factor]));
     }
   }
 

@@ -8,7 +8,7 @@ import {elementType, FLOAT} from '../file/element_types';
 import {assertAtMost, MOST_TAPS} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {assertBroadcastsTo, padOrCrop, reshape, sliceAxis, withRank} from '../values/rearrange';
-import {where} from '../values/tensor_ops';
+import {clipTensor} from '../values/tensor_ops';
 import {checkedAxes, OnnxValue} from '../values/value';
 import {elementwise} from './elementwise';
 import type {Operators} from './operator';
@@ -70,12 +70,13 @@ export function standardizedInGroups(x: OnnxValue, groups: number, epsilon: numb
   return reshape(standardized(inGroups(x, groups), 2, epsilon)[0], x.dims);
 }
 
+const LEAST_DIVISOR = 2 ** -100;
+
 /** It divides by the largest magnitude first, so that no square overflows or vanishes. Zeros stay zeros. */
 function normalizedByNorm(x: tf.Tensor, position: number, p: 1|2): tf.Tensor {
-  const divided = (dividend: tf.Tensor, divisor: tf.Tensor): tf.Tensor => tf.div(dividend, where(tf.equal(divisor, 0), 1, divisor));
-  const peak = tf.max(tf.abs(x), position, true);
-  const scaled = divided(x, where(tf.isFinite(peak), peak, 1));
-  return divided(scaled, p === 1 ? tf.sum(tf.abs(scaled), position, true) : tf.sqrt(tf.sum(tf.square(scaled), position, true)));
+  const scaled = tf.div(x, clipTensor(tf.max(tf.abs(x), position, true), LEAST_DIVISOR, 1 / LEAST_DIVISOR));
+  const norm = p === 1 ? tf.sum(tf.abs(scaled), position, true) : tf.sqrt(tf.sum(tf.square(scaled), position, true));
+  return tf.div(scaled, tf.maximum(norm, LEAST_DIVISOR));
 }
 
 export const NORMALIZATIONS: Operators = {
