@@ -131,11 +131,13 @@ describeOnGpu('an operator with a state', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true, W
 /** What `runOnOnnxRuntime` and a session of ours are fed, as {type, shape, values}. */
 function feedsOf(model, count, total, pasts) {
   const ids = data('int64', Array.from({length: count}, (_, i) => (total - count + i) ** 2 % 11), [1, count]);
-  const given = [ids, data('int64', new Array(total).fill(1), [1, total]), ...pasts];
+  const positions = data('int64', Array.from({length: 3 * count}, (_, i) => total - count + i), [3, 1, count]);
+  const given = [ids, data('int64', new Array(total).fill(1), [1, total]), ...pasts, positions];
   return Object.fromEntries(model.inputs.map(({name}, i) => [name, given[i]]));
 }
 
-const firstPasts = model => model.inputs.slice(2).map(({shape}) => zeros([1, ...shape.slice(1).map(size => Math.max(size, 0))]));
+const firstPasts = model => model.inputs.filter(({name}) => name.startsWith('past'))
+    .map(({shape}) => zeros([1, ...shape.slice(1).map(size => Math.max(size, 0))]));
 
 /** For each call, all its outputs. */
 function conversationOnOnnxRuntime(bytes, model, counts) {
@@ -190,7 +192,8 @@ describeOnGpu('a decoder with states', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () 
     const {profile} = graph;
     graph.profile = {...profile, prefillTokens: 16};
     try {
-      for (const [form, runs] of [[bytes, 3], [hybridBytes(['conv', 'linear', 'attention'], {dropsState: true}), 1]]) {
+      for (const [options, runs] of [[{hasStreams: true}, 3], [{dropsState: true}, 1]]) {
+        const form = hybridBytes(['conv', 'linear', 'attention'], options);
         const model = await loadOnnxModel(form);
         const replay = spyOn(model.segments, 'replay').and.callThrough();
         const outputs = model.execute(tensorsOf(feedsOf(model, 37, 37, firstPasts(model))));

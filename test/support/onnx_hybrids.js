@@ -1,13 +1,16 @@
 /** Small decoders with layers that carry a state, in the forms that onnxruntime-genai's builder writes for LFM2 and Qwen3.5. */
-import {VOCABULARY} from './onnx_decoders.js';
+import {angleTables, VOCABULARY} from './onnx_decoders.js';
 import {int64, modelBytes, node, noise, scalar} from './onnx_models.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
 const [WIDTH, KEY_HEADS, HEADS, HEAD_SIZE] = [16, 2, 4, 16];
 const SWAP = {perm: [0, 2, 1]};
 
-/** Each layer is 'conv', 'linear' or 'attention'. With `dropsState`, the state of a 'conv' layer is no output. */
-export function hybridBytes(layers, {dropsState = false} = {}) {
+/**
+ * Each layer is 'conv', 'linear' or 'attention'. With `dropsState`, the state of a 'conv' layer is no output. With `hasStreams`, a
+ * last input has three positions for each token.
+ */
+export function hybridBytes(layers, {dropsState = false, hasStreams = false} = {}) {
   const [nodes, weights, outputs] = [[], {}, {logits: 'float32'}];
   const inputs = {input_ids: {type: 'int64', shape: ['b', 's']}, attention_mask: {type: 'int64', shape: ['b', 't']}};
   const constant = tensor => {
@@ -74,6 +77,9 @@ export function hybridBytes(layers, {dropsState = false} = {}) {
   };
   const embedded = add('Gather', [random([VOCABULARY, WIDTH]), 'input_ids']);
   const last = layers.reduce((x, kind, layer) => add('Add', [x, mixers[kind](x, layer)]), embedded);
-  nodes.push(node('Identity', [dense(last, WIDTH, VOCABULARY)], 'logits'));
+  if (hasStreams) inputs.position_ids = {type: 'int64', shape: [3, 'b', 's']};
+  const turned = !hasStreams ? last : add('MRotaryEmbedding', [last, 'position_ids', ...angleTables(128, WIDTH / 2).map(constant)],
+      {num_heads: 1, mrope_section: [4, 2, 2]}, MICROSOFT);
+  nodes.push(node('Identity', [dense(turned, WIDTH, VOCABULARY)], 'logits'));
   return modelBytes({nodes, inputs, weights, outputs});
 }
