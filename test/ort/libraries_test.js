@@ -4,9 +4,6 @@ import {after, before, describe, it} from 'node:test';
 import {downloadMiniLm, MINILM} from '../pretrained/files.js';
 import {assertNear, openSite} from './site.js';
 
-/** A replayed token calls far fewer kernels than the prompt, which is too rare to be replayed. */
-const FEWER_CALLS = 10;
-
 describe('in Chromium,', () => {
   let site;
   before(async () => {
@@ -32,7 +29,7 @@ describe('in Chromium,', () => {
       assertNear(result.logits, wanted.logits);
       t.diagnostic(`kernel calls for each token: ${result.steps.map(({kernels}) => kernels)}`);
       assert.deepEqual(result.steps.map(({reads}) => reads), Array(job.tokens).fill(1));
-      assert(result.steps.at(-1).kernels * FEWER_CALLS < result.steps[0].kernels, 'The tokens are not replayed.');
+      assert.equal(result.steps.at(-1).kernels, 0, 'The tokens are not replayed.');
       assert.deepEqual([fetched.filter(path => path.includes('wasm')), tensorsLeft], [[], 0]);
     });
   }
