@@ -35,7 +35,7 @@ type Budget = Pick<DeviceProfile, 'isLean'|'blockRows'>;
 
 /** A token's query, key and decays must fit WebGPU's default workgroup memory. */
 export const LARGEST_LINEAR_KEY = 512;
-/** A workgroup goes through its tokens one by one, which no slicing shortens. These take it under a tenth of a second. */
+/** A workgroup takes its tokens one by one, which no slicing shortens. Even at 10 µs each, these take a third of a second. */
 export const MOST_LINEAR_TOKENS = 2 ** 15;
 
 const THREADS = 128;
