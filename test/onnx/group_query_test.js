@@ -113,6 +113,20 @@ describeOnGpu('GroupQueryAttention', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
   it('keeps a window of sequences that differ in length', () =>
     expectSameAsOnnxRuntime({attributes: windowed(3), hasBias: true}, tokens(7), {rows: 1, past: 4, padding: [0, 2]}));
 
+  it('drops rows from a float16 cache, and leaves a cache that is full as it was', async () => {
+    const results = [];
+    for (const backend of ['cpu', BACKEND]) {
+      await tf.setBackend(backend);
+      const model = await loadOnnxModel(decoderBytes({...SMALL, type: 'float16', attributes: windowed(4)}));
+      const states = [Batch.empty(model, [0], 6).extended(5)];
+      for (let i = 0; i < 3; i++) states.push(states.at(-1).extended(1));
+      states.push(states[1].extended(1, 1));
+      results.push((await Promise.all(states.map(state => state.read()))).flat());
+      model.dispose();
+    }
+    assertSameResults(results[1], results[0], 1e-2);
+  });
+
   it('says when its caches are shorter than the window', async () => {
     const model = await loadOnnxModel(decoderBytes({...SMALL, attributes: windowed(4)}));
     expect(() => Batch.empty(model, [0], 3).extended(2)).toThrowError(/need at least the window's 4 rows, and have 3/);

@@ -125,7 +125,8 @@ function windowedApart(growths: readonly Growth[], {tokens, total, firsts}: Leng
   const runs = (starts: tf.Tensor, count: Dim, end: Dim): tf.Tensor =>
       tf.minimum(tf.add(rangeTensor(count), reshapeTensor(starts, [batch, 1])), int(subtract(end, 1)));
   const after = evicted(tf.add(lasts, int(1)));
-  const [first, allRows] = borrows ? [after, rows] : [evicted(firsts), add(rows, tokens)];
+  // The one more row is zeros, for those of the present that hold no position.
+  const [first, allRows] = borrows ? [after, rows] : [evicted(firsts), add(rows, add(tokens, 1))];
   const pairs = (growths as readonly (Growth&{past: OnnxValue})[]).map(({past, added}) => {
     if (added === undefined) return [past, past];
     const all = extendedApart(past, added, tf.sub(firsts, first), allRows);
