@@ -5,6 +5,7 @@ logits of onnxruntime's CPU provider for all calls in turn. calls.json, which is
 greedy answer to the first.
 """
 import contextlib
+import copy
 import io
 import json
 import logging
@@ -28,11 +29,15 @@ import builder
 # The builder takes any projection of this width for the last one, so no other has it.
 VOCABULARY = 320
 WINDOW = 16
+# How many experts a token takes.
+CHOSEN = 2
 # Of a cache that slides, whose size the caller chooses.
 SLIDING_ROWS = WINDOW + 8
 # A prompt, an answer, and a second turn. The text passes the window several times.
 LENGTHS = [21, *[1] * 40, 7, *[1] * 4]
 GREEDY_TOKENS = 12
+# Between the last expert that a token takes and the next, as a share of the scores' deviation. Rounding may swap closer ones.
+LEAST_MARGIN = 0.05
 
 COMMON = dict(vocab_size=VOCABULARY, hidden_size=128, intermediate_size=192, num_hidden_layers=2, num_attention_heads=4,
               num_key_value_heads=2, max_position_embeddings=256, bos_token_id=1, eos_token_id=2, pad_token_id=0, tie_word_embeddings=True)
@@ -63,11 +68,11 @@ FAMILIES = {
     'gemma3': text_only('Gemma3ForCausalLM', 'Gemma3TextConfig', **WINDOWED, head_dim=64, query_pre_attn_scalar=64),
     'lfm2': text_only('Lfm2ForCausalLM', 'Lfm2Config', **LFM2, block_auto_adjust_ff_dim=False),
     'gpt_oss': text_only('GptOssForCausalLM', 'GptOssConfig', **WINDOWED, head_dim=32, intermediate_size=64, num_local_experts=8,
-                         num_experts_per_tok=2),
+                         num_experts_per_tok=CHOSEN),
     'lfm2_moe': text_only('Lfm2MoeForCausalLM', 'Lfm2MoeConfig', **LFM2, num_dense_layers=1, moe_intermediate_size=64, num_experts=8,
-                          num_experts_per_tok=2),
+                          num_experts_per_tok=CHOSEN),
     'qwen3_5_moe': multimodal('Qwen3_5Moe', dict(QWEN3_5, moe_intermediate_size=64, shared_expert_intermediate_size=64, num_experts=8,
-                                                 num_experts_per_tok=2), vision_config=QWEN3_5_VISION),
+                                                 num_experts_per_tok=CHOSEN), vision_config=QWEN3_5_VISION),
     'gemma4': multimodal('Gemma4Unified', GEMMA4, vision_config=None, audio_config=None),
 }
 # The provider and the builder's options. Every form has 4-bit weights, and the first computes in float16.
@@ -143,9 +148,16 @@ def first_state(declared, head_size):
     return np.zeros([sizes.get(size, size) for size in declared.shape], np.float16 if 'float16' in declared.type else np.float32)
 
 
+def router_scores_in(model):
+    """The scores among which experts are chosen."""
+    return [node.input[{'TopK': 0, 'QMoE': 1}[node.op_type]] for node in model.graph.node if node.op_type in ('TopK', 'QMoE')]
+
+
 class Conversation:
     def __init__(self, model, head_size):
-        self.session, self.length = session_of(with_exact_products(model), ort.GraphOptimizationLevel.ORT_DISABLE_ALL), 0
+        exact, self.router_scores = with_exact_products(model), router_scores_in(model)
+        exact.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.router_scores)
+        self.session, self.length = session_of(exact, ort.GraphOptimizationLevel.ORT_DISABLE_ALL), 0
         self.inputs = {each.name: each for each in self.session.get_inputs()}
         self.states = {name: first_state(each, head_size) for name, each in self.inputs.items() if name.startswith('past')}
 
@@ -158,6 +170,8 @@ class Conversation:
             feeds['position_ids'] = np.tile(positions, [*self.inputs['position_ids'].shape[:-2], 1, 1])
         outputs = dict(zip((each.name for each in self.session.get_outputs()), self.session.run(None, feeds)))
         self.states = {name: outputs['present' + name[name.index('.'):]] for name in self.states}
+        rows = [np.sort(row.astype(np.float32)) for name in self.router_scores for row in outputs[name]]
+        self.margin = min(((row[-CHOSEN] - row[-CHOSEN - 1]) / row.std() for row in rows), default=np.inf)
         return outputs['logits'][0]
 
     def answer(self, prompt):
@@ -167,10 +181,19 @@ class Conversation:
         return tokens
 
 
+def calls_without_ties(conversation):
+    """Random tokens, each of which has a clear choice of experts."""
+    random, tokens = np.random.default_rng(0), []
+    while len(tokens) < sum(LENGTHS):
+        token, longer = int(random.integers(3, VOCABULARY)), copy.copy(conversation)
+        longer.extend([token])
+        if longer.margin > LEAST_MARGIN:
+            conversation, tokens = longer, [*tokens, token]
+    return [call.tolist() for call in np.split(tokens, np.cumsum(LENGTHS[:-1]))]
+
+
 def write(family, folder):
     folder.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(0)
-    calls = [random.integers(3, VOCABULARY, length).tolist() for length in LENGTHS]
     with tempfile.TemporaryDirectory() as checkpoint:
         save_checkpoint(family, checkpoint)
         for form, options in FORMS.items():
@@ -180,6 +203,8 @@ def write(family, folder):
             # The CPU provider refuses norms inside GroupQueryAttention. This twin has the same weights, and the norms as nodes.
             has_inner_norms = any(node.op_type == 'GroupQueryAttention' and any(node.input[14:]) for node in model.graph.node)
             reference = build(checkpoint, *options, 'fuse_qk_norm_gqa=false')[0] if has_inner_norms else model
+            if form == 'webgpu':
+                calls = calls_without_ties(Conversation(reference, head_size))
             conversation = Conversation(reference, head_size)
             np.concatenate([conversation.extend(tokens) for tokens in calls]).astype('<f4').tofile(folder / f'{form}.logits')
             if form == 'webgpu_fp32':
