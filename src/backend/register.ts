@@ -79,13 +79,15 @@ function openerOf(device: GPUDevice|undefined, adapterOptions: GPURequestAdapter
   };
 }
 
+/** @internal Lets an application that has no listed backend of this package set the flags, some of which count only before a start. */
+export function offerFlags(): void {
+  if (findBackendFactory(BACKEND_NAME) === null) registerFlags();
+}
+
 /** @internal A backend that TF.js does not list, and so never picks. Its kernels go by `name`. */
 export async function startUnlistedBackend(
     name: string, device: GPUDevice|undefined, adapterOptions: GPURequestAdapterOptions): Promise<WebGPUCustomBackend> {
-  if (getKernel(ALL_KERNELS[0].name, name) === undefined) {
-    if (findBackendFactory(BACKEND_NAME) === null) registerFlags();
-    registerKernels(name);
-  }
+  if (getKernel(ALL_KERNELS[0].name, name) === undefined) registerKernels(name);
   if (device !== undefined) {
     checkDevice(device, cause => {
       throw new Error(cause);

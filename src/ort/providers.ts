@@ -1,5 +1,6 @@
 /** Offers this engine to onnxruntime-common, whose copy in the bundle is shared with nobody. */
 import {type Backend, registerBackend} from 'onnxruntime-common';
+import {offerFlags} from '../backend/register';
 import type {FileAccess} from '../onnx/load';
 import {Session} from './session';
 
@@ -7,6 +8,7 @@ import {Session} from './session';
 const PROVIDERS = ['webgpu', 'wasm', 'cpu', 'webgl', 'webnn', 'xnnpack', 'cuda', 'tensorrt', 'dml', 'coreml', 'qnn', 'nnapi'];
 
 export function provide(access: FileAccess): void {
+  offerFlags();
   const backend: Backend = {
     // The device is opened with a session, as onnxruntime-common would remember a failure here for ever.
     init: () => Promise.resolve(),

@@ -60,8 +60,8 @@ describe('the installed package', () => {
 
   it('replays in Node where import and require are mixed', () => assert.deepEqual(findingsOf('mixed.mjs'), IN_NODE));
 
-  it('runs a session of /ort in Node, with no onnxruntime installed and no backend registered', () =>
-    assert.deepEqual(findingsOf('session.mjs'), {onnx: FINDINGS.onnx, backends: [], isOneCopy: true}));
+  it('runs a session of /ort in Node, with its flags, and with no onnxruntime installed and no backend registered', () =>
+    assert.deepEqual(findingsOf('session.mjs'), {onnx: FINDINGS.onnx, backends: [], byteDots: false, isOneCopy: true}));
 
   it('runs models in a Vite production build that mixes import and require, with one copy of itself and of core', async () => {
     const {output} = await viteBuild({outDir: 'site'});
