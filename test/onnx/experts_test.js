@@ -96,13 +96,13 @@ describeOnGpu('a mixture of experts', {...FLAGS, WEBGPU_CUSTOM_DEFAULT_LIMITS: t
     };
     await refusal({k: 6}, /its k is 6, for 5 experts/);
     await refusal({swiglu_fusion: 0}, /its swiglu_fusion is 0/);
-    await refusal({activation_type: 'relu'}, /its fc1_experts_weights, in elements, has the shape/);
-    await refusal({block_size: 16}, /its fc1_scales has the shape/);
+    await refusal({activation_type: 'relu'}, /its fc1_experts_weights, in elements, must have the shape/);
+    await refusal({block_size: 16}, /its fc1_scales must have the shape/);
     await refusal({expert_weight_bits: 3}, /its expert_weight_bits is 3/);
     await refusal({quant_type: 'fp4'}, /its quant_type is 'fp4'/);
     await refusal({weights_prepacked: 1}, /prepacked for CUDA/);
     await refusal({use_sparse_mixer: 1}, /use_sparse_mixer/);
-    await refusal({}, /its router_probs has the shape/, {inputs: {...expertInputs([1]), logits: noise([2, 5])}});
+    await refusal({}, /its router_probs must have the shape/, {inputs: {...expertInputs([1]), logits: noise([2, 5])}});
   });
 });
 
@@ -130,5 +130,5 @@ describeOnGpu('GatedAdd', {}, () => {
   });
 
   it('refuses a gate of another shape', () =>
-    expectAsync(run(gatedAdd({x, y, gate: noise([3, 1])}))).toBeRejectedWithError(/its gate has the shape/));
+    expectAsync(run(gatedAdd({x, y, gate: noise([3, 1])}))).toBeRejectedWithError(/its gate must have the shape/));
 });

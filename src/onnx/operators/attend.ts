@@ -146,7 +146,7 @@ export function attend(heads: Heads, scoring: Scoring, isSeen?: tf.Tensor): Atte
   return {output: OnnxValue.of(output), stages: [scaled, capped, logits, weights].map(stage => OnnxValue.of(stage))};
 }
 
-function int(number: Dim): tf.Tensor {
+export function int(number: Dim): tf.Tensor {
   return scalarTensor(number, 'int32');
 }
 

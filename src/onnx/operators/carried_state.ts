@@ -1,9 +1,10 @@
 /** What the operators share that take a state and give the next one. */
 import type {NamedAttrMap, Tensor} from '@tensorflow/tfjs-core';
-import {type Dims, sameDims} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import type {Dims} from '../../symbolic/dim';
+import {check} from '../errors';
 import type {GraphNode} from '../lowering/graph_node';
 import {ownKernel} from '../values/own_kernel';
+import {assertShape} from '../values/rearrange';
 import {fillTensor} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 
@@ -15,15 +16,8 @@ export function assertDefaults(node: GraphNode, defaults: Readonly<Record<string
   }
 }
 
-/** Returns which of the shapes it has. */
-export function assertShape(name: string, {dims}: OnnxValue, ...shapes: Dims[]): number {
-  const found = shapes.findIndex(shape => sameDims(dims, shape));
-  check(found >= 0, () => `its ${name} must have the shape ${shapes.map(shapeText).join(' or ')}, not ${shapeText(dims)}`);
-  return found;
-}
-
 export function stateOrZeros(state: OnnxValue|undefined, shape: Dims): OnnxValue {
-  if (state !== undefined) assertShape('state', state, shape);
+  assertShape('state', state, shape);
   return state ?? OnnxValue.of(fillTensor(shape, 0));
 }
 

@@ -6,10 +6,10 @@ import {pinned} from '../../symbolic/derived';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
-import {reshape, sliceAxis, transpose} from '../values/rearrange';
+import {assertShape, reshape, sliceAxis, transpose} from '../values/rearrange';
 import {OnnxValue} from '../values/value';
 import {swish} from './activations';
-import {assertDefaults, assertShape, kernelWithState, stateOrZeros} from './carried_state';
+import {assertDefaults, kernelWithState, stateOrZeros} from './carried_state';
 import type {Operators, Run} from './operator';
 
 const SWAPPED = [0, 2, 1];
@@ -37,7 +37,7 @@ function causalConv(node: GraphNode, dilation: number, isChannelsLast: boolean):
     const [batch, tokens, ...rest] = isChannelsLast ? input.dims : SWAPPED.map(axis => input.dims[axis]);
     const [channels, taps] = [product(pinned(rest)), pinned(weights.dims[2] ?? 1)];
     assertShape('weight', weights, [channels, 1, Math.max(taps, 1)]);
-    if (bias !== undefined) assertShape('bias', bias, [channels]);
+    assertShape('bias', bias, [channels]);
     const layer = {channels, taps, dilation, isStateChannelsLast: isChannelsLast};
     const history = historyOf(layer);
     const stateShape = isChannelsLast ? [batch, history, ...rest] : [batch, channels, history];

@@ -2,14 +2,14 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv} from '../../arithmetic';
 import type {Gate} from '../../loader_kernels';
-import {type Dims, multiply, productOf, sameDims} from '../../symbolic/dim';
+import {multiply, productOf} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {choicesOf, type ExpertLayer, gated, intoExperts, outOfExperts} from '../values/experts';
 import {integers} from '../values/host';
 import {codesOfBytes, dequantize} from '../values/packed';
-import {reshape, sliceAxis} from '../values/rearrange';
+import {assertShape, reshape, sliceAxis} from '../values/rearrange';
 import {OnnxValue} from '../values/value';
 import {gelu} from './activations';
 import {assertType, bitsOf} from './block_quantized';
@@ -26,10 +26,6 @@ const ACTIVATIONS = {
 } satisfies Record<string, (x: tf.Tensor) => tf.Tensor>;
 
 type Activation = keyof typeof ACTIVATIONS;
-
-function assertShape(x: Optional, shape: Dims, name: string): void {
-  check(x === undefined || sameDims(x.dims, shape), () => `its ${name} has the shape ${shapeText(x?.dims ?? [])}, not ${shapeText(shape)}`);
-}
 
 function assertMatrices(x: OnnxValue, layer: number): void {
   check(x.rank === 3 && !x.isEmpty, () => `its fc${layer}_experts_weights of shape ${shapeText(x.dims)} is no list of matrices`);
@@ -56,16 +52,16 @@ function mixture(node: GraphNode, hasThirdLayer: boolean): (matrices: readonly O
     assertMatrices(second, 2);
     const [experts, width, inner] = second.shape;
     const shapes = [[experts, fusedGate === null ? inner : 2 * inner, width], [experts, width, inner], [experts, inner, width]];
-    matrices.forEach((each, i) => assertShape(each, shapes[i], `fc${i + 1}_experts_weights, in elements,`));
+    matrices.forEach((each, i) => assertShape(`fc${i + 1}_experts_weights, in elements,`, each, shapes[i]));
     check(k >= 1 && k <= experts, () => `its k is ${k}, for ${experts} experts`);
     return (x, logits, ...others: Optional[]) => {
       const [biases, routerWeights] = [others.slice(0, 3), others[3]];
       check(x.rank === 2 || x.rank === 3, () => `its input must have rank 2 or 3, not the shape ${shapeText(x.dims)}`);
       const tokens = productOf(x.dims.slice(0, -1));
-      assertShape(x, [...x.dims.slice(0, -1), width], 'input');
-      assertShape(logits, [tokens, experts], 'router_probs');
-      assertShape(routerWeights, [tokens, experts], 'router_weights');
-      biases.forEach((bias, i) => assertShape(bias, shapes[i].slice(0, 2), `fc${i + 1}_experts_bias`));
+      assertShape('input', x, [...x.dims.slice(0, -1), width]);
+      assertShape('router_probs', logits, [tokens, experts]);
+      assertShape('router_weights', routerWeights, [tokens, experts]);
+      biases.forEach((bias, i) => assertShape(`fc${i + 1}_experts_bias`, bias, shapes[i].slice(0, 2)));
       assertBuildable([multiply(tokens, k), Math.max(shapes[0][1], width)]);
       if (x.isEmpty) return x;
       const layer = (i: number): ExpertLayer =>
@@ -101,8 +97,8 @@ function dequantized(layer: number, bits: number, blockSize: number, bytes: Onnx
   const isByColumn = scales.rank !== 3;
   const block = isByColumn ? depth : blockSize || ceilDiv(depth, Math.max(scales.shape[2], 1));
   const shape = isByColumn ? [experts, columns] : [experts, columns, ceilDiv(depth, block)];
-  assertShape(scales, shape, `fc${layer}_scales`);
-  assertShape(zeroPoints, [...shape.slice(0, -1), ceilDiv(shape[shape.length - 1] * bits, 8)], `fc${layer}_zero_points`);
+  assertShape(`fc${layer}_scales`, scales, shape);
+  assertShape(`fc${layer}_zero_points`, zeroPoints, [...shape.slice(0, -1), ceilDiv(shape[shape.length - 1] * bits, 8)]);
   const byBlock = (x: OnnxValue): OnnxValue => isByColumn ? reshape(sliceAxis(x, 1, 0, columns), [experts, columns, 1]) : x;
   const centre = zeroPoints === undefined ? integers([2 ** (bits - 1)], []) : byBlock(codesOfBytes(zeroPoints, bits));
   return dequantize(codes, byBlock(scales), centre, 2, block, 8 / bits);
@@ -135,9 +131,9 @@ const QMoE: Operator = node => {
 const GatedAdd: Operator = () => (x, y, gate, projection?: OnnxValue) => {
   check(x.rank > 0 && gate.rank > 0, () => 'its inputs must not be scalars');
   const [outer, depth] = [x.dims.slice(0, -1), projection === undefined ? 1 : gate.dims[gate.rank - 1]];
-  assertShape(y, x.dims, 'Y');
-  assertShape(gate, [...outer, depth], 'gate');
-  assertShape(projection, [depth, 1], 'gate_weight');
+  assertShape('Y', y, x.dims);
+  assertShape('gate', gate, [...outer, depth]);
+  assertShape('gate_weight', projection, [depth, 1]);
   if (x.isEmpty) return x;
   const factors = projection === undefined ? gate :
       reshape(OnnxValue.of(tf.sigmoid(tf.matMul(reshape(gate, [productOf(outer), depth]).tensor(), projection.tensor()))), [...outer, 1]);

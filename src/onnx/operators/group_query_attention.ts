@@ -5,7 +5,7 @@ import {atMost, type Dims, equal, least, less, sameDims, subtract} from '../../s
 import {check, shapeText} from '../errors';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {inRange} from '../values/assertions';
-import {broadcastTo, reshape, sliceAxis} from '../values/rearrange';
+import {assertShape, broadcastTo, reshape, sliceAxis} from '../values/rearrange';
 import {dimsOf, fillTensor, reshapeTensor} from '../values/tensor_ops';
 import type {OnnxValue} from '../values/value';
 import {attendCausally, firstPositions, joinHeads} from './attend';
@@ -112,11 +112,6 @@ function givenPositions(ids: OnnxValue, cos: OnnxValue, isFirstPrompt: boolean):
   return checkedPositions(cos, positions, isFirstPrompt ? tokens : 1);
 }
 
-function checkedList(list: OnnxValue, length: number, name: string): OnnxValue {
-  check(sameDims(list.dims, [length]), () => `its ${name} must have the shape [${length}], not ${shapeText(list.dims)}`);
-  return list;
-}
-
 export const GroupQueryAttention: Operator = node => {
   const attributes = attributesOf(node);
   const {heads, kvHeads, rotates, isInterleaved, scale, cap, window, seesAhead, isSmooth, keepsWindow, epsilons} = attributes;
@@ -139,7 +134,8 @@ export const GroupQueryAttention: Operator = node => {
     const firsts = areAlike ? fillTensor([batch], subtract(total, tokens), 'int32') :
         firstPositions(reshape(checkedLasts, [batch]).tensor(), tokens);
     let turned = parts.slice(0, 2).map((part, i) => {
-      const gain = gains[i] && checkedList(gains[i], headSize, `${'qk'[i]}_norm_weight`);
+      const gain = gains[i];
+      assertShape(`${'qk'[i]}_norm_weight`, gain, [headSize]);
       return (gain === undefined ? part : normalized(part, gain, 3, epsilons[i])[0]).tensor();
     });
     if (rotates) {
@@ -159,7 +155,8 @@ export const GroupQueryAttention: Operator = node => {
     const caches = keepsWindow ? windowedCaches(growths, lengths, window) : wholeCaches(growths, lengths);
     const [[keys, presentKey], [values, presentValue]] = caches.pairs;
     const biases = bias ? [caches.columnsOf(checkedBias(bias, [batch, heads, tokens, total]))] : [];
-    const sinks = givenSinks ? checkedList(givenSinks, heads, 'head_sink').tensor() : isSmooth ? fillTensor([heads], 0) : undefined;
+    assertShape('head_sink', givenSinks, [heads]);
+    const sinks = givenSinks?.tensor() ?? (isSmooth ? fillTensor([heads], 0) : undefined);
     const seen = attendCausally({queries: headsFirst(turned[0]), keys, values}, {scale, cap, biases, sinks, zeroesMasked: true},
         {window, seesAhead, lasts: caches.lasts});
     return [joinHeads(seen), presentKey, presentValue];

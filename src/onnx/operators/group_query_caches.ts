@@ -7,8 +7,9 @@ import type {ElementType} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {extendedCache, filledCache} from '../values/cache';
 import {broadcastTo, concat, padOrCrop, sliceAxis, transpose} from '../values/rearrange';
-import {dimsOf, rangeTensor, reshapeTensor, scalarTensor, where} from '../values/tensor_ops';
+import {dimsOf, rangeTensor, reshapeTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
+import {int} from './attend';
 
 /** The keys or the values of one call. */
 export interface Growth {
@@ -34,10 +35,6 @@ export interface Caches {
   readonly lasts: tf.Tensor|undefined;
   /** Of a bias with a column for each position, those for the rows. */
   columnsOf(bias: OnnxValue): OnnxValue;
-}
-
-function int(number: Dim): tf.Tensor {
-  return scalarTensor(number, 'int32');
 }
 
 export function headsFirst(x: tf.Tensor): OnnxValue {

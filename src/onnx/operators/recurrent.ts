@@ -6,13 +6,13 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {canLoop, type CellActivation, type CellKind, GATES, type RecurrenceAttrs} from '../../loader_kernels';
 import {now} from '../../symbolic/derived';
-import {type Dim, type Dims, equal, multiply, sameDims} from '../../symbolic/dim';
+import {type Dim, type Dims, equal, multiply} from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import {assertAtMost, assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
 import {ownKernel} from '../values/own_kernel';
 import {transposedWeights} from '../values/packed';
-import {sliceAxis, transpose, withoutAxes} from '../values/rearrange';
+import {assertShape, sliceAxis, transpose, withoutAxes} from '../values/rearrange';
 import {clipTensor, fillTensor, reshapeTensor, where} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {cellActivation} from './activations';
@@ -109,11 +109,6 @@ function prefersLoop({attrs, size, matrices}: Layer, steps: Dim, batch: Dim): bo
   if (!canLoop(attrs, size)) return false;
   if (typeof steps !== 'number') return now(steps) > 1 || !equal(steps, 1);
   return steps > MOST_STEPS_BETTER_UNROLLED && now(batch) * matrices.size <= MOST_WEIGHTS_BETTER_LOOPED * attrs.reversals.length;
-}
-
-function assertShape(name: string, value: OnnxValue|undefined, shape: Dims): void {
-  check(value === undefined || sameDims(value.dims, shape), () =>
-      `its ${name} must have the shape ${shapeText(shape)}, not ${shapeText(value?.dims ?? [])}`);
 }
 
 function runner(layer: Layer, stateCount: number, isBatchFirst: boolean): Run {

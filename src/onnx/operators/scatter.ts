@@ -8,7 +8,7 @@ import {inRange} from '../values/assertions';
 import {integers, staysOnHost} from '../values/host';
 import {ownKernel} from '../values/own_kernel';
 import {assertBroadcastsTo, broadcastTo, concat, reshape, withRank} from '../values/rearrange';
-import {dimsOf, type DType, fillTensor, reshapeTensor, where} from '../values/tensor_ops';
+import {dimsOf, type DType, fillTensor, reshapeTensor, shapeOf, where} from '../values/tensor_ops';
 import {type Entry, INT32_MAX, OnnxValue, type Shape} from '../values/value';
 import {cast, combiner, elementwise, GREATEST, LEAST, PRODUCT, SUM} from './elementwise';
 import {fromStart, positionsAlong} from './indexing';
@@ -19,10 +19,6 @@ type Combine = (a: tf.Tensor, b: tf.Tensor) => tf.Tensor;
 
 /** `x` is [...limits, slice], `tuples` [count, depth] and `updates` [count, slice]. */
 type Scatter = (x: tf.Tensor, tuples: tf.Tensor, updates: tf.Tensor) => tf.Tensor;
-
-function shapeOf(x: tf.Tensor): number[] {
-  return [...pinned(dimsOf(x))];
-}
 
 /** The last update to a place wins. The cpu backend's kernel writes into its input, so it gets a copy. */
 const overwrite: Scatter = (x, tuples, updates) =>

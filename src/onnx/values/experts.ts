@@ -4,11 +4,7 @@ import {range} from '../../arithmetic';
 import {type Gate, MOST_ROUTED_EXPERTS} from '../../loader_kernels';
 import {pinned} from '../../symbolic/derived';
 import {ownKernel} from './own_kernel';
-import {dimsOf, where} from './tensor_ops';
-
-function shapeOf(x: tf.Tensor): number[] {
-  return [...pinned(dimsOf(x))];
-}
+import {dimsOf, shapeOf, where} from './tensor_ops';
 
 function composedChoices(logits: tf.Tensor, weights: tf.Tensor|undefined, k: number, normalizes: boolean): tf.Tensor {
   // Of equal logits, onnxruntime takes the later.

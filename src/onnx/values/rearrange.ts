@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, range, sameNumbers} from '../../arithmetic';
 import {isSymbolic, now, pinned} from '../../symbolic/derived';
 import {
-  add, atMost, broadcastDim, type Dim, type Dims, equal, greatest, identicalDims, multiply, productOf, subtract, sumOfAll,
+  add, atMost, broadcastDim, type Dim, type Dims, equal, greatest, identicalDims, multiply, productOf, sameDims, subtract, sumOfAll,
 } from '../../symbolic/dim';
 import {check, shapeText} from '../errors';
 import type {ElementType} from '../file/element_types';
@@ -120,6 +120,14 @@ export function broadcastShape(shapes: readonly Dims[]): Dims {
       return size;
     });
   });
+}
+
+/** Returns which of the shapes it has. An input that is left out passes for the first. */
+export function assertShape(name: string, x: OnnxValue|undefined, ...shapes: Dims[]): number {
+  if (x === undefined) return 0;
+  const found = shapes.findIndex(shape => sameDims(x.dims, shape));
+  check(found >= 0, () => `its ${name} must have the shape ${shapes.map(shapeText).join(' or ')}, not ${shapeText(x.dims)}`);
+  return found;
 }
 
 export function assertBroadcastsTo(x: OnnxValue, shape: Dims, name: string): void {

@@ -20,6 +20,11 @@ export function dimsOf(x: tf.Tensor): Dims {
   return symbolsIn(x) ?? x.shape;
 }
 
+/** A recording then holds only for these sizes. */
+export function shapeOf(x: tf.Tensor): number[] {
+  return [...pinned(dimsOf(x))];
+}
+
 export function isEmpty(x: tf.Tensor): boolean {
   return equal(productOf(dimsOf(x)), 0);
 }
