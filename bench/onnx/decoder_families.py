@@ -6,6 +6,8 @@ import numpy as np
 from onnx import TensorProto, helper
 from random_decoder import BLOCK, CONTRIB, DRAWN_VALUES, POSITIONS, Sizes, Writer
 
+EMBEDDING_DEVIATION = 3
+
 
 class Llama(Writer):
     epsilon = 1e-6
@@ -18,6 +20,8 @@ class Llama(Writer):
         low, high = self.random.integers(1, 16, (2, DRAWN_VALUES), np.uint8)
         self.drawn_bytes, self.drawn_factors = low + 16 * high, self.random.uniform(0.5, 1.5, DRAWN_VALUES)
         self.tables = {}
+        # The embedding outweighs one layer's update, as otherwise the layers amplify the engines' rounding until no check is left.
+        self.embedding_gain = EMBEDDING_DEVIATION * sizes.width ** 0.5
 
     def ints(self, values):
         return self.weight(values, np.int64)
@@ -67,7 +71,9 @@ class Llama(Writer):
 
     def add_and_normalize(self, stream, update, is_last, dtype=None):
         normalized, total = self.fresh_names(2)
-        self.contrib('SkipSimplifiedLayerNormalization', stream, update, self.noise(self.sizes.width, 1, dtype=dtype),
+        # With random signs in the last norm, the logit of the token itself does not dwarf the others.
+        gains = self.noise(self.sizes.width, *([0, 1 / self.embedding_gain] if is_last else [1]), dtype=dtype)
+        self.contrib('SkipSimplifiedLayerNormalization', stream, update, gains,
                      outputs=[normalized] if is_last else [normalized, '', '', total], epsilon=self.epsilon)
         return total, normalized
 
@@ -123,7 +129,7 @@ class Llama(Writer):
         to_int32 = partial(self.add, 'Cast', to=TensorProto.INT32)
         self.lengths = [to_int32(self.add('Sub', self.add('ReduceSum', 'attention_mask', self.ints([1]), keepdims=0), self.ints([1]))),
                         to_int32(self.add('Gather', self.add('Shape', 'attention_mask'), self.ints(1), axis=0))]
-        codes, scales = words = self.matrix(sizes.width, sizes.vocabulary)
+        codes, scales = words = self.matrix(sizes.width, sizes.vocabulary, self.embedding_gain)
         stream, x = self.start(self.contrib('GatherBlockQuantized', self.reshape(codes, sizes.vocabulary, sizes.width // 2), 'input_ids',
                                             scales, bits=4, block_size=BLOCK, gather_axis=0, quantize_axis=1))
         for layer in range(sizes.layers):
@@ -140,6 +146,7 @@ class Gemma3(Llama):
     def __init__(self, *common, window, global_layers):
         super().__init__(*common)
         self.window, self.global_layers = window, global_layers
+        self.embedding_gain = EMBEDDING_DEVIATION
 
     def start(self, embedded):
         stream = self.cast(self.add('Mul', embedded, self.weight(self.sizes.width ** 0.5)), TensorProto.FLOAT)
