@@ -66,12 +66,31 @@ function toHalfBytes(integers: NumberArray): Uint8Array {
   return bytes;
 }
 
-/** The first `size` elements of a tensor's bytes, as TF.js holds them. The result may share those bytes. */
-export function widened({buffer, byteOffset}: ArrayBufferView, type: ElementType, size: number): NumberArray {
+const shortFloatTables = new Map<ElementType, Float32Array>();
+const MOST_REUSED_FLOATS = 2 ** 20;
+let reusedFloats: Float32Array|undefined;
+
+/** A decoder's first states are millions of them. Paging in a new array for each takes longer than filling it. */
+function fromShortFloats(bits: Uint16Array, type: ElementType, isBrief: boolean): Float32Array {
+  const table = shortFloatTables.get(type) ?? new Float32Array(2 ** 16).map((_, i) => type.widen?.(i) as number);
+  shortFloatTables.set(type, table);
+  const {length} = bits;
+  const floats = isBrief && length <= MOST_REUSED_FLOATS ?
+      (reusedFloats ??= new Float32Array(MOST_REUSED_FLOATS)).subarray(0, length) : new Float32Array(length);
+  for (let i = 0; i < length; i++) floats[i] = table[bits[i]];
+  return floats;
+}
+
+/**
+ * The first `size` elements of a tensor's bytes, as TF.js holds them. The result may share those bytes, and one that `isBrief` lasts
+ * only until the next call.
+ */
+export function widened({buffer, byteOffset}: ArrayBufferView, type: ElementType, size: number, isBrief = false): NumberArray {
   const {bits, dtype, widen, wraps} = type;
   const raw = new type.raw(buffer as ArrayBuffer, byteOffset, bits === 4 ? Math.ceil(size / 2) : size);
   if (raw instanceof Float32Array || raw instanceof Int32Array) return raw;
   if (raw instanceof BigInt64Array || raw instanceof BigUint64Array) return fromLongs(raw, wraps?.isSigned === true);
+  if (raw instanceof Uint16Array && dtype === 'float32') return fromShortFloats(raw, type, isBrief);
   const numbers = raw as ArrayLike<number>;
   const values = dtype === 'float32' ? new Float32Array(size) : dtype === 'bool' ? new Uint8Array(size) : new Int32Array(size);
   if (widen === undefined) values.set(numbers);

@@ -30,7 +30,8 @@ function checkFeed(feed: OrtTensor, {metadata: {type, shape}}: Port): void {
 function fromBytes(bytes: ArrayBufferView, {type}: Port, dims: number[], borrows = false): Tensor {
   const size = util.sizeFromShape(dims);
   check(bytes.byteLength >= size * type.bits / 8, () => `it has too little data for the shape ${shapeText(dims)}`);
-  return (borrows ? hostTensor : tensor)(widened(bytes, type, size), dims, type.dtype);
+  // The backend copies an array at the call.
+  return (borrows ? hostTensor : tensor)(widened(bytes, type, size, !borrows), dims, type.dtype);
 }
 
 /** Infinity if the host does not have its elements. */
