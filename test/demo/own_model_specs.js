@@ -53,11 +53,11 @@ describe('a model of the user\'s', () => {
     assert.equal(await page.locator('.check.passed').count(), 0);
   }));
 
-  it('may be a graph that runs only asynchronously', () => onPage(async page => {
+  it('may be a graph that runs only asynchronously, whose other parts accelerate replays', () => onPage(async page => {
     await page.setInputFiles('#own-files', [file('model.json', dynamicGraphJson()), weights('weights.bin')]);
     const {checks, custom, accelerated} = await race(page);
     assert.deepEqual(checks, ['passed', 'passed', 'passed']);
-    assert.match(accelerated.skipped, /does not replay/);
+    assert.deepEqual([accelerated.check ?? accelerated, accelerated.ms > 0], ['passed', true]);
     assert.match(custom.captureFailure, /executeAsync/);
   }));
 

@@ -62,7 +62,7 @@ describeOnGpu('attention on subgroup matrices', FLAGS, () => {
     const threadsToFill = 32 * tf.backend().graph.profile.matrixUnits.lanes.max;
     // With a mask and more keys, attention stays float32.
     const keys = Math.min(threadsToFill + 45, 1021);
-    const graph = attention({...operands(1, 32, keys, 12, 12), mask: maskOf(32, keys)});
+    const graph = attention({...operands(1, 32, keys, 12, 20), mask: maskOf(32, keys)});
     return withProfile({threadsToFill, ...withLooseSubgroups()}, () => expectAsOnCpu(graph, TOLERANCE));
   });
 
