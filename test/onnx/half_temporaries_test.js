@@ -1,5 +1,6 @@
 /** The large temporaries of float16 models: which are stored in 16 bits, what that saves, and that none overflows. */
 import * as tf from '@tensorflow/tfjs-core';
+import {warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {describeOnGpu} from '../support/backends.js';
 import {bytesOf, errorOf, filter, matrix, resultsOf, scaled, tensorOf} from '../support/half_models.js';
@@ -174,8 +175,11 @@ describeOnGpu('a float16 temporary', {...FLAGS, WEBGPU_CUSTOM_SUBGROUP_MATRIX: f
 
   it('takes no more in the trials of tuning', async () => {
     const model = await withHiddenLayer([rows, 4]);
+    const call = () => model.execute({x: tf.zeros([rows, 4])}).y;
+    // A heavy model's first plan is not tuned, as its exact one soon replaces it.
+    await warmUp(call);
     const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
-    await model.execute({x: tf.zeros([rows, 4])}).y.data();
+    await call().data();
     const trials = run.calls.allArgs().flatMap(([plan]) => plan.tunedOps).map(({planWith, tunable}) => planWith(tunable.candidates()[0]));
     expect(trials.map(({slotBytes}) => Math.max(...slotBytes) / (rows * columns))).toEqual([2, 2]);
     model.dispose();
