@@ -8,7 +8,9 @@ import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockSlice, commonUniforms, multiplyAdds, ProblemForm, quadCode, type Side, type SideName, storeQuadCode} from './problem';
+import {
+  blockSlice, commonUniforms, gridOfTiles, multiplyAdds, ProblemForm, quadCode, type Side, type SideName, storeQuadCode,
+} from './problem';
 
 export interface LeanConfig extends SharedConfig {
   readonly kind: 'lean';
@@ -80,12 +82,7 @@ export class LeanGemmProgram extends GemmProgram<LeanConfig> {
   }
 
   get dispatch(): Triple {
-    const {problem, config} = this;
-    return [
-      ceilDiv(problem.columns, config.columnThreads * config.columnQuads * 4),
-      ceilDiv(problem.rows, config.rowThreads * config.rowQuads * 4),
-      problem.batches * config.splits,
-    ];
+    return gridOfTiles(this.problem, this.config);
   }
 
   get work(): number {

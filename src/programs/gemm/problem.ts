@@ -2,7 +2,7 @@
  * A matrix product whose operands are found by index arithmetic, so that one GEMM serves matmul, convolution
  * and both of its gradients: out[batch, row, column] = sum over k of A[batch, row, k] * B[batch, k, column].
  */
-import {product} from '../../arithmetic';
+import {ceilDiv, product} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 
@@ -84,6 +84,14 @@ export class ProblemForm implements GemmProblem {
 
 export function multiplyAdds({batches, rows, columns, depth}: GemmSizes): number {
   return batches * rows * columns * depth;
+}
+
+type Tiling = Readonly<Record<'rowThreads'|'columnThreads'|'rowQuads'|'columnQuads'|'splits', number>>;
+
+/** A workgroup for each tile of each batch and split. */
+export function gridOfTiles({batches, rows, columns}: GemmSizes, tiling: Tiling): [number, number, number] {
+  const {rowThreads, columnThreads, rowQuads, columnQuads, splits} = tiling;
+  return [ceilDiv(columns, columnThreads * columnQuads * 4), ceilDiv(rows, rowThreads * rowQuads * 4), batches * splits];
 }
 
 /** For problems whose batches all have the same depth and follow each other in the output. */

@@ -4,7 +4,7 @@ import {unroll} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockElement, blockSlice, commonUniforms, multiplyAdds, ProblemForm, quadCode, storeQuadCode} from './problem';
+import {blockElement, blockSlice, commonUniforms, gridOfTiles, multiplyAdds, ProblemForm, quadCode, storeQuadCode} from './problem';
 import {SharedTile} from './shared_tile';
 
 export interface TiledConfig extends SharedConfig {
@@ -40,12 +40,7 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
   }
 
   get dispatch(): Triple {
-    const {problem, config} = this;
-    return [
-      ceilDiv(problem.columns, config.columnThreads * config.columnQuads * 4),
-      ceilDiv(problem.rows, config.rowThreads * config.rowQuads * 4),
-      problem.batches * config.splits,
-    ];
+    return gridOfTiles(this.problem, this.config);
   }
 
   get work(): number {

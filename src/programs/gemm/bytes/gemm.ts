@@ -9,7 +9,7 @@ import {unroll} from '../../../wgsl/syntax';
 import type {Uniforms} from '../../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../../program';
 import {GemmProgram, type SharedConfig} from '../gemm_program';
-import {commonUniforms, type GemmProblem, multiplyAdds, ProblemForm, storeQuadCode} from '../problem';
+import {commonUniforms, type GemmProblem, gridOfTiles, multiplyAdds, ProblemForm, storeQuadCode} from '../problem';
 import {BYTE_FUNCTIONS, type ByteOperand, ByteTile, isOffCentre} from './tile';
 
 export interface ByteGemmConfig extends SharedConfig {
@@ -44,12 +44,7 @@ export class ByteGemmProgram extends GemmProgram<ByteGemmConfig> {
   }
 
   get dispatch(): Triple {
-    const {problem, config} = this;
-    return [
-      ceilDiv(problem.columns, config.columnThreads * config.columnQuads * 4),
-      ceilDiv(problem.rows, config.rowThreads * config.rowQuads * 4),
-      problem.batches * config.splits,
-    ];
+    return gridOfTiles(this.problem, this.config);
   }
 
   get work(): number {
