@@ -4,7 +4,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {whyEager} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {describeOnGpu} from '../support/backends.js';
-import {loadHere, loadThroughOrt, withModel} from './engines.js';
+import {EXACT_PRODUCTS, loadHere, loadThroughOrt, withModel} from './engines.js';
 import {BUILT_FAMILIES, pathOfBuilt} from './files.js';
 import {Conversation} from './generation.js';
 import {relativeDifference} from './similarity.js';
@@ -17,8 +17,6 @@ const TOLERANCES = {
   webgpu_fp32: 1e-4,
   cpu: 1e-4,
 };
-/** The reference rounds no operand, whatever the files' accuracy_level allows. */
-const EXACT_PRODUCTS = {WEBGPU_CUSTOM_BYTE_DOTS: false, WEBGPU_CUSTOM_SUBGROUP_MATRIX: false};
 
 const listOf = family => JSON.parse(readFileSync(pathOfBuilt(family, 'calls.json'), 'utf8'));
 

@@ -12,6 +12,9 @@ import * as ourOrt from 'tfjs-backend-webgpu-custom/ort';
 import {fromElements, toElements} from '../../bench/onnx/worker/onnxruntime_elements.js';
 import {MODELS_FOLDER} from './files.js';
 
+/** The reference rounds no operand, whatever the files' accuracy_level allows. */
+export const EXACT_PRODUCTS = {WEBGPU_CUSTOM_BYTE_DOTS: false, WEBGPU_CUSTOM_SUBGROUP_MATRIX: false};
+
 /** These packages are not bundled, because they find files beside themselves. */
 const requireInstalled = createRequire(resolve('package.json'));
 
