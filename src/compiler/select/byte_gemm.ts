@@ -1,8 +1,7 @@
 /** The program for a large product of 8-bit integers. */
 import {ByteGemmProgram, type ByteOperands} from '../../programs/gemm/bytes/gemm';
 import {defaultByteConfig, generalByteConfig, tunableByteGemm} from '../../tuning/byte_gemm';
-import {changesOf, problemOf, type Product} from './products';
-import {sumOfParts} from './reductions';
+import {changesOf, problemOf, type Product, runProduct} from './products';
 import type {Selection} from './selection';
 
 export interface IntegerProduct {
@@ -23,6 +22,5 @@ export function byteGemm(selection: Selection, {product, operands, isGeneral}: I
                           selection.tuned(tunableByteGemm(exact, profile)) ?? defaultByteConfig(exact, profile),
     };
   });
-  const result = selection.run(new ByteGemmProgram(problemOf(product, ragged), config, operands));
-  if (config.splits > 1) sumOfParts(selection, result);
+  runProduct(selection, new ByteGemmProgram(problemOf(product, ragged), config, operands), config.splits);
 }

@@ -26,7 +26,7 @@ import {byteGemm, type IntegerProduct} from './byte_gemm';
 import {byteScale} from './byte_scale';
 import {EXPERT_MEANINGS} from './experts';
 import {attendOnMatrices, type MatrixProduct, matrixGemm} from './matrix_products';
-import {sumOfParts} from './reductions';
+import {runProduct} from './products';
 import {type Selection, sizeClassOf} from './selection';
 
 export interface DecoderAttention {
@@ -54,8 +54,7 @@ export const LOADER_MEANINGS = {
       const rows = s.changes(product.rows) ? sizeClassOf(product.rows) : product.rows;
       return s.tuned(tunableBlockProduct(product, s.profile)) ?? defaultBlockConfig({...product, rows}, s.profile);
     });
-    const result = s.run(new (config.isLean ? LeanBlockProductProgram : BlockProductProgram)(product, config));
-    if (config.splits > 1) sumOfParts(s, result);
+    runProduct(s, new (config.isLean ? LeanBlockProductProgram : BlockProductProgram)(product, config), config.splits);
   },
   /** The left operand, then the right one, or its words, scales and zero points. Only a rewrite makes it. */
   matrixProduct(product: MatrixProduct, s: Selection): void {

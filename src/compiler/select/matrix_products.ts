@@ -6,8 +6,7 @@ import type {Unpacking} from '../../programs/packed/unpack';
 import {matrixConfig} from '../../tuning/matrices';
 import {matrixAttentionConfig} from '../../tuning/matrix_attention';
 import {runAndMerge} from './attention';
-import {changesOf, problemOf, type Product} from './products';
-import {sumOfParts} from './reductions';
+import {changesOf, problemOf, type Product, runProduct} from './products';
 import {type Selection, sizeClassOf} from './selection';
 
 export interface MatrixProduct {
@@ -28,8 +27,7 @@ export function matrixGemm(selection: Selection, {product, weight}: MatrixProduc
     };
     return {ragged: product.name === 'matMul' ? {batches, rows, columns, depth} : null, config: matrixConfig(sizes, weight, profile)};
   });
-  const result = selection.run(new InPlaceGemmProgram(problemOf(product, ragged), config, weight));
-  if (config.splits > 1) sumOfParts(selection, result);
+  runProduct(selection, new InPlaceGemmProgram(problemOf(product, ragged), config, weight), config.splits);
 }
 
 export function attendOnMatrices(selection: Selection, attention: Attention, inputs: Selection['inputs']): void {

@@ -65,7 +65,8 @@ export function programOf(problem: GemmProblem, config: GemmConfig, takesGate = 
   return config.kind === 'lean' ? new LeanGemmProgram(problem, config, takesGate) : new TiledGemmProgram(problem, config, takesGate);
 }
 
-function run(selection: Selection, program: WebGPUProgram, {splits}: GemmConfig, inputs = selection.inputs): Intermediate {
+/** Where the depth is split, it also adds up the partial results. */
+export function runProduct(selection: Selection, program: WebGPUProgram, splits: number, inputs = selection.inputs): Intermediate {
   const result = selection.run(program, inputs);
   return splits > 1 ? sumOfParts(selection, result) : result;
 }
@@ -86,7 +87,7 @@ function winogradProblem(window: SlidingWindow): GemmProblem {
 function winograd(selection: Selection, window: SlidingWindow, config: GemmConfig): void {
   const [x, filter] = selection.inputs;
   const factors = [selection.run(new WinogradInputsProgram(window), [x]), selection.run(new WinogradFiltersProgram(window), [filter])];
-  const sums = run(selection, programOf(winogradProblem(window), config), config, factors);
+  const sums = runProduct(selection, programOf(winogradProblem(window), config), config.splits, factors);
   selection.run(new WinogradOutputsProgram(window), [sums, x, filter]);
 }
 
@@ -105,12 +106,11 @@ export function gemm(selection: Selection, product: Product): void {
   }, other => !other.isWinograd || (window !== null && allowsWinograd(window, profile)));
   const {ragged, config, takesGate} = variant;
   if (variant.isWinograd && window !== null) winograd(selection, window, config);
-  else run(selection, programOf(problemOf(product, ragged), config, takesGate), config);
+  else runProduct(selection, programOf(problemOf(product, ragged), config, takesGate), config.splits);
 }
 
 export function halfGemm(selection: Selection, product: Product, a: HalfOperand, b: HalfOperand): void {
   const problem = problemOf(product);
   const config = selection.tuned(tunableHalfGemm(problem, selection.profile)) ?? defaultHalfConfig(problem, selection.profile);
-  const result = selection.run(new GemmOfCopiesProgram(problem, config, a, b));
-  if (config.splits > 1) sumOfParts(selection, result);
+  runProduct(selection, new GemmOfCopiesProgram(problem, config, a, b), config.splits);
 }

@@ -28,7 +28,7 @@ export class DirectGemmProgram extends GemmProgram<DirectConfig> {
     return [ceilDiv(this.blocks * depthLanes, threads), splits, 1];
   }
 
-  get work(): number {
+  override get work(): number {
     // With no shared tile, its loads cost more than its arithmetic.
     return this.blocks * 4 * this.problem.depth * (this.config.rowsPerThread + 4);
   }

@@ -1,6 +1,6 @@
 /** What the variants of the GEMM share. */
 import {FusingProgram, type LoadFusion} from '../program';
-import type {GemmProblem} from './problem';
+import {type GemmProblem, multiplyAdds} from './problem';
 
 export interface SharedConfig {
   /** The depth is shared among this many workgroups, each writing a partial result. */
@@ -19,6 +19,10 @@ export abstract class GemmProgram<Config extends SharedConfig> extends FusingPro
 
   get outputShape(): readonly number[] {
     return this.config.splits > 1 ? [this.config.splits, ...this.problem.outputShape] : this.problem.outputShape;
+  }
+
+  get work(): number {
+    return multiplyAdds(this.problem);
   }
 
   override get loadFusion(): LoadFusion {

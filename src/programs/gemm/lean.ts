@@ -9,7 +9,7 @@ import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
 import {
-  blockSlice, commonUniforms, gridOfTiles, multiplyAdds, ProblemForm, quadCode, type Side, type SideName, storeQuadCode,
+  blockSlice, commonUniforms, gridOfTiles, ProblemForm, quadCode, type Side, type SideName, storeQuadCode,
 } from './problem';
 
 export interface LeanConfig extends SharedConfig {
@@ -83,10 +83,6 @@ export class LeanGemmProgram extends GemmProgram<LeanConfig> {
 
   get dispatch(): Triple {
     return gridOfTiles(this.problem, this.config);
-  }
-
-  get work(): number {
-    return multiplyAdds(this.problem);
   }
 
   getUniforms(): Uniforms {

@@ -4,7 +4,7 @@ import {unroll} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../program';
 import {GemmProgram, type SharedConfig} from './gemm_program';
-import {blockElement, blockSlice, commonUniforms, gridOfTiles, multiplyAdds, ProblemForm, quadCode, storeQuadCode} from './problem';
+import {blockElement, blockSlice, commonUniforms, gridOfTiles, ProblemForm, quadCode, storeQuadCode} from './problem';
 import {SharedTile} from './shared_tile';
 
 export interface TiledConfig extends SharedConfig {
@@ -41,10 +41,6 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
 
   get dispatch(): Triple {
     return gridOfTiles(this.problem, this.config);
-  }
-
-  get work(): number {
-    return multiplyAdds(this.problem);
   }
 
   getUniforms(): Uniforms {

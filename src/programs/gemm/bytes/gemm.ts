@@ -9,7 +9,7 @@ import {unroll} from '../../../wgsl/syntax';
 import type {Uniforms} from '../../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../../program';
 import {GemmProgram, type SharedConfig} from '../gemm_program';
-import {commonUniforms, type GemmProblem, gridOfTiles, multiplyAdds, ProblemForm, storeQuadCode} from '../problem';
+import {commonUniforms, type GemmProblem, gridOfTiles, ProblemForm, storeQuadCode} from '../problem';
 import {BYTE_FUNCTIONS, type ByteOperand, ByteTile, isOffCentre} from './tile';
 
 export interface ByteGemmConfig extends SharedConfig {
@@ -45,10 +45,6 @@ export class ByteGemmProgram extends GemmProgram<ByteGemmConfig> {
 
   get dispatch(): Triple {
     return gridOfTiles(this.problem, this.config);
-  }
-
-  get work(): number {
-    return multiplyAdds(this.problem);
   }
 
   getUniforms(): Uniforms {
