@@ -72,11 +72,14 @@ for (const [path, text] of Object.entries(declarationFiles(parseProgram()))) wri
 const modules = await bundle(ENTRIES, {format: 'esm', dir: join(DIST, 'esm')});
 write('THIRD_PARTY_NOTICES.txt', noticesFile(modules.flatMap(chunk => chunk.moduleIds)));
 
-const commonJs = await bundle(
-    ENTRIES, {format: 'cjs', dir: join(DIST, 'cjs'), entryFileNames: '[name].cjs', chunkFileNames: '[name]-[hash].cjs', strict: true});
+const commonJs = await bundle(ENTRIES, {
+  format: 'cjs', dir: join(DIST, 'cjs'), entryFileNames: '[name].cjs', chunkFileNames: '[name]-[hash].cjs', strict: true, exports: 'named',
+});
 // In Node, `import` gets the CommonJS too, so an application that also has a `require` of it holds one backend class.
 for (const {name, exports} of commonJs.filter(chunk => chunk.isEntry)) {
-  write(`cjs/${name}.mjs`, `import entry from './${name}.cjs';\n\nexport const {${exports.join(', ')}} = entry;\n`);
+  const named = `export const {${exports.filter(each => each !== 'default').join(', ')}} = entry;\n`;
+  const byDefault = exports.includes('default') ? 'export default entry.default;\n' : '';
+  write(`cjs/${name}.mjs`, `import entry from './${name}.cjs';\n\n${named}${byDefault}`);
 }
 
 const shared = await sharedWithLoader(INDEX, join(ROOT, ENTRIES.onnx));

@@ -7,6 +7,8 @@ import {ROOT} from '../bundle.js';
 const TYPED_ENTRIES = ['index', 'node', 'onnx/index', 'ort/index'];
 /** Its code is in the bundles, so its types go with them. */
 const BUNDLED = 'onnxruntime-common';
+/** `export *` leaves a default export out. */
+const DEFAULT_EXPORTS = {'ort/index': 'export * as default from \'./api.js\';\n'};
 const EVERY_EXPORT = '*';
 
 /** The names that a declaration's types mention. */
@@ -33,7 +35,8 @@ function partsOf(statement) {
   const namespace = statement.importClause?.namedBindings?.name.text;
   if (from !== undefined) return [{name: namespace, isExport, from, needs: () => [EVERY_EXPORT], text}];
   const {name} = statement.declarationList?.declarations[0] ?? statement;
-  const isExported = statement.modifiers?.[0].kind === ts.SyntaxKind.ExportKeyword;
+  // `declare module 'name'` adds to that module's exports.
+  const isExported = statement.modifiers?.[0].kind === ts.SyntaxKind.ExportKeyword || ts.isStringLiteral(name);
   return [{name: name.text, isExport: isExported, needs: () => namesIn(statement), text}];
 }
 
@@ -71,6 +74,6 @@ export function declarationFiles(program) {
     ...bundledDeclarations(),
     // `import` and `require` get the same declarations, so a class is one type to both. As CommonJS they need no extensions.
     ['package.json', '{"type": "commonjs"}\n'],
-    ...TYPED_ENTRIES.map(entry => [`${entry}.d.mts`, `export * from './${posix.basename(entry)}.js';\n`]),
+    ...TYPED_ENTRIES.map(entry => [`${entry}.d.mts`, `export * from './${posix.basename(entry)}.js';\n${DEFAULT_EXPORTS[entry] ?? ''}`]),
   ]);
 }

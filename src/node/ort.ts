@@ -3,7 +3,7 @@ import {provide} from '../ort/providers';
 import {FILES_AND_NETWORK} from './file_access';
 import './platform';
 
-export {InferenceSession, Tensor} from 'onnxruntime-common';
-export {env} from '../ort/env';
+export * from '../ort/api';
+export * as default from '../ort/api';
 
 provide(FILES_AND_NETWORK);

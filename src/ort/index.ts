@@ -2,7 +2,7 @@
 import {OVER_THE_NETWORK} from '../onnx/file/network_access';
 import {provide} from './providers';
 
-export {InferenceSession, Tensor} from 'onnxruntime-common';
-export {env} from './env';
+export * from './api';
+export * as default from './api';
 
 provide(OVER_THE_NETWORK);
