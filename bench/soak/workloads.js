@@ -7,7 +7,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-core/dist/register_all_gradients';
 import {capture} from 'tfjs-backend-webgpu-custom/node';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {modelBytes, node, noise} from '../../test/support/onnx_models.js';
+import {modelBytes, node, noise} from '../onnx/model_writer.js';
 import {random, randomValues} from '../seeded.js';
 import {runFrame} from '../frames.js';
 import {CUSTOM} from '../engines.js';

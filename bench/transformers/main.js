@@ -4,10 +4,10 @@ import {join, resolve} from 'node:path';
 import {fromBinary, toBinary} from '@bufbuild/protobuf';
 import {ModelProtoSchema} from 'onnx-buf';
 import {bundle, ROOT} from '../../scripts/bundle.js';
-import {MINILM, pathOf, SMOLLM} from '../../test/pretrained/files.js';
 import {runCommand} from '../driver/command_line.js';
 import {CURRENT} from '../driver/options.js';
 import {copyOnnxRuntimeTo, ONNXRUNTIME_BESIDE} from '../onnx/onnxruntime_files.js';
+import {MINILM, pathOf, SMOLLM} from '../pretrained_models.js';
 import {readOptions} from './options.js';
 import {LIBRARY_FILE, race} from './race.js';
 

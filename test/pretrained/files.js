@@ -1,17 +1,15 @@
 /** Where pretrained models are kept, and the download of those that need no export. */
 import {existsSync, mkdirSync, renameSync, writeFileSync} from 'node:fs';
 import {dirname, join} from 'node:path';
+import {MINILM, pathOf} from '../../bench/pretrained_models.js';
 
-/** From the project's root. Transformers.js takes it as `env.localModelPath`. */
-export const MODELS_FOLDER = 'build/models';
-export const MINILM = 'Xenova/all-MiniLM-L6-v2';
-export const SMOLLM = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+export * from '../../bench/pretrained_models.js';
+
 export const WHISPER = 'openai/whisper-tiny';
 /** By the names of build_decoders.py. */
 export const BUILT_FAMILIES = ['llama', 'qwen3', 'qwen3_5', 'gemma3', 'gemma4', 'lfm2', 'gpt_oss', 'lfm2_moe', 'qwen3_5_moe'];
 export const BUILT_FOLDER = 'build/decoders';
 
-export const pathOf = (repository, file) => join(MODELS_FOLDER, repository, file);
 export const pathOfBuilt = (family, file) => join(BUILT_FOLDER, family, file);
 
 async function download(repository, file) {
