@@ -1,16 +1,10 @@
 /** Opens a model's files in Node, where an address may also be a path or a file URL. */
 import {open, realpath, stat} from 'node:fs/promises';
-import {dirname, join, sep} from 'node:path';
 import {pathToFileURL} from 'node:url';
 import {Download} from '../onnx/file/download';
 import {type OnBytes, type OpenFile, openSeekable, PIECE_BYTES} from '../onnx/file/open_file';
 import type {FileAccess} from '../onnx/load';
-
-/** A link may lead to where the model really is, as in a download cache, and nowhere else. */
-async function assertBeside(path: string, model: URL): Promise<void> {
-  const folders = [await realpath(new URL('.', model)), dirname(await realpath(model))];
-  if (!folders.some(folder => path.startsWith(join(folder, sep)))) throw new Error('it is a link that leads out of the model\'s folder');
-}
+import {isBeside} from './beside';
 
 /** Node 20's `openAsBlob` would do, but it wraps sizes and offsets at 4 GiB. */
 async function openPath(path: string, onBytes: OnBytes): Promise<OpenFile> {
@@ -30,7 +24,7 @@ export const FILES_AND_NETWORK: FileAccess = {
   async open(url, onBytes, model) {
     if (url.protocol !== 'file:') return new Download(url, onBytes);
     const path = await realpath(url);
-    if (model !== undefined) await assertBeside(path, model);
+    if (model !== undefined && !await isBeside(path, model)) throw new Error('it is a link that leads out of the model\'s folder');
     return openPath(path, onBytes);
   },
 };

@@ -1,32 +1,10 @@
 /** npm may nest a copy of tfjs-core, and libraries bundle one. It shares the engine, and has classes of its own. */
-import {readFileSync} from 'node:fs';
-import {createRequire} from 'node:module';
-import {resolve} from 'node:path';
 import * as tf from '@tensorflow/tfjs-core';
 import * as layers from '@tensorflow/tfjs-layers';
 import {accelerate, capture, warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
 import {assertValues, describeOnGpu} from '../support/backends.js';
+import {newCopy} from '../support/second_copy.js';
 import {listOf} from '../support/training.js';
-
-function evaluate(name, core) {
-  const path = resolve(`node_modules/@tensorflow/tfjs-${name}/dist/tf-${name}.node.js`);
-  const exports = {};
-  const require = id => id === '@tensorflow/tfjs-core' ? core : createRequire(path)(id);
-  new Function('exports', 'require', readFileSync(path, 'utf8'))(exports, require);
-  return exports;
-}
-
-/** Each call gives classes that nothing has patched. */
-function newCopy() {
-  // Loading tfjs-layers registers all gradients again, which the other specs must not see.
-  const gradients = globalThis._tfGlobals.get('gradRegistry');
-  const before = [...gradients];
-  const core = evaluate('core');
-  const copy = {...core, ...evaluate('layers', core)};
-  for (const [name, config] of before) gradients.set(name, config);
-  expect([copy.Optimizer === tf.Optimizer, copy.engine() === tf.engine()]).toEqual([false, true]);
-  return copy;
-}
 
 function halveRate(optimizer) {
   if (optimizer.setLearningRate) optimizer.setLearningRate(optimizer.learningRate / 2);
