@@ -3,6 +3,7 @@ export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backe
 export {accelerate, type AccelerateOptions, whyEager} from './capture/accelerate/accelerate';
 export {capture, type Captured} from './capture/capture';
 export {type Dispatch, listDispatches} from './capture/list_dispatches';
+export type {OnnxNode} from './runtime/plan';
 export {exportTuning, importTuning} from './tuning/file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';
 export type {WebGPUMemoryInfo} from './graph/measurements';

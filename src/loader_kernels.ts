@@ -22,6 +22,7 @@ import {VISION_KERNELS} from './kernels/vision';
 
 export {backendForReplay, reasonToRunOps, settingsOf} from './capture/recordings';
 export type {Patience} from './compiler/plan_variants';
+export type {Origin} from './graph/lineage';
 export {belongsOnHost, MOST_PREFERRED_ON_HOST, preferringHost, prefersHost} from './ops/host';
 export type {Pipeline} from './runtime/execute/pipeline_cache';
 export {madeUpTensor} from './capture/symbolic/made_up';

@@ -1,11 +1,14 @@
 /** `listDispatches`: what a function runs on the GPU. */
 import {backend as activeBackend, getBackend} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../backend/backend';
+import type {OnnxNode} from '../runtime/plan';
 import {runAndDiscard} from './run_and_discard';
 
 export interface Dispatch {
   /** The TF.js kernels that were fused into it. */
   readonly ops: string[];
+  /** The nodes of an ONNX model that it computes, wholly or in part. */
+  readonly nodes: OnnxNode[];
   readonly wgsl: string;
   readonly workgroups: [number, number, number];
   /** Null on a device with no timestamp queries. */
@@ -26,8 +29,8 @@ export async function listDispatches(fn: () => unknown): Promise<Dispatch[]> {
   isListing = true;
   try {
     const timings = await backend.graph.runtime.time(() => runAndDiscard(backend, fn));
-    return timings.map(({step: {kernels, code, workgroups}, ms}) =>
-        ({ops: [...kernels], wgsl: code, workgroups: [...workgroups], gpuMs: Number.isNaN(ms) ? null : ms}));
+    return timings.map(({step: {kernels, code, workgroups}, nodes, ms}) =>
+        ({ops: [...kernels], nodes: [...nodes], wgsl: code, workgroups: [...workgroups], gpuMs: Number.isNaN(ms) ? null : ms}));
   } finally {
     isListing = false;
   }

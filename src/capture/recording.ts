@@ -61,7 +61,7 @@ export class Recording {
     const rates = this.rateUses.map(({slot, rate, sign}) => values[slot] = graph.fromHost(Float32Array.of(sign * rate.current), 'float32'));
     for (const value of rates) graph.hold(value);
     const plan = this.currentPlan();
-    const buffers = graph.run(plan, values);
+    const buffers = graph.run(plan, values, trace.lineage);
     graph.runtime.submitWhenCompiled();
     for (const slot of plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], trace.slots[slot].size, trace.slots[slot].dtype);
     const operandOf = ({real, imag, shape, dtype}: TensorSlots): Operand =>

@@ -4,6 +4,7 @@ import type {WebGPUCustomBackend} from '../backend/backend';
 import {countOfVariablesMade, type RecurrentLayer, withMathRandom} from '../backend/patches';
 import type {NodeList} from '../compiler/node';
 import type {Graph} from '../graph/graph';
+import {Lineage} from '../graph/lineage';
 import type {Operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import {Value} from '../graph/value';
@@ -46,6 +47,7 @@ export interface Trace {
   readonly interimPlan: Plan|null;
   /** What they were planned from, where tuning may yet find a faster plan. */
   readonly list: NodeList|null;
+  readonly lineage: Lineage|null;
   readonly inputAssertions: readonly InputAssertion[];
   readonly signature: readonly number[];
   /** The size and dtype of each slot. */
@@ -208,6 +210,7 @@ class Tracer {
     const statesLeft = [...statesGiven.keys()].map(layer => layer.states_ ?? refuse('it removes the states of a layer'));
     const results = leavesOf([returned, statesLeft], isTensor).map(tensor => backend.operandOf(tensor));
     const snapshot = new Snapshot([...written.map(({after}) => after), ...results].flatMap(partsOf), true);
+    const lineage = Lineage.of(snapshot.values);
     const plan = backend.graph.plans.planFor(snapshot, 'replayed');
     const interimPlan = interimPlanFor(backend.graph, snapshot, plan);
 
@@ -232,7 +235,7 @@ class Tracer {
     const slots = values.map(({size, dtype}) => ({size, dtype}));
     const {signature} = snapshot;
     return {
-      plan, interimPlan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result,
+      plan, interimPlan, signature, slots, constants, inputs: inputSlots, variablesRead, variablesWritten, states, result, lineage,
       list: plan.tunedOps.length > 0 ? snapshot.describe() : null,
       inputAssertions: written.length > 0 ? inputAssertionsIn(snapshot.values, inputs) : [],
     };

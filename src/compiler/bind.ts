@@ -63,10 +63,10 @@ export function planOf(
     }
     for (const slot of slots) lastUse[slot] = index;
     for (const [, from] of sharedBuffers) lastUse[from] = index;
-    const {kernels, label} = template[index];
+    const {kernels, label, computed} = template[index];
     return {
       kernels, label, code, workgroups, slices, rounds, threads, work, slots, readCount: reads.length, isAtomic, sharedBuffers, sources,
-      assertions, releases: releases[index], uniformOffset, uniformBytes,
+      assertions, releases: releases[index], uniformOffset, uniformBytes, computed,
     };
   });
   const inputs: number[] = [];

@@ -13,6 +13,7 @@ import {padForeignInputs} from '../runtime/transfer/foreign_buffers';
 import {decide, type Derived, now, pinned} from '../symbolic/derived';
 import type {Dim} from '../symbolic/dim';
 import {floatBits} from '../wgsl/uniform_block';
+import {Lineage, type Origin} from './lineage';
 import {Liveness} from './liveness';
 import {Snapshot} from './snapshot';
 import {Tuner} from './tuner';
@@ -38,8 +39,7 @@ export class Graph extends Liveness {
   isRehearsing = false;
   /** While a prompt runs in chunks, the length that its caches will have at its end. */
   comingCacheLength = 0;
-  /** What the ops that are being added belong to, such as an ONNX node. A fault that is found later names it. */
-  origin: string|null = null;
+  origin: Origin|null = null;
   /** While set, products that are added may round their operands to f16 for subgroup matrices. */
   mayRound = false;
   private tuner: Tuner;
@@ -215,7 +215,7 @@ export class Graph extends Liveness {
   }
 
   /** Queues a plan over leaves that are not pending. The result has a buffer in each of the plan's outputs. */
-  run(plan: Plan, leaves: readonly Value[], beforeAllocating?: () => void): DeviceBuffer[] {
+  run(plan: Plan, leaves: readonly Value[], lineage: Lineage|null = null, beforeAllocating?: () => void): DeviceBuffer[] {
     const buffers = new Array<DeviceBuffer>(plan.slotBytes.length);
     for (const slot of plan.inputs) buffers[slot] = this.bufferOf(leaves[slot]);
     for (const slot of plan.inputs) buffers[slot].references++;
@@ -225,7 +225,7 @@ export class Graph extends Liveness {
     });
     beforeAllocating?.();
     const readsForeign = this.runtime.sharesBuffers && padForeignInputs(this.runtime, plan, buffers);
-    this.runtime.run(plan, buffers, scalars, AssertedRun.of(plan, leaves));
+    this.runtime.run(plan, buffers, scalars, AssertedRun.of(plan, leaves), this.runtime.isTimed ? lineage?.nodesIn(plan) : undefined);
     // The owner may write to its buffer as soon as the call returns.
     if (readsForeign) this.runtime.submitNow();
     this.tuner.noteRun(plan);
@@ -252,6 +252,7 @@ export class Graph extends Liveness {
     value.operation = operation;
     value.inputs = read;
     value.kernel = this.kernel;
+    if (this.origin !== null) value.nodes = this.origin.nodes;
     for (const input of read) input.users++;
     return value;
   }
@@ -327,7 +328,7 @@ export class Graph extends Liveness {
     this.listObservers.forEach(observer => observer(snapshot.describe()));
     const {values} = snapshot;
     // Letting go of the inputs first frees each dead leaf at its last use, for the steps after it.
-    const buffers = this.run(plan, values, () => {
+    const buffers = this.run(plan, values, this.runtime.isTimed ? Lineage.of(values) : null, () => {
       for (const slot of plan.outputs) values[slot].holders++;
       for (const slot of plan.outputs) this.detach(values[slot]).forEach(input => this.discard(input));
     });

@@ -3,6 +3,7 @@ import type {DataType} from '@tensorflow/tfjs-core';
 import type {Operation} from '../compiler/operation';
 import type {FaultMessage, Verdict} from '../runtime/errors/verdicts';
 import type {DeviceBuffer} from '../runtime/memory/device_buffer';
+import type {OnnxNode} from '../runtime/plan';
 import type {Derived} from '../symbolic/derived';
 import type {StorageFormat} from '../wgsl/storage';
 import type {Packed} from './packed';
@@ -36,6 +37,8 @@ export class Value {
   inputs = NO_INPUTS;
   /** The kernel that made it, for errors and profiles. */
   kernel = '';
+  /** The ONNX nodes that it was made for. */
+  nodes: readonly OnnxNode[]|null = null;
   /** Tensors, reads and captures that hold it. */
   holders = 0;
   /** Pending values that read it. */

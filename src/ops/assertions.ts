@@ -27,7 +27,7 @@ export function asserting<D extends Dim>(
   });
   // A recording may be bound to other sizes, and so to other ranges.
   if (host !== null && graph.recorder === null) return x;
-  const {origin} = graph;
+  const origin = graph.origin?.label ?? null;
   const int = (number: Dim): Operand => scalar(graph, number, 'int32');
   const asserted = ranges.reduce((passed, [least, most], column) => {
     // The message travels with a leaf, so that equal assertions of different nodes share their operations, plans and shaders.

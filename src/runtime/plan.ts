@@ -11,10 +11,18 @@ export interface StepAssertion {
   readonly writes: readonly number[];
 }
 
+/** A node of an ONNX model. One that has no name goes by that of its first output. */
+export interface OnnxNode {
+  readonly name: string;
+  readonly opType: string;
+}
+
 export interface PlanStep {
   /** The kernels whose work it does, and their names joined by '+'. */
   readonly kernels: readonly string[];
   readonly label: string;
+  /** The slots whose values it computes, whether it stores them or not. */
+  readonly computed: readonly number[];
   readonly code: string;
   /** The grid of one slice. */
   readonly workgroups: readonly [number, number, number];

@@ -13,12 +13,12 @@ import {Backlog} from './execute/backlog';
 import {Executor, type Job} from './execute/executor';
 import {type Pipeline, PipelineCache} from './execute/pipeline_cache';
 import {ShaderLog} from './execute/shader_log';
-import {type DispatchTiming, Stopwatch} from './execute/timing';
+import {type DispatchTiming, Timings} from './execute/timing';
 import {WorkQueue} from './execute/work_queue';
 import {BufferPool} from './memory/buffer_pool';
 import type {DeviceBuffer, Region} from './memory/device_buffer';
 import {Scratch} from './memory/scratch';
-import type {Plan} from './plan';
+import type {OnnxNode, Plan} from './plan';
 import {ReadAhead} from './transfer/read_ahead';
 import {ReadBack} from './transfer/read_back';
 import {readRegions, readRegionSync, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
@@ -55,7 +55,7 @@ export class Runtime {
   private readonly scratchOfPlan = new WeakMap<Plan['structure'], Scratch|null>();
   private readonly queue: WorkQueue;
   private readonly backlog: Backlog;
-  private stopwatch: Stopwatch|null = null;
+  private readonly timings: Timings;
   private readBacks = 0;
   private postponesWeights = false;
   private readonly unsentWeights: [DeviceBuffer, Uint8Array][] = [];
@@ -86,6 +86,10 @@ export class Runtime {
     this.pipelineCache = PipelineCache.of(device);
     this.queue = new WorkQueue(() => this.afterWork(), pipelines => this.startCompiles(pipelines), context.pollsSlowly && !IS_CHROMIUM);
     this.lifetime = new Lifetime(device, cause => this.free(cause));
+    this.timings = new Timings(device, stopwatch => this.lifetime.guard(this.afterQueuedWork(() => {
+      this.commands.submit();
+      return stopwatch.results();
+    })));
   }
 
   get counters(): Counters {
@@ -103,13 +107,17 @@ export class Runtime {
     return this.device.features.has('timestamp-query');
   }
 
+  get isTimed(): boolean {
+    return this.timings.stopwatch !== null;
+  }
+
   get hasQueuedWork(): boolean {
     return !this.queue.isEmpty;
   }
 
   /** Whether work of the backend's own would wait for nothing, and show in no profile or list of the application's. */
   get isFree(): boolean {
-    return this.queue.isEmpty && this.stopwatch === null && this.pipelineObservers.size === 0 && !this.lifetime.hasEnded;
+    return this.queue.isEmpty && !this.isTimed && this.pipelineObservers.size === 0 && !this.lifetime.hasEnded;
   }
 
   /** The buffer holds what `data` holds now. */
@@ -183,9 +191,9 @@ export class Runtime {
 
   /**
    * Queues a plan. `buffers` has one reference to each of its inputs, which the plan gives up, and receives the
-   * buffer of every other slot.
+   * buffer of every other slot. `nodes` has those of each step, for a timing.
    */
-  run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null): void {
+  run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null, nodes?: readonly OnnxNode[][]): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
     // From here on all work is queued, and so follows the weights. A rearranged one can then have the buffer of an earlier one.
@@ -205,7 +213,7 @@ export class Runtime {
     for (const [slot, verdict] of asserted?.results ?? []) buffers[slot].verdict = verdict;
     this.readAhead.noteOutputs(plan, buffers);
     const pipelines = this.pipelinesFor(plan);
-    const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.stopwatch};
+    const job: Job = {plan, pipelines, buffers, scalars, stopwatch: this.timings.stopwatch?.timerFor(plan, nodes) ?? null};
     const newBuffers = pool.allocator.isSettled ? undefined : buffers.map(({whole}) => whole).filter(whole => whole.allocating !== null);
     this.queue.push({pipelines, newBuffers, run: () => this.execute(job, asserted)});
   }
@@ -322,15 +330,7 @@ export class Runtime {
 
   /** Times the dispatches of the plans that `queueWork` queues, until the promise that it may return settles. */
   time(queueWork: () => unknown): Promise<DispatchTiming[]> {
-    const outer = this.stopwatch;
-    const stopwatch = this.stopwatch = new Stopwatch(this.device);
-    const stop = (): Promise<DispatchTiming[]> => {
-      this.stopwatch = outer;
-      return this.lifetime.guard(this.afterQueuedWork(() => {
-        this.commands.submit();
-        return stopwatch.results();
-      }));
-    };
+    const stop = this.timings.start();
     const abandon = (error: unknown): never => {
       // Fetching the results frees their query sets.
       stop().catch(() => undefined);
@@ -342,9 +342,7 @@ export class Runtime {
     } catch (error) {
       abandon(error);
     }
-    const results = queueing instanceof Promise ? queueing.then(stop, abandon) : stop();
-    outer?.include(results);
-    return results;
+    return queueing instanceof Promise ? queueing.then(stop, abandon) : stop();
   }
 
   /** The next import makes another. */

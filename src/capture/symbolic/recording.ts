@@ -3,6 +3,7 @@ import type {Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../backend/backend';
 import {dimOf} from '../../compiler/node';
 import {PlanVariants} from '../../compiler/plan_variants';
+import {Lineage} from '../../graph/lineage';
 import {type Operand, operand} from '../../graph/operand';
 import {Snapshot} from '../../graph/snapshot';
 import type {NumericArray, Value, ValueDType} from '../../graph/value';
@@ -44,6 +45,7 @@ interface DerivedLeaf {
 export class SymbolicRecording {
   readonly plans: PlanVariants;
   private readonly guards: Guards;
+  private readonly lineage: Lineage|null;
   /** By slot. Only the constants last from one replay to the next. */
   private readonly values: Value[] = [];
   private readonly types: {readonly size: Dim, readonly dtype: ValueDType}[];
@@ -62,6 +64,7 @@ export class SymbolicRecording {
     const stores = new Map(caches.map(({view, extended}) => [view, extended]));
     const snapshot = new Snapshot(results.map(({value}) => stores.get(value) ?? value), true);
     this.guards = scope.guards;
+    this.lineage = Lineage.of(snapshot.values);
     const list = snapshot.describe();
     const roundable = roundableSlots(list, snapshot.values.map(value => float16s.has(value)));
     this.plans = new PlanVariants({...list, roundable}, scope, graph.plans.currentCompiler(), graph.runtime);
@@ -121,7 +124,7 @@ export class SymbolicRecording {
         values[store] = takeRoom(graph, valueOf(input), now(rows), now(start), now(pitch), format, now(dropped)));
     for (const store of stores) graph.hold(store);
     this.compute(stores);
-    const buffers = graph.run(plan, values);
+    const buffers = graph.run(plan, values, this.lineage);
     graph.runtime.submitWhenCompiled();
     for (const store of stores) graph.release(store);
     for (const slot of plan.outputs) values[slot] = graph.fromBuffer(buffers[slot], now(types[slot].size), types[slot].dtype);

@@ -1,5 +1,6 @@
 /** Merges each BatchNormalization into the convolution before it, whose weights then absorb it. */
 import type {NodeProto} from 'onnx-buf';
+import {fileNodesOf} from './file_nodes';
 import {isNamed} from './node_order';
 
 /** No file can name it: an operator is refused before this if its name is not in the table of standard ones. */
@@ -31,6 +32,7 @@ export function foldBatchNorms<Node extends NodeProto>(nodes: readonly Node[], g
     absorbed.add(conv);
     const [x = '', filter = '', bias = ''] = conv.input;
     const attribute = [...conv.attribute, ...node.attribute];
-    return {...conv, domain: '', opType: NORMALIZED_CONV, input: [x, filter, bias, ...parameters], output: node.output, attribute};
+    const input = [x, filter, bias, ...parameters];
+    return {...conv, domain: '', opType: NORMALIZED_CONV, input, output: node.output, attribute, merged: fileNodesOf([conv, node])};
   }).filter(node => !absorbed.has(node));
 }

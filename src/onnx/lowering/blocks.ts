@@ -7,9 +7,10 @@ import {check, within} from '../errors';
 import {type ModelFile, operatorName, standardOpsetIn} from '../file/decode';
 import {initializersOf} from '../file/sparse';
 import {assertAtMost, MOST_NESTED_CALLS, MOST_NESTED_GRAPHS, MOST_UNFOLDED_NODES} from '../limits';
+import type {Merging} from './file_nodes';
 import {isNamed, nameOfNode, namesOf, neededNodes, sortedNodes, type Wiring, wiringOf} from './node_order';
 
-export interface BlockNode extends NodeProto {
+export interface BlockNode extends NodeProto, Merging {
   /** Of the standard operators. A function brings its own. */
   readonly opset: number;
   /** Its subgraphs, by the names of their attributes. */

@@ -8,6 +8,7 @@ import {NO_BYTES} from '../file/open_file';
 import {packedBytesOf, type StreamedProto, streamedTensorOf} from '../file/tensor_data';
 import type {Join} from '../file/weight_stream';
 import {allNodesOf, type Block, type BlockNode, type UnfoldedModel, withBodies} from './blocks';
+import {fileNodesOf} from './file_nodes';
 import {isNamed, neededNodes} from './node_order';
 
 /** By the position of an input: the axis along which it has a result's columns. */
@@ -135,8 +136,11 @@ class Joiner {
     const like = sums.find(Boolean)?.bias;
     const zero = new Uint8Array((like ? BITS.get(like.dataType) ?? 0 : 0) / 8);
     const bias = like && this.joinedTensor(sums.map((sum, i) => sum?.bias ?? repeated(like, '', zero, widths[i])), 0, widths);
-    const plain = {...first, domain: '', attribute: [], opset: SPLIT_OPSET};
-    if (bias) this.added.push({...plain, opType: 'Add', input: [wide.output[0], bias], output: [this.newName(first.output[0])]});
+    const plain = {...first, domain: '', attribute: [], opset: SPLIT_OPSET, merged: []};
+    if (bias) {
+      const merged = fileNodesOf(sums.flatMap(sum => sum?.node ?? []));
+      this.added.push({...plain, opType: 'Add', input: [wide.output[0], bias], output: [this.newName(first.output[0])], merged});
+    }
     const ends = group.map((node, i) => bias ? sums[i]?.node ?? node : node);
     const attribute = [create(AttributeProtoSchema, {name: 'split', type: Kind.INTS, ints: widths.map(BigInt)})];
     const [input, output] = [(this.added.at(-1) as BlockNode).output, ends.map(node => node.output[0])];
@@ -155,7 +159,8 @@ class Joiner {
   private joinedNode(nodes: readonly BlockNode[], axes: Axes, widths: Widths, shared: readonly string[] = []): BlockNode|null {
     const input = nodes[0].input.map((name, i) => i < shared.length || name === '' ? name :
         i in axes ? this.joinedValue(nodes.map(node => node.input[i]), axes[i], widths) : null);
-    return input.includes(null) ? null : {...nodes[0], input: input as string[], output: [this.newName(nodes[0].output[0])]};
+    if (input.includes(null)) return null;
+    return {...nodes[0], input: input as string[], output: [this.newName(nodes[0].output[0])], merged: fileNodesOf(nodes)};
   }
 
   private joinedValue(names: readonly string[], axis: number, widths: Widths): string|null {

@@ -83,8 +83,9 @@ function inOwnOrder(value: OnnxValue): OnnxValue {
 
 function arranged(main: Routine, constants: LoweredGraph['constants'], names: readonly string[], firstFreeSlot: number): Routine {
   const outputs = main.outputs.map((_, i) => firstFreeSlot + i);
+  const makers = new Map(main.steps.flatMap(step => step.outputs.map(slot => [slot, step.nodes])));
   const ends = main.outputs.map((slot, i): Step =>
-      ({label: `output '${names[i]}'`, run: inOwnOrder, inputs: [slot], outputs: [outputs[i]]}));
+      ({label: `output '${names[i]}'`, nodes: makers.get(slot) ?? [], run: inOwnOrder, inputs: [slot], outputs: [outputs[i]]}));
   return routineOf([...withLengthsFirst(main.steps, constants), ...ends], {inputs: main.inputs, outputs});
 }
 
@@ -135,7 +136,7 @@ class Lowering {
       const {label, inputs, outputs} = node;
       if (node.kind === 'control') this.appendControl(node, steps);
       else if (node.kind === 'tensors') this.appendTensorNode(node, steps);
-      else this.appendStep({label, run: node.run, inputs, outputs, reads: readsOf(inputs, node.sizes)}, steps);
+      else this.appendStep({label, nodes: node.nodes, run: node.run, inputs, outputs, reads: readsOf(inputs, node.sizes)}, steps);
       for (const slot of this.deadAfter.get(node) ?? []) this.known.clear(slot);
     }
   }
@@ -163,15 +164,15 @@ class Lowering {
     if (control.branchFor !== undefined && this.isConstant(inputs[0])) {
       const branch = node.bodies[within(label, () => control.branchFor?.(this.known.read(inputs)[0].number()) as number)];
       this.append(branch.nodes, steps);
-      return outputs.forEach((slot, i) => this.appendCopy(label, branch.outputs[i], slot, steps));
+      return outputs.forEach((slot, i) => this.appendCopy(node, branch.outputs[i], slot, steps));
     }
     const bodies = node.bodies.map(body => this.routineThatMayNeverRun(body));
     const read = [...inputs, ...new Set(bodies.flatMap(({captures}) => captures))];
-    this.appendStep({label, control: control.runWith(bodies), bodies, inputs: read, outputs}, steps);
+    this.appendStep({label, nodes: node.nodes, control: control.runWith(bodies), bodies, inputs: read, outputs}, steps);
   }
 
-  private appendCopy(label: string, from: number, to: number, steps: AnyStep[]): void {
-    const step = {label, run: passedOn, inputs: [from], outputs: [to]};
+  private appendCopy({label, nodes}: ControlNode, from: number, to: number, steps: AnyStep[]): void {
+    const step = {label, nodes, run: passedOn, inputs: [from], outputs: [to]};
     if (!this.isConstant(from)) return this.appendStep(step, steps);
     this.known.run(step);
     this.recipes.noteCopy(from, to);
@@ -183,7 +184,7 @@ class Lowering {
       return this.routine(block);
     } catch (error) {
       if (error === this.damage) throw error;
-      const failure = {label: 'its subgraph', run: failingWith((error as Error).message), inputs: [], outputs: []};
+      const failure = {label: 'its subgraph', nodes: [], run: failingWith((error as Error).message), inputs: [], outputs: []};
       return routineOf([failure], {inputs: block.inputs, outputs: []});
     }
   }
@@ -217,11 +218,11 @@ class Lowering {
   };
 
   private withWeightsPrepared(node: TensorNode): Step {
-    const {label, operation, inputs, outputs, sizes} = node;
+    const {label, nodes, operation, inputs, outputs, sizes} = node;
     const opType = operatorName(node.proto);
     const reading = READING_DATA.includes(opType) ? {readsData: true, countedAxis: countedAxisOf(node.proto)} : {};
     const stepOf = (run: Run, read: readonly number[], prepared: readonly OnnxValue[] = []): Step & {run: Run} =>
-        ({label, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, summary: summaryOf(node, prepared), ...reading});
+        ({label, nodes, run, inputs: read, outputs, reads: readsOf(read, sizes), opType, summary: summaryOf(node, prepared), ...reading});
     if (typeof operation === 'function') return this.sizes.adapted(stepOf(operation, inputs), node.hasDoubles);
     const weights = operation.weights.map(position => inputs[position] ?? NO_SLOT);
     const others = inputs.filter((_, position) => !operation.weights.includes(position));

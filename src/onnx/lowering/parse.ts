@@ -1,5 +1,6 @@
 /** Gives every value a slot and a type, and every node its operator, which checks it. Nothing is computed yet. */
 import type {TensorProto} from 'onnx-buf';
+import type {Origin} from '../../loader_kernels';
 import {check, within} from '../errors';
 import {DOUBLE, type ElementType, elementType} from '../file/element_types';
 import {CONTROL_FLOW} from '../operators/control_flow';
@@ -12,13 +13,12 @@ import {type ItemRun, NO_SLOT, type Run, type Wired} from '../running/slots';
 import {isTensorType, type ItemType, typeText} from '../values/sequence';
 import {foldBatchNorms} from './batch_norm_folding';
 import type {Block, BlockNode} from './blocks';
+import {fileNodesOf} from './file_nodes';
 import {GraphNode} from './graph_node';
 import {isNamed} from './node_order';
 import {declaredDims, shapeFrom} from './signature';
 
-interface Labelled extends Wired {
-  readonly label: string;
-}
+interface Labelled extends Wired, Origin {}
 
 export interface TensorNode extends Labelled {
   readonly kind: 'tensors';
@@ -103,7 +103,7 @@ export class Parser {
     const proto = {...withCaptures, input: withCaptures.input.slice(0, withCaptures.input.length - withCaptures.captured)};
     const inputTypes = proto.input.map(name => this.typeOf(name));
     const node = new GraphNode(proto, {opset: proto.opset, producer: this.producer}, inputTypes.map(type => type?.element));
-    const wired = {label: node.label, inputs: this.slotsOf(node.inputs), outputs: this.slotsOf(node.outputs)};
+    const wired = {label: node.label, nodes: fileNodesOf([proto]), inputs: this.slotsOf(node.inputs), outputs: this.slotsOf(node.outputs)};
     const [parsed, types] = within(node.label, () => CONTROL_FLOW.has(node.opType) ? this.controlNode(proto, node, inputTypes, wired) :
         this.itemNode(node, inputTypes, wired) ?? this.tensorNode(proto, node, inputTypes, wired));
     within(node.label, () => check(node.outputs.length <= types.length, () =>

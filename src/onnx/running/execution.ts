@@ -6,12 +6,13 @@ import {MOST_SYNCHRONOUS_TRIPS} from '../limits';
 import type {LoweredGraph} from '../lowering/lower';
 import {chunkingOf} from '../prefill/chunking';
 import {inChunks} from '../prefill/chunks';
+import {asNode} from '../values/assertions';
 import {MOST_HOST_ELEMENTS} from '../values/host';
 import {isAtHand} from '../values/own_kernel';
 import type {NumberArray} from '../values/tensor_ops';
 import {OnnxValue} from '../values/value';
 import {Slots} from './slots';
-import {Pass, type PassLimits, type Replayer, type Running} from './steps';
+import {type AnyStep, Pass, type PassLimits, type Replayer, type Running} from './steps';
 
 /** After this long a loop lets other tasks run, such as the one that aborts it. */
 const MILLISECONDS_BETWEEN_PAUSES = 50;
@@ -45,8 +46,11 @@ function* outputsIn(slots: Slots, {graph, inputs, replayer}: Call, limits: PassL
   const results = (yield* new Pass(slots, limits, replayer).run(replayer === null ? graph.main : graph.arranged, values)) as OnnxValue[];
   // Clones, where an output may be an input, a weight or another output.
   return tidy(() => {
-    const copies = results.map((value, i) => replayer !== null && slots.isSoleOwnerOf(value) ? null :
-        within(`output '${graph.outputNames[i]}'`, () => copyOf(value.tensor(), replayer !== null)));
+    const copies = results.map((value, i) => {
+      if (replayer !== null && slots.isSoleOwnerOf(value)) return null;
+      const end = graph.arranged.steps.at(i - results.length) as AnyStep;
+      return within(end.label, () => asNode(end, () => copyOf(value.tensor(), replayer !== null)));
+    });
     return copies.map((copy, i) => copy ?? slots.handOver(results[i]));
   });
 }

@@ -1,5 +1,6 @@
 /** The values of one pass over a graph. A tensor is disposed with the last value that holds it, which lets it fuse. */
 import {engine, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
+import type {Origin} from '../../loader_kernels';
 import {check, inContext} from '../errors';
 import {assertFitsHeap} from '../limits';
 import {asNode} from '../values/assertions';
@@ -29,8 +30,7 @@ export interface NodeSummary {
   readonly weightRanks: readonly number[];
 }
 
-export interface Step extends Wired {
-  readonly label: string;
+export interface Step extends Wired, Origin {
   readonly run: Run|ItemRun;
   /** Picks the inputs whose elements `run` may need in JavaScript. */
   readonly reads?: (inputs: readonly OnnxValue[]) => readonly OnnxValue[];
@@ -47,6 +47,8 @@ export interface Step extends Wired {
 
 /** It owns its tensors, whatever scopes of the application begin or end while a pass waits for the GPU. */
 export class Slots {
+  /** The If, Loop or Scan that is running. What it makes between the steps of its bodies is its own work. */
+  control: Origin|null = null;
   private readonly holders = new Map<Tensor, number>();
   /** For the array behind a sequence, how many hold it, and how many of its values it holds so far. */
   private readonly backings = new Map<readonly OnnxValue[], {holders: number, length: number}>();
@@ -90,7 +92,7 @@ export class Slots {
   /** Holds what `work` returns, and disposes any other tensor that it makes. */
   holdResults<Result extends Item>(work: () => Result[]): Result[] {
     let results!: Result[];
-    tidy(() => (results = work()).forEach(item => this.hold(item)));
+    tidy(() => (results = this.control === null ? work() : asNode(this.control, work)).forEach(item => this.hold(item)));
     return results;
   }
 
@@ -98,10 +100,11 @@ export class Slots {
     return slots.map(slot => (slot === NO_SLOT ? undefined : this.values[slot]) as Kind);
   }
 
-  run({label, run, inputs, outputs}: Step): void {
+  run(step: Step): void {
+    const {label, run, inputs, outputs} = step;
     try {
       tidy(() => {
-        const returned = asNode(label, () => run(...this.read<never>(inputs)));
+        const returned = asNode(step, () => run(...this.read<never>(inputs)));
         const results = Array.isArray(returned) ? returned : [returned];
         outputs.forEach((slot, i) => {
           if (slot === NO_SLOT) return;

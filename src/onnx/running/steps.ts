@@ -2,6 +2,7 @@
  * Runs lists of steps. A run is a generator, which yields the values that it is about to read, so one piece of code
  * serves both a caller that waits for the GPU and one that awaits it.
  */
+import type {Origin} from '../../loader_kernels';
 import {check, inContext, within} from '../errors';
 import {MOST_HOST_ELEMENTS} from '../values/host';
 import type {Item} from '../values/sequence';
@@ -15,8 +16,7 @@ export type Running<Result> = Generator<readonly OnnxValue[], Result, void>;
 export type ControlRun = (pass: Pass, inputs: Item[]) => Running<Item[]>;
 
 /** Its inputs end with the slots that its bodies read from outside. */
-export interface ControlStep extends Wired {
-  readonly label: string;
+export interface ControlStep extends Wired, Origin {
   readonly control: ControlRun;
   readonly bodies: readonly Routine[];
 }
@@ -147,11 +147,16 @@ export class Pass {
     }
   }
 
-  private* runControl({label, control, inputs, outputs}: ControlStep): Running<void> {
+  private* runControl(step: ControlStep): Running<void> {
+    const {label, control, inputs, outputs} = step;
+    const outer = this.slots.control;
+    this.slots.control = step;
     try {
       this.moveInto(outputs, yield* control(this, this.slots.read<Item>(inputs)));
     } catch (error) {
       throw inContext(label, error);
+    } finally {
+      this.slots.control = outer;
     }
   }
 

@@ -2,6 +2,7 @@
 import {backend, customGrad, engine, type NamedAttrMap, type Tensor} from '@tensorflow/tfjs-core';
 import {WebGPUCustomBackend} from '../../api';
 import '../../loader_kernels';
+import type {Origin} from '../../loader_kernels';
 import {now} from '../../symbolic/derived';
 import {atMost, type Dim} from '../../symbolic/dim';
 import {check} from '../errors';
@@ -12,13 +13,13 @@ type Range = readonly [least: Dim, most: Dim];
 /** It takes the range from its arguments and keeps no size itself, because a recording may run at other sizes. */
 type Message = (found: number, least: number, most: number) => string;
 
-/** Runs a node's work. A fault that the GPU finds in it later has the node's label. */
-export function asNode<Result>(label: string, work: () => Result): Result {
+/** Runs a node's work. A fault that the GPU finds in it later has the node's label, and its dispatches list the node. */
+export function asNode<Result>(origin: Origin, work: () => Result): Result {
   const active = backend();
   if (!(active instanceof WebGPUCustomBackend)) return work();
   const {graph} = active;
   const outer = graph.origin;
-  graph.origin = label;
+  graph.origin = origin;
   try {
     return work();
   } finally {

@@ -8,7 +8,7 @@ import type {Plan, PlanStep} from '../plan';
 import type {Backlog} from './backlog';
 import {BindGroupCache, type Binding} from './bind_group_cache';
 import type {Pipeline} from './pipeline_cache';
-import type {Stopwatch} from './timing';
+import type {PassTimer} from './timing';
 import {UniformArena} from './uniform_arena';
 
 /** A plan with everything bound. */
@@ -20,7 +20,7 @@ export interface Job {
   readonly buffers: readonly DeviceBuffer[];
   /** One for each of the plan's scalar patches. */
   readonly scalars: readonly number[];
-  readonly stopwatch: Stopwatch|null;
+  readonly stopwatch: PassTimer|null;
 }
 
 interface Dispatch {
@@ -86,7 +86,7 @@ export class Executor {
   }
 
   /** Slices differ only in their uniforms, so the check of the last, which the outputs keep, speaks for all. */
-  private submitAlone(dispatch: Dispatch, stopwatch: Stopwatch|null): void {
+  private submitAlone(dispatch: Dispatch, stopwatch: PassTimer|null): void {
     const {step, pipeline, binding, uniformOffset} = dispatch;
     const isProven = stopwatch === null && pipeline.isProven && binding.isProven;
     const {count = 1, perSubmit = 1} = step.rounds ?? {};
@@ -100,7 +100,7 @@ export class Executor {
     this.commands.submit();
   }
 
-  private submitRun(run: readonly Dispatch[], isProven: boolean, stopwatch: Stopwatch|null): void {
+  private submitRun(run: readonly Dispatch[], isProven: boolean, stopwatch: PassTimer|null): void {
     if (run.length === 0) return;
     if (isProven) {
       const parts = Math.max(1, Math.min(MOST_PARTS, Math.floor(run.length / LEAST_DISPATCHES_PER_PART)));
@@ -120,7 +120,7 @@ export class Executor {
     this.commands.submits++;
   }
 
-  private encode(encoder: GPUCommandEncoder, run: readonly Dispatch[], own: readonly Check[], stopwatch: Stopwatch|null): void {
+  private encode(encoder: GPUCommandEncoder, run: readonly Dispatch[], own: readonly Check[], stopwatch: PassTimer|null): void {
     let pass: GPUComputePassEncoder|null = null;
     let current: Pipeline|null = null;
     for (const dispatch of run) {

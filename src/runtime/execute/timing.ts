@@ -3,26 +3,41 @@ import {hurry} from '../device/hurry';
 import {LossWatch} from '../device/loss';
 import {catchGpuErrors} from '../errors/scopes';
 import {outOfMemory} from '../memory/allocator';
-import type {PlanStep} from '../plan';
+import type {OnnxNode, Plan, PlanStep} from '../plan';
 
-export interface DispatchTiming {
+interface TimedDispatch {
   readonly step: PlanStep;
+  readonly nodes: readonly OnnxNode[];
+}
+
+export interface DispatchTiming extends TimedDispatch {
   /** NaN on a device with no timestamps. */
   readonly ms: number;
+  /** On the GPU's own clock. Null on such a device. */
+  readonly startNs: bigint|null;
+}
+
+/** Times one run of a plan. */
+export interface PassTimer {
+  /** The descriptor for a pass that holds only this dispatch. */
+  passFor(step: PlanStep): GPUComputePassDescriptor;
 }
 
 /** A query set holds at most 4,096 timestamps. */
 const DISPATCHES_PER_SET = 256;
 
-export class Stopwatch {
-  private readonly dispatches: PlanStep[] = [];
+class Stopwatch {
+  private readonly dispatches: TimedDispatch[] = [];
   private readonly sets: GPUQuerySet[] = [];
-  private readonly nested: Promise<DispatchTiming[]>[] = [];
 
   constructor(private readonly device: GPUDevice) {}
 
-  /** The descriptor for a pass that holds only this dispatch. */
-  passFor(dispatch: PlanStep): GPUComputePassDescriptor {
+  timerFor({steps}: Plan, nodes: readonly OnnxNode[][] = []): PassTimer {
+    const nodesOf = new Map(nodes.map((each, i) => [steps[i], each]));
+    return {passFor: step => this.passFor({step, nodes: nodesOf.get(step) ?? []})};
+  }
+
+  private passFor(dispatch: TimedDispatch): GPUComputePassDescriptor {
     const index = (this.dispatches.push(dispatch) - 1) % DISPATCHES_PER_SET;
     if (!this.device.features.has('timestamp-query')) return {};
     if (index === 0) this.sets.push(this.device.createQuerySet({type: 'timestamp', count: DISPATCHES_PER_SET * 2}));
@@ -30,19 +45,10 @@ export class Stopwatch {
     return {timestampWrites: {querySet, beginningOfPassWriteIndex: index * 2, endOfPassWriteIndex: index * 2 + 1}};
   }
 
-  /** Counts what a stopwatch that ran inside this one measures. */
-  include(results: Promise<DispatchTiming[]>): void {
-    this.nested.push(results);
-  }
-
   /** Call it once, after the timed work is submitted. */
   async results(): Promise<DispatchTiming[]> {
-    return (await Promise.all([...this.nested, this.ownResults()])).flat();
-  }
-
-  private async ownResults(): Promise<DispatchTiming[]> {
     const {device, dispatches, sets} = this;
-    if (sets.length === 0) return dispatches.map(step => ({step, ms: NaN}));
+    if (sets.length === 0) return dispatches.map(each => ({...each, ms: NaN, startNs: null}));
     const setBytes = DISPATCHES_PER_SET * 16;
     const size = sets.length * setBytes;
     let resolved!: GPUBuffer;
@@ -60,12 +66,45 @@ export class Stopwatch {
       if (failure !== null) throw new Error(`WebGPU could not read the times: ${outOfMemory(size, failure)}`);
       await hurry(device, staging.mapAsync(GPUMapMode.READ));
       const stamps = new BigInt64Array(staging.getMappedRange());
-      return dispatches.map((step, i) => ({step, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6}));
+      return dispatches.map((each, i) =>
+          ({...each, ms: Math.max(0, Number(stamps[2 * i + 1] - stamps[2 * i])) / 1e6, startNs: stamps[2 * i]}));
     } catch (error) {
       await LossWatch.of(device).catchUp();
       throw error;
     } finally {
       for (const resource of [resolved, staging, ...sets]) resource.destroy();
     }
+  }
+}
+
+/** Timings may nest or overlap, and a pass has one pair of timestamps. So each start and stop begins a lap, which all open ones share. */
+export class Timings {
+  /** Of the present lap. Null while nothing is timed. */
+  stopwatch: Stopwatch|null = null;
+  private readonly open = new Set<Promise<DispatchTiming[]>[]>();
+
+  /** `read` gives a stopwatch's results, once the work that is queued now has run. */
+  constructor(private readonly device: GPUDevice, private readonly read: (stopwatch: Stopwatch) => Promise<DispatchTiming[]>) {}
+
+  /** Returns the function that ends the timing. */
+  start(): () => Promise<DispatchTiming[]> {
+    const laps: Promise<DispatchTiming[]>[] = [];
+    this.endLap();
+    this.open.add(laps);
+    this.stopwatch = new Stopwatch(this.device);
+    return async () => {
+      this.endLap();
+      this.open.delete(laps);
+      this.stopwatch = this.open.size === 0 ? null : new Stopwatch(this.device);
+      return (await Promise.all(laps)).flat();
+    };
+  }
+
+  private endLap(): void {
+    if (this.stopwatch === null) return;
+    const lap = this.read(this.stopwatch);
+    // Each timing reports a failure when it ends.
+    lap.catch(() => undefined);
+    for (const laps of this.open) laps.push(lap);
   }
 }
