@@ -5,8 +5,24 @@ export function check(condition: boolean, cause: () => string): asserts conditio
   if (!condition) throw new Error(cause());
 }
 
+/** Refuses what may be sound, and what another runtime may run. Damage, bad input and bugs are plain errors. */
+export class Unsupported extends Error {}
+
+export function checkSupported(condition: boolean, cause: () => string): asserts condition {
+  if (!condition) throw new Unsupported(cause());
+}
+
+/** Looks through the contexts that were added on the way up. */
+export function refusalIn(error: unknown): Unsupported|null {
+  return error instanceof Unsupported ? error : error instanceof Error ? refusalIn(error.cause) : null;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
 export function inContext(context: string, error: unknown): Error {
-  return new Error(`${context}: ${error instanceof Error ? error.message : String(error)}`, {cause: error});
+  return new Error(`${context}: ${messageOf(error)}`, {cause: error});
 }
 
 export function within<T>(context: string, work: () => T): T {

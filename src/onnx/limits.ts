@@ -1,7 +1,7 @@
 /** How much work a file may ask for. A few bytes can name any size, so each is checked before anything of that size is built. */
 import {decide} from '../symbolic/derived';
 import {atMost, type Dim, type Dims} from '../symbolic/dim';
-import {check, shapeText} from './errors';
+import {checkSupported, shapeText} from './errors';
 
 const MOST_AXES = 64;
 export const MOST_ELEMENTS = 2 ** 30;
@@ -22,7 +22,7 @@ export const MOST_SYNCHRONOUS_TRIPS = 100_000;
 export const MOST_RECORDED_STEPS_IN_LOOPS = 2 ** 15;
 
 export function assertAtMost(count: Dim, limit: number, what: string): void {
-  check(atMost(count, limit), () => `it needs ${count} ${what}, and the limit is ${limit}`);
+  checkSupported(atMost(count, limit), () => `it needs ${count} ${what}, and the limit is ${limit}`);
 }
 
 /** Of all the values that are on the host at one time. */
@@ -41,5 +41,5 @@ function isBuildable(shape: readonly number[]): boolean {
 
 export function assertBuildable(shape: Dims): void {
   assertRank(shape.length);
-  check(decide(isBuildable, shape), () => `the shape ${shapeText(shape)} is too large: the limit is ${MOST_ELEMENTS} elements`);
+  checkSupported(decide(isBuildable, shape), () => `the shape ${shapeText(shape)} is too large: the limit is ${MOST_ELEMENTS} elements`);
 }

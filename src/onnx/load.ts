@@ -42,17 +42,21 @@ export interface FileAccess {
 }
 
 /** Where the progress bar stands once the files are read, and once the shaders are compiled. */
-const DOWNLOAD_SHARE = 0.85;
+export const DOWNLOAD_SHARE = 0.85;
 const COMPILED_SHARE = 0.99;
 /** A smaller file may be only the graph, so it leaves some of the progress bar to external weights. */
-const LEAST_BYTES_OF_WHOLE_MODEL = 8 * 2 ** 20;
+export const LEAST_BYTES_OF_WHOLE_MODEL = 8 * 2 ** 20;
 
-function isAddress(source: OnnxSource): source is string|URL {
+export function isAddress(source: OnnxSource): source is string|URL {
   return typeof source === 'string' || source instanceof URL;
 }
 
+export function cannotLoad(source: OnnxSource): string {
+  return `Cannot load the ONNX model${isAddress(source) ? ` at ${String(source).slice(0, 200)}` : ''}`;
+}
+
 /** It keeps the model's query string, which may hold a version or a token. */
-function urlBeside(model: URL|null, path: string): URL {
+export function urlBeside(model: URL|null, path: string): URL {
   check(model !== null && !/^(blob|data):/.test(model.protocol), () => 'the model has no folder, so give this file in externalData');
   return new URL(path.split('/').map(encodeURIComponent).join('/') + model.search, model);
 }
@@ -178,6 +182,6 @@ export async function load(access: FileAccess, source: OnnxSource, options: Onnx
     return await loader.load(located);
   } catch (error) {
     if (loader !== null) loader.hasFailed = true;
-    throw inContext(`Cannot load the ONNX model${isAddress(source) ? ` at ${String(source).slice(0, 200)}` : ''}`, error);
+    throw inContext(cannotLoad(source), error);
   }
 }

@@ -2,7 +2,9 @@
 import {engine, keep, type KernelBackend, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {env} from 'onnxruntime-common';
 import type {WebGPUCustomBackend} from '../api';
+import {openDevice} from '../backend/devices';
 import {startUnlistedBackend} from '../backend/register';
+import {messageOf, Unsupported} from '../onnx/errors';
 import type {Enter} from '../onnx/running/execution';
 
 const KERNELS_NAME = 'webgpu-custom-ort';
@@ -43,9 +45,21 @@ export class Engine {
 const engines = new Map<GPUDevice|undefined, Promise<Engine>>();
 const ownDevices = new WeakSet<GPUDevice>();
 
+export class NoDevice extends Unsupported {}
+
+/** The backend then shares this device. Opening it apart tells a machine that has none from a fault in the backend's start. */
+async function requireDevice(adapterOptions: GPURequestAdapterOptions): Promise<void> {
+  try {
+    await openDevice(adapterOptions);
+  } catch (cause) {
+    throw new NoDevice(messageOf(cause), {cause});
+  }
+}
+
 async function start(device: GPUDevice|undefined): Promise<Engine> {
   const {powerPreference, forceFallbackAdapter} = env.webgpu;
   const adapterOptions = {...powerPreference && {powerPreference}, ...forceFallbackAdapter && {forceFallbackAdapter}};
+  if (device === undefined) await requireDevice(adapterOptions);
   const backend = await startUnlistedBackend(KERNELS_NAME, device, adapterOptions);
   if (device === undefined) ownDevices.add(env.webgpu.device = backend.device);
   // A later session then starts afresh.

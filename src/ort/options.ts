@@ -1,6 +1,6 @@
 /** Reads a session's options. Those that only tune onnxruntime have no meaning here, and are passed over. */
 import type {InferenceSession} from 'onnxruntime-common';
-import {check, within} from '../onnx/errors';
+import {check, checkSupported, within} from '../onnx/errors';
 import type {OnnxSource} from '../onnx/load';
 import type {DeclaredTensor} from '../onnx/lowering/signature';
 import {typeNameOf} from './elements';
@@ -21,10 +21,6 @@ function flatEntries(settings: object, prefix = ''): [string, unknown][] {
 }
 
 export function checkOptions({extra = {}, optimizedModelFilePath, freeDimensionOverrides = {}, preferredOutputLocation}: Options): void {
-  check(!optimizedModelFilePath, () => 'optimizedModelFilePath is not supported, as there is no optimized model to write');
-  for (const [key, value] of flatEntries(extra)) {
-    check(!UNHONOURED_EXTRAS.includes(key) || ['0', 'false', ''].includes(String(value)), () => `extra.${key} is not supported`);
-  }
   for (const [name, size] of Object.entries(freeDimensionOverrides)) {
     check(Number.isInteger(size) && size >= 0, () => `freeDimensionOverrides.${name} must be a whole number from 0, not ${size}`);
   }
@@ -32,6 +28,11 @@ export function checkOptions({extra = {}, optimizedModelFilePath, freeDimensionO
   for (const location of typeof asked === 'string' ? [asked] : Object.values(asked)) {
     check(['cpu', 'cpu-pinned', 'gpu-buffer'].includes(location), () =>
         `preferredOutputLocation must be 'cpu' or 'gpu-buffer', not '${location}'`);
+  }
+  checkSupported(!optimizedModelFilePath, () => 'optimizedModelFilePath is not supported, as there is no optimized model to write');
+  for (const [key, value] of flatEntries(extra)) {
+    const isOff = ['0', 'false', ''].includes(String(value));
+    checkSupported(isOff || !UNHONOURED_EXTRAS.includes(key), () => `extra.${key} is not supported`);
   }
 }
 
@@ -56,8 +57,12 @@ export function portOf({name, type, dims}: DeclaredTensor, {freeDimensionOverrid
 /** Where an output goes. A cache is on the GPU, and comes to the host if its data is asked for. */
 export type Place = 'cpu'|'gpu-buffer'|'cache';
 
-export function placeOf({metadata: {name, type}}: Port, isCache: boolean, {preferredOutputLocation: asked}: Options): Place {
-  const location = typeof asked === 'string' ? asked : asked != null && Object.hasOwn(asked, name) ? asked[name] : undefined;
+export function locationAskedFor(name: string, {preferredOutputLocation: asked}: Options): string|undefined {
+  return typeof asked === 'string' ? asked : asked != null && Object.hasOwn(asked, name) ? asked[name] : undefined;
+}
+
+export function placeOf({metadata: {name, type}}: Port, isCache: boolean, options: Options): Place {
+  const location = locationAskedFor(name, options);
   if (location === undefined) return isCache && GPU_TYPES.has(type) ? 'cache' : 'cpu';
   if (location !== 'gpu-buffer') return 'cpu';
   check(GPU_TYPES.has(type), () => `the output '${name}' cannot stay in a GPUBuffer, as onnxruntime's Tensor has none of ${type}`);

@@ -1,8 +1,8 @@
 /** Offers this engine to onnxruntime-common, whose copy in the bundle is shared with nobody. */
-import {type Backend, registerBackend} from 'onnxruntime-common';
+import {type Backend, InferenceSession, registerBackend} from 'onnxruntime-common';
 import {offerFlags} from '../backend/register';
 import type {FileAccess} from '../onnx/load';
-import {Session} from './session';
+import {createHandler, engineOf} from './router';
 
 /** Libraries name the provider that they were written for, and most of them 'wasm'. */
 const PROVIDERS = ['webgpu', 'wasm', 'cpu', 'webgl', 'webnn', 'xnnpack', 'cuda', 'tensorrt', 'dml', 'coreml', 'qnn', 'nnapi'];
@@ -12,7 +12,12 @@ export function provide(access: FileAccess): void {
   const backend: Backend = {
     // The device is opened with a session, as onnxruntime-common would remember a failure here for ever.
     init: () => Promise.resolve(),
-    createInferenceSessionHandler: (source, options = {}) => Session.create(access, source, options),
+    createInferenceSessionHandler: (source, options = {}) => createHandler(access, source, options),
   };
   for (const name of PROVIDERS) registerBackend(name, backend, 0);
+  Object.defineProperty((InferenceSession as unknown as () => void).prototype, 'engine', {
+    get(this: InferenceSession) {
+      return engineOf(this);
+    },
+  });
 }

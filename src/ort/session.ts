@@ -11,6 +11,7 @@ import {packed, wordsFor} from './buffers';
 import {cacheNamesAmong, Caches} from './caches';
 import {type Engine, engineOn} from './engine';
 import {env} from './env';
+import {suggestFallback} from './fallback/advice';
 import {type LateFeed, type Port, sizeOnHost, tensorFor} from './feeds';
 import {checkOptions, deviceIn, externalDataIn, type Place, placeOf, portOf} from './options';
 import {prepareHalves, read} from './reading';
@@ -40,7 +41,7 @@ export class Session implements InferenceSessionHandler {
   private readonly caches = new Caches();
   private isReleased = false;
 
-  private constructor(private readonly engine: Engine, private readonly model: OnnxModel, options: InferenceSession.SessionOptions) {
+  private constructor(readonly engine: Engine, private readonly model: OnnxModel, options: InferenceSession.SessionOptions) {
     const [inputs, outputs] = [model.declared.inputs, model.declared.outputs].map(list => list.map(each => portOf(each, options)));
     [this.inputMetadata, this.outputMetadata] = [inputs, outputs].map(ports => ports.map(({metadata}) => metadata));
     [this.inputNames, this.outputNames] = [inputs, outputs].map(ports => ports.map(({metadata}) => metadata.name));
@@ -58,7 +59,8 @@ export class Session implements InferenceSessionHandler {
     });
     // The file is fetched and decoded while the device starts.
     const entering = starting.then(({enter}) => enter);
-    const loading = load(access, source, {externalData, entering, adjust: freeScalars, addNumLogitsToKeep: env.addNumLogitsToKeep});
+    const [{onProgress}, {addNumLogitsToKeep}] = [options, env];
+    const loading = load(access, source, {externalData, entering, adjust: freeScalars, addNumLogitsToKeep, onProgress});
     const [engine, model] = await Promise.all([starting, loading, entering]);
     try {
       const session = new Session(engine, model, options);
@@ -78,7 +80,7 @@ export class Session implements InferenceSessionHandler {
     const results = await this.execute(feeds, name => {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
       return target === null ? this.outputs.get(name)?.place === 'cpu' : target?.location !== 'gpu-buffer';
-    });
+    }).catch(suggestFallback);
     const delivered = Object.create(null) as SessionHandler.ReturnType;
     const [deliveries, residents, caches]: [Promise<unknown>[], ResidentTensor[], ResidentTensor[]] = [[], [], []];
     for (const [name, {type, place}] of this.outputs) {

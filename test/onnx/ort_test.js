@@ -4,7 +4,7 @@ import {create, fromBinary, toBinary} from '@bufbuild/protobuf';
 import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-backend-cpu';
 import {ModelProtoSchema, StringStringEntryProtoSchema, TensorProto_DataType as Code} from 'onnx-buf';
-import {Tensor as ForeignTensor} from 'onnxruntime-common';
+import * as common from 'onnxruntime-common';
 import {whyEager} from 'tfjs-backend-webgpu-custom';
 import * as ort from 'tfjs-backend-webgpu-custom/ort';
 import {Caches} from '../../src/ort/caches';
@@ -13,6 +13,7 @@ import {decoderBytes} from '../support/onnx_decoders.js';
 import {data, modelBytes, node, withOnnxRuntime} from '../support/onnx_models.js';
 
 const {env, InferenceSession, Tensor} = ort;
+const ForeignTensor = common.Tensor;
 const FOLDER = 'build/ort_test';
 const ON_GPU = {preferredOutputLocation: 'gpu-buffer'};
 const FLOATS = {type: 'float32', shape: ['batch', 2]};
@@ -77,7 +78,11 @@ describe('the entry /ort', () => {
   });
   afterAll(() => tf.engine().reset());
 
-  it('exports three names', () => expect(Object.keys(ort).sort()).toEqual(['InferenceSession', 'Tensor', 'env']));
+  it('exports onnxruntime\'s names, and the same by default', () => {
+    const {default: byDefault, ...named} = ort;
+    expect(Object.keys(named).sort()).toEqual(Object.keys(common).sort());
+    expect({...byDefault}).toEqual(named);
+  });
 
   it('describes a model, and runs it on tensors of any copy of onnxruntime-common', async () => {
     const session = await open(AFFINE, {executionProviders: ['wasm'], graphOptimizationLevel: 'all', intraOpNumThreads: 4});

@@ -1,7 +1,7 @@
 /** Parses a model file, and says what it is when it is not one. */
 import {fromBinary} from '@bufbuild/protobuf';
 import {type FunctionProto, type GraphProto, type ModelProto, ModelProtoSchema, type NodeProto, type OperatorSetIdProto} from 'onnx-buf';
-import {check, within} from '../errors';
+import {check, checkSupported, within} from '../errors';
 
 export interface ModelFile {
   readonly graph: GraphProto;
@@ -23,12 +23,19 @@ const STAND_INS: readonly (readonly [RegExp, string])[] = [
 const OTHER_FORMATS: readonly (readonly [RegExp, string])[] = [
   [/^\s*\{\s*"/, 'JSON'],
   [/^PK/, 'a zip archive, such as a PyTorch checkpoint'],
-  [/^.{1,4}ORTM/s, 'in ONNX Runtime\'s own .ort format'],
   [/^.{1,4}TFL3/s, 'a TensorFlow Lite model'],
 ];
 
+function startOf(bytes: Uint8Array): string {
+  return new TextDecoder().decode(bytes.subarray(0, SNIFFED_BYTES));
+}
+
+export function isOrtFormat(bytes: Uint8Array): boolean {
+  return /^.{1,4}ORTM/s.test(startOf(bytes));
+}
+
 function refuseAnyOf(kinds: typeof STAND_INS, bytes: Uint8Array): void {
-  const start = new TextDecoder().decode(bytes.subarray(0, SNIFFED_BYTES));
+  const start = startOf(bytes);
   for (const [pattern, kind] of kinds) check(!pattern.test(start), () => `the file is ${kind}`);
 }
 
@@ -53,6 +60,7 @@ export function standardOpsetIn(imports: readonly OperatorSetIdProto[]): number|
 /** `start` has the file's first `SNIFFED_BYTES`. */
 export function refuseOtherFormats(start: Uint8Array): void {
   check(start.length > 0, () => 'the file is empty');
+  checkSupported(!isOrtFormat(start), () => 'the file is in ONNX Runtime\'s own .ort format');
   refuseAnyOf([...STAND_INS, ...OTHER_FORMATS], start);
   check(start[0] !== 0x1f || start[1] !== 0x8b, () => 'the file is compressed with gzip');
 }

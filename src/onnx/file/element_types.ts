@@ -1,6 +1,6 @@
 /** ONNX's element types, and the dtype that holds each here. */
 import {type TensorProto, TensorProto_DataType as Code} from 'onnx-buf';
-import {check} from '../errors';
+import {Unsupported} from '../errors';
 import type {DType} from '../values/tensor_ops';
 
 type Elements = ArrayLike<number>|ArrayLike<bigint>;
@@ -87,6 +87,6 @@ export function limitsOf({dtype, wraps}: ElementType): [number, number] {
 
 export function elementType(code: number): ElementType {
   const type = TYPES.get(code);
-  check(type !== undefined, () => `the element type ${Code[code] ?? code} is not supported`);
-  return type;
+  if (type !== undefined) return type;
+  throw new (code > Code.UNDEFINED ? Unsupported : Error)(`the element type ${Code[code] ?? code} is not supported`);
 }

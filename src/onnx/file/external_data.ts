@@ -16,7 +16,7 @@ interface Part {
 /** By path, relative to the model's folder. */
 export type ExternalFiles = ReadonlyMap<string, readonly Part[]>;
 
-function pathBesideModel(location: string): string {
+export function pathBesideModel(location: string): string {
   const segments = location.split(/[\\/]/).filter(segment => segment !== '.');
   const isBeside = segments.length > 0 && segments.every(segment => segment !== '' && segment !== '..' && !/[:\0]/.test(segment));
   check(isBeside, () => `its external data must be beside the model, and ${JSON.stringify(location)} is not`);

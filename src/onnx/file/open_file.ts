@@ -67,7 +67,7 @@ export class Cursor {
     while (this.window.length < least) {
       const rest = new Uint8Array(this.window);
       const piece = await this.file.read(this.position + rest.length);
-      this.window = rest.length === 0 ? piece : joined(rest, piece);
+      this.window = rest.length === 0 ? piece : joined([rest, piece]);
       if (piece.length === 0) break;
     }
     return this.window;
@@ -86,9 +86,12 @@ export class Cursor {
   }
 }
 
-function joined(first: Uint8Array, second: Uint8Array): Uint8Array {
-  const both = new Uint8Array(first.length + second.length);
-  both.set(first);
-  both.set(second, first.length);
-  return both;
+export function joined(pieces: readonly Uint8Array[]): Uint8Array {
+  const whole = new Uint8Array(pieces.reduce((sum, {length}) => sum + length, 0));
+  let end = 0;
+  for (const piece of pieces) {
+    whole.set(piece, end);
+    end += piece.length;
+  }
+  return whole;
 }

@@ -3,7 +3,7 @@ import {
   type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto, type SparseTensorProto, type TensorProto, type TypeProto,
 } from 'onnx-buf';
 import type {Dims} from '../../symbolic/dim';
-import {check} from '../errors';
+import {check, checkSupported} from '../errors';
 import {type ModelFile, operatorName} from '../file/decode';
 import type {ElementType} from '../file/element_types';
 import type {OnnxValue} from '../values/value';
@@ -127,7 +127,7 @@ export class GraphNode {
   /** The first choice is the default. */
   choice<Choice extends string>(name: string, choices: readonly Choice[]): Choice {
     const chosen = (this.string(name) || choices[0]) as Choice;
-    check(choices.includes(chosen), () => `its ${name} is '${chosen}', which is not one of ${choices.join(', ')}`);
+    checkSupported(choices.includes(chosen), () => `its ${name} is '${chosen}', which is not one of ${choices.join(', ')}`);
     return chosen;
   }
 
@@ -145,7 +145,7 @@ export class GraphNode {
   /** An attribute that no operator asked for could change the result. */
   assertAllRead(): void {
     const name = [...this.unread.keys()].find(key => key !== 'consumed_inputs' && !key.startsWith('__'));
-    check(name === undefined, () => `its attribute '${name}' is not supported at opset ${this.opset}`);
+    checkSupported(name === undefined, () => `its attribute '${name}' is not supported at opset ${this.opset}`);
   }
 
   private take<K extends keyof AttributeTypes>(name: string, kind: K): AttributeTypes[K]|undefined {

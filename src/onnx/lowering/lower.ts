@@ -1,7 +1,7 @@
 /** Turns a graph into lists of steps. Whatever depends only on constants is computed here, once, inside subgraphs too. */
 import {dispose, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
 import {AttributeProto_AttributeType as Kind} from 'onnx-buf';
-import {check, within} from '../errors';
+import {checkSupported, refusalIn, Unsupported, within} from '../errors';
 import {operatorName} from '../file/decode';
 import type {ElementType} from '../file/element_types';
 import {valueOf} from '../file/tensor_data';
@@ -42,9 +42,9 @@ function preparingEachTime({weights, prepare}: WithWeights): Run {
   return (...inputs) => prepare(tensor => tensor, ...inputs.slice(0, weights.length))(...inputs.slice(weights.length));
 }
 
-function failingWith(message: string): Run {
+function failingWith(message: string, Kind: typeof Unsupported): Run {
   return () => {
-    throw new Error(message);
+    throw new Kind(message);
   };
 }
 
@@ -184,7 +184,8 @@ class Lowering {
       return this.routine(block);
     } catch (error) {
       if (error === this.damage) throw error;
-      const failure = {label: 'its subgraph', nodes: [], run: failingWith((error as Error).message), inputs: [], outputs: []};
+      const run = failingWith((error as Error).message, refusalIn(error) === null ? Error : Unsupported);
+      const failure = {label: 'its subgraph', nodes: [], run, inputs: [], outputs: []};
       return routineOf([failure], {inputs: block.inputs, outputs: []});
     }
   }
@@ -242,7 +243,7 @@ export function lower({main, initializers}: UnfoldedModel, producer: string, sig
   const uniqueNames = new Map(main.declared.output.map(({name}, i) => [name, main.outputs[i]]));
   const outputs = outputNames.map(name => uniqueNames.get(name) as string);
   const block = parser.block({...main, outputs}, signature.declaredInputs.map(({type}) => ({element: type})));
-  block.types.forEach((type, i) => check(isTensorType(type), () =>
+  block.types.forEach((type, i) => checkSupported(isTensorType(type), () =>
       `'${outputNames[i]}': inputs and outputs must be tensors, not ${typeText(type)}`));
   const sizes = new SizeFlow(parser.flows, [...block.inputs, ...parser.draws]);
   const lowering = new Lowering(parser.initializers, sizes, block);

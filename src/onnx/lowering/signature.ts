@@ -1,7 +1,7 @@
 /** A model's inputs and outputs, and the check of the tensors that it is given. */
 import {Tensor} from '@tensorflow/tfjs-core';
 import type {GraphProto, TypeProto_Tensor, ValueInfoProto} from 'onnx-buf';
-import {check, shapeText, someOf, within} from '../errors';
+import {check, checkSupported, shapeText, someOf, within} from '../errors';
 import {type ElementType, elementType} from '../file/element_types';
 import {initializersOf} from '../file/sparse';
 import {headSizesIn} from './head_sizes';
@@ -33,7 +33,7 @@ export interface Signature {
 function tensorTypeOf({name, type}: ValueInfoProto): TypeProto_Tensor|undefined {
   const kind = type?.value;
   if (kind?.case === undefined) return undefined;
-  check(kind.case === 'tensorType', () => `'${name}': inputs and outputs must be tensors, not ${kind.case}`);
+  checkSupported(kind.case === 'tensorType', () => `'${name}': inputs and outputs must be tensors, not ${kind.case}`);
   return kind.value;
 }
 

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {clamp} from '../../arithmetic';
 import {sameDims} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {BOOL} from '../file/element_types';
 import {assertBroadcastsTo, withRank} from '../values/rearrange';
 import {clipTensor, dimsOf, fillTensor, where} from '../values/tensor_ops';
@@ -57,7 +57,7 @@ const CELL_FUNCTIONS = new Map(Object.entries<Activation>({
 
 export function cellActivation(name: string): Activation {
   const activation = CELL_FUNCTIONS.get(name.toLowerCase());
-  check(activation !== undefined, () => `the activation '${name}' is not supported`);
+  checkSupported(activation !== undefined, () => `the activation '${name}' is not supported`);
   return activation;
 }
 
@@ -142,7 +142,7 @@ export const ACTIVATIONS: Operators = {
     const hasMask = node.hasOutput(1);
     const {dtype} = node.laterResultType = node.opset >= 10 ? BOOL : node.resultType;
     return (x, ratio?: OnnxValue, training?: OnnxValue) => {
-      check(!training?.number() || ratio?.number() === 0, () => 'training mode is not supported');
+      checkSupported(!training?.number() || ratio?.number() === 0, () => 'training mode is not supported');
       return hasMask ? [x, x.map(stored => fillTensor(dimsOf(stored), 1, dtype))] : x;
     };
   },

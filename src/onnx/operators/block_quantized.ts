@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv, product} from '../../arithmetic';
 import {equal} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers} from '../values/host';
@@ -17,20 +17,20 @@ const INT8_ACCURACY = 4;
 
 export function bitsOf(node: GraphNode, name = 'bits', fallback = 4): number {
   const bits = node.int(name) ?? fallback;
-  check([2, 4, 8].includes(bits), () => `its ${name} is ${bits}, and only 2, 4 and 8 are supported`);
+  checkSupported([2, 4, 8].includes(bits), () => `its ${name} is ${bits}, and only 2, 4 and 8 are supported`);
   return bits;
 }
 
 function blockSizeOf(node: GraphNode, fallback?: number): number {
   const size = required(node.int('block_size') ?? fallback, 'block_size');
-  check(size >= 16 && Number.isInteger(Math.log2(size)), () => `its block_size is ${size}, and must be a power of two from 16 on`);
+  checkSupported(size >= 16 && Number.isInteger(Math.log2(size)), () => `its block_size is ${size}, and must be a power of two from 16 on`);
   return size;
 }
 
 export function assertType(node: GraphNode, position: number, names: readonly string[]): void {
   if (!node.hasInput(position)) return;
   const {name} = node.inputTypes[position];
-  check(names.includes(name), () => `its input '${node.inputs[position]}' cannot be of type ${name}`);
+  checkSupported(names.includes(name), () => `its input '${node.inputs[position]}' cannot be of type ${name}`);
 }
 
 /** Exporters write these flat or with axes. */
@@ -64,9 +64,9 @@ const MatMulNBits: Operator = node => {
   const mayRound = node.int('accuracy_level') === INT8_ACCURACY;
   const [depth, columns] = sizesOf(node);
   const [bits, blockSize] = [bitsOf(node), blockSizeOf(node)];
-  check(!node.flag('weight_prepacked'), () =>
+  checkSupported(!node.flag('weight_prepacked'), () =>
       'its weight_prepacked says that it is prepacked for CUDA. Export the model for WebGPU or the CPU');
-  check(!node.hasInput(4), () => 'its input g_idx is not supported');
+  checkSupported(!node.hasInput(4), () => 'its input g_idx is not supported');
   assertType(node, 1, ['uint8']);
   assertType(node, 3, ['uint8', node.inputTypes[0].name]);
   const blocks = ceilDiv(depth, blockSize);
@@ -91,7 +91,7 @@ const MatMulBnb4: Operator = node => {
   const [depth, columns] = sizesOf(node);
   const [type, blockSize, isTransposed] = [required(node.int('quant_type'), 'quant_type'), blockSizeOf(node), node.flag('transB', true)];
   check(type === 0 || type === 1, () => `its quant_type is ${type}, and must be 0 for FP4 or 1 for NF4`);
-  check(isTransposed, () => 'transB=0, which only training uses, is not supported');
+  checkSupported(isTransposed, () => 'transB=0, which only training uses, is not supported');
   node.ignore('training_mode');
   assertType(node, 1, ['uint8']);
   const count = depth * columns;

@@ -1,7 +1,7 @@
 /** What the operators share that take a state and give the next one. */
 import type {NamedAttrMap, Tensor} from '@tensorflow/tfjs-core';
 import type {Dims} from '../../symbolic/dim';
-import {check} from '../errors';
+import {checkSupported} from '../errors';
 import type {GraphNode} from '../lowering/graph_node';
 import {ownKernel} from '../values/own_kernel';
 import {assertShape} from '../values/rearrange';
@@ -12,7 +12,7 @@ import {OnnxValue} from '../values/value';
 export function assertDefaults(node: GraphNode, defaults: Readonly<Record<string, number>>): void {
   for (const [name, fallback] of Object.entries(defaults)) {
     const given = node.int(name) ?? fallback;
-    check(given === fallback, () => `its ${name} is ${given}, and only ${fallback} is supported`);
+    checkSupported(given === fallback, () => `its ${name} is ${given}, and only ${fallback} is supported`);
   }
 }
 

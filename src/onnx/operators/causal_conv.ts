@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {type CausalConv, historyOf} from '../../loader_kernels';
 import {pinned} from '../../symbolic/derived';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
 import {assertShape, reshape, sliceAxis, transpose} from '../values/rearrange';
@@ -56,7 +56,7 @@ export const CAUSAL_CONVS: Operators = {
   'CausalConvWithState': node => causalConv(node, node.int('dilation') ?? 1, false),
   'com.microsoft.CausalConvWithState': node => {
     assertDefaults(node, MICROSOFT_DEFAULTS);
-    check(!node.hasOutput(2), () => 'its output state_update is not supported');
+    checkSupported(!node.hasOutput(2), () => 'its output state_update is not supported');
     return causalConv(node, node.int('dilation') ?? 1, node.flag('channels_last'));
   },
 };

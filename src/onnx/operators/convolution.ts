@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {product, range} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {add, type Dim, type Dims, equal, less, multiply, productOf, subtract} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import type {GraphNode} from '../lowering/graph_node';
 import {dequantize, transposedWeights} from '../values/packed';
@@ -34,7 +34,7 @@ export function assertBias(bias: OnnxValue|undefined, channels: number): void {
 export function kernelOf({attributes, groups}: Convolution, {shape}: OnnxValue): Kernel {
   check(!shape.includes(0), () => `its weights of shape ${shapeText(shape)} are empty`);
   check(groups > 0 && shape[0] % groups === 0, () => `weights of shape ${shapeText(shape)} do not make ${groups} groups`);
-  check(shape.length <= 5, () => `it has ${shape.length - 2} spatial axes, and the most that are supported is 3`);
+  checkSupported(shape.length <= 5, () => `it has ${shape.length - 2} spatial axes, and the most that are supported is 3`);
   return attributes.kernel(shape.slice(2));
 }
 

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {ceilDiv} from '../../arithmetic';
 import type {Gate} from '../../loader_kernels';
 import {multiply, productOf} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {choicesOf, type ExpertLayer, gated, intoExperts, outOfExperts} from '../values/experts';
@@ -45,7 +45,7 @@ function activationOf(node: GraphNode, hasThirdLayer: boolean): Activation|Gate 
 /** Gives the run for the matrices of fc1, fc2 and fc3. That takes the input, the logits, the three biases and the router's weights. */
 function mixture(node: GraphNode, hasThirdLayer: boolean): (matrices: readonly Optional[]) => Run {
   const [k, normalizes, activation] = [node.int('k') ?? 1, node.flag('normalize_routing_weights'), activationOf(node, hasThirdLayer)];
-  check(!node.flag('use_sparse_mixer'), () => 'use_sparse_mixer is not supported');
+  checkSupported(!node.flag('use_sparse_mixer'), () => 'use_sparse_mixer is not supported');
   const fusedGate = typeof activation === 'string' || hasThirdLayer ? null : activation;
   return matrices => {
     const second = required(matrices[1], 'fc2_experts_weights');
@@ -110,9 +110,9 @@ const FIRST_INPUT_OF_FLOAT_FORMATS = 15;
 
 const QMoE: Operator = node => {
   node.choice('quant_type', ['int']);
-  check((node.int('weights_prepacked') ?? 0) <= 0, () =>
+  checkSupported((node.int('weights_prepacked') ?? 0) <= 0, () =>
       'its weights_prepacked says that it is prepacked for CUDA. Export the model for WebGPU or the CPU');
-  check(node.inputs.every((_, i) => i < FIRST_INPUT_OF_FLOAT_FORMATS || !node.hasInput(i)), () =>
+  checkSupported(node.inputs.every((_, i) => i < FIRST_INPUT_OF_FLOAT_FORMATS || !node.hasInput(i)), () =>
       'global scales and scales of activations are not supported');
   node.ignore('accuracy_level');
   const [commonBits, blockSize] = [bitsOf(node, 'expert_weight_bits'), Math.max(node.int('block_size') ?? 0, 0)];

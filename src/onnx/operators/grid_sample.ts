@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {derive} from '../../symbolic/derived';
 import {type Dim, type Dims, equal, productOf, sameDims, subtract} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {assertBuildable} from '../limits';
 import {sizesIn} from '../values/host';
 import {clipTensor, dimsOf, fillTensor, rangeTensor, reshapeTensor, scalarTensor, sliceTensor, where} from '../values/tensor_ops';
@@ -113,7 +113,7 @@ const GridSample: Operator = node => {
     const [[batch, channels, ...sizes], places] = [x.dims, grid.dims.slice(1, -1)];
     check(x.rank >= 3 && grid.rank === x.rank && sameDims(grid.dims, [batch, ...places, sizes.length]) && !equal(productOf(sizes), 0), () =>
         `a grid of shape ${shapeText(grid.dims)} does not suit an input of shape ${shapeText(x.dims)}`);
-    check(sizes.length <= 3, () => `it has ${sizes.length} spatial axes, and the most that are supported is 3`);
+    checkSupported(sizes.length <= 3, () => `it has ${sizes.length} spatial axes, and the most that are supported is 3`);
     const [shape, order] = [[batch, ...places, channels], channelsLast(x.rank)];
     assertBuildable(shape);
     if (equal(productOf(shape), 0)) return OnnxValue.of(fillTensor(shape, 0), order);

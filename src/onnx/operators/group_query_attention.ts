@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {pinned} from '../../symbolic/derived';
 import {atMost, type Dims, equal, least, less, sameDims, subtract} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {inRange} from '../values/assertions';
 import {assertShape, broadcastTo, reshape, sliceAxis} from '../values/rearrange';
@@ -40,10 +40,10 @@ const enum Input {
 function assertSupported(node: GraphNode): void {
   const types = ['k_quant_type', 'v_quant_type'].map(name => node.string(name) || 'NONE');
   const hasScales = node.hasInput(Input.KeyScale) || node.hasInput(Input.ValueScale);
-  check(types.every(type => type === 'NONE') && !node.flag('kv_cache_bit_width') && !hasScales, () =>
+  checkSupported(types.every(type => type === 'NONE') && !node.flag('kv_cache_bit_width') && !hasScales, () =>
       'quantized caches are not supported: it has scales for one, a k_quant_type, a v_quant_type or a kv_cache_bit_width');
-  check(!node.hasInput(Input.QueryLengths), () => 'its input query_seqlens is not supported');
-  check(!node.flag('qk_output') && !node.hasOutput(3), () => 'qk_output is not supported');
+  checkSupported(!node.hasInput(Input.QueryLengths), () => 'its input query_seqlens is not supported');
+  checkSupported(!node.flag('qk_output') && !node.hasOutput(3), () => 'qk_output is not supported');
 }
 
 function attributesOf(node: GraphNode): GroupQuery {

@@ -1,6 +1,6 @@
 /** The table of operators, and the check that a model needs no others. */
 import {SymbolicRecorder} from '../../loader_kernels';
-import {check, someOf} from '../errors';
+import {checkSupported, someOf} from '../errors';
 import {operatorName} from '../file/decode';
 import {type ElementType, FLOAT16} from '../file/element_types';
 import {NORMALIZED_CONV} from '../lowering/batch_norm_folding';
@@ -81,9 +81,9 @@ export function assertSupported(needed: readonly BlockNode[], opset: number): vo
     nodesByOperator.get(operator)?.push(nameOfNode(node));
   }
   const lines = [...nodesByOperator].map(([operator, nodes]) => `\n  ${operator}, in ${someOf(nodes)}`);
-  check(lines.length === 0, () => `it uses operators that are not supported at opset ${opset}:${lines.join('')}`);
+  checkSupported(lines.length === 0, () => `it uses operators that are not supported at opset ${opset}:${lines.join('')}`);
   const newest = needed.reduce((most, node) => Math.max(most, node.opset), opset);
-  check(newest <= NEWEST_OPSET, () => `it has opset ${newest}, and the newest that is supported is ${NEWEST_OPSET}`);
+  checkSupported(newest <= NEWEST_OPSET, () => `it has opset ${newest}, and the newest that is supported is ${NEWEST_OPSET}`);
 }
 
 /** Their results can pass the ends of a small integer type. */

@@ -1,6 +1,6 @@
 /** What the operators with subgraphs share: checks of types, the flow of values, and collecting the results of trips. */
 import {sameDims} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import type {ElementType} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
 import type {Slots} from '../running/slots';
@@ -45,7 +45,7 @@ type Collected = Pick<Body, 'types'|'shapes'>;
 
 /** The outputs of a body from `first` on, of which every trip's value is kept. */
 export function collectedTypes({types, shapes}: Body, first: number): Collected {
-  for (const type of types.slice(first)) check(isTensorType(type), () => `it cannot collect values of type ${typeText(type)}`);
+  for (const type of types.slice(first)) checkSupported(isTensorType(type), () => `it cannot collect values of type ${typeText(type)}`);
   return {types: types.slice(first), shapes: shapes.slice(first)};
 }
 

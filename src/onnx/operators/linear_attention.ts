@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {type LinearLayer, outputHeadsOf} from '../../loader_kernels';
 import {pinned} from '../../symbolic/derived';
 import {type Dims, equal, floorDivide, isMultiple} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {FLOAT} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -136,8 +136,8 @@ const gatedDeltaNet: Operator = node => {
   const [rule, activated] = [ruleOf(node, 4), decayActivationOf(node)];
   const [squashesBeta, normalizes] = [node.choice('beta_activation', ['none', 'sigmoid']) === 'sigmoid', node.flag('qk_l2_norm')];
   assertDefaults(node, {state_update_capacity: 0});
-  check(!node.hasInput(3), () => 'its input cu_seqlens is not supported');
-  check(!node.hasInput(9) && !node.hasOutput(2), () => 'its input capture_count and its output state_update are not supported');
+  checkSupported(!node.hasInput(3), () => 'its input cu_seqlens is not supported');
+  checkSupported(!node.hasInput(9) && !node.hasOutput(2), () => 'its input capture_count and its output state_update are not supported');
   check(node.hasInput(1) === node.hasInput(2), () => 'it needs both its key and its value, or none');
   node.laterResultType = FLOAT;
   return (queries, keys, values, _, givenDecay, givenBeta, past, logs, bias) => {

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {atMost, type Dim, type Dims, equal, multiply, sameDims, subtract} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {integers} from '../values/host';
 import {concat, reshape, sliceAxis, transpose, withoutAxes, withRank} from '../values/rearrange';
@@ -26,7 +26,7 @@ function paddingBias(mask: OnnxValue, [batch, , queries, keys]: Dims, penalty: n
         tf.logicalAnd(tf.greaterEqual(key, start), tf.less(key, end));
     return biasWhere(isBetween, penalty, positionsAlong(3, keys, 4), part(1), part(0));
   }
-  check([[batch, keys], [batch, queries, keys], [batch, 1], [1, 1]].some(shape => sameDims(mask.dims, shape)), () =>
+  checkSupported([[batch, keys], [batch, queries, keys], [batch, 1], [1, 1]].some(shape => sameDims(mask.dims, shape)), () =>
       `a mask of shape ${shapeText(mask.dims)} is not supported for a batch of ${batch} with ${queries} queries and ${keys} keys`);
   const spread = reshape(mask, [mask.dims[0], ...range(4 - mask.rank).fill(1), ...mask.dims.slice(1)]);
   return biasWhere(counts => tf.greater(counts, scalarLike(counts, 0)), penalty, spread);
@@ -57,7 +57,7 @@ function attenderOf(node: GraphNode): Attender {
 }
 
 function refuseInput(node: GraphNode, position: number, name: string): void {
-  check(!node.hasInput(position), () => `its input ${name} is not supported`);
+  checkSupported(!node.hasInput(position), () => `its input ${name} is not supported`);
 }
 
 /** The consecutive parts of the last axis that have these sizes. */
@@ -70,7 +70,7 @@ function partsOf(x: OnnxValue, sizes: Shape, name: string): OnnxValue[] {
 
 /** Attention from where its input has been projected to [batch, sequence, queries + keys + values]. */
 export function projectedAttention(node: GraphNode, pastPosition: number): Run {
-  for (const name of ['do_rotary', 'past_present_share_buffer']) check(!node.flag(name), () => `its ${name} is not supported`);
+  for (const name of ['do_rotary', 'past_present_share_buffer']) checkSupported(!node.flag(name), () => `its ${name} is not supported`);
   node.ignore('rotary_embedding_dim');
   const [count, givenSizes, attender] = [required(node.int('num_heads'), 'num_heads'), node.ints('qkv_hidden_sizes'), attenderOf(node)];
   const [givesPresent, pastType] = [node.hasOutput(1), node.inputTypes[pastPosition]];
@@ -123,7 +123,7 @@ const MultiHeadAttention: Operator = node => {
   refuseInput(node, 8, 'past_sequence_length');
   refuseInput(node, 9, 'cache_indirection');
   check(node.hasInput(1) || !node.hasInput(2), () => 'it has a value and no key');
-  check(!node.hasOutput(3), () => 'its output qk is not supported');
+  checkSupported(!node.hasOutput(3), () => 'its output qk is not supported');
   const [count, attender] = [required(node.int('num_heads'), 'num_heads'), attenderOf(node)];
   const pastTypes = node.inputTypes.slice(6);
   return (q, k?: OnnxValue, v?: OnnxValue, bias?: OnnxValue, mask?: OnnxValue, scoreBias?: OnnxValue, ...past: OnnxValue[]) => {

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {equal, floorDivide, isMultiple} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {elementType, FLOAT} from '../file/element_types';
 import {assertAtMost, MOST_TAPS} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -24,7 +24,8 @@ function assertOneShape(parameters: readonly OnnxValue[]): void {
 /** Batch normalization as one product and one sum, from its scale, offset, mean and variance. */
 export function batchNormAffine(node: GraphNode): (...parameters: OnnxValue[]) => Affine {
   node.ignore('is_test', 'momentum', 'spatial');
-  check(!node.flag('training_mode') && !node.hasOutput(1), () => 'its training_mode and the outputs of training mode are not supported');
+  checkSupported(!node.flag('training_mode') && !node.hasOutput(1), () =>
+      'its training_mode and the outputs of training mode are not supported');
   const epsilon = node.float('epsilon') ?? 1e-5;
   return (...parameters) => {
     assertOneShape(parameters);

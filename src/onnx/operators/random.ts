@@ -4,7 +4,7 @@ import {TensorProto_DataType as Code} from 'onnx-buf';
 import {randomNormal, randomUniform} from '../../api';
 import {pinned} from '../../symbolic/derived';
 import {type Dims, equal, less} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {type ElementType, elementType, FLOAT} from '../file/element_types';
 import {assertBuildable} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -35,7 +35,7 @@ const normal: Distribution = node => {
 function readType(node: GraphNode, fallback: ElementType, dtype?: ElementType['dtype']): void {
   const code = node.int('dtype');
   const type = node.resultType = code === undefined ? fallback : elementType(code);
-  check(type.dtype === (dtype ?? type.dtype), () => `it cannot draw numbers of type ${type.name}`);
+  checkSupported(type.dtype === (dtype ?? type.dtype), () => `it cannot draw numbers of type ${type.name}`);
 }
 
 function ofGivenShape(distribution: Distribution): Operator {

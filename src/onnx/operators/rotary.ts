@@ -4,7 +4,7 @@ import {range} from '../../arithmetic';
 import type {Sections} from '../../loader_kernels';
 import {pinned} from '../../symbolic/derived';
 import {atMost, type Dim, type Dims, equal, multiply, sameDims, subtract} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {type GraphNode, required} from '../lowering/graph_node';
 import {inRange} from '../values/assertions';
 import {ownKernel} from '../values/own_kernel';
@@ -105,8 +105,8 @@ export function positionsOfTokens(ids: OnnxValue, batch: Dim, tokens: Dim): Onnx
 function microsoftRotary(
     node: GraphNode, positionsOf: (ids: OnnxValue, batch: Dim, tokens: Dim) => OnnxValue, sections?: Sections): ReturnType<Operator> {
   const [isInterleaved, heads, width] = [node.flag('interleaved'), node.int('num_heads') ?? 0, node.int('rotary_embedding_dim') ?? 0];
-  check(!node.flag('is_packed_batching'), () => 'is_packed_batching is not supported');
-  check((node.float('scale') ?? 1) === 1, () => 'a scale other than 1 is not supported');
+  checkSupported(!node.flag('is_packed_batching'), () => 'is_packed_batching is not supported');
+  checkSupported((node.float('scale') ?? 1) === 1, () => 'a scale other than 1 is not supported');
   check(width === 0 || heads > 0, () => 'with a rotary_embedding_dim it needs num_heads');
   return (x, ids, cos, sin) => {
     const pairs = pinned(cos.dims[1]);

@@ -1,6 +1,6 @@
 /** Which inputs and outputs each operator has, and the check of a node against that. */
 import {range} from '../../arithmetic';
-import {check} from '../errors';
+import {check, checkSupported} from '../errors';
 import {NORMALIZED_CONV} from '../lowering/batch_norm_folding';
 import type {GraphNode} from '../lowering/graph_node';
 import type {DType} from '../values/tensor_ops';
@@ -169,16 +169,17 @@ function rolesOf(node: GraphNode): Role[] {
 export function assertMatchesSchema(node: GraphNode): void {
   const {inputs, inputTypes, outputs, opset} = node;
   const [roles, [fewest, most]] = [rolesOf(node), OUTPUTS.get(node.opType) ?? [1, 1]];
-  check(inputs.length <= roles.length, () => `it has ${inputs.length} inputs, and takes at most ${roles.length} at opset ${opset}`);
+  checkSupported(inputs.length <= roles.length, () =>
+      `it has ${inputs.length} inputs, and takes at most ${roles.length} at opset ${opset}`);
   const [mandatory] = patternOf(node).split('?');
   for (const position of range(mandatory.length)) check(node.hasInput(position), () => `its input ${position} is missing`);
-  check(outputs.length >= fewest && outputs.length <= most, () =>
+  checkSupported(outputs.length >= fewest && outputs.length <= most, () =>
       `it has ${outputs.length} outputs, and gives ${fewest === most ? '' : 'at most '}${most}`);
   const shared = inputTypes[roles.findIndex(({isShared}) => isShared)];
   roles.forEach(({dtypes, isShared}, position) => {
     if (!node.hasInput(position)) return;
     const type = inputTypes[position];
-    check(dtypes.includes(type.dtype), () => `its input '${inputs[position]}' cannot be of type ${type.name}`);
+    checkSupported(dtypes.includes(type.dtype), () => `its input '${inputs[position]}' cannot be of type ${type.name}`);
     check(!isShared || type === shared, () => `its operands are ${shared.name} and ${type.name}`);
   });
 }

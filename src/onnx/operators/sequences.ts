@@ -3,7 +3,7 @@ import type {TypeProto} from 'onnx-buf';
 import {range} from '../../arithmetic';
 import {pinned} from '../../symbolic/derived';
 import {add, atMost, ceilDivide, type Dim, type Dims, equal, subtract, sumOfAll} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {BOOL, elementType, FLOAT, INT64} from '../file/element_types';
 import {assertAtMost, MOST_SEQUENCE_ITEMS} from '../limits';
 import {type GraphNode, required} from '../lowering/graph_node';
@@ -94,7 +94,7 @@ function contentOf(optional: Item): Item {
 function typeFrom({value}: TypeProto): ItemType {
   if (value.case === 'tensorType') return {element: elementType(value.value.elemType)};
   const member = value.case === 'sequenceType' ? value.value.elemType?.value : undefined;
-  check(member?.case === 'tensorType', () => 'its type must be a tensor or a sequence of tensors');
+  checkSupported(member?.case === 'tensorType', () => 'its type must be a tensor or a sequence of tensors');
   return {element: elementType(member.value.elemType), isSequence: true};
 }
 

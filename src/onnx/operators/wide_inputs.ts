@@ -1,6 +1,6 @@
 /** Refuses the inputs that int32 or float32 holds too roughly for an operator, where its result would not show that. */
 import * as tf from '@tensorflow/tfjs-core';
-import {check} from '../errors';
+import {checkSupported} from '../errors';
 import {DOUBLE, UINT32} from '../file/element_types';
 import type {GraphNode} from '../lowering/graph_node';
 import type {Run} from '../running/slots';
@@ -47,7 +47,7 @@ function isOutOfRange(number: unknown): boolean {
 /** As a limit or a mask, a constant may well become zero or infinite. As a factor it may not. */
 const factorInRange: Guard = (x, inputs) => {
   const lost = inputs.every(({isOnHost}) => isOnHost) ? undefined : x.entries?.find(isOutOfRange);
-  check(lost === undefined, () => `its input ${String(lost)} is outside the range of float32, in which double is computed`);
+  checkSupported(lost === undefined, () => `its input ${String(lost)} is outside the range of float32, in which double is computed`);
   return x;
 };
 

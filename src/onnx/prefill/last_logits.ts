@@ -1,6 +1,8 @@
 /** Gives a decoder the input `num_logits_to_keep`, so that only the last positions go through its head. */
 import {create} from '@bufbuild/protobuf';
-import {NodeProtoSchema, type TensorProto, TensorProto_DataType as Code, TensorProtoSchema, ValueInfoProtoSchema} from 'onnx-buf';
+import {
+  NodeProtoSchema, type TensorProto, TensorProto_DataType as Code, TensorProtoSchema, type TensorShapeProto_Dimension, ValueInfoProtoSchema,
+} from 'onnx-buf';
 import {operatorName} from '../file/decode';
 import {allNodesOf, type Block, type BlockNode, type UnfoldedModel, withBodies} from '../lowering/blocks';
 import {isNamed} from '../lowering/node_order';
@@ -87,15 +89,21 @@ class Trimmer {
   }
 }
 
+/** Null unless the graph is a decoder that lacks the input. */
+export function trimmableLogitsIn({input, output}: Block['declared']): {place: number, positions: TensorShapeProto_Dimension}|null {
+  const place = output.map(({name}) => name).lastIndexOf('logits');
+  const type = output[place]?.type?.value;
+  const axes = type?.case === 'tensorType' ? type.value.shape?.dim : undefined;
+  const names = input.map(({name}) => name);
+  if (axes?.length !== 3 || !names.some(name => name.startsWith('past')) || names.includes(KEPT_LOGITS)) return null;
+  return {place, positions: axes[1]};
+}
+
 /** A model that has the input already, or is no decoder with `logits` of three axes, stays as it is. It changes what `main` declares. */
 export function withKeptLogits(model: UnfoldedModel): UnfoldedModel {
-  const {input: inputs, output: outputs} = model.main.declared;
-  const place = outputs.map(({name}) => name).lastIndexOf('logits');
-  const type = outputs[place]?.type?.value;
-  const axes = type?.case === 'tensorType' ? type.value.shape?.dim : undefined;
-  const names = inputs.map(({name}) => name);
-  if (axes?.length !== 3 || !names.some(name => name.startsWith('past')) || names.includes(KEPT_LOGITS)) return model;
-  const [, positions] = axes;
+  const logits = trimmableLogitsIn(model.main.declared);
+  if (logits === null) return model;
+  const [{place, positions}, inputs] = [logits, model.main.declared.input];
   const trimmer = new Trimmer(model);
   const main = trimmer.trimmed(model.main, place);
   inputs.push(create(ValueInfoProtoSchema,

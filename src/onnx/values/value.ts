@@ -10,7 +10,7 @@ import {type Tensor, tidy, transpose} from '@tensorflow/tfjs-core';
 import {range, sameNumbers} from '../../arithmetic';
 import {decide, type Derived, pinned} from '../../symbolic/derived';
 import {type Dim, type Dims, equal, identicalDims, productOf} from '../../symbolic/dim';
-import {check, shapeText} from '../errors';
+import {check, checkSupported, shapeText} from '../errors';
 import {assertAtMost, MOST_ELEMENTS_BEHIND_SIZES} from '../limits';
 import {dimsOf, type DType, listTensor, type NumberArray, reshapeTensor} from './tensor_ops';
 
@@ -29,7 +29,8 @@ function fitsInt32(number: Element): boolean {
 }
 
 export function assertFitsInt32(number: Entry): void {
-  check(decide(fitsInt32, number), () => `the integer ${number} does not fit int32, in which int64 and uint32 tensors are computed`);
+  checkSupported(decide(fitsInt32, number), () =>
+      `the integer ${number} does not fit int32, in which int64 and uint32 tensors are computed`);
 }
 
 function toInteger(element: Element): Element {

@@ -1,7 +1,7 @@
 /** The operators that quantize and dequantize. */
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {equal} from '../../../symbolic/dim';
-import {check} from '../../errors';
+import {check, checkSupported} from '../../errors';
 import {elementType, FLOAT} from '../../file/element_types';
 import type {GraphNode} from '../../lowering/graph_node';
 import type {OnnxValue} from '../../values/value';
@@ -42,7 +42,7 @@ const DequantizeLinear: Operator = node => {
   const mayBePacked = quantizedInput(node, 0, 2, 32).bits <= 8;
   const [granularity, code] = [granularityOf(node), node.int('output_dtype')];
   const type = node.resultType = code ? elementType(code) : node.inputTypes[1];
-  check(type.dtype === 'float32', () => `its output cannot be of type ${type.name}`);
+  checkSupported(type.dtype === 'float32', () => `its output cannot be of type ${type.name}`);
   return (x, scale, zeroPoint?: OnnxValue) => mayBePacked && !x.isOnHost ?
       dequantizedWeights(x, scale, zeroPoint, granularity.axis, granularity.blockSize) :
       dequantize(x, ...spread(granularity, x, scale, zeroPoint));

@@ -1,6 +1,6 @@
 /** Checks scales and zero points, and shapes them so that they broadcast against what they describe. */
 import {ceilDivide, type Dim, type Dims, equal, least, multiply, sameDims} from '../../../symbolic/dim';
-import {check, shapeText} from '../../errors';
+import {check, checkSupported, shapeText} from '../../errors';
 import type {ElementType} from '../../file/element_types';
 import type {GraphNode} from '../../lowering/graph_node';
 import {assertBroadcastsTo, broadcastTo, reshape, sliceAxis} from '../../values/rearrange';
@@ -10,7 +10,7 @@ import {checkedAxis, type OnnxValue} from '../../values/value';
 type Parameter = OnnxValue|undefined;
 
 export function assertQuantized(type: ElementType, name: string, mostBits: number): ElementType {
-  check(type.wraps !== undefined && type.wraps.bits <= mostBits, () => `its ${name} cannot be of type ${type.name}`);
+  checkSupported(type.wraps !== undefined && type.wraps.bits <= mostBits, () => `its ${name} cannot be of type ${type.name}`);
   return type;
 }
 

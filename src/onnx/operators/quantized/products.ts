@@ -1,7 +1,7 @@
 /** Products of quantized operands. Zero points are taken off first, so the sums are those of ordinary int32 products, and exact. */
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import type {Dims} from '../../../symbolic/dim';
-import {check, shapeText} from '../../errors';
+import {check, checkSupported, shapeText} from '../../errors';
 import {type ElementType, elementType, FLOAT} from '../../file/element_types';
 import type {GraphNode} from '../../lowering/graph_node';
 import {assertBroadcastsTo, reshape, transpose, withRank} from '../../values/rearrange';
@@ -90,7 +90,7 @@ const QLinearMatMul: Operator = node => {
 
 const QLinearConv: Operator = node => {
   const [convolver, type] = [convolverOf(node, operandTypesOf(node, 3, 2)), outputTypeOf(node, 7)];
-  check((node.inputTypes[8] ?? INT32) === INT32, () => `its bias cannot be of type ${node.inputTypes[8].name}`);
+  checkSupported((node.inputTypes[8] ?? INT32) === INT32, () => `its bias cannot be of type ${node.inputTypes[8].name}`);
   return {
     weights: [1, 3, 4, 5, 6, 7, 8],
     prepare(hold, xScale, filter, filterScale, filterZeroPoint, scale, zeroPoint, bias) {
