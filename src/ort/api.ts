@@ -1,6 +1,8 @@
 /** What `/ort` exports by name, in browsers and in Node. As in onnxruntime-web, the default export holds the same. */
 export * from 'onnxruntime-common';
 export {env} from './env';
+/** @internal Its type stays onnxruntime's, which is also a namespace. */
+export {Tensor} from './tensor';
 
 export interface SessionEngine {
   readonly name: 'webgpu-custom'|'fallback';

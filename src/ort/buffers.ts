@@ -49,13 +49,13 @@ export function needsRangeCheck({bits, name}: ElementType): boolean {
   return bits === 64 || name === 'uint32';
 }
 
-/** The elements in `words`, of a type that needs no range check. */
+/** The elements in `words`, of a type that needs no range check. Where it has several in a word, words left off the end are zeros. */
 export function unpacked(on: Engine, words: Tensor, type: ElementType, size: number): Tensor {
   const {bits, dtype, wraps} = type;
   if (bits === 32) return words;
   if (size === 0) return cast(words, dtype);
   const perWord = 32 / bits;
-  const word = `bitcast<${wraps?.isSigned ? 'i32' : 'u32'}>(x[index / ${perWord}])`;
+  const word = `bitcast<${wraps?.isSigned ? 'i32' : 'u32'}>(select(0, x[index / ${perWord}], index / ${perWord} < uniforms.count))`;
   const field = `extractBits(${word}, u32(index % ${perWord}) * ${bits}u, ${bits}u)`;
   if (dtype === 'float32') return compute(on, words, size, dtype, `result[index] = ofHalfBits(${field});`);
   const integers = compute(on, words, size, 'int32', `result[index] = i32(${field});`);

@@ -1,141 +1,131 @@
-/** An output that stays on the GPU. It holds the engine's own tensor, so passing it back costs no copy. */
-import {clone, type GPUData, keep, type Tensor, tidy} from '@tensorflow/tfjs-core';
-import {Tensor as OrtTensor} from 'onnxruntime-common';
-import type {ElementType} from '../onnx/file/element_types';
-import type {NumberArray} from '../onnx/values/tensor_ops';
-import {packed, wordsIn} from './buffers';
-import {narrowed, typeNameOf, widened} from './elements';
-import type {Engine} from './engine';
+/** Outputs that stay on the GPU. They hold the engine's own tensor, so passing one back costs no copy. */
+import {util} from '@tensorflow/tfjs-core';
+import type {Tensor as OrtTensor} from 'onnxruntime-common';
+import {check, shapeText} from '../onnx/errors';
+import type {Contents} from './contents';
+import {narrowed, typeNameOf} from './elements';
+import {lazyArray} from './lazy_array';
+import {BaseTensor, dataGetterOf, hideData, type RealTensor, showData, Tensor} from './tensor';
 
 /** What onnxruntime-common's Tensor allows in a GPUBuffer. */
 export const GPU_TYPES: ReadonlySet<string> = new Set(['float32', 'float16', 'int32', 'int64', 'uint32', 'uint8', 'bool', 'uint4', 'int4']);
 
 /** Frees what an application drops without `dispose`. */
-const abandoned = new FinalizationRegistry<Contents>(contents => contents.dispose());
+const abandoned = new FinalizationRegistry<Contents>(contents => contents.release());
+const byLazyArray = new WeakMap<object, ResidentTensor>();
 
-/** Apart from its tensor, so that it can outlive it. */
-class Contents {
-  /** Made when the application asks for it. It may write there, so the buffer then has the last word. */
-  private lent: GPUData|null = null;
-
-  constructor(readonly engine: Engine, private readonly tensor: Tensor, private readonly type: ElementType) {}
-
-  get unchanged(): Tensor|null {
-    return this.lent === null ? this.tensor : null;
-  }
-
-  buffer(): GPUBuffer {
-    const {engine, tensor, type} = this;
-    if (this.lent === null) {
-      engine.enter(() => tidy(() => void keep((this.lent = packed(engine, clone(tensor), type).dataToGPU()).tensorRef)));
-    }
-    return this.lent?.buffer as GPUBuffer;
-  }
-
-  async read(): Promise<OrtTensor.DataType> {
-    const source = this.source();
-    const reading = this.engine.backend.read(source.dataId);
-    source.dispose();
-    // What is copied back from a lent buffer does not know what it was computed from.
-    const [values] = await Promise.all([reading, this.lent && this.engine.backend.confirm(this.lent.tensorRef)]);
-    return this.decode(values as NumberArray);
-  }
-
-  readSync(): OrtTensor.DataType {
-    const source = this.source();
-    try {
-      return this.decode(this.engine.backend.readSync(source.dataId) as NumberArray);
-    } finally {
-      source.dispose();
-    }
-  }
-
-  dispose(): void {
-    this.tensor.dispose();
-    this.lent?.tensorRef.dispose();
-  }
-
-  private source(): Tensor {
-    const {lent, tensor, type} = this;
-    return this.engine.make(() => lent === null ? clone(tensor) : wordsIn(lent.buffer as GPUBuffer, type, tensor.size));
-  }
-
-  private decode(values: NumberArray): OrtTensor.DataType {
-    const {lent, tensor, type} = this;
-    return narrowed(lent === null ? values : widened(values, type, tensor.size), type);
-  }
-}
-
-/** onnxruntime's Tensor as it is. Its declared type hides this constructor, and has these getters as fields. */
-interface RealTensor {
-  readonly size: number;
-  get location(): OrtTensor.DataLocation;
-  get data(): OrtTensor.DataType;
-  get gpuBuffer(): GPUBuffer;
-  getData(releaseData?: boolean): Promise<OrtTensor.DataType>;
-  dispose(): void;
-}
-
-export class ResidentTensor extends (OrtTensor as unknown as new (parameters: object) => RealTensor) {
+export abstract class ResidentTensor extends BaseTensor {
   /** Private to JavaScript, so that libraries which walk over their results do not walk the engine. */
-  readonly #contents: Contents;
-  readonly #readsOnDemand: boolean;
-  #read: OrtTensor.DataType|null = null;
+  #contents: Contents|null;
+  #isRegistered = false;
 
-  /** Takes over `tensor`. With `readsOnDemand`, `data` waits for the GPU where it would throw. */
-  constructor(engine: Engine, tensor: Tensor, type: ElementType, readsOnDemand: boolean) {
-    const contents = new Contents(engine, tensor, type);
-    super({
-      location: 'gpu-buffer', type: typeNameOf(type), dims: tensor.shape.slice(),
-      download: () => contents.read(), dispose: () => contents.dispose(),
-    });
+  protected constructor(contents: Contents, dims: readonly number[], callbacks?: object) {
+    super({location: 'gpu-buffer', type: typeNameOf(contents.type), dims, ...callbacks});
+    check(this.size === contents.size, () => `Cannot reshape a tensor of ${contents.size} elements to ${shapeText(dims)}`);
+    contents.hold();
     this.#contents = contents;
-    this.#readsOnDemand = readsOnDemand;
-    // Registering is slow, and a session holds its caches anyway.
-    if (!readsOnDemand) this.freeWhenCollected();
   }
 
-  override get location(): OrtTensor.DataLocation {
-    return this.#read === null ? super.location : 'cpu';
-  }
-
-  override get data(): OrtTensor.DataType {
-    if (this.#readsOnDemand && this.location === 'gpu-buffer') this.#moveToHost(this.#contents.readSync());
-    return this.#read ?? super.data;
+  /** Null once the tensor has let go of them. */
+  get contents(): Contents|null {
+    return this.#contents;
   }
 
   override get gpuBuffer(): GPUBuffer {
-    return this.location === 'gpu-buffer' ? this.#contents.buffer() : super.gpuBuffer;
+    return this.location === 'gpu-buffer' ? (this.#contents as Contents).buffer() : super.gpuBuffer;
   }
 
-  override async getData(releaseData?: boolean): Promise<OrtTensor.DataType> {
-    if (!this.#readsOnDemand) return super.getData(releaseData);
-    await this.leaveGpu();
-    return this.data;
+  override reshape(dims: readonly number[]): RealTensor {
+    if (this.location !== 'gpu-buffer') return new Tensor(this.type, this.data, dims);
+    const reshaped = this.withShape(this.#contents as Contents, dims);
+    reshaped.freeWhenCollected();
+    return reshaped;
+  }
+
+  freeWhenCollected(): void {
+    if (this.#isRegistered || this.#contents === null) return;
+    abandoned.register(this, this.#contents, this);
+    this.#isRegistered = true;
+  }
+
+  protected letGo(): void {
+    if (this.#isRegistered) abandoned.unregister(this);
+    this.#contents?.release();
+    this.#contents = null;
+  }
+
+  protected abstract withShape(contents: Contents, dims: readonly number[]): ResidentTensor;
+}
+
+/** What `preferredOutputLocation` asks for. As in onnxruntime, `data` throws until `getData` has brought it. */
+export class BufferTensor extends ResidentTensor {
+  constructor(contents: Contents, dims: readonly number[]) {
+    super(contents, dims, {download: () => contents.read(), dispose: () => this.letGo()});
+    this.freeWhenCollected();
+  }
+
+  protected withShape(contents: Contents, dims: readonly number[]): ResidentTensor {
+    return new BufferTensor(contents, dims);
+  }
+}
+
+/**
+ * A decoder's cache that nobody asked to keep on the GPU. So it does all that a tensor on the host does, and goes there when its elements
+ * are needed. It is not registered to be freed, as that is slow: its session holds it.
+ */
+export class CacheTensor extends ResidentTensor {
+  /** For a caller that copies the fields of each output, `data` reads nothing until it is used. */
+  readonly #lazyData: OrtTensor.DataType|null = null;
+
+  constructor(contents: Contents, dims: readonly number[], willBeCopied: boolean) {
+    super(contents, dims);
+    // A structured clone takes the fields in this order, so it is that of a tensor on the host.
+    this.dataLocation = 'cpu';
+    showData(this, CACHE_DATA);
+    this.cpuData = undefined;
+    if (!willBeCopied) return;
+    const {type} = contents;
+    const prototype = Object.getPrototypeOf(narrowed(new Float32Array(), type)) as object;
+    this.#lazyData = lazyArray(prototype, type.bits === 4 ? Math.ceil(this.size / 2) : this.size, () => this.#read());
+    byLazyArray.set(this.#lazyData, this);
+  }
+
+  override get location(): OrtTensor.DataLocation {
+    return this.contents?.isOnGpu ? 'gpu-buffer' : this.dataLocation;
+  }
+
+  override get data(): OrtTensor.DataType {
+    return this.contents?.isOnGpu && this.#lazyData || this.#read();
+  }
+
+  override async getData(): Promise<OrtTensor.DataType> {
+    await this.contents?.leaveGpu();
+    return this.#read();
   }
 
   override dispose(): void {
     super.dispose();
-    this.#read = null;
+    this.letGo();
+    hideData(this);
   }
 
-  freeWhenCollected(): void {
-    abandoned.register(this, this.#contents);
+  protected withShape(contents: Contents, dims: readonly number[]): ResidentTensor {
+    return new CacheTensor(contents, dims, this.#lazyData !== null);
   }
 
-  /** The tensor that `engine` can take as it is, if there is one. */
-  tensorOn(engine: Engine): Tensor|null {
-    return this.location === 'gpu-buffer' && this.#contents.engine === engine ? this.#contents.unchanged : null;
+  #read(): OrtTensor.DataType {
+    if (this.cpuData !== undefined) return this.cpuData;
+    this.contents?.leaveGpuNow();
+    this.cpuData = this.contents?.onHost ?? undefined;
+    return super.data;
   }
+}
 
-  /** Unlike onnxruntime's download, this lets the tensor be used or disposed meanwhile. */
-  async leaveGpu(): Promise<void> {
-    if (this.location === 'gpu-buffer') this.#moveToHost(await this.#contents.read());
-  }
+const CACHE_DATA = dataGetterOf(CacheTensor);
 
-  #moveToHost(data: OrtTensor.DataType): void {
-    if (this.location !== 'gpu-buffer') return;
-    this.#read = data;
-    this.#contents.dispose();
-  }
+/** The output that a feed is, or whose unread `data` it carries. */
+export function residentBehind(feed: OrtTensor): ResidentTensor|undefined {
+  if (feed instanceof ResidentTensor) return feed;
+  const resident = (feed.location ?? 'cpu') === 'cpu' ? byLazyArray.get(feed.data) : undefined;
+  return resident?.type === feed.type && resident.size === util.sizeFromShape([...feed.dims]) ? resident : undefined;
 }

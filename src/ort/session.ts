@@ -1,7 +1,7 @@
 /** What onnxruntime-common's InferenceSession hands its work to. */
 import {clone, type Tensor, util} from '@tensorflow/tfjs-core';
 import type {GraphProto} from 'onnx-buf';
-import {type InferenceSession, type InferenceSessionHandler, type SessionHandler, Tensor as OrtTensor} from 'onnxruntime-common';
+import type {InferenceSession, InferenceSessionHandler, SessionHandler, Tensor as OrtTensor} from 'onnxruntime-common';
 import {check, inContext, shapeText, someOf, within} from '../onnx/errors';
 import {type FileAccess, load} from '../onnx/load';
 import type {OnnxModel} from '../onnx/model';
@@ -9,13 +9,15 @@ import {KEPT_LOGITS} from '../onnx/prefill/last_logits';
 import type {Pieces} from '../onnx/prefill/pieces';
 import {packed, wordsFor} from './buffers';
 import {cacheNamesAmong, Caches} from './caches';
+import {Contents} from './contents';
 import {type Engine, engineOn} from './engine';
 import {env} from './env';
 import {suggestFallback} from './fallback/advice';
-import {type LateFeed, type Port, sizeOnHost, tensorFor} from './feeds';
+import {type LateFeed, type Port, prepareHalfFeeds, sizeOnHost, tensorFor} from './feeds';
 import {checkOptions, deviceIn, externalDataIn, type Place, placeOf, portOf} from './options';
 import {prepareHalves, read} from './reading';
-import {ResidentTensor} from './resident';
+import {BufferTensor, CacheTensor, residentBehind, type ResidentTensor} from './resident';
+import {isCopyOfFields, tensorOnHost} from './tensor';
 
 const CANNOT_CREATE = 'Cannot create the session';
 
@@ -65,6 +67,7 @@ export class Session implements InferenceSessionHandler {
     try {
       const session = new Session(engine, model, options);
       if ([...session.outputs.values()].some(({type, place}) => type.name === 'float16' && place === 'cpu')) await prepareHalves(engine);
+      if (session.inputMetadata.some(each => each.isTensor && each.type === 'float16')) await prepareHalfFeeds(engine);
       return session;
     } catch (error) {
       engine.enter(() => model.dispose());
@@ -81,13 +84,15 @@ export class Session implements InferenceSessionHandler {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
       return target === null ? this.outputs.get(name)?.place === 'cpu' : target?.location !== 'gpu-buffer';
     }).catch(suggestFallback);
+    const copiesFields = Object.values(feeds).some(isCopyOfFields);
     const delivered = Object.create(null) as SessionHandler.ReturnType;
     const [deliveries, residents, caches]: [Promise<unknown>[], ResidentTensor[], ResidentTensor[]] = [[], [], []];
     for (const [name, {type, place}] of this.outputs) {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
       // A merged decoder gives empty caches of its encoder with each token, and transformers.js drops them undisposed.
       if (target === null && (place === 'gpu-buffer' || (place === 'cache' && (results[name] as Tensor).size > 0))) {
-        const resident = new ResidentTensor(this.engine, results[name] as Tensor, type, place === 'cache');
+        const [contents, dims] = [new Contents(this.engine, results[name] as Tensor, type), results[name].shape.slice()];
+        const resident = place === 'cache' ? new CacheTensor(contents, dims, copiesFields) : new BufferTensor(contents, dims);
         delivered[name] = resident as unknown as OrtTensor;
         residents.push(resident);
         if (place === 'cache') caches.push(resident);
@@ -101,7 +106,7 @@ export class Session implements InferenceSessionHandler {
       // Before the reads are sent, so that what nobody fetches is not computed.
       results[name].dispose();
     }
-    if (caches.length > 0) deliveries.push(this.caches.update(Object.values(feeds), caches));
+    if (caches.length > 0) deliveries.push(this.caches.update(Object.values(feeds).map(residentBehind), caches));
     if (this.isReleased) this.caches.forget();
     await Promise.all(deliveries).catch(error => {
       for (const resident of residents) resident.dispose();
@@ -167,7 +172,7 @@ export class Session implements InferenceSessionHandler {
       return target;
     }
     const data = await read(this.engine, result, type, target?.data, `Cannot run the session: the output '${name}'`);
-    return target ?? new OrtTensor(metadata.type, data, [...result.shape]);
+    return target ?? tensorOnHost(metadata.type, data, [...result.shape]);
   }
 
   private copyInto(target: GPUBuffer, name: string, result: Tensor): Promise<void> {

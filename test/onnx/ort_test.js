@@ -96,6 +96,18 @@ describe('the entry /ort', () => {
     expect([z.dims, z.data]).toEqual([[0, 2], new Float32Array()]);
   });
 
+  it('has data among a tensor\'s own fields, as onnxruntime had up to 1.15', async () => {
+    const x = floats([1, 2]);
+    const {y} = await (await open(AFFINE)).run({x: {...x}});
+    expect([x, y, y.reshape([2])].map(each => ({...each}.data))).toEqual([x.data, y.data, y.data]);
+    y.dispose();
+    expect(() => y.data).toThrowError(/disposed/);
+    expect({...y}.data).toBeUndefined();
+    class Special extends Tensor {}
+    const onGpu = Tensor.fromGpuBuffer(bufferWith(x.data), {dataType: 'float32', dims: [2]});
+    expect([onGpu instanceof Tensor, new Special([true]) instanceof Special, x instanceof Special]).toEqual([true, true, false]);
+  });
+
   it('takes what a feed holds at the call, in runs that overlap', async () => {
     const session = await open(AFFINE);
     const x = floats([0, 0]);
@@ -183,6 +195,39 @@ describe('the entry /ort', () => {
     y.dispose();
   });
 
+  it('widens a large float16 feed on the GPU, exactly, and with no new shader', async () => {
+    // No other spec has compiled anything for this device.
+    const device = await (await globalThis.requestTestAdapter({})).requestDevice();
+    const widening = typedModel('float16', node('Cast', ['x'], 'y', {to: Code.FLOAT}));
+    const session = await open(widening, {executionProviders: [{name: 'webgpu', device}]});
+    const floatOf = bits => {
+      const [exponent, fraction] = [bits >> 10 & 31, bits & 1023];
+      const magnitude = exponent === 0 ? fraction * 2 ** -24 : exponent < 31 ? (1024 + fraction) * 2 ** (exponent - 25) : Infinity;
+      return exponent === 31 && fraction > 0 ? NaN : bits >> 15 ? -magnitude : magnitude;
+    };
+    const every = Uint16Array.from({length: 2 ** 17}, (_, i) => i);
+    const zerosBut = (length, place) => new Uint16Array(length).fill(0x8000, place, place + 1);
+    const feeds = [
+      every, every.subarray(1, 2 ** 16 + 1), every.subarray(2, 2 ** 16 + 3), new Uint16Array(2 ** 16), zerosBut(2 ** 16 + 1, 2 ** 16),
+      zerosBut(70001, 0), zerosBut(70002, 40000),
+    ];
+    const {backend} = session.handler.engine;
+    const [programs, shaders] = [spyOn(backend, 'runWebGPUProgram').and.callThrough(), spyOn(device, 'createShaderModule')];
+    shaders.and.callThrough();
+    for (const bits of feeds) {
+      const wanted = Array.from(bits, floatOf);
+      const running = session.run({x: new Tensor('float16', bits)});
+      const kept = bits.slice();
+      bits.fill(1);
+      const {y} = await running;
+      bits.set(kept);
+      expect([y.dims, wanted.findIndex((value, i) => !Object.is(value, y.data[i]))]).toEqual([[bits.length], -1]);
+    }
+    expect(programs).toHaveBeenCalledTimes(feeds.length);
+    expect(shaders.calls.allArgs().filter(([{code}]) => code.includes('uniforms.count'))).toHaveSize(0);
+    device.destroy();
+  });
+
   it('refuses an integer that does not fit, wherever it is', async () => {
     const cases = [
       ['int64', 2n ** 31n], ['int64', -(2n ** 31n) - 1n], ['int64', 2n ** 32n], ['uint64', 2n ** 64n - 1n], ['uint32', 2 ** 31],
@@ -228,6 +273,7 @@ describe('the entry /ort', () => {
     const session = await open(AFFINE, {extra: {session: {set_denormal_as_zero: '0', disable_prepacking: '1'}}});
     const x = floats([1, 2]);
     await failsWith(session.run({x, other: x}), /input 'other': the model has only 'x'/);
+    await failsWith(session.run({x: {type: 'float32', dims: [1, 2]}}), /input 'x': it has too little data/);
     await failsWith(session.run({x: [1, 2]}), /input 'x': it is not a Tensor/);
     await failsWith(session.run({x: new Tensor('float64', [1, 2], [1, 2])}), /must be float32, not float64/);
     await failsWith(session.run({x: floats([1, 2], [2])}), /input 'x' must have the shape/);
@@ -311,17 +357,96 @@ describe('the entry /ort', () => {
       filled.dispose();
     });
 
-    it('moves the caches that lay idle longest to the host, beyond 256 MiB', async () => {
-      const made = Array.from({length: 8}, () => ({size: 2 ** 24, location: 'gpu-buffer', async leaveGpu() {
-        this.location = 'cpu';
+    it('moves the caches that lay idle longest to the host, beyond 256 MiB, and counts a shared buffer once', async () => {
+      const shared = {};
+      const made = Array.from({length: 10}, (_, i) => ({freeWhenCollected() {}, contents: {
+        size: 2 ** 24, storage: i === 4 || i === 5 ? shared : {}, isOnGpu: true, async leaveGpu() {
+          this.isOnGpu = false;
+        },
       }}));
+      made[5].contents.size -= 2 ** 12;
       const caches = new Caches();
-      // The first is fed to every run, and the third is disposed.
+      // The first is fed to every run, and the fourth is disposed.
       for (const cache of made) {
-        await caches.update([made[0]], [cache]);
-        if (cache === made[2]) cache.location = 'none';
+        await caches.update([made[0], undefined], [cache]);
+        if (cache === made[3]) cache.contents.isOnGpu = false;
       }
-      expect(made.map(({location}) => location)).toEqual(['gpu-buffer', 'cpu', 'none', ...Array(5).fill('gpu-buffer')]);
+      expect(made.map(({contents}) => contents.isOnGpu)).toEqual([true, false, false, false, ...Array(6).fill(true)]);
+    });
+
+    it('knows the caches that grew in one buffer', async () => {
+      const session = await open(decoderBytes(SIZES));
+      const steps = [[]];
+      for (let index = 0; index < 12; index++) steps.push((await step(session, index, steps.at(-1))).slice(1));
+      const buffers = new Set(steps.flat().map(({contents}) => contents.storage));
+      expect(buffers.size).toBeGreaterThan(1);
+      expect(buffers.size).toBeLessThan(12);
+      for (const cache of steps.flat()) cache.dispose();
+    });
+  });
+
+  describe('with a cache as an output', () => {
+    const NEGATE = {nodes: [node('Neg', ['past.0'], 'present.0')], inputs: {'past.0': FLOATS}, outputs: {'present.0': 'float32'}};
+    const negated = async (session, past) => (await session.run({'past.0': past}))['present.0'];
+    const readsOf = ({handler: {engine: {backend}}}) => {
+      const spies = ['read', 'readSync'].map(method => spyOn(backend, method).and.callThrough());
+      return () => spies[0].calls.count() + spies[1].calls.count();
+    };
+
+    for (const [kind, options] of [['unasked', {}], ['asked for', ON_GPU]]) {
+      it(`reshapes one that is on the GPU ${kind}, with no read, and the result outlives it`, async () => {
+        const session = await open(NEGATE, options);
+        const reads = readsOf(session);
+        const cache = await negated(session, floats([1, 2, 3, 4]));
+        const flat = cache.reshape([4]);
+        expect(() => cache.reshape([3])).toThrowError(/4 elements to \[3\]/);
+        cache.dispose();
+        expect(() => cache.reshape([4])).toThrowError(/disposed/);
+        const square = flat.reshape([2, 2]);
+        const again = await negated(session, square);
+        expect([flat instanceof Tensor, flat.dims, flat.location, reads()]).toEqual([true, [4], 'gpu-buffer', 0]);
+        expect([await flat.getData(), await again.getData()]).toEqual([Float32Array.of(-1, -2, -3, -4), Float32Array.of(1, 2, 3, 4)]);
+        expect(flat.reshape([1, 4]).data).toBe(flat.data);
+        for (const each of [flat, square, again]) each.dispose();
+      });
+    }
+
+    it('shares its elements with what it is reshaped to', async () => {
+      const session = await open(NEGATE);
+      const cache = await negated(session, floats([1, 2]));
+      cache.reshape([2]).data[0] = 5;
+      expect([cache.location, (await negated(session, cache)).data]).toEqual(['cpu', Float32Array.of(-5, 2)]);
+    });
+
+    it('clones it as a tensor on the host, which can be fed', async () => {
+      const session = await open(NEGATE);
+      const cache = await negated(session, floats([1, 2]));
+      const cloned = structuredClone(cache);
+      const {dataLocation, cpuData, type, dims, size} = cloned;
+      expect({dataLocation, cpuData, type, dims, size}).toEqual(structuredClone(new ForeignTensor('float32', [-1, -2], [1, 2])));
+      expect(ArrayBuffer.isView((await negated(session, cloned)).data)).toBe(true);
+      cache.dispose();
+      expect(() => cache.data).toThrowError(/disposed/);
+      expect({...cache}.data).toBeUndefined();
+    });
+
+    it('keeps it on the GPU for a caller that copies the fields of each tensor, until its data is used', async () => {
+      const session = await open(NEGATE);
+      const reads = readsOf(session);
+      let copy = {...floats([1, 2])};
+      const caches = [];
+      for (let i = 0; i < 3; i++) copy = {...caches[i] = await negated(session, copy)};
+      const wrapped = new Tensor(copy.type, copy.data, copy.dims);
+      copy = {...caches[3] = await negated(session, wrapped)};
+      expect([caches[2].data.length, caches[2].data instanceof Float32Array, reads()]).toEqual([2, true, 1]);
+      const {data: lazy} = wrapped;
+      expect([lazy[0], [...lazy], lazy.slice(1), Object.keys(lazy), 2 in lazy, new lazy.constructor(lazy), reads()])
+          .toEqual([-1, [-1, -2], Float32Array.of(-2), ['0', '1'], false, Float32Array.of(-1, -2), 2]);
+      lazy[1] = 7;
+      expect([copy.data, (await negated(session, wrapped)).data]).toEqual([Float32Array.of(1, 2), Float32Array.of(1, -7)]);
+      const replaced = await negated(session, {...caches[0], data: Float32Array.of(8, 9)});
+      expect([...replaced.data]).toEqual([-8, -9]);
+      for (const cache of caches) cache.dispose();
     });
   });
 });
