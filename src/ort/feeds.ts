@@ -6,10 +6,9 @@ import {type ElementType, FLOAT16} from '../onnx/file/element_types';
 import {hostTensor} from '../onnx/values/host_ranking';
 import type {NumberArray} from '../onnx/values/tensor_ops';
 import {needsRangeCheck, unpacked, wordsFor, wordsIn} from './buffers';
-import type {Contents} from './contents';
 import {widened} from './elements';
 import type {Engine} from './engine';
-import {residentBehind} from './resident';
+import {unreadContentsOf} from './resident';
 
 /** From here on the host takes longer to widen float16s than to ask the GPU for that, which also halves the upload. */
 const LEAST_UNPACKED = 2 ** 16;
@@ -56,11 +55,6 @@ function fromBytes(engine: Engine, bytes: ArrayBufferView, {type}: Port, dims: n
   if (type === FLOAT16 && size >= LEAST_UNPACKED && !borrows) return fromHalves(engine, bytes, dims);
   // The backend copies an array at the call.
   return (borrows ? hostTensor : tensor)(widened(bytes, type, size, !borrows), dims, type.dtype);
-}
-
-function unreadContentsOf(feed: OrtTensor): Contents|null {
-  const resident = residentBehind(feed);
-  return resident?.location === 'gpu-buffer' ? resident.contents : null;
 }
 
 /** Infinity if the host does not have its elements. */

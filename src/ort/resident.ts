@@ -129,3 +129,8 @@ export function residentBehind(feed: OrtTensor): ResidentTensor|undefined {
   const resident = (feed.location ?? 'cpu') === 'cpu' ? byLazyArray.get(feed.data) : undefined;
   return resident?.type === feed.type && resident.size === util.sizeFromShape([...feed.dims]) ? resident : undefined;
 }
+
+export function unreadContentsOf(feed: OrtTensor): Contents|null {
+  const resident = residentBehind(feed);
+  return resident?.location === 'gpu-buffer' ? resident.contents : null;
+}

@@ -1,11 +1,12 @@
 /** A session on the fallback. It takes and gives this package's tensors, wherever they are asked to be. */
-import {type InferenceSession, type InferenceSessionHandler, type SessionHandler, Tensor} from 'onnxruntime-common';
+import type {InferenceSession, InferenceSessionHandler, SessionHandler, Tensor} from 'onnxruntime-common';
 import {check, inContext, messageOf, shapeText} from '../../onnx/errors';
 import {KEPT_LOGITS, trimmableLogitsIn} from '../../onnx/prefill/last_logits';
 import type {SessionEngine} from '../api';
 import type {Engine} from '../engine';
 import {locationAskedFor} from '../options';
 import {GPU_TYPES} from '../resident';
+import {tensorOnHost} from '../tensor';
 import {withDataInside} from './external_tensors';
 import {declaredMetadata} from './metadata';
 import type {WholeModel} from './model_files';
@@ -61,7 +62,7 @@ function lastPositions(logits: Tensor, count: number): Tensor {
   for (let end = 1; end <= batch; end++) {
     kept.set(all.subarray((end * positions - count) * width, end * positions * width), (end - 1) * count * width);
   }
-  return new Tensor(type, kept, [batch, count, width]);
+  return tensorOnHost(type, kept, [batch, count, width]);
 }
 
 export class FallbackSession implements InferenceSessionHandler {
@@ -128,7 +129,7 @@ export class FallbackSession implements InferenceSessionHandler {
       const results = await this.session.run(Object.fromEntries(passed.map(([name, feed]) => [name, this.theirs(feed)])), names, options);
       return names.map(name => {
         const {type, data, dims} = results[name];
-        const result = new Tensor(type, data, dims);
+        const result = tensorOnHost(type, data, dims);
         return name === 'logits' ? lastPositions(result, kept) : result;
       });
     } catch (error) {

@@ -5,9 +5,8 @@ import {check, inContext} from '../../onnx/errors';
 import {type ElementType, elementType} from '../../onnx/file/element_types';
 import type {NumberArray} from '../../onnx/values/tensor_ops';
 import {wordsIn} from '../buffers';
-import {narrowed} from '../elements';
 import type {Engine} from '../engine';
-import {ResidentTensor} from '../resident';
+import {residentBehind, unreadContentsOf} from '../resident';
 
 /** The data of the outputs whose GPUBuffer nobody has asked for. */
 const notUploaded = new WeakMap<Tensor, Tensor.DataType>();
@@ -31,12 +30,11 @@ async function readBuffer(engine: Engine, buffer: GPUBuffer, {type: name, dims}:
 }
 
 async function dataOf(feed: Tensor, engine: Engine|null): Promise<Tensor.DataType> {
-  const onHost = feed.location === 'gpu-buffer' ? notUploaded.get(feed) : feed.data;
+  const unread = unreadContentsOf(feed);
+  if (unread !== null) return copyOf(await unread.read());
+  const onHost = feed.location === 'gpu-buffer' ? notUploaded.get(feed) : (residentBehind(feed) ?? feed).data;
   if (onHost !== undefined) return Array.isArray(onHost) ? [...onHost] : copyOf(onHost);
-  if (engine === null) return copyOf(await feed.getData());
-  const own = feed instanceof ResidentTensor ? feed.tensorOn(engine) : null;
-  if (own === null) return readBuffer(engine, feed.gpuBuffer as GPUBuffer, feed);
-  return copyOf(narrowed(await engine.backend.read(own.dataId) as NumberArray, typeNamed(feed.type)));
+  return engine === null ? copyOf(await feed.getData()) : readBuffer(engine, feed.gpuBuffer as GPUBuffer, feed);
 }
 
 /** The `slice` of a Node Buffer is no copy. */
