@@ -14,7 +14,7 @@ import {libraryFor} from './wgsl/scalar_library';
 import {opened, type StorageFormat, storedQuadType} from './wgsl/storage';
 import {functionsDefinedIn, identifiersIn, type ScalarType, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
 import {
-  type Description, int, type ScalarPatch, type SizedField, THE_PROGRAM, uint, type Uniform, UniformBlock, type Uniforms,
+  type Description, fieldsText, int, type ScalarPatch, type SizedField, THE_PROGRAM, uint, type Uniform, UniformBlock,
 } from './wgsl/uniform_block';
 
 export interface PreprocessedShader {
@@ -38,6 +38,8 @@ export interface PreprocessedShader {
 /** Declarations by the identifier that asks for them. A uniform's maker returns no code. */
 type Declarations = Map<string, () => string>;
 
+type Shapes = readonly (readonly number[])[];
+
 const WIDTHS: readonly Width[] = [1, 4];
 
 /** A model's layers mostly have the same code. */
@@ -47,27 +49,32 @@ function shapeNameOf(variable: string): string {
   return `${variable[0].toLowerCase()}${variable.slice(1)}Shape`;
 }
 
-/** The uniforms that any program may name without declaring them. */
-export function shapeUniforms({variableNames, outputShape}: WebGPUProgram, inputShapes: readonly (readonly number[])[]): Uniforms {
-  const shapeOf = (shape: readonly number[]): Uniform => shape.length > 0 ? int(...shape) : int(1);
-  const uniforms: Record<string, Uniform> = {};
-  variableNames.forEach((variable, i) => uniforms[shapeNameOf(variable)] = shapeOf(inputShapes[i]));
-  uniforms.outShape = shapeOf(outputShape);
-  uniforms.size = int(product(outputShape));
-  return uniforms;
+function shapeUniformNames({variableNames}: WebGPUProgram): string[] {
+  return [...variableNames.map(shapeNameOf), 'outShape', 'size'];
+}
+
+/** One of the uniforms that any program may name without declaring them. */
+function shapeUniform(program: WebGPUProgram, inputShapes: Shapes, name: string): Uniform {
+  if (name === 'size') return int(product(program.outputShape));
+  const shape = name === 'outShape' ? program.outputShape : inputShapes[program.variableNames.map(shapeNameOf).lastIndexOf(name)];
+  return shape.length > 0 ? int(...shape) : int(1);
+}
+
+/** Finds any uniform of the program by its name. */
+export function uniformsOf(program: WebGPUProgram, inputShapes: Shapes, own = program.getUniforms?.() ?? {}): Description['uniform'] {
+  return name => own[name] ?? (name === DISPATCH ? uint(...program.dispatch) : shapeUniform(program, inputShapes, name));
 }
 
 /** The form has all that `preprocess` asks of a program when it writes WGSL. */
-export function describeProgram(program: WebGPUProgram, inputShapes: readonly (readonly number[])[]): Description {
+export function describeProgram(program: WebGPUProgram, inputShapes: Shapes): Description {
   const {variableNames, outputShape, workgroupSize, dispatch, dispatchLayout, atomic, arrays, patchedFields} = program;
   const own = program.getUniforms?.() ?? {};
-  let fields = '';
-  for (const name in own) fields += `${name} ${own[name].type} ${own[name].values.length},`;
-  const ranks = [outputShape, ...inputShapes].map(shape => shape.length);
+  const ranks = [outputShape.length];
+  for (let i = 0; i < inputShapes.length; i++) ranks.push(inputShapes[i].length);
   const isLine = dispatch[1] <= 1 && dispatch[2] <= 1;
   return {
-    form: [program.getUserCode(), fields, variableNames, ranks, workgroupSize, isLine, dispatchLayout, atomic, arrays, patchedFields],
-    uniforms: {...shapeUniforms(program, inputShapes), ...own, [DISPATCH]: uint(...dispatch)},
+    form: [program.getUserCode(), fieldsText(own), variableNames, ranks, workgroupSize, isLine, dispatchLayout, atomic, arrays, patchedFields],
+    uniform: uniformsOf(program, inputShapes, own),
   };
 }
 
@@ -80,7 +87,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
   bindArrays(program, wiring, buffers);
 
   const declarations: Declarations = new Map();
-  offerUniforms(declarations, block, shapeUniforms(program, wiring.inputs.map(input => input.shape)));
+  offerUniforms(declarations, block, program, wiring.inputs.map(input => input.shape));
   offerInputs(declarations, program, wiring, writer, buffers);
   offerOutputs(declarations, wiring, writer);
   offerUpdates(declarations, program, wiring, buffers);
@@ -133,10 +140,10 @@ function bindArrays({arrays, atomic}: WebGPUProgram, wiring: Wiring, buffers: Bu
   }
 }
 
-function offerUniforms(declarations: Declarations, block: UniformBlock, uniforms: Uniforms): void {
-  for (const name in uniforms) {
+function offerUniforms(declarations: Declarations, block: UniformBlock, program: WebGPUProgram, inputShapes: Shapes): void {
+  for (const name of shapeUniformNames(program)) {
     declarations.set(name, () => {
-      block.declare(name, uniforms[name], {slot: THE_PROGRAM, name});
+      block.declare(name, shapeUniform(program, inputShapes, name), {slot: THE_PROGRAM, name});
       return '';
     });
   }

@@ -36,11 +36,7 @@ export function preprocessOnce(
         expression.name);
     if (expression.kind === 'buffer') outline.push(expression.format);
     if (expression.kind === 'apply') outline.push(expression.fn.name);
-    if (expression.kind === 'view' || expression.kind === 'formula') {
-      const {form, uniforms} = describe(expression.slot);
-      outline.push(form);
-      for (const name in uniforms) outline.push(name, uniforms[name].type, uniforms[name].values.length);
-    }
+    if (expression.kind === 'view' || expression.kind === 'formula') outline.push(describe(expression.slot).form);
     visitAll(expression.kind === 'view' ? [expression.source, expression.fill] : 'args' in expression ? expression.args : []);
   };
   const visitAll = (expressions: readonly (Expression|undefined)[]): void => {

@@ -2,12 +2,11 @@
 import {sameNumbers} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
 import type {Triple} from '../programs/program';
-import {shapeUniforms} from '../shader_preprocessor';
+import {uniformsOf} from '../shader_preprocessor';
 import {Derived, haveChangedSince, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
-import {DISPATCH} from '../wgsl/entry_point';
 import {ASSERTED_SIZE} from '../wgsl/faults';
 import {storedBytes} from '../wgsl/storage';
-import {int, type SizedField, THE_PROGRAM, uint, type Uniforms, writeUniform} from '../wgsl/uniform_block';
+import {int, type SizedField, THE_PROGRAM, writeUniform} from '../wgsl/uniform_block';
 import {LiveNode} from './live_node';
 import {dimOf, type PlanNode} from './node';
 import type {Operation} from './operation';
@@ -63,7 +62,7 @@ export class Family {
         this.programFields.push(field);
         continue;
       }
-      const {values} = name === ASSERTED_SIZE ? int(dimOf(nodes[slot])) : descriptionOf(nodes[slot].operation as Operation).uniforms[name];
+      const {values} = name === ASSERTED_SIZE ? int(dimOf(nodes[slot])) : descriptionOf(nodes[slot].operation as Operation).uniform(name);
       values.forEach((dim, i) => typeof dim === 'number' || this.symbolicFields.push({word: word + i, dim}));
     }
   }
@@ -87,13 +86,8 @@ export class Family {
     const launch = template.launchOf(operation, nodes, profile);
     const isSameShader = program.getUserCode() === this.userCode && sameNumbers(program.workgroupSize, this.workgroupSize);
     if (!isSameShader || launch.slices !== this.launch.slices) return false;
-    const own = program.getUniforms?.() ?? {};
-    let shapes: Uniforms|undefined;
-    for (const {word, name} of this.programFields) {
-      const uniform = own[name] ??
-          (name === DISPATCH ? uint(...program.dispatch) : (shapes ??= shapeUniforms(program, operation.inputShapes))[name]);
-      writeUniform(words, word, uniform);
-    }
+    const uniform = uniformsOf(program, operation.inputShapes);
+    for (const {word, name} of this.programFields) writeUniform(words, word, uniform(name));
     for (const {word, dim} of this.symbolicFields) words[word] = dim.value;
     this.launch = launch;
     this.version = this.scope.version;

@@ -68,8 +68,8 @@ function describeAnew(operation: ProgramOperation|ViewOperation|FormulaOperation
 export function descriptionOf(operation: Operation): Description {
   let description = descriptions.get(operation);
   if (description === undefined) {
-    const {form, uniforms} = describeAnew(operation as ProgramOperation|ViewOperation|FormulaOperation);
-    descriptions.set(operation, description = {form: interned(form), uniforms});
+    const {form, uniform} = describeAnew(operation as ProgramOperation|ViewOperation|FormulaOperation);
+    descriptions.set(operation, description = {form: interned(form), uniform});
   }
   return description;
 }
@@ -147,14 +147,16 @@ export class StepTemplate {
     const operation = programFor(this.groups, nodes, !isOpen);
     const {atomic, updatesLastInput, updatedNames} = operation.program;
     const grid = this.launchOf(operation, nodes, profile);
-    const describe = (slot: number): Description => descriptionOf(slot === THE_PROGRAM ? operation : nodes[slot].operation as Operation);
-    const entry = isOpen ? 'open' : grid.slices > 1 ? 'sliced' : grid.isFolded;
-    const forms = [describe(THE_PROGRAM).form, entry, formats, ...this.inAccessors.map(slot => describe(slot).form)];
+    const own = descriptionOf(operation);
+    const forms = [own.form, isOpen ? 'open' : grid.slices > 1 ? 'sliced' : grid.isFolded, formats];
+    for (const slot of this.inAccessors) forms.push(descriptionOf(nodes[slot].operation as Operation).form);
     const shader = this.shaders.find(known => known.forms.every((form, i) => form === forms[i])) ??
         this.addShader(operation, nodes, {...grid, isOpen}, forms);
     const uniformWords = shader.uniformWords.slice();
     for (const {word, slot, name} of shader.sizedFields) {
-      writeUniform(uniformWords, word, name === ASSERTED_SIZE ? int(nodes[slot].size) : describe(slot).uniforms[name]);
+      const uniform = name === ASSERTED_SIZE ? int(nodes[slot].size) :
+          (slot === THE_PROGRAM ? own : descriptionOf(nodes[slot].operation as Operation)).uniform(name);
+      writeUniform(uniformWords, word, uniform);
     }
     const {workgroups, slices, rounds, isFolded, threads, work} = grid;
     const {first} = this.groups[0].group;

@@ -3,10 +3,10 @@ import {isAlwaysMultiple} from '../symbolic/dim';
 import type {BufferBindings} from './buffer_bindings';
 import type {Expression, ScalarFunction, Store} from './expression';
 import {ASSERTED_SIZE} from './faults';
-import {formulaBody, formulaCode, formulaUniforms} from './formula';
-import {type IndexMap, indexMapCode, isPadded, mapUniforms, quadAccess, sizeOfMap} from './index_map';
+import {describeFormula, formulaBody, formulaCode} from './formula';
+import {type IndexMap, indexMapCode, isPadded, mapUniform, quadAccess, sizeOfMap} from './index_map';
 import {scalarType, unroll, vectorType, type Width} from './syntax';
-import {type Description, int, type UniformBlock, type Uniforms} from './uniform_block';
+import {type Description, int, type UniformBlock} from './uniform_block';
 
 type View = Extract<Expression, {kind: 'view'}>;
 type Applied = Extract<Expression, {kind: 'apply'}>;
@@ -25,7 +25,10 @@ const ARGUMENT_NAMES = 'abcdefgh';
 
 /** The form has all that `viewBody` asks of a map. */
 export function describeView(map: IndexMap): Description {
-  return {form: `${quadAccess(map)} ${isAlwaysMultiple(sizeOfMap(map), 4)} ${indexMapCode(map, name => name)}`, uniforms: mapUniforms(map)};
+  return {
+    form: `${quadAccess(map)} ${isAlwaysMultiple(sizeOfMap(map), 4)} ${indexMapCode(map, name => name)}`,
+    uniform: name => mapUniform(map, name),
+  };
 }
 
 export class ExpressionWriter {
@@ -85,7 +88,7 @@ export class ExpressionWriter {
 
   private inlinedBody(inlined: Inlined, width: Width): string {
     const {formula, slot, args, dtype} = inlined;
-    const field = this.fieldsOf(slot, formulaUniforms(formula));
+    const field = this.fieldsOf(slot, describeFormula(formula));
     let suffix = this.suffixes.get(inlined);
     if (suffix === undefined) {
       this.suffixes.set(inlined, suffix = `_inlined${this.suffixes.size}`);
@@ -95,13 +98,13 @@ export class ExpressionWriter {
     return formulaBody(formula, suffix, width, field);
   }
 
-  private fieldsOf(slot: number, uniforms: Uniforms): (name: string) => string {
-    return name => this.block.add(uniforms[name], {slot, name});
+  private fieldsOf(slot: number, description: Description): (name: string) => string {
+    return name => this.block.add(description.uniform(name), {slot, name});
   }
 
   private viewBody(view: View, width: Width): string {
     const {map, source, fill} = view;
-    const field = this.fieldsOf(view.slot, mapUniforms(map));
+    const field = this.fieldsOf(view.slot, describeView(map));
     const access = width === 4 ? quadAccess(map) : 'vector';
     if (access === 'scattered') {
       const last = isAlwaysMultiple(sizeOfMap(map), 4) ? null : field('last');

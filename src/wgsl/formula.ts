@@ -1,7 +1,7 @@
 /** Puts the code for one element of a program's result inside another shader, by giving its declarations names of their own. */
 import {product} from '../arithmetic';
 import {identifiersIn, type ScalarType, unroll, vectorType, type Width, widthSuffix} from './syntax';
-import {type Description, int, type Uniforms} from './uniform_block';
+import {type Description, fieldsText, int, type Uniforms} from './uniform_block';
 
 export interface Formula {
   readonly variableNames: readonly string[];
@@ -20,15 +20,15 @@ export interface FormulaInput {
   load(width: Width): string;
 }
 
-/** Gives the WGSL for one of `formulaUniforms`. */
+/** Gives the WGSL for one of its uniforms, or for 'lastIndex'. */
 type Field = (name: string) => string;
 
-export function formulaUniforms(formula: Formula): Uniforms {
-  return {...formula.getUniforms(), lastIndex: int(product(formula.outputShape) - 1)};
-}
-
 export function describeFormula(formula: Formula): Description {
-  return {form: formula.getElementCode(), uniforms: formulaUniforms(formula)};
+  const own = formula.getUniforms();
+  return {
+    form: [formula.getElementCode(), fieldsText(own)],
+    uniform: name => name === 'lastIndex' ? int(product(formula.outputShape) - 1) : own[name],
+  };
 }
 
 /** The formula's declarations, each with `suffix` after its name. */

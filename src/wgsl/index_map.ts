@@ -4,7 +4,7 @@
  */
 import {now} from '../symbolic/derived';
 import {type Dim, isAlwaysMultiple, multiply, subtract} from '../symbolic/dim';
-import {int, uint, type Uniform, type Uniforms} from './uniform_block';
+import {int, uint, type Uniform} from './uniform_block';
 
 export interface MapAxis {
   readonly size: Dim;
@@ -79,16 +79,13 @@ export function quadAccess(map: IndexMap): 'vector'|'repeated'|'strided'|'scatte
   return stride === 1 && aligned ? 'vector' : 'strided';
 }
 
-/** Every number that the code of a map may read. */
-export function mapUniforms(map: IndexMap): Uniforms {
-  const uniforms: Record<string, Uniform> = {offset: int(map.offset), last: int(subtract(sizeOfMap(map), 1))};
-  map.axes.forEach(({size, stride, start, end}, i) => {
-    uniforms[`size${i}`] = uint(size);
-    uniforms[`stride${i}`] = int(stride);
-    uniforms[`start${i}`] = int(start);
-    uniforms[`end${i}`] = int(end);
-  });
-  return uniforms;
+/** A number that the code of a map reads: 'offset', 'last', or a field of an axis with the axis's number after it. */
+export function mapUniform(map: IndexMap, name: string): Uniform {
+  if (name === 'offset') return int(map.offset);
+  if (name === 'last') return int(subtract(sizeOfMap(map), 1));
+  const digits = name.search(/\d/);
+  const field = name.slice(0, digits) as keyof MapAxis;
+  return (field === 'size' ? uint : int)(map.axes[Number(name.slice(digits))][field]);
 }
 
 /** Statements that turn `index` into `source` and, for a padded map, `inside`. `field` gives the WGSL for one of its uniforms. */

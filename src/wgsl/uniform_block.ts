@@ -51,7 +51,18 @@ export interface PatchedField {
 /** A program, view or formula, split in two: what decides its WGSL, and the numbers that only fill its uniforms. */
 export interface Description {
   readonly form: unknown;
-  readonly uniforms: Uniforms;
+  /** Asked only for those that the shader reads. */
+  uniform(name: string): Uniform;
+}
+
+/** Their names and types, as a part of a form. */
+export function fieldsText(uniforms: Uniforms): string {
+  let text = '';
+  for (const name in uniforms) {
+    const {type, values} = uniforms[name];
+    text += `${name} ${type} ${values.length},`;
+  }
+  return text;
 }
 
 /** In place of a slot, for the fields of the program itself. */
