@@ -110,3 +110,6 @@ export function memoize<Args extends unknown[], T>(fn: (...args: Args) => T): (.
     return (scope === null ? table : tableOf(scope)).getOrCreate(() => fn(...args));
   };
 }
+
+/** The first value that had this content, so that equal ones compare by identity. */
+export const interned = memoize((value: unknown) => value);

@@ -13,7 +13,7 @@ import {narrow, slotsEndingNarrow} from './narrow';
 import type {NodeList, PlanNode} from './node';
 import {rewrite} from './rewrite';
 import {schedule} from './schedule';
-import {type Selected, Selector} from './select';
+import {type Loan, type Selected, Selector} from './select';
 import {SignatureCache} from './signature_cache';
 import {type BoundStep, StepTemplate} from './step_template';
 import {tunedOpsOf} from './tuned_ops';
@@ -25,11 +25,8 @@ export function levelOf(wanted: FusionLevel): FusionLevel {
   return flag('WEBGPU_CUSTOM_FUSION') ? wanted : 'off';
 }
 
-/**
- * With 'any size', no rewrite is made that holds only up to some size. With a list of the same structure that was compiled before,
- * programs keep the variants that they had there, where they can.
- */
-export type Aim = 'speed'|'any size'|Pick<Compiled, 'rewritten'>;
+/** With 'any size', no rewrite is made that holds only up to some size. With a loan, the plan needs no new shader if it can help it. */
+export type Aim = 'speed'|'any size'|Loan;
 
 /** Shared by all lists of one structure. Comparing a list with the first of them tells which sizes change. */
 export interface SizeHistory {
@@ -50,19 +47,19 @@ const MAX_TEMPLATE_STEPS = 4096;
 const MAX_TEMPLATES_PER_STRUCTURE = 4;
 
 const DTYPE_CODES = {float32: 0, int32: 1, bool: 2};
-const kernelCodes = new Map<string, number>();
+const nameCodes = new Map<string, number>();
 
-/** Errors name a dispatch's kernels, so kernels are part of a structure. Custom programs can bring any number of names. */
-function codeOfKernel(kernel: string): number {
-  const known = kernelCodes.get(kernel);
+/** A small number for a signature. Custom programs can bring any number of names. */
+export function codeOfName(name: string): number {
+  const known = nameCodes.get(name);
   if (known !== undefined) return known;
-  if (kernelCodes.size === MAX_TEMPLATE_STEPS) kernelCodes.clear();
-  const code = kernelCodes.size;
-  kernelCodes.set(kernel, code);
+  if (nameCodes.size === MAX_TEMPLATE_STEPS) nameCodes.clear();
+  const code = nameCodes.size;
+  nameCodes.set(name, code);
   return code;
 }
 
-/** All that fusion goes by, other than sizes. */
+/** All that fusion goes by, other than sizes, and the kernels, which errors name. */
 function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
   const structure = [Number(fuses), nodes.length];
   for (const {dtype, format, isHostScalar, isForeign, isInLoad, keep} of nodes) {
@@ -71,7 +68,7 @@ function structureOf({nodes, order}: NodeList, fuses: boolean): number[] {
   }
   for (const slot of order) {
     const {inputs, kernel, updates} = nodes[slot];
-    structure.push(slot, traitsOf(nodes, slot), codeOfKernel(kernel), inputs.length);
+    structure.push(slot, traitsOf(nodes, slot), codeOfName(kernel), inputs.length);
     for (const input of inputs) structure.push(input);
     for (const update of updates) structure.push(-update);
   }
@@ -95,13 +92,15 @@ export class Compiler {
   compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}, aim: Aim = 'speed'): Compiled {
     const {profile, selector} = this;
     const fuses = level !== 'off';
-    const rewritten = fuses ? rewrite(list, {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size'}) : list;
-    const selected = selector.select(rewritten, history.first ??= rewritten.nodes, typeof aim === 'string' ? null : aim.rewritten.nodes);
+    const loan = typeof aim === 'string' ? null : aim;
+    const context = {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size', lender: loan?.lender};
+    const rewritten = fuses ? rewrite(list, context) : list;
+    const selected = selector.select(rewritten, history.first ??= rewritten.nodes, loan);
     const planned = (template: readonly StepTemplate[], inWords: readonly BoundStep[]): Compiled => {
       const narrowed = narrow(list.roundable ?? [], selected, inWords, profile);
       const [final, bound] = narrowed === null ? [selected, inWords] : [narrowed, bindSteps(template, narrowed, profile) as BoundStep[]];
       const narrowSlots = narrowed === null ? [] : slotsEndingNarrow(template, bound, narrowed);
-      const tunedOps = profile.isInterim ? [] :
+      const tunedOps = profile.isInterim || loan !== null ? [] :
           tunedOpsOf(rewritten.nodes, selected, new Set(narrowSlots), profile, this.chooser, plannerFor(profile));
       return {plan: planOf(template, bound, final, profile, tunedOps), rewritten, selected: final, template, bound};
     };

@@ -7,10 +7,10 @@ import {flag} from '../flags';
 import {Caller} from '../runtime/execute/caller';
 import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
-import {unlessTooLarge} from './bind';
-import {type Compiled, Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
+import {codeOfName, Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
 import {SignatureCache} from './signature_cache';
+import {RestingWork, type ShaderStock, StandIns} from './stand_ins';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
 const MAX_CACHED_STEPS = 16384;
@@ -18,8 +18,6 @@ const MAX_REMEMBERED_NODES = 65536;
 /** Sizes count as steady after this many uses, with no more than `LONGEST_GAP` uses of their structure between two of them. */
 export const STEADY_USES = 8;
 const LONGEST_GAP = 4;
-/** For each structure: its first list, and the latest others that brought new shaders. */
-const MOST_STAND_INS = 4;
 
 /** The count of steady uses after one more, which comes `gap` uses after the last. */
 export function streakAfter(uses: number, gap: number): number {
@@ -34,20 +32,16 @@ export interface Signed {
 }
 
 /** What the cache needs of the runtime. */
-export interface PlanTarget {
+export interface PlanTarget extends ShaderStock {
   readonly profile: DeviceProfile;
   readonly choices: Choices;
   /** How many warm-ups are running their function. */
   readonly warmUps: number;
-  /** Whether a plan's shaders are compiled. Asking has them compiled in the background. */
-  isCompiled(plan: Plan): boolean;
-  /** How many of its dispatches would wait for a shader. Asking starts nothing. */
-  countUncompiled(plan: Plan): number;
 }
 
 interface History extends SizeHistory {
   uses: number;
-  readonly standIns: Pick<Compiled, 'plan'|'rewritten'>[];
+  readonly standIns: StandIns;
 }
 
 interface Entry {
@@ -63,7 +57,8 @@ function outlineOf({nodes, order}: NodeList): number[] {
   const outline: number[] = [];
   for (const slot of order) {
     const {operation, inputs} = nodes[slot];
-    outline.push(operation?.kind === 'meaning' ? -operation.name.length : operation?.kind === 'elementwise' ? operation.id : 0);
+    outline.push(operation?.kind === 'meaning' ? -1 - codeOfName(operation.name) :
+        operation?.kind === 'elementwise' ? operation.id : 0);
     for (let i = 0; i < inputs.length; i++) outline.push(inputs[i]);
   }
   return outline;
@@ -75,14 +70,17 @@ export class PlanCache {
   private plans = new Map<FusionLevel, SignatureCache<Entry>>();
   private readonly histories = new SignatureCache<History>(MAX_REMEMBERED_NODES);
   private readonly caller = new Caller();
+  private readonly atRest: RestingWork;
   private tuningVersion: number;
 
   constructor(private readonly target: PlanTarget) {
     this.compiler = new Compiler(target.profile, target.choices);
     this.tuningVersion = target.choices.version;
+    this.atRest = new RestingWork(target);
   }
 
   planFor(signed: Signed, wanted: FusionLevel = 'eager'): Plan {
+    this.atRest.noteCall();
     const level = levelOf(wanted);
     const plans = this.plansAt(level);
     let entry = plans.get(signed.signature);
@@ -96,6 +94,10 @@ export class PlanCache {
     }
     if (entry.interim && this.isTimeFor(entry.plan, this.caller)) entry.interim = null;
     return entry.interim ?? entry.plan;
+  }
+
+  dispose(): void {
+    this.atRest.clear();
   }
 
   /** For work that keeps its own plans. */
@@ -124,33 +126,18 @@ export class PlanCache {
   private compile(list: NodeList, level: FusionLevel, isExact: boolean): Entry {
     this.plansMade++;
     const history = isExact ? null : this.historyOf(list);
-    const {plan, rewritten, selected: {isGeneral}} = this.compiler.compile(list, level, history ?? undefined);
+    const compiled = this.compiler.compile(list, level, history ?? undefined);
+    const {plan, selected: {isGeneral}} = compiled;
     if (history === null) return {plan, general: null};
-    const {standIns} = history;
-    const missing = this.target.countUncompiled(plan);
-    const interim = missing === 0 ? null : this.interimFor(missing, list, level, history);
-    if ((missing > 0 || standIns.length === 0) && standIns.push({plan, rewritten}) > MOST_STAND_INS) standIns.splice(1, 1);
+    const interim = history.standIns.interimFor(compiled, loan => this.compiler.compile(list, level, history, loan).plan);
     return {plan, interim, general: isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
-  }
-
-  /** The plan that lacks the fewest shaders, if that is fewer than `missing`. */
-  private interimFor(missing: number, list: NodeList, level: FusionLevel, history: History): Plan|null {
-    const {target} = this;
-    let [best, fewest]: [Plan|null, number] = [null, missing];
-    for (const standIn of history.standIns.filter(({plan}) => target.countUncompiled(plan) < plan.steps.length).reverse()) {
-      const plan = unlessTooLarge(() => this.compiler.compile(list, level, history, standIn).plan);
-      const count = plan === null ? Infinity : target.countUncompiled(plan);
-      if (count < fewest) [best, fewest] = [plan, count];
-      if (fewest === 0) break;
-    }
-    return best;
   }
 
   private historyOf(list: NodeList): History {
     const outline = outlineOf(list);
     let history = this.histories.get(outline);
     if (history === undefined) {
-      history = {first: null, uses: 0, standIns: []};
+      history = {first: null, uses: 0, standIns: new StandIns(this.target, this.atRest)};
       this.histories.set(outline, history, list.nodes.length);
     }
     return history;

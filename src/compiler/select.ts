@@ -1,13 +1,16 @@
 /** The pass that replaces each meaning with the programs that suit its sizes and the device. */
 import {sameNumbers} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
+import {interned} from '../memoize';
 import {Derived, derivedIn, now, readerOf, symbolsOf} from '../symbolic/derived';
 import {type Dim, divisorOf} from '../symbolic/dim';
 import type {Chooser} from '../tuning/choices';
+import {universalMap} from '../wgsl/index_map';
 import {chainableRows} from './group';
 import {LiveNode} from './live_node';
 import {NO_SLOTS, type NodeList, type PlanNode, recomputed, temporary} from './node';
 import {isMeaning, isSymbolicView, type Meaning, type Operation, plainMeaning, sizesOf, updatesInputs} from './operation';
+import {viewOperation} from './primitive';
 import {MEANINGS, type Meanings} from './select/meanings';
 import {type Purpose, Selection} from './select/selection';
 
@@ -18,6 +21,12 @@ export interface Selected extends NodeList {
   readonly changing: readonly number[];
   /** For each meaning that has variants to tune, its selection and its slots. */
   readonly tunable: ReadonlyMap<Meaning, {selection: Selection, slots: number[]}>;
+}
+
+/** Whose shaders a plan should run on: those that a list of the same structure had after its rewrites, or its universal ones. */
+export interface Loan {
+  readonly lender: NodeList;
+  readonly isUniversal: boolean;
 }
 
 /** A selection that follows symbols: as it is now, and the size and the operation of each stage at any size. */
@@ -37,18 +46,25 @@ function haveSameStages(a: Selection, b: Selection): boolean {
   });
 }
 
+/** With the code that serves every size, where it is a view. */
+function universalNode(node: PlanNode): PlanNode {
+  const {operation} = node;
+  return operation?.kind === 'view' ? {...node, operation: viewOperation(universalMap(operation.map))} : node;
+}
+
 export class Selector {
+  private readonly universal = new WeakMap<Meaning, Selection>();
   private exact = new WeakMap<Meaning, Selection>();
   private general = new WeakMap<Meaning, Selection>();
   private improvements = 0;
 
   constructor(private readonly profile: DeviceProfile, private readonly chooser: Chooser) {}
 
-  /**
-   * `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. With `standIns`, which
-   * are those of any such list, programs keep the variants that they had there, where they can.
-   */
-  select({nodes, order}: NodeList, earlier: readonly PlanNode[], standIns: readonly PlanNode[]|null = null): Selected {
+  /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
+  select(list: NodeList, earlier: readonly PlanNode[], loan: Loan|null = null): Selected {
+    const {order} = list;
+    const isUniversal = loan?.isUniversal === true;
+    const nodes = isUniversal ? list.nodes.map(universalNode) : list.nodes;
     const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
     const symbolic = new Map<Meaning, LiveSelection>();
     const tunable = new Map<Meaning, {selection: Selection, slots: number[]}>();
@@ -63,7 +79,9 @@ export class Selector {
       if (meaning?.kind === 'meaning') {
         if (meaning.lifted !== null && !symbolic.has(meaning)) symbolic.set(meaning, this.followingSymbols(meaning));
         const live = symbolic.get(meaning);
-        const selection = live?.present ?? this.selectionFor(meaning, earlier[slot]?.operation, standIns?.[slot]?.operation);
+        const lent = loan?.lender.nodes[slot]?.operation ?? null;
+        const selection = live?.present ??
+            (isUniversal ? this.universalFor(meaning, lent) : this.borrowing(meaning, earlier[slot]?.operation, lent));
         if (selection.tunable !== null && !tunable.has(meaning)) tunable.set(meaning, {selection, slots: []});
         tunable.get(meaning)?.slots.push(slot);
         const slots = node.inputs.slice();
@@ -74,7 +92,9 @@ export class Selector {
           const isLast = i === length - 1;
           let stage = isLast ? recomputed(node, operation, inputSlots) : temporary(operation, inputSlots, size, dtype, node.kernel);
           if (updater >= 0) stage = {...stage, updates: i === updater ? node.updates : NO_SLOTS};
+          // A live node's shader serves any grid.
           if (live !== undefined) stage = new LiveNode(stage, ...live.stages[i]);
+          else if (isUniversal) stage = new LiveNode(stage, null);
           if (isLast) return void (selected[slot] = stage);
           if (changes || selection.isGeneral) changing.push(selected.length);
           slots.push(selected.length);
@@ -87,20 +107,32 @@ export class Selector {
     return {nodes: selected, order: newOrder, isGeneral, changing, tunable};
   }
 
-  selectionFor(meaning: Meaning, earlier: Operation|null = null, standIn: Operation|null = null): Selection {
+  selectionFor(meaning: Meaning, earlier: Operation|null = null): Selection {
     if (this.improvements !== this.chooser.improved.size) {
       [this.improvements, this.exact, this.general] = [this.chooser.improved.size, new WeakMap(), new WeakMap()];
     }
     const reference = earlier !== meaning && isMeaning(earlier, meaning.name) ? this.selectionFor(earlier) : null;
     const isExact = reference === null || reference.sizes.length === 0;
-    if (standIn !== meaning && isMeaning(standIn, meaning.name)) {
-      return this.selectionOf(meaning, 'as earlier', reference, this.selectionFor(standIn, earlier));
-    }
     const known = (isExact ? this.exact : this.general).get(meaning);
     if (known !== undefined && (isExact || known.earlier === reference)) return known;
     const selection = this.selectionOf(meaning, 'speed', isExact ? null : reference);
     (isExact ? this.exact : this.general).set(meaning, selection);
     return selection;
+  }
+
+  /** With the variants of `lent`, where they can stand in. */
+  private borrowing(meaning: Meaning, earlier: Operation|null, lent: Operation|null): Selection {
+    const best = this.selectionFor(meaning, earlier);
+    if (lent === meaning || !isMeaning(lent, meaning.name)) return best;
+    const lending = this.selectionFor(lent, earlier);
+    // The programs of the best are bound already.
+    return interned(lending.variants) === interned(best.variants) ? best : this.selectionOf(meaning, 'as earlier', best.earlier, lending);
+  }
+
+  private universalFor(meaning: Meaning, lent: Operation|null): Selection {
+    if (lent !== meaning && isMeaning(lent, meaning.name)) return this.selectionOf(meaning, 'universal', null, this.universalFor(lent, null));
+    if (!this.universal.has(meaning)) this.universal.set(meaning, this.selectionOf(meaning, 'universal', null));
+    return this.universal.get(meaning) as Selection;
   }
 
   private selectionOf(

@@ -4,7 +4,7 @@
  */
 import {product, range} from '../arithmetic';
 import type {DeviceProfile} from '../device_profile';
-import {memoize} from '../memoize';
+import {interned} from '../memoize';
 import {ELEMENT_WORK} from '../programs/program';
 import type {PlanStep, StepAssertion} from '../runtime/plan';
 import {describeProgram, preprocess, type PreprocessedShader} from '../shader_preprocessor';
@@ -56,7 +56,6 @@ interface LastBinding {
   readonly step: BoundStep;
 }
 
-const interned = memoize((value: unknown) => value);
 const descriptions = new WeakMap<Operation, Description>();
 
 function describeAnew(operation: ProgramOperation|ViewOperation|FormulaOperation): Description {

@@ -72,6 +72,7 @@ export class Graph extends Liveness {
   moveTo(runtime: Runtime): void {
     this.runtime = runtime;
     this.profile = runtime.profile;
+    this.plans.dispose();
     this.plans = new PlanCache(runtime);
     this.tuner = new Tuner(runtime);
   }
@@ -235,6 +236,7 @@ export class Graph extends Liveness {
   dispose(): void {
     if (this.endOfTask !== null) clearTimeout(this.endOfTask);
     this.fresh = [];
+    this.plans.dispose();
     this.plans = new PlanCache(this.runtime);
     this.recipes.clear();
   }

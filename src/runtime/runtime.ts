@@ -269,6 +269,11 @@ export class Runtime {
     return missing.length === 0;
   }
 
+  /** Whether nothing is awaited, queued or being compiled. */
+  get isAtRest(): boolean {
+    return !this.lifetime.isAwaited && this.queue.isEmpty && !this.pipelineCache.queue.hasRunning;
+  }
+
   /** How many of the plan's dispatches would wait for the compiler. Asking starts nothing. */
   countUncompiled({steps}: Plan): number {
     return steps.filter(step => !this.pipelineCache.isCompiled(step)).length;

@@ -2,7 +2,8 @@
  * Index maps say where each element of a view lies in its source: slices, transposes, broadcasts and pads. Where sizes are symbols,
  * a map's code relies only on what is true at every size.
  */
-import {now} from '../symbolic/derived';
+import {range} from '../arithmetic';
+import {now, Scope, SizeSymbol} from '../symbolic/derived';
 import {type Dim, isAlwaysMultiple, multiply, subtract} from '../symbolic/dim';
 import {int, uint, type Uniform} from './uniform_block';
 
@@ -20,6 +21,9 @@ export interface IndexMap {
   /** The source index of coordinate 0 on every axis, which padding can make negative. */
   readonly offset: Dim;
 }
+
+/** Nearly every view has no more axes than this. */
+const UNIVERSAL_AXES = 4;
 
 export function mapAxis(size: Dim, stride: Dim, start: Dim = 0, end = size): MapAxis {
   return {size, stride, start, end};
@@ -66,6 +70,21 @@ export function isRowBroadcast(map: IndexMap, rows: number, length: number): boo
   const last = axes[axes.length - 1];
   if (offset !== 0 || isPadded(map) || now(last.size) !== length || last.stride !== 0) return false;
   return axes.length === 1 ? rows === 1 : axes.length === 2 && now(axes[0].size) === rows && axes[0].stride === 1;
+}
+
+/** The same map with symbols for its numbers, so that its code also serves other sizes, alignments and strides. */
+export function universalMap(map: IndexMap): IndexMap {
+  const scope = new Scope();
+  const open = (dim: Dim): Dim => new SizeSymbol(scope, now(dim));
+  const {axes, offset} = map;
+  // Fusion must still see that a row's result is repeated along the row.
+  const mayRepeatRows = axes.length <= 2 && axes[axes.length - 1].stride === 0 && offset === 0 && !isPadded(map);
+  if (mayRepeatRows) return {axes: axes.map(({size, stride}) => mapAxis(open(size), stride)), offset};
+  // An axis of one element has been dropped, and is back at another size.
+  const spare = range(UNIVERSAL_AXES - axes.length).map(() => mapAxis(1, 0));
+  const openAxis = ({size, stride, start, end}: MapAxis): MapAxis =>
+      isPadded(map) ? mapAxis(open(size), open(stride), open(start), open(end)) : mapAxis(open(size), open(stride));
+  return {axes: [...spare, ...axes].map(openAxis), offset: open(offset)};
 }
 
 /** How four aligned elements of the view lie in the source. */

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {DEFAULT_OPTIONS, fuzz, generate, KINDS} from '../fuzz/fuzz.js';
 import {FAMILIES} from '../fuzz/ops.js';
 import {BACKEND, describeOnGpu} from '../support/backends.js';
+import {useUniversalPlans} from '../support/compiles.js';
 
 const seeds = (first, last) => Array.from({length: last - first + 1}, (_, i) => first + i);
 const GRAPH_SEEDS = seeds(1, 24);
@@ -64,6 +65,11 @@ describeOnGpu('the fuzzer', {}, () => {
     expect(testCase.events.map(({kind}) => kind)).toEqual(['step']);
     expect(report).toMatch(/element \d+ is .*, not /);
   });
+});
+
+describeOnGpu('the fuzzer, on universal shaders,', {}, () => {
+  beforeEach(() => void useUniversalPlans());
+  for (const seed of seeds(33, 40)) itPasses('graphs', seed);
 });
 
 describeOnGpu('the fuzzer, on default limits,', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {warmUp} from 'tfjs-backend-webgpu-custom';
 import {assertSameResults, BACKEND, describeOnGpu, resultsOn} from '../support/backends.js';
-import {compilesEnded, withCompilesHeld} from '../support/compiles.js';
+import {compilesEnded, rested, withCompilesHeld} from '../support/compiles.js';
 import {randomValues} from '../support/inputs.js';
 
 const input = (...shape) => tf.tensor(randomValues(tf.util.sizeFromShape(shape), shape.length, 'float32'), shape);
@@ -23,11 +23,50 @@ const CASES = {
   'a depthwise convolution': [n => tf.atan(tf.depthwiseConv2d(input(1, n, 40, 8), input(3, 3, 8, 1), 1, 'same')), [5, 1001]],
 };
 
-async function expectNoWait(build, first, later) {
+const ids = (...shape) => tf.tensor(Int32Array.from({length: tf.util.sizeFromShape(shape)}, (_, i) => i * 7 % 30), shape);
+const layerNorm = x => {
+  const {mean, variance} = tf.moments(x, -1, true);
+  return tf.div(tf.sub(x, mean), tf.sqrt(tf.add(variance, 1e-3)));
+};
+
+/** Two heads of 12, and a mask on the keys. */
+function encoderLayer(batch, length) {
+  const x = tf.add(tf.gather(input(30, 24), ids(batch, length)), tf.slice(input(1024, 24), 0, length));
+  const dense = rows => tf.add(tf.matMul(tf.reshape(rows, [-1, 24]), input(24, 24)), input(24));
+  const heads = tf.transpose(tf.reshape(dense(layerNorm(x)), [batch, length, 2, 12]), [0, 2, 1, 3]);
+  const weights = tf.softmax(tf.add(tf.mul(tf.matMul(heads, heads, false, true), 0.01), input(batch, 1, 1, length)));
+  return tf.mean(tf.reshape(dense(tf.transpose(tf.matMul(weights, heads), [0, 2, 1, 3])), [batch, length, 24]), 1);
+}
+
+function convnet(side) {
+  const features = tf.fused.conv2d({x: input(2, side, side + 4, 3), filter: input(3, 3, 3, 8), bias: input(8), strides: 2, pad: 'same'});
+  const pooled = tf.maxPool(tf.depthwiseConv2d(tf.pad(features, [[0, 0], [1, 1], [1, 1], [0, 0]]), input(3, 3, 8, 1), 1, 'valid'), 2, 2, 'same');
+  return tf.mean(tf.conv2d(tf.concat([pooled, tf.erf(pooled)], 3), input(1, 1, 16, 12), 1, 'same'), [1, 2]);
+}
+
+/** Each is run at 32 alone before it meets these sizes. */
+const SECOND_SIZES = {
+  'elementwise work': [n => tf.atanh(tf.mul(tf.sigmoid(input(7, n)), tf.sigmoid(input(n)))), [5, 64, 1001]],
+  'a transpose and a slice': [n => tf.expm1(tf.slice(tf.transpose(input(3, n, 20), [0, 2, 1]), [1, 2, 1])), [5, 65, 3000]],
+  'a softmax': [n => tf.softmax(tf.erf(input(8, n))), [3, 37, 513, 5000]],
+  'a reduction of columns': [n => tf.sum(tf.erf(input(n, n)), 0), [3, 37, 513]],
+  'a product in all its sizes': [n => tf.erf(tf.matMul(input(n, n + 4), input(n + 4, n + 8))), [2, 37, 300]],
+  'a cumsum of rows': [n => tf.cumsum(tf.erf(input(3, n)), 1), [3, 37, 9001]],
+  'a cumsum of columns': [n => tf.cumsum(tf.erf(input(n, 8)), 0), [3, 37, 2001]],
+  'a topk': [n => tf.topk(tf.mul(input(2, n), 3), 3).values, [5, 37, 9001]],
+  'a resize': [n => tf.erf(tf.image.resizeNearestNeighbor(input(1, n, n, 4), [64, 64])), [5, 16, 99]],
+  'a concat': [n => tf.erf(tf.concat([input(3, n), input(3, 8)], 1)), [5, 1001]],
+  'a convnet': [convnet, [17, 50, 131]],
+  'an encoder, at other lengths': [n => encoderLayer(2, n), [5, 37, 600]],
+  'an encoder, in batches after a single text': [n => encoderLayer(n === 32 ? 1 : 3, n), [5, 37]],
+  'a gradient': [n => tf.grad(w => tf.sum(tf.erf(tf.add(tf.matMul(input(n, 20), w), input(12)))))(input(20, 12)), [5, 37, 1001]],
+};
+
+async function expectNoWait(build, first, later, pause = compilesEnded) {
   const wanted = [];
   for (const size of later) wanted.push(await resultsOn('cpu', () => build(size)));
   for (const size of first) await resultsOn(BACKEND, () => build(size));
-  await compilesEnded();
+  await pause();
   await withCompilesHeld(async watched => {
     for (const [i, size] of later.entries()) {
       assertSameResults(await watched(`Size ${size}`, () => resultsOn(BACKEND, () => build(size))), wanted[i], 1e-3);
@@ -37,6 +76,24 @@ async function expectNoWait(build, first, later) {
 
 describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU_FORWARD: false}, () => {
   for (const [name, [build, sizes]] of Object.entries(CASES)) it(`in ${name}`, () => expectNoWait(build, [32, 37], sizes));
+
+  for (const [name, [build, sizes]] of Object.entries(SECOND_SIZES)) {
+    it(`after one size and a rest, in ${name}`, () => {
+      tf.backend().graph.plans.atRest.clear();
+      return expectNoWait(build, [32], sizes, rested);
+    });
+  }
+
+  it('and a loop of frames compiles nothing for other sizes', async () => {
+    const frame = () => resultsOn(BACKEND, () => tf.softplus(tf.add(input(6, 36), input(36))));
+    await frame();
+    await compilesEnded();
+    const {atRest} = tf.backend().graph.plans;
+    const waiting = atRest.waiting.length;
+    // More frames than a rest has ticks.
+    for (let i = 0; i < 40; i++) await Promise.all([frame(), new Promise(resolve => setTimeout(resolve, 10))]);
+    expect([waiting > 0, atRest.waiting.length]).toEqual([true, waiting]);
+  });
 
   it('in short columns, after long ones that were cut into chunks', () =>
     expectNoWait(n => tf.min(tf.cosh(input(n, 8)), 0), [9000, 9001], [50, 301]));

@@ -1,7 +1,7 @@
 /** Layers that only ONNX models have, with free sizes: they reach the general variants, and then the faster ones. */
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {Chores} from '../../src/onnx/replay/chores';
+import {Chores} from '../../src/chores';
 import {data, modelBytes, node, scalar} from '../support/onnx_models.js';
 import {blank, settle} from './compiler.js';
 

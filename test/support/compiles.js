@@ -1,5 +1,6 @@
 /** Holds compiles back, or waits for them. */
 import * as tf from '@tensorflow/tfjs-core';
+import {Compiler} from '../../src/compiler/compiler';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 
 export const nextTask = () => new Promise(resolve => setTimeout(resolve));
@@ -9,6 +10,14 @@ export async function compilesEnded() {
   const {queue} = PipelineCache.of(tf.backend().device);
   do await nextTask();
   while (queue.hasRunning || queue.waiting.size > 0);
+}
+
+/** Lets the backend do all that it does while an application rests. */
+export async function rested() {
+  const {waiting} = tf.backend().graph.plans.atRest;
+  do await compilesEnded();
+  while (waiting.length > 0);
+  await compilesEnded();
 }
 
 /**
@@ -46,4 +55,14 @@ export async function withCompilesHeld(work) {
     release();
     await backend.checkCompileCompletionAsync();
   }
+}
+
+/** For the rest of the spec, TF.js code runs on the universal shaders of its structure's first sizes. */
+export function useUniversalPlans() {
+  const {compile} = Compiler.prototype;
+  return spyOn(Compiler.prototype, 'compile').and.callFake(function(list, level, history, aim) {
+    const best = compile.call(this, list, level, history, aim);
+    if (history === undefined || aim !== undefined) return best;
+    return compile.call(this, list, level, history, {lender: {nodes: history.first}, isUniversal: true});
+  });
 }

@@ -12,6 +12,7 @@ import {dimOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import {type ElementwiseOperation, viewOperation} from '../primitive';
 import type {Products} from '../select/products';
+import type {RewriteContext} from './context';
 
 export const LARGEST_HEAD = 256;
 const MOST_STEPS = 6;
@@ -56,7 +57,8 @@ function pathTo(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number
   return null;
 }
 
-function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number) => boolean): Match|null {
+/** `isWanted` overrides whether the sizes gain from it. */
+function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: number) => boolean, isWanted?: boolean): Match|null {
   const {operation, inputs: [given, values]} = nodes[slot] as PlanNode&{operation: Meaning<'matMul'>};
   const weights = softmaxBefore(given, nodes);
   const softmax = nodes[weights].operation as Meaning<'softmax'>;
@@ -72,7 +74,7 @@ function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: numbe
   const isWasteful = !isSymbolic([scores.rows, length]) && (first.attrs.rows <= MOST_FEW_QUERIES || first.attrs.columns < FEWEST_KEYS) &&
       first.attrs.batches * first.attrs.rows > MOST_WASTEFUL_ROWS;
   const isHead = (size: Dim): boolean => typeof size === 'number' && size <= LARGEST_HEAD;
-  if (!isAttention || isWasteful || !isHead(scores.depth) || !isHead(mix.columns)) return null;
+  if (!isAttention || !(isWanted ?? !isWasteful) || !isHead(scores.depth) || !isHead(mix.columns)) return null;
   return {between: [...path, weights], after: given === weights ? [] : [given], scores};
 }
 
@@ -106,7 +108,7 @@ function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: S
   return temporary(viewOperation(map), [slot], size, 'float32', kernel);
 }
 
-export function fuseAttention(list: NodeList): NodeList {
+export function fuseAttention(list: NodeList, {lender}: RewriteContext): NodeList {
   const candidates = list.order.filter(slot => {
     const {operation, inputs} = list.nodes[slot];
     return isMeaning(operation, 'matMul') && isMeaning(list.nodes[softmaxBefore(inputs[0], list.nodes)].operation, 'softmax');
@@ -123,7 +125,8 @@ export function fuseAttention(list: NodeList): NodeList {
   // What takes each slot's place in the order.
   const replacements = new Array<number[]|undefined>(nodes.length);
   for (const slot of candidates) {
-    const match = matchAt(slot, nodes, isSpare);
+    const lent = lender?.nodes[slot]?.operation ?? null;
+    const match = matchAt(slot, nodes, isSpare, lender && isMeaning(lent, 'attention'));
     if (match === null) continue;
     const {between, after, scores} = match;
     const extras = [...new Set(between.slice(1, -1).flatMap(each => nodes[each].inputs))].filter(input => !between.includes(input));
@@ -136,11 +139,11 @@ export function fuseAttention(list: NodeList): NodeList {
     const {attrs: mix, result} = sizesOf(node.operation as Meaning<'matMul'>);
     const [queries, given] = nodes[between[0]].inputs;
     const keys = scores.b.along === 'depth' ? given : nodes.push(keysByRow(given, nodes, scores, nodes[between[0]].kernel)) - 1;
+    const hasManyKeys = isMeaning(lent, 'attention') ? lent.attrs.skipsMasked : now(scores.columns) >= FEWEST_KEYS_TO_SKIP;
     const attention: Symbolic<Attention> = {
       batches: scores.batches, queries: scores.rows, keys: scores.columns, headSize: scores.depth, valueSize: mix.columns,
       sharesKeys: scores.b.isShared, sharesValues: mix.b.isShared, steps, extraInputs: extras.length, zeroesNaN: after.length > 0,
-      skipsMasked: now(scores.columns) >= FEWEST_KEYS_TO_SKIP && extras.some(extra => !nodes[extra].isHostScalar) &&
-          steps.every(isMonotonic),
+      skipsMasked: hasManyKeys && extras.some(extra => !nodes[extra].isHostScalar) && steps.every(isMonotonic),
       ...scores.mayRound && mix.mayRound && {mayRound: true},
     };
     const inputs = [queries, keys, node.inputs[1], ...extras];

@@ -93,13 +93,15 @@ export function scan(
   const {profile, result} = selection;
   const layoutFor = (isByRows: boolean, settled: Partial<RowScanLayout> = {}): RowScanLayout|ColumnScanLayout =>
       isByRows ? rowScanLayout(outer, length, profile, settled) : columnScanLayout(outer, length, inner, profile, settled);
-  const variant = selection.variant(() => {
+  const isFastEnough = (other: {isByRows: boolean, isSplit: boolean}): boolean =>
+      other.isSplit || !layoutFor(other.isByRows).isSplit || length <= LONGEST_RUN_OF_STAND_IN * (other.isByRows ? LEAST_CHANGING_LENGTH : 1);
+  const variant = selection.anyVariant(`scan ${length > 1} ${inner > 1} ${open?.join()}`, () => {
     const isOpen = (size: number): boolean => selection.isSymbolic && selection.changes(size);
     const [hasOpenLength, hasOpenInner] = open ?? [isOpen(length), isOpen(inner)];
     const isByRows = inner === 1 && !hasOpenInner && (hasOpenLength || length > LONGEST_SERIAL_ROW);
     const {isSplit, quads} = layoutFor(isByRows) as RowScanLayout;
     return {isByRows, isSplit, quads, hasOpenInner, isRagged: isByRows ? hasOpenLength : hasOpenInner};
-  });
+  }, other => selection.isSymbolic && isFastEnough(other));
   const layout = layoutFor(variant.isByRows, variant);
   const {isSplit} = layout;
   const mayOverflow = wanted.operator === 'product' && result.dtype === 'float32' && (isSplit || 'lanes' in layout);

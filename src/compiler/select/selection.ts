@@ -5,7 +5,7 @@ import type {WebGPUProgram} from '../../programs/program';
 import {now} from '../../symbolic/derived';
 import type {Chooser, Tunable} from '../../tuning/choices';
 import type {ElementwiseName} from '../../wgsl/elementwise_ops';
-import type {IndexMap} from '../../wgsl/index_map';
+import {type IndexMap, universalMap} from '../../wgsl/index_map';
 import type {DeviceDType} from '../../wgsl/syntax';
 import {elementwiseOperation, type Primitive, programOperation, type TensorType, viewOperation} from '../primitive';
 
@@ -21,8 +21,11 @@ export interface Stage {
   readonly dtype: DeviceDType;
 }
 
-/** 'symbolic' is for sizes that are symbols, and 'as earlier' for a plan that should need no new shader. */
-export type Purpose = 'speed'|'symbolic'|'as earlier';
+/**
+ * 'symbolic' is for sizes that are symbols. The last two are for a plan that should need no new shader: 'as earlier' has the variants that
+ * other sizes had, and 'universal' takes every size but 1 for one that changes.
+ */
+export type Purpose = 'speed'|'symbolic'|'as earlier'|'universal';
 
 export class Selection {
   /** The last gives the meaning's result. */
@@ -35,13 +38,13 @@ export class Selection {
   tunable: Tunable<unknown>|null = null;
   /** The multiply-adds of its programs. */
   work = 0;
-  private readonly variants: unknown[] = [];
+  readonly variants: unknown[] = [];
   /** Of those variants that can stand in at other sizes. */
   private readonly kinds: string[] = [];
 
   /**
    * `earlier` was made for the same place at other sizes, and so tells which sizes change. `settled` is given where a plan is only
-   * bound to new sizes, and its variants are then taken as they are. For 'as earlier', it has variants whose shaders are compiled.
+   * bound to new sizes, and its variants are then taken as they are. For a plan that borrows, it has variants whose shaders are compiled.
    */
   constructor(
       inputs: readonly TensorType[], readonly result: TensorType, readonly profile: DeviceProfile, private readonly chooser: Chooser,
@@ -51,7 +54,11 @@ export class Selection {
 
   /** Whether its programs must serve every value of the sizes that change, and not only those of their class. */
   get isSymbolic(): boolean {
-    return this.purpose === 'symbolic';
+    return this.purpose === 'symbolic' || this.purpose === 'universal';
+  }
+
+  private get borrows(): boolean {
+    return this.purpose === 'as earlier' || this.purpose === 'universal';
   }
 
   run(program: WebGPUProgram, inputs = this.inputs, dtype = this.result.dtype): Intermediate {
@@ -69,7 +76,7 @@ export class Selection {
   }
 
   view(source: Intermediate, map: IndexMap): Intermediate {
-    const operation = viewOperation(map);
+    const operation = viewOperation(this.purpose === 'universal' ? universalMap(map) : map);
     const size = now(operation.size);
     return this.add({operation, inputs: [source.index], size, dtype: source.dtype}, [size]);
   }
@@ -80,14 +87,14 @@ export class Selection {
    */
   variant<Variant>(choose: () => Variant): Variant {
     const {settled} = this;
-    const variant = settled === null || this.purpose === 'as earlier' ? choose() : settled.variants[this.variants.length] as Variant;
+    const variant = settled === null || this.borrows ? choose() : settled.variants[this.variants.length] as Variant;
     this.variants.push(variant);
     return variant;
   }
 
   /** Inside `variant`: whether this size differs from call to call, as a prompt's length does. */
   changes(size: number): boolean {
-    const changes = (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
+    const changes = this.purpose === 'universal' ? size > 1 : (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
     this.sizes.push(size);
     this.isGeneral ||= changes;
     return changes;
@@ -96,7 +103,7 @@ export class Selection {
   /** Inside `variant`: whether it changes, and is not a multiple of four each time. A shader must then not load it in quads. */
   isRagged(size: number): boolean {
     const earlier = this.earlier?.sizes[this.sizes.length] ?? size;
-    return this.changes(size) && (size % 4 !== 0 || earlier % 4 !== 0);
+    return this.changes(size) && (this.purpose === 'universal' || size % 4 !== 0 || earlier % 4 !== 0);
   }
 
   /** Whether the plan is a trial of this tunable's variants, and so must not compute the meaning by another method. */
@@ -108,7 +115,7 @@ export class Selection {
   /** Inside `variant`: the one that tuning found, if any. */
   tuned<Config>(tunable: Tunable<Config>): Config|null {
     this.tunable = tunable;
-    return this.purpose === 'as earlier' ? null : this.chooser.winnerFor(tunable);
+    return this.borrows ? null : this.chooser.winnerFor(tunable);
   }
 
   /**
@@ -116,7 +123,7 @@ export class Selection {
    * all but those sizes that its being right depends on, and must pass `suits`.
    */
   anyVariant<Variant>(kind: string, choose: () => Variant, suits: (other: Variant, best: Variant) => boolean = () => true): Variant {
-    const [standIn, place] = [this.purpose === 'as earlier' ? this.settled : null, this.variants.length];
+    const [standIn, place] = [this.borrows ? this.settled : null, this.variants.length];
     this.kinds[place] = kind;
     return this.variant(() => {
       const [best, other] = [choose(), standIn?.variants[place] as Variant];

@@ -2,6 +2,7 @@
 import {engine, type Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
 import {range} from '../../arithmetic';
+import {Chores} from '../../chores';
 import {
   backendForReplay, belongsOnHost, Caller, type Patience, reasonToRunOps, settingsOf, type SymbolicRecording,
 } from '../../loader_kernels';
@@ -14,7 +15,6 @@ import {END_OF_REHEARSAL, type Enter} from '../running/execution';
 import type {Slots} from '../running/slots';
 import type {AnyStep, Replayer, Routine} from '../running/steps';
 import {OnnxValue} from '../values/value';
-import {Chores} from './chores';
 import {inputsOf, recordSegment, type Segment} from './segment';
 import {type Expectation, type Sample, SizeHistory} from './symbols';
 

@@ -1,4 +1,4 @@
-/** Work that a model does between its calls, such as planning for other sizes. */
+/** Work that is done between an application's calls, such as planning for other sizes. */
 
 /** With no new call for this long, the application is idle or the GPU is busy. Either way the host has time. */
 const IDLE_MS = 20;
@@ -15,7 +15,7 @@ export class Chores {
   private wasCalled = false;
   private lastCallAt = -Infinity;
 
-  /** `perform` runs a chore, unless the model cannot do any just then. */
+  /** `perform` runs a chore, unless its owner cannot do any just then. */
   constructor(private readonly perform: (chore: () => void) => void) {}
 
   noteCall(): void {
