@@ -38,6 +38,7 @@ export {LARGEST_LINEAR_KEY, type LinearLayer, MOST_LINEAR_TOKENS, outputHeadsOf}
 export {writeWeight} from './ops/packed';
 export {wordOfSeed} from './ops/random';
 export {SeedSeries} from './ops/seed_series';
+export {Chores} from './chores';
 export {Caller} from './runtime/execute/caller';
 export {LARGEST_DECODER_HEAD} from './programs/attention/attention';
 export type {Sections} from './programs/attention/rotary';

@@ -72,8 +72,9 @@ export function describeProgram(program: WebGPUProgram, inputShapes: Shapes): De
   const ranks = [outputShape.length];
   for (let i = 0; i < inputShapes.length; i++) ranks.push(inputShapes[i].length);
   const isLine = dispatch[1] <= 1 && dispatch[2] <= 1;
+  const code = program.getUserCode();
   return {
-    form: [program.getUserCode(), fieldsText(own), variableNames, ranks, workgroupSize, isLine, dispatchLayout, atomic, arrays, patchedFields],
+    form: [code, fieldsText(own), variableNames, ranks, workgroupSize, isLine, dispatchLayout, atomic, arrays, patchedFields],
     uniform: uniformsOf(program, inputShapes, own),
   };
 }

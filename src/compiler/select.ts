@@ -130,7 +130,8 @@ export class Selector {
   }
 
   private universalFor(meaning: Meaning, lent: Operation|null): Selection {
-    if (lent !== meaning && isMeaning(lent, meaning.name)) return this.selectionOf(meaning, 'universal', null, this.universalFor(lent, null));
+    const borrows = lent !== meaning && isMeaning(lent, meaning.name);
+    if (borrows) return this.selectionOf(meaning, 'universal', null, this.universalFor(lent, null));
     if (!this.universal.has(meaning)) this.universal.set(meaning, this.selectionOf(meaning, 'universal', null));
     return this.universal.get(meaning) as Selection;
   }

@@ -40,7 +40,8 @@ function encoderLayer(batch, length) {
 
 function convnet(side) {
   const features = tf.fused.conv2d({x: input(2, side, side + 4, 3), filter: input(3, 3, 3, 8), bias: input(8), strides: 2, pad: 'same'});
-  const pooled = tf.maxPool(tf.depthwiseConv2d(tf.pad(features, [[0, 0], [1, 1], [1, 1], [0, 0]]), input(3, 3, 8, 1), 1, 'valid'), 2, 2, 'same');
+  const padded = tf.pad(features, [[0, 0], [1, 1], [1, 1], [0, 0]]);
+  const pooled = tf.maxPool(tf.depthwiseConv2d(padded, input(3, 3, 8, 1), 1, 'valid'), 2, 2, 'same');
   return tf.mean(tf.conv2d(tf.concat([pooled, tf.erf(pooled)], 3), input(1, 1, 16, 12), 1, 'same'), [1, 2]);
 }
 

@@ -6,7 +6,7 @@ import {ReduceRowsProgram, type RowLayout} from '../../programs/reduce/rows';
 import {LONGEST_SPAN, TopKMergeProgram, TopKSelectProgram} from '../../programs/reduce/top_k';
 import {type ColumnScanLayout, ScanColumnsProgram} from '../../programs/scan/columns';
 import type {ScanPass} from '../../programs/scan/pass';
-import {type RowScanLayout, ScanRowsProgram} from '../../programs/scan/rows';
+import {ROW_SCAN_THREADS, type RowScanLayout, ScanRowsProgram} from '../../programs/scan/rows';
 import type {Symbolic} from '../../symbolic/dim';
 import {columnLayout, columnScanLayout, LONGEST_SERIAL_ROW, rowLayout, rowScanLayout} from '../../tuning/reductions';
 import {indexMap, mapAxis} from '../../wgsl/index_map';
@@ -94,7 +94,8 @@ export function scan(
   const layoutFor = (isByRows: boolean, settled: Partial<RowScanLayout> = {}): RowScanLayout|ColumnScanLayout =>
       isByRows ? rowScanLayout(outer, length, profile, settled) : columnScanLayout(outer, length, inner, profile, settled);
   const isFastEnough = (other: {isByRows: boolean, isSplit: boolean}): boolean =>
-      other.isSplit || !layoutFor(other.isByRows).isSplit || length <= LONGEST_RUN_OF_STAND_IN * (other.isByRows ? LEAST_CHANGING_LENGTH : 1);
+      other.isSplit || !layoutFor(other.isByRows).isSplit ||
+      length <= LONGEST_RUN_OF_STAND_IN * (other.isByRows ? ROW_SCAN_THREADS : 1);
   const variant = selection.anyVariant(`scan ${length > 1} ${inner > 1} ${open?.join()}`, () => {
     const isOpen = (size: number): boolean => selection.isSymbolic && selection.changes(size);
     const [hasOpenLength, hasOpenInner] = open ?? [isOpen(length), isOpen(inner)];

@@ -2,9 +2,8 @@
 import {engine, type Tensor} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../../api';
 import {range} from '../../arithmetic';
-import {Chores} from '../../chores';
 import {
-  backendForReplay, belongsOnHost, Caller, type Patience, reasonToRunOps, settingsOf, type SymbolicRecording,
+  backendForReplay, belongsOnHost, Caller, Chores, type Patience, reasonToRunOps, settingsOf, type SymbolicRecording,
 } from '../../loader_kernels';
 import {isSymbolic} from '../../symbolic/derived';
 import {check} from '../errors';
