@@ -12,9 +12,17 @@ export function checkSupported(condition: boolean, cause: () => string): asserts
   if (!condition) throw new Unsupported(cause());
 }
 
+/**
+ * The backend keeps a tensor's failure as text, for each read of it to tell. These are the refusals among them: a tensor that is too large
+ * for the device, and a number that is too wide for 32 bits.
+ */
+const REFUSALS_OF_READS = /passes this device's limit: | in which \w+ (is|are) computed$| is computed in float32$/;
+
 /** Looks through the contexts that were added on the way up. */
-export function refusalIn(error: unknown): Unsupported|null {
-  return error instanceof Unsupported ? error : error instanceof Error ? refusalIn(error.cause) : null;
+export function refusalIn(error: unknown): Error|null {
+  if (!(error instanceof Error)) return null;
+  if (error instanceof Unsupported) return error;
+  return error.cause !== undefined ? refusalIn(error.cause) : REFUSALS_OF_READS.test(error.message) ? error : null;
 }
 
 export function messageOf(error: unknown): string {

@@ -9,7 +9,8 @@ import {TensorProto_DataType as Code} from 'onnx-buf';
 import * as ort from 'tfjs-backend-webgpu-custom/ort';
 import {assertValues} from '../support/backends.js';
 import {decoderBytes, VOCABULARY} from '../support/onnx_decoders.js';
-import {data, int64, modelBytes, node, noise} from '../support/onnx_models.js';
+import {data, int64, modelBytes, node, noise, scalar} from '../support/onnx_models.js';
+import {nodeWithGraphs} from '../support/onnx_subgraphs.js';
 import {edited, OWN, REFUSED, withExternalWeights, withRefusedNode} from '../support/refused_models.js';
 
 const {env, InferenceSession, Tensor} = ort;
@@ -32,6 +33,10 @@ const DROPOUT = {
 const dropoutFeeds = (isTraining, x = floats(1, 2)) =>
   ({x, ratio: new Tensor('float32', [1e-30], []), training: new Tensor('bool', [isTraining], [])});
 
+function padded(graph, bytes) {
+  return {...graph, weights: {...graph.weights, unused: {...data('uint8', [], [bytes]), fields: {rawData: new Uint8Array(bytes)}}}};
+}
+
 /** onnxruntime-web as another version would show itself. `seen` gains the arguments of each `create`. */
 function disguised(versions, seen = [], wasm = {}) {
   const create = async (...given) => {
@@ -48,6 +53,7 @@ describe('env.fallback', () => {
   const server = createServer(({url}, response) => {
     requests.push(url);
     const file = files[url.split('?')[0]];
+    if (typeof file === 'function') return file(response);
     response.writeHead(file === undefined ? 404 : 200, file && {'content-length': file.length}).end(file);
   });
   const open = async (source, options) => {
@@ -255,6 +261,18 @@ describe('env.fallback', () => {
       expect(requests).toEqual(['/wide.onnx']);
     });
 
+    it('starts again with a file that changed during its download, and asks again for one too large to keep', async () => {
+      const [small, large] = [2 ** 10, 2 ** 26].map(size => withRefusedNode(modelBytes(padded(OWN, size))));
+      const older = withRefusedNode(modelBytes(padded({...OWN, weights: {w: data('float32', [7, 7])}}, 2 ** 10)));
+      files['/changing.onnx'] = response => {
+        files['/changing.onnx'] = small;
+        response.writeHead(200, {'content-length': older.length}).write(older.subarray(0, 700), () => response.socket.end());
+      };
+      files['/large.onnx'] = large;
+      for (const name of ['changing', 'large']) await expectRuns(`${origin}/${name}.onnx`);
+      expect(requests).toEqual(['/changing.onnx', '/changing.onnx', '/large.onnx', '/large.onnx']);
+    });
+
     it('serves an onnxruntime-web that has no externalData, metadata or release', async () => {
       const {inputMetadata, outputMetadata} = await open(OWN);
       const seen = [];
@@ -301,6 +319,49 @@ describe('env.fallback', () => {
       expect(await valuesOf(session.run(dropoutFeeds(false)))).toEqual([2, 6]);
     });
 
+    it('moves it for numbers that 32 bits do not hold, in a feed or on the GPU, but not for a bad index', async () => {
+      const list = (type, value) => new Tensor(type, Array(2000).fill(value));
+      const cases = [
+        ['Add', 'int64', 2n ** 40n, 2n ** 41n], ['Mul', 'int64', 2n ** 20n, 2n ** 40n], ['Add', 'float64', 2 ** 24 + 1, 2 ** 25 + 2],
+        ['Mul', 'float64', 2 ** 100, 2 ** 200], ['Div', 'uint32', 2 ** 31, 1],
+      ];
+      for (const [op, type, value, wanted] of cases) {
+        const session = await open({nodes: [node(op, ['x', 'x'], 'y')], inputs: {x: {type, shape: [2000]}}, outputs: {y: type}});
+        const [found] = await valuesOf(session.run({x: list(type, value)}));
+        expect([found, session.engine.name]).withContext(type).toEqual([wanted, 'fallback']);
+      }
+      const gather = await open({...OWN, nodes: [node('Gather', ['w', 'x'], 'y')], inputs: {x: {type: 'int32', shape: [2000]}}});
+      await failsWith(gather.run({x: list('int32', 2)}), /^(?![^]*fallback).*out of range/);
+    });
+
+    it('moves it for a weight or a result that passes the limit of the device', async () => {
+      const {profile} = (await open(OWN)).handler.current.engine.backend.graph;
+      const {maxBindingBytes} = profile;
+      const [long, x] = [noise([5000]), new Tensor('float32', [1, 2], [2, 1])];
+      const largest = [node('Mul', ['x', 'long'], 'wide'), node('ReduceMax', ['wide'], 'y')];
+      profile.maxBindingBytes = 2 ** 14;
+      try {
+        for (const [nodes, weight] of [[largest, long], [[node('Mul', ['x', 'long'], 'y')], noise([3000])]]) {
+          const session = await open({nodes, inputs: {x: {type: 'float32', shape: ['n', 1]}}, weights: {long: weight}});
+          expect(Math.max(...await valuesOf(session.run({x})))).toBe(2 * Math.max(...weight.values));
+          expect(session.engine.reason).toMatch('maxStorageBufferBindingSize');
+        }
+      } finally {
+        profile.maxBindingBytes = maxBindingBytes;
+      }
+    });
+
+    it('moves it for a branch whose constants are refused', async () => {
+      const branch = nodes => ({nodes, outputs: {result: 'float32'}});
+      const refused = branch([node('Dropout', ['w', 'ratio', 'yes'], 'kept'), node('Mul', ['x', 'kept'], 'result')]);
+      const session = await open({
+        nodes: [nodeWithGraphs('If', ['which'], ['y'], {then_branch: refused, else_branch: branch([node('Neg', ['x'], 'result')])})],
+        inputs: {...OWN.inputs, which: {type: 'bool', shape: []}}, weights: {...OWN.weights, ratio: scalar(1e-30), yes: scalar(1, 'bool')},
+      });
+      expect(await valuesOf(session.run({x: floats(1, 2), which: new Tensor('bool', [true], [])}))).toEqual([2, 6]);
+      expect(session.engine.reason).toMatch('training mode');
+    });
+
     it('keeps a model whose URL is gone', async () => {
       const url = URL.createObjectURL(new Blob([modelBytes(DROPOUT)]));
       const session = await open(url);
@@ -313,9 +374,7 @@ describe('env.fallback', () => {
     });
 
     it('refuses a large model whose bytes were filled anew', async () => {
-      const bytes = modelBytes({...DROPOUT, weights: {...DROPOUT.weights, unused: {...data('uint8', [], [2 ** 24]), fields: {
-        rawData: new Uint8Array(2 ** 24),
-      }}}});
+      const bytes = modelBytes(padded(DROPOUT, 2 ** 24));
       const [kept, reused] = [await open(bytes.slice()), await open(bytes)];
       bytes.fill(1, 2 ** 23, 2 ** 23 + 2 ** 20);
       expect(await valuesOf(kept.run(dropoutFeeds(true)))).toEqual([2, 6]);

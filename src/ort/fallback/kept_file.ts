@@ -5,6 +5,10 @@ import {joined, type OnBytes, type OpenFile, StartedAgain} from '../../onnx/file
 /** A larger file streams to the GPU so as never to be in memory. If it is refused at its end, it is asked for again. */
 const MOST_KEPT_BYTES = 2 ** 26;
 
+function unlessStartedAgain(error: unknown): void {
+  if (!(error instanceof StartedAgain)) throw error;
+}
+
 export class KeptFile implements OpenFile {
   /** Null once a part of the file is missing. */
   private pieces: Uint8Array[]|null = [];
@@ -21,9 +25,7 @@ export class KeptFile implements OpenFile {
 
   async read(offset: number): Promise<Uint8Array> {
     check(!this.isTaken, () => 'the fallback has taken over');
-    const reading = this.readAndKeep(offset, MOST_KEPT_BYTES);
-    this.lastRead = reading.catch(() => undefined);
-    return reading;
+    return this.lastRead = this.readAndKeep(offset, MOST_KEPT_BYTES);
   }
 
   close(): void {
@@ -34,16 +36,14 @@ export class KeptFile implements OpenFile {
     this.file.close();
   }
 
-  /** Reads on to the end, and lets go of the pieces. Null if a part is missing. */
+  /** Reads on to the end, and lets go of the pieces. Null if a part is missing. It fails as the last read did. */
   async take(onBytes: OnBytes): Promise<Uint8Array|null> {
     this.isTaken = true;
     this.listener.onBytes = onBytes;
     try {
-      await this.lastRead;
+      await this.lastRead.catch(unlessStartedAgain);
       while (this.pieces !== null && this.length !== this.file.size) {
-        await this.readAndKeep(this.length, Infinity).catch(error => {
-          if (!(error instanceof StartedAgain)) throw error;
-        });
+        await this.readAndKeep(this.length, Infinity).catch(unlessStartedAgain);
       }
       return this.pieces && joined(this.pieces);
     } finally {
