@@ -276,7 +276,7 @@ describe('env.fallback', () => {
     it('serves an onnxruntime-web that has no externalData, metadata or release', async () => {
       const {inputMetadata, outputMetadata} = await open(OWN);
       const seen = [];
-      env.fallback = async () => disguised(undefined, seen);
+      env.fallback = async () => disguised({web: '1.18.0'}, seen);
       await expectRuns(model, {externalData: [{path: 'w.bin', data: weights}], ...ON_GPU, graphOptimizationLevel: 'basic'});
       const session = sessions.pop();
       expect([session.inputMetadata, session.outputMetadata[0]]).toEqual([inputMetadata, outputMetadata[0]]);

@@ -5,10 +5,11 @@ import type {ElementType} from '../../onnx/file/element_types';
 import {declaredDims} from '../../onnx/lowering/signature';
 import {portOf} from '../options';
 
+/** Empty for the .ort format, which gives no `infos`. */
 export function declaredMetadata(
-    names: readonly string[], infos: readonly ValueInfoProto[],
+    names: readonly string[], infos: readonly ValueInfoProto[]|undefined,
     options: InferenceSession.SessionOptions): InferenceSession.ValueMetadata[] {
-  return names.map(name => {
+  return infos === undefined ? [] : names.map(name => {
     const info = infos.find(each => each.name === name);
     const kind = info?.type?.value;
     if (info === undefined || kind?.case !== 'tensorType') return {name, isTensor: false};

@@ -28,13 +28,13 @@ interface Request {
 const CANNOT_RUN = 'Cannot run the session';
 /** The fallback has another device, if any, so its tensors are all on the host. */
 const WITHHELD_OPTIONS = ['executionProviders', 'preferredOutputLocation', 'enableGraphCapture', 'externalData', 'onProgress'];
-/** The minor versions of onnxruntime-web that brought the option, and that pass over a provider which does not start. */
-const [WITH_EXTERNAL_DATA, WITH_OPTIONAL_PROVIDERS] = [17, 19];
+/** From onnxruntime-web 1.19 on, every build takes `externalData`, and passes over a provider that does not start. */
+const RECENT_MINOR = 19;
 
 /** Every onnxruntime has 'cpu'. A caller who asked for WebGPU keeps it, in a browser that has it. */
 function providersOn(runtime: Runtime, {options: {executionProviders = []}, engine}: Request): string[] {
   const isAsked = executionProviders.some(provider => (typeof provider === 'string' ? provider : provider.name) === 'webgpu');
-  const isThere = engine !== null && globalThis.navigator?.gpu != null && runtime.isWebFrom(WITH_OPTIONAL_PROVIDERS);
+  const isThere = engine !== null && globalThis.navigator?.gpu != null && runtime.isWebFrom(RECENT_MINOR);
   return isAsked && isThere ? ['webgpu', 'cpu'] : ['cpu'];
 }
 
@@ -46,7 +46,7 @@ function createOn(runtime: Runtime, {bytes, externalData, path}: WholeModel, req
   const options: Options = {...Object.fromEntries(passed), ...extra, executionProviders: providersOn(runtime, request)};
   runtime.takeSettings();
   if (externalData.size === 0) return factory.create(bytes, options);
-  if (runtime.isWebFrom(WITH_EXTERNAL_DATA)) {
+  if (runtime.isWebFrom(RECENT_MINOR)) {
     return factory.create(bytes, {...options, externalData: [...externalData].map(([location, data]) => ({path: location, data}))});
   }
   // One file holds at most 2 GB.
@@ -81,8 +81,8 @@ export class FallbackSession implements InferenceSessionHandler {
     const {refusal, options, engine, addNumLogitsToKeep} = request;
     this.identity = Object.freeze({name: 'fallback', reason: messageOf(refusal)});
     [this.inputNames, this.outputNames] = [session.inputNames, session.outputNames];
-    this.inputMetadata = session.inputMetadata ?? declaredMetadata(this.inputNames, file?.graph.input ?? [], options);
-    this.outputMetadata = session.outputMetadata ?? declaredMetadata(this.outputNames, file?.graph.output ?? [], options);
+    this.inputMetadata = session.inputMetadata ?? declaredMetadata(this.inputNames, file?.graph.input, options);
+    this.outputMetadata = session.outputMetadata ?? declaredMetadata(this.outputNames, file?.graph.output, options);
     this.engine = engine;
     this.places = {preferredOutputLocation: options.preferredOutputLocation};
     this.trimsLogits = addNumLogitsToKeep && file !== null && trimmableLogitsIn(file.graph) !== null;
