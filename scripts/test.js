@@ -39,6 +39,7 @@ const JOBS = {
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'other people\'s libraries in Chromium': ['--test-reporter=spec', 'test/libraries/libraries_test.js'],
   'transformers.js and vad-web in Chromium': ['--test-reporter=spec', 'test/ort/libraries_test.js'],
+  '/ort\'s fallback in Chromium, with WebGPU and without': ['--test-reporter=spec', 'test/ort/fallback_test.js'],
   'the package, installed outside the checkout': onPackage('install'),
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},

@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {Unsupported} from '../../src/onnx/errors';
 import {describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {ATTENTION_CASES} from '../support/onnx_attention_cases.js';
@@ -43,7 +44,9 @@ async function outcomeOf(bytes, inputs, reads) {
   } catch (error) {
     // A TypeError or a RangeError is JavaScript's own, where a check is missing. Only the decoder may throw them.
     const isDamaged = /truncated, damaged or not ONNX/.test(error.message);
-    for (let cause = error; cause !== undefined && !isDamaged; cause = cause.cause) if (cause.constructor !== Error) throw error;
+    for (let cause = error; cause !== undefined && !isDamaged; cause = cause.cause) {
+      if (![Error, Unsupported].includes(cause.constructor)) throw error;
+    }
     if (!/^Cannot (load|execute) the ONNX model: /.test(error.message)) throw error;
     return 'error';
   } finally {
