@@ -80,7 +80,6 @@ export class PlanCache {
   }
 
   planFor(signed: Signed, wanted: FusionLevel = 'eager'): Plan {
-    this.atRest.noteCall();
     const level = levelOf(wanted);
     const plans = this.plansAt(level);
     let entry = plans.get(signed.signature);
@@ -96,6 +95,11 @@ export class PlanCache {
     return entry.interim ?? entry.plan;
   }
 
+  /** Of any plan, a replayed one too. */
+  noteRun(): void {
+    this.atRest.noteCall();
+  }
+
   dispose(): void {
     this.atRest.clear();
   }
@@ -108,7 +112,9 @@ export class PlanCache {
 
   /** Whether a better plan should take over: it is compiled, or the caller is there to compile, or lets no compile end. */
   private isTimeFor(better: Plan, caller: Caller): boolean {
-    return this.target.warmUps > 0 || flag('WEBGPU_ENGINE_COMPILE_ONLY') || !caller.yields() || this.target.isCompiled(better);
+    const {target} = this;
+    return (target.warmUps > 0 || flag('WEBGPU_ENGINE_COMPILE_ONLY') || !caller.yields() || target.isCompiled(better)) &&
+        target.canRun(better);
   }
 
   private plansAt(level: FusionLevel): SignatureCache<Entry> {

@@ -17,6 +17,9 @@ const MOST_ANTICIPATED = 64;
 export interface ShaderStock {
   /** Whether nothing is awaited, queued or being compiled. */
   readonly isAtRest: boolean;
+  readonly expectsOtherSizes: boolean;
+  /** False once one of a plan's shaders is known not to compile. */
+  canRun(plan: Plan): boolean;
   /** Whether a plan's shaders are compiled. Asking has them compiled in the background. */
   isCompiled(plan: Plan): boolean;
   /** How many of its dispatches would wait for a shader. Asking starts nothing. */
@@ -35,6 +38,7 @@ export class RestingWork {
   }
 
   add(work: () => void): void {
+    if (!this.stock.expectsOtherSizes) return;
     if (this.waiting.push(work) > MOST_ANTICIPATED) this.waiting.shift();
     this.chores.noteCall();
     this.chores.addUnhurried(this.doNext);
@@ -46,7 +50,10 @@ export class RestingWork {
   }
 
   private readonly doNext = (): void => {
+    if (!this.stock.expectsOtherSizes) this.clear();
+    // The rest starts only when a long wait for the GPU is over.
     if (this.stock.isAtRest) this.waiting.pop()?.();
+    else this.noteCall();
     if (this.waiting.length > 0) this.chores.addUnhurried(this.doNext);
   };
 }
@@ -69,12 +76,13 @@ export class StandIns {
   /** The plan that lacks the fewest shaders, if that is fewer than `best` does. `planWith` plans the same list with a loan. */
   interimFor(best: Compiled, planWith: (loan: Loan) => Plan): Plan|null {
     const {stock, lenders} = this;
-    const missing = stock.countUncompiled(best.plan);
+    const missingOf = (plan: Plan|null): number => plan !== null && stock.canRun(plan) ? stock.countUncompiled(plan) : Infinity;
+    const missing = missingOf(best.plan);
     let [interim, fewest]: [Plan|null, number] = [null, missing];
     for (const lender of missing === 0 ? [] : [...this.universal, ...lenders].reverse()) {
       if (stock.countUncompiled(lender.plan) === lender.plan.steps.length) continue;
       const plan = unlessTooLarge(() => planWith(lender));
-      const count = plan === null ? Infinity : stock.countUncompiled(plan);
+      const count = missingOf(plan);
       if (count < fewest) [interim, fewest] = [plan, count];
       if (fewest === 0) break;
     }

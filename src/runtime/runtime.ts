@@ -259,7 +259,7 @@ export class Runtime {
 
   /** False once one of the plan's shaders is known not to compile. */
   canRun({steps}: Plan): boolean {
-    return steps.every(step => this.pipelineCache.pipelineFor(step).error === null);
+    return !steps.some(step => this.pipelineCache.hasFailed(step));
   }
 
   /** Whether the plan could run without waiting for the compiler. Asking has what is missing compiled in the background. */
@@ -272,6 +272,11 @@ export class Runtime {
   /** Whether nothing is awaited, queued or being compiled. */
   get isAtRest(): boolean {
     return !this.lifetime.isAwaited && this.queue.isEmpty && !this.pipelineCache.queue.hasRunning;
+  }
+
+  /** Whether the work that comes now may come again at other sizes. What a model's loading computes does not. */
+  get expectsOtherSizes(): boolean {
+    return !this.postponesWeights && !this.lifetime.hasEnded;
   }
 
   /** How many of the plan's dispatches would wait for the compiler. Asking starts nothing. */

@@ -1,6 +1,7 @@
 /** Unchanged TF.js code at a new size runs the shaders that it has, while better ones compile. */
 import * as tf from '@tensorflow/tfjs-core';
-import {warmUp} from 'tfjs-backend-webgpu-custom';
+import {capture, warmUp} from 'tfjs-backend-webgpu-custom';
+import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu, resultsOn} from '../support/backends.js';
 import {compilesEnded, rested, withCompilesHeld} from '../support/compiles.js';
 import {randomValues} from '../support/inputs.js';
@@ -9,7 +10,7 @@ const input = (...shape) => tf.tensor(randomValues(tf.util.sizeFromShape(shape),
 const attend = (queries, keys) =>
   tf.matMul(tf.softmax(tf.atan(tf.matMul(input(2, queries, 20), input(2, keys, 20), false, true))), input(2, keys, 20));
 
-/** Each has an unusual op, so that no other spec has compiled its shaders. The sizes are those that it meets after 32 and 37. */
+/** The sizes are those that each meets after 32 and 37. */
 const CASES = {
   'elementwise work': [n => tf.asinh(tf.add(input(7, n), input(n))), [5, 64, 1001]],
   'a reduction of rows': [n => tf.sum(tf.atan(input(8, n)), 1), [2, 64, 513, 5000, 70001]],
@@ -59,9 +60,19 @@ const SECOND_SIZES = {
   'a concat': [n => tf.erf(tf.concat([input(3, n), input(3, 8)], 1)), [5, 1001]],
   'a convnet': [convnet, [17, 50, 131]],
   'an encoder, at other lengths': [n => encoderLayer(2, n), [5, 37, 600]],
-  'an encoder, in batches after a single text': [n => encoderLayer(n === 32 ? 1 : 3, n), [5, 37]],
+  'an encoder, in other batches too': [n => encoderLayer(n === 32 ? 2 : 5, n), [5, 37]],
+  'a filter\'s gradient': [n => tf.grad(w => tf.sum(tf.erf(tf.conv2d(input(n, 5, 5, 4), w, 1, 'valid'))))(input(3, 3, 4, 8)), [3, 50]],
   'a gradient': [n => tf.grad(w => tf.sum(tf.erf(tf.add(tf.matMul(input(n, 20), w), input(12)))))(input(20, 12)), [5, 37, 1001]],
 };
+
+/** So that no spec gains from the shaders and sizes of those before it. */
+async function forgetShaders() {
+  const {graph, device} = tf.backend();
+  graph.computeAll();
+  graph.dispose();
+  await compilesEnded();
+  PipelineCache.of(device).pipelines.clear();
+}
 
 async function expectNoWait(build, first, later, pause = compilesEnded) {
   const wanted = [];
@@ -76,25 +87,64 @@ async function expectNoWait(build, first, later, pause = compilesEnded) {
 }
 
 describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU_FORWARD: false}, () => {
+  beforeEach(forgetShaders);
+
   for (const [name, [build, sizes]] of Object.entries(CASES)) it(`in ${name}`, () => expectNoWait(build, [32, 37], sizes));
 
   for (const [name, [build, sizes]] of Object.entries(SECOND_SIZES)) {
-    it(`after one size and a rest, in ${name}`, () => {
-      tf.backend().graph.plans.atRest.clear();
-      return expectNoWait(build, [32], sizes, rested);
-    });
+    it(`after one size and a rest, in ${name}`, () => expectNoWait(build, [32], sizes, rested));
   }
 
-  it('and a loop of frames compiles nothing for other sizes', async () => {
-    const frame = () => resultsOn(BACKEND, () => tf.softplus(tf.add(input(6, 36), input(36))));
-    await frame();
-    await compilesEnded();
-    const {atRest} = tf.backend().graph.plans;
-    const waiting = atRest.waiting.length;
-    // More frames than a rest has ticks.
-    for (let i = 0; i < 40; i++) await Promise.all([frame(), new Promise(resolve => setTimeout(resolve, 10))]);
-    expect([waiting > 0, atRest.waiting.length]).toEqual([true, waiting]);
+  const softplus = x => tf.softplus(tf.add(x, tf.slice(x, 0, 1)));
+  const pause = ms => new Promise(resolve => setTimeout(resolve, ms));
+
+  /** The clock moves only with the frames, each of which takes `frameMs` of it, so a slow machine does not look like a rest. */
+  async function expectNoRestingWork(frameMs, frame) {
+    let now = performance.now();
+    spyOn(performance, 'now').and.callFake(() => now);
+    const {waiting} = tf.backend().graph.plans.atRest;
+    await resultsOn(BACKEND, () => tf.erf(tf.add(input(6, 36), input(36))));
+    const [job] = waiting;
+    for (let i = 0; i < 12; i++) {
+      await frame(() => now += frameMs);
+      await compilesEnded();
+      await pause(50);
+    }
+    expect(waiting).toContain(job);
+    performance.now.and.callThrough();
+    await rested();
+  }
+
+  it('and a loop of frames compiles nothing for other sizes', () =>
+    expectNoRestingWork(100, tick => resultsOn(BACKEND, () => softplus(input(6, 36))).then(tick)));
+
+  it('nor does a loop of replays', async () => {
+    const replayed = capture(softplus);
+    await expectNoRestingWork(100, tick => resultsOn(BACKEND, () => replayed(input(6, 36))).then(tick));
+    replayed.dispose();
   });
+
+  it('nor one whose frames take longer than a rest', () => expectNoRestingWork(400, async tick => {
+    const {lifetime} = tf.backend().graph.runtime;
+    await lifetime.guard(resultsOn(BACKEND, () => softplus(input(6, 36))).then(tick).then(() => pause(50)));
+  }));
+
+  for (const [which, isAtRest] of [['a universal shader', true], ['the best shader', false]]) {
+    it(`and still runs if the driver refuses ${which}`, async () => {
+      const build = n => tf.cosh(tf.mul(input(7, n), input(n)));
+      const wanted = await resultsOn('cpu', () => build(37));
+      await resultsOn(BACKEND, () => build(32));
+      if (!isAtRest) await rested();
+      const refusing = spyOn(tf.backend().device, 'createComputePipelineAsync').and.rejectWith(new Error('refused'));
+      if (isAtRest) await rested().then(() => refusing.and.callThrough());
+      for (let i = 0; i < 2; i++) {
+        assertSameResults(await resultsOn(BACKEND, () => build(37)), wanted, 1e-3);
+        await compilesEnded();
+      }
+      expect(refusing).toHaveBeenCalled();
+      await forgetShaders();
+    });
+  }
 
   it('in short columns, after long ones that were cut into chunks', () =>
     expectNoWait(n => tf.min(tf.cosh(input(n, 8)), 0), [9000, 9001], [50, 301]));

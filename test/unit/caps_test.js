@@ -37,7 +37,7 @@ describe('the cap', () => {
   it('on a table of shapes is 16,384', () => expectCap(16384, memoize(key => ({key}))));
 
   it('on plans is 16,384 dispatches', () => {
-    const graph = new Graph({profile: BASELINE_PROFILE, choices: new Choices(), countUncompiled: () => 0});
+    const graph = new Graph({profile: BASELINE_PROFILE, choices: new Choices(), canRun: () => true, countUncompiled: () => 0});
     const {plans} = graph;
     const {compile} = plans.compiler;
     // Planning so many for real would take seconds.

@@ -14,7 +14,7 @@ import {Choices} from '../../src/tuning/choices';
 
 const leaf = shape => operand(new Value(shape.reduce((a, b) => a * b), 'float32'), shape);
 const newGraph = (isCompiled = () => true, countUncompiled = () => 0) =>
-  new Graph({profile: BASELINE_PROFILE, choices: new Choices(), isCompiled, countUncompiled});
+  new Graph({profile: BASELINE_PROFILE, choices: new Choices(), isCompiled, canRun: () => true, countUncompiled});
 const snapshotOf = operands => new Snapshot([operands].flat().map(({value}) => value), true);
 const newCompiler = () => new Compiler(BASELINE_PROFILE, new Choices());
 

@@ -34,7 +34,7 @@ const MOST_LOADS_OF_GATE = 3;
 export function problemOf({name, attrs}: Product, ragged: Ragged|null = null): GemmProblem {
   if (name === 'matMul') return new MatMulProblem(attrs, ragged ?? undefined);
   if (name === 'conv') return attrs.groups > 1 ? new GroupedConvProblem(attrs.window, attrs.groups) : new ConvProblem(attrs.window);
-  return new (name === 'convInputGradient' ? ConvInputGradientProblem : ConvFilterGradientProblem)(attrs);
+  return name === 'convInputGradient' ? new ConvInputGradientProblem(attrs) : new ConvFilterGradientProblem(attrs, ragged?.depth);
 }
 
 /** Inside `variant`: which of its sizes differ from call to call. */
@@ -44,12 +44,13 @@ export function changesOf(selection: Selection, problem: GemmProblem): Ragged {
   return {batches, rows, columns, depth};
 }
 
-/** The default variant. Sizes that change are taken by their class, and in a small matMul never as multiples of four. */
+/** The default variant. Sizes that change are taken by their class, and in a small product never as multiples of four. */
 function untuned(selection: Selection, product: Product, exact: GemmProblem): {ragged: Ragged|null, config: GemmConfig} {
   const {profile} = selection;
   const {batches, rows, columns, depth} = changesOf(selection, exact);
   const isSmall = !isLargeProduct(exact, profile);
-  const ragged = product.name === 'matMul' && (isSmall || selection.isSymbolic) ? {batches, rows, columns, depth} : null;
+  const mayBeRagged = product.name === 'matMul' || product.name === 'convFilterGradient';
+  const ragged = mayBeRagged && (isSmall || selection.isSymbolic) ? {batches, rows, columns, depth} : null;
   const least = isSmall ? LEAST_CHANGING_SIZE : 1;
   return {ragged, config: defaultGemmConfig({
     batches: batches ? sizeClassOf(exact.batches) : exact.batches,

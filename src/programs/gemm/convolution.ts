@@ -137,6 +137,15 @@ export class GroupedConvProblem extends ConvProblem {
 
 /** A is the input and B the output's gradient. */
 export class ConvFilterGradientProblem extends PatchProblem implements GemmProblem {
+  /** Its depth counts the windows of a batch, and so changes with the batch and the image. */
+  constructor(window: SlidingWindow, private readonly isRagged = false) {
+    super(window);
+  }
+
+  override get depthVaries(): boolean {
+    return this.isRagged;
+  }
+
   get rows(): number {
     return this.patchSize;
   }

@@ -109,6 +109,10 @@ export class PipelineCache {
     return this.pipelines.get(code)?.isCompiled === true;
   }
 
+  hasFailed({code}: PlanStep): boolean {
+    return this.pipelines.get(code)?.error != null;
+  }
+
   pipelineFor({code, slots, readCount, uniformBytes, assertions}: PlanStep): Pipeline {
     let pipeline = this.pipelines.get(code);
     if (pipeline === undefined) {
