@@ -85,6 +85,10 @@ export function limitsOf({dtype, wraps}: ElementType): [number, number] {
   return wraps.isSigned ? [-span / 2, span / 2 - 1] : [0, Math.min(span, 2 ** 31) - 1];
 }
 
+export function hasElementType(code: number): boolean {
+  return TYPES.has(code);
+}
+
 export function elementType(code: number): ElementType {
   const type = TYPES.get(code);
   if (type !== undefined) return type;

@@ -48,7 +48,7 @@ export function externalFilesOf(initializers: readonly TensorProto[], nodes: rea
   return files;
 }
 
-function assertHeld(parts: readonly Part[], size: number): void {
+export function assertHeld(parts: readonly Part[], size: number): void {
   for (const {tensor, offset, length} of parts) {
     check(offset + length <= size, () =>
         `the file is truncated: it has ${size} bytes, and tensor '${tensor.name}' ends at ${offset + length}`);
