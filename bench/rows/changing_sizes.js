@@ -8,7 +8,8 @@ import {makeGpt, VOCABULARY} from '../networks/gpt.js';
 import {makeMobileNet} from '../networks/mobile_net.js';
 import {profiled} from '../profiling.js';
 import {hash, randomValues} from '../seeded.js';
-import {elapsedMs, mean, median} from '../timing.js';
+import {elapsedMs, median} from '../timing.js';
+import {coldTimes} from './cold_times.js';
 
 const TOLERANCE = 1e-3;
 const PASSES = ['first pass', 'second pass'];
@@ -96,6 +97,7 @@ function changingRow(name, {start, reference}) {
     group: 'changing sizes',
     name,
     needsOwnProcess: true,
+    isFromCold: true,
     tolerance: TOLERANCE,
     reference,
     async measure(engine, {reference}) {
@@ -111,7 +113,7 @@ function changingRow(name, {start, reference}) {
       const [first, second] = passes;
       return {
         error: Math.max(first.error, second.error), peakBytes: engine.memory.peakBytes,
-        firstMs: first.times[0], newMs: median(first.times), newMeanMs: mean(first.times), ms: median(second.times),
+        ...coldTimes(first.times), ms: median(second.times),
         lateShaders: engine.compiled && engine.compiled.count - first.earlyShaders,
       };
     },

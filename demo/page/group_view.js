@@ -1,7 +1,7 @@
 /** A group of rows: its mean speed-ups, and a chart for each row. */
 import {element} from './dom.js';
 import {counted, formatRatio} from './format.js';
-import {meanSpeedUp} from './ratios.js';
+import {baselineOf, meanSpeedUp} from './ratios.js';
 import {rowChart} from './row_chart.js';
 
 const MEANS = [
@@ -12,6 +12,10 @@ const MEANS = [
   ['stock’s speed, with capture', 'captured', 'stock'],
   ['stock’s speed on the first frame', 'custom', 'stock', 'firstMs'],
 ];
+const MEANS_FROM_COLD = [['stock WebGPU', 'stock'], ['WebGL', 'webgl'], ['onnxruntime-web', 'onnxruntime']].flatMap(([name, key]) => [
+  [`${name}’s speed from cold`, 'custom', key],
+  [`${name}’s speed after the first call`, 'custom', key, 'laterMeanMs'],
+]);
 
 function meanTile(rows, [title, ...comparison]) {
   const mean = meanSpeedUp(rows, ...comparison);
@@ -19,9 +23,12 @@ function meanTile(rows, [title, ...comparison]) {
       rows.length > 1 && element('small', {}, mean.rows > 1 ? `geometric mean of ${mean.rows} rows` : counted(mean.rows, 'row')));
 }
 
-function caption({checkedAgainst, tolerance, needsFeature}) {
+function caption(row) {
+  const {checkedAgainst, tolerance, needsFeature, isFromCold} = row;
   const within = tolerance === undefined ? '' : `, to within ${tolerance * 100}% of the largest value`;
-  return element('p', {className: 'about'}, 'Longer bars are faster, and stock WebGPU is 1×. ',
+  return element('p', {className: 'about'},
+      isFromCold && 'Every call has a new size, and nothing is warmed up: the mean includes the first call, compiling and every stall. ',
+      `Longer bars are faster, and ${baselineOf(row).label.replace('Stock', 'stock')} is 1×. `,
       needsFeature === 'shader-f16' && 'Only this backend multiplies in f16: the others have no such mode, and run in float32. ',
       checkedAgainst !== undefined && `A ✓ means that the result agrees with ${checkedAgainst}${within}.`);
 }
@@ -39,7 +46,7 @@ export function groupView(rows) {
     const chart = rowChart(row, absence);
     charts.get(row).replaceWith(chart);
     charts.set(row, chart);
-    means.replaceChildren(...MEANS.flatMap(mean => meanTile(rows, mean) ?? []));
+    means.replaceChildren(...(row.isFromCold ? MEANS_FROM_COLD : MEANS).flatMap(mean => meanTile(rows, mean) ?? []));
   };
   return {node, update};
 }

@@ -1,6 +1,7 @@
 /** The race of the benchmark's own rows. */
 import {canRace} from './adapter.js';
 import {byId} from './dom.js';
+import {keep, kept} from './kept.js';
 import {showRace} from './race_view.js';
 import {showRowPicker} from './row_picker.js';
 import {inNewWorker} from './workers.js';
@@ -21,12 +22,16 @@ function entryOf({id, referenceId, ...row}) {
 }
 
 export async function setUpRace(adapter) {
+  const budget = byId('budget');
+  budget.value = kept(budget.id) ?? budget.value;
+  budget.onchange = () => keep(budget.id, budget.value);
   const rows = await inNewWorker('rows.listRows').catch(error => {
     byId('picked').textContent = 'The rows did not load.';
     throw error;
   });
-  // Models are what most people run, so they come first.
-  rows.sort((a, b) => Number(b.group === 'models') - Number(a.group === 'models'));
+  // What most people run comes first: models, and calls at new sizes.
+  const rankOf = ({group, isFromCold}) => group === 'models' ? 0 : isFromCold ? 1 : 2;
+  rows.sort((a, b) => rankOf(a) - rankOf(b));
   const chosenRows = showRowPicker(rows, count => byId('race-start').disabled = count === 0 || !canRace(adapter));
   byId('race-form').onsubmit = event => {
     event.preventDefault();

@@ -1,14 +1,12 @@
-/** Runs a race and shows it: progress, a way to stop, the charts and the download. */
+/** Runs a race and shows it: progress, a way to stop, the charts, and the report to download or copy. */
 import {softwareWarning} from './adapter.js';
-import {contendersOf} from './contenders.js';
+import {copyReport} from './copy.js';
 import {byId, element} from './dom.js';
-import {counted} from './format.js';
-import {stoppedWords, takeGpuTurn} from './gpu_turn.js';
+import {runningTurn, stoppedWords, takeGpuTurn} from './gpu_turn.js';
 import {groupView} from './group_view.js';
-import {keep, kept} from './kept.js';
+import {forget, keep, kept} from './kept.js';
 import {race} from './race.js';
-
-const CHECK_WORDS = {passed: 'checked', none: 'not checked', zeros: 'all zero', differs: 'differing'};
+import {formatRace, outcome} from './race_report.js';
 
 function download(report) {
   const href = URL.createObjectURL(new Blob([JSON.stringify(report, null, 2)], {type: 'application/json'}));
@@ -16,12 +14,15 @@ function download(report) {
   URL.revokeObjectURL(href);
 }
 
-function outcome({rows}, ending) {
-  const results = rows.flatMap(row => contendersOf(row).flatMap(({key}) => row[key] ?? []));
-  const words = results.map(({check, skipped}) => CHECK_WORDS[check] ?? (skipped === undefined ? 'failed' : 'skipped'));
-  const parts = [...Object.values(CHECK_WORDS), 'failed', 'skipped'].filter(word => words.includes(word))
-      .map(word => `${words.filter(each => each === word).length} ${word}`);
-  return `${ending} with ${counted(results.length, 'result')}${parts.length > 0 ? `: ${parts.join(', ')}` : ''}.`;
+/** The report is shown once it is copied, under `bar`. */
+function copyButton(bar, text) {
+  const [report, copied] = [element('pre', {className: 'report'}, text), element('p', {role: 'status'})];
+  const card = element('div', {className: 'card copied'}, copied, report);
+  const onclick = () => {
+    bar.after(card);
+    copyReport(report, copied);
+  };
+  return element('button', {onclick}, 'Copy the results');
 }
 
 function reportView(container, report) {
@@ -41,6 +42,7 @@ function reportView(container, report) {
     bar.classList.remove('running');
     status.textContent = outcome(report, report.isComplete ? 'Finished' : ending);
     Object.assign(button, {textContent: 'Download JSON', onclick: () => download(report)});
+    bar.append(copyButton(bar, formatRace(report, status.textContent)));
   };
   return {status, progress, button, draw, end};
 }
@@ -79,4 +81,11 @@ export async function showRace(container, entries, adapter) {
 export function showKeptRace(container) {
   const report = kept(container.id);
   if (report !== undefined) reportView(container, report).end('Stopped');
+}
+
+/** Stops the race in `container`, and leaves nothing of it for a reload to bring back. */
+export function clearRace(container) {
+  if (container.querySelector('.running') !== null) runningTurn()?.abort();
+  container.replaceChildren();
+  forget(container.id);
 }

@@ -1,10 +1,15 @@
 /** Lets the user choose rows, by set, by group or one by one. */
 import {byId, element} from './dom.js';
 import {counted} from './format.js';
+import {keep, kept} from './kept.js';
 
-const QUICK = /^models\/(blazeface|facemesh|movenet|selfie)|^operators\/(matmul 1024|conv 3x3, 32x|layer norm|softmax)/;
+const KEPT_AS = 'rows';
+const QUICK = [
+  /^changing sizes( in ONNX\/|\/prompt length)/, /^models\/(blazeface|facemesh|movenet|selfie)/,
+  /^operators\/(matmul 1024|conv 3x3, 32x|layer norm|softmax)/,
+];
 const PRESETS = {
-  Quick: ({id}) => QUICK.test(id),
+  Quick: ({id}) => QUICK.some(ids => ids.test(id)),
   Models: ({group}) => group === 'models',
   Operators: ({group}) => group === 'operators',
   All: () => true,
@@ -45,9 +50,10 @@ export function showRowPicker(rows, onChange) {
       box.checked = members.every(isChosen);
       box.indeterminate = !box.checked && members.some(isChosen);
     }
-    const count = rows.filter(isChosen).length;
-    byId('picked').textContent = `${count} of ${counted(rows.length, 'row')} chosen`;
-    onChange(count);
+    const ids = rows.filter(isChosen).map(({id}) => id);
+    byId('picked').textContent = `${ids.length} of ${counted(rows.length, 'row')} chosen`;
+    keep(KEPT_AS, ids);
+    onChange(ids.length);
   }
 
   byId('presets').append(...presets.map(({button}) => button));
@@ -55,6 +61,7 @@ export function showRowPicker(rows, onChange) {
       element('legend', {}, element('label', {}, box, name)),
       members.map(row => element('label', {}, boxes.get(row), row.name)))));
   makeOneTabStop(byId('picker'));
-  choose(rows, PRESETS.Quick);
+  const keptIds = kept(KEPT_AS);
+  choose(rows, keptIds === undefined ? PRESETS.Quick : ({id}) => keptIds.includes(id));
   return () => rows.filter(isChosen);
 }

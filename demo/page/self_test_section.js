@@ -1,7 +1,8 @@
 /** The self-test's button, progress and report. */
+import {copyReport} from './copy.js';
 import {byId} from './dom.js';
 import {stoppedWords, takeGpuTurn} from './gpu_turn.js';
-import {keep, kept} from './kept.js';
+import {forget, keep, kept} from './kept.js';
 import {runSelfTest} from './self_test.js';
 import {formatSelfTest, tally} from './self_test_report.js';
 import {inNewWorker} from './workers.js';
@@ -42,16 +43,6 @@ async function showSelfTest(adapter, turn) {
   showOutcome(outcome);
 }
 
-async function copyReport() {
-  getSelection().selectAllChildren(byId('self-test-report'));
-  try {
-    await navigator.clipboard.writeText(byId('self-test-report').textContent);
-    byId('self-test-copied').textContent = 'Copied.';
-  } catch {
-    byId('self-test-copied').textContent = 'The browser refused. The report is selected, so copy it yourself.';
-  }
-}
-
 export function setUpSelfTest(adapter) {
   const [button, status] = [byId('self-test-toggle'), byId('self-test-status')];
   const label = button.textContent;
@@ -62,6 +53,7 @@ export function setUpSelfTest(adapter) {
     button.textContent = 'Stop';
     Object.assign(status, {textContent: 'Starting…', className: ''});
     byId('self-test-outcome').hidden = true;
+    forget(KEPT_AS);
     byId('self-test-copied').textContent = '';
     await showSelfTest(adapter, turn).catch(error => {
       status.textContent = turn.signal.aborted ? `${stoppedWords(turn)}.` : `The self-test did not run: ${error.message}`;
@@ -71,7 +63,7 @@ export function setUpSelfTest(adapter) {
     button.textContent = label;
   };
   button.disabled = false;
-  byId('self-test-copy').onclick = copyReport;
+  byId('self-test-copy').onclick = () => copyReport(byId('self-test-report'), byId('self-test-copied'));
   const earlier = kept(KEPT_AS);
   if (earlier !== undefined) showOutcome(earlier);
 }

@@ -1,14 +1,18 @@
-/** Runs the rows of `npm run bench`. */
+/** Runs the rows of `npm run bench`, and one of the page's own, which `start`s engines that are not TF.js backends. */
 import {wrapParts} from '../../bench/profiling.js';
-import {idOf, referenceIdOf, rowOf, ROWS} from '../../bench/rows/index.js';
+import {idOf, referenceIdOf, ROWS as BENCH_ROWS} from '../../bench/rows/index.js';
 import {RECORDED_REFERENCES} from '../../bench/rows/recorded_references.js';
 import {loadModel} from '../../bench/site_models.js';
+import {COLD_ONNX_ROW} from './cold_onnx/row.js';
 import {makeShadersCold} from './cold_shaders.js';
 import {startCpu, startEngine} from './engines.js';
 import {areAllZero, withGpuUse} from './evidence.js';
 
+const ROWS = [COLD_ONNX_ROW, ...BENCH_ROWS];
+const rowOf = id => ROWS.find(row => idOf(row) === id);
+
 /** The field of a result that says whether a timed part used the GPU. */
-const USE_FIELDS = {'steady': 'usedGpu', 'second pass': 'usedGpu', 'captured': 'capturedUsedGpu', 'accelerated': 'acceleratedUsedGpu'};
+const USE_FIELDS = {'steady': 'usedGpu', 'first pass': 'usedGpu', 'captured': 'capturedUsedGpu', 'accelerated': 'acceleratedUsedGpu'};
 
 function checkOf(row) {
   if (row.reference === undefined) return 'sampled elements, worked out in float64';
@@ -17,8 +21,8 @@ function checkOf(row) {
 
 export function listRows() {
   return ROWS.map(row => ({
-    id: idOf(row), group: row.group, name: row.name, checkedAgainst: checkOf(row),
-    tolerance: row.tolerance, needsFeature: row.needsFeature, referenceId: referenceIdOf(row),
+    id: idOf(row), group: row.group, name: row.name, checkedAgainst: row.checkedAgainst ?? checkOf(row), contenders: row.contenders,
+    tolerance: row.tolerance, needsFeature: row.needsFeature, isFromCold: row.isFromCold, referenceId: referenceIdOf(row),
   }));
 }
 
@@ -28,10 +32,10 @@ export async function rowReference({id}) {
 }
 
 /** A row throws on a wrong result, so one that returns has passed its check. */
-export async function measureRow({id, backend, budgetMs, reference}) {
+export async function measureRow({id, key, backend, budgetMs, reference}) {
   const row = rowOf(id);
   makeShadersCold();
-  const engine = await startEngine(backend, row.flags);
+  const engine = await (row.start?.(key) ?? startEngine(backend, row.flags));
   const gpuUse = {};
   wrapParts(async (part, work) => {
     const {value, usedGpu} = await withGpuUse(work);

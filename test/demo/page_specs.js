@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import {describe, it} from 'node:test';
 import {onPage, reportOf, textOf} from './browser.js';
-import {raceStatus, startRace, startStalledRace} from './racing.js';
+import {COLD_ROW, raceStatus, SMALL_ROW, startRace, startStalledRace} from './racing.js';
 
 function removeEveryGpu() {
   delete Navigator.prototype.gpu;
@@ -27,6 +27,20 @@ describe('the page', () => {
     assert.ok(await page.locator('#picker input').nth(-2).isChecked());
     for (const key of ['Shift+Tab', 'Shift+Tab']) await page.keyboard.press(key);
     assert.equal(await page.evaluate(() => document.activeElement.id), 'race-start');
+  }));
+
+  it('has rows from cold among the first choice, and keeps the visitor\'s own over a reload', () => onPage(async page => {
+    const chosen = () => page.locator('#picker [value]:checked').evaluateAll(boxes => boxes.map(({value}) => value));
+    assert.deepEqual((await chosen()).filter(id => id.startsWith('changing')), [COLD_ROW, 'changing sizes/prompt length']);
+    await page.getByRole('button', {name: 'None'}).click();
+    await page.click('#picked');
+    await page.check(`[value="${SMALL_ROW}"]`);
+    await page.selectOption('#budget', 'Long');
+    await page.check('#live-backends [value=stock]');
+    await page.reload();
+    await page.getByText('rows chosen').waitFor();
+    assert.deepEqual([await chosen(), await page.inputValue('#budget')], [[SMALL_ROW], '3000']);
+    assert.equal(await page.inputValue('#live-backends :checked'), 'stock');
   }));
 
   it('takes a double click on any Stop as one, and says what stopped a race', () => onPage(async page => {

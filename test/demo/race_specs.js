@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import {describe, it} from 'node:test';
+import {formatMs} from '../../demo/page/format.js';
 import {onPage, reportOf, textOf} from './browser.js';
 import {graphJson, weights} from './model_files.js';
-import {lineOf, raceStatus, RIGHT, runInWorkers, SMALL_ROW, standInFor, startRace, startStalledRace} from './racing.js';
+import {COLD_ROW, lineOf, raceStatus, RIGHT, runInWorkers, SMALL_ROW, standInFor, startRace, startStalledRace} from './racing.js';
 
 const WRONG = weights('', 9).buffer;
 
@@ -57,6 +58,28 @@ describe('the race', () => {
     await page.reload();
     assert.equal(await textOf(page, '#race-results'), shown);
     assert.deepEqual((await reportOf(page, '#race')).rows, rows);
+  }));
+
+  it('times an ONNX model from cold at a new size each call, against onnxruntime-web, and copies that', () => onPage(async page => {
+    await startRace(page, [COLD_ROW]);
+    const [{custom, onnxruntime}] = (await reportOf(page, '#race')).rows;
+    await page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
+    await page.getByText('Copy the results').click();
+    assert.equal(await textOf(page, '#race .copied [role=status]'), 'Copied.');
+    const copied = (await page.evaluate(() => navigator.clipboard.readText())).split('\n');
+    assert.match(copied[1], /^Adapter: .*swiftshader/i);
+    for (const [label, result] of [['This backend', custom], ['onnxruntime-web', onnxruntime]]) {
+      const {check, error, usedGpu, lengths, times, newMeanMs, firstMs, laterWorstMs} = result;
+      assert.ok(check === 'passed' && error < 1e-3 && usedGpu, JSON.stringify(result));
+      assert.equal(new Set(lengths).size, times.length);
+      const total = times.reduce((a, b) => a + b);
+      assert.deepEqual([newMeanMs, firstMs, laterWorstMs], [total / times.length, times[0], Math.max(...times.slice(1))]);
+      assert.deepEqual(await lineOf(page, 'text encoder', label).locator('.time').allTextContents(), [newMeanMs, firstMs].map(formatMs));
+      const line = copied.find(each => each.startsWith(`  ${label}: `));
+      assert.ok(line.includes(`mean call from cold ${formatMs(newMeanMs)};`) && line.includes(`slowest ${formatMs(laterWorstMs)};`), line);
+    }
+    const shownRatio = parseFloat(await page.locator('.means li', {hasText: 'from cold'}).textContent());
+    assert.ok(Math.abs(shownRatio / (onnxruntime.newMeanMs / custom.newMeanMs) - 1) < 0.06);
   }));
 
   it('gives no ratio to work that was not on the GPU, and no mark to outputs that are all zero', () => onPage(async page => {

@@ -2,6 +2,7 @@
 import {graphJson, weights} from './model_files.js';
 
 export const SMALL_ROW = 'sweep/matmul 37x41x43';
+export const COLD_ROW = 'changing sizes in ONNX/text encoder, a new length each call';
 export const RIGHT = weights('', 1).buffer;
 
 export async function startRace(page, ids) {

@@ -52,6 +52,12 @@ describe('the self-test', () => {
     assert.match(report, /FAILED a custom program: \d+ of 315 values are wrong in output 0: element \d+ is \S+, and \S+ on the cpu/);
     assert.match(report, /^subgroups: not run \(the backend does not use this path/m);
     assert.equal(await textOf(page, '#self-test-status.error'), 'Finished: 2 failed, 2 passed, 1 not run.');
+
+    await page.context().route('**/worker.js', () => {}, {times: 1});
+    await Promise.all([page.waitForRequest('**/worker.js'), page.click('#self-test-toggle')]);
+    await page.reload();
+    await page.getByText('rows chosen').waitFor();
+    assert.equal(await textOf(page, '#self-test-status'), 'Ready.', 'a reload brought back the run before');
   }));
 
   it('counts what a stop left out as not run', () => onPage(async page => {

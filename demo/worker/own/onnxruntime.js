@@ -1,17 +1,25 @@
 /** onnxruntime-web's WebGPU provider, as the peer for an ONNX model. Its files are in the site, and only this requests them. */
 import {ONNXRUNTIME_FILES} from '../../../bench/onnx/names.js';
 import {onnxRuntimeEngine} from '../../../bench/onnx/worker/onnxruntime_engine.js';
-import {noise} from './frames.js';
+import {valuesOf} from './frames.js';
 
 /** JavaScript has no array of these, or onnxruntime-web takes none. */
 const TYPES_WITH_NO_ARRAY = ['bfloat16', 'int4', 'uint4'];
+const HALF_SIGN = 0x8000;
+
+const unavailable = error => Promise.reject(new Error(`onnxruntime-web could not be downloaded or started: ${error.message}`));
+
+export const importOnnxRuntime = () => import(new URL(ONNXRUNTIME_FILES.script, location).href).catch(unavailable);
 
 export async function startOnnxRuntime() {
-  try {
-    return await onnxRuntimeEngine(await import(new URL(ONNXRUNTIME_FILES.script, location).href), false);
-  } catch (error) {
-    throw new Error(`onnxruntime-web could not be downloaded or started: ${error.message}`);
-  }
+  return onnxRuntimeEngine(await importOnnxRuntime(), false).catch(unavailable);
+}
+
+function feedOf(session, {name, type, shape}, values) {
+  if (type !== 'float16') return session.feed(name, values, shape);
+  // The engine packs only positive numbers into 16 bits.
+  const feed = session.feed(name, values.map(Math.abs), shape);
+  return {...feed, elements: feed.elements.map((bits, i) => values[i] < 0 ? bits | HALF_SIGN : bits)};
 }
 
 /** Gives a `frame`, and `numbersOf(outputs)`, which converts what it gave outside the timing. The model is from `readOnnx`. */
@@ -22,7 +30,7 @@ export async function loadOnOnnxRuntime(engine, {bytes, found, outputNames}, inp
   const session = await engine.load(bytes, external, []).catch(error => {
     throw new Error(`onnxruntime-web refuses this model: ${error.message ?? error}`);
   });
-  const feeds = inputs.map((input, seed) => session.feed(input.name, noise(input, seed), input.shape));
+  const feeds = inputs.map((input, seed) => feedOf(session, input, valuesOf(input, seed)));
   return {
     frame: async () => (await session.run(feeds)).read(outputNames),
     numbersOf: outputs => outputs.map(values => Float64Array.from(values(), Number)),
