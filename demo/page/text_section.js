@@ -1,12 +1,14 @@
 /** A language model answers on each engine in turn. */
 import {hasWebGpu, softwareWarning} from './adapter.js';
-import {byId, showError} from './dom.js';
+import {byId, element, showError} from './dom.js';
+import {shortened} from './format.js';
 import {stoppedWords, takeGpuTurn} from './gpu_turn.js';
 import {keep, kept} from './kept.js';
 import {answerViews, comparison, TEXT_ENGINES} from './text_view.js';
 import {inNewWorker} from './workers.js';
 
 const KEPT_AS = 'text';
+const FIELDS = {prompt: 'text-prompt', model: 'text-model', dtype: 'text-dtype', mostTokens: 'text-length'};
 const MODEL_NAME = /^\w[\w.-]*\/\w[\w.-]*$/;
 
 function readQuestion() {
@@ -19,13 +21,23 @@ function readQuestion() {
   return {hub, model, prompt, dtype: byId('text-dtype').value, mostTokens: Number(byId('text-length').value)};
 }
 
-/** Fills in an answer for each engine, and draws it whenever the worker has news of it. */
-async function askEach(question, answers, draw, signal) {
-  for (const {key} of TEXT_ENGINES) {
-    const note = fields => draw(key, Object.assign(answers[key], fields));
+/** Fills in an answer for each engine. `onNews(key)` comes whenever one has changed. */
+async function askEach(question, answers, onNews, signal) {
+  const all = Object.values(answers);
+  for (const engine of TEXT_ENGINES) {
+    const {key} = engine;
+    const note = fields => {
+      Object.assign(answers[key], fields);
+      onNews(key);
+    };
+    if (all.some(({isHubAtFault}) => isHubAtFault)) {
+      note({stage: 'skipped'});
+      continue;
+    }
     note({stage: 'starting'});
     try {
-      await inNewWorker('text.answer', {...question, engine: key}, signal, note);
+      const isLastChance = engine === TEXT_ENGINES.at(-1) && !all.some(({stage}) => stage === 'finished');
+      await inNewWorker('text.answer', {...question, engine: key, isLastChance}, signal, note);
       note({stage: 'finished'});
     } catch (error) {
       note(signal.aborted ? {stage: 'stopped'} : {stage: 'failed', failure: error.message});
@@ -33,7 +45,9 @@ async function askEach(question, answers, draw, signal) {
   }
 }
 
-function showAnswers(answers) {
+/** The form may be changed later, so the answers have their own question above them. */
+function showAnswers(question, answers) {
+  byId('text-asked').replaceChildren('Answers to ', element('q', {}, shortened(question.prompt)));
   const draw = answerViews(byId('text-answers'));
   for (const {key} of TEXT_ENGINES) draw(key, answers[key]);
   return draw;
@@ -41,14 +55,27 @@ function showAnswers(answers) {
 
 async function ask(question, turn, adapter) {
   const answers = Object.fromEntries(TEXT_ENGINES.map(({key}) => [key, {stage: 'waiting', text: ''}]));
-  const draw = showAnswers(answers);
+  const draw = showAnswers(question, answers);
+  const statusOf = outcome =>
+    [`${question.model}, ${question.dtype}.`, outcome, softwareWarning({...adapter, webgl: null})].filter(Boolean).join(' ');
   byId('text-status').textContent = '';
   byId('text-toggle').scrollIntoView({block: 'start'});
-  await askEach(question, answers, draw, turn.signal);
-  const outcome = turn.signal.aborted ? `${stoppedWords(turn)}.` : comparison(answers);
-  const status = [`${question.model}, ${question.dtype}.`, outcome, softwareWarning({...adapter, webgl: null})].filter(Boolean).join(' ');
+  await askEach(question, answers, key => {
+    draw(key, answers[key]);
+    // Not at each token, which is timed.
+    if (answers[key].stage === 'starting') keep(KEPT_AS, {question, answers, status: statusOf('Stopped.')});
+  }, turn.signal);
+  const status = byId('text-status').textContent = statusOf(turn.signal.aborted ? `${stoppedWords(turn)}.` : comparison(answers));
+  keep(KEPT_AS, {question, answers, status});
+}
+
+function showKeptAnswers() {
+  const {question, answers, status} = kept(KEPT_AS) ?? {};
+  if (question === undefined) return;
+  for (const [name, id] of Object.entries(FIELDS)) byId(id).value = question[name];
+  for (const answer of Object.values(answers)) if (['waiting', 'starting'].includes(answer.stage)) answer.stage = 'stopped';
+  showAnswers(question, answers);
   byId('text-status').textContent = status;
-  keep(KEPT_AS, {answers, status});
 }
 
 export function setUpText(adapter) {
@@ -78,8 +105,5 @@ export function setUpText(adapter) {
     turn = undefined;
     button.textContent = label;
   };
-  const earlier = kept(KEPT_AS);
-  if (earlier === undefined) return;
-  showAnswers(earlier.answers);
-  byId('text-status').textContent = earlier.status;
+  showKeptAnswers();
 }

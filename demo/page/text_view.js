@@ -5,7 +5,11 @@ import {counted, formatBytes, formatMs, formatRate, formatRatio, shortened} from
 
 export const TEXT_ENGINES = [{key: OURS_KEY, label: 'This engine'}, {key: 'onnxruntime', label: 'onnxruntime-web'}];
 
-const STAGE_WORDS = {waiting: 'Waiting', starting: 'Starting…', preparing: 'Preparing the model…', warming: 'Warming up…'};
+const STAGE_WORDS = {
+  waiting: 'Waiting', starting: 'Starting…', preparing: 'Preparing the model…', warming: 'Warming up…',
+  skipped: 'Not asked, as it needs the same files.',
+};
+const DROPPED = 'Neither engine could answer. In case a download was damaged, asking again fetches the files anew.';
 
 /** The first token also pays for the prompt, so the rate is of those after it. */
 function rateOf({tokenCount, laterTokensMs, usedGpu}) {
@@ -45,6 +49,7 @@ export function answerViews(container) {
 }
 
 export function comparison({custom, onnxruntime}) {
+  if (onnxruntime.isDropped) return DROPPED;
   if (custom.stage !== 'finished' || onnxruntime.stage !== 'finished') return 'There is no comparison without both answers.';
   const ratio = rateOf(custom) / rateOf(onnxruntime);
   const speed = Number.isNaN(ratio) ? '' : `This engine wrote at ${formatRatio(ratio)} onnxruntime-web’s speed. `;
