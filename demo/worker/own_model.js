@@ -17,12 +17,6 @@ async function loadTfjs(model, files) {
   return {found, ...await (isLayers ? loadLayers : loadGraph)(artifacts)};
 }
 
-/** Errors of JavaScript itself come from a file with a part of the wrong form, and their own words would tell the user nothing. */
-export function causeOf(error) {
-  if (/^Not(Readable|Found)Error$/.test(error.name)) return 'a file has changed or moved since it was chosen. Choose it again.';
-  return error instanceof TypeError ? `a part of it is missing or has the wrong form (${error.message}).` : error.message;
-}
-
 /** `model` is one of `files`, a list of `{path, file}`. The weights go to the active backend. */
 export async function loadOwnModel(model, files) {
   if (!isOnnx(model)) return loadTfjs(model, files);

@@ -3,49 +3,51 @@ import {accelerate, capture, warmUp, whyEager} from 'tfjs-backend-webgpu-custom'
 import {elapsedMs} from '../../bench/timing.js';
 import {makeShadersCold} from './cold_shaders.js';
 import {startCpu, startEngine} from './engines.js';
-import {completed, isOnnx, modelAmong} from './own/choice.js';
+import {causeOf, causeOfRun} from './own/causes.js';
+import {isOnnx} from './own/choice.js';
+import {NOTHING_LEFT, readWith, withChoice, withoutTaken} from './own/earlier_choices.js';
 import {ARRAYS, checker, outputsToCheck, tfjsFrame, timeFrames} from './own/frames.js';
 import {loadOnnx, readOnnx} from './own/onnx_model.js';
 import {loadOnOnnxRuntime, startOnnxRuntime} from './own/onnxruntime.js';
-import {renamings} from './own/weight_files.js';
-import {causeOf, loadOwnModel} from './own_model.js';
+import {remarksOn} from './own/weight_files.js';
+import {loadOwnModel} from './own_model.js';
 
 const TOLERANCE = 1e-3;
 const RANDOM = 'It draws random numbers, so no two backends will agree: turn the check off to compare their speed.';
 
-function describeInput({name, shape, dtype = 'float32', type, tableRows}) {
+function describeInput({name, shape, dtype = 'float32', type, dims, tableRows}) {
   if (!(dtype in ARRAYS)) throw new Error(`its input ${name} is of type ${dtype}, and this page can make only real numbers.`);
-  return {name, dtype, type, tableRows, shape: shape?.map(size => size ?? -1) ?? null};
+  return {name, dtype, type, dims, tableRows, shape: shape?.map(size => size ?? -1) ?? null};
 }
 
 async function inspect(model, files) {
   const read = await (isOnnx(model) ? readOnnx : loadOwnModel)(model, files);
   const refusal = isOnnx(model) ? await loadOnnx(read).then(() => undefined, causeOf) : undefined;
   return {
-    model, format: read.format, inputs: read.inputs.map(describeInput), tolerance: TOLERANCE,
-    remarks: [...renamings(read.found), ...read.isRandom ? [RANDOM] : []],
+    model, found: read.found, format: read.format, inputs: read.inputs.map(describeInput), tolerance: TOLERANCE,
+    remarks: [...remarksOn(read.found, model), ...read.isRandom ? [RANDOM] : []],
     problem: refusal && `${model.path}: this backend’s loader refuses it, so only onnxruntime-web can try it. The cause: ${refusal}`,
   };
 }
 
-/** Gives the `files` in use, and what is known of them: a `problem`, `choices` among several models, or the `model` and its `inputs`. */
-export async function inspectOwnModel({files: chosen, earlier}) {
+/**
+ * `files` is the latest choice, and `passed` has those that it overtook. Gives what is `left` for the next, and what is known: a
+ * `problem`, `choices` among several models, or the `model` with its `files` and `inputs`.
+ */
+export async function inspectOwnModel({files: chosen, passed, left: before = NOTHING_LEFT}) {
   await startCpu();
-  let [files, model] = [chosen];
-  try {
-    files = await completed(chosen, earlier);
-    model = await modelAmong(files);
-    return {files, ...await inspect(model, files)};
-  } catch (error) {
-    return {files, choices: error.choices, problem: model === undefined ? causeOf(error) : `${model.path}: ${causeOf(error)}`};
-  }
+  for (const files of passed.filter(({length}) => length > 0)) before = await withChoice(before, files);
+  const {error: unclear, ...atHand} = await withChoice(before, chosen);
+  // One of the choices comes next, with the same weights.
+  if (unclear?.choices !== undefined) return {left: before, choices: unclear.choices, problem: unclear.message};
+  if (unclear !== undefined) return {left: atHand, problem: causeOf(unclear)};
+  const {value, files, error, left} = await readWith(atHand, inspect);
+  if (error !== undefined) return {left, problem: `${atHand.model.path}: ${causeOf(error)}`};
+  const {found, ...inspected} = value;
+  return {...inspected, files, left: inspected.problem === undefined ? withoutTaken(left, found) : left};
 }
 
-/** Rethrows what a model threw as it loaded or ran, with what the user can do about it. */
-function explain(error, inputs) {
-  const mayBeRange = /\bind(ex|ices)\b/i.test(error.message) && inputs.some(({isWhole}) => isWhole);
-  throw new Error(`${mayBeRange ? 'an input may hold indices, so try a lower end for its random values. ' : ''}${causeOf(error)}`);
-}
+const explaining = (running, options) => running.catch(error => Promise.reject(new Error(causeOfRun(error, options))));
 
 async function referenceOf({model, files, inputs}) {
   await startCpu();
@@ -57,7 +59,7 @@ async function referenceOf({model, files, inputs}) {
 }
 
 export function ownModelReference(options) {
-  return referenceOf(options).catch(error => explain(error, options.inputs));
+  return explaining(referenceOf(options), options);
 }
 
 /** `settle` comes between the first frame and the steady ones. */
@@ -109,5 +111,5 @@ export async function measureOwnModel(options) {
   makeShadersCold();
   const isPeer = options.key === 'onnxruntime';
   const engine = await (isPeer ? startOnnxRuntime() : startEngine(options.backend));
-  return engine.guard((isPeer ? measureOnOnnxRuntime : measureOnTfjs)(options, engine).catch(error => explain(error, options.inputs)));
+  return engine.guard(explaining((isPeer ? measureOnOnnxRuntime : measureOnTfjs)(options, engine), options));
 }

@@ -62,6 +62,26 @@ export function changed(json, change) {
   return JSON.stringify(parsed);
 }
 
+/** The ONNX model after `change` has had its graph. */
+export function changedOnnx(change) {
+  const model = fromBinary(ModelProtoSchema, onnxBytes());
+  change(model.graph);
+  // With no type's name, `create` also fills in the plain objects that were added.
+  const graph = {...model.graph, $typeName: undefined};
+  return toBinary(ModelProtoSchema, create(ModelProtoSchema, {...model, $typeName: undefined, graph}));
+}
+
+/** The sum of float inputs, from the sizes of each by its name. */
+export function sumOnnxBytes(sizesByName, elemType = TensorProto_DataType.FLOAT) {
+  const dimOf = size => ({value: typeof size === 'string' ? {case: 'dimParam', value: size} : {case: 'dimValue', value: BigInt(size)}});
+  const info = (name, shape) => ({name, type: {value: {case: 'tensorType', value: {elemType, shape}}}});
+  return toBinary(ModelProtoSchema, create(ModelProtoSchema, {irVersion: 10n, opsetImport: [{version: 21n}], graph: {
+    node: [{opType: 'Sum', input: Object.keys(sizesByName), output: ['y']}],
+    input: Object.entries(sizesByName).map(([name, sizes]) => info(name, {dim: sizes.map(dimOf)})),
+    output: [info('y')],
+  }}));
+}
+
 /** The layers model again, with a layer that names its input. */
 export function functionalJson() {
   return changed(layersJson(), json => json.modelTopology = {class_name: 'Model', config: {

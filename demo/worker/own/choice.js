@@ -41,15 +41,13 @@ async function modelsAmong(files) {
   return models;
 }
 
-/** `earlier` is a choice that gave no model to race. It stays if `files` may be what it lacked. */
-export async function completed(files, earlier) {
-  if (earlier.length === 0) return files;
-  const [had, has] = [(await modelsAmong(earlier)).length > 0, (await modelsAmong(files)).length > 0];
-  const mayBeWeights = each => !JSON_NAME.test(each.path) && otherFormatOf(each) === undefined;
-  const isRest = had ? !has && files.some(mayBeWeights) : has || files.every(mayBeWeights);
-  if (!isRest) return files;
-  const replaced = new Set(files.map(({file}) => file.name));
-  return [...earlier.filter(each => (had || mayBeWeights(each)) && !replaced.has(each.file.name)), ...files];
+export const mayBeWeights = each => !isOnnx(each) && !JSON_NAME.test(each.path) && otherFormatOf(each) === undefined;
+
+/** A JSON file that is too damaged to be known by its contents may still have a model's name. */
+const isNamedAsModel = ({path, file}) => JSON_NAME.test(path) && /^model\b/i.test(file.name);
+
+export async function hasModel(files) {
+  return files.some(isNamedAsModel) || (await modelsAmong(files)).length > 0;
 }
 
 /** With several models, the error has their paths as `choices`. */
@@ -60,7 +58,7 @@ export async function modelAmong(files) {
   if (models.length === 1) return models[0];
   // Reading a JSON file that should be the model says what is wrong with it.
   const jsons = files.filter(({path}) => JSON_NAME.test(path));
-  const named = jsons.find(({file}) => /^model\b/i.test(file.name));
+  const named = files.find(isNamedAsModel);
   if (named !== undefined) return named;
   const other = files.find(otherFormatOf);
   if (other !== undefined) throw new Error(`${other.path} is ${otherFormatOf(other)}`);

@@ -11,22 +11,24 @@ const LEAST_TIMED_MS = 10;
 /** The second frame shows whether the first one's state was kept. */
 const STATEFUL_FRAMES = 2;
 
-/** Rounds down to a normal number that 16 bits hold, so that every engine gets the same value. */
+/** Rounds toward 0 to a normal number that 16 bits hold, so that every engine gets the same value. */
 function toHalf(value) {
+  if (value < 0) return -toHalf(-value);
   const step = 2 ** (Math.floor(Math.log2(value)) - 10);
   return value < 2 ** -14 ? 0 : Math.floor(value / step) * step;
 }
 
-/** The same on every engine, from 0 to `largest`. */
-export function noise({shape, dtype, type, isWhole, isOnes, largest}, seed) {
+/** The same on every engine: the `fixed` values, which repeat, or else random ones from 0 to `largest`. */
+export function valuesOf({shape, dtype, type, isWhole, fixed, largest}, seed) {
   const round = isWhole ? Math.floor : type === 'float16' ? toHalf : value => value;
   const scale = isWhole ? largest + 1 : largest;
-  return new ARRAYS[dtype](tf.util.sizeFromShape(shape)).map((_, i) => isOnes ? 1 : round(hash(i, seed) / 2 ** 32 * scale));
+  return new ARRAYS[dtype](tf.util.sizeFromShape(shape))
+      .map((_, i) => round(fixed === undefined ? hash(i, seed) / 2 ** 32 * scale : fixed[i % fixed.length]));
 }
 
 /** Gives a frame: a function that makes the inputs, runs `execute`, and reads every output. */
 export function tfjsFrame(inputs, execute) {
-  const arrays = inputs.map(noise);
+  const arrays = inputs.map(valuesOf);
   return async () => {
     const tensors = inputs.map(({shape, dtype}, i) => tf.tensor(arrays[i], shape, dtype));
     const outputs = await execute(tensors);

@@ -1,22 +1,11 @@
 /** An ONNX model. Its file is read apart from any engine, so that one may race it when another refuses it. */
-import {TensorProto_DataLocation} from 'onnx-buf';
 import {decodeModel} from '../../../src/onnx/file/decode.ts';
 import {signatureOf} from '../../../src/onnx/lowering/signature.ts';
 import {tableRowsOf} from './index_inputs.js';
-import {findWeightFiles} from './weight_files.js';
+import {checkConnections, checkedWeightFiles} from './onnx_checks.js';
 
 const KEEPS_VALUES = /^(Cast|Identity|Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Slice|Expand|Tile|DequantizeLinear)$/;
 const DRAWS = /^(Random|Bernoulli|Multinomial)/;
-
-function tensorsOf({initializer = [], node}) {
-  const attributes = node.flatMap(({attribute}) => attribute);
-  return [...initializer, ...attributes.flatMap(({t, g}) => t ?? (g === undefined ? [] : tensorsOf(g)))];
-}
-
-function externalPathsOf({graph, functions}) {
-  return [graph, ...functions].flatMap(tensorsOf).filter(({dataLocation}) => dataLocation === TensorProto_DataLocation.EXTERNAL)
-      .flatMap(({externalData}) => externalData.filter(({key}) => key === 'location').map(({value}) => value));
-}
 
 function stepsOf({initializer, node: nodes}) {
   const shapes = new Map(initializer.map(({name, dims}) => [name, dims.map(Number)]));
@@ -29,15 +18,16 @@ function stepsOf({initializer, node: nodes}) {
   });
 }
 
-/** An input's `type` is the file's own, such as int64, and its `dtype` is that of its tensor in TF.js. */
+/** An input's `type`, such as int64, and its `dims`, which may be names, are the file's own. Its `dtype` is that of its TF.js tensor. */
 export async function readOnnx(model, files) {
   const bytes = new Uint8Array(await model.file.arrayBuffer());
   const decoded = decodeModel(bytes);
   const {inputs, declaredInputs, outputs} = signatureOf(decoded.graph);
+  checkConnections(decoded.graph);
   const steps = stepsOf(decoded.graph);
   return {
-    format: 'ONNX', bytes, found: findWeightFiles(externalPathsOf(decoded), model, files), outputNames: outputs.map(({name}) => name),
-    inputs: inputs.map((input, i) => ({...input, type: declaredInputs[i].type.name, tableRows: tableRowsOf(input.name, steps)})),
+    format: 'ONNX', bytes, found: await checkedWeightFiles(decoded, model, files), outputNames: outputs.map(({name}) => name),
+    inputs: declaredInputs.map(({name, type, dims}, i) => ({...inputs[i], type: type.name, dims, tableRows: tableRowsOf(name, steps)})),
     isRandom: decoded.graph.node.some(({opType}) => DRAWS.test(opType)),
   };
 }

@@ -1,19 +1,18 @@
 /** Reads a TF.js model from the user's files, and names what is wrong with them. */
 import * as tf from '@tensorflow/tfjs-core';
-import {refuseStandIn, SNIFFED_BYTES} from '../../../src/onnx/file/decode.ts';
+import {refuseBadDownload, refuseBadWeights} from './bad_downloads.js';
 import {listed, textOf} from './choice.js';
-import {findWeightFiles} from './weight_files.js';
+import {findWeightFiles, weightsError} from './weight_files.js';
 
 /** Strings have no declared size. */
 const BYTES = {float32: 4, int32: 4, complex64: 8, bool: 1, string: NaN};
 const QUANTIZED_BYTES = {uint8: 1, uint16: 2, float16: 2};
 
-const startOf = async file => new Uint8Array(await file.slice(0, SNIFFED_BYTES).arrayBuffer());
 const isListOf = (list, isItem) => Array.isArray(list) && list.every(isItem);
 
 export async function readJson(file) {
   if (file.size === 0) throw new Error('the file is empty.');
-  refuseStandIn(await startOf(file));
+  await refuseBadDownload(file);
   const text = await textOf(file);
   let json;
   try {
@@ -50,20 +49,14 @@ function checkManifest(manifest) {
 
 async function readGroup({paths, weights}, found) {
   const shards = paths.map(path => found.get(path));
-  for (const {path, file} of shards) {
-    try {
-      refuseStandIn(await startOf(file));
-    } catch (error) {
-      throw new Error(`${path}: ${error.message}`);
-    }
-  }
+  for (const shard of shards) await refuseBadWeights(shard);
   const blob = new Blob(shards.map(({file}) => file));
   const wanted = weights.reduce((sum, {shape, dtype, quantization}) =>
     sum + tf.util.sizeFromShape(shape) * (QUANTIZED_BYTES[quantization?.dtype] ?? BYTES[dtype]), 0);
   if (Number.isNaN(wanted) || blob.size === wanted) return blob.arrayBuffer();
   // All shards but the last have one size, so the smallest are the likeliest to be cut short.
   const names = listed(shards.toSorted((a, b) => a.file.size - b.file.size).map(({path}) => path));
-  throw new Error(`the weights in ${names} have ${blob.size} bytes, and the model declares ${wanted}.`);
+  throw weightsError(`the weights in ${names} have ${blob.size} bytes, and the model declares ${wanted}.`, shards);
 }
 
 /** Gives the `artifacts`, and the weight files that were `found` for them. */
