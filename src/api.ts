@@ -2,7 +2,8 @@
 export {WebGPUCustomBackend, WebGPUCustomBackend as WebGPUBackend} from './backend/backend';
 export {accelerate, type AccelerateOptions, whyEager} from './capture/accelerate/accelerate';
 export {capture, type Captured} from './capture/capture';
-export {type Dispatch, listDispatches} from './capture/list_dispatches';
+export {listDispatches} from './capture/list_dispatches';
+export type {Dispatch} from './capture/sessions';
 export type {OnnxNode} from './runtime/plan';
 export {exportTuning, importTuning} from './tuning/file';
 export {warmUp, type WarmUpOptions} from './capture/warm_up';

@@ -1,5 +1,5 @@
 /** Runs a function for the GPU work that it causes, not for its results. */
-import {engine, Variable} from '@tensorflow/tfjs-core';
+import {engine, type Tensor, Variable} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import {isTensor, leavesOf} from './containers';
 
@@ -9,7 +9,7 @@ export function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): 
   const discard = (result: unknown): void => {
     backend.graph.computeAll();
     backend.graph.runtime.submitWhenCompiled();
-    for (const tensor of leavesOf(result, isTensor)) {
+    for (const tensor of tensorsIn(result)) {
       if (tensor.id > firstId && !tensor.kept && !(tensor instanceof Variable)) tensor.dispose();
     }
   };
@@ -20,11 +20,18 @@ export function runAndDiscard(backend: WebGPUCustomBackend, fn: () => unknown): 
     result = fn();
   } finally {
     // An asynchronous function still needs what it has made so far.
-    engine().endScope(result instanceof Promise ? [...scope.track] : leavesOf(result, isTensor));
+    engine().endScope(result instanceof Promise ? [...scope.track] : tensorsIn(result));
   }
   if (result instanceof Promise) return result.then(discard);
   discard(result);
   return null;
+}
+
+/** A tensor of onnxruntime is left alone: `isTensor` would read its `data`, and one of `/ort` leads to its whole engine. */
+function tensorsIn(result: unknown): Tensor[] {
+  const isOfOnnxRuntime = (item: unknown): boolean => typeof (item as {getData?: unknown}|null)?.getData === 'function';
+  return leavesOf(result, (item): item is object => isOfOnnxRuntime(item) || isTensor(item))
+      .filter((item): item is Tensor => !isOfOnnxRuntime(item));
 }
 
 function nextTensorId(): number {

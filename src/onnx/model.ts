@@ -1,14 +1,16 @@
 /** A loaded model. */
 import {dispose, type Tensor} from '@tensorflow/tfjs-core';
+import type {OnnxNode} from '../api';
 import {check, inContext, within} from './errors';
 import type {LoweredGraph} from './lowering/lower';
 import {checkedInputs, type DeclaredTensor, type OnnxTensorInfo, type Signature} from './lowering/signature';
 import type {Pieces} from './prefill/pieces';
 import {WideOutputs} from './prefill/wide_outputs';
 import type {Preparation} from './replay/preparation';
-import {Segments} from './replay/segments';
+import {ON_HOST, Segments} from './replay/segments';
 import {type Call, type Enter, execute, executeAsync} from './running/execution';
 import {executeOnHost, suitsHost} from './running/on_host';
+import {nodesOf} from './running/steps';
 
 export interface OnnxExecuteOptions {
   /** Ends the execution at its next read or pause. The promise then rejects with the signal's reason. */
@@ -24,6 +26,7 @@ export class OnnxModel {
   readonly declared: {readonly inputs: readonly DeclaredTensor[], readonly outputs: readonly DeclaredTensor[]};
   private graph: LoweredGraph|null;
   private wideOutputs: WideOutputs|null;
+  private knownNodes: ReadonlySet<OnnxNode>|null = null;
   /** @internal */
   readonly segments: Segments;
   /** @internal */
@@ -42,6 +45,11 @@ export class OnnxModel {
   /** @internal Tells `accelerate` what this is, and `whyEager` why its last call was not a replay. */
   get [Symbol.for('tfjs-backend-webgpu-custom.OnnxModel')](): string|null {
     return this.segments.whyEager;
+  }
+
+  /** @internal Those that its dispatches may name. */
+  get nodes(): ReadonlySet<OnnxNode> {
+    return this.knownNodes ??= new Set(this.graph === null ? [] : nodesOf(this.graph.main));
   }
 
   /** Takes and returns tensors by name, in ONNX's own layout. The caller disposes both. */
@@ -91,6 +99,7 @@ export class OnnxModel {
 
   /** @internal It is done at once, and a promise only so that it fails as the others do. */
   async executeOnHost(inputs: Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
+    this.segments.whyEager = ON_HOST;
     return within(CANNOT_EXECUTE, () => this.named(executeOnHost(this.graph as LoweredGraph, checkedInputs(this.inputs, inputs))));
   }
 

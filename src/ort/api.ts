@@ -1,5 +1,6 @@
 /** What `/ort` exports by name, in browsers and in Node. As in onnxruntime-web, the default export holds the same. */
 export * from 'onnxruntime-common';
+export {type Dispatch, listDispatches, type OnnxNode, whyEager} from '../api';
 export {env} from './env';
 /** @internal Its type stays onnxruntime's, which is also a namespace. */
 export {Tensor} from './tensor';

@@ -1,8 +1,9 @@
 /** Offers this engine to onnxruntime-common, whose copy in the bundle is shared with nobody. */
 import {type Backend, InferenceSession, registerBackend} from 'onnxruntime-common';
 import {offerFlags} from '../backend/register';
+import {INSPECTED} from '../capture/sessions';
 import type {FileAccess} from '../onnx/load';
-import {createHandler, engineOf} from './router';
+import {createHandler, engineOf, inspectorOf} from './router';
 
 /** Libraries name the provider that they were written for, and most of them 'wasm'. */
 const PROVIDERS = ['webgpu', 'wasm', 'cpu', 'webgl', 'webnn', 'xnnpack', 'cuda', 'tensorrt', 'dml', 'coreml', 'qnn', 'nnapi'];
@@ -15,9 +16,11 @@ export function provide(access: FileAccess): void {
     createInferenceSessionHandler: (source, options = {}) => createHandler(access, source, options),
   };
   for (const name of PROVIDERS) registerBackend(name, backend, 0);
-  Object.defineProperty((InferenceSession as unknown as () => void).prototype, 'engine', {
-    get(this: InferenceSession) {
-      return engineOf(this);
-    },
-  });
+  for (const [name, read] of [['engine', engineOf], [INSPECTED, inspectorOf]] as const) {
+    Object.defineProperty((InferenceSession as unknown as () => void).prototype, name, {
+      get(this: InferenceSession) {
+        return read(this);
+      },
+    });
+  }
 }

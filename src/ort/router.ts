@@ -12,6 +12,7 @@ import {failTwice, pastTrial, suggestFallback} from './fallback/advice';
 import {ModelFiles} from './fallback/model_files';
 import {FallbackSession} from './fallback/session';
 import {hostCopiesOf} from './fallback/tensors';
+import type {Inspector} from './inspect/inspector';
 import {deviceIn} from './options';
 import {Progress} from './progress';
 import {Session} from './session';
@@ -151,4 +152,8 @@ export function handlerOf(session: InferenceSession): InferenceSessionHandler {
 export function engineOf(session: InferenceSession): SessionEngine|undefined {
   const handler = handlerOf(session);
   return handler instanceof FallbackSession ? handler.identity : handler instanceof Session ? OWN_ENGINE : undefined;
+}
+
+export function inspectorOf(session: InferenceSession): Inspector|undefined {
+  return (handlerOf(session) as Partial<Session>).inspector;
 }

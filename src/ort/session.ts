@@ -14,6 +14,7 @@ import {type Engine, engineOn} from './engine';
 import {env} from './env';
 import {suggestFallback} from './fallback/advice';
 import {type LateFeed, type Port, prepareHalfFeeds, sizeOnHost, tensorFor} from './feeds';
+import {type Creation, Inspector} from './inspect/inspector';
 import {checkOptions, deviceIn, externalDataIn, type Place, placeOf, portOf} from './options';
 import {prepareHalves, read} from './reading';
 import {BufferTensor, CacheTensor, residentBehind, type ResidentTensor} from './resident';
@@ -38,12 +39,14 @@ export class Session implements InferenceSessionHandler {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly inspector: Inspector;
   private readonly inputs: ReadonlyMap<string, Port>;
   private readonly outputs: ReadonlyMap<string, Output>;
   private readonly caches = new Caches();
   private isReleased = false;
 
-  private constructor(readonly engine: Engine, private readonly model: OnnxModel, options: InferenceSession.SessionOptions) {
+  private constructor(readonly engine: Engine, private readonly model: OnnxModel, creation: Creation) {
+    const {options} = creation;
     const [inputs, outputs] = [model.declared.inputs, model.declared.outputs].map(list => list.map(each => portOf(each, options)));
     [this.inputMetadata, this.outputMetadata] = [inputs, outputs].map(ports => ports.map(({metadata}) => metadata));
     [this.inputNames, this.outputNames] = [inputs, outputs].map(ports => ports.map(({metadata}) => metadata.name));
@@ -51,9 +54,11 @@ export class Session implements InferenceSessionHandler {
     this.inputs = new Map(this.inputNames.map((name, i) => [name, inputs[i]]));
     this.outputs =
         new Map(this.outputNames.map((name, i) => [name, {...outputs[i], place: placeOf(outputs[i], cacheNames.has(name), options)}]));
+    this.inspector = new Inspector(this, {engine, model}, creation);
   }
 
   static async create(access: FileAccess, source: string|Uint8Array, options: InferenceSession.SessionOptions): Promise<Session> {
+    const start = performance.now();
     within(CANNOT_CREATE, () => checkOptions(options));
     const externalData = within(CANNOT_CREATE, () => externalDataIn(options));
     const starting = engineOn(deviceIn(options)).catch(error => {
@@ -65,7 +70,7 @@ export class Session implements InferenceSessionHandler {
     const loading = load(access, source, {externalData, entering, adjust: freeScalars, addNumLogitsToKeep, onProgress});
     const [engine, model] = await Promise.all([starting, loading, entering]);
     try {
-      const session = new Session(engine, model, options);
+      const session = new Session(engine, model, {source, options, start});
       if ([...session.outputs.values()].some(({type, place}) => type.name === 'float16' && place === 'cpu')) await prepareHalves(engine);
       if (session.inputMetadata.some(each => each.isTensor && each.type === 'float16')) await prepareHalfFeeds(engine);
       return session;
@@ -75,7 +80,27 @@ export class Session implements InferenceSessionHandler {
     }
   }
 
-  async run(
+  run(feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType, options: InferenceSession.RunOptions):
+      Promise<SessionHandler.ReturnType> {
+    return this.inspector.around(() => this.runNow(feeds, fetches, options));
+  }
+
+  async dispose(): Promise<void> {
+    this.isReleased = true;
+    this.caches.forget();
+    this.engine.enter(() => this.model.dispose());
+    this.inspector.release();
+  }
+
+  startProfiling(): void {
+    this.inspector.startProfiling();
+  }
+
+  endProfiling(): void {
+    this.inspector.endProfiling();
+  }
+
+  private async runNow(
       feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType,
       {terminate}: InferenceSession.RunOptions): Promise<SessionHandler.ReturnType> {
     check(!this.isReleased, () => 'Cannot run the session: it is released');
@@ -113,20 +138,6 @@ export class Session implements InferenceSessionHandler {
       throw error;
     });
     return delivered;
-  }
-
-  async dispose(): Promise<void> {
-    this.isReleased = true;
-    this.caches.forget();
-    this.engine.enter(() => this.model.dispose());
-  }
-
-  startProfiling(): void {
-    // There is no profile of onnxruntime's kind.
-  }
-
-  endProfiling(): void {
-    // There is no profile of onnxruntime's kind.
   }
 
   /** `leavesGpu` holds for the outputs that are read, or not fetched at all. */

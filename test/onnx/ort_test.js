@@ -78,9 +78,9 @@ describe('the entry /ort', () => {
   });
   afterAll(() => tf.engine().reset());
 
-  it('exports onnxruntime\'s names, and the same by default', () => {
+  it('exports onnxruntime\'s names and two of its own, and the same by default', () => {
     const {default: byDefault, ...named} = ort;
-    expect(Object.keys(named).sort()).toEqual(Object.keys(common).sort());
+    expect(Object.keys(named).sort()).toEqual([...Object.keys(common), 'listDispatches', 'whyEager'].sort());
     expect({...byDefault}).toEqual(named);
   });
 

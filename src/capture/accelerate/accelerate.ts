@@ -1,5 +1,6 @@
 /** `accelerate`: makes the methods of models replay, with no change to the code that calls them. */
 import {baseWith, watchCopyOfCore, watchStatesOf} from '../../backend/patches';
+import {inspectedIn} from '../sessions';
 import {patchGraphModel} from './graph_model';
 import {layersIn, type LayersModel} from './layers';
 import {chooseInnerModel, patchLayersModel, patchSequential} from './layers_model';
@@ -52,9 +53,11 @@ export function accelerate<Target extends object>(target: Target, {replayCustomC
   return target;
 }
 
-/** Why the model's last call was not a replay, or null if it was one. */
+/** Why the last call of a model, or of an `/ort` session, was not a replay, or null if it was one. */
 export function whyEager(model: object): string|null {
-  if (!isObject(model) || !('execute' in model)) throw new Error('whyEager takes a model.');
+  const session = inspectedIn(model, 'whyEager');
+  if (session !== null) return session.whyEager;
+  if (!isObject(model) || !('execute' in model)) throw new Error('whyEager takes a model or a session.');
   if (ONNX_MODEL in model) return model[ONNX_MODEL] as string|null;
   const {model: inner} = model as Partial<LayersModel>;
   const replayers = [model, inner as unknown].filter(isObject).flatMap(each => replayerOf(each) ?? []);

@@ -17,6 +17,8 @@ import {OnnxValue} from '../values/value';
 import {inputsOf, recordSegment, type Segment} from './segment';
 import {type Expectation, type Sample, SizeHistory} from './symbols';
 
+export const ON_HOST = 'it is so small that the host computes what it can';
+
 /** For each place at which a segment starts. The one that was unused for longest makes way. */
 const MOST_RECORDINGS = 16;
 /** A step that has tied recordings to this many different sizes runs between them from then on. */
@@ -85,7 +87,7 @@ export class Segments implements Replayer {
       return null;
     }
     this.whyEager = reasonToRunOps(backend) ??
-        (this.fitsHost(backend, inputs) ? 'it is so small that the host computes what it can' : null);
+        (this.fitsHost(backend, inputs) ? ON_HOST : null);
     if (this.whyEager !== null) return null;
     this.moveTo(backend);
     this.chores.noteCall();

@@ -47,6 +47,11 @@ export function routineOf(steps: Routine['steps'], {inputs, outputs}: Wired): Ro
   };
 }
 
+/** With those of its bodies. */
+export function nodesOf({steps}: Routine): Origin['nodes'] {
+  return steps.flatMap(step => [...step.nodes, ...'control' in step ? step.bodies.flatMap(nodesOf) : []]);
+}
+
 export interface PassLimits {
   /** Of all loops together. */
   readonly trips: number;

@@ -4,6 +4,7 @@ import {check, inContext, messageOf, shapeText} from '../../onnx/errors';
 import {KEPT_LOGITS, trimmableLogitsIn} from '../../onnx/prefill/last_logits';
 import type {SessionEngine} from '../api';
 import type {Engine} from '../engine';
+import {Inspector} from '../inspect/inspector';
 import {locationAskedFor} from '../options';
 import {GPU_TYPES} from '../resident';
 import {tensorOnHost} from '../tensor';
@@ -71,13 +72,16 @@ export class FallbackSession implements InferenceSessionHandler {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly inspector: Inspector;
   private readonly engine: Engine|null;
   private readonly places: Options;
   /** It then takes `num_logits_to_keep` without listing it, so callers work whether they feed it or not. */
   private readonly trimsLogits: boolean;
   private isReleased = false;
 
-  private constructor(private readonly runtime: Runtime, private readonly session: InferenceSession, {file}: WholeModel, request: Request) {
+  private constructor(
+      private readonly runtime: Runtime, private readonly session: InferenceSession, {file, bytes, path}: WholeModel, request: Request,
+      start: number) {
     const {refusal, options, engine, addNumLogitsToKeep} = request;
     this.identity = Object.freeze({name: 'fallback', reason: messageOf(refusal)});
     [this.inputNames, this.outputNames] = [session.inputNames, session.outputNames];
@@ -86,29 +90,24 @@ export class FallbackSession implements InferenceSessionHandler {
     this.engine = engine;
     this.places = {preferredOutputLocation: options.preferredOutputLocation};
     this.trimsLogits = addNumLogitsToKeep && file !== null && trimmableLogitsIn(file.graph) !== null;
+    this.inspector = new Inspector(this, messageOf(refusal), {source: path ?? bytes, options, start});
   }
 
   static async create(model: WholeModel, request: Request): Promise<FallbackSession> {
+    const start = performance.now();
     const runtime = await Runtime.of(request.fallback);
-    return new FallbackSession(runtime, await runtime.inTurn(() => createOn(runtime, model, request)), model, request);
+    return new FallbackSession(runtime, await runtime.inTurn(() => createOn(runtime, model, request)), model, request, start);
   }
 
-  async run(
-      feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType,
-      options: InferenceSession.RunOptions): Promise<SessionHandler.ReturnType> {
-    check(!this.isReleased, () => `${CANNOT_RUN}: it is released`);
-    check(!options.terminate, () => `${CANNOT_RUN}: the option terminate is set`);
-    const copying = hostCopiesOf(feeds, this.engine);
-    // Its failure is told in its turn.
-    copying.catch(() => undefined);
-    const names = this.outputNames.filter(name => Object.hasOwn(fetches, name));
-    const results = await this.runtime.inTurn(async () => this.runOnHost(await copying, names, options));
-    return Object.fromEntries(names.map((name, i) => [name, this.deliver(name, results[i], fetches[name])]));
+  run(feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType, options: InferenceSession.RunOptions):
+      Promise<SessionHandler.ReturnType> {
+    return this.inspector.around(() => this.runNow(feeds, fetches, options));
   }
 
   async dispose(): Promise<void> {
     if (this.isReleased) return;
     this.isReleased = true;
+    this.inspector.release();
     // Before 1.15 only the handler could be released.
     const {release, handler} = this.session as Partial<InferenceSession>&{handler?: InferenceSessionHandler};
     await this.runtime.inTurn(async () => release === undefined ? handler?.dispose() : this.session.release());
@@ -120,6 +119,19 @@ export class FallbackSession implements InferenceSessionHandler {
 
   endProfiling(): void {
     this.session.endProfiling();
+  }
+
+  private async runNow(
+      feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType,
+      options: InferenceSession.RunOptions): Promise<SessionHandler.ReturnType> {
+    check(!this.isReleased, () => `${CANNOT_RUN}: it is released`);
+    check(!options.terminate, () => `${CANNOT_RUN}: the option terminate is set`);
+    const copying = hostCopiesOf(feeds, this.engine);
+    // Its failure is told in its turn.
+    copying.catch(() => undefined);
+    const names = this.outputNames.filter(name => Object.hasOwn(fetches, name));
+    const results = await this.runtime.inTurn(async () => this.runOnHost(await copying, names, options));
+    return Object.fromEntries(names.map((name, i) => [name, this.deliver(name, results[i], fetches[name])]));
   }
 
   private async runOnHost(feeds: Record<string, Tensor>, names: string[], options: InferenceSession.RunOptions): Promise<Tensor[]> {
