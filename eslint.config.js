@@ -10,7 +10,7 @@ const LAYERS = [
 /** These stand above every layer: one registers the kernels, and two run graphs to tune them. */
 const ON_TOP = ['backend/register', 'tuning/file', 'tuning/measure'];
 
-const OUTSIDE = ['index$', 'api$', 'loader_kernels$', 'node/', 'onnx/', 'ort/'];
+const OUTSIDE = ['index$', 'api$', 'loader_kernels$', 'node/', 'onnx/', 'ort/', 'plugin/'];
 
 function importsAbove(layer) {
   const above = LAYERS.slice(0, LAYERS.indexOf(layer));
@@ -25,7 +25,7 @@ const layerRules = LAYERS.map(layer => ({
     'no-restricted-imports': ['error', {
       patterns: [
         {regex: importsAbove(layer), message: 'Imports never go up a layer.'},
-        {regex: '^node:', message: 'Only src/node.ts and src/node/ know Node.'},
+        {regex: '^node:', message: 'Only src/node.ts, src/node/ and src/plugin/ know Node.'},
         {regex: '^@tensorflow/tfjs-backend-webgpu', message: 'The stock backend is only raced, never used.'},
       ],
     }],

@@ -1,11 +1,12 @@
-/** Builds dist/: ES modules, CommonJS, script-tag bundles and types. tfjs-core and Dawn are the only packages left out of them. */
+/** Builds dist/: ES modules, CommonJS, script-tag bundles, the bundler plugins and types. Only package.json's dependencies are left out. */
 import {mkdirSync, rmSync, writeFileSync} from 'node:fs';
 import {dirname, join} from 'node:path';
 import {gzipSync} from 'node:zlib';
 import {build} from 'rolldown';
 import {ROOT} from './bundle.js';
-import {declarationFiles} from './packaging/declarations.js';
+import {BUNDLERS, declarationFiles} from './packaging/declarations.js';
 import {banner, noticesFile} from './packaging/notices.js';
+import {PRIVATE_CORE} from './packaging/private_core.js';
 import {parseProgram} from './packaging/program.js';
 import {offering, SHARED, sharedWithLoader} from './packaging/shared_modules.js';
 
@@ -13,11 +14,13 @@ const DIST = join(ROOT, 'dist');
 const [INDEX, API] = ['src/index.ts', 'src/api.ts'].map(path => join(ROOT, path));
 const ENTRIES = {
   'index': INDEX, 'node': 'src/node.ts', 'onnx': 'src/onnx/index.ts', 'onnx-node': 'src/node/onnx.ts',
-  'ort': 'src/ort/index.ts', 'ort-node': 'src/node/ort.ts',
+  'ort': 'src/ort/index.ts', 'ort-node': 'src/node/ort.ts', 'plugin-runtime': 'src/ort/plugin_runtime.ts',
 };
+const PLUGINS = Object.fromEntries(BUNDLERS.map(name => [name, `src/plugin/${name}.ts`]));
 const CORE = '@tensorflow/tfjs-core';
 /** Not members of `tf`, as stock's exports are, because `tf` has a `registerBackend` of its own. */
 const GLOBALS = {index: 'tfWebGPUCustom', onnx: 'tfWebGPUCustomOnnx'};
+const SCRIPT = {format: 'iife', minify: true, comments: false};
 
 /** What a script tag says when a global that it needs is missing. */
 const MISSING_GLOBALS = {
@@ -37,12 +40,12 @@ function write(path, text) {
 }
 
 /** Returns the chunks that it wrote. */
-async function bundle(input, output, external = [], plugins = []) {
+async function bundle(input, output, external = [CORE], plugins = []) {
   const {output: files} = await build({
     cwd: ROOT,
     input,
     plugins,
-    external: [CORE, 'webgpu', /^node:/, ...external],
+    external: ['webgpu', /^node:/, ...external],
     transform: {target: 'es2022'},
     // So that the files are the same wherever node_modules really is.
     resolve: {symlinks: false},
@@ -62,15 +65,14 @@ async function bundle(input, output, external = [], plugins = []) {
 function bundleScript(entry, file, {external = [], plugins = []}) {
   const globals = id => id === CORE ? 'tf' : [INDEX, API].includes(id) ? GLOBALS.index : `${GLOBALS.index}.${SHARED}`;
   const guards = ['tf', ...entry === 'index' ? [] : [GLOBALS.index]].map(guardOf).join('\n');
-  const output = {format: 'iife', name: GLOBALS[entry], globals, banner: guards, minify: true, comments: false, file: join(DIST, file)};
-  return bundle(ENTRIES[entry], output, external, plugins);
+  const output = {...SCRIPT, name: GLOBALS[entry], globals, banner: guards, file: join(DIST, file)};
+  return bundle(ENTRIES[entry], output, [CORE, ...external], plugins);
 }
 
 rmSync(DIST, {recursive: true, force: true});
 for (const [path, text] of Object.entries(declarationFiles(parseProgram()))) write(`types/${path}`, text);
 
 const modules = await bundle(ENTRIES, {format: 'esm', dir: join(DIST, 'esm')});
-write('THIRD_PARTY_NOTICES.txt', noticesFile(modules.flatMap(chunk => chunk.moduleIds)));
 
 const commonJs = await bundle(ENTRIES, {
   format: 'cjs', dir: join(DIST, 'cjs'), entryFileNames: '[name].cjs', chunkFileNames: '[name]-[hash].cjs', strict: true, exports: 'named',
@@ -82,11 +84,21 @@ for (const {name, exports} of commonJs.filter(chunk => chunk.isEntry)) {
   write(`cjs/${name}.mjs`, `import entry from './${name}.cjs';\n\n${named}${byDefault}`);
 }
 
+for (const [format, extension] of [['esm', 'js'], ['cjs', 'cjs']]) {
+  const names = {entryFileNames: `[name].${extension}`, chunkFileNames: `[name]-[hash].${extension}`};
+  await bundle(PLUGINS, {format, dir: join(DIST, 'plugin'), strict: true, ...names}, ['enhanced-resolve', 'unplugin']);
+}
+
 const shared = await sharedWithLoader(INDEX, join(ROOT, ENTRIES.onnx));
 const [main] = await bundleScript('index', 'tf-backend-webgpu-custom.min.js', {plugins: [offering(shared, INDEX)]});
 const [onnx] = await bundleScript('onnx', 'tf-backend-webgpu-custom-onnx.min.js', {external: [INDEX, API, ...shared.keys()]});
+// One script is the whole runtime, with the name of onnxruntime-web's global.
+const [ort] = await bundle(
+    ENTRIES.ort, {...SCRIPT, name: 'ort', exports: 'named', file: join(DIST, 'tf-backend-webgpu-custom-ort.min.js')}, [], [PRIVATE_CORE]);
+write('THIRD_PARTY_NOTICES.txt', noticesFile([...modules, ort].flatMap(chunk => chunk.moduleIds)));
+
 const kilobytes = data => (Buffer.byteLength(data) / 1000).toFixed(1);
 // Not on stdout, where `npm pack` prints the tarball's name.
-for (const {fileName, code} of [main, onnx]) {
+for (const {fileName, code} of [main, onnx, ort]) {
   console.error(`${fileName}: ${kilobytes(code)} KB, ${kilobytes(gzipSync(code, {level: 9}))} KB gzipped`);
 }

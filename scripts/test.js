@@ -41,6 +41,7 @@ const JOBS = {
   'transformers.js and vad-web in Chromium': ['--test-reporter=spec', 'test/ort/libraries_test.js'],
   '/ort\'s fallback in Chromium, with WebGPU and without': ['--test-reporter=spec', 'test/ort/fallback_test.js'],
   'the package, installed outside the checkout': onPackage('install'),
+  'applications of four bundlers, with WebGPU and without': onPackage('bundlers'),
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
   ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', '--files', 'attention_test', '--grep', '^attention equals')},

@@ -4,7 +4,8 @@ import {join, posix} from 'node:path';
 import ts from 'typescript';
 import {ROOT} from '../bundle.js';
 
-const TYPED_ENTRIES = ['index', 'node', 'onnx/index', 'ort/index'];
+export const BUNDLERS = ['vite', 'webpack', 'esbuild', 'rollup'];
+const TYPED_ENTRIES = ['index', 'node', 'onnx/index', 'ort/index', 'ort/plugin_runtime', ...BUNDLERS.map(name => `plugin/${name}`)];
 /** Its code is in the bundles, so its types go with them. */
 const BUNDLED = 'onnxruntime-common';
 /** `export *` leaves a default export out. */

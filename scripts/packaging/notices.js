@@ -28,12 +28,13 @@ function noticeOf(path) {
   return /Copyright|SPDX/.test(header) ? header.trim() : '';
 }
 
-const thirdParty = modules => modules.filter(path => PACKAGE_FOLDER.test(path));
+/** A path that starts with a null is the bundler's empty module for a file that browsers skip. */
+const thirdParty = modules => modules.filter(path => PACKAGE_FOLDER.test(path) && !path.startsWith('\0'));
 
 /** A comment for the top of a bundle, which minifiers keep. */
 export function banner(modules) {
   const packages = [...new Set(thirdParty(modules).map(packageOf))];
-  const holders = thirdParty(modules).flatMap(path => /Copyright (?:[\d-]+|\(c\)) (\w+)/.exec(noticeOf(path))?.[1] ?? []);
+  const holders = thirdParty(modules).flatMap(path => /Copyright (?:[\d-]+|\(c\)) (\w+(?: [A-Z][a-z]+)?)/.exec(noticeOf(path))?.[1] ?? []);
   const credit = packages.length === 0 ? '' : ` Has code of ${packages.join('; ')}. Copyright ${[...new Set(holders)].join(', ')}.` +
       ' See THIRD_PARTY_NOTICES.txt in the package.';
   return `/*! tfjs-backend-webgpu-custom, licence Apache-2.0.${credit} */`;

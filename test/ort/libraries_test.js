@@ -34,7 +34,7 @@ describe('in Chromium,', () => {
     });
   }
 
-  it('vad-web finds speech through Vite\'s alias', async () => {
+  it('vad-web finds speech through the plugin for Vite', async () => {
     const [wanted, got] = [await site.inWindow('vad_reference'), await site.inWindow('vad_alias')];
     assert.deepEqual([wanted.isOnThisEngine, got.isOnThisEngine, wanted.segments.length], [false, true, 1]);
     assert.deepEqual(got.segments, wanted.segments);

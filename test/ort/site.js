@@ -29,7 +29,8 @@ export async function writeTinyModels(folder) {
 }
 
 async function bundleEveryWay(folder, site) {
-  const [lines, viteConfig, direct] = codeBlocks(PAGE, 'js').map(({code}) => code);
+  const blocks = codeBlocks(PAGE, 'js').map(({code}) => code);
+  const [lines, viteConfig, direct] = ['Symbol.for', 'webgpuCustom()', 'session.run'].map(text => blocks.find(code => code.includes(text)));
   const write = (name, text) => {
     writeFileSync(join(folder, name), text);
     return join(folder, name);
@@ -41,11 +42,11 @@ async function bundleEveryWay(folder, site) {
     lines: write('lines.js', `${preamble}\n${lines}\nexport const run = () => [vectors.dims, [...vectors.data]];`),
     direct: write('direct.js', `${direct}\nexport const run = () => output.dims;`),
   }});
-  const [{code: command}] = codeBlocks(PAGE, 'sh');
-  const alias = Object.fromEntries([...command.matchAll(/--alias:(\S+)=(\S+)/g)].map(match => match.slice(1)));
+  const alias = Object.fromEntries(['', '/wasm', '/webgpu'].map(path => [`onnxruntime-web${path}`, `${PACKAGE}/ort`]));
   await build({...settings, alias, entryPoints: {alias: here('with_library')}});
-  const {default: config} = await import(pathToFileURL(write('vite.config.js', viteConfig)));
-  // Vite looks for an alias from the library that imports it, so both are laid out as an install does.
+  const {default: config} = await import(pathToFileURL(
+      write('vite.config.js', viteConfig.replace('webgpuCustom()', 'webgpuCustom({fallback: false})'))));
+  // The package and the library are laid out as an install does.
   for (const part of ['package.json', 'dist']) cpSync(join(ROOT, part), join(folder, 'node_modules', PACKAGE, part), {recursive: true});
   cpSync(join(ROOT, 'node_modules', VAD), join(folder, 'node_modules', VAD), {recursive: true});
   const lib = {entry: write('vad.js', readFileSync(here('with_vad'))), formats: ['es'], fileName: 'vad_alias'};

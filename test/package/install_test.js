@@ -114,14 +114,15 @@ describe('the installed package', () => {
     await assert.rejects(browser.evaluate('no_main.html', () => null), /needs its main script/);
   });
 
-  it('has source maps, no code of tfjs-core, and the notices of the code that it bundles', () => {
-    const bundles = installedFiles().filter(file => /\.c?js$/.test(file) && !/\/(index|node)\.c?js$/.test(file));
+  it('has source maps, no code of tfjs-core but in the script for /ort, and the notices of the code that it bundles', () => {
+    const bundles = installedFiles().filter(file => /\.c?js$/.test(file) && !/(\/(index|node)\.c?js|-ort\.min\.js)$/.test(file));
     const packages = bundles.flatMap(sourcesOf).flatMap(path => /.*node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []);
     assert.deepEqual(
         [...new Set(packages)].sort(), ['@bufbuild/protobuf', '@tensorflow/tfjs-backend-cpu', 'onnx-buf', 'onnxruntime-common']);
     const notices = [/Copyright .* Buf [^]*Redistribution and use/, /Copyright 20\d\d Google LLC/, /Copyright .* Microsoft[^]*MIT licence/];
     for (const notice of notices) assert.match(read('dist/THIRD_PARTY_NOTICES.txt'), notice);
-    assert.deepEqual(Object.keys(JSON.parse(read('package.json')).dependencies ?? {}), []);
+    for (const name of ['@tensorflow/tfjs-core', 'seedrandom']) assert.match(read('dist/THIRD_PARTY_NOTICES.txt'), RegExp(`== ${name} `));
+    assert.deepEqual(Object.keys(JSON.parse(read('package.json')).dependencies), ['enhanced-resolve', 'unplugin']);
   });
 
   it('has a browser entry with no Node or ONNX code, and only the cpu backend\'s host kernels, under 200 KB', async t => {

@@ -18,10 +18,10 @@ const WRONG_SAMPLE = 'expectStated([tf.ones([2])], [[1, 2]], \'ones\'); export c
 
 const fileOf = ({place}) => `${place.replace(/\W/g, '_')}.js`;
 // The samples of other people's libraries need a page each, and test/libraries and test/ort run them.
-// That also covers a sample which only repeats the start of the first on transformers.js, as one in the README does.
-const [ON_TRANSFORMERS] = samplesOf('docs/transformers-js.md');
+// bundlers_test.js makes applications of the README's.
+const FOR_AN_APPLICATION = /'(@huggingface\/transformers|tfjs-backend-webgpu-custom\/vite)'/;
 const pages = manualPages().filter(page => !['docs/libraries.md', 'docs/transformers-js.md'].includes(page))
-    .map(page => ({page, samples: samplesOf(page).filter(({code}) => !ON_TRANSFORMERS.code.startsWith(code))}))
+    .map(page => ({page, samples: samplesOf(page).filter(({code}) => page !== 'README.md' || !FOR_AN_APPLICATION.test(code))}))
     .filter(({samples}) => samples.length > 0);
 
 describe('the samples of', () => {

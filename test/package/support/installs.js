@@ -7,7 +7,7 @@ import {ROOT} from '../../../scripts/bundle.js';
 import {writeModelFiles} from './model_files.js';
 import {run} from './processes.js';
 
-const {devDependencies} = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const {devDependencies, overrides} = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 
 export const temporaryFolder = () => realpathSync(mkdtempSync(join(tmpdir(), 'webgpu-custom-')));
 
@@ -35,9 +35,21 @@ export function install(folder, ...packages) {
   run(folder, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...packages);
 }
 
+const asInCheckout = names => names.map(name => `${name}@${devDependencies[name]}`);
+
+/** With transformers.js and every bundler. No page needs onnxruntime-node, which is a large download. */
+export function makeWebApplication(folder, tarball) {
+  const manifest = {private: true, type: 'module', overrides: {'onnxruntime-node': overrides['onnxruntime-node']}};
+  writeFileSync(join(folder, 'package.json'), JSON.stringify(manifest));
+  install(folder, tarball, ...asInCheckout([
+    '@tensorflow/tfjs-core', '@huggingface/transformers', 'typescript', '@types/node', 'vite', 'webpack', 'webpack-cli', 'esbuild',
+    'rollup', '@rollup/plugin-node-resolve', '@rollup/plugin-commonjs',
+  ]));
+}
+
 export function makeApplication(folder, tarball) {
   cpSync(new URL('../app', import.meta.url), folder, {recursive: true});
   writeFileSync(join(folder, 'package.json'), '{"private": true}');
   writeModelFiles(folder);
-  install(folder, tarball, ...['@tensorflow/tfjs', 'webgpu'].map(name => `${name}@${devDependencies[name]}`));
+  install(folder, tarball, ...asInCheckout(['@tensorflow/tfjs', 'webgpu']));
 }

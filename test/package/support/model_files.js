@@ -17,14 +17,15 @@ const GRAPH_MODEL = {
   weightsManifest: [{paths: ['model.bin'], weights: [{name: 'axes', shape: [2], dtype: 'int32'}]}],
 };
 
-function typedTensor(name, sizes, elemType) {
-  const dim = sizes.map(size => size < 0 ? {} : {value: {case: 'dimValue', value: BigInt(size)}});
+export function typedTensor(name, sizes, elemType) {
+  const known = size => typeof size === 'string' ? {case: 'dimParam', value: size} : {case: 'dimValue', value: BigInt(size)};
+  const dim = sizes.map(size => size === -1 ? {} : {value: known(size)});
   return {name, type: {value: {case: 'tensorType', value: {elemType, shape: {dim}}}}};
 }
 
-const floatTensor = (name, sizes) => typedTensor(name, sizes, TensorProto_DataType.FLOAT);
+export const floatTensor = (name, sizes) => typedTensor(name, sizes, TensorProto_DataType.FLOAT);
 
-const ONNX_MODEL = {
+export const ONNX_MODEL = {
   irVersion: 10n,
   opsetImport: [{version: 21n}],
   graph: {
@@ -53,10 +54,10 @@ const PACKED_MODEL = {
   },
 };
 
-const WORDS = 16;
+export const WORDS = 16;
 
 /** It counts: the likeliest token is the one after the last. Its cache holds the logits of all tokens so far. */
-const DECODER_MODEL = {
+export const DECODER_MODEL = {
   ...ONNX_MODEL,
   graph: {
     initializer: [
@@ -72,7 +73,7 @@ const DECODER_MODEL = {
     ],
     input: [
       ...['input_ids', 'attention_mask'].map(name => typedTensor(name, [1, -1], TensorProto_DataType.INT64)),
-      floatTensor('past_key_values.0.key', [1, 1, -1, WORDS]),
+      floatTensor('past_key_values.0.key', [1, 1, 'past_sequence_length', WORDS]),
     ],
     output: [floatTensor('logits', [1, -1, WORDS]), floatTensor('present.0.key', [1, 1, -1, WORDS])],
   },
