@@ -47,11 +47,11 @@ export class Conversation {
   }
 }
 
-/** Gives the greedy tokens and each one's logits. */
-export async function generate(model, prompt, {most, end, constants}) {
+/** Gives the greedy tokens and each one's logits. With `forced`, it goes on from those tokens and not from its own. */
+export async function generate(model, prompt, {most, end, constants, forced}) {
   const [conversation, tokens, logits] = [new Conversation(model, {constants}), [], []];
   while (tokens.length < most && (tokens.length === 0 || tokens.at(-1) !== end)) {
-    const {shape, values} = await conversation.extend(tokens.length === 0 ? prompt : tokens.slice(-1));
+    const {shape, values} = await conversation.extend(tokens.length === 0 ? prompt : [(forced ?? tokens)[tokens.length - 1]]);
     const last = values.slice(-shape.at(-1));
     logits.push(last);
     tokens.push(last.reduce((best, value, i) => value > last[best] ? i : best, 0));
@@ -60,7 +60,11 @@ export async function generate(model, prompt, {most, end, constants}) {
   return {tokens, logits};
 }
 
+export function expectSameLogits(got, wanted, tolerance) {
+  expect(Math.max(...wanted.logits.map((logits, i) => relativeDifference(got.logits[i] ?? [], logits)))).toBeLessThan(tolerance);
+}
+
 export function expectSameGeneration(got, wanted, tolerance) {
   expect(got.tokens).toEqual(wanted.tokens);
-  expect(Math.max(...wanted.logits.map((logits, i) => relativeDifference(got.logits[i] ?? [], logits)))).toBeLessThan(tolerance);
+  expectSameLogits(got, wanted, tolerance);
 }

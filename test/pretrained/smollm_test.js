@@ -1,7 +1,7 @@
 import {describeOnGpu} from '../support/backends.js';
 import {EXACT_PRODUCTS, loadHere, loadOnOnnxRuntime, loadTokenizer, withModel} from './engines.js';
 import {pathOf, SMOLLM} from './files.js';
-import {expectSameGeneration, generate} from './generation.js';
+import {expectSameGeneration, expectSameLogits, generate} from './generation.js';
 
 const PROMPT = 'The capital of France is';
 const TOKENS = Number(process.env.PRETRAINED_TOKENS ?? 16);
@@ -17,20 +17,26 @@ const TOLERANCES = {
   model_q4f16: 1e-2,
 };
 
-function itWritesTheSame(file, tolerance) {
-  it(`${file} writes onnxruntime's greedy text`, async () => {
-    const tokenizer = await loadTokenizer(SMOLLM);
-    const on = load => withModel(load, pathOf(SMOLLM, `onnx/${file}.onnx`), model =>
-      generate(model, tokenizer.encode(PROMPT), {most: TOKENS}));
-    const [got, wanted] = [await on(loadHere), await on(loadOnOnnxRuntime)];
-    expectSameGeneration(got, wanted, tolerance);
-    expect(tokenizer.decode(got.tokens)).toMatch(/Paris|Eiffel/);
-  }, LIMIT_MS);
+async function generateOn(load, file, forced) {
+  const prompt = (await loadTokenizer(SMOLLM)).encode(PROMPT);
+  return withModel(load, pathOf(SMOLLM, `onnx/${file}.onnx`), model => generate(model, prompt, {most: TOKENS, forced}));
 }
 
 describeOnGpu('SmolLM2-135M-Instruct', EXACT_PRODUCTS, () => {
-  for (const [file, tolerance] of Object.entries(TOLERANCES)) itWritesTheSame(file, tolerance);
+  for (const [file, tolerance] of Object.entries(TOLERANCES)) {
+    it(`${file} writes onnxruntime's greedy text`, async () => {
+      const got = await generateOn(loadHere, file);
+      expectSameGeneration(got, await generateOn(loadOnOnnxRuntime, file), tolerance);
+      expect((await loadTokenizer(SMOLLM)).decode(got.tokens)).toMatch(/Paris|Eiffel/);
+    }, LIMIT_MS);
+  }
 });
 
-// The file has accuracy_level 4, which the reference does not use.
-describeOnGpu('SmolLM2-135M-Instruct with rounded activations', {}, () => itWritesTheSame('model_q4', 5e-2));
+// The file has accuracy_level 4, which the reference does not use. That moves the logits of onnxruntime's own CPU provider by 2% to 6%,
+// and the second token wins by 0.2%. So rounding may choose another text, and both are taken through the reference's.
+describeOnGpu('SmolLM2-135M-Instruct with rounded activations', {}, () => {
+  it('model_q4 gives onnxruntime\'s logits for each token of its text', async () => {
+    const wanted = await generateOn(loadOnOnnxRuntime, 'model_q4');
+    expectSameLogits(await generateOn(loadHere, 'model_q4', wanted.tokens), wanted, 5e-2);
+  }, LIMIT_MS);
+});
