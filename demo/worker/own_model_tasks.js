@@ -38,9 +38,7 @@ export async function inspectOwnModel({files: chosen, passed, left: before = NOT
   await startCpu();
   for (const files of passed.filter(({length}) => length > 0)) before = await withChoice(before, files);
   const {error: unclear, ...atHand} = await withChoice(before, chosen);
-  // One of the choices comes next, with the same weights.
-  if (unclear?.choices !== undefined) return {left: before, choices: unclear.choices, problem: unclear.message};
-  if (unclear !== undefined) return {left: atHand, problem: causeOf(unclear)};
+  if (unclear !== undefined) return {left: atHand, choices: unclear.choices, problem: causeOf(unclear)};
   const {value, files, error, left} = await readWith(atHand, inspect);
   if (error !== undefined) return {left, problem: `${atHand.model.path}: ${causeOf(error)}`};
   const {found, ...inspected} = value;

@@ -66,6 +66,7 @@ function tinyFiles() {
 /**
  * Every model of the owner `tiny` is the same. While `hub.interrupt` is set, it gets the response that has sent half of the weights.
  * `hub.faults` may have a function for a file's name, which answers in the hub's place: it gets the response and the right body.
+ * With `hub.ignoresRanges`, a request for one byte gets the whole file.
  */
 export async function serveHub() {
   const files = tinyFiles();
@@ -78,9 +79,11 @@ export async function serveHub() {
     if (body === undefined) return response.writeHead(name === undefined ? 401 : 404).end();
     const isProbe = headers.range !== undefined;
     if (name in hub.faults && !(isProbe && name.endsWith('.onnx'))) return hub.faults[name](response, body);
-    if (isProbe) return response.writeHead(206, {'Content-Range': `bytes 0-0/${body.length}`}).end(body.subarray(0, 1));
+    if (isProbe && !hub.ignoresRanges) {
+      return response.writeHead(206, {'Content-Range': `bytes 0-0/${body.length}`}).end(body.subarray(0, 1));
+    }
     response.writeHead(200, {'Content-Length': body.length, 'Cache-Control': 'no-store'});
-    if (!name.endsWith('.onnx')) return response.end(body);
+    if (isProbe || !name.endsWith('.onnx')) return response.end(body);
     hub.downloads.push(url);
     if (hub.interrupt === undefined) return response.end(body);
     response.write(body.subarray(0, body.length / 2), () => hub.interrupt(response));

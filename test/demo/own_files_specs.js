@@ -52,6 +52,12 @@ const loopOf = name => ({name: 'loop', op: 'While', input: ['y'], attr: {cond: {
 const circularFunction = {signature: {name: 'f'}, nodeDef: [{name: 'a', op: 'Relu', input: ['a:activations:0']}]};
 const circularBranch =
     {opType: 'If', input: ['x'], attribute: [{name: 'then_branch', g: {node: [{opType: 'Add', input: ['y', 'sum'], output: ['sum']}]}}]};
+const branchOnItsResult = {opType: 'If', input: ['x'], output: ['z'], attribute: [
+  {name: 'then_branch', g: {node: [{opType: 'Relu', input: ['z'], output: ['a']}], output: [{name: 'a'}]}},
+]};
+const loopWithNoMerge = [
+  {name: 'a', op: 'Add', input: ['y', 'b']}, {name: 'b', op: 'NextIteration', input: ['a']}, {name: 'out', op: 'Relu', input: ['a']},
+];
 const shardedJson = () => changed(graphJson(), json => json.weightsManifest[0].paths = ['group1-shard1of2.bin', 'group1-shard2of2.bin']);
 const shard = name => file(name, new Uint8Array(12));
 const windowsText = json => `\ufeff${JSON.stringify(JSON.parse(json), null, 2).replaceAll('\n', '\r\n')}`;
@@ -89,6 +95,9 @@ describe('the files of a user\'s model', () => {
       [graph((_, json) => json.modelTopology.library = {function: [{}]}), /^model.json: a part of it is missing or has the wrong form/],
       [graph(nodes => nodes.push({name: 'out', op: 'Relu', input: ['b']}, {name: 'b', op: 'Add', input: ['y', 'b']})), /cycle: the node b/],
       [graph((_, json) => json.modelTopology.library = {function: [circularFunction]}), /its function f has a cycle: the node a /],
+      [graph(nodes => nodes.push(...loopWithNoMerge)), /^model.json: its graph has a cycle: the node a /],
+      [graph(nodes => nodes[2].input = ['x', '^w']), /^model.json: the MatMul node y needs 2 inputs, and has 1/],
+      [graph(nodes => nodes.push({name: 'z', op: 'Relu'})), /^model.json: the Relu node z needs 1 input, and has 0/],
       [graph(nodes => nodes.push(loopOf('f'))), /^model.json: the While node loop calls f, and no function has that name/],
       [graph(nodes => nodes[2].op = 'Conv2D'), /^model.json: the Conv2D node y has no strides or padding or dilations in its attr/],
       [graph(nodes => nodes.push({name: 'c', op: 'Cast', input: ['y'], attr: {DstT: null}})), /^model.json: the Cast node c has no DstT/],
@@ -99,6 +108,8 @@ describe('the files of a user\'s model', () => {
       [onnx(({initializer}) => initializer[0].dataLocation = 0), /^a.onnx: tensor 'w': its declared shape \[3, 2] needs 6 elements/],
       [onnx(({node}) => node[0].input[0] = 'y'), /^a.onnx: its graph has a cycle: the MatMul node that gives y/],
       [onnx(({node}) => node.push(circularBranch)), /^a.onnx: its graph has a cycle: the Add node that gives sum/],
+      [onnx(({node}) => node.push(branchOnItsResult)), /^a.onnx: its graph has a cycle: the If node that gives z/],
+      [onnx(({node}) => node.push({opType: 'Relu', input: ['x'], output: ['y']})), /^a.onnx: two nodes give y/],
       [onnx(({node}) => node[0].input[0] = 'z'), /^a.onnx: the MatMul node that gives y reads z, and nothing has that name/],
       [layers(all => all[1].inbound_nodes[0][0][0] = 'z'), /^model.json: the layer dense reads z, and no layer has that name/],
       [layers(all => all[1].inbound_nodes[0][0][0] = 'dense'), /^model.json: the layer dense reads a result that no layer before it gives/],
@@ -148,6 +159,9 @@ describe('the files of a user\'s model', () => {
       [[right], /choose their model next.$/],
       [onnx(() => {}), /^a.onnx is an ONNX model.$/],
       [[sound], /^model.json is a TF.js graph model.$/],
+      // One of several models may be chosen again, and not by its button.
+      [[sound, other, right], /Choose one model at a time/],
+      [[other], /^b.json is a TF.js layers model. It uses weights.bin from an earlier choice.$/],
       [[sound], /weights.bin is missing/],
     ]) assert.match(await choose(page, ...files), words);
     await page.setInputFiles('#own-folder', folderOf('elsewhere', [right]));
@@ -162,6 +176,15 @@ describe('the files of a user\'s model', () => {
       await isReading;
       assert.equal(await choose(page, second), 'model.json is a TF.js graph model.');
     }
+  }));
+
+  it('are read though a choice that they overtook is gone from the disk', () => onPage(async page => {
+    const gone = join(folderOf('gone', [file('a.json', graphJson())]), 'a.json');
+    const isReading = new Promise(resolve => page.context().route('**/worker.js', resolve, {times: 1}));
+    await page.setInputFiles('#own-files', gone);
+    await isReading;
+    rmSync(gone);
+    assert.equal(await choose(page, ...graph(() => {})), 'model.json is a TF.js graph model.');
   }));
 
   it('are each paired with the right path, or with none', () => {

@@ -26,6 +26,7 @@ const WEIGHTS = 'onnx/model_q4.onnx';
 const refusing = status => response => response.writeHead(status).end();
 /** The browser's own cache may keep this too. */
 const sending = change => (response, body) => response.setHeader('Cache-Control', 'max-age=3600').end(change(body));
+const withNoLength = (response, body) => response.write(body.subarray(0, 1000), () => response.end());
 
 const cachedFiles = (page, model) => page.evaluate(async folder => {
   const requests = await (await caches.open('transformers-cache')).keys();
@@ -40,7 +41,7 @@ function hurryLongTimers() {
 
 describe('the text view', () => {
   before(async () => hub = await serveHub());
-  beforeEach(() => Object.assign(hub, {interrupt: undefined, faults: {}}));
+  beforeEach(() => Object.assign(hub, {interrupt: undefined, faults: {}, ignoresRanges: false}));
   after(() => hub.close());
 
   it('loads nothing until asked, streams one download on both engines, and keeps the answers as text', () => {
@@ -122,7 +123,6 @@ describe('the text view', () => {
   }));
 
   it('keeps no bad download that came with status 200, so that asking again works', () => withHub(async page => {
-    const withNoLength = (response, body) => response.write(body.subarray(0, 1000), () => response.end());
     for (const [name, fault, cause] of [
       ['config.json', sending(() => '<!DOCTYPE html><p>Log in to this network'), /bad .*config.json: the file is an HTML page/],
       [WEIGHTS, sending(() => 'version https://git-lfs.github.com/spec/v1'), /bad .*q4.onnx: the file is a Git LFS pointer/],
@@ -139,6 +139,24 @@ describe('the text view', () => {
     await ask(page, 'tiny/spoiled');
     assert.match(await textOf(page, '#text-status'), /Both chose the same tokens/);
     assert.ok((await cachedFiles(page, 'tiny/spoiled')).includes(WEIGHTS));
+  }));
+
+  it('keeps no JSON that stands in for a file of settings', () => withHub(async page => {
+    for (const [i, [name, body, cause]] of [
+      ['tokenizer_config.json', '{"error": "Busy"}', /bad .*tokenizer_config.json: the file is a server’s error, "Busy"/],
+      ['generation_config.json', 'null', /bad .*generation_config.json: the file is not a JSON object/],
+    ].entries()) {
+      hub.faults = {[name]: sending(() => body)};
+      assert.match(await stateAfterAsking(page, `tiny/busy${i}`), cause);
+      assert.ok(!(await cachedFiles(page, `tiny/busy${i}`)).includes(name), `${name} is in the cache`);
+    }
+  }));
+
+  it('keeps no short download from a mirror that ignores ranges', () => withHub(async page => {
+    hub.ignoresRanges = true;
+    hub.faults = {[WEIGHTS]: withNoLength};
+    assert.match(await stateAfterAsking(page, 'tiny/mirrored'), /bad .*q4.onnx: the file ends after 1000 of its \d+ bytes/);
+    assert.ok(!(await cachedFiles(page, 'tiny/mirrored')).includes(WEIGHTS));
   }));
 
   it('brings back the last question after a reload, and no earlier answer', () => withHub(async page => {

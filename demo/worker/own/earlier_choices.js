@@ -11,7 +11,8 @@ export const NOTHING_LEFT = {choice: 0, weights: []};
 export async function withChoice(left, chosen) {
   const choice = left.choice + 1;
   const files = chosen.map(each => ({...each, choice}));
-  const cameWithModel = await hasModel(files);
+  // A JSON file that cannot be read may be a model, and `modelAmong` then says why it cannot.
+  const cameWithModel = await hasModel(files).catch(() => true);
   const paths = new Set(files.map(({path}) => path));
   const earlier = left.weights.filter(({path}) => !paths.has(path))
       .map(each => ({...each, isInDoubt: each.isInDoubt || (each.cameWithModel && cameWithModel)}));

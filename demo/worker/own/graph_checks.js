@@ -1,4 +1,5 @@
 /** TF.js takes a graph on trust, and fails later with no word of the cause. */
+import {counted} from '../../page/format.js';
 import {nodeInCycle} from './cycles.js';
 
 /** Those for which TF.js has no default that works. */
@@ -25,10 +26,11 @@ const NEEDED_ATTRIBUTES = [
 /** An input is a node's name, with ^ before it if it only orders the nodes, and perhaps an output after it. */
 export const nodeNameOf = input => input.replace(/^\^/, '').split(':')[0];
 
-/** A loop goes back through NextIteration. */
+/** A loop goes back from a NextIteration to a Merge. */
 function refuseCycle(nodes, owner) {
-  const steps = nodes.filter(({op}) => op !== 'NextIteration');
-  const circular = nodeInCycle(new Map(steps.map(({name, input}) => [name, (input ?? []).map(nodeNameOf)])));
+  const returns = new Set(nodes.filter(({op}) => op === 'NextIteration').map(({name}) => name));
+  const sourcesOf = ({op, input}) => (input ?? []).map(nodeNameOf).filter(source => op !== 'Merge' || !returns.has(source));
+  const circular = nodeInCycle(new Map(nodes.map(node => [node.name, sourcesOf(node)])));
   if (circular !== undefined) throw new Error(`${owner} has a cycle: the node ${circular} needs its own result.`);
 }
 
@@ -68,6 +70,14 @@ function checkAttributes({name, op, attr}, functions) {
   if (absent !== undefined) throw new Error(`the ${op} node ${name} calls ${absent}, and no function has that name.`);
 }
 
+/** `inputParams` is the converter's list of what the op reads. A list of tensors may be empty. */
+function checkInputCount({name, op, input}, {inputParams}) {
+  const places = Object.values(inputParams).filter(({type}) => type !== 'tensors').map(({inputIndexStart}) => inputIndexStart);
+  const needed = Math.max(0, ...places.map(place => place < 0 ? -place : place + 1));
+  const count = (input ?? []).filter(each => !each.startsWith('^')).length;
+  if (count < needed) throw new Error(`the ${op} node ${name} needs ${counted(needed, 'input')}, and has ${count}.`);
+}
+
 /** Checks the nodes that the outputs of a loaded `model` need. TF.js never runs the others. */
 export function checkOps(model, {node: nodes, library}) {
   const byName = new Map(nodes.map(node => [node.name, node]));
@@ -76,10 +86,11 @@ export function checkOps(model, {node: nodes, library}) {
   const needed = new Set(model.outputs.map(({name}) => name));
   for (const name of needed) {
     if (given.has(name)) continue;
-    const node = byName.get(name);
+    const [node, mapped] = [byName.get(name), model.executor.graph.nodes[name]];
     // The converter lists its ops nowhere, but gives each that it knows a category.
-    if (model.executor.graph.nodes[name].category === undefined) throw new Error(`TF.js has no op ${node.op}, which the node ${name} is.`);
+    if (mapped.category === undefined) throw new Error(`TF.js has no op ${node.op}, which the node ${name} is.`);
     checkAttributes(node, functions);
+    checkInputCount(node, mapped);
     for (const input of node.input ?? []) needed.add(nodeNameOf(input));
   }
   for (const node of [...functions.values()].flat()) checkAttributes(node, functions);

@@ -19,10 +19,22 @@ function tensorsOf({initializer = [], node}) {
   return [...initializer, ...attributes.flatMap(({t, g}) => t ?? (g === undefined ? [] : tensorsOf(g)))];
 }
 
-/** A branch or a loop's body may also read the `outer` names. */
+function makersOf(graph) {
+  const makers = new Map();
+  for (const node of graph.node) {
+    for (const name of node.output.filter(each => each !== '')) {
+      if (makers.has(name)) throw new Error(`two nodes give ${name}.`);
+      makers.set(name, node);
+    }
+  }
+  return makers;
+}
+
+/** A branch or a loop's body may also read the `outer` names. Gives those that it does read. */
 export function checkConnections(graph, outer = ['']) {
-  const makers = new Map(graph.node.flatMap(node => node.output.filter(name => name !== '').map(name => [name, node])));
-  const known = new Set([...outer, ...makers.keys(), ...[...graph.input, ...initializersOf(graph)].map(({name}) => name)]);
+  const makers = makersOf(graph);
+  const own = new Set([...makers.keys(), ...[...graph.input, ...initializersOf(graph)].map(({name}) => name)]);
+  const known = new Set([...outer, ...own]);
   const describe = ({opType, name, output}) => `the ${opType} node ${name || `that gives ${output[0]}`}`;
   for (const node of graph.node) {
     const unknown = node.input.find(name => !known.has(name));
@@ -30,9 +42,10 @@ export function checkConnections(graph, outer = ['']) {
   }
   const absent = graph.output.find(({name}) => !known.has(name));
   if (absent !== undefined) throw new Error(`no node gives its output ${absent.name}.`);
-  const circular = nodeInCycle(new Map(graph.node.map(node => [node, node.input.map(name => makers.get(name))])));
+  const reads = graph.node.map(node => [...node.input, ...subgraphsOf(node).flatMap(subgraph => checkConnections(subgraph, known))]);
+  const circular = nodeInCycle(new Map(graph.node.map((node, i) => [node, reads[i].map(name => makers.get(name))])));
   if (circular !== undefined) throw new Error(`its graph has a cycle: ${describe(circular)} needs its own result.`);
-  for (const subgraph of graph.node.flatMap(subgraphsOf)) checkConnections(subgraph, known);
+  return [...reads.flat(), ...graph.output.map(({name}) => name)].filter(name => !own.has(name));
 }
 
 /** Checks that every tensor has all its data. Gives the files of external data, as `findWeightFiles` does. */

@@ -30,8 +30,15 @@ function inTime(promise, url) {
   return Promise.race([promise, silence]).finally(() => clearTimeout(timer));
 }
 
+async function checkJson(pieces) {
+  const json = await new Response(new Blob(pieces)).json().catch(() => Promise.reject(new Error('the file is not JSON, or is cut short')));
+  if (json?.constructor !== Object) throw new Error('the file is not a JSON object');
+  // The library would take this for a file of settings that sets nothing.
+  if ('error' in json) throw new Error(`the file is a server’s error, ${JSON.stringify(json.error)}`);
+}
+
 /** `add` takes each piece of a file. It and `end` throw if the file cannot be the right one. */
-function fileCheck(file, fullSize) {
+function fileCheck(file, fullSizes) {
   const jsonPieces = [];
   let size = 0;
   return {
@@ -42,10 +49,10 @@ function fileCheck(file, fullSize) {
     },
     async end() {
       if (size === 0) throw new Error('the file is empty');
+      const fullSize = fullSizes.get(file);
       // The library would fill the rest with zeros.
       if (size < fullSize) throw new Error(`the file ends after ${size} of its ${fullSize} bytes`);
-      if (jsonPieces.length === 0) return;
-      await new Response(new Blob(jsonPieces)).json().catch(() => Promise.reject(new Error('the file is not JSON, or is cut short')));
+      if (jsonPieces.length > 0) await checkJson(jsonPieces);
     },
   };
 }
@@ -82,10 +89,11 @@ export function hubFetch(question) {
     const {ok, status, headers} = response;
     const refusal = ok ? undefined : whyRefused(status, file, question);
     if (refusal !== undefined) throw new Error(`${refusal}. The hub answered ${status} for ${url}.`);
-    // The library first asks for one byte of a file, to learn its size.
-    if (status === 206) fullSizes.set(file, Number(headers.get('Content-Range')?.split('/')[1]));
-    if (status !== 200 || options.headers.has('Range')) return response;
-    return new Response(checkedBody(response, url, fileCheck(file, fullSizes.get(file)), question, fail), {headers});
+    // The library asks for one byte of a file, to learn its size. A mirror may answer with all of it.
+    const isProbe = options.headers.has('Range');
+    if (ok && isProbe) fullSizes.set(file, Number(headers.get('Content-Range')?.split('/')[1] ?? headers.get('Content-Length')));
+    if (status !== 200 || isProbe) return response;
+    return new Response(checkedBody(response, url, fileCheck(file, fullSizes), question, fail), {headers});
   }
   return {failure, fetch: (url, options) => download(url, options).catch(fail)};
 }
