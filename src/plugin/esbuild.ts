@@ -12,19 +12,20 @@ export type {PluginOptions};
 const NEEDS_MODULES = 'The fallback, onnxruntime-web, finds its wasm file by import.meta.url. ' +
     'Build with format: \'esm\' and splitting: true, or leave it out with webgpuCustom({fallback: false}).';
 
+/** The suffix is Vite's, whose dev server takes these imports over. */
 function emitWasmFiles({initialOptions: {format}, onLoad}: PluginBuild): void {
   onLoad({filter: NAMES_ITS_WASM, namespace: 'file'}, ({path}) => {
     if (format !== 'esm') return {errors: [{text: NEEDS_MODULES}]};
     const imports: string[] = [];
     const code = withWasmUrls(readFileSync(path, 'utf8'), name => {
       const variable = `wasmUrl${imports.length}`;
-      imports.push(`import ${variable} from './${name}?emitted';`);
+      imports.push(`import ${variable} from './${name}?url';`);
       return variable;
     });
     return {contents: [code, ...imports].join('\n')};
   });
   onLoad({filter: /ort-wasm[\w.-]*\.wasm$/, namespace: 'file'}, ({path, suffix}) =>
-    suffix === '?emitted' ? {contents: readFileSync(path), loader: 'file'} : undefined);
+    suffix === '?url' ? {contents: readFileSync(path), loader: 'file'} : undefined);
 }
 
 /** Runs whatever imports onnxruntime-web on this engine, and keeps onnxruntime-web as the fallback. */

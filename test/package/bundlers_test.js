@@ -9,7 +9,7 @@ import {after, before, describe, it} from 'node:test';
 import {gzipSync} from 'node:zlib';
 import {assertNear} from '../ort/site.js';
 import {buildSite, BUNDLERS, pageWith, README_PAGE, readmeConfig, writeFiles} from './support/bundlers.js';
-import {makeRepository, makeWebApplication, pack, temporaryFolder} from './support/installs.js';
+import {install, makeRepository, makeWebApplication, pack, temporaryFolder} from './support/installs.js';
 import {writeMockLibraries} from './support/mock_libraries.js';
 import {writeModelFiles} from './support/model_files.js';
 import {run} from './support/processes.js';
@@ -40,10 +40,10 @@ const SLOW = {timeout: 600000};
 const [repository, app] = [temporaryFolder(), temporaryFolder()];
 let visitors, files;
 
-/** Starts the dev server, and gives its port to `work`. */
-async function withDevServer(folder, work) {
+/** Starts the dev server of the Vite that `home` has installed, and gives its port to `work`. */
+async function withDevServer(folder, work, home = app) {
   writeFiles(folder, {'vite.config.js': readmeConfig('vite'), 'index.html': pageWith('/src/index.js')});
-  const server = spawn(process.execPath, [join(app, 'node_modules/vite/bin/vite.js'), '--host', '127.0.0.1', '--port', '0'],
+  const server = spawn(process.execPath, [join(home, 'node_modules/vite/bin/vite.js'), '--host', '127.0.0.1', '--port', '0'],
       {cwd: folder, env: {...process.env, NO_COLOR: '1'}, stdio: ['pipe', 'pipe', 'inherit']});
   const ended = once(server, 'close');
   try {
@@ -100,10 +100,10 @@ async function assertEmbeds(visitor, port, path) {
 async function assertLibrariesWork(port) {
   const visit = visitor => visitors.visit(visitor, port, `?model=http://127.0.0.1:${files}/decoder.onnx`);
   const [withGpu, without] = [await visit('WebGPU'), await visit('no adapter')];
-  assert.deepEqual(withGpu.lastInputs, ['num_logits_to_keep', ...Array(4).fill('past_key_values.0.key')]);
+  assert.deepEqual(withGpu.lastInputs, ['num_logits_to_keep', ...Array(5).fill('past_key_values.0.key')]);
   assert.deepEqual([withGpu.loaded, withGpu.asset, withGpu.isOneEngine, withGpu.areSessions], [[], 'no runtime', true, true]);
   assert.deepEqual(without.lastInputs,
-      ['nested webgpu at feeding/', 'linked wasm at requiring/', 'old at undefined', ...Array(2).fill('hoisted all at application/')]);
+      ['nested webgpu at feeding/', 'linked wasm at requiring/', 'old at undefined', ...Array(3).fill('hoisted all at application/')]);
   assert.deepEqual(without.loaded.sort(), ['hoisted all', 'linked wasm', 'nested webgpu', 'old']);
 }
 
@@ -146,6 +146,14 @@ describe('an application made from the README', () => {
   it('embeds under Vite\'s dev server', SLOW, () => withDevServer(writeEmbedding('dev', {hasWorker: true}), async port => {
     for (const path of ['', '?worker']) for (const visitor of ['WebGPU', 'no adapter']) await assertEmbeds(visitor, port, path);
   }));
+
+  it('embeds under the dev server of Vite 6, which prepares dependencies with esbuild', SLOW, async () => {
+    const folder = writeEmbedding('dev6');
+    install(folder, 'vite@6.4.6');
+    await withDevServer(folder, async port => {
+      for (const visitor of ['WebGPU', 'no adapter']) await assertEmbeds(visitor, port);
+    }, folder);
+  });
 
   for (const [bundler, paths] of [['webpack', ['', '?worker']], ['esbuild', ['']], ['rollup', ['']]]) {
     it(`embeds with ${bundler}, with WebGPU and without`, SLOW, async () => {

@@ -60,6 +60,9 @@ const FILES = {
       InferenceSession.create(model),
       direct.InferenceSession.create(model),
     ]);
+    // The manual's line for use with no plugin now gives a stand-in.
+    direct.env.fallback = () => import('onnxruntime-web');
+    sessions.push({value: await direct.InferenceSession.create(model)});
     report({
       asset, loaded: globalThis.loadedMocks ?? [],
       lastInputs: sessions.map(({value, reason}) => value?.inputNames.at(-1) ?? reason.message),
