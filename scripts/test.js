@@ -38,6 +38,7 @@ const JOBS = {
   ...hasFirefox && {'core\'s suite in Firefox, shaders only': suite('firefox', 'core')},
   'core\'s suite in Node, shaders only and default flags': suite('node', 'core', ...BOTH_FLAG_SETS),
   'other people\'s libraries in Chromium': ['--test-reporter=spec', 'test/libraries/libraries_test.js'],
+  'libraries of onnxruntime-web through the plugin': ['--test-reporter=spec', 'test/ort/packages_test.js'],
   'transformers.js and vad-web in Chromium': ['--test-reporter=spec', 'test/ort/libraries_test.js'],
   '/ort\'s fallback in Chromium, with WebGPU and without': ['--test-reporter=spec', 'test/ort/fallback_test.js'],
   'the package, installed outside the checkout': onPackage('install'),

@@ -1,21 +1,12 @@
 /** What the tests ask of transformers.js, in a window or a worker. Each case gives plain data. */
-const HUB = /^https:\/\/huggingface\.co\/(.+?)\/resolve\/main\//;
-export const fetched = [];
-
-const fetchFromSite = fetch;
-/** The test's site stands in for Hugging Face, and no other host is asked. */
-globalThis.fetch = (address, options) => {
-  const url = new URL(String(address).replace(HUB, '/models/$1/'), location);
-  fetched.push(url.pathname);
-  return url.origin === location.origin ? fetchFromSite(url, options) : Promise.reject(new Error(`${url} is not on the test's site`));
-};
+import {fetched} from './local_fetch.js';
 
 export const TEXTS = ['Hello.', 'Good morning!'];
 
 /** Calls of TF.js's kernels, and reads of the session's backend, so far. */
-function counters(session) {
+export function counters({handler}) {
   const counts = {kernels: 0, reads: 0};
-  const backend = session.handler.engine?.backend;
+  const backend = (handler.current ?? handler).engine?.backend;
   if (backend === undefined) return {counts, settle: () => {}};
   const count = (object, method, name, matters = () => true) => {
     const original = object[method].bind(object);
@@ -28,6 +19,11 @@ function counters(session) {
   for (const method of ['read', 'readSync']) count(backend, method, 'reads', ({dtype}) => dtype === 'float32');
   return {counts, settle: () => backend.checkCompileCompletionAsync()};
 }
+
+const noting = logits => (_, scores) => {
+  logits.push(...scores.data.subarray(0, 64));
+  return scores;
+};
 
 const CASES = {
   'feature-extraction': async pipe => [...(await pipe(TEXTS, {pooling: 'mean', normalize: true})).data],
@@ -45,6 +41,13 @@ const CASES = {
     return pipe(samples, {language: 'en', max_new_tokens: 10});
   },
 
+  async 'text2text-generation'(pipe, _, {content, tokens}) {
+    const {counts} = counters(pipe.model.sessions.decoder_model_merged);
+    const logits = [];
+    const [{generated_text: text}] = await pipe(content, {max_new_tokens: tokens, logits_processor: [noting(logits)]});
+    return {text, logits, reads: counts.reads};
+  },
+
   async 'text-generation'(pipe, {TextStreamer}, {content, tokens, rounds = 1}) {
     const {counts, settle} = counters(pipe.model.sessions.model);
     let result;
@@ -58,12 +61,8 @@ const CASES = {
           Object.assign(counts, {kernels: 0, reads: 0});
         },
       });
-      const note = (_, scores) => {
-        logits.push(...scores.data.subarray(0, 64));
-        return scores;
-      };
       const [{generated_text: messages}] =
-          await pipe([{role: 'user', content}], {max_new_tokens: tokens, streamer, logits_processor: [note]});
+          await pipe([{role: 'user', content}], {max_new_tokens: tokens, streamer, logits_processor: [noting(logits)]});
       await settle();
       result = {text: messages[1].content, pieces, steps, logits};
     }

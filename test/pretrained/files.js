@@ -5,6 +5,8 @@ import {MINILM, pathOf} from '../../bench/pretrained_models.js';
 
 export * from '../../bench/pretrained_models.js';
 
+export const KOKORO = 'onnx-community/Kokoro-82M-v1.0-ONNX';
+export const KOKORO_SETTINGS = ['config.json', 'tokenizer.json', 'tokenizer_config.json'];
 export const WHISPER = 'openai/whisper-tiny';
 /** By the names of build_decoders.py. */
 export const BUILT_FAMILIES = ['llama', 'qwen3', 'qwen3_5', 'gemma3', 'gemma4', 'lfm2', 'gpt_oss', 'lfm2_moe', 'qwen3_5_moe'];
@@ -12,7 +14,7 @@ export const BUILT_FOLDER = 'build/decoders';
 
 export const pathOfBuilt = (family, file) => join(BUILT_FOLDER, family, file);
 
-async function download(repository, file) {
+export async function download(repository, file) {
   const path = pathOf(repository, file);
   if (existsSync(path)) return;
   const url = `${process.env.HF_ENDPOINT ?? 'https://huggingface.co'}/${repository}/resolve/main/${file}`;
