@@ -82,6 +82,22 @@ function images(shapes) {
   return {start, reference};
 }
 
+/** Gives the `steps` of `start()`, and `writeMs`, which the backend spent on taking the weights. Working out their values is left out. */
+function startTimingWrites(start) {
+  const backend = tf.backend();
+  const {write} = backend;
+  let writeMs = 0;
+  backend.write = (...args) => {
+    const before = performance.now();
+    const dataId = write.apply(backend, args);
+    writeMs += performance.now() - before;
+    return dataId;
+  };
+  const steps = start();
+  delete backend.write;
+  return {steps, writeMs};
+}
+
 async function timePass(engine, steps) {
   const [times, outputs] = [[], []];
   let earlyShaders;
@@ -101,7 +117,7 @@ function changingRow(name, {start, reference}) {
     tolerance: TOLERANCE,
     reference,
     async measure(engine, {reference}) {
-      const steps = start();
+      const {steps, writeMs} = startTimingWrites(start);
       const passes = [];
       for (const [pass, part] of PASSES.entries()) {
         const prepared = steps(pass);
@@ -111,6 +127,8 @@ function changingRow(name, {start, reference}) {
         passes.push({...timed, error});
       }
       const [first, second] = passes;
+      // One backend uploads a weight as it is made, and another when it is first used. The first step pays for either.
+      first.times[0] += writeMs;
       return {
         error: Math.max(first.error, second.error), peakBytes: engine.memory.peakBytes,
         ...coldTimes(first.times), ms: median(second.times),

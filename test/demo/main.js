@@ -6,4 +6,5 @@ import './live_specs.js';
 import './text_specs.js';
 import './self_test_specs.js';
 import './bench_specs.js';
+import './cold_row_specs.js';
 import './onnx_bench_specs.js';
