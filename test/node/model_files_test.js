@@ -111,6 +111,18 @@ describeOnGpu('a model on disk', {WEBGPU_CPU_FORWARD: true}, () => {
     [model, wanted].forEach(each => each.dispose());
   });
 
+  it('saves a stream whose pieces are parts of larger buffers', async () => {
+    writeShardedGraph();
+    const fetchFunc = async url => new Response(new ReadableStream({
+      start(controller) {
+        controller.enqueue(Uint8Array.of(9, ...readFileSync(join(folder, basename(url))), 9).subarray(1, -1));
+        controller.close();
+      },
+    }));
+    await (await loadGraphModel('served/model.json', {fetchFunc, streamWeights: true})).save(`file://${folder}/parts`);
+    await expectShardedGraph(await loadGraphModel(`${folder}/parts`));
+  });
+
   it('leaves a relative URL to the application\'s fetchFunc, and saves the shards or the stream that came from it', async () => {
     writeShardedGraph();
     const fetchFunc = jasmine.createSpy().and.callFake(async url => new Response(readFileSync(join(folder, basename(url)))));

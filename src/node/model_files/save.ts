@@ -19,8 +19,10 @@ async function writeDurably(path: string, contents: string|AsyncIterable<Uint8Ar
 
 /** A GraphModel that was loaded with `streamWeights` has only a way to fetch them again. */
 async function* piecesOf({weightData = [], getWeightStream}: io.ModelArtifacts): AsyncIterable<Uint8Array> {
-  const pieces = getWeightStream?.() as AsyncIterable<ArrayBuffer>|undefined ?? [weightData].flat();
-  for await (const piece of pieces) yield new Uint8Array(ArrayBuffer.isView(piece) ? piece.buffer : piece);
+  // As core reads them: of a view, a stream means that part, and `weightData` the whole buffer.
+  const pieces = getWeightStream?.() as AsyncIterable<ArrayBuffer>|undefined ??
+      [weightData].flat().map(piece => ArrayBuffer.isView(piece) ? piece.buffer : piece);
+  for await (const piece of pieces) yield new Uint8Array(piece);
 }
 
 /** With no pause between the renames, so that another save or the end of the process cannot pair the wrong files. */
