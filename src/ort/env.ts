@@ -14,3 +14,6 @@ export const env: Env&{
   /** Logs a summary of each session's runs. */
   logSummary?: boolean,
 } = common;
+
+/** What one importer's sessions may have in place of `env`'s. */
+export type Settings = Pick<typeof env, 'fallback'|'addNumLogitsToKeep'>;

@@ -4,11 +4,11 @@
  */
 import {type Env, InferenceSession, type InferenceSessionHandler, registerBackend} from 'onnxruntime-common';
 import {OVER_THE_NETWORK} from '../onnx/file/network_access';
-import {env} from './env';
+import {env, type Settings} from './env';
+import {behindStandIns} from './fallback/runtime';
 import {createHandler} from './router';
 
 type Options = InferenceSession.SessionOptions;
-type Settings = Pick<typeof env, 'fallback'|'addNumLogitsToKeep'>;
 
 /** One file of onnxruntime-web. Its importers share `wasm`, as they would without the plugin. */
 export interface Copy {
@@ -25,20 +25,13 @@ interface Order extends Options {
 const PROVIDER = 'webgpu-custom-plugin';
 const copies = new Map<string, Copy>();
 
-/** `createHandler` reads these settings before it first waits, so no other session sees them. */
-function createWith(source: string|Uint8Array, {options, settings}: Order): Promise<InferenceSessionHandler> {
-  const {fallback, addNumLogitsToKeep} = env;
-  Object.assign(env, settings);
-  try {
-    return createHandler(OVER_THE_NETWORK, source, options);
-  } finally {
-    Object.assign(env, {fallback, addNumLogitsToKeep});
-  }
+function createWith(source: string|Uint8Array, order?: Options): Promise<InferenceSessionHandler> {
+  const {options, settings} = order as Order;
+  return createHandler(OVER_THE_NETWORK, source, options, settings);
 }
 
 // The priority keeps it from sessions that name no provider.
-registerBackend(
-    PROVIDER, {init: () => Promise.resolve(), createInferenceSessionHandler: (source, order) => createWith(source, order as Order)}, -1);
+registerBackend(PROVIDER, {init: () => Promise.resolve(), createInferenceSessionHandler: createWith}, -1);
 
 function replacing<Original extends object>(original: Original, name: keyof Original, value: unknown): Original {
   return new Proxy(original, {get: (_, key) => key === name ? value : original[key as keyof Original]});
@@ -68,5 +61,7 @@ export function exportsFor(copy: Copy|undefined, feedsKeptLogits: boolean): {env
     return typeof offset === 'number' ? InferenceSession.create(model, offset, length ?? model.byteLength - offset, order(options)) :
                                         InferenceSession.create(model, order(offset));
   }
-  return {env: replacing(env, 'wasm', copy?.wasm ?? env.wasm), InferenceSession: replacing(InferenceSession, 'create', create)};
+  const factory = replacing(InferenceSession, 'create', create);
+  behindStandIns.set(factory, copy?.load);
+  return {env: replacing(env, 'wasm', copy?.wasm ?? env.wasm), InferenceSession: factory};
 }

@@ -3,6 +3,7 @@ import {type Backend, InferenceSession, registerBackend} from 'onnxruntime-commo
 import {offerFlags} from '../backend/register';
 import {INSPECTED} from '../capture/sessions';
 import type {FileAccess} from '../onnx/load';
+import {env} from './env';
 import {createHandler, engineOf, inspectorOf} from './router';
 
 /** Libraries name the provider that they were written for, and most of them 'wasm'. */
@@ -13,7 +14,7 @@ export function provide(access: FileAccess): void {
   const backend: Backend = {
     // The device is opened with a session, as onnxruntime-common would remember a failure here for ever.
     init: () => Promise.resolve(),
-    createInferenceSessionHandler: (source, options = {}) => createHandler(access, source, options),
+    createInferenceSessionHandler: (source, options = {}) => createHandler(access, source, options, env),
   };
   for (const name of PROVIDERS) registerBackend(name, backend, 0);
   for (const [name, read] of [['engine', engineOf], [INSPECTED, inspectorOf]] as const) {

@@ -7,25 +7,29 @@ import {check, refusalIn} from '../onnx/errors';
 import type {FileAccess} from '../onnx/load';
 import type {SessionEngine} from './api';
 import {type Engine, engineOn, NoDevice} from './engine';
-import {env} from './env';
+import {env, type Settings} from './env';
 import {failTwice, pastTrial, suggestFallback} from './fallback/advice';
 import {ModelFiles} from './fallback/model_files';
 import {FallbackSession} from './fallback/session';
 import {hostCopiesOf} from './fallback/tensors';
-import type {Inspector} from './inspect/inspector';
+import type {Creation, Inspector} from './inspect/inspector';
 import {deviceIn} from './options';
 import {Progress} from './progress';
 import {Session} from './session';
 
 type Options = InferenceSession.SessionOptions;
+type Handler = Router|Session|FallbackSession;
 type Run = [feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType, options: InferenceSession.RunOptions];
 
 interface Trial {
   readonly engine: Engine;
-  open(refusal: unknown): Promise<FallbackSession>;
+  /** `start` is when its loading began. */
+  open(refusal: unknown, start: number): Promise<FallbackSession>;
 }
 
 const OWN_ENGINE: SessionEngine = Object.freeze({name: 'webgpu-custom', reason: null});
+
+let sessionsMade = 0;
 
 /** Null if the machine has no device. */
 async function engineBeside(refusal: unknown, options: Options): Promise<Engine|null> {
@@ -43,8 +47,8 @@ class Router implements InferenceSessionHandler {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
-  /** The session that was left for the fallback. It is released once no run is under way. */
-  private left: Session|null = null;
+  /** Sessions that only the runs under way still need. */
+  private readonly left: InferenceSessionHandler[] = [];
   private running = 0;
   private isReleased = false;
   private lastMove: Promise<unknown> = Promise.resolve();
@@ -70,7 +74,7 @@ class Router implements InferenceSessionHandler {
       this.lastMove = moving.then(() => undefined, () => undefined);
       return await moving;
     } finally {
-      if (--this.running === 0 && this.left !== null) await this.releaseLeft();
+      if (--this.running === 0) for (const session of this.left.splice(0)) await session.dispose();
     }
   }
 
@@ -91,55 +95,55 @@ class Router implements InferenceSessionHandler {
   private async runOnFallback(trial: Trial, refusal: unknown, run: Run): Promise<SessionHandler.ReturnType> {
     const {current} = this;
     if (current instanceof FallbackSession) return current.run(...run);
-    const fallback = await trial.open(refusal).catch(error => failTwice(refusal, error));
+    const fallback = await trial.open(refusal, performance.now()).catch(error => failTwice(refusal, error));
     const results = await fallback.run(...run).catch(async error => {
       await fallback.dispose();
       return failTwice(refusal, error);
     });
-    [this.left, this.current, this.trial] = [current, fallback, null];
-    if (this.isReleased) await fallback.dispose();
+    [this.current, this.trial] = [fallback, null];
+    current.inspector.handOver(fallback.inspector);
+    this.left.push(this.isReleased ? fallback : current);
     return results;
-  }
-
-  private async releaseLeft(): Promise<void> {
-    const {left} = this;
-    this.left = null;
-    await left?.dispose();
   }
 }
 
-async function choose(access: FileAccess, source: string|Uint8Array, options: Options): Promise<InferenceSessionHandler> {
-  const {fallback, addNumLogitsToKeep = false} = env;
-  if (fallback == null) return Session.create(access, source, options).catch(suggestFallback);
+async function choose(access: FileAccess, source: string|Uint8Array, options: Options, settings: Settings): Promise<Handler> {
+  const {fallback, addNumLogitsToKeep = false} = settings;
+  const creation: Creation = {number: ++sessionsMade, source, options, start: performance.now()};
+  if (fallback == null) return Session.create(access, creation, settings).catch(suggestFallback);
   const files = new ModelFiles(access, source, options);
-  const open = async (refusal: unknown): Promise<FallbackSession> => FallbackSession.create(
-      await files.whole(), {fallback, refusal, options, addNumLogitsToKeep, engine: await engineBeside(refusal, options)});
+  const open = async (refusal: unknown, start: number): Promise<FallbackSession> => FallbackSession.create(await files.whole(),
+      {fallback, refusal, creation: {...creation, start}, addNumLogitsToKeep, engine: await engineBeside(refusal, options)});
   try {
-    const session = await Session.create(files, source, options);
+    const session = await Session.create(files, creation, settings);
     return new Router(session, {engine: session.engine, open});
   } catch (error) {
     if (refusalIn(error) === null) throw error;
     // A missing or damaged file has its own error.
     await files.whole();
-    return await open(error).catch(failure => failTwice(error, failure));
+    return await open(error, creation.start).catch(failure => failTwice(error, failure));
   } finally {
     files.close();
   }
 }
 
-export async function createHandler(access: FileAccess, source: string|Uint8Array, options: Options): Promise<InferenceSessionHandler> {
+export async function createHandler(
+    access: FileAccess, source: string|Uint8Array, options: Options,
+    {fallback, addNumLogitsToKeep}: Settings): Promise<InferenceSessionHandler> {
   const {onProgress = env.onProgress} = options;
-  for (const [name, value] of Object.entries({'onProgress': onProgress, 'env.fallback': env.fallback})) {
+  for (const [name, value] of Object.entries({'onProgress': onProgress, 'env.fallback': fallback})) {
     check(value == null || typeof value === 'function', () => `Cannot create the session: ${name} must be a function`);
   }
   const progress = new Progress(onProgress);
-  const handler = await choose(access, source, {...options, onProgress: progress.report}).finally(() => progress.end());
+  const handler = await choose(access, source, {...options, onProgress: progress.report}, {fallback, addNumLogitsToKeep})
+      .finally(() => progress.end());
   try {
     progress.complete();
   } catch (error) {
     await handler.dispose();
     throw error;
   }
+  (handler instanceof Router ? handler.current : handler).inspector.begin();
   return handler;
 }
 

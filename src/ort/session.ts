@@ -11,7 +11,7 @@ import {packed, wordsFor} from './buffers';
 import {cacheNamesAmong, Caches} from './caches';
 import {Contents} from './contents';
 import {type Engine, engineOn} from './engine';
-import {env} from './env';
+import type {Settings} from './env';
 import {suggestFallback} from './fallback/advice';
 import {type LateFeed, type Port, prepareHalfFeeds, sizeOnHost, tensorFor} from './feeds';
 import {type Creation, Inspector} from './inspect/inspector';
@@ -45,7 +45,8 @@ export class Session implements InferenceSessionHandler {
   private readonly caches = new Caches();
   private isReleased = false;
 
-  private constructor(readonly engine: Engine, private readonly model: OnnxModel, creation: Creation) {
+  private constructor(
+      readonly engine: Engine, private readonly model: OnnxModel, creation: Creation, private readonly hasFallback: boolean) {
     const {options} = creation;
     const [inputs, outputs] = [model.declared.inputs, model.declared.outputs].map(list => list.map(each => portOf(each, options)));
     [this.inputMetadata, this.outputMetadata] = [inputs, outputs].map(ports => ports.map(({metadata}) => metadata));
@@ -57,8 +58,8 @@ export class Session implements InferenceSessionHandler {
     this.inspector = new Inspector(this, {engine, model}, creation);
   }
 
-  static async create(access: FileAccess, source: string|Uint8Array, options: InferenceSession.SessionOptions): Promise<Session> {
-    const start = performance.now();
+  static async create(access: FileAccess, creation: Creation, {fallback, addNumLogitsToKeep}: Settings): Promise<Session> {
+    const {source, options} = creation;
     within(CANNOT_CREATE, () => checkOptions(options));
     const externalData = within(CANNOT_CREATE, () => externalDataIn(options));
     const starting = engineOn(deviceIn(options)).catch(error => {
@@ -66,11 +67,11 @@ export class Session implements InferenceSessionHandler {
     });
     // The file is fetched and decoded while the device starts.
     const entering = starting.then(({enter}) => enter);
-    const [{onProgress}, {addNumLogitsToKeep}] = [options, env];
+    const {onProgress} = options;
     const loading = load(access, source, {externalData, entering, adjust: freeScalars, addNumLogitsToKeep, onProgress});
     const [engine, model] = await Promise.all([starting, loading, entering]);
     try {
-      const session = new Session(engine, model, {source, options, start});
+      const session = new Session(engine, model, creation, fallback != null);
       if ([...session.outputs.values()].some(({type, place}) => type.name === 'float16' && place === 'cpu')) await prepareHalves(engine);
       if (session.inputMetadata.some(each => each.isTensor && each.type === 'float16')) await prepareHalfFeeds(engine);
       return session;
@@ -108,7 +109,7 @@ export class Session implements InferenceSessionHandler {
     const results = await this.execute(feeds, name => {
       const target = Object.hasOwn(fetches, name) ? fetches[name] : undefined;
       return target === null ? this.outputs.get(name)?.place === 'cpu' : target?.location !== 'gpu-buffer';
-    }).catch(suggestFallback);
+    }).catch(error => this.hasFallback ? Promise.reject(error) : suggestFallback(error));
     const copiesFields = Object.values(feeds).some(isCopyOfFields);
     const delivered = Object.create(null) as SessionHandler.ReturnType;
     const [deliveries, residents, caches]: [Promise<unknown>[], ResidentTensor[], ResidentTensor[]] = [[], [], []];

@@ -7,6 +7,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-backend-cpu';
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import * as ort from 'tfjs-backend-webgpu-custom/ort';
+import {copyNamed, exportsFor} from '../../src/ort/plugin_runtime';
 import {assertValues} from '../support/backends.js';
 import {decoderBytes, VOCABULARY} from '../support/onnx_decoders.js';
 import {data, int64, modelBytes, node, noise, scalar} from '../support/onnx_models.js';
@@ -80,7 +81,7 @@ describe('env.fallback', () => {
   });
   afterEach(async () => {
     for (const session of sessions) await session.release();
-    for (const key of ['fallback', 'onProgress', 'addNumLogitsToKeep']) delete env[key];
+    for (const key of ['fallback', 'onProgress', 'addNumLogitsToKeep', 'logSummary']) delete env[key];
     for (const key of Object.keys(env.wasm)) delete env.wasm[key];
     expect(tf.memory().numTensors).withContext('tensors').toBe(tensorsBefore);
   });
@@ -391,9 +392,62 @@ describe('env.fallback', () => {
     it('releases both sessions if it is released while it moves', async () => {
       const session = await open(DROPOUT);
       const release = spyOn(web.InferenceSession.prototype, 'release').and.callThrough();
-      const running = valuesOf(session.run(dropoutFeeds(true)));
+      const running = Promise.all([1, 2].map(() => valuesOf(session.run(dropoutFeeds(true)))));
       await session.release();
-      expect([await running, release.calls.count()]).toEqual([[2, 6], 1]);
+      expect([await running, release.calls.count()]).toEqual([[[2, 6], [2, 6]], 1]);
+    });
+
+    it('has one name in its summaries, each of which names the engine that it is on', async () => {
+      const logged = [];
+      spyOn(console, 'log').and.callFake(text => logged.push(text));
+      spyOn(web.InferenceSession.prototype, 'run').and.rejectWith(new Error('no memory'));
+      [files['/moving.onnx'], env.logSummary] = [modelBytes(DROPOUT), true];
+      const session = await open(`${origin}/moving.onnx`);
+      await failsWith(session.run(dropoutFeeds(true)), /failed too: .*no memory/);
+      expect(logged.join()).not.toMatch('runs on the fallback');
+      web.InferenceSession.prototype.run.and.callThrough();
+      await session.run(dropoutFeeds(true));
+      await session.release();
+      const headings = logged.map(text => /(session \d+ \(.*?);.* runs on (this engine|the fallback)/.exec(text));
+      expect([...new Set(headings.map(([, name]) => name))]).toEqual([jasmine.stringMatching(/\(moving\.onnx$/)]);
+      expect(headings.map(([, , engine]) => engine).join()).toMatch(/^(this engine,)+the fallback(,the fallback)+$/);
+    });
+  });
+
+  it('takes turns on a module that several functions give', async () => {
+    const {run} = web.InferenceSession.prototype;
+    let [running, most] = [0, 0];
+    spyOn(web.InferenceSession.prototype, 'run').and.callFake(async function(...given) {
+      most = Math.max(most, ++running);
+      await new Promise(resolve => setTimeout(resolve));
+      return run.apply(this, given).finally(() => running--);
+    });
+    const first = await open(REFUSED);
+    env.fallback = async () => web;
+    const results = await Promise.all([first, await open(REFUSED)].map(session => valuesOf(session.run({x: floats(1, 2)}))));
+    expect([results, most]).toEqual([[[2, 6], [2, 6]], 1]);
+  });
+
+  describe('under the bundler plugin', () => {
+    const standIn = exportsFor(copyNamed('web', async () => web), false);
+
+    it('gives a library its copy while env has none, and does not advise setting one', async () => {
+      delete env.fallback;
+      const seen = [];
+      const onProgress = () => seen.push(env.fallback);
+      const session = await standIn.InferenceSession.create(modelBytes(DROPOUT), {...QUIET, onProgress});
+      sessions.push(session);
+      expect(await valuesOf(session.run(dropoutFeeds(true)))).toEqual([2, 6]);
+      expect(session.engine.reason).toMatch(/^(?![^]*env\.fallback)[^]*training mode/);
+      expect([...new Set(seen)]).toEqual([undefined]);
+    });
+
+    it('goes straight to the copy behind a stand-in, and refuses one that has none', async () => {
+      env.fallback = async () => ({...ort, ...standIn});
+      expect((await open(REFUSED)).handler.session instanceof web.InferenceSession).toBe(true);
+      const alone = exportsFor(undefined, true);
+      env.fallback = async () => ({...ort, ...alone});
+      await failsWith(open(REFUSED), /package itself[^]*install onnxruntime-web/);
     });
   });
 

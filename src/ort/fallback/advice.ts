@@ -1,13 +1,12 @@
 /** What an error adds when a refused session does not run on the fallback. */
 import {messageOf, refusalIn} from '../../onnx/errors';
-import {env} from '../env';
 
 function advising(error: unknown, advice: string): unknown {
   return refusalIn(error) === null ? error : new Error(`${messageOf(error)}\n${advice}`, {cause: error});
 }
 
 export function suggestFallback(error: unknown): never {
-  throw env.fallback == null ? advising(error, 'Set env.fallback before `create` to run such a session on onnxruntime.') : error;
+  throw advising(error, 'Set env.fallback before `create` to run such a session on onnxruntime.');
 }
 
 export function pastTrial(error: unknown): unknown {

@@ -14,27 +14,41 @@ interface Module {
 const PACKAGED_WASM =
     /^(https:\/\/(?:cdn\.jsdelivr\.net\/npm|unpkg\.com))\/(?:onnxruntime-web|@(?:xenova|huggingface)\/transformers)(?:@[^/]+)?\/dist\//;
 
-function moduleIn(given: unknown): Module {
+/** By its InferenceSession, what each stand-in of the bundler plugin falls back to. As the fallback, it would try this engine again. */
+export const behindStandIns = new WeakMap<object, (() => Promise<object>)|undefined>();
+
+async function moduleIn(given: unknown): Promise<Module> {
   const module = [given, (given as {default?: unknown}|null)?.default].find((each): each is Module =>
       typeof (each as Partial<Module>|null)?.InferenceSession?.create === 'function');
   check(module !== undefined, () => 'env.fallback must give an onnxruntime module, and what it gave has no InferenceSession');
-  check(module.InferenceSession !== InferenceSession, () =>
-      'env.fallback gave this package itself. Keep its import of onnxruntime-web out of the bundler\'s alias');
+  const loadCopy = behindStandIns.get(module.InferenceSession);
+  if (loadCopy !== undefined) return moduleIn(await loadCopy());
+  check(module.InferenceSession !== InferenceSession && !behindStandIns.has(module.InferenceSession), () =>
+      'env.fallback gave this package itself. Keep its import of onnxruntime-web out of the bundler\'s alias. ' +
+      'With the plugin, install onnxruntime-web and leave the option fallback on');
   return module;
 }
 
 export class Runtime {
   private static readonly loaded = new WeakMap<() => Promise<object>, Promise<Runtime>>();
+  /** Several functions may give one module, whose calls must all take turns. */
+  private static readonly byFactory = new WeakMap<object, Runtime>();
   private lastTurn: Promise<unknown> = Promise.resolve();
 
   private constructor(readonly module: Module) {}
 
   /** A load that failed is tried again for the next session. */
   static of(fallback: () => Promise<object>): Promise<Runtime> {
-    const loading = Runtime.loaded.get(fallback) ?? Promise.resolve().then(fallback).then(given => new Runtime(moduleIn(given)));
+    const loading = Runtime.loaded.get(fallback) ?? Promise.resolve().then(fallback).then(moduleIn).then(Runtime.around);
     Runtime.loaded.set(fallback, loading);
     loading.catch(() => Runtime.loaded.delete(fallback));
     return loading;
+  }
+
+  private static around(module: Module): Runtime {
+    const runtime = Runtime.byFactory.get(module.InferenceSession) ?? new Runtime(module);
+    Runtime.byFactory.set(module.InferenceSession, runtime);
+    return runtime;
   }
 
   get isForNode(): boolean {

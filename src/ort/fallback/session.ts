@@ -4,7 +4,7 @@ import {check, inContext, messageOf, shapeText} from '../../onnx/errors';
 import {KEPT_LOGITS, trimmableLogitsIn} from '../../onnx/prefill/last_logits';
 import type {SessionEngine} from '../api';
 import type {Engine} from '../engine';
-import {Inspector} from '../inspect/inspector';
+import {type Creation, Inspector} from '../inspect/inspector';
 import {locationAskedFor} from '../options';
 import {GPU_TYPES} from '../resident';
 import {tensorOnHost} from '../tensor';
@@ -20,7 +20,7 @@ interface Request {
   readonly fallback: () => Promise<object>;
   /** The error with which this engine refused. */
   readonly refusal: unknown;
-  readonly options: Options;
+  readonly creation: Creation;
   readonly addNumLogitsToKeep: boolean;
   /** Its device holds the caller's GPUBuffers. Null if the machine has none. */
   readonly engine: Engine|null;
@@ -33,7 +33,7 @@ const WITHHELD_OPTIONS = ['executionProviders', 'preferredOutputLocation', 'enab
 const RECENT_MINOR = 19;
 
 /** Every onnxruntime has 'cpu'. A caller who asked for WebGPU keeps it, in a browser that has it. */
-function providersOn(runtime: Runtime, {options: {executionProviders = []}, engine}: Request): string[] {
+function providersOn(runtime: Runtime, {creation: {options: {executionProviders = []}}, engine}: Request): string[] {
   const isAsked = executionProviders.some(provider => (typeof provider === 'string' ? provider : provider.name) === 'webgpu');
   const isThere = engine !== null && globalThis.navigator?.gpu != null && runtime.isWebFrom(RECENT_MINOR);
   return isAsked && isThere ? ['webgpu', 'cpu'] : ['cpu'];
@@ -41,9 +41,10 @@ function providersOn(runtime: Runtime, {options: {executionProviders = []}, engi
 
 function createOn(runtime: Runtime, {bytes, externalData, path}: WholeModel, request: Request): Promise<InferenceSession> {
   const {InferenceSession: factory} = runtime.module;
-  const passed = Object.entries(request.options).filter(([name]) => !WITHHELD_OPTIONS.includes(name));
+  const given = request.creation.options;
+  const passed = Object.entries(given).filter(([name]) => !WITHHELD_OPTIONS.includes(name));
   // onnxruntime-web writes its defaults into `extra`.
-  const extra = request.options.extra && {extra: structuredClone(request.options.extra)};
+  const extra = given.extra && {extra: structuredClone(given.extra)};
   const options: Options = {...Object.fromEntries(passed), ...extra, executionProviders: providersOn(runtime, request)};
   runtime.takeSettings();
   if (externalData.size === 0) return factory.create(bytes, options);
@@ -80,9 +81,9 @@ export class FallbackSession implements InferenceSessionHandler {
   private isReleased = false;
 
   private constructor(
-      private readonly runtime: Runtime, private readonly session: InferenceSession, {file, bytes, path}: WholeModel, request: Request,
-      start: number) {
-    const {refusal, options, engine, addNumLogitsToKeep} = request;
+      private readonly runtime: Runtime, private readonly session: InferenceSession, {file}: WholeModel, request: Request) {
+    const {refusal, creation, engine, addNumLogitsToKeep} = request;
+    const {options} = creation;
     this.identity = Object.freeze({name: 'fallback', reason: messageOf(refusal)});
     [this.inputNames, this.outputNames] = [session.inputNames, session.outputNames];
     this.inputMetadata = session.inputMetadata ?? declaredMetadata(this.inputNames, file?.graph.input, options);
@@ -90,13 +91,12 @@ export class FallbackSession implements InferenceSessionHandler {
     this.engine = engine;
     this.places = {preferredOutputLocation: options.preferredOutputLocation};
     this.trimsLogits = addNumLogitsToKeep && file !== null && trimmableLogitsIn(file.graph) !== null;
-    this.inspector = new Inspector(this, messageOf(refusal), {source: path ?? bytes, options, start});
+    this.inspector = new Inspector(this, messageOf(refusal), creation);
   }
 
   static async create(model: WholeModel, request: Request): Promise<FallbackSession> {
-    const start = performance.now();
     const runtime = await Runtime.of(request.fallback);
-    return new FallbackSession(runtime, await runtime.inTurn(() => createOn(runtime, model, request)), model, request, start);
+    return new FallbackSession(runtime, await runtime.inTurn(() => createOn(runtime, model, request)), model, request);
   }
 
   run(feeds: SessionHandler.FeedsType, fetches: SessionHandler.FetchesType, options: InferenceSession.RunOptions):

@@ -9,6 +9,8 @@ import {Summary} from './summary';
 import {type OwnWork, timeRun} from './timed_run';
 
 export interface Creation {
+  /** A session keeps it if it moves to the fallback. */
+  readonly number: number;
   readonly source: string|Uint8Array;
   readonly options: InferenceSession.SessionOptions;
   /** When it began, by `performance.now()`. */
@@ -17,13 +19,11 @@ export interface Creation {
 
 type Ports = Pick<InferenceSessionHandler, 'inputNames'|'outputNames'>;
 
-let sessionsMade = 0;
-
 /** An address may have a token in it, so only its file is named. */
-function describe(source: Creation['source'], {inputNames, outputNames}: Ports): string {
+function describe({number, source}: Creation, {inputNames, outputNames}: Ports): string {
   const file = typeof source !== 'string' ? `${Number((source.length / 1e6).toPrecision(3))} MB` :
       /^(data|blob):/.test(source) ? 'from memory' : source.replace(/[?#].*/, '').split(/[/\\]/).at(-1);
-  return `session ${++sessionsMade} (${file}; ${someOf(inputNames)} -> ${someOf(outputNames)})`;
+  return `session ${number} (${file}; ${someOf(inputNames)} -> ${someOf(outputNames)})`;
 }
 
 export class Inspector implements Inspected {
@@ -33,16 +33,28 @@ export class Inspector implements Inspected {
   private trace: Trace|null = null;
 
   /** `runsOn` is this engine, or the reason for the fallback, which keeps its own profile. */
-  constructor(ports: Ports, runsOn: OwnWork|string, {source, options, start}: Creation) {
+  constructor(ports: Ports, runsOn: OwnWork|string, creation: Creation) {
+    const {options, start} = creation;
     [this.own, this.fallbackReason] = typeof runsOn === 'string' ? [null, runsOn] : [runsOn, null];
     const load = {start, ms: performance.now() - start};
-    this.summary = new Summary(describe(source, ports), load.ms, this.fallbackReason);
-    if (env.logSummary) this.summary.log();
+    this.summary = new Summary(describe(creation, ports), load.ms, this.fallbackReason);
     if (options.enableProfiling && this.own !== null) (this.trace = new Trace(start)).addLoad(load);
   }
 
   get whyEager(): string|null {
     return this.own === null ? this.fallbackReason : this.own.model.segments.whyEager;
+  }
+
+  /** The session runs here from now on. */
+  begin(): void {
+    this.summary.isCurrent = true;
+    if (env.logSummary) this.summary.log();
+  }
+
+  /** The session has moved to `next`. */
+  handOver(next: Inspector): void {
+    this.summary.isCurrent = false;
+    next.begin();
   }
 
   /** It calls `run` at once. A profile has the run when this resolves. */

@@ -50,6 +50,8 @@ function linesOf({calls, timings}: Sample): string[] {
 }
 
 export class Summary {
+  /** It names an engine, so it is silent before the session runs on that one, and after. */
+  isCurrent = false;
   /** Those that have begun. */
   private calls = 0;
   private failures = 0;
@@ -94,6 +96,7 @@ export class Summary {
   }
 
   log(): void {
+    if (!this.isCurrent) return;
     const {name, loadMs, fallbackReason: reason} = this;
     const heading = `${name} loaded in ${time(loadMs)}, and runs on ${reason === null ? 'this engine.' : `the fallback: ${reason}`}`;
     console.log([`tfjs-backend-webgpu-custom: ${heading}`, ...this.calls > 0 ? this.lines() : []].join('\n  '));
