@@ -8,7 +8,7 @@ export function checkOptions(options: PluginOptions): void {
   for (const [name, value] of Object.entries(options)) {
     if (name !== 'fallback') throw new TypeError(`The plugin of tfjs-backend-webgpu-custom has no option '${name}'. It has 'fallback'.`);
     if (value !== undefined && typeof value !== 'boolean') {
-      throw new TypeError('The plugin\'s option \'fallback\' is true or false. For a runtime of your own, set env.fallback in the page.');
+      throw new TypeError('The plugin\'s option \'fallback\' is true or false. For your own runtime, give false and set env.fallback.');
     }
   }
 }

@@ -33,11 +33,10 @@ function sourceOfCopy(file: string): string {
 export function sourceOf(id: string): string {
   const {isDirect, fallback, feedsKeptLogits} = JSON.parse(Buffer.from(id.slice(PREFIX.length), 'base64url').toString()) as StandIn;
   const copy = fallback === undefined ? 'undefined' : sourceOfCopy(fallback);
-  const lines = isDirect ? [`ort.env.fallback ??= ${copy}.load;`, 'export default ort;'] : [
-    `const own = exportsFor(${copy}, ${feedsKeptLogits});`,
-    'export const {env, InferenceSession} = own;',
-    'export default {...ort, ...own};',
-  ];
+  const lines = isDirect ? [`ort.env.fallback ??= ${copy}.load;`, 'const own = ort;', 'export default ort;'] :
+                           [`const own = exportsFor(${copy}, ${feedsKeptLogits});`, 'export default {...ort, ...own};'];
+  // webpack passes over a module that only hands exports on, if the application's package.json has `sideEffects: false`.
+  lines.push('export const {env, InferenceSession} = own;');
   return [`import ort from '${ORT_ENTRY}';`, `import {copyNamed, exportsFor} from '${RUNTIME_ENTRY}';`, `export * from '${ORT_ENTRY}';`,
     ...lines].join('\n');
 }

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import {spawn} from 'node:child_process';
 import {once} from 'node:events';
-import {readdirSync, readFileSync, rmSync} from 'node:fs';
-import {join} from 'node:path';
+import {cpSync, readdirSync, readFileSync, rmSync} from 'node:fs';
+import {dirname, join} from 'node:path';
 import {createInterface} from 'node:readline';
 import {after, before, describe, it} from 'node:test';
 import {gzipSync} from 'node:zlib';
@@ -192,6 +192,41 @@ describe('an application made from the README', () => {
   }
 
   it('does so under Vite\'s dev server', SLOW, () => withDevServer(writeLibraries('dev_libraries'), assertLibrariesWork));
+
+  describe('that imports /ort by name and onnxruntime-web/webgl, and claims to have no side effects', () => {
+    const folder = join(app, 'direct');
+    async function assertFallsBack() {
+      writeFiles(folder, {'site/index.html': pageWith('main.js')});
+      cpSync(new URL('../support/scaled.ort', import.meta.url), join(folder, 'site/scaled.ort'));
+      const {results} = await visitors.visit('no adapter', await visitors.serve(join(folder, 'site')));
+      assert.deepEqual(results, Array(2).fill(['fallback', 2, 6]));
+      rmSync(join(folder, 'site'), {recursive: true});
+    }
+    before(() => writeFiles(folder, {
+      'package.json': '{"sideEffects": false}',
+      'src/index.js': `import {InferenceSession, Tensor} from '${NAME}/ort';
+        import * as webgl from 'onnxruntime-web/webgl';
+        Promise.all([InferenceSession, webgl.InferenceSession].map(async factory => {
+          const session = await factory.create('scaled.ort');
+          return [session.engine.name, ...(await session.run({x: new Tensor('float32', [1, 2], [1, 2])})).y.data];
+        })).then(results => report({results}));`,
+      'webpack.config.js': `module.exports = {mode: 'production', optimization: {minimize: false}, output: {path: __dirname + '/site'},
+        plugins: [require('${NAME}/webpack').webgpuCustom()]};`,
+      'rollup.config.cjs': `module.exports = {input: {main: __dirname + '/src/index.js'}, output: {dir: __dirname + '/site'},
+        treeshake: false, plugins: [require('@rollup/plugin-node-resolve').nodeResolve({browser: true}),
+          require('@rollup/plugin-commonjs')(), require('${NAME}/rollup').webgpuCustom()]};`,
+    }));
+
+    it('falls back under webpack', SLOW, () => {
+      run(folder, join(app, 'node_modules/.bin/webpack'));
+      return assertFallsBack();
+    });
+
+    it('falls back under a Rollup that is run from outside any package', SLOW, () => {
+      run(dirname(app), join(app, 'node_modules/.bin/rollup'), '--config', join(folder, 'rollup.config.cjs'));
+      return assertFallsBack();
+    });
+  });
 
   it('has no onnxruntime-web with the option fallback: false, and then says what is missing', SLOW, async t => {
     const folder = join(app, 'alone');
