@@ -32,6 +32,8 @@ export interface OnnxLoadOptions {
   readonly entering?: Promise<Enter>;
   /** @internal May change the graph before anything reads it. */
   readonly adjust?: (graph: GraphProto) => void;
+  /** @internal Work of the caller's on this backend, which is done while the model's shaders compile. */
+  readonly whileCompiling?: (model: OnnxModel) => Promise<unknown>;
 }
 
 /** What differs between a browser and Node. */
@@ -134,6 +136,7 @@ class Loader {
       const {lifetime} = backend.graph.runtime;
       await Promise.all([
         backend.checkCompileCompletionAsync(), preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction)),
+        this.options.whileCompiling?.(model),
       ]);
       lifetime.throwIfEnded();
     });

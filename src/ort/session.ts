@@ -3,6 +3,7 @@ import {clone, type Tensor, util} from '@tensorflow/tfjs-core';
 import type {GraphProto} from 'onnx-buf';
 import type {InferenceSession, InferenceSessionHandler, SessionHandler, Tensor as OrtTensor} from 'onnxruntime-common';
 import {check, inContext, shapeText, someOf, within} from '../onnx/errors';
+import {FLOAT16} from '../onnx/file/element_types';
 import {type FileAccess, load} from '../onnx/load';
 import type {OnnxModel} from '../onnx/model';
 import {KEPT_LOGITS} from '../onnx/prefill/last_logits';
@@ -32,6 +33,11 @@ function freeScalars({input}: GraphProto): void {
   for (const {type} of input.filter(({name}) => name !== KEPT_LOGITS)) {
     if (type?.value.case === 'tensorType' && type.value.value.shape?.dim.length === 0) type.value.value.shape = undefined;
   }
+}
+
+function prepareConversions(engine: Engine, {declared: {inputs, outputs}}: OnnxModel): Promise<unknown> {
+  const [takesHalves, givesHalves] = [inputs, outputs].map(list => list.some(({type}) => type === FLOAT16));
+  return Promise.all([takesHalves && prepareHalfFeeds(engine), givesHalves && prepareHalves(engine)]);
 }
 
 export class Session implements InferenceSessionHandler {
@@ -68,13 +74,11 @@ export class Session implements InferenceSessionHandler {
     // The file is fetched and decoded while the device starts.
     const entering = starting.then(({enter}) => enter);
     const {onProgress} = options;
-    const loading = load(access, source, {externalData, entering, adjust: freeScalars, addNumLogitsToKeep, onProgress});
+    const whileCompiling = async (model: OnnxModel): Promise<unknown> => prepareConversions(await starting, model);
+    const loading = load(access, source, {externalData, entering, adjust: freeScalars, whileCompiling, addNumLogitsToKeep, onProgress});
     const [engine, model] = await Promise.all([starting, loading, entering]);
     try {
-      const session = new Session(engine, model, creation, fallback != null);
-      if ([...session.outputs.values()].some(({type, place}) => type.name === 'float16' && place === 'cpu')) await prepareHalves(engine);
-      if (session.inputMetadata.some(each => each.isTensor && each.type === 'float16')) await prepareHalfFeeds(engine);
-      return session;
+      return new Session(engine, model, creation, fallback != null);
     } catch (error) {
       engine.enter(() => model.dispose());
       throw inContext(CANNOT_CREATE, error);

@@ -228,6 +228,24 @@ describe('the entry /ort', () => {
     device.destroy();
   });
 
+  it('compiles its float16 conversions along with the model\'s shaders, and not after them', async () => {
+    const device = await (await globalThis.requestTestAdapter({})).requestDevice();
+    const options = {executionProviders: [{name: 'webgpu', device}]};
+    // This starts the engine, whose own checks must be able to end.
+    await open(typedModel('float32'), options);
+    const shaders = spyOn(device, 'createShaderModule').and.callThrough();
+    const conversions = () => shaders.calls.allArgs().filter(([{code}]) => code.includes('uniforms.count')).length;
+    const compile = device.createComputePipelineAsync.bind(device);
+    let askedInTime;
+    device.createComputePipelineAsync = descriptor => {
+      askedInTime ??= new Promise(resolve => setTimeout(resolve, 100)).then(conversions);
+      return compile(descriptor).finally(() => askedInTime);
+    };
+    await open(typedModel('float16', node('Tanh', ['x'], 'y')), options);
+    expect([await askedInTime, conversions()]).toEqual([2, 2]);
+    device.destroy();
+  });
+
   it('refuses an integer that does not fit, wherever it is', async () => {
     const cases = [
       ['int64', 2n ** 31n], ['int64', -(2n ** 31n) - 1n], ['int64', 2n ** 32n], ['uint64', 2n ** 64n - 1n], ['uint32', 2 ** 31],
