@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {assertSameResults, BACKEND, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
+import {compilesEnded} from '../support/compiles.js';
 import {forAll, random} from '../support/inputs.js';
 import {keysTunedFor} from '../support/tunable.js';
 
@@ -63,7 +64,11 @@ describeOnSmallGpu('a large 3x3 convolution', () => {
 
   it('is timed without the method where its sizes change', async () => {
     const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
-    for (const side of [4, 48]) await tf.conv2d(random([1, side, side, 64]), filterOf(64, 64), 1, 'same').abs().data();
+    // The first call at a new size may run a stand-in, which is not tuned.
+    for (const side of [4, 48, 48]) {
+      await tf.conv2d(random([1, side, side, 64]), filterOf(64, 64), 1, 'same').abs().data();
+      await compilesEnded();
+    }
     const [{tunable, planWith}] = run.calls.mostRecent().args[0].tunedOps;
     expect(tunable.key()).toContain('2304x64x576');
     expect(planWith(tunable.candidates()[0]).steps.some(({code}) => code.includes('factorAt'))).toBeFalse();

@@ -1,8 +1,9 @@
 import {existsSync, readdirSync, readFileSync} from 'node:fs';
 import {dirname, join, sep} from 'node:path';
 
+/** Not those in a template, which the bundler plugin writes into other modules. */
 function importsOf(file) {
-  return [...readFileSync(file, 'utf8').matchAll(/from '(\.[^']*)'/g)].map(([, path]) => `${join(dirname(file), path)}.ts`);
+  return [...readFileSync(file, 'utf8').matchAll(/(?<!`import .*)from '(\.[^']*)'/g)].map(([, path]) => `${join(dirname(file), path)}.ts`);
 }
 
 /** Of every form. An entry that a script gives to the bundler as text has escaped quotes, and its path starts at the project's root. */

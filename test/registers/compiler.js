@@ -5,6 +5,7 @@ import {join} from 'node:path';
 import * as tf from '@tensorflow/tfjs-core';
 import 'tfjs-backend-webgpu-custom/node';
 import {ENTRY_POINT} from '../../src/wgsl/entry_point';
+import {compilesEnded} from '../support/compiles.js';
 
 const {SHADER_FIGURES, FIGURES_CACHE} = process.env;
 const EMPTY_SHADER = `@compute @workgroup_size(1) fn ${ENTRY_POINT}() {}`;
@@ -46,6 +47,9 @@ export async function startCompiler(flags) {
     tf.engine().startScope();
     await work();
     await settle();
+    // The universal shaders, which would otherwise come with whichever later workload has a pause.
+    for (const planUniversal of backend.graph.plans.atRest.waiting.splice(0)) planUniversal();
+    await compilesEnded();
     tf.engine().endScope();
     return asked.splice(0).map(shader => ({code: shader.code, figures: figuresOf(shader)}));
   };

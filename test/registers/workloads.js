@@ -77,7 +77,7 @@ export const WORKLOADS = {
   ...each([[3], [5]], filter => `replayed separable ${filter}x${filter}`, filter => replayed(
       [...convShapes(1, 32, 48, 1, filter), [1, 1, 48, 48]], (x, w, mix) => convolve(1)(spread(1)(x, w).relu6(), mix).add(x).relu())),
   ...each(ATTENTION, (_, queries, keys, size) => `attention ${queries}x${keys}, heads of ${size}`, attention),
-  'attention 1001x1001, heads of 64': attention(12, 1001, 1001, 64, true),
+  ...each([[32], [64], [256]], size => `attention 1001x1001, heads of ${size}`, size => attention(12, 1001, 1001, size, true)),
   'attention 77x77, heads of 64': attention(2, 77, 77, 64, true),
   'attention 1x1024, heads of 256': attention(8, 1, 1024, 256, true),
   ...each([[768], [4096]], length => `layer norm and softmax of ${length}`, length => ops([[512, length]], x => {

@@ -26,7 +26,9 @@ function variantOf(selection: Selection, attention: Attention, lifted: Symbolic<
   return prefer(derive(isLongCache, lifted.keys, causality?.window ?? Infinity)) ? splitsOfCache(batches * queries, profile) : 1;
 }
 
-export function attend(selection: Selection, attention: Attention, lifted: Symbolic<Attention>, inputs = selection.inputs): void {
+export function attend(selection: Selection, wanted: Attention, lifted: Symbolic<Attention>, inputs = selection.inputs): void {
+  // Skipping starts at some length, and with a universal view of the mask it spills registers.
+  const attention = selection.isUniversal ? {...wanted, skipsMasked: false} : wanted;
   const {queries, keys, headSize, valueSize, skipsMasked, token} = attention;
   const variant = selection.anyVariant(
       `attention ${headSize} ${valueSize} ${skipsMasked} ${token !== undefined}`, () => variantOf(selection, attention, lifted),

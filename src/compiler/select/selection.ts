@@ -54,11 +54,16 @@ export class Selection {
 
   /** Whether its programs must serve every value of the sizes that change, and not only those of their class. */
   get isSymbolic(): boolean {
-    return this.purpose === 'symbolic' || this.purpose === 'universal';
+    return this.purpose === 'symbolic' || this.isUniversal;
+  }
+
+  /** Whether its programs only stand in, so that small shaders count for more than speed. */
+  get isUniversal(): boolean {
+    return this.purpose === 'universal';
   }
 
   private get borrows(): boolean {
-    return this.purpose === 'as earlier' || this.purpose === 'universal';
+    return this.purpose === 'as earlier' || this.isUniversal;
   }
 
   run(program: WebGPUProgram, inputs = this.inputs, dtype = this.result.dtype): Intermediate {
@@ -76,7 +81,7 @@ export class Selection {
   }
 
   view(source: Intermediate, map: IndexMap): Intermediate {
-    const operation = viewOperation(this.purpose === 'universal' ? universalMap(map) : map);
+    const operation = viewOperation(this.isUniversal ? universalMap(map) : map);
     const size = now(operation.size);
     return this.add({operation, inputs: [source.index], size, dtype: source.dtype}, [size]);
   }
@@ -94,7 +99,7 @@ export class Selection {
 
   /** Inside `variant`: whether this size differs from call to call, as a prompt's length does. */
   changes(size: number): boolean {
-    const changes = this.purpose === 'universal' ? size > 1 : (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
+    const changes = this.isUniversal ? size > 1 : (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
     this.sizes.push(size);
     this.isGeneral ||= changes;
     return changes;
@@ -103,7 +108,7 @@ export class Selection {
   /** Inside `variant`: whether it changes, and is not a multiple of four each time. A shader must then not load it in quads. */
   isRagged(size: number): boolean {
     const earlier = this.earlier?.sizes[this.sizes.length] ?? size;
-    return this.changes(size) && (this.purpose === 'universal' || size % 4 !== 0 || earlier % 4 !== 0);
+    return this.changes(size) && (this.isUniversal || size % 4 !== 0 || earlier % 4 !== 0);
   }
 
   /** Whether the plan is a trial of this tunable's variants, and so must not compute the meaning by another method. */
