@@ -6,7 +6,8 @@ function advising(error: unknown, advice: string): unknown {
 }
 
 export function suggestFallback(error: unknown): never {
-  throw advising(error, 'Set env.fallback before `create` to run such a session on onnxruntime.');
+  throw advising(error, 'Set env.fallback before `create` to run such a session on onnxruntime. Under the bundler plugin, ' +
+      'install onnxruntime-web.');
 }
 
 export function pastTrial(error: unknown): unknown {
