@@ -16,6 +16,5 @@ export const ROWS = [
 ];
 
 export const idOf = row => `${row.group}/${row.name}`;
-export const rowOf = id => ROWS.find(row => idOf(row) === id);
 /** Rows with the same one share a reference. */
 export const referenceIdOf = row => row.reference && (row.referenceId ?? idOf(row));

@@ -4,8 +4,9 @@ const ARRAYS = {
   uint16: Uint16Array, int32: Int32Array, uint32: Uint32Array, int64: BigInt64Array, uint64: BigUint64Array,
 };
 
-/** Only for 0 and the positive normal numbers that 16 bits hold exactly, as the race's inputs are. */
+/** Only for 0 and the normal numbers that 16 bits hold exactly, as the race's inputs are. */
 function halfBits(value) {
+  if (value < 0) return 0x8000 | halfBits(-value);
   const exponent = Math.floor(Math.log2(value));
   return value === 0 ? 0 : (exponent + 14) * 1024 + value * 2 ** (10 - exponent);
 }

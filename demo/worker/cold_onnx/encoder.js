@@ -1,44 +1,37 @@
 /** A text encoder of BERT-mini's size as an ONNX file, with seeded weights, so that there is nothing to download. */
-import {create, toBinary} from '@bufbuild/protobuf';
-import {AttributeProto_AttributeType as Kind, ModelProtoSchema, TensorProto_DataType as Code} from 'onnx-buf';
+import {int64, modelBytes, node, scalar} from '../../../bench/onnx/model_writer.js';
 import {hash} from '../../../bench/seeded.js';
 
 export const VOCABULARY = 1000;
 const [LAYERS, WIDTH, HEADS, POSITIONS] = [4, 256, 4, 128];
 
-const attributeOf = ([name, value]) =>
-  Array.isArray(value) ? {name, type: Kind.INTS, ints: value.map(BigInt)} : {name, type: Kind.INT, i: BigInt(value)};
-
-function infoOf(name, elemType, dims) {
-  const dimOf = size => ({value: typeof size === 'string' ? {case: 'dimParam', value: size} : {case: 'dimValue', value: BigInt(size)}});
-  return {name, type: {value: {case: 'tensorType', value: {elemType, shape: {dim: dims.map(dimOf)}}}}};
-}
-
 /** Each function adds to the graph, and gives the name of the new value. */
 function graphWriter() {
-  const [node, initializer] = [[], []];
-  const constant = (dataType, dims, values) => {
-    const name = `constant${initializer.length}`;
-    initializer.push({name, dataType, dims: dims.map(BigInt), rawData: new Uint8Array(values.buffer)});
+  const [nodes, weights] = [[], new Map()];
+  const constant = tensor => {
+    const name = `constant${weights.size}`;
+    weights.set(name, tensor);
     return name;
   };
   return {
-    node, initializer,
-    op(opType, input, attributes = {}) {
-      const name = `${opType}${node.length}`;
-      node.push({name, opType, input, output: [name], attribute: Object.entries(attributes).map(attributeOf)});
+    nodes, weights,
+    op(opType, input, attributes) {
+      const name = `${opType}${nodes.length}`;
+      nodes.push(node(opType, input, name, attributes, {name}));
       return name;
     },
-    weight: (dims, spread, centre = 0) => constant(Code.FLOAT, dims,
-        new Float32Array(dims.reduce((a, b) => a * b)).map((_, i) => centre + spread * (hash(i, initializer.length) / 2 ** 31 - 1))),
-    number: value => constant(Code.FLOAT, [], Float32Array.of(value)),
-    integers: (...values) => constant(Code.INT64, [values.length], BigInt64Array.from(values, BigInt)),
+    weight: (shape, spread, centre = 0) => constant({
+      type: 'float32', shape,
+      values: new Float32Array(shape.reduce((a, b) => a * b)).map((_, i) => centre + spread * (hash(i, weights.size) / 2 ** 31 - 1)),
+    }),
+    number: value => constant(scalar(value)),
+    integers: (...values) => constant(int64(...values)),
   };
 }
 
 /** From `input_ids` to `last_hidden_state`, in the standard operators that exporters write. */
 export function encoderBytes() {
-  const {node, initializer, op, weight, number, integers} = graphWriter();
+  const {nodes, weights, op, weight, number, integers} = graphWriter();
   const linear = (x, from, to) => op('Add', [op('MatMul', [x, weight([from, to], Math.sqrt(3 / from))]), weight([to], 0.1)]);
   const normalizedSum = (a, b) => op('LayerNormalization', [op('Add', [a, b]), weight([WIDTH], 0.1, 1), weight([WIDTH], 0.1)]);
   const gelu = x => op('Mul', [op('Mul', [x, op('Add', [op('Erf', [op('Div', [x, number(Math.SQRT2)])]), number(1)])]), number(0.5)]);
@@ -55,10 +48,9 @@ export function encoderBytes() {
     x = normalizedSum(x, attention(x));
     x = normalizedSum(x, linear(gelu(linear(x, WIDTH, 4 * WIDTH)), 4 * WIDTH, WIDTH));
   }
-  node.at(-1).output = ['last_hidden_state'];
-  return toBinary(ModelProtoSchema, create(ModelProtoSchema, {irVersion: 10n, opsetImport: [{version: 17n}], graph: {
-    name: 'encoder', node, initializer,
-    input: [infoOf('input_ids', Code.INT64, ['batch', 'tokens'])],
-    output: [infoOf('last_hidden_state', Code.FLOAT, ['batch', 'tokens', WIDTH])],
-  }}));
+  nodes.at(-1).output = ['last_hidden_state'];
+  return modelBytes({
+    opset: 17, nodes, weights: Object.fromEntries(weights),
+    inputs: {input_ids: {type: 'int64', shape: ['batch', 'tokens']}}, outputs: {last_hidden_state: 'float32'},
+  });
 }

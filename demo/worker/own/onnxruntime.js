@@ -5,7 +5,6 @@ import {valuesOf} from './frames.js';
 
 /** JavaScript has no array of these, or onnxruntime-web takes none. */
 const TYPES_WITH_NO_ARRAY = ['bfloat16', 'int4', 'uint4'];
-const HALF_SIGN = 0x8000;
 
 const unavailable = error => Promise.reject(new Error(`onnxruntime-web could not be downloaded or started: ${error.message}`));
 
@@ -13,13 +12,6 @@ export const importOnnxRuntime = () => import(new URL(ONNXRUNTIME_FILES.script, 
 
 export async function startOnnxRuntime() {
   return onnxRuntimeEngine(await importOnnxRuntime(), false).catch(unavailable);
-}
-
-function feedOf(session, {name, type, shape}, values) {
-  if (type !== 'float16') return session.feed(name, values, shape);
-  // The engine packs only positive numbers into 16 bits.
-  const feed = session.feed(name, values.map(Math.abs), shape);
-  return {...feed, elements: feed.elements.map((bits, i) => values[i] < 0 ? bits | HALF_SIGN : bits)};
 }
 
 /** Gives a `frame`, and `numbersOf(outputs)`, which converts what it gave outside the timing. The model is from `readOnnx`. */
@@ -30,7 +22,7 @@ export async function loadOnOnnxRuntime(engine, {bytes, found, outputNames}, inp
   const session = await engine.load(bytes, external, []).catch(error => {
     throw new Error(`onnxruntime-web refuses this model: ${error.message ?? error}`);
   });
-  const feeds = inputs.map((input, seed) => feedOf(session, input, valuesOf(input, seed)));
+  const feeds = inputs.map((input, seed) => session.feed(input.name, valuesOf(input, seed), input.shape));
   return {
     frame: async () => (await session.run(feeds)).read(outputNames),
     numbersOf: outputs => outputs.map(values => Float64Array.from(values(), Number)),
