@@ -1,6 +1,5 @@
 /** Rows with WEBGPU_CUSTOM_MIXED_PRECISION set. Stock has no such mode, and runs them in float32. */
-import * as tf from '@tensorflow/tfjs-core';
-import {convertEveryProduct, forgetHalfCopy} from '../half_copies.js';
+import {convertEveryProduct} from '../every_product.js';
 import {inputMaker, relativeError, runFrame} from '../frames.js';
 import {CUSTOM} from '../backend_names.js';
 import {medianMs} from '../timing.js';
@@ -11,15 +10,6 @@ import {operatorRow} from './operators.js';
 const OWN_PROCESS = {needsOwnProcess: true, flags: {WEBGPU_CUSTOM_MIXED_PRECISION: true}, needsFeature: 'shader-f16', showsError: true};
 /** Far above rounding, which a deep model amplifies, and far below what a wrong product gives. */
 const MODEL_TOLERANCE = 0.1;
-
-/** The first operand is converted in every step, as a layer's input is; the second only once, as weights are. */
-function withNewInput(kind) {
-  const run = (a, b) => {
-    if (tf.getBackend() === CUSTOM) forgetHalfCopy(a);
-    return kind.run(a, b);
-  };
-  return {...kind, run};
-}
 
 const OPERATORS = [
   ['matmul 4096³', kinds.matMul(4096, 4096, 4096)],
@@ -48,6 +38,6 @@ function modelRow({group, name, reference}) {
 }
 
 export const MIXED_PRECISION_ROWS = [
-  ...OPERATORS.map(([name, kind]) => operatorRow('mixed precision', name, withNewInput(kind))),
+  ...OPERATORS.map(([name, kind]) => operatorRow('mixed precision', name, kind)),
   ...MODEL_ROWS.map(modelRow),
 ].map(row => ({...row, ...OWN_PROCESS}));

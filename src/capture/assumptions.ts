@@ -61,7 +61,7 @@ export class Assumptions {
     if (this.runtime !== this.backend.graph.runtime || (this.trains && countOfVariablesMade() > this.variablesMade)) return true;
     if (this.variables.some(variable => variable.isDisposed) || this.rates.some(rate => rate.isDisposed)) return true;
     if (!this.trace.states.every(statesFit)) return true;
-    // Every replay would fail, whereas the function may by now use a reloaded model, or make a lost f16 copy again.
+    // Every replay would fail, whereas the function may by now use a reloaded model.
     for (const {host, buffer} of this.trace.constants.values()) {
       if (host === null && buffer?.hasFailed) return true;
     }

@@ -29,10 +29,9 @@ export class Liveness {
 
   /** Of the buffers that nothing but recordings hold. */
   get bytesPinnedByCaptures(): number {
-    const bytesOf = (value: Value|null): number => value?.buffer?.failure === null && !value.buffer.isForeign ? value.buffer.bytes : 0;
     let bytes = 0;
-    for (const [value, count] of this.captured) {
-      if (value.holders === count) bytes += bytesOf(value) + bytesOf(value.halfCopy);
+    for (const [{holders, buffer}, count] of this.captured) {
+      if (holders === count && buffer?.failure === null && !buffer.isForeign) bytes += buffer.bytes;
     }
     return bytes;
   }
@@ -47,8 +46,6 @@ export class Liveness {
     if (value.users === 0) this.discard(value);
     // The store of a cache has no holder of its own, and computing its view would free nothing.
     else if (value.operation === null && value.freeFrom === null) this.setPinned(value, true);
-    // Not left to discard: a pending copy uses its source, so each would keep the other.
-    this.forgetHalfCopy(value);
     value.packed?.sources.forEach(source => this.release(source));
   }
 
@@ -62,22 +59,6 @@ export class Liveness {
     if (count > 1) this.captured.set(value, count - 1);
     else this.captured.delete(value);
     this.release(value);
-  }
-
-  /** Keeps `copy` for the next product that reads `source`, where that is safe. */
-  rememberHalfCopy(source: Value, copy: Value): void {
-    // A foreign buffer's owner may rewrite it, and a trace must leave real data as it was for the next trace.
-    const hasData = source.buffer !== null || source.host !== null;
-    if (source.holders === 0 || source.buffer?.isForeign || (this.recorder !== null && hasData)) return;
-    source.halfCopy = copy;
-    this.hold(copy);
-  }
-
-  forgetHalfCopy(source: Value): void {
-    const {halfCopy} = source;
-    if (halfCopy === null) return;
-    source.halfCopy = null;
-    this.release(halfCopy);
   }
 
   /** Ends a value's pending state, and adds the inputs that nothing needs any more to `unneeded`. */

@@ -43,8 +43,6 @@ export class Value {
   holders = 0;
   /** Pending values that read it. */
   users = 0;
-  /** Its f16 copy for mixed precision, which it holds for as long as it is held itself. */
-  halfCopy: Value|null = null;
   /** Whether its data is kept only for pending values, and is counted as such. */
   isPinned = false;
   /** If a concat made it, how many rows that joined. */

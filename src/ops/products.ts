@@ -1,6 +1,5 @@
 /** Sums of products: matMul and convolutions. */
 import {util} from '@tensorflow/tfjs-core';
-import {product} from '../arithmetic';
 import {dimOf} from '../compiler/node';
 import {isMeaning, type Meaning, meaning, sizesOf} from '../compiler/operation';
 import type {TensorType} from '../compiler/primitive';
@@ -8,9 +7,6 @@ import {problemOf, type Product} from '../compiler/select/products';
 import type {Graph} from '../graph/graph';
 import {addMeaning, addNode, deviceDType, type Operand, operand} from '../graph/operand';
 import {memoize} from '../memoize';
-import type {HalfOperand} from '../programs/gemm/half/from_copies';
-import {wordsOfCopy} from '../programs/gemm/half/packing';
-import type {Side} from '../programs/gemm/problem';
 import type {SlidingWindow} from '../programs/window/window';
 import {pinned} from '../symbolic/derived';
 import {type Dim, type Dims, equal, multiply, productOf, type Symbolic} from '../symbolic/dim';
@@ -26,21 +22,6 @@ type Shape = readonly number[];
 /** The dtype of a sum of products. */
 export function productDType(a: Pick<Operand, 'dtype'>, b: Pick<Operand, 'dtype'>): DeviceDType {
   return deviceDType(a) === 'float32' || deviceDType(b) === 'float32' ? 'float32' : 'int32';
-}
-
-/** A weight is converted once, and its copy lives as long as it does. */
-export function halfCopyOf(graph: Graph, {value}: Operand<Dim>): Operand {
-  if (value.halfCopy?.buffer?.hasFailed) graph.forgetHalfCopy(value);
-  if (value.halfCopy !== null) return operand(value.halfCopy, [value.halfCopy.size]);
-  const copy = addNode(graph, 'halfCopy', value.size, [operand(value, [value.size])], [wordsOfCopy(value.size)], 'int32');
-  graph.rememberHalfCopy(value, copy.value);
-  return copy;
-}
-
-/** A side's elements are adjacent for the length of its operand's last axis. */
-function halfOperand({shape}: TensorType, {vectorized}: Side): HalfOperand {
-  const adjacent = shape[shape.length - 1];
-  return {size: product(shape), run: vectorized && adjacent % 8 === 0 ? 8 : adjacent % 2 === 0 ? 2 : 1};
 }
 
 export function productMeaning({name, attrs}: Symbolic<Product>, a: TensorType<Dim>, b: TensorType<Dim>, shape: Dims): Meaning {
@@ -59,7 +40,7 @@ export function addProduct<D extends Dim>(graph: Graph, given: Meaning, a: Opera
   const mayRound = graph.mayRound && a.dtype === 'float32' && b.dtype === 'float32';
   const wanted = mayRound ? roundable(given) : given;
   const mayHalve = !mayRound && dtype === 'float32' && graph.profile.mixedPrecision !== null && graph.fits(b.value.size);
-  // The f16 copies are laid out for one size.
+  // Whether it rounds depends on its sizes.
   if (mayHalve) pinned(wanted.lifted);
   const packed = b.value.packed ?? b.value.asPacked;
   const few = dtype === 'float32' && isMeaning(wanted, 'matMul') && packed?.asFewRows((mayHalve ? wanted : sizesOf(wanted)).attrs);
@@ -69,9 +50,8 @@ export function addProduct<D extends Dim>(graph: Graph, given: Meaning, a: Opera
   }
   const problem = mayHalve ? problemOf(wanted as Product) : null;
   if (problem === null || !gainsFromHalves(problem, a.value.size + b.value.size, graph.profile)) return addMeaning(graph, wanted, [a, b]);
-  const {name, attrs, inputs} = wanted;
-  const halves = {product: {name, attrs} as Product, a: halfOperand(inputs[0], problem.a), b: halfOperand(inputs[1], problem.b)};
-  return addNode(graph, 'halfProduct', halves, [...[a, b].map(each => halfCopyOf(graph, each) as Operand<D>), a, b], shape, dtype);
+  const {inputs, result} = sizesOf(wanted);
+  return addMeaning(graph, meaning('halfProduct', {name: wanted.name, attrs: wanted.attrs} as Product, inputs, result), [a, b]);
 }
 
 const describeMatMul = memoize((a: Dims, b: Dims, dtypeA: DeviceDType, dtypeB: DeviceDType, transposeA: boolean, transposeB: boolean) => {

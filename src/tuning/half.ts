@@ -1,8 +1,8 @@
 /** Decides whether a product gains from f16 operands, and picks its tiles. */
-import {ceilDiv, clamp, roundUp} from '../arithmetic';
+import {ceilDiv, clamp, product, roundUp} from '../arithmetic';
 import type {DeviceProfile, MatrixUnits} from '../device_profile';
 import {type GemmSides, type HalfConfig, HalfLayout} from '../programs/gemm/half/gemm';
-import type {GemmProblem} from '../programs/gemm/problem';
+import {type GemmProblem, multiplyAdds, type SideName} from '../programs/gemm/problem';
 import {candidatesOf} from './candidates';
 import type {Tunable} from './choices';
 import {threadsForSlices, tunableGemm, withoutSlices} from './gemm';
@@ -13,6 +13,8 @@ const MATRIX_TILES = [[2, 4, 4, 4], [2, 2, 4, 4], [2, 2, 4, 2], [2, 2, 2, 2]];
 const THREAD_TILES = [[16, 8], [8, 8]];
 const MOST_THREADS = 256;
 const SHORTEST_SPLIT = 512;
+/** Halving an element moves 6 bytes through memory, and saves 2 bytes of cache traffic and a rounding in each of its loads. */
+const LEAST_LOADS_TO_HALVE = 6;
 
 /** `elements` counts both operands. */
 export function gainsFromHalves({batches, rows, columns, depth}: GemmProblem, elements: number, {mixedPrecision}: DeviceProfile): boolean {
@@ -20,8 +22,16 @@ export function gainsFromHalves({batches, rows, columns, depth}: GemmProblem, el
   return mixedPrecision !== null && work >= mixedPrecision.leastWork && work >= mixedPrecision.leastReuse * elements;
 }
 
+/** Whether an operand is best rounded once, into a temporary. Its elements are adjacent for the length of its last axis. */
+export function gainsFromHalving(problem: GemmProblem, config: HalfConfig, name: SideName, shape: readonly number[]): boolean {
+  const {rows, columns} = new HalfLayout(problem, config);
+  const [side, usesPerLoad] = name === 'A' ? [problem.a, columns] : [problem.b, rows];
+  const hasWholeOctets = side.vectorized && shape[shape.length - 1] % 8 === 0;
+  return hasWholeOctets && multiplyAdds(problem) >= LEAST_LOADS_TO_HALVE * usesPerLoad * product(shape);
+}
+
 /** The last always fits. A second page of tiles lost on an H100 at every size, because fewer workgroups then run at once. */
-function tilesOfCopies(problem: GemmSides, profile: DeviceProfile): HalfConfig[] {
+function tilesOf(problem: GemmSides, profile: DeviceProfile): HalfConfig[] {
   const matrixUnits = profile.mixedPrecision?.matrixUnits ?? null;
   return fitting(problem, profile.maxWorkgroupBytes, matrixUnits !== null ? matrixTiles(MATRIX_TILES, matrixUnits) :
       THREAD_TILES.map(([rowUnits, columnUnits]) =>
@@ -68,7 +78,7 @@ export function firstThatSuits(problem: GemmSides, tiles: readonly HalfConfig[],
 }
 
 export function defaultHalfConfig(problem: GemmSides, profile: DeviceProfile): HalfConfig {
-  const tiles = tilesOfCopies(problem, profile)
+  const tiles = tilesOf(problem, profile)
       .filter(config => config.columnUnits <= config.rowUnits || (fillOf(problem, config, profile) >= 2 && problem.depth >= 1024));
   return firstThatSuits(problem, tiles, profile);
 }
@@ -77,7 +87,7 @@ export function defaultHalfConfig(problem: GemmSides, profile: DeviceProfile): H
 export function tunableHalfGemm(problem: GemmProblem, profile: DeviceProfile): Tunable<HalfConfig> {
   return {
     key: () => `f16 ${tunableGemm(problem, profile).key()}`,
-    candidates: () => candidatesOf(profile, each => defaultHalfConfig(problem, each), each => tilesOfCopies(problem, each)
+    candidates: () => candidatesOf(profile, each => defaultHalfConfig(problem, each), each => tilesOf(problem, each)
         .flatMap(config => [config, withSplits(problem, config, each), withSplits(problem, config, withoutSlices(each))])),
   };
 }

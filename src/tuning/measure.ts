@@ -12,7 +12,6 @@ import {type Operand, operand} from '../graph/operand';
 import {Snapshot} from '../graph/snapshot';
 import {partOf, repeated} from '../graph/trial';
 import type {Value} from '../graph/value';
-import {halfCopyOf} from '../ops/products';
 import type {Plan} from '../runtime/plan';
 import {type Chooser, insistingOn, nameOf, type Tunable} from './choices';
 
@@ -54,8 +53,7 @@ function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
 
 function variantOf(graph: Graph, meaning: Meaning, chooser: Chooser, operands: readonly Operand[]): Variant {
   graph.beginKernel('tuning', false);
-  const inputs = isMeaning(meaning, 'halfProduct') ? [...operands.map(each => halfCopyOf(graph, each)), ...operands] : operands;
-  const snapshot = new Snapshot([graph.add(meaning, inputs.map(input => input.value), meaning.size, meaning.result.dtype)], true);
+  const snapshot = new Snapshot([graph.add(meaning, operands.map(input => input.value), meaning.size, meaning.result.dtype)], true);
   const plan = plannerFor(graph.profile)(snapshot.describe(), chooser);
   graph.endKernel();
   return {plan, leaves: snapshot.values};
@@ -88,8 +86,7 @@ async function screen(graph: Graph, variants: readonly Variant[]): Promise<boole
 export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unknown>): Promise<void> {
   const candidates = tunable.candidates();
   if (candidates.length === 1) return;
-  // The f16 copies are made from the operands that follow them.
-  const inputs = meaning.inputs.slice(isMeaning(meaning, 'halfProduct') ? 2 : 0).map(input => noise(graph, input));
+  const inputs = meaning.inputs.map(input => noise(graph, input));
   try {
     const variants = candidates.map(config => variantOf(graph, meaning, insistingOn(tunable, config), inputs));
     const isPromising = await screen(graph, variants);

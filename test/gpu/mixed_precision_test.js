@@ -20,6 +20,15 @@ function relativeError(got, wanted) {
   return Math.hypot(...Array.from(wanted, (value, i) => got[i] - value)) / Math.hypot(...wanted);
 }
 
+/** For each product that `work` runs, which of its operands it loads from a temporary of halves. */
+async function halvedIn(work) {
+  const {run} = tf.backend().graph.runtime;
+  run.calls.reset();
+  await work();
+  return run.calls.allArgs().flatMap(([plan]) => plan.steps).filter(({code}) => code.includes('float32Sum'))
+      .map(({code}) => ['A', 'B'].filter(name => code.includes(`loadHalves${name}4(`)).join(''));
+}
+
 function productSpecs(path) {
   const spec = (name, body) => itOnPath(path, name, body);
   beforeAll(convertEveryProduct);
@@ -39,6 +48,15 @@ function productSpecs(path) {
         [whole([2, 13, 12, 8], 1), whole([3, 3, 8, 16], 2)], whole([2, 7, 6, 16], 3));
     return [value, ...grads];
   }, 0));
+
+  spec('rounds operands that many tiles load beforehand, with the same results', async () => {
+    const halved = await halvedIn(() => expectSameAsCpu(() => {
+      const {value, grads} = tf.valueAndGrads((x, filter) => tf.conv2d(x, filter, 1, 'same'))(
+          [whole([1, 20, 20, 56], 1), whole([3, 3, 56, 56], 2)], whole([1, 20, 20, 56], 3));
+      return [value, ...grads, tf.matMul(whole([2, 5, 40], 1), whole([2, 400, 40], 2), false, true)];
+    }, 0));
+    expect(halved.sort()).toEqual(['A', 'AB', 'AB', 'AB']);
+  });
 
   spec('is right for groups of fewer channels than one load takes', () =>
     expectSameAsCpu(() => groupedConv(whole([1, 9, 9, 16], 1), whole([3, 3, 4, 24], 2)), 0));
@@ -65,51 +83,56 @@ function productSpecs(path) {
     }
   });
 
-  spec('gives float32\'s result where an element is too large for f16, infinite or NaN', () => expectSameAsCpu(() => {
-    const [x, filter] = [480, 576].map((size, i) => Float32Array.from(randomValues(size, i, 'int32')));
-    [x[0], x[100], x[250], x[479], filter[3]] = [65520, -(2 ** 100), Infinity, NaN, 70000];
-    // Saturating activations would hide an overflow.
-    const y = tf.conv2d(tf.tensor(x, [2, 6, 5, 8]), tf.tensor(filter, [3, 3, 8, 8]), 1, 'same');
-    return [y, tf.tanh(tf.mul(y, 2 ** -20))];
-  }, 1e-5));
+  for (const [where, columns, halved] of [['in its tiles', 8, ''], ['beforehand', 64, 'A']]) {
+    spec(`gives float32's result where an element that is rounded ${where} is too large for f16, infinite or NaN`, async () => {
+      expect(await halvedIn(() => expectSameAsCpu(() => {
+        const [x, filter] = [480, 72 * columns].map((size, i) => Float32Array.from(randomValues(size, i, 'int32')));
+        [x[0], x[100], x[250], x[479], filter[3]] = [65520, -(2 ** 100), Infinity, NaN, 70000];
+        // Saturating activations would hide an overflow.
+        const y = tf.conv2d(tf.tensor(x, [2, 6, 5, 8]), tf.tensor(filter, [3, 3, 8, columns]), 1, 'same');
+        return [y, tf.tanh(tf.mul(y, 2 ** -20))];
+      }, 1e-5))).toEqual([halved]);
+    });
+  }
+
+  spec('keeps 11 bits of an element that is 2^-28 of its tensor\'s largest, wherever that lies', async () => {
+    const [rows, depth] = [1100, 24];
+    const values = new Float32Array(rows * depth).fill(2 ** -28 * (1 + 2 ** -10));
+    values[values.length - 2] = 1;
+    assertValues(await tf.matMul(tf.tensor(values, [rows, depth]), tf.eye(depth)).data(), values, 0);
+  });
 }
 
 describeOnGpu('mixed precision on plain f16', PLAIN, () => productSpecs(PATHS.f16));
 describeOnGpu('mixed precision on subgroup matrices', MIXED, () => productSpecs(PATHS.subgroupMatrix));
 
-describeOnGpu('f16 copies', PLAIN, () => {
+describeOnGpu('products in mixed precision', PLAIN, () => {
   const spec = (name, body) => itWhereOffered(PATHS.f16, name, body);
   const bytesInUse = () => tf.memory().numBytesInGPU;
   const onCpu = async build => (await resultsOn('cpu', build))[0].values;
   beforeAll(convertEveryProduct);
 
-  spec('are made once for weights, and the product still takes its bias and activation', async () => {
+  spec('take one dispatch to measure their operands, and one with their bias and activation', async () => {
     const [weights, bias] = [whole([32, 32], 1), whole([32], 2)];
     const layer = () => tf.tidy(() => tf.relu(tf.add(tf.matMul(whole([32, 32], 3), weights), bias))).data();
-    expect((await countWork(layer)).dispatches).toBe(5);
-    expect((await countWork(layer)).dispatches).toBe(3);
+    expect((await countWork(layer)).dispatches).toBe(2);
     assertValues(await layer(), await onCpu(() => tf.relu(tf.add(tf.matMul(whole([32, 32], 3), whole([32, 32], 1)), whole([32], 2)))));
   });
 
-  spec('are made again if they lost their memory', async () => {
-    const x = whole([32, 32], 1);
-    const wanted = await tf.matMul(x, x).data();
-    tf.backend().graph.runtime.pool.fail(tf.backend().operandOf(x).value.halfCopy.buffer, 'the GPU is out of memory');
-    assertValues(await tf.matMul(x, x).data(), wanted);
-  });
-
-  spec('are freed with their tensors, and never computed if nothing wants the product', async () => {
+  spec('keep no memory beside their tensors, and are never computed if nothing wants them', async () => {
     const before = bytesInUse();
-    const x = whole([32, 32], 1);
-    const product = tf.matMul(x, x);
+    const x = whole([512, 64], 1);
+    const withOperand = bytesInUse();
+    const product = tf.matMul(x, x, false, true);
     await product.data();
-    tf.dispose([x, product]);
-    expect(bytesInUse()).toBe(before);
+    product.dispose();
+    expect(bytesInUse()).toBe(withOperand);
+    x.dispose();
     expect((await countWork(() => tf.tidy(() => void tf.matMul(whole([32, 32], 1), whole([32, 32], 2))))).dispatches).toBe(0);
     expect(bytesInUse()).toBe(before);
   });
 
-  spec('follow variables and inputs under capture, while constants stay converted', async () => {
+  spec('follow variables and inputs under capture', async () => {
     const before = bytesInUse();
     const [fixed, initial] = [whole([32, 32], 1), whole([32, 32], 2)];
     const weights = tf.variable(initial);
@@ -122,8 +145,8 @@ describeOnGpu('f16 copies', PLAIN, () => {
       const x = whole([32, 32], 3 + i);
       let products;
       const {dispatches} = await countWork(() => products = step(x));
-      // Two for each of x and the variable, two products and the update.
-      if (i > 0) expect(dispatches).toBe(7);
+      // Two for each product, and the update.
+      if (i > 0) expect(dispatches).toBe(5);
       assertValues(await products[0].data(), await onCpu(() => tf.matMul(whole([32, 32], 3 + i), tf.add(whole([32, 32], 2), i))));
       assertValues(await products[1].data(), await onCpu(() => tf.matMul(whole([32, 32], 3 + i), whole([32, 32], 1))));
       tf.dispose([x, products]);
@@ -133,7 +156,7 @@ describeOnGpu('f16 copies', PLAIN, () => {
     expect(bytesInUse()).toBe(before);
   });
 
-  spec('are not kept for a buffer that the application may rewrite', async () => {
+  spec('follow a buffer that the application rewrites', async () => {
     const {device} = tf.backend();
     const buffer = device.createBuffer({size: 4096, usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST});
     const x = tf.tensor({buffer, zeroCopy: true}, [32, 32], 'float32');
@@ -143,7 +166,7 @@ describeOnGpu('f16 copies', PLAIN, () => {
     }
   });
 
-  spec('are not made for int32 products', async () => {
+  spec('leave int32 exact', async () => {
     const x = tf.fill([2, 2], 4097, 'int32');
     assertValues(await tf.matMul(x, x).data(), new Array(4).fill(2 * 4097 * 4097));
   });

@@ -1,1 +1,1 @@
-export {convertEveryProduct} from '../../bench/half_copies.js';
+export {convertEveryProduct} from '../../bench/every_product.js';

@@ -5,8 +5,6 @@
  */
 import type {Attention} from '../../programs/attention/attention';
 import {ChirpProgram, FftPassProgram} from '../../programs/fft';
-import type {HalfOperand} from '../../programs/gemm/half/from_copies';
-import {LargestMagnitudesProgram, PackHalvesProgram} from '../../programs/gemm/half/packing';
 import {MatMulProblem, type MatMulSizes} from '../../programs/gemm/mat_mul';
 import {StagedGemmProgram, type StagedLayout} from '../../programs/gemm/staged';
 import {CropAndResizeProgram} from '../../programs/image/crop_and_resize';
@@ -77,9 +75,8 @@ export const MEANINGS = {
   conv: productRow('conv'),
   convInputGradient: productRow('convInputGradient'),
   convFilterGradient: productRow('convFilterGradient'),
-  /** The f16 copies of both operands, then the operands. */
-  halfProduct: row<{product: Product, a: HalfOperand, b: HalfOperand}>(({product, a, b}, s) => halfGemm(s, product, a, b)),
-  halfCopy: row<number>((size, s) => s.run(new PackHalvesProgram(size), [s.inputs[0], s.run(new LargestMagnitudesProgram(size))])),
+  /** One of those in mixed precision. */
+  halfProduct: row<Product>((product, s) => halfGemm(s, product)),
   /** Q, K, V and the extra inputs. Only a rewrite makes it. */
   attention: row<Attention>((attention, s, lifted) => attend(s, attention, lifted)),
 

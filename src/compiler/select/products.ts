@@ -1,7 +1,9 @@
 /** Programs for matMul, convolutions and their gradients, which are all one GEMM with different index arithmetic. */
+import {util} from '@tensorflow/tfjs-core';
 import {ConvFilterGradientProblem, ConvInputGradientProblem, ConvProblem, GroupedConvProblem} from '../../programs/gemm/convolution';
 import {DirectGemmProgram} from '../../programs/gemm/direct';
-import {GemmOfCopiesProgram, type HalfOperand} from '../../programs/gemm/half/from_copies';
+import {MeasuredGemmProgram} from '../../programs/gemm/half/measured';
+import {HalvingProgram, PeaksProgram} from '../../programs/gemm/half/tensor_scales';
 import {LeanGemmProgram} from '../../programs/gemm/lean';
 import {MatMulProblem, type MatMulSizes, type Ragged} from '../../programs/gemm/mat_mul';
 import type {GemmProblem, Roundable} from '../../programs/gemm/problem';
@@ -12,9 +14,9 @@ import {
   WINOGRAD_PRODUCTS, WinogradFiltersProgram, WinogradInputsProgram, WinogradOutputsProgram, winogradPatches,
 } from '../../programs/window/winograd';
 import {defaultGemmConfig, type GemmConfig, isLargeProduct, tunableGemm} from '../../tuning/gemm';
-import {defaultHalfConfig, tunableHalfGemm} from '../../tuning/half';
+import {defaultHalfConfig, gainsFromHalving, tunableHalfGemm} from '../../tuning/half';
 import {allowsWinograd, gainsFromWinograd} from '../../tuning/winograd';
-import {sumOfParts} from './reductions';
+import {reduce, sumOfParts} from './reductions';
 import {type Intermediate, type Selection, sizeClassOf} from './selection';
 
 export interface Products {
@@ -110,8 +112,16 @@ export function gemm(selection: Selection, product: Product): void {
   else runProduct(selection, programOf(problemOf(product, ragged), config, takesGate), config.splits);
 }
 
-export function halfGemm(selection: Selection, product: Product, a: HalfOperand, b: HalfOperand): void {
+export function halfGemm(selection: Selection, product: Product): void {
+  const {inputs, profile} = selection;
   const problem = problemOf(product);
-  const config = selection.tuned(tunableHalfGemm(problem, selection.profile)) ?? defaultHalfConfig(problem, selection.profile);
-  runProduct(selection, new GemmOfCopiesProgram(problem, config, a, b), config.splits);
+  const config = selection.tuned(tunableHalfGemm(problem, profile)) ?? defaultHalfConfig(problem, profile);
+  const [a, b] = inputs.map((input, i) => ({name: i === 0 ? 'A' : 'B', input, size: util.sizeFromShape([...input.shape])} as const));
+  const shares = selection.run(new PeaksProgram(a.size, b.size), inputs, 'int32');
+  const [length, inner] = shares.shape;
+  const peaks = length === 1 ? shares : reduce(selection, shares, 'max', {outer: 1, length, inner});
+  const halved = [a, b].filter(({name, input}) => gainsFromHalving(problem, config, name, input.shape));
+  const halves = halved.map(({name, input, size}) => selection.run(new HalvingProgram(name, size), [input, peaks], 'int32'));
+  const program = new MeasuredGemmProgram(problem, config, halved.map(({name, size}) => ({name, size})));
+  runProduct(selection, program, config.splits, [...inputs, peaks, ...halves]);
 }

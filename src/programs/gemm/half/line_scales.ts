@@ -10,17 +10,19 @@ import type {HalfTile} from './tile';
 export const MOST_PEAK_BYTES = 2048;
 export const USUAL_EXPONENT = 3;
 
+export const TO_HALVES = `fn powerOfTwo(exponent: i32) -> f32 { return bitcast<f32>((exponent + 127) << 23u); }
+fn halvesOf(low: vec4<f32>, high: vec4<f32>) -> vec4<u32> {
+  return vec4(pack2x16float(low.xy), pack2x16float(low.zw), pack2x16float(high.xy), pack2x16float(high.zw));
+}`;
+
 export const SCALING = `const INFINITE_PEAK = 0x7f800000u;
-fn powerOfTwo(exponent: i32) -> f32 { return bitcast<f32>((exponent + 127) << 23u); }
+${TO_HALVES}
 fn isUsual(peak: u32) -> bool { return (peak == 0u) | ((peak >= bitcast<u32>(0x1p-9f)) & (peak < bitcast<u32>(0x1.ffp12f))); }
 fn exponentFor(peak: u32) -> i32 { return select(min(141 - i32((peak >> 23u) & 255u), 126), ${USUAL_EXPONENT}, isUsual(peak)); }
 // A sum is cheaper than a maximum, and keeps a NaN.
 fn peakOf(floats: mat2x4<f32>) -> u32 {
   let sums = abs(floats[0]) + abs(floats[1]);
   return bitcast<u32>((sums.x + sums.y) + (sums.z + sums.w));
-}
-fn halvesOf(low: vec4<f32>, high: vec4<f32>) -> vec4<u32> {
-  return vec4(pack2x16float(low.xy), pack2x16float(low.zw), pack2x16float(high.xy), pack2x16float(high.zw));
 }
 fn scaledLine(floats: mat2x4<f32>, scale: f32, peak: ptr<function, u32>) -> vec4<u32> {
   *peak = max(*peak, peakOf(floats));

@@ -1,6 +1,6 @@
 /**
- * Loads an operand's octets from where it is. Besides what a tile asks for, each loader declares `floatsOfA`, which turns an `OctetA` into
- * a mat2x4 of f32. That is left until the octet is staged, so that a thread need not wait for its load before it multiplies.
+ * Loads an operand's octets from where it is. A loader whose octets may need rounding also declares `floatsOfA`, which turns an `OctetA`
+ * into a mat2x4 of f32. That is left until the octet is staged, so that a thread need not wait for its load before it multiplies.
  */
 import {unroll} from '../../../wgsl/syntax';
 import {BITS, unpackQuad} from '../../packed/formats';
@@ -24,6 +24,22 @@ alias Octet${name} = mat2x4<f32>;
 fn places${name}(batch: i32, i: i32) -> ${places} { return ${places}(${unroll(count, j => `outers${name}(batch, i + ${4 * j})`, ', ')}); }
 fn octet${name}(places: ${places}, batch: i32, k: i32, end: i32) -> Octet${name} { return mat2x4(${unroll(2, quad, ', ')}); }
 fn floatsOf${name}(octet: Octet${name}) -> mat2x4<f32> { return octet; }
+${elementCode(tile)}`;
+}
+
+/** From the result of a HalvingProgram. Padding loads its zeros, as selecting a zero would wait for the load. */
+export function halvedOctets(tile: HalfTile, hasTail: boolean): string {
+  const {name, side: {padded}} = tile;
+  const place = padded ? 'vec4<i32>' : 'i32';
+  const conditions = [hasTail ? '(k < end)' : 'true', ...padded ? [`inside${name}(at)`] : []];
+  return `alias Octet${name} = vec4<u32>;
+fn places${name}(batch: i32, i: i32) -> ${place} {
+  return outer${name}(batch, select(0, i, i < uniforms.${name === 'A' ? 'rows' : 'columns'}));
+}
+fn octet${name}(place: ${place}, batch: i32, k: i32, end: i32) -> Octet${name} {
+  let at = place + depth${name}(batch, k);
+  return bitcast<vec4<u32>>(loadHalves${name}4(select(uniforms.zeros${name}, ${padded ? 'at.x' : 'at'}, ${conditions.join(' & ')}) >> 1u));
+}
 ${elementCode(tile)}`;
 }
 

@@ -62,7 +62,7 @@ export class HalfTile {
   }
 
   /** `halvesOf` gives code for the bits of a fetched octet as halves. */
-  stage(halvesOf: (octet: string, load: number) => string = octet => octet): string {
+  stage(halvesOf: (octet: string, load: number) => string): string {
     return this.eachLoad(i => `tiles[slot${this.name}${i}] = ${halvesOf(`next${this.name}${i}`, i)};`);
   }
 
