@@ -5,7 +5,7 @@ import {groupedConv} from '../support/grouped_conv.js';
 import {random, randomValues} from '../support/inputs.js';
 import {convertEveryProduct} from '../support/mixed_precision.js';
 import {itOnPath, itWhereOffered, PATHS} from '../support/optional_paths.js';
-import {tunableOf, withVariant} from '../support/tunable.js';
+import {keysTunedFor, tunableOf, withVariant} from '../support/tunable.js';
 
 const MIXED = {WEBGPU_CUSTOM_MIXED_PRECISION: true};
 const PLAIN = {...MIXED, WEBGPU_CUSTOM_SUBGROUP_MATRIX: false};
@@ -164,6 +164,15 @@ describeOnGpu('products in mixed precision', PLAIN, () => {
       device.queue.writeBuffer(buffer, 0, new Float32Array(1024).fill(value));
       assertValues(await tf.matMul(x, x).data(), new Array(1024).fill(32 * value * value));
     }
+  });
+
+  spec('are right at sizes that change', async () => {
+    for (const rows of [40, 1100, 37, 1100]) await expectSameAsCpu(() => tf.matMul(whole([rows, 24], 1), whole([24, 16], 2)), 0);
+  });
+
+  spec('are tuned under the key that files have', async () => {
+    const x = whole([32, 32], 1);
+    expect(await keysTunedFor(() => tf.matMul(x, x))).toEqual(['f16 gemm 1x32x32x32 depth4 outer4']);
   });
 
   spec('leave int32 exact', async () => {
