@@ -91,6 +91,16 @@ function gatedMlp(dense, tokens, calls) {
   return called({nodes, weights, inputs: {x: floats(1, tokens, WIDTH)}}, calls);
 }
 
+/** An encoder's block, whose normalized rows are also its residual. */
+function normalizedResidual(width) {
+  const {nodes, weights} = DENSE['4 bits, rounded rows']('normed', 'dense', width, width);
+  return called({
+    nodes: [node('LayerNormalization', ['x', 'gain', 'shift'], 'normed'), ...nodes, node('Add', ['normed', 'dense'], 'y')],
+    weights: {'dense.w': weights.w, 'dense.s': weights.s, 'gain': weight('float32', width), 'shift': weight('float32', width)},
+    inputs: {x: floats(1, 'tokens', width)},
+  }, [{tokens: 1000}]);
+}
+
 function experts(bits, tokens, calls) {
   const count = 8;
   const layer = (id, columns, depth) => ({
@@ -240,6 +250,7 @@ export const ONNX_WORKLOADS = {
     [`ONNX gated MLP, ${name}`, () => gatedMlp(dense, 'tokens', [1, 100, 1000].map(tokens => ({tokens})))()],
     ...[2, 7].map(tokens => [`ONNX gated MLP of ${tokens} tokens, ${name}`, () => gatedMlp(dense, tokens, [{}])()]),
   ])),
+  ...Object.fromEntries([384, 4096].map(width => [`ONNX layer norm of ${width}, rounded rows`, normalizedResidual(width)])),
   ...Object.fromEntries([32, 64, 96, 128, 256, 512].map(size => [`ONNX GroupQueryAttention, heads of ${size}`, groupedAttention(size)])),
   'ONNX GroupQueryAttention with norms and sinks': groupedAttention(128, {hasNormsAndSinks: true}),
   'ONNX GroupQueryAttention, float16 cache, heads of 64': groupedAttention(64, {type: 'float16'}),

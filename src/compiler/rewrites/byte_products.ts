@@ -7,6 +7,7 @@ import {neededOf, type NodeList, type PlanNode, recomputed, temporary} from '../
 import {isMeaning, meaning, sizesOf} from '../operation';
 import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
+import {roundInNorms} from './rounded_norms';
 
 function roundingWeightOf(node: PlanNode): Unpacking|null {
   const unpacking = unpackingOf(node);
@@ -31,7 +32,7 @@ export function multiplyBytes(list: NodeList, {profile}: RewriteContext): NodeLi
     const bytes = {shape: [multiply(blocks, WORDS_PER_BLOCK)], dtype: 'int32'} as const;
     const key = `${a} ${weight.format}`;
     if (!rounded.has(key)) {
-      const rounding = meaning('roundedRows', {blocks, splitsOctets: weight.format === 'uint4'}, [inputs[0]], bytes);
+      const rounding = meaning('roundedRows', {rows, depth, splitsOctets: weight.format === 'uint4'}, [inputs[0]], bytes);
       rounded.set(key, nodes.push(temporary(rounding, [a], bytes.shape[0], 'int32', kernel)) - 1);
     }
     const sources = nodes[b].inputs;
@@ -39,5 +40,5 @@ export function multiplyBytes(list: NodeList, {profile}: RewriteContext): NodeLi
     const product = meaning('blockProduct', {rows, depth, weight}, [bytes, ...types], result);
     nodes[slot] = recomputed(nodes[slot], product, [rounded.get(key) as number, ...sources]);
   }
-  return rounded.size === 0 ? list : neededOf(nodes, list.order);
+  return rounded.size === 0 ? list : roundInNorms(neededOf(nodes, list.order), profile);
 }

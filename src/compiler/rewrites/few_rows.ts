@@ -2,20 +2,16 @@
  * A token of a decoder is bound by its number of dispatches, most of which are products of a few rows with packed weights. The two
  * of a gated layer become one, and one or two products take in an RMS normalization before them. No product is computed twice.
  */
-import {type FewRows, SumFormula} from '../../programs/packed/few_rows';
+import type {FewRows} from '../../programs/packed/few_rows';
 import {UnpackFormula} from '../../programs/packed/unpack';
 import {decide, derive, prefer} from '../../symbolic/derived';
 import {equal, type Symbolic} from '../../symbolic/dim';
 import {canShareDispatch, gainsFromNormalizing, MOST_FEW_ROWS} from '../../tuning/few_rows';
-import {isRowBroadcast} from '../../wgsl/index_map';
-import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary, usersOf} from '../node';
-import {isMeaning, type Meaning, meaning, sizesOf, unpacks} from '../operation';
-import {formulaOperation, unpackOperation} from '../primitive';
+import {dimOf, Keep, neededOf, type NodeList, recomputed, temporary} from '../node';
+import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
+import {unpackOperation} from '../primitive';
 import type {RewriteContext} from './context';
-
-/** As fusion counts it, which would move costlier work out of a load. */
-const MOST_COMBINING_COST = 24;
-const MOST_FACTOR_STEPS = 6;
+import {IntoLoads, MOST_COST_IN_LOAD} from './into_loads';
 
 const areFew = (rows: number): boolean => rows <= MOST_FEW_ROWS;
 
@@ -58,16 +54,7 @@ export function joinFewRows(given: NodeList, {profile, servesAnySize}: RewriteCo
   return joining.result();
 }
 
-class Joining {
-  private readonly nodes: PlanNode[];
-  /** As they were before any change. */
-  private readonly users: number[][];
-
-  constructor(private readonly list: NodeList, private readonly profile: RewriteContext['profile']) {
-    this.nodes = list.nodes.slice();
-    this.users = usersOf(list);
-  }
-
+class Joining extends IntoLoads {
   /** `products` are all that read one value as their rows. */
   rewrite(products: readonly number[]): void {
     const rows = this.nodes[products[0]].inputs[0];
@@ -98,7 +85,7 @@ class Joining {
       const outside = inputs.filter(input => !costs.has(input));
       const cost = [...new Set(inputs)].reduce((sum, input) => sum + (costs.get(input) ?? this.costOf(input)), 1);
       if (operation?.kind !== 'elementwise' || operation.fn.isAssertion) return null;
-      if (cost > MOST_COMBINING_COST || !outside.every(input => this.isWeight(input))) return null;
+      if (cost > MOST_COST_IN_LOAD || !outside.every(input => this.isWeight(input))) return null;
       others.push(...outside);
       waiting.delete(slot);
       if (waiting.size === 0) {
@@ -106,7 +93,7 @@ class Joining {
         if (dtype !== 'float32' || !this.canBind([...given, ...others])) return null;
         const attrs = {...this.liftedAttrsOf(siblings[0]), weights: siblings.flatMap(each => this.attrsOf(each).weights)};
         const combined = nodes.push({...nodes[slot], keep: Keep.No, isInLoad: true}) - 1;
-        for (const each of costs.keys()) nodes[each] = {...nodes[each], isInLoad: true};
+        this.moveIntoLoad(costs.keys());
         siblings.forEach((each, i) => this.replaceBySum(each, i === 0 ? 'product0' : 'product1'));
         this.setProduct(slot, attrs, [...given, combined]);
         return slot;
@@ -124,48 +111,15 @@ class Joining {
     const [first] = products;
     const [[rows], {depth}, lifted] = [nodes[first].inputs, this.attrsOf(first), this.liftedAttrsOf(first)];
     const rests = products.map(product => nodes[product].inputs.slice(1));
-    const isSpare = (slot: number): boolean => nodes[slot].keep === Keep.No && this.users[slot].length === 1;
     if (nodes[rows].keep !== Keep.No || !this.isOp(rows, 'Multiply') || rests.flat().includes(rows)) return;
     if (!products.map(slot => this.attrsOf(slot)).every(own => own.depth === depth && gainsFromNormalizing(own, this.profile))) return;
     for (const [scaled, gain] of [nodes[rows].inputs, [...nodes[rows].inputs].reverse()]) {
-      const divides = this.isOp(scaled, 'RealDiv');
-      if (!(divides || this.isOp(scaled, 'Multiply')) || !this.isWeight(gain)) continue;
-      const [x, spread] = nodes[scaled].inputs;
-      const {operation, inputs: [factor]} = nodes[spread];
-      if (operation?.kind !== 'view' || !decide(isRowBroadcast, operation.map, lifted.rows, depth)) continue;
-      const steps = this.stepsFromSquares(factor, x, lifted);
-      if (steps === null || ![scaled, spread, ...steps].every(isSpare) || !rests.every(rest => this.canBind([x, ...rest, gain]))) continue;
-      const reduction = steps.at(-1) as number;
-      const isMean = (nodes[reduction].operation as Meaning<'reduce'>).attrs.how === 'mean';
-      for (const slot of steps) nodes[slot] = {...nodes[slot], isInLoad: true};
-      this.replaceBySum(reduction, 'squares');
+      const scaling = this.isWeight(gain) && this.isSpare(scaled) ? this.scalingIn(scaled, {rows: lifted.rows, depth}) : null;
+      if (scaling === null || !rests.every(rest => this.canBind([scaling.x, ...rest, gain]))) continue;
+      const [{x, isMean, divides}, factor] = [scaling, this.takeInFactor(scaling)];
       return products.forEach((product, i) =>
           this.setProduct(product, {...this.liftedAttrsOf(product), norm: {isMean, divides}}, [x, ...rests[i], gain, factor]));
     }
-  }
-
-  /** The slots from a factor back to the sum or the mean of the squares of each row of x, by float ops whose other operands are scalars. */
-  private stepsFromSquares(factor: number, x: number, {rows, depth}: Symbolic<FewRows>): number[]|null {
-    const {nodes} = this;
-    const steps = [factor];
-    for (let slot = factor; steps.length <= MOST_FACTOR_STEPS && nodes[slot].dtype === 'float32' && equal(dimOf(nodes[slot]), rows);) {
-      const {operation, inputs} = nodes[slot];
-      if (isMeaning(operation, 'reduce')) {
-        const {how, axis} = sizesOf(operation).attrs;
-        const [squares] = inputs;
-        const isSquare = ['Square', 'Multiply'].some(name => this.isOp(squares, name)) && nodes[squares].inputs.every(each => each === x);
-        return (how === 'mean' || how === 'sum') && axis.length === depth && axis.inner === 1 && isSquare ? steps : null;
-      }
-      const operands = inputs.filter(input => !nodes[input].isHostScalar);
-      if (operation?.kind !== 'elementwise' || operands.length !== 1) return null;
-      steps.push(slot = operands[0]);
-    }
-    return null;
-  }
-
-  private isOp(slot: number, name: string): boolean {
-    const {operation, inputs} = this.nodes[slot];
-    return operation?.kind === 'elementwise' && operation.name === name && inputs.every(input => this.nodes[input].dtype === 'float32');
   }
 
   private attrsOf(slot: number): FewRows {
@@ -180,37 +134,5 @@ class Joining {
     const {nodes} = this;
     const [result, ...types] = [slot, ...inputs].map(each => ({shape: [dimOf(nodes[each])], dtype: nodes[each].dtype}));
     nodes[slot] = {...nodes[slot], operation: meaning('fewRows', attrs, types, result), inputs};
-  }
-
-  private replaceBySum(slot: number, name: ConstructorParameters<typeof SumFormula>[0]): void {
-    const node = this.nodes[slot];
-    this.nodes[slot] = {...node, operation: formulaOperation(new SumFormula(name)), inputs: [], isInLoad: true};
-  }
-
-  /** Whether it is computed in the loads of what reads it. */
-  private floats(slot: number): boolean {
-    const {operation, isInLoad} = this.nodes[slot];
-    return operation?.kind === 'view' || unpacks(operation) || isInLoad;
-  }
-
-  /** Whether it depends on no dispatch. */
-  private isWeight(slot: number): boolean {
-    const {operation, inputs} = this.nodes[slot];
-    return operation === null || (this.floats(slot) && inputs.every(input => this.isWeight(input)));
-  }
-
-  private costOf(slot: number): number {
-    return this.floats(slot) ? this.nodes[slot].inputs.reduce((sum, input) => sum + this.costOf(input), 1) : 0;
-  }
-
-  /** Whether a dispatch that loads these has a binding left for its result. */
-  private canBind(inputs: readonly number[]): boolean {
-    const seen = new Set(inputs);
-    let buffers = 0;
-    for (const slot of seen) {
-      if (this.floats(slot)) this.nodes[slot].inputs.forEach(input => seen.add(input));
-      else if (!this.nodes[slot].isHostScalar) buffers++;
-    }
-    return buffers < this.profile.maxBindings;
   }
 }

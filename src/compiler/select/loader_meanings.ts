@@ -9,7 +9,8 @@ import {type ScatterFold, ScatterFoldProgram} from '../../programs/indexing/scat
 import {type BlockProduct, BlockProductProgram} from '../../programs/packed/block_product';
 import {type FewRows, FewRowsProgram} from '../../programs/packed/few_rows';
 import {LeanBlockProductProgram} from '../../programs/packed/lean_block_product';
-import {RoundedRowsProgram} from '../../programs/packed/rounded_rows';
+import {type RoundedNorm, RoundedNormProgram} from '../../programs/packed/rounded_norm';
+import {ROUNDED_BLOCK, type RoundedRows, RoundedRowsProgram} from '../../programs/packed/rounded_rows';
 import {PackProgram} from '../../programs/packed/unpack';
 import {type Recurrence, RecurrenceProgram} from '../../programs/recurrent/recurrence';
 import {type Deformation, DeformedTapsProgram} from '../../programs/window/deformed_taps';
@@ -45,8 +46,12 @@ export const LOADER_MEANINGS = {
     const config = s.variant(() => s.tuned(tunableFewRows(product, s.profile)) ?? defaultFewRowsConfig(product, s.profile));
     s.run(new FewRowsProgram(product, config));
   },
-  roundedRows({blocks, splitsOctets}: {blocks: number, splitsOctets: boolean}, s: Selection): void {
-    s.run(new RoundedRowsProgram(blocks, splitsOctets));
+  roundedRows({rows, depth, splitsOctets}: RoundedRows, s: Selection): void {
+    s.run(new RoundedRowsProgram(rows * depth / ROUNDED_BLOCK, splitsOctets));
+  },
+  /** The inputs that its program names. Only a rewrite makes it. */
+  roundedNorm(norm: RoundedNorm, s: Selection): void {
+    s.run(new RoundedNormProgram(norm, s.profile.subgroups));
   },
   /** The rounded rows, then the weight's words, scales and zero points. */
   blockProduct(product: BlockProduct, s: Selection): void {

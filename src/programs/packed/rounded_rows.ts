@@ -9,8 +9,35 @@ export const ROUNDED_BLOCK = 32;
 export const WORDS_PER_BLOCK = 12;
 const THREADS = 64;
 
+export interface RoundedRows {
+  readonly rows: number;
+  /** A whole number of blocks. */
+  readonly depth: number;
+  /** Whether a word has the even or the odd elements of eight, as the halves of a 4-bit weight's bytes have. */
+  readonly splitsOctets: boolean;
+}
+
+/** Statements that round one block. `load` gives WGSL for each of its quads of floats, and `store` for each quad of its words. */
+export function roundingCode(
+    splitsOctets: boolean, load: (quad: number) => string, store: (quad: number, words: string) => string): string {
+  const elementsOf = (word: number): string =>
+      splitsOctets ? `vec4(${unroll(2, i => `x${(word & ~1) + i}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : `x${word}`;
+  // The greatest bits are those of a NaN or an infinity, which so reach the scale. The least normal float keeps the division finite.
+  // The scale has two bits to spare, so that its product with the bias of block_product.ts is exact.
+  return `var bits = vec4(0x00800000);
+  ${unroll(8, i => `let x${i} = ${load(i)};
+  bits = max(bits, bitcast<vec4<i32>>(x${i}) & vec4(0x7fffffff));`, '\n  ')}
+  let largestBits = max(max(bits.x, bits.y), max(bits.z, bits.w));
+  let largest = bitcast<f32>(min(largestBits, 0x7f7fffff));
+  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} / largest);`, '\n  ')}
+  let sum = ${unroll(8, i => `dot4I8Packed(word${i}, 0x01010101u)`, ' + ')};
+  let scale = bitcast<f32>(bitcast<i32>(largest / 127) & ~3);
+  let scaleBits = select(bitcast<i32>(scale), largestBits | 0x00400000, largestBits >= 0x7f800000);
+  ${unroll(2, half => store(half, `bitcast<vec4<i32>>(vec4(${unroll(4, i => `word${half * 4 + i}`, ', ')}))`), '\n  ')}
+  ${store(2, 'vec4(scaleBits, bitcast<vec2<i32>>(vec2(scale, 1) * f32(sum)), 0)')}`;
+}
+
 export class RoundedRowsProgram implements WebGPUProgram {
-  /** With `splitsOctets`, a word has the even or the odd elements of eight, as the halves of a 4-bit weight's bytes have. */
   constructor(private readonly blocks: number, private readonly splitsOctets: boolean) {}
 
   get variableNames(): string[] {
@@ -38,24 +65,10 @@ export class RoundedRowsProgram implements WebGPUProgram {
   }
 
   getUserCode(): string {
-    const elementsOf = (word: number): string =>
-        this.splitsOctets ? `vec4(${unroll(2, i => `x${(word & ~1) + i}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : `x${word}`;
-    // The greatest bits are those of a NaN or an infinity, which so reach the scale. The least normal float keeps the division finite.
-    // The scale has two bits to spare, so that its product with the bias of block_product.ts is exact.
     return `fn main(block: i32) {
   if (block >= uniforms.blocks) { return; }
-  var bits = vec4(0x00800000);
-  ${unroll(8, i => `let x${i} = loadX4(block * ${ROUNDED_BLOCK} + ${i * 4});
-  bits = max(bits, bitcast<vec4<i32>>(x${i}) & vec4(0x7fffffff));`, '\n  ')}
-  let largestBits = max(max(bits.x, bits.y), max(bits.z, bits.w));
-  let largest = bitcast<f32>(min(largestBits, 0x7f7fffff));
-  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} / largest);`, '\n  ')}
-  let sum = ${unroll(8, i => `dot4I8Packed(word${i}, 0x01010101u)`, ' + ')};
-  let scale = bitcast<f32>(bitcast<i32>(largest / 127) & ~3);
-  let scaleBits = select(bitcast<i32>(scale), largestBits | 0x00400000, largestBits >= 0x7f800000);
-  let first = block * ${WORDS_PER_BLOCK};
-  ${unroll(2, half => `store4(first + ${half * 4}, bitcast<vec4<i32>>(vec4(${unroll(4, i => `word${half * 4 + i}`, ', ')})));`, '\n  ')}
-  store4(first + 8, vec4(scaleBits, bitcast<vec2<i32>>(vec2(scale, 1) * f32(sum)), 0));
+  ${roundingCode(this.splitsOctets, quad => `loadX4(block * ${ROUNDED_BLOCK} + ${quad * 4})`,
+      (quad, words) => `store4(block * ${WORDS_PER_BLOCK} + ${quad * 4}, ${words});`)}
 }`;
   }
 }
