@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
+import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
 import {nBits, onSteps} from '../support/onnx_packed.js';
@@ -74,6 +74,21 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
       const size = Math.max(...b.values.map(Math.abs));
       if (row === 3 || row === 4) expect(a.values.some(Number.isFinite)).toBeFalse();
       else expect(Math.max(...a.values.map((value, i) => Math.abs(value - b.values[i])))).toBeLessThanOrEqual(size * 1e-4);
+    }
+  });
+
+  it('stays finite up to the largest floats', async () => {
+    const tiles = {rowThreads: 8, columnThreads: 8, threadRows: 4, columnQuads: 1, tileBlocks: 2, splits: 1};
+    for (const [weight, largest] of [[{}, 124], [{zeroPoints: 'packed'}, 123], [{bits: 8}, 119]]) {
+      const bytes = modelBytes(nBits({K: 64, N: COLUMNS, batch: [30], ...weight}, LEVEL_4));
+      const a = onSteps([30, 64]);
+      const [{values: unscaled}] = await onCpu(bytes, {a});
+      const factorOf = i => 2 ** (largest - (i >> 6));
+      const inputs = {a: {...a, values: a.values.map((value, i) => value * factorOf(i))}};
+      for (const config of [tiles, {...tiles, isLean: true}]) {
+        const [{values}] = await withVariant(config, () => runHere(bytes, inputs));
+        assertValues(values.map((value, i) => value / factorOf(i)), unscaled, 1e-5);
+      }
     }
   });
 

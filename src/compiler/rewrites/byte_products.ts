@@ -1,10 +1,11 @@
 /** A product with a weight that allows it rounds its rows to bytes. Products of the same rows share that. */
-import {ROUNDED_BLOCK, WORDS_PER_BLOCK} from '../../programs/packed/rounded_rows';
+import {RaisedScalesFormula, ROUNDED_BLOCK, WORDS_PER_BLOCK} from '../../programs/packed/rounded_rows';
 import {runOf} from '../../programs/packed/spread';
 import type {Unpacking} from '../../programs/packed/unpack';
 import {multiply} from '../../symbolic/dim';
 import {neededOf, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {isMeaning, meaning, sizesOf} from '../operation';
+import {unpackOperation} from '../primitive';
 import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
 import {roundInNorms} from './rounded_norms';
@@ -35,7 +36,10 @@ export function multiplyBytes(list: NodeList, {profile}: RewriteContext): NodeLi
       const rounding = meaning('roundedRows', {rows, depth, splitsOctets: weight.format === 'uint4'}, [inputs[0]], bytes);
       rounded.set(key, nodes.push(temporary(rounding, [a], bytes.shape[0], 'int32', kernel)) - 1);
     }
-    const sources = nodes[b].inputs;
+    const [words, scales, ...zeroPoints] = nodes[b].inputs;
+    const {size} = nodes[scales];
+    const raised = temporary(unpackOperation(new RaisedScalesFormula([size])), [scales], size, 'float32', kernel);
+    const sources = [words, nodes.push(raised) - 1, ...zeroPoints];
     const types = sources.map(source => ({shape: [nodes[source].size], dtype: nodes[source].dtype}));
     const product = meaning('blockProduct', {rows, depth, weight}, [bytes, ...types], result);
     nodes[slot] = recomputed(nodes[slot], product, [rounded.get(key) as number, ...sources]);

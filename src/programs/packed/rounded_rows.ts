@@ -1,6 +1,7 @@
 /** Rounds activations to 8 bits, with a scale for each block of 32, as MatMulNBits allows at `accuracy_level` 4. */
 import {ceilDiv} from '../../arithmetic';
-import {unroll} from '../../wgsl/syntax';
+import type {Formula} from '../../wgsl/formula';
+import {unroll, type Width} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import type {LoadFusion, Triple, WebGPUProgram} from '../program';
 
@@ -8,6 +9,27 @@ export const ROUNDED_BLOCK = 32;
 /** Two quads of bytes, and then one with the bits of three floats: the scale, the sum of the rounded elements, and that of the bytes. */
 export const WORDS_PER_BLOCK = 12;
 const THREADS = 64;
+/**
+ * A block's scale is stored this many times too small, and the weight's scales make up for it. Even that of the largest float then stays
+ * finite when a product multiplies it by a sum of bytes or by its bias. In return, a block that is wholly under 2e-31 may count as zeros.
+ */
+const HEADROOM = 2 ** 17;
+
+/** The scales of a weight, as a product with rounded rows must read them. */
+export class RaisedScalesFormula implements Formula {
+  readonly variableNames = ['x'];
+  readonly width: Width = 1;
+
+  constructor(readonly outputShape: readonly number[]) {}
+
+  getUniforms(): Uniforms {
+    return {};
+  }
+
+  getElementCode(): string {
+    return `fn element(index: i32) -> Out { return loadX(index) * ${HEADROOM}; }`;
+  }
+}
 
 export interface RoundedRows {
   readonly rows: number;
@@ -23,15 +45,17 @@ export function roundingCode(
   const elementsOf = (word: number): string =>
       splitsOctets ? `vec4(${unroll(2, i => `x${(word & ~1) + i}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : `x${word}`;
   // The greatest bits are those of a NaN or an infinity, which so reach the scale. The least normal float keeps the division finite.
+  // A divisor past 2^126 may give zeros, as its reciprocal is no normal float.
   // The scale has two bits to spare, so that its product with the bias of block_product.ts is exact.
   return `var bits = vec4(0x00800000);
   ${unroll(8, i => `let x${i} = ${load(i)};
   bits = max(bits, bitcast<vec4<i32>>(x${i}) & vec4(0x7fffffff));`, '\n  ')}
   let largestBits = max(max(bits.x, bits.y), max(bits.z, bits.w));
   let largest = bitcast<f32>(min(largestBits, 0x7f7fffff));
-  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} / largest);`, '\n  ')}
+  let shrink = select(1f, 0.25, largest > 0x1p126f);
+  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} * shrink / (largest * shrink));`, '\n  ')}
   let sum = ${unroll(8, i => `dot4I8Packed(word${i}, 0x01010101u)`, ' + ')};
-  let scale = bitcast<f32>(bitcast<i32>(largest / 127) & ~3);
+  let scale = bitcast<f32>(bitcast<i32>(largest / ${127 * HEADROOM}) & ~3);
   let scaleBits = select(bitcast<i32>(scale), largestBits | 0x00400000, largestBits >= 0x7f800000);
   ${unroll(2, half => store(half, `bitcast<vec4<i32>>(vec4(${unroll(4, i => `word${half * 4 + i}`, ', ')}))`), '\n  ')}
   ${store(2, 'vec4(scaleBits, bitcast<vec2<i32>>(vec2(scale, 1) * f32(sum)), 0)')}`;
