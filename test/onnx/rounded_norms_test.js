@@ -78,7 +78,7 @@ async function expectSameAsComposed({kind, depth, rows, formats = [4], alsoGives
   const products = formats.map((bits, i) => dense('normed', `y${i}`, {K: depth, N: COLUMNS + 4 * i, bits}));
   const [ys, others] = [formats.map((_, i) => `y${i}`), [...alsoGives, ...kind.endsWith('skip') ? ['sum'] : []]];
   const model = await loadOnnxModel(joined([norm, ...products], {x: rowsOf(depth)}, [...ys, ...others]));
-  for (const count of [rows, rows + 13]) {
+  for (const count of [rows, 2 * rows + 13]) {
     const inputs = {x: unevenRows(count, depth)};
     const got = await execute(model, inputs);
     await tf.setBackend('cpu');
