@@ -12,11 +12,12 @@ async function openPath(path: string, onBytes: OnBytes): Promise<OpenFile> {
   const file = await open(path);
   // Two arrays take turns, since new memory costs more than the read itself.
   const arrays = [0, 1].map(() => new Uint8Array(Math.min(size, PIECE_BYTES)));
-  return openSeekable(size, async (position, length) => {
+  const opened = openSeekable(size, async (position, length) => {
     const {buffer, bytesRead} = await file.read(arrays.reverse()[0], 0, length, position);
     if (bytesRead === 0) throw new Error('the file shrank while it was read');
     return buffer.subarray(0, bytesRead);
   }, onBytes, () => void file.close());
+  return {...opened, isOnDisk: true};
 }
 
 export const FILES_AND_NETWORK: FileAccess = {

@@ -2,21 +2,22 @@
 import {backend as activeBackend, ready} from '@tensorflow/tfjs-core';
 import type {GraphProto} from 'onnx-buf';
 import {WebGPUCustomBackend} from '../api';
+import {Builder, type StartedModel} from './build';
+import {DryLoad} from './dry_load';
 import {check, inContext} from './errors';
 import {decodeModel} from './file/decode';
-import {externalFilesOf, readExternalFiles, totalBytes} from './file/external_data';
+import {
+  type ExternalFiles, externalFilesOf, type OnFilled, readExternalFiles, readSkippedParts, skippedPartsOf, tensorsOf, totalBytes,
+} from './file/external_data';
 import {type Bytes, type OnBytes, openBytes, type OpenFile} from './file/open_file';
 import {fillSparse} from './file/sparse';
 import {decodeStream} from './file/stream_decoder';
 import {WeightStream} from './file/weight_stream';
 import {allNodesOf, neededInitializersOf, unfold} from './lowering/blocks';
-import {joinProjections} from './lowering/joined_projections';
-import {lower, type LoweredGraph} from './lowering/lower';
 import {signatureOf} from './lowering/signature';
-import {OnnxModel} from './model';
+import type {OnnxModel} from './model';
 import {assertSupported} from './operators/index';
 import {withKeptLogits} from './prefill/last_logits';
-import {Preparation} from './replay/preparation';
 import {DIRECTLY, type Enter} from './running/execution';
 
 export type OnnxSource = string|URL|Bytes;
@@ -33,7 +34,7 @@ export interface OnnxLoadOptions {
   /** @internal May change the graph before anything reads it. */
   readonly adjust?: (graph: GraphProto) => void;
   /** @internal Work of the caller's on this backend, which is done while the model's shaders compile. */
-  readonly whileCompiling?: (model: OnnxModel) => Promise<unknown>;
+  readonly whileCompiling?: (declared: OnnxModel['declared']) => Promise<unknown>;
 }
 
 /** What differs between a browser and Node. */
@@ -77,7 +78,9 @@ class Loader {
   /** Downloads and compiles that are under way then report no more. */
   hasFailed = false;
   private progress = 0;
-  private readonly weights = new WeightStream(() => this.entered());
+  private workOfCaller: Promise<unknown>|undefined;
+  private readonly entered = (): Promise<Enter> => this.options.entering ?? ready().then(() => DIRECTLY);
+  private readonly weights = new WeightStream(this.entered);
 
   constructor(private readonly access: FileAccess, private readonly url: URL|null, private readonly options: OnnxLoadOptions) {}
 
@@ -89,57 +92,53 @@ class Loader {
     }
   }
 
-  private entered(): Promise<Enter> {
-    return this.options.entering ?? ready().then(() => DIRECTLY);
-  }
-
   private async loadFrom(source: Bytes|URL): Promise<OnnxModel> {
     const {weights, onBytesOfModel: onBytes} = this;
     this.options.onProgress?.(0);
     const contents = source instanceof URL ? await this.access.open(source, onBytes) : openBytes(source, onBytes);
-    const file = contents instanceof Uint8Array ? decodeModel(contents) : await weights.read(contents, decodeStream);
+    const file = contents instanceof Uint8Array ? decodeModel(contents) : await weights.readAndKeep(contents, decodeStream);
     this.options.adjust?.(file.graph);
     const unfolded = this.options.addNumLogitsToKeep ? withKeptLogits(unfold(file)) : unfold(file);
     const nodes = allNodesOf(unfolded.main);
     assertSupported(nodes, file.opset);
     const signature = signatureOf(file.graph);
     const initializers = neededInitializersOf(unfolded);
-    await this.readExternalData(externalFilesOf(initializers, nodes));
+    const tensors = tensorsOf(initializers, nodes);
+    const [skipped, external] = [skippedPartsOf(tensors), externalFilesOf(tensors)];
+    const builderOf = (taken: WeightStream): Builder => new Builder(unfolded, file.producer, signature, taken);
+    const dryLoad = new DryLoad([skipped, ...external.values()].flat(), this.entered, builderOf, model => void this.callersWork(model));
+    await dryLoad.during(async onFilled => {
+      if (!(contents instanceof Uint8Array)) await readSkippedParts(contents, skipped, weights, onFilled);
+      await this.readExternalData(external, onFilled);
+    });
     fillSparse(initializers);
+    const builder = builderOf(weights);
     const enter = await this.entered();
     const backend = enter(activeBackend);
     weights.assertOn(backend);
-    const build = (): [OnnxModel, LoweredGraph] => {
-      const joined = joinProjections(unfolded);
-      weights.join(joined.joins, new Set(neededInitializersOf(joined)));
-      const graph = enter(() => lower(joined, file.producer, signature));
-      weights.dispose();
-      return [new OnnxModel(signature, graph, enter), graph];
-    };
     // The pool has what the weights were before they were rearranged, and no call has a use for those sizes.
-    const model = !(backend instanceof WebGPUCustomBackend) ? build()[0] :
-        await this.prepared(backend, enter, build).finally(() => backend.graph.runtime.pool.makeRoom());
+    const model = !(backend instanceof WebGPUCustomBackend) ? builder.onOtherBackend(enter) :
+        await this.prepared(backend, builder.start(backend, enter)).finally(() => backend.graph.runtime.pool.makeRoom());
     return disposingOnFailure(model, () => Promise.resolve(this.report(1)));
   }
 
-  private prepared(backend: WebGPUCustomBackend, enter: Enter, build: () => [OnnxModel, LoweredGraph]): Promise<OnnxModel> {
-    const [model, preparation] = backend.graph.runtime.withWeightsLast(() => {
-      const [built, graph] = build();
-      // Weights that were still pending would be fused into the first run, and the second would compile anew.
-      backend.graph.computeAll();
-      const started = built.preparation = new Preparation(backend, built.segments, graph, built.declared.inputs, enter);
-      started.start();
-      return [built, started];
-    });
+  private prepared(backend: WebGPUCustomBackend, {model, preparation, sent}: StartedModel): Promise<OnnxModel> {
     const start = this.progress;
     return disposingOnFailure(model, async () => {
       const {lifetime} = backend.graph.runtime;
       await Promise.all([
-        backend.checkCompileCompletionAsync(), preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction)),
-        this.options.whileCompiling?.(model),
+        backend.checkCompileCompletionAsync(), this.callersWork(model),
+        sent.then(() => preparation.finish(fraction => this.report(start + (COMPILED_SHARE - start) * fraction))),
       ]);
       lifetime.throwIfEnded();
     });
+  }
+
+  /** It is started once, and its failure is told only where it is awaited. */
+  private callersWork({declared}: OnnxModel): Promise<unknown>|undefined {
+    this.workOfCaller ??= this.options.whileCompiling?.(declared);
+    this.workOfCaller?.catch(() => undefined);
+    return this.workOfCaller;
   }
 
   private report(fraction: number): void {
@@ -157,12 +156,12 @@ class Loader {
     this.report(DOWNLOAD_SHARE * loaded / expected);
   };
 
-  private readExternalData(files: ReturnType<typeof externalFilesOf>): Promise<void> {
+  private readExternalData(files: ExternalFiles, onFilled: OnFilled): Promise<void> {
     const {url, progress: start} = this;
     const given = new Map(Object.entries(this.options.externalData ?? {}).map(([path, file]) => [path.replace(/^\.\//, ''), file]));
     const total = totalBytes([...files.values()].flat());
     let done = 0;
-    return readExternalFiles(files, this.weights, async (path, wanted) => {
+    return readExternalFiles(files, this.weights, onFilled, async (path, wanted) => {
       const source = given.get(path);
       let counted = 0;
       const onBytes: OnBytes = loaded => {

@@ -35,7 +35,7 @@ function freeScalars({input}: GraphProto): void {
   }
 }
 
-function prepareConversions(engine: Engine, {declared: {inputs, outputs}}: OnnxModel): Promise<unknown> {
+function prepareConversions(engine: Engine, {inputs, outputs}: OnnxModel['declared']): Promise<unknown> {
   const [takesHalves, givesHalves] = [inputs, outputs].map(list => list.some(({type}) => type === FLOAT16));
   return Promise.all([takesHalves && prepareHalfFeeds(engine), givesHalves && prepareHalves(engine)]);
 }
@@ -71,10 +71,11 @@ export class Session implements InferenceSessionHandler {
     const starting = engineOn(deviceIn(options)).catch(error => {
       throw inContext(CANNOT_CREATE, error);
     });
-    // The file is fetched and decoded while the device starts.
+    // The file is fetched and decoded while the device starts. Bytes would be decoded before a browser had sent off the request.
+    if (typeof source !== 'string') await Promise.race([starting.catch(() => undefined), new Promise(resolve => setTimeout(resolve))]);
     const entering = starting.then(({enter}) => enter);
     const {onProgress} = options;
-    const whileCompiling = async (model: OnnxModel): Promise<unknown> => prepareConversions(await starting, model);
+    const whileCompiling = async (declared: OnnxModel['declared']): Promise<unknown> => prepareConversions(await starting, declared);
     const loading = load(access, source, {externalData, entering, adjust: freeScalars, whileCompiling, addNumLogitsToKeep, onProgress});
     const [engine, model] = await Promise.all([starting, loading, entering]);
     try {

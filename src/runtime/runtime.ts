@@ -16,13 +16,14 @@ import {ShaderLog} from './execute/shader_log';
 import {type DispatchTiming, Timings} from './execute/timing';
 import {WorkQueue} from './execute/work_queue';
 import {BufferPool} from './memory/buffer_pool';
-import type {DeviceBuffer, Region} from './memory/device_buffer';
+import {DeviceBuffer, type Region} from './memory/device_buffer';
 import {Scratch} from './memory/scratch';
 import type {OnnxNode, Plan} from './plan';
 import {ReadAhead} from './transfer/read_ahead';
 import {ReadBack} from './transfer/read_back';
 import {readRegions, readRegionSync, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
 import {Uploader} from './transfer/upload';
+import {WeightUpload} from './transfer/upload_weights';
 
 /** Running totals of the work done, which tests and benchmarks take differences of. */
 export type Counters = Readonly<Record<'dispatches'|'submits'|'readBacks'|`${'buffers'|'bindGroups'|'pipelines'}Created`, number>>;
@@ -57,10 +58,11 @@ export class Runtime {
   private readonly backlog: Backlog;
   private readonly timings: Timings;
   private readBacks = 0;
-  private postponesWeights = false;
-  private readonly unsentWeights: [DeviceBuffer, Uint8Array][] = [];
-  /** Their buffers, while something else could be written to one before them. */
-  private readonly reservedForWeights: DeviceBuffer[] = [];
+  /** No queued work runs until they are sent. */
+  private readonly weightUploads = new Set<WeightUpload>();
+  /** The one that is still being added to. */
+  private postponed: WeightUpload|null = null;
+  private isOnlyCompiling = false;
 
   constructor(context: DeviceContext) {
     const {device} = context;
@@ -84,7 +86,12 @@ export class Runtime {
     this.backlog = new Backlog(device.queue, wait);
     this.executor = new Executor(device, this.commands, this.board, this.backlog);
     this.pipelineCache = PipelineCache.of(device);
-    this.queue = new WorkQueue(() => this.afterWork(), pipelines => this.startCompiles(pipelines), context.pollsSlowly && !IS_CHROMIUM);
+    this.queue = new WorkQueue({
+      compile: pipelines => this.startCompiles(pipelines),
+      isAwaitingWeights: () => this.weightUploads.size > 0 && [...this.weightUploads].some(({isSent}) => !isSent),
+      sendWeights: () => this.weightUploads.forEach(upload => upload.send()),
+      onDrained: () => this.afterWork(),
+    }, context.pollsSlowly && !IS_CHROMIUM);
     this.lifetime = new Lifetime(device, cause => this.free(cause));
     this.timings = new Timings(device, stopwatch => this.lifetime.guard(this.afterQueuedWork(() => {
       this.commands.submit();
@@ -122,7 +129,7 @@ export class Runtime {
 
   /** The buffer holds what `data` holds now. */
   upload(data: Float32Array|Int32Array): DeviceBuffer {
-    const buffer = this.pool.acquire(data.byteLength);
+    const buffer = this.acquire(data.byteLength);
     if (buffer.failure !== null) return buffer;
     const write = (values: Float32Array|Int32Array): void => {
       this.uploader.write(buffer, values);
@@ -141,14 +148,14 @@ export class Runtime {
 
   /** A buffer that holds anything, until a plan updates it. */
   allocate(bytes: number): DeviceBuffer {
-    const buffer = this.pool.acquire(bytes);
+    const buffer = this.acquire(bytes);
     this.queue.push({run: () => void (buffer.checks = NO_CHECKS)});
     return buffer;
   }
 
   /** Work that waits cannot be using it, so writes to it may pass that work. */
   bufferForWeights(bytes: number): DeviceBuffer {
-    return this.pool.acquire(bytes, !this.queue.isEmpty, true);
+    return this.acquire(bytes, !this.queue.isEmpty, true);
   }
 
   /** Into a buffer from `bufferForWeights`. It is done with `words` when it returns. */
@@ -160,25 +167,45 @@ export class Runtime {
   /** For weights, of which `upload` might queue a copy. */
   uploadAtOnce(words: Uint8Array): DeviceBuffer {
     const buffer = this.bufferForWeights(words.byteLength);
-    buffer.references++;
-    this.reservedForWeights.push(buffer);
-    this.unsentWeights.push([buffer, words]);
-    if (!this.postponesWeights) this.sendWeights();
+    if (buffer.failure !== null) return buffer;
+    if (this.postponed === null) this.sendWeights(buffer, words, 0);
+    else this.postponed.add(buffer, words);
     return buffer;
   }
 
   /**
    * The weights that `work` uploads are sent after it, unless something must have them sooner. The shaders that it asks for then
-   * compile meanwhile. Their bytes must stay as they are until it returns. What it computes is taken for weights too.
+   * compile meanwhile. Their bytes must stay as they are until `sent` settles. What it computes is taken for weights too.
    */
-  withWeightsLast<Result>(work: () => Result): Result {
-    this.postponesWeights = this.pool.holdsLastingTensors = true;
+  withWeightsLast<Result>(work: () => Result): [result: Result, sent: Promise<void>] {
+    const upload = new WeightUpload(this.pool, this.sendWeights);
+    const end = (): void => {
+      this.weightUploads.delete(upload);
+      this.submitWhenCompiled();
+    };
+    let result: Result;
+    this.weightUploads.add(this.postponed = upload);
+    this.pool.holdsLastingTensors = true;
+    try {
+      result = work();
+    } catch (error) {
+      upload.abandon();
+      queueMicrotask(end);
+      throw error;
+    } finally {
+      this.postponed = null;
+      this.pool.holdsLastingTensors = false;
+    }
+    return [result, upload.sendInBatches(() => this.lifetime.guard(workDone(this.device))).finally(end)];
+  }
+
+  /** The plans that `work` runs only have their shaders compiled. What it uploads or computes takes no memory, and cannot be read. */
+  onlyCompiling<Result>(work: () => Result): Result {
+    this.isOnlyCompiling = true;
     try {
       return work();
     } finally {
-      this.postponesWeights = this.pool.holdsLastingTensors = false;
-      this.sendWeights();
-      this.submitWhenCompiled();
+      this.isOnlyCompiling = false;
     }
   }
 
@@ -196,20 +223,21 @@ export class Runtime {
   run(plan: Plan, buffers: DeviceBuffer[], scalars: readonly number[], asserted: AssertedRun|null, nodes?: readonly OnnxNode[][]): void {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
-    // From here on all work is queued, and so follows the weights. A rearranged one can then have the buffer of an earlier one.
-    if (this.postponesWeights) this.unreserveWeights();
-    const scratch = this.postponesWeights ? null : this.scratchFor(plan);
+    // A rearranged weight can then have the buffer of an earlier one.
+    this.postponed?.unreserve();
+    const scratch = this.postponed === null && !this.isOnlyCompiling ? this.scratchFor(plan) : null;
     scratch?.reserve();
     for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
       for (let i = 0; i < sharedBuffers.length; i++) (buffers[sharedBuffers[i][0]] = buffers[sharedBuffers[i][1]]).references++;
       for (let i = readCount; i < slots.length; i++) {
-        (buffers[slots[i]] ??= scratch?.acquire(slots[i]) ?? pool.acquire(plan.slotBytes[slots[i]])).output = null;
+        (buffers[slots[i]] ??= scratch?.acquire(slots[i]) ?? this.acquire(plan.slotBytes[slots[i]])).output = null;
       }
       for (let i = 0; i < releases.length; i++) {
         if (scratch?.release(releases[i]) !== true) pool.release(buffers[releases[i]]);
       }
     }
     if (this.lifetime.hasEnded) return;
+    if (this.isOnlyCompiling) return void this.compile(plan);
     for (const [slot, verdict] of asserted?.results ?? []) buffers[slot].verdict = verdict;
     this.readAhead.noteOutputs(plan, buffers);
     const pipelines = this.pipelinesFor(plan);
@@ -276,7 +304,7 @@ export class Runtime {
 
   /** Whether the work that comes now may come again at other sizes. What a model's loading computes does not. */
   get expectsOtherSizes(): boolean {
-    return !this.postponesWeights && !this.lifetime.hasEnded;
+    return this.postponed === null && !this.lifetime.hasEnded;
   }
 
   /** How many of the plan's dispatches would wait for the compiler. Asking starts nothing. */
@@ -285,14 +313,15 @@ export class Runtime {
   }
 
   submitNow(): void {
-    this.sendWeights();
     if (IS_CHROMIUM && !this.queue.isEmpty) this.compileAhead();
     this.queue.drainNow();
   }
 
   submitWhenCompiled(): void {
-    if (this.postponesWeights) this.queue.startCompiles();
-    else this.queue.drainWhenCompiled();
+    if (this.postponed === null) return this.queue.drainWhenCompiled();
+    this.queue.startCompiles();
+    // A browser's GPU process then allocates the weights' buffers while this one goes on.
+    this.device.queue.submit([]);
   }
 
   /** Resolves once the GPU has finished all the work queued so far. */
@@ -397,17 +426,14 @@ export class Runtime {
     if (pipelines.length > 1) this.device.queue.submit([]);
   }
 
-  private sendWeights(): void {
-    for (const [buffer, words] of this.unsentWeights.splice(0)) {
-      this.writeWeights(buffer, words, 0);
-      this.afterWork();
-    }
-    this.unreserveWeights();
+  private acquire(bytes: number, mustBeNew?: boolean, isExact?: boolean): DeviceBuffer {
+    return this.isOnlyCompiling ? DeviceBuffer.failed('only its shaders were compiled.') : this.pool.acquire(bytes, mustBeNew, isExact);
   }
 
-  private unreserveWeights(): void {
-    for (const buffer of this.reservedForWeights.splice(0)) this.pool.release(buffer);
-  }
+  private readonly sendWeights = (buffer: DeviceBuffer, words: Uint8Array, offset: number): void => {
+    this.writeWeights(buffer, words, offset);
+    this.afterWork();
+  };
 
   private scratchFor(plan: Plan): Scratch|null {
     const earlier = this.scratchOfPlan.get(plan.structure);
@@ -450,6 +476,7 @@ export class Runtime {
 
   private free(cause: string): void {
     this.queue.clear();
+    for (const upload of this.weightUploads) upload.abandon();
     this.pipelineCache.queue.clear();
     this.backlog.clear();
     this.pool.close(cause);

@@ -1,5 +1,5 @@
 /** Weights that go to the GPU as their file is read. */
-import {createReadStream, mkdtempSync, rmSync, writeFileSync} from 'node:fs';
+import {createReadStream, mkdtempSync, readFileSync, rmSync, writeFileSync} from 'node:fs';
 import {createServer} from 'node:http';
 import {tmpdir} from 'node:os';
 import {join} from 'node:path';
@@ -246,6 +246,42 @@ describeOnGpu('a model of 160 MiB', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => 
     const feeds = {rows: new Tensor('int64', inputs.rows.values), one: new Tensor('int64', [1])};
     expectRows((await session.run(feeds)).y.data);
     await session.release();
+  });
+
+  describe('that is given as bytes', () => {
+    /** `meanwhile` is called at the upload's first pause, with the bytes and how many of them are sent. */
+    function loadBytes(meanwhile) {
+      const [{runtime}, bytes] = [tf.backend().graph, new Uint8Array(readFileSync(inline.path))];
+      const writing = spyOn(runtime, 'writeWeights').and.callFake((...args) => {
+        Object.getPrototypeOf(runtime).writeWeights.apply(runtime, args);
+        writing.and.callThrough();
+        queueMicrotask(() => meanwhile(bytes, writing.calls.allArgs().reduce((sum, [, words]) => sum + words.length, 0)));
+      });
+      return loadOnnxModel(bytes);
+    }
+
+    async function expectWhole(loading) {
+      const model = await loading;
+      expectRows((await execute(model, {...inputs, one: int64(1)}))[0].values);
+      model.dispose();
+    }
+
+    it('is sent in batches, between which other code runs', async () => {
+      const meanwhile = jasmine.createSpy();
+      await expectWhole(loadBytes(meanwhile));
+      expect(meanwhile.calls.argsFor(0)[1]).toBeLessThanOrEqual(64 * MIB);
+    });
+
+    it('is whole though a synchronous read comes between them', () =>
+      expectWhole(loadBytes(() => expect(tf.tidy(() => tf.sum(tf.ones([20000])).dataSync()[0])).toBe(20000))));
+
+    it('fails, and frees its weights, if they are transferred between them', async () => {
+      const memory = () => [tf.memory().numTensors, tf.backend().graph.runtime.pool.bytesInUse];
+      const before = memory();
+      await expectAsync(loadBytes(({buffer}) => structuredClone(buffer, {transfer: [buffer]})))
+          .toBeRejectedWithError(/its bytes were transferred or resized before it had loaded/);
+      expect(memory()).toEqual(before);
+    });
   });
 
   it('ends its download and frees its weights if onProgress throws', async () => {

@@ -55,7 +55,7 @@ export async function checkedWeightFiles({graph, functions}, model, files) {
     within(`tensor '${tensor.name}'`, () => assertComplete(tensor, declaredShape(tensor)));
   }
   const partsByPath = new Map([...Map.groupBy(tensors.filter(isExternal), locationOf)]
-      .map(([path, inFile]) => [path, [...externalFilesOf(inFile.filter(hasKnownSize), []).values()].flat()]));
+      .map(([path, inFile]) => [path, [...externalFilesOf(inFile.filter(hasKnownSize)).values()].flat()]));
   const found = findWeightFiles([...partsByPath.keys()], model, files);
   for (const [path, parts] of partsByPath) await refuseBadWeights(found.get(path), size => assertHeld(parts, size));
   return found;

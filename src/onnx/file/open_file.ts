@@ -1,4 +1,4 @@
-/** A file that is read once, from its start to its end, and of which only a piece or two are in memory. */
+/** A file that is read from its start to its end, and of which only a piece or two are in memory. */
 
 export type Bytes = ArrayBufferLike|ArrayBufferView|Blob;
 
@@ -8,6 +8,8 @@ export type OnBytes = (loaded: number, total: number) => void;
 export interface OpenFile {
   /** That of a download is known only at its end. */
   readonly size: number|null;
+  /** Such a file is cheap to skip about in, and may be read again. */
+  readonly isOnDisk?: boolean;
   /** Some bytes from `offset` on, or none at the end. They last until the next read, which must not start before their end. */
   read(offset: number): Promise<Uint8Array>;
   close(): void;
@@ -18,24 +20,30 @@ export class StartedAgain extends Error {}
 
 export const NO_BYTES = new Uint8Array(0);
 export const PIECE_BYTES = 2 ** 21;
+/** What follows a skip may be only the head of the next weight. Pieces grow again from there. */
+const PIECE_BYTES_AFTER_SKIP = 2 ** 14;
 
 /** The next piece is read while the last is in use. The calls of `readPiece` never overlap. */
 export function openSeekable(
     size: number, readPiece: (offset: number, length: number) => Promise<Uint8Array>, onBytes: OnBytes, close?: () => void): OpenFile {
-  let start = 0;
+  let [start, loaded, pieceBytes] = [0, 0, PIECE_BYTES];
   let ahead: Promise<Uint8Array> = Promise.resolve(NO_BYTES);
   const readAhead = (offset: number): void => {
-    [start, ahead] = [offset, offset < size ? readPiece(offset, Math.min(PIECE_BYTES, size - offset)) : Promise.resolve(NO_BYTES)];
+    [start, ahead] = [offset, offset < size ? readPiece(offset, Math.min(pieceBytes, size - offset)) : Promise.resolve(NO_BYTES)];
+    pieceBytes = Math.min(pieceBytes * 2, PIECE_BYTES);
     // Its failure is told by the next read, if there is one.
     ahead.catch(() => undefined);
   };
   return {
     size,
     async read(offset) {
-      if (offset >= start + (await ahead).length) readAhead(offset);
+      if (offset >= start + (await ahead).length || offset < start) {
+        if (offset !== start) pieceBytes = PIECE_BYTES_AFTER_SKIP;
+        readAhead(offset);
+      }
       const piece = (await ahead).subarray(offset - start);
       readAhead(offset + piece.length);
-      onBytes(Math.min(start, size), size);
+      onBytes(Math.min(loaded += piece.length, size), size);
       return piece;
     },
     close: () => void ahead.then(close, close),

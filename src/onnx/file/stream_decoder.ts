@@ -9,7 +9,7 @@ import {check, within} from '../errors';
 import {describeDamage, type ModelFile, modelFileOf, READ_OPTIONS, refuseOtherFormats, SNIFFED_BYTES} from './decode';
 import {type Cursor, NO_BYTES} from './open_file';
 import {canStream, type StreamedProto} from './tensor_data';
-import {MOST_SMALL_BYTES, type Sink, type SinkFor, sinkInto} from './weight_stream';
+import {goesToGpu, MOST_SMALL_BYTES, type Sink, type SinkFor, sinkInto} from './weight_stream';
 
 /** A tag and the longest number. */
 const MOST_HEADER_BYTES = 15;
@@ -88,12 +88,21 @@ class StreamDecoder {
       await this.read(field.message, child, cursor.position + length, depth + 1);
     } else if (holdsElements(field, message as TensorProto, length)) {
       cursor.skip(bytes);
-      await this.pass(length, await this.sinkFor(message as TensorProto, length));
+      await this.readElements(message as TensorProto, length);
     } else {
       const whole = this.decoding(() => new Uint8Array(bytes + length));
       await this.pass(whole.length, sinkInto(whole));
       this.decoding(() => mergeFromBinary(schema, message, whole, READ_OPTIONS));
     }
+  }
+
+  /** On a disk, weights are left for later, so that the whole graph is known before they are read. */
+  private async readElements(tensor: StreamedProto, length: number): Promise<void> {
+    const {cursor} = this;
+    if (!cursor.file.isOnDisk || !goesToGpu(tensor, length)) return this.pass(length, await this.sinkFor(tensor, length));
+    tensor.rawData = NO_BYTES;
+    tensor.skipped = {offset: cursor.position, length};
+    cursor.skip(length);
   }
 
   private async pass(length: number, write: Sink): Promise<void> {

@@ -12,6 +12,8 @@ import {type ElementType, elementType} from './element_types';
 /** A tensor whose bytes went to the GPU as they were read has this in place of them. */
 export interface StreamedProto extends TensorProto {
   streamed?: {readonly tensor: Tensor, readonly dataType: number, readonly bytes: number};
+  /** Where its bytes lie in the model's file, if they were left for later. */
+  skipped?: {readonly offset: number, readonly length: number};
   /** JavaScript needs its elements, so it must not be streamed. */
   isForHost?: boolean;
 }

@@ -25,6 +25,7 @@ const MOST_SPENT_BYTES = 32 * 2 ** 20;
 /** Takes a tensor's bytes in their order. It is done with them once its result is awaited. */
 export type Sink = (bytes: Uint8Array) => Promise<void>|void;
 export type SinkFor = (proto: StreamedProto, length: number) => Promise<Sink>;
+type Reader<Result> = (cursor: Cursor, sinkFor: SinkFor) => Promise<Result>;
 
 /** The result has the rows of its parts side by side. */
 export interface Join {
@@ -37,6 +38,11 @@ interface Target {
   readonly enter: Enter;
   readonly backend: WebGPUCustomBackend;
   readonly runtime: WebGPUCustomBackend['graph']['runtime'];
+}
+
+/** Whether these bytes of a tensor may go to the GPU as they are read. */
+export function goesToGpu(proto: StreamedProto, length: number): boolean {
+  return length > MOST_SMALL_BYTES && !proto.isForHost && canStream(proto, length);
 }
 
 export function sinkInto(array: Uint8Array): Sink {
@@ -73,23 +79,52 @@ export class WeightStream {
 
   constructor(private readonly entered: () => Promise<Enter>) {}
 
-  /** Calls `work` again if the file starts again, and closes the file in the end. */
-  async read<Result>(file: OpenFile, work: (cursor: Cursor, sinkFor: SinkFor) => Promise<Result>): Promise<Result> {
+  /** Calls `work` again if the file starts again. The file stays open. */
+  async readAndKeep<Result>(file: OpenFile, work: Reader<Result>): Promise<Result> {
     this.files.add(file);
-    try {
-      for (;;) {
-        this.assertOpen();
-        const made: Tensor[] = [];
-        try {
-          return await work(new Cursor(file), (proto, length) => this.sinkFor(proto, length, made));
-        } catch (error) {
-          if (!(error instanceof StartedAgain)) throw error;
-          made.forEach(this.free);
-        }
+    for (;;) {
+      this.assertOpen();
+      const made: Tensor[] = [];
+      try {
+        return await work(new Cursor(file), (proto, length) => this.sinkFor(proto, length, made));
+      } catch (error) {
+        if (!(error instanceof StartedAgain)) throw error;
+        made.forEach(this.free);
       }
-    } finally {
-      if (this.files.delete(file)) file.close();
     }
+  }
+
+  read<Result>(file: OpenFile, work: Reader<Result>): Promise<Result> {
+    return this.readAndKeep(file, work).finally(() => this.close(file));
+  }
+
+  close(file: OpenFile): void {
+    if (this.files.delete(file)) file.close();
+  }
+
+  /** To follow `findTarget`. While `work` runs, those of these tensors that have no data yet have some that is made up. Then it ends. */
+  withStandIns<Result>(protos: readonly StreamedProto[], work: () => Result): Result {
+    const empty = protos.filter(({rawData, streamed}) => rawData.length === 0 && streamed === undefined);
+    const zeros = new Uint8Array(MOST_SMALL_BYTES);
+    try {
+      for (const proto of empty) {
+        const length = declaredBytes(proto);
+        if (goesToGpu(proto, length)) this.reserve(proto, this.target as Target);
+        else proto.rawData = zeros.subarray(0, length);
+      }
+      return work();
+    } finally {
+      for (const proto of empty) Object.assign(proto, {rawData: NO_BYTES, streamed: undefined});
+      this.dispose();
+    }
+  }
+
+  /** Null on other backends. */
+  async findTarget(): Promise<Target|null> {
+    const enter = await this.entered();
+    const backend = enter(activeBackend);
+    this.assertOn(backend);
+    return this.target ??= backend instanceof WebGPUCustomBackend ? {enter, backend, runtime: backend.graph.runtime} : null;
   }
 
   /** Throws unless the weights so far are on this backend, and whole. */
@@ -98,13 +133,12 @@ export class WeightStream {
     this.target?.runtime.lifetime.throwIfEnded();
   }
 
-  /** Makes the results that are among the `needed` initializers, and frees each part that is not. */
+  /** Makes the results, and frees each part that is not among the `needed` initializers. */
   join(joins: readonly Join[], needed: ReadonlySet<StreamedProto>): void {
-    const wanted = joins.filter(({result}) => needed.has(result));
-    const lastJoins = new Map(wanted.flatMap(join => join.parts.map(part => [streamedTensorOf(part), join] as const)));
+    const lastJoins = new Map(joins.flatMap(join => join.parts.map(part => [streamedTensorOf(part), join] as const)));
     for (const proto of needed) lastJoins.delete(streamedTensorOf(proto));
     let spentBytes = 0;
-    for (const join of wanted) {
+    for (const join of joins) {
       const [{result, parts, rows}, {enter, backend, runtime}] = [join, this.target as Target];
       const format = packedFormatOf(result);
       const tensorOf = (part: StreamedProto): Tensor =>
@@ -144,26 +178,23 @@ export class WeightStream {
     if (this.tensors.delete(tensor)) tensor.dispose();
   };
 
-  private async findTarget(): Promise<Target|null> {
-    const enter = await this.entered();
-    const backend = enter(activeBackend);
-    this.assertOn(backend);
-    return this.target ??= backend instanceof WebGPUCustomBackend ? {enter, backend, runtime: backend.graph.runtime} : null;
+  private reserve(proto: StreamedProto, {enter}: Target): Tensor {
+    const tensor = within(`tensor '${proto.name}'`, () => enter(() => keep(unfilledTensor(packedFormatOf(proto), declaredShape(proto)))));
+    proto.rawData = NO_BYTES;
+    this.own(proto, tensor);
+    return tensor;
   }
 
   private async sinkFor(proto: StreamedProto, length: number, made: Tensor[]): Promise<Sink> {
-    const isLarge = length > MOST_SMALL_BYTES && !proto.isForHost && canStream(proto, length);
+    const isLarge = goesToGpu(proto, length);
     const target = isLarge && this.keptBytes + length > MOST_KEPT_BYTES ? await this.findTarget() : null;
     this.assertOpen();
-    const name = `tensor '${proto.name}'`;
     if (target === null) {
       if (isLarge) this.keptBytes += length;
-      return sinkInto(proto.rawData = within(name, () => new Uint8Array(length)));
+      return sinkInto(proto.rawData = within(`tensor '${proto.name}'`, () => new Uint8Array(length)));
     }
-    const {enter, backend, runtime} = target;
-    const tensor = within(name, () => enter(() => keep(unfilledTensor(packedFormatOf(proto), declaredShape(proto)))));
-    proto.rawData = NO_BYTES;
-    this.own(proto, tensor);
+    const {backend, runtime} = target;
+    const tensor = this.reserve(proto, target);
     made.push(tensor);
     const {value} = backend.operandOf(tensor);
     const write = inWords(length, (offset, words) => writeWeight(backend.graph, value, offset, words));

@@ -7,7 +7,7 @@ import {operatorName} from '../file/decode';
 import {NO_BYTES} from '../file/open_file';
 import {packedBytesOf, type StreamedProto, streamedTensorOf} from '../file/tensor_data';
 import type {Join} from '../file/weight_stream';
-import {allNodesOf, type Block, type BlockNode, type UnfoldedModel, withBodies} from './blocks';
+import {allNodesOf, type Block, type BlockNode, neededInitializersOf, type UnfoldedModel, withBodies} from './blocks';
 import {fileNodesOf} from './file_nodes';
 import {isNamed, neededNodes} from './node_order';
 
@@ -53,10 +53,24 @@ function repeated(like: TensorProto, name: string, element: Uint8Array, width: n
   return Object.create(like, {name: {value: name}, dims: {value: [BigInt(width)]}, rawData: {value: rawData}}) as TensorProto;
 }
 
+function isOnGpu({parts}: Pick<Join, 'parts'>): boolean {
+  return parts.some(streamedTensorOf);
+}
+
+function joinOnHost({result, parts, rows}: Join): void {
+  const sources = parts.map(packedBytesOf);
+  const rowBytes = sources.map(({length}) => length / rows);
+  const bytes = result.rawData = new Uint8Array(rows * sumOfAll(rowBytes));
+  let at = 0;
+  for (const row of range(rows)) {
+    rowBytes.forEach((length, i) => bytes.set(sources[i].subarray(row * length, (row + 1) * length), (at += length) - length));
+  }
+}
+
 /** What it makes for a group that cannot be joined after all is never read, and so costs nothing. */
 class Joiner {
   readonly initializers: Map<string, TensorProto>;
-  /** What the GPU must join, because the host does not have all the parts. */
+  /** Their results have no data yet. */
   readonly joins: Join[] = [];
   private readonly makers = new Map<string, BlockNode>();
   /** Null stands for the end of a block. */
@@ -65,8 +79,6 @@ class Joiner {
   /** The branches of an If share their weights, and so what is joined of them. */
   private readonly joinedByParts = new Map<string, string>();
   private added: BlockNode[] = [];
-  /** Only the tensor that is being uploaded has its bytes joined, so that loading holds no second copy of the weights. */
-  private lastJoined: readonly [TensorProto, Uint8Array]|undefined;
   private readonly groups: BlockNode[][];
 
   constructor({main, initializers}: UnfoldedModel) {
@@ -184,30 +196,20 @@ class Joiner {
     const rows = product(shapes[0].slice(0, axis));
     const rowBytes = shapes.map(shape => product(shape.slice(axis)) * (BITS.get(dataType) ?? 0) / 8);
     const perColumn = (i: number): string => shapes[i].map((size, j) => j === axis ? size / widths[i] : size).join();
-    const isOnGpu = parts.some(streamedTensorOf);
     const lengthOf = (part: StreamedProto): number => packedBytesOf(part).length || (part.streamed?.bytes ?? 0);
     const fits = parts.every((part, i) => part.dataType === dataType && shapes[i][axis] % widths[i] === 0 &&
-        perColumn(i) === perColumn(0) && Number.isInteger(rowBytes[i] / (isOnGpu ? 4 : 1)) && rows * rowBytes[i] > 0 &&
+        perColumn(i) === perColumn(0) && Number.isInteger(rowBytes[i] / (isOnGpu({parts}) ? 4 : 1)) && rows * rowBytes[i] > 0 &&
         lengthOf(part) === rows * rowBytes[i]);
     if (!fits || rows * sumOfAll(rowBytes) > MOST_JOINED_BYTES) return null;
     const key = JSON.stringify([parts.map(({name}) => name), axis, widths]);
     if (this.joinedByParts.has(key)) return this.joinedByParts.get(key) as string;
-    const join = (): Uint8Array => {
-      const [bytes, sources] = [new Uint8Array(rows * sumOfAll(rowBytes)), parts.map(packedBytesOf)];
-      let at = 0;
-      for (const row of range(rows)) {
-        rowBytes.forEach((length, i) => bytes.set(sources[i].subarray(row * length, (row + 1) * length), (at += length) - length));
-      }
-      return bytes;
-    };
     const proto = Object.create(parts[0], {
       name: {value: this.newName(parts[0].name)},
       dims: {value: shapes[0].map((size, j) => BigInt(j === axis ? sumOfAll(shapes.map(shape => shape[axis])) : size))},
       streamed: {writable: true},
-      rawData: isOnGpu ? {value: NO_BYTES} :
-                         {get: () => (this.lastJoined = this.lastJoined?.[0] === proto ? this.lastJoined : [proto, join()])[1]},
+      rawData: {value: NO_BYTES, writable: true},
     }) as TensorProto;
-    if (isOnGpu) this.joins.push({result: proto, parts, rows});
+    this.joins.push({result: proto, parts, rows});
     this.initializers.set(proto.name, proto);
     this.joinedByParts.set(key, proto.name);
     return proto.name;
@@ -221,8 +223,17 @@ class Joiner {
   }
 }
 
-export function joinProjections(model: UnfoldedModel): UnfoldedModel&{readonly joins: readonly Join[]} {
+export interface JoinedModel extends UnfoldedModel {
+  readonly needed: ReadonlySet<TensorProto>;
+  /** What the GPU must still join, because the host does not have all the parts. */
+  readonly joins: readonly Join[];
+}
+
+export function joinProjections(model: UnfoldedModel): JoinedModel {
   const joiner = new Joiner(model);
-  const main = joiner.joined(model.main);
-  return {main, initializers: [...joiner.initializers.values()], joins: joiner.joins};
+  const joined = {main: joiner.joined(model.main), initializers: [...joiner.initializers.values()]};
+  const needed = new Set(neededInitializersOf(joined));
+  const joins = joiner.joins.filter(({result}) => needed.has(result));
+  joins.filter(join => !isOnGpu(join)).forEach(joinOnHost);
+  return {...joined, needed, joins: joins.filter(isOnGpu)};
 }

@@ -236,7 +236,15 @@ class Lowering {
   }
 }
 
-export function lower({main, initializers}: UnfoldedModel, producer: string, signature: Signature): LoweredGraph {
+export interface ParsedModel {
+  readonly parser: Parser;
+  readonly block: ParsedBlock;
+  readonly sizes: SizeFlow;
+  readonly lowering: Lowering;
+}
+
+/** The part of the lowering that needs no backend. */
+export function parse({main, initializers}: UnfoldedModel, producer: string, signature: Signature): ParsedModel {
   const parser = new Parser(initializers, producer);
   const outputNames = signature.outputs.map(({name}) => name);
   // An output may be listed twice.
@@ -246,7 +254,11 @@ export function lower({main, initializers}: UnfoldedModel, producer: string, sig
   block.types.forEach((type, i) => checkSupported(isTensorType(type), () =>
       `'${outputNames[i]}': inputs and outputs must be tensors, not ${typeText(type)}`));
   const sizes = new SizeFlow(parser.flows, [...block.inputs, ...parser.draws]);
-  const lowering = new Lowering(parser.initializers, sizes, block);
+  return {parser, block, sizes, lowering: new Lowering(parser.initializers, sizes, block)};
+}
+
+export function lower({parser, block, sizes, lowering}: ParsedModel, signature: Signature): LoweredGraph {
+  const outputNames = signature.outputs.map(({name}) => name);
   try {
     let routine!: Routine;
     tidy(() => void (routine = lowering.routine(block)));

@@ -33,6 +33,8 @@ export class Preparation {
   private needsExample = false;
   /** Loading does this many of its chores even if it has no shader to wait for. */
   private urgentChores = 0;
+  /** Each adds a chore. Those would hold up the weights, and so start only once they are sent. */
+  private readonly planned: (() => void)[] = [];
 
   constructor(
       private readonly backend: WebGPUCustomBackend, private readonly segments: Segments, private readonly graph: LoweredGraph,
@@ -69,6 +71,7 @@ export class Preparation {
   /** Resolves once they are compiled. Meanwhile, and later when the model is idle, it prepares faster plans for likely sizes. */
   async finish(onProgress: (fraction: number) => void): Promise<void> {
     const {needed, segments: {chores}} = this;
+    for (const addChore of this.planned.splice(0)) addChore();
     let compiled = 0;
     const all = this.backend.graph.runtime.lifetime.guard(
         Promise.all([...needed].map(pipeline => pipeline.compile().then(() => onProgress(++compiled / needed.size)))));
@@ -113,11 +116,15 @@ export class Preparation {
 
   private expect(situations: readonly Situation[]): void {
     const {chores} = this.segments;
-    for (const situation of situations) chores.add({}, 'when idle', () => this.rehearse(this.guess(situation), 'close', anticipate));
+    for (const situation of situations) {
+      this.planned.push(() => chores.add({}, 'when idle', () => this.rehearse(this.guess(situation), 'close', anticipate)));
+    }
   }
 
   private atRest(situations: readonly Situation[], fit: Fit, visit: Visit): void {
-    for (const situation of situations) this.segments.chores.addUnhurried(() => this.rehearse(this.guess(situation), fit, visit));
+    for (const situation of situations) {
+      this.planned.push(() => this.segments.chores.addUnhurried(() => this.rehearse(this.guess(situation), fit, visit)));
+    }
   }
 
   private need(situation: Situation, fit: Fit): boolean {

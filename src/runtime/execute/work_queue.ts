@@ -12,6 +12,17 @@ export interface Work {
   run(): void;
 }
 
+/** What the queue needs of its runtime. */
+export interface QueueOwner {
+  compile(pipelines: readonly Pipeline[]): void;
+  /** Whether there are weights that must be sent before any work runs. The owner drains the queue once they are. */
+  isAwaitingWeights(): boolean;
+  /** Sends them at once. */
+  sendWeights(): void;
+  /** Called after work has run. */
+  onDrained(): void;
+}
+
 /** A loop that never yields never sees an asynchronous compile end, so past this the queue stops waiting. */
 const MAX_WAITING = 256;
 
@@ -28,12 +39,10 @@ export class WorkQueue {
   private awaited: Work|null = null;
 
   /**
-   * `onDrained` is called after work has run. With `compilesOnYield`, no compile starts until the running script ends. The
-   * browser would not send it sooner, and a `draw` or `dataSync()` later in that script would compile the shader again.
+   * With `compilesOnYield`, no compile starts until the running script ends. The browser would not send it sooner, and a `draw` or
+   * `dataSync()` later in that script would compile the shader again.
    */
-  constructor(
-      private readonly onDrained: () => void, private readonly compile: (pipelines: readonly Pipeline[]) => void,
-      private readonly compilesOnYield: boolean) {}
+  constructor(private readonly owner: QueueOwner, private readonly compilesOnYield: boolean) {}
 
   get isEmpty(): boolean {
     return this.waiting.length === 0;
@@ -60,16 +69,17 @@ export class WorkQueue {
 
   /** Runs everything, compiling on this thread what is missing. */
   drainNow(): void {
+    this.owner.sendWeights();
     while (this.waiting.length > 0) this.runFirst();
-    this.onDrained();
+    this.owner.onDrained();
   }
 
   /** Runs what is ready, starts every missing compile at once, and runs the rest as they end. */
   drainWhenCompiled(): void {
     const {waiting} = this;
     if (waiting.length > MAX_WAITING) return this.drainNow();
-    while (waiting.length > 0 && isReady(waiting[0])) this.runFirst();
-    this.onDrained();
+    if (!this.owner.isAwaitingWeights()) while (waiting.length > 0 && isReady(waiting[0])) this.runFirst();
+    this.owner.onDrained();
     if (waiting.length === 0) return;
     if (this.compilesOnYield) queueMicrotask(() => this.startCompiles());
     else this.startCompiles();
@@ -77,7 +87,7 @@ export class WorkQueue {
 
   startCompiles(): void {
     const {waiting} = this;
-    this.compile(this.missingPipelines);
+    this.owner.compile(this.missingPipelines);
     this.started = waiting.length;
     if (waiting.length === 0 || waiting[0] === this.awaited) return;
     const head = this.awaited = waiting[0];
