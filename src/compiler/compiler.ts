@@ -11,7 +11,9 @@ import {bindSteps, planOf} from './bind';
 import {fuse, traitsOf} from './fuse';
 import {narrow, slotsEndingNarrow} from './narrow';
 import type {NodeList, PlanNode} from './node';
+import type {Operation} from './operation';
 import {rewrite} from './rewrite';
+import {rewriteForUniversal} from './rewrites/universal';
 import {schedule} from './schedule';
 import {type Loan, type Selected, Selector} from './select';
 import {SignatureCache} from './signature_cache';
@@ -50,13 +52,18 @@ const DTYPE_CODES = {float32: 0, int32: 1, bool: 2};
 const nameCodes = new Map<string, number>();
 
 /** A small number for a signature. Custom programs can bring any number of names. */
-export function codeOfName(name: string): number {
+function codeOfName(name: string): number {
   const known = nameCodes.get(name);
   if (known !== undefined) return known;
   if (nameCodes.size === MAX_TEMPLATE_STEPS) nameCodes.clear();
   const code = nameCodes.size;
   nameCodes.set(name, code);
   return code;
+}
+
+/** For a rough key, which has no sizes. */
+export function codeOfOperation(operation: Operation|null): number {
+  return operation?.kind === 'meaning' ? -1 - codeOfName(operation.name) : operation?.kind === 'elementwise' ? operation.id : 0;
 }
 
 /** All that fusion goes by, other than sizes, and the kernels, which errors name. */
@@ -91,10 +98,10 @@ export class Compiler {
 
   compile(list: NodeList, level: FusionLevel, history: SizeHistory = {first: null}, aim: Aim = 'speed'): Compiled {
     const {profile, selector} = this;
-    const fuses = level !== 'off';
     const loan = typeof aim === 'string' ? null : aim;
+    const fuses = level !== 'off' && !loan?.isUniversal;
     const context = {profile, isReplayed: level === 'replayed', servesAnySize: aim === 'any size', lender: loan?.lender};
-    const rewritten = fuses ? rewrite(list, context) : list;
+    const rewritten = level === 'off' ? list : (fuses ? rewrite : rewriteForUniversal)(list, context);
     const selected = selector.select(rewritten, history.first ??= rewritten.nodes, loan);
     const planned = (template: readonly StepTemplate[], inWords: readonly BoundStep[]): Compiled => {
       const narrowed = narrow(list.roundable ?? [], selected, inWords, profile);

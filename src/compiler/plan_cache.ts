@@ -7,10 +7,11 @@ import {flag} from '../flags';
 import {Caller} from '../runtime/execute/caller';
 import type {Plan} from '../runtime/plan';
 import type {Choices} from '../tuning/choices';
-import {codeOfName, Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
+import {codeOfOperation, type Compiled, Compiler, type FusionLevel, levelOf, type SizeHistory} from './compiler';
 import type {NodeList} from './node';
 import {SignatureCache} from './signature_cache';
-import {RestingWork, type ShaderStock, StandIns} from './stand_ins';
+import {addLender, countMissing, readiestOf, type ShaderStock, type StandIn} from './stand_ins';
+import {type Kin, Universals} from './universals';
 
 /** The cap counts dispatches, because a plan's memory grows with them. */
 const MAX_CACHED_STEPS = 16384;
@@ -37,15 +38,19 @@ export interface PlanTarget extends ShaderStock {
   readonly choices: Choices;
   /** How many warm-ups are running their function. */
   readonly warmUps: number;
+  readonly isTimed: boolean;
 }
 
 interface History extends SizeHistory {
   uses: number;
-  readonly standIns: StandIns;
+  /** Lists whose variants can stand in at other sizes. */
+  readonly lenders: Pick<Compiled, 'rewritten'|'plan'>[];
+  readonly kin: Kin;
 }
 
 interface Entry {
   plan: Plan;
+  readonly kin: Kin|null;
   /** A slower plan that runs until the shaders of `plan` are compiled. */
   interim?: Plan|null;
   /** Set while the plan is general. */
@@ -57,8 +62,7 @@ function outlineOf({nodes, order}: NodeList): number[] {
   const outline: number[] = [];
   for (const slot of order) {
     const {operation, inputs} = nodes[slot];
-    outline.push(operation?.kind === 'meaning' ? -1 - codeOfName(operation.name) :
-        operation?.kind === 'elementwise' ? operation.id : 0);
+    outline.push(codeOfOperation(operation));
     for (let i = 0; i < inputs.length; i++) outline.push(inputs[i]);
   }
   return outline;
@@ -67,16 +71,18 @@ function outlineOf({nodes, order}: NodeList): number[] {
 export class PlanCache {
   plansMade = 0;
   compiler: Compiler;
+  readonly universals: Universals;
   private plans = new Map<FusionLevel, SignatureCache<Entry>>();
   private readonly histories = new SignatureCache<History>(MAX_REMEMBERED_NODES);
   private readonly caller = new Caller();
-  private readonly atRest: RestingWork;
   private tuningVersion: number;
 
   constructor(private readonly target: PlanTarget) {
     this.compiler = new Compiler(target.profile, target.choices);
     this.tuningVersion = target.choices.version;
-    this.atRest = new RestingWork(target);
+    // Their templates are large and seldom used twice, so none is kept.
+    this.universals = new Universals(target, (list, loan) =>
+        new Compiler(target.profile, target.choices).compile(list, levelOf('eager'), undefined, loan));
   }
 
   planFor(signed: Signed, wanted: FusionLevel = 'eager'): Plan {
@@ -91,17 +97,14 @@ export class PlanCache {
     } else if (entry.general !== null) {
       this.specializeIfSteady(entry, entry.general, signed, level);
     }
-    if (entry.interim && this.isTimeFor(entry.plan, this.caller)) entry.interim = null;
+    if (entry.kin !== null) this.universals.noteUse(entry.kin);
+    // A timing or a list of dispatches should be of the plan that will stay.
+    if (entry.interim && this.isTimeFor(entry.plan, this.caller, this.target.isTimed)) entry.interim = null;
     return entry.interim ?? entry.plan;
   }
 
-  /** Of any plan, a replayed one too. */
-  noteRun(): void {
-    this.atRest.noteCall();
-  }
-
   dispose(): void {
-    this.atRest.clear();
+    this.universals.clear();
   }
 
   /** For work that keeps its own plans. */
@@ -111,9 +114,9 @@ export class PlanCache {
   }
 
   /** Whether a better plan should take over: it is compiled, or the caller is there to compile, or lets no compile end. */
-  private isTimeFor(better: Plan, caller: Caller): boolean {
+  private isTimeFor(better: Plan, caller: Caller, waits = false): boolean {
     const {target} = this;
-    return (target.warmUps > 0 || flag('WEBGPU_ENGINE_COMPILE_ONLY') || !caller.yields() || target.isCompiled(better)) &&
+    return (waits || target.warmUps > 0 || flag('WEBGPU_ENGINE_COMPILE_ONLY') || !caller.yields() || target.isCompiled(better)) &&
         target.canRun(better);
   }
 
@@ -134,16 +137,30 @@ export class PlanCache {
     const history = isExact ? null : this.historyOf(list);
     const compiled = this.compiler.compile(list, level, history ?? undefined);
     const {plan, selected: {isGeneral}} = compiled;
-    if (history === null) return {plan, general: null};
-    const interim = history.standIns.interimFor(compiled, loan => this.compiler.compile(list, level, history, loan).plan);
-    return {plan, interim, general: isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
+    if (history === null) return {plan, kin: null, general: null};
+    const interim = this.interimFor(list, level, history, compiled);
+    return {plan, kin: history.kin, interim, general: isGeneral ? {history, lastUse: ++history.uses, steadyUses: 1, exact: null} : null};
+  }
+
+  /** One with the variants that earlier sizes had, or else with the universal shaders. */
+  private interimFor(list: NodeList, level: FusionLevel, history: History, best: Compiled): Plan|null {
+    const {target, universals} = this;
+    const {lenders, kin} = history;
+    const borrowing = lenders.map(({rewritten: lender, plan}): StandIn =>
+        ({example: plan, plan: () => this.compiler.compile(list, level, history, {lender, isUniversal: false}).plan}));
+    const missing = countMissing(target, best.plan);
+    const interim = readiestOf(target, [...borrowing.reverse(), ...universals.standInsFor(kin, list, best.plan)], missing);
+    // A list that has to wait may be of a kind that the universal shaders so far do not serve.
+    if (!kin.isAnticipated || (missing > 0 && countMissing(target, interim) > 0)) universals.anticipate(kin, list, best);
+    if (lenders.length === 0 || missing > 0) addLender(lenders, {rewritten: best.rewritten, plan: best.plan});
+    return interim;
   }
 
   private historyOf(list: NodeList): History {
     const outline = outlineOf(list);
     let history = this.histories.get(outline);
     if (history === undefined) {
-      history = {first: null, uses: 0, standIns: new StandIns(this.target, this.atRest)};
+      history = {first: null, uses: 0, lenders: [], kin: this.universals.kinOf(list)};
       this.histories.set(outline, history, list.nodes.length);
     }
     return history;

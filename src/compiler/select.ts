@@ -46,10 +46,11 @@ function haveSameStages(a: Selection, b: Selection): boolean {
   });
 }
 
-/** With the code that serves every size, where it is a view. */
+/** With the code that serves every size and any grid. A custom program keeps the shader that it has. */
 function universalNode(node: PlanNode): PlanNode {
   const {operation} = node;
-  return operation?.kind === 'view' ? {...node, operation: viewOperation(universalMap(operation.map))} : node;
+  if (operation?.kind === 'program') return node;
+  return new LiveNode(node, null, operation?.kind === 'view' ? viewOperation(universalMap(operation.map)) : operation);
 }
 
 export class Selector {
@@ -62,10 +63,10 @@ export class Selector {
 
   /** `earlier` are the nodes that a list of the same structure had, after its rewrites, when it was first met. */
   select(list: NodeList, earlier: readonly PlanNode[], loan: Loan|null = null): Selected {
-    const {order} = list;
+    const {nodes, order} = list;
     const isUniversal = loan?.isUniversal === true;
-    const nodes = isUniversal ? list.nodes.map(universalNode) : list.nodes;
-    const selected = nodes.map(node => node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
+    const selected = nodes.map(node => isUniversal ? universalNode(node) :
+        node.dim === null && !isSymbolicView(node.operation) ? node : new LiveNode(node, node.dim));
     const symbolic = new Map<Meaning, LiveSelection>();
     const tunable = new Map<Meaning, {selection: Selection, slots: number[]}>();
     const newOrder: number[] = [];

@@ -230,7 +230,7 @@ export class Graph extends Liveness {
     // The owner may write to its buffer as soon as the call returns.
     if (readsForeign) this.runtime.submitNow();
     this.tuner.noteRun(plan);
-    this.plans.noteRun();
+    this.plans.universals.noteCall();
     return buffers;
   }
 

@@ -3,6 +3,7 @@ import type {KernelConfig, KernelFunc, TensorInfo} from '@tensorflow/tfjs-core';
 import type {WebGPUCustomBackend} from '../backend/backend';
 import type {Graph} from '../graph/graph';
 import type {Operand} from '../graph/operand';
+import {noteHostWork} from '../ops/outgrown';
 import type {Dim} from '../symbolic/dim';
 import {hostForwarderFor} from './host/forwarding';
 
@@ -90,7 +91,10 @@ export function kernelConfig({name, run, isSymbolic = false, startsDispatch = fa
     const inputs = hasSymbols && isSymbolic ? readSymbolic(tensors, backend) : read(tensors, backend);
     graph.beginKernel(name, startsDispatch);
     try {
-      const result = forward?.(inputs, params.attrs, backend) ?? run(inputs, params.attrs as never, graph, backend);
+      const attrs = params.attrs as never;
+      const forwarded = forward?.(inputs, attrs, backend) as Operand|null|undefined;
+      if (forwarded) noteHostWork(graph, name + forwarded.dtype, inputs, (grown, other) => run(grown, attrs, other, backend) as Operand);
+      const result = forwarded ?? run(inputs, attrs, graph, backend);
       if (Array.isArray(result)) return result.map(each => backend.tensorInfoOf(each));
       // A shape with symbols goes with its data id.
       return hasSymbols ? backend.tensorInfoOf(result) : tensorInfoOf(result as Operand, tensors, inputs, backend);

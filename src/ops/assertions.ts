@@ -9,6 +9,7 @@ import type {FaultMessage} from '../runtime/errors/verdicts';
 import {now} from '../symbolic/derived';
 import {type Dim, type Dims, subtract} from '../symbolic/dim';
 import {apply, cast} from './elementwise';
+import {noteHostWork} from './outgrown';
 import {scalar} from './views';
 
 /** Both ends belong to it. */
@@ -42,7 +43,11 @@ export function asserting<D extends Dim>(
 
 /** For a kernel of TF.js's, which has tested indices with a host copy in the words of the cpu backend. */
 export function checkedIndices<D extends Dim>(graph: Graph, indices: Operand<D>, limits: Dims, kernel: string): Operand<D> {
-  if (indices.value.host !== null) return indices;
+  if (indices.value.host !== null) {
+    const onGpu = ({x}: Record<string, Operand<D>>, other: Graph): Operand<D> => checkedIndices(other, x, limits.map(() => 1), kernel);
+    noteHostWork(graph, `indices ${limits.length}`, {x: indices}, onGpu);
+    return indices;
+  }
   const message: FaultMessage = (found, least, most) => `${kernel}: the index value ${found} is not in [${least}, ${most}]`;
   // What is made of such indices would be a constant, and would not depend on the assertion.
   if (limits.includes(0)) throw new Error(`${kernel}: it has indices into an empty axis`);

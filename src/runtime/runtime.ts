@@ -10,6 +10,7 @@ import {Check, CheckBoard, mergeChecks, NO_CHECKS} from './errors/checks';
 import {FaultLog} from './errors/fault_log';
 import type {AssertedRun} from './errors/verdicts';
 import {Backlog} from './execute/backlog';
+import type {CompileQueue} from './execute/compile_queue';
 import {Executor, type Job} from './execute/executor';
 import {type Pipeline, PipelineCache} from './execute/pipeline_cache';
 import {ShaderLog} from './execute/shader_log';
@@ -300,6 +301,10 @@ export class Runtime {
   /** Whether nothing is awaited, queued or being compiled. */
   get isAtRest(): boolean {
     return !this.lifetime.isAwaited && this.queue.isEmpty && !this.pipelineCache.queue.hasRunning;
+  }
+
+  get compiles(): CompileQueue['running'] {
+    return this.pipelineCache.queue.running;
   }
 
   /** Whether the work that comes now may come again at other sizes. What a model's loading computes does not. */

@@ -77,9 +77,6 @@ export function universalMap(map: IndexMap): IndexMap {
   const scope = new Scope();
   const open = (dim: Dim): Dim => new SizeSymbol(scope, now(dim));
   const {axes, offset} = map;
-  // Fusion must still see that a row's result is repeated along the row.
-  const mayRepeatRows = axes.length <= 2 && axes[axes.length - 1].stride === 0 && offset === 0 && !isPadded(map);
-  if (mayRepeatRows) return {axes: axes.map(({size, stride}) => mapAxis(open(size), stride)), offset};
   // An axis of one element has been dropped, and is back at another size.
   const spare = range(UNIVERSAL_AXES - axes.length).map(() => mapAxis(1, 0));
   const openAxis = ({size, stride, start, end}: MapAxis): MapAxis =>

@@ -1,9 +1,9 @@
 /** Unchanged TF.js code at a new size runs the shaders that it has, while better ones compile. */
 import * as tf from '@tensorflow/tfjs-core';
-import {capture, warmUp} from 'tfjs-backend-webgpu-custom';
+import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu, resultsOn} from '../support/backends.js';
-import {compilesEnded, rested, withCompilesHeld} from '../support/compiles.js';
+import {compilesEnded, nextTask, rested, withCompilesHeld} from '../support/compiles.js';
 import {randomValues} from '../support/inputs.js';
 
 const input = (...shape) => tf.tensor(randomValues(tf.util.sizeFromShape(shape), shape.length, 'float32'), shape);
@@ -39,8 +39,9 @@ function encoderLayer(batch, length) {
   return tf.mean(tf.reshape(dense(tf.transpose(tf.matMul(weights, heads), [0, 2, 1, 3])), [batch, length, 24]), 1);
 }
 
-function convnet(side) {
-  const features = tf.fused.conv2d({x: input(2, side, side + 4, 3), filter: input(3, 3, 3, 8), bias: input(8), strides: 2, pad: 'same'});
+function convnet(side, batch = 2) {
+  const x = input(batch, side, side + 4, 3);
+  const features = tf.fused.conv2d({x, filter: input(3, 3, 3, 8), bias: input(8), strides: 2, pad: 'same'});
   const padded = tf.pad(features, [[0, 0], [1, 1], [1, 1], [0, 0]]);
   const pooled = tf.maxPool(tf.depthwiseConv2d(padded, input(3, 3, 8, 1), 1, 'valid'), 2, 2, 'same');
   return tf.mean(tf.conv2d(tf.concat([pooled, tf.erf(pooled)], 3), input(1, 1, 16, 12), 1, 'same'), [1, 2]);
@@ -63,6 +64,31 @@ const SECOND_SIZES = {
   'an encoder, in other batches too': [n => encoderLayer(n === 32 ? 2 : 5, n), [5, 37]],
   'a filter\'s gradient': [n => tf.grad(w => tf.sum(tf.erf(tf.conv2d(input(n, 5, 5, 4), w, 1, 'valid'))))(input(3, 3, 4, 8)), [3, 50]],
   'a gradient': [n => tf.grad(w => tf.sum(tf.erf(tf.add(tf.matMul(input(n, 20), w), input(12)))))(input(20, 12)), [5, 37, 1001]],
+};
+
+const dense = (x, units) => tf.fused.matMul({a: x, b: tf.mul(input(x.shape[1], units), 0.2), bias: input(units), activation: 'relu'});
+
+function recurrent(batch) {
+  const steps = tf.unstack(tf.transpose(input(batch, 3, 20), [1, 0, 2]));
+  return steps.reduce((state, x) => {
+    const [gate, update] = tf.split(dense(tf.concat([x, state], 1), 40), 2, 1);
+    return tf.mul(tf.sigmoid(gate), tf.tanh(update));
+  }, input(batch, 20));
+}
+
+const BATCHES = {
+  'a classifier': batch => tf.softmax(dense(layerNorm(dense(input(batch, 20), 36)), 10)),
+  'a network of several flushes': batch =>
+    Array.from({length: 25}).reduce(x => tf.add(x, dense(layerNorm(x), 20)), input(batch, 20)),
+  'a convnet': batch => convnet(16, batch),
+  'an encoder': batch => encoderLayer(batch, 9),
+  'attention of one head': batch =>
+    tf.matMul(tf.softmax(tf.matMul(input(batch, 9, 8), input(batch, 9, 8), false, true)), input(batch, 9, 8)),
+  'attention with a bias': batch =>
+    tf.matMul(tf.softmax(tf.add(tf.matMul(input(batch, 2, 9, 8), input(batch, 2, 8, 9)), input(2, 9, 9))), input(batch, 2, 9, 8)),
+  'a recurrent network': recurrent,
+  'the best of each row': batch => [tf.argMax(input(batch, 50), 1), tf.topk(input(batch, 50), 3).values],
+  'a resize': batch => tf.div(tf.image.resizeBilinear(input(batch, 9, 9, 3), [16, 16]), 255),
 };
 
 /** So that no spec gains from the shaders and sizes of those before it. */
@@ -95,39 +121,65 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     it(`after one size and a rest, in ${name}`, () => expectNoWait(build, [32], sizes, rested));
   }
 
-  const softplus = x => tf.softplus(tf.add(x, tf.slice(x, 0, 1)));
-  const pause = ms => new Promise(resolve => setTimeout(resolve, ms));
-
-  /** The clock moves only with the frames, each of which takes `frameMs` of it, so a slow machine does not look like a rest. */
-  async function expectNoRestingWork(frameMs, frame) {
-    let now = performance.now();
-    spyOn(performance, 'now').and.callFake(() => now);
-    const {waiting} = tf.backend().graph.plans.atRest;
-    await resultsOn(BACKEND, () => tf.erf(tf.add(input(6, 36), input(36))));
-    const [job] = waiting;
-    for (let i = 0; i < 12; i++) {
-      await frame(() => now += frameMs);
-      await compilesEnded();
-      await pause(50);
-    }
-    expect(waiting).toContain(job);
-    performance.now.and.callThrough();
-    await rested();
+  for (const [name, build] of Object.entries(BATCHES)) {
+    it(`after a batch of one, in ${name}`, () => expectNoWait(build, [1], [2, 7, 32], rested));
+    it(`at a batch of one, in ${name}`, () => expectNoWait(build, [6], [1], rested));
   }
 
-  it('and a loop of frames compiles nothing for other sizes', () =>
-    expectNoRestingWork(100, tick => resultsOn(BACKEND, () => softplus(input(6, 36))).then(tick)));
+  /** The clock stands still, so that a slow machine does not look like a rest. */
+  const stopClock = () => spyOn(performance, 'now').and.returnValue(performance.now());
+  const pause = ms => new Promise(resolve => setTimeout(resolve, ms));
 
-  it('nor does a loop of replays', async () => {
-    const replayed = capture(softplus);
-    await expectNoRestingWork(100, tick => resultsOn(BACKEND, () => replayed(input(6, 36))).then(tick));
-    replayed.dispose();
+  it('in a loop that never pauses', () => {
+    stopClock();
+    return expectNoWait(convnet, [32], [17, 50], async () => {
+      for (let frame = 0; frame < 3; frame++) await resultsOn(BACKEND, () => convnet(32)).then(compilesEnded);
+    });
   });
 
-  it('nor one whose frames take longer than a rest', () => expectNoRestingWork(400, async tick => {
-    const {lifetime} = tf.backend().graph.runtime;
-    await lifetime.guard(resultsOn(BACKEND, () => softplus(input(6, 36))).then(tick).then(() => pause(50)));
-  }));
+  it('and a first call plans for that while it waits, but compiles nothing more', async () => {
+    stopClock();
+    const {device, graph: {runtime, plans: {universals}}} = tf.backend();
+    const {createComputePipelineAsync} = device;
+    spyOn(device, 'createComputePipelineAsync').and.callFake(async descriptor => {
+      while (universals.waiting.some(job => job.planned === undefined)) await nextTask();
+      return createComputePipelineAsync.call(device, descriptor);
+    });
+    const {pipelinesCreated, dispatches} = runtime.counters;
+    await resultsOn(BACKEND, () => tf.erf(tf.add(input(6, 36), input(36))));
+    await pause(100);
+    expect(universals.waiting.length).toBe(1);
+    expect([runtime.counters.pipelinesCreated - pipelinesCreated, runtime.counters.dispatches - dispatches]).toEqual([1, 1]);
+  });
+
+  it('and the best shaders take over from the universal ones', async () => {
+    const {runtime} = tf.backend().graph;
+    const dispatchesAt = async batch => {
+      const before = runtime.counters.dispatches;
+      await resultsOn(BACKEND, () => tf.erf(tf.add(input(batch, 36), input(36))));
+      return runtime.counters.dispatches - before;
+    };
+    await dispatchesAt(1).then(rested);
+    const standingIn = await dispatchesAt(5);
+    await compilesEnded();
+    expect([standingIn, await dispatchesAt(5)]).toEqual([3, 1]);
+  });
+
+  it('and a list of dispatches is never of the universal ones', async () => {
+    const build = batch => tf.erf(tf.add(input(batch, 36), input(36)));
+    await resultsOn(BACKEND, () => build(1)).then(rested);
+    expect((await listDispatches(() => build(5))).map(({ops}) => ops)).toEqual([['Add', 'Erf']]);
+  });
+
+  it('but does where the universal shaders would store far more than the best', async () => {
+    const distances = n => tf.sum(tf.squaredDifference(input(n, 1, 64), input(1, n, 64)), 2);
+    await expectNoWait(distances, [1], [50], rested);
+    await forgetShaders();
+    await resultsOn(BACKEND, () => distances(1)).then(rested);
+    const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
+    await resultsOn(BACKEND, () => distances(520));
+    expect(run.calls.allArgs().map(([{steps}]) => steps.length)).toEqual([1]);
+  });
 
   for (const [which, isAtRest] of [['a universal shader', true], ['the best shader', false]]) {
     it(`and still runs if the driver refuses ${which}`, async () => {
@@ -154,7 +206,7 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
   it('and after a warm-up at that size, nothing is left to compile', async () => {
     const build = rows => tf.acosh(tf.matMul(input(rows, 256), input(256, 252)));
     await resultsOn(BACKEND, () => build(8));
-    await compilesEnded();
+    await rested();
     await warmUp(() => build(1000));
     const compiles = spyOn(tf.backend().device, 'createComputePipelineAsync').and.callThrough();
     const {plans, runtime} = tf.backend().graph;
@@ -163,4 +215,18 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     const [small, large] = planFor.calls.all().map(({returnValue}) => runtime.pipelinesFor(returnValue)[0]);
     expect([compiles.calls.count(), small === large]).toEqual([0, false]);
   });
+});
+
+describeOnGpu('integer tensors that outgrow the host wait for no shader', {WEBGPU_CPU_FORWARD: true}, () => {
+  beforeEach(forgetShaders);
+
+  function meanOfTokens([batch, length]) {
+    const tokens = tf.slice(ids(batch, length + 1), [0, 1]);
+    const mask = tf.cast(tf.logicalAnd(tf.notEqual(tokens, tf.scalar(0, 'int32')), tf.less(tokens, tf.scalar(25, 'int32'))), 'float32');
+    const embedded = tf.gather(input(31, 24), tf.add(tokens, tf.scalar(1, 'int32')));
+    return tf.sum(tf.mul(embedded, tf.expandDims(tf.sub(1, mask), 2)), 1);
+  }
+
+  it('after a small batch', () => expectNoWait(meanOfTokens, [[2, 20]], [[40, 50], [3, 7]], rested));
+  it('after one short text', () => expectNoWait(meanOfTokens, [[1, 5]], [[1, 30], [32, 64]], rested));
 });

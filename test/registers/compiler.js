@@ -48,7 +48,8 @@ export async function startCompiler(flags) {
     await work();
     await settle();
     // The universal shaders, which would otherwise come with whichever later workload has a pause.
-    for (const planUniversal of backend.graph.plans.atRest.waiting.splice(0)) planUniversal();
+    const {universals} = backend.graph.plans;
+    while (universals.waiting.length > 0) universals.compile(0);
     await compilesEnded();
     tf.engine().endScope();
     return asked.splice(0).map(shader => ({code: shader.code, figures: figuresOf(shader)}));

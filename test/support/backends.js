@@ -75,13 +75,23 @@ export async function expectSameAsCpu(build, tolerance = 1e-4) {
   assertSameResults(await resultsOn(BACKEND, build), await resultsOn('cpu', build), tolerance);
 }
 
-/** How much each of the runtime's counters rises while `work` runs and its results are submitted. */
+/**
+ * How much each of the runtime's counters rises while `work` runs and its results are submitted. Universal shaders neither compile nor
+ * stand in meanwhile, since that hangs on timing and on earlier specs.
+ */
 export async function countWork(work) {
   const backend = tf.backend();
   const counters = () => ({...backend.graph.runtime.counters, plansMade: backend.graph.plans.plansMade});
+  const {universals} = backend.graph.plans;
   backend.flush();
   const before = counters();
-  await work();
-  backend.flush();
+  Object.assign(universals, {compile: () => {}, standInsFor: () => []});
+  try {
+    await work();
+    backend.flush();
+  } finally {
+    delete universals.compile;
+    delete universals.standInsFor;
+  }
   return Object.fromEntries(Object.entries(counters()).map(([name, count]) => [name, count - before[name]]));
 }

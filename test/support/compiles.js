@@ -1,6 +1,6 @@
 /** Holds compiles back, or waits for them. */
 import * as tf from '@tensorflow/tfjs-core';
-import {Compiler} from '../../src/compiler/compiler';
+import {PlanCache} from '../../src/compiler/plan_cache';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 
 export const nextTask = () => new Promise(resolve => setTimeout(resolve));
@@ -14,7 +14,7 @@ export async function compilesEnded() {
 
 /** Lets the backend do all that it does while an application rests. */
 export async function rested() {
-  const {waiting} = tf.backend().graph.plans.atRest;
+  const {waiting} = tf.backend().graph.plans.universals;
   do await compilesEnded();
   while (waiting.length > 0);
   await compilesEnded();
@@ -57,12 +57,21 @@ export async function withCompilesHeld(work) {
   }
 }
 
-/** For the rest of the spec, TF.js code runs on the universal shaders of its structure's first sizes. */
+/** For the rest of the spec, TF.js code runs on the universal shaders of the first list of its kin. */
 export function useUniversalPlans() {
-  const {compile} = Compiler.prototype;
-  return spyOn(Compiler.prototype, 'compile').and.callFake(function(list, level, history, aim) {
-    const best = compile.call(this, list, level, history, aim);
-    if (history === undefined || aim !== undefined) return best;
-    return compile.call(this, list, level, history, {lender: {nodes: history.first}, isUniversal: true});
+  spyOn(PlanCache.prototype, 'isTimeFor').and.returnValue(false);
+  spyOn(PlanCache.prototype, 'interimFor').and.callFake(function(list, level, {kin}, best) {
+    const {universals} = this;
+    try {
+      if (kin.lenders.length === 0) {
+        universals.anticipate(kin, list, best);
+        if (!kin.isAnticipated) return null;
+        kin.lenders.push(universals.waiting.pop().plan());
+      }
+      return universals.standInsFor(kin, list, best.plan)[0].plan();
+    } catch (error) {
+      // The graph would go on to plan each op alone, and so hide it.
+      return fail(error);
+    }
   });
 }

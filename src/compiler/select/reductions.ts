@@ -59,7 +59,7 @@ function columnsFor(selection: Selection, {outer, length, inner}: Axis, pass: Re
 /** In one pass, or in two where the axis is cut into chunks. */
 export function reduce(selection: Selection, x: Intermediate, how: ReductionName|Reducer, {outer, length, inner}: Axis): Intermediate {
   const reducer = typeof how === 'string' ? builtInReducer(how, x.dtype) : how;
-  const reducesRows = selection.variant(() => !selection.changes(inner) && inner === 1);
+  const reducesRows = selection.variant(() => selection.staysOne(inner));
   const pass = (input: Intermediate, extent: number, readsPartials: boolean): Intermediate => {
     const passOf = (chunks: number): ReducePass => ({reducer, readsPartials, writesPartials: chunks > 1, count: length});
     const layout =
@@ -98,7 +98,7 @@ export function scan(
       length <= LONGEST_RUN_OF_STAND_IN * (other.isByRows ? ROW_SCAN_THREADS : 1);
   const variant = selection.anyVariant(`scan ${length > 1} ${inner > 1} ${open?.join()}`, () => {
     const isOpen = (size: number): boolean => selection.isSymbolic && selection.changes(size);
-    const [hasOpenLength, hasOpenInner] = open ?? [isOpen(length), isOpen(inner)];
+    const [hasOpenLength, hasOpenInner] = open ?? [isOpen(length), isOpen(inner) && !selection.staysOne(inner)];
     const isByRows = inner === 1 && !hasOpenInner && (hasOpenLength || length > LONGEST_SERIAL_ROW);
     const {isSplit, quads} = layoutFor(isByRows) as RowScanLayout;
     return {isByRows, isSplit, quads, hasOpenInner, isRagged: isByRows ? hasOpenLength : hasOpenInner};

@@ -23,7 +23,7 @@ export interface Stage {
 
 /**
  * 'symbolic' is for sizes that are symbols. The last two are for a plan that should need no new shader: 'as earlier' has the variants that
- * other sizes had, and 'universal' takes every size but 1 for one that changes.
+ * other sizes had, and 'universal' takes every size for one that changes.
  */
 export type Purpose = 'speed'|'symbolic'|'as earlier'|'universal';
 
@@ -99,10 +99,15 @@ export class Selection {
 
   /** Inside `variant`: whether this size differs from call to call, as a prompt's length does. */
   changes(size: number): boolean {
-    const changes = this.isUniversal ? size > 1 : (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
+    const changes = this.isUniversal || (this.earlier?.sizes[this.sizes.length] ?? size) !== size;
     this.sizes.push(size);
     this.isGeneral ||= changes;
     return changes;
+  }
+
+  /** Inside `variant`: whether a size that is mostly 1, as what follows a reduced axis is, can be taken to stay so. */
+  staysOne(size: number): boolean {
+    return (!this.changes(size) || this.isUniversal) && size === 1;
   }
 
   /** Inside `variant`: whether it changes, and is not a multiple of four each time. A shader must then not load it in quads. */

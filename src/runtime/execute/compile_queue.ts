@@ -14,7 +14,11 @@ export class CompileQueue {
   private inBackground = 0;
 
   get hasRunning(): boolean {
-    return this.awaited.size + this.inBackground > 0;
+    return this.running !== null;
+  }
+
+  get running(): 'awaited'|'in background'|null {
+    return this.awaited.size > 0 ? 'awaited' : this.inBackground > 0 ? 'in background' : null;
   }
 
   /** For a compile that somebody waits for. It must not reject. */
