@@ -31,8 +31,6 @@ export class Preparation {
   private readonly tried = new Map<string, boolean>();
   /** Set while no guess has suited the model, and it has had no call to learn from. */
   private needsExample = false;
-  /** Loading does this many of its chores even if it has no shader to wait for. */
-  private urgentChores = 0;
   /** Each adds a chore. Those would hold up the weights, and so start only once they are sent. */
   private readonly planned: (() => void)[] = [];
 
@@ -75,10 +73,9 @@ export class Preparation {
     let compiled = 0;
     const all = this.backend.graph.runtime.lifetime.guard(
         Promise.all([...needed].map(pipeline => pipeline.compile().then(() => onProgress(++compiled / needed.size)))));
-    let {urgentChores} = this;
     do {
       if (needed.size > 0) await Promise.race([all, new Promise(resolve => setTimeout(resolve))]);
-    } while ((urgentChores-- > 0 || compiled < needed.size) && chores.doFirst('when idle'));
+    } while (compiled < needed.size && chores.doFirst('when idle'));
     await all;
   }
 
@@ -89,9 +86,10 @@ export class Preparation {
     this.need(token, 'close');
     if (mayRunInChunks(this.graph)) this.enter(() => rehearseChunks(this.backend));
     if (!isLarge) return true;
-    this.expect([...LONGER_LENGTHS.map(length => ({...SINGLE, length})), {...token, past: LONGER_LENGTHS[0]}]);
-    // Tokens leave no idle time, so the plan for a long prompt would otherwise be made only once one has come.
-    this.urgentChores = 1;
+    const [longest, ...others] = LONGER_LENGTHS.map(length => ({...SINGLE, length}));
+    // Tokens leave no idle time, so the plan for a long prompt cannot wait. A browser is still parsing shaders, and takes no weights yet.
+    this.enter(() => this.rehearse(this.guess(longest), 'close', anticipate));
+    this.expect([...others, {...token, past: longest.length}]);
     // Few applications have batches, so loading does not wait for their shaders.
     this.atRest([BATCH, {...BATCH, past: LONGER_LENGTHS[1]}], 'any lengths', recording => {
       void recording.plans.isFirstReady;

@@ -11,6 +11,8 @@ import {STAGED_BYTES, UploadStaging} from './upload_staging';
 
 /** Elsewhere the only limit is that a write needs staging memory of its size in one piece. */
 const PIECE_BYTES = IS_CHROMIUM ? 256 * 2 ** 10 : 64 * 2 ** 20;
+/** Weights are so many bytes that the submits count for more than a quick start. From 4 MiB on, Chromium takes new shared memory. */
+const WEIGHT_PIECE_BYTES = Math.max(PIECE_BYTES, 2 * 2 ** 20);
 /** Smaller writes are made just before the work that needs them, and go with it. */
 const MOST_BYTES_UNSENT = 64 * 2 ** 10;
 
@@ -29,17 +31,17 @@ export class Uploader {
     const isWorthStaging = IS_CHROMIUM && bytes.length >= STAGED_BYTES && buffer.isTouched && buffer.isSound;
     this.commands.submit();
     const staged = isWorthStaging ? this.staging.write(buffer.gpuBuffer, bytes) : 0;
-    this.writeAt(buffer, bytes.subarray(staged), staged);
+    this.writeAt(buffer, bytes.subarray(staged), staged, PIECE_BYTES);
   }
 
-  /** The same for a part of a buffer, and with no staging buffers of its own. */
-  writeAt(buffer: DeviceBuffer, bytes: Uint8Array, start: number): void {
+  /** The same for a part of a weight, and with no staging buffers of its own. */
+  writeAt(buffer: DeviceBuffer, bytes: Uint8Array, start: number, pieceBytes = WEIGHT_PIECE_BYTES): void {
     if (buffer.failure !== null) return;
     this.commands.submit();
     const {queue} = this.device;
     const writePieces = (): void => {
-      for (let offset = 0; offset < bytes.length; offset += PIECE_BYTES) {
-        queue.writeBuffer(buffer.gpuBuffer, start + offset, bytes.subarray(offset, offset + PIECE_BYTES) as Uint8Array<ArrayBuffer>);
+      for (let offset = 0; offset < bytes.length; offset += pieceBytes) {
+        queue.writeBuffer(buffer.gpuBuffer, start + offset, bytes.subarray(offset, offset + pieceBytes) as Uint8Array<ArrayBuffer>);
         if (IS_CHROMIUM && start + bytes.length > MOST_BYTES_UNSENT) queue.submit([]);
       }
     };
