@@ -33,12 +33,14 @@ export function countMissing(stock: ShaderStock, plan: Plan|null): number {
   return plan !== null && stock.canRun(plan) ? stock.countUncompiled(plan) : Infinity;
 }
 
-/** The first of the plans that lack the fewest shaders, if that is fewer than `missing`. */
+/** A plan that lacks the fewest shaders, if that is fewer than `missing`. Each try costs a planning, so the likeliest go first. */
 export function readiestOf(stock: ShaderStock, standIns: readonly StandIn[], missing: number): Plan|null {
+  if (missing === 0) return null;
   let [readiest, fewest]: [Plan|null, number] = [null, missing];
-  for (const standIn of standIns) {
+  const ranked = standIns.map(standIn => ({standIn, lacks: stock.countUncompiled(standIn.example)})).sort((a, b) => a.lacks - b.lacks);
+  for (const {standIn, lacks} of ranked) {
     if (fewest === 0) break;
-    if (stock.countUncompiled(standIn.example) === standIn.example.steps.length) continue;
+    if (lacks === standIn.example.steps.length) continue;
     const plan = unlessTooLarge(standIn.plan);
     const count = countMissing(stock, plan);
     if (count < fewest) [readiest, fewest] = [plan, count];

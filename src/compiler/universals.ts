@@ -1,6 +1,6 @@
 /**
- * The last resort of a known structure at a new size: a dispatch for each op, on shaders that serve every size. With nothing fused they
- * are few and small, structures share them, and they still serve where a size of 1 has removed views.
+ * The last resort of a known structure at a new size: a dispatch for each op, on shaders that serve every size. With nothing fused,
+ * most are tiny, structures share them, and they still serve where a size of 1 has removed views.
  */
 import {Chores} from '../chores';
 import type {Plan} from '../runtime/plan';
@@ -43,12 +43,20 @@ interface Job {
   planned?: Lender|null;
 }
 
-/** The slots that are there at any size. Views go where a size is 1, and what follows from integers alone may be done on the host. */
+/**
+ * The slots that are there at any size: the meanings that work on floats, and what follows them. Views go where a size is 1, and the
+ * host may do small work on inputs, or on integers alone.
+ */
 function skeletonOf({nodes, order}: NodeList): readonly number[] {
   const hasFloatSource = nodes.map(({operation, dtype, isHostScalar}) => operation === null && dtype === 'float32' && !isHostScalar);
-  for (const slot of order) hasFloatSource[slot] = nodes[slot].inputs.some(input => hasFloatSource[input]);
+  const follows = nodes.map(() => false);
+  for (const slot of order) {
+    const {operation, inputs} = nodes[slot];
+    hasFloatSource[slot] = inputs.some(input => hasFloatSource[input]);
+    follows[slot] = (operation?.kind === 'meaning' && hasFloatSource[slot]) || inputs.some(input => follows[input]);
+  }
   const computing = order.filter(slot => nodes[slot].operation?.kind !== 'view');
-  return computing.some(slot => hasFloatSource[slot]) ? computing.filter(slot => hasFloatSource[slot]) : computing;
+  return follows.includes(true) ? computing.filter(slot => follows[slot]) : computing;
 }
 
 /** So that the next flush finds the same values pending, whichever plan ran. */

@@ -1,5 +1,6 @@
 /** Unchanged TF.js code at a new size runs the shaders that it has, while better ones compile. */
 import * as tf from '@tensorflow/tfjs-core';
+import {layers, sequential} from '@tensorflow/tfjs-layers';
 import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
 import {assertSameResults, BACKEND, describeOnGpu, resultsOn} from '../support/backends.js';
@@ -229,4 +230,11 @@ describeOnGpu('integer tensors that outgrow the host wait for no shader', {WEBGP
 
   it('after a small batch', () => expectNoWait(meanOfTokens, [[2, 20]], [[40, 50], [3, 7]], rested));
   it('after one short text', () => expectNoWait(meanOfTokens, [[1, 5]], [[1, 30], [32, 64]], rested));
+
+  it('in an LSTM, whose mask is a scalar at a batch of one', async () => {
+    const embedding = layers.embedding({inputLength: 40, inputDim: 30, outputDim: 16, maskZero: true});
+    const model = sequential({layers: [embedding, layers.lstm({units: 20})]});
+    await Promise.all(model.getWeights().map(weight => weight.data()));
+    await expectNoWait(batch => model.predict(ids(batch, 40)), [1], [3, 32], rested);
+  });
 });
