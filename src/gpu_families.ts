@@ -26,6 +26,8 @@ export interface GpuFamily extends ThreadBudget {
   readonly vendor: string|null;
   /** Set where `dot4I8Packed` is no instruction of the hardware. */
   readonly emulatesByteDots?: boolean;
+  /** Set where `unpack2x16float` is known to keep subnormals, which WGSL does not promise. */
+  readonly keepsSubnormalHalves?: boolean;
   /** About how many threads it takes to keep the device busy. WebGPU does not tell a device's size, and the vendor is the only hint. */
   readonly threadsToFill: number;
   /** In multiply-adds. A dispatch with more is cut into slices, as Windows resets a GPU that is busy with one for two seconds. */
@@ -49,7 +51,7 @@ const SMALL: ThreadBudget = {
 export const GPU_FAMILIES = {
   nvidia: {
     vendor: 'nvidia', threadsToFill: 65536, maxDispatchWork: 2 ** 37, prefillTokens: 2048, isLean: false, productSums: 128, blockRows: 4,
-    attentionQueries: 8, attentionSums: 64, packedSums: 32, packedColumns: null, unrolledTaps: 49,
+    attentionQueries: 8, attentionSums: 64, packedSums: 32, packedColumns: null, unrolledTaps: 49, keepsSubnormalHalves: true,
   },
   amd: {
     vendor: 'amd', ...INTEGRATED, isLean: false, productSums: 64, blockRows: 4,

@@ -1,5 +1,8 @@
 /** Floats of 16 bits. WGSL's own packing leaves rounding, overflow, NaN and subnormals to the device, so these work on bits. */
 
+/** A constant of the pipeline. Where it is false, unpacking a word of float16s takes 2 instructions and not 13. */
+export const MAY_FLUSH = {name: 'mayFlushHalves', declaration: 'override mayFlushHalves = true;'};
+
 export const SHORT_FLOATS: Readonly<Record<string, string>> = {
   // To the nearest, and a tie to even. From 65520 on, that is an infinity.
   halfBits: `fn halfBits(a: f32) -> u32 {
@@ -17,10 +20,11 @@ export const SHORT_FLOATS: Readonly<Record<string, string>> = {
   let bits = bitcast<u32>(a);
   return select((bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u, 0x7fc0u, isNan(a));
 }`,
-  // The top bit of each half that is subnormal. The sums carry into that bit if the half is not zero, and if it is normal.
+  [MAY_FLUSH.name]: MAY_FLUSH.declaration,
+  // The top bit of each half that the device may flush. The sums carry into that bit if the half is not zero, and if it is normal.
   subnormalsIn: `fn subnormalsIn(word: u32) -> u32 {
   let magnitudes = word & 0x7fff7fffu;
-  return (magnitudes + 0x7fff7fffu) & ~(magnitudes + 0x7c007c00u) & 0x80008000u;
+  return (magnitudes + 0x7fff7fffu) & ~(magnitudes + 0x7c007c00u) & select(0u, 0x80008000u, ${MAY_FLUSH.name});
 }`,
   // A subnormal gets the least normal exponent, which adds 2^-14 to its magnitude, and that is taken off again exactly.
   floatsOfHalves: `fn floatsOfHalves(word: u32) -> vec2<f32> {

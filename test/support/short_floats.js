@@ -1,5 +1,6 @@
 /** Floats of 16 bits, worked out in doubles, and a GPU that flushes their subnormals. */
 import * as tf from '@tensorflow/tfjs-core';
+import {MAY_FLUSH} from '../../src/wgsl/short_floats';
 
 function rounded(number, mantissaBits, mostExponent) {
   if (!Number.isFinite(number)) return number;
@@ -35,8 +36,10 @@ export function flushSubnormals() {
   beforeEach(() => {
     const {device} = tf.backend();
     const create = device.createShaderModule.bind(device);
+    // Such a GPU is none of those for which the pipeline's constant is false.
+    const flushing = code => `${code.replaceAll('unpack2x16float', 'flushed').replace(`, ${MAY_FLUSH.name})`, ', true)')}\n${FLUSHING}`;
     spy = spyOn(device, 'createShaderModule').and.callFake(({code}) =>
-      create({code: code.includes('unpack2x16float') ? `${code.replaceAll('unpack2x16float', 'flushed')}\n${FLUSHING}` : code}));
+      create({code: code.includes('unpack2x16float') ? flushing(code) : code}));
   });
   afterEach(() => expect(spy.calls.allArgs().some(([{code}]) => code.includes('unpack2x16float'))).toBeTrue());
 }

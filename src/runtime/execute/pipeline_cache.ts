@@ -1,7 +1,10 @@
 /** Compute pipelines by their WGSL text. One cache serves every backend on a device. */
 import {range} from '../../arithmetic';
+import {familyOfVendor} from '../../gpu_families';
 import {ENTRY_POINT} from '../../wgsl/entry_point';
+import {MAY_FLUSH} from '../../wgsl/short_floats';
 import {withoutSuffixes} from '../../wgsl/user_names';
+import {adapterInfoOf} from '../device/device';
 import type {Check} from '../errors/checks';
 import {catchGpuErrors} from '../errors/scopes';
 import {faultBytesOf} from '../errors/verdicts';
@@ -84,7 +87,14 @@ export class Pipeline {
   private descriptor(): GPUComputePipelineDescriptor {
     // An error in the module comes back through the pipeline, so it is only silenced here.
     if (this.module === null) void catchGpuErrors(this.device, () => this.module = this.device.createShaderModule({code: this.code}));
-    return {layout: this.layout.pipeline, compute: {module: this.module as GPUShaderModule, entryPoint: ENTRY_POINT}};
+    const compute = {module: this.module as GPUShaderModule, entryPoint: ENTRY_POINT, constants: this.constants()};
+    return {layout: this.layout.pipeline, compute};
+  }
+
+  /** They go by the adapter, since the flag that names another family does not change the hardware. */
+  private constants(): Record<string, number> {
+    const {keepsSubnormalHalves} = familyOfVendor(adapterInfoOf(this.device).vendor);
+    return keepsSubnormalHalves && this.code.includes(MAY_FLUSH.declaration) ? {[MAY_FLUSH.name]: 0} : {};
   }
 }
 
