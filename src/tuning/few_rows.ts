@@ -31,9 +31,10 @@ export function canShareDispatch(a: FewRows, b: FewRows): boolean {
   return a.rows === b.rows && a.along === b.along && a.weights[0].format === b.weights[0].format && hasNarrowBlocks(a);
 }
 
-/** Each block then squares and scales the rows for itself, which at most triples its multiplications. */
+/** Each block then squares and scales the rows for itself, which at most triples its multiplications. A pair costs a quarter as much. */
 export function gainsFromNormalizing(product: FewRows, {threadsToFill}: DeviceProfile): boolean {
-  return hasNarrowBlocks(product) && product.rows * elementsOf(product) <= BRIEF_WORK_PER_THREAD * threadsToFill;
+  const share = product.weights.length > 1 ? 1 / 4 : 1;
+  return hasNarrowBlocks(product) && share * product.rows * elementsOf(product) <= BRIEF_WORK_PER_THREAD * threadsToFill;
 }
 
 function configOf(product: FewRows, blockColumns: number, wantedLanes: number, profile: DeviceProfile): FewRowsConfig {

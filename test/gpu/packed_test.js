@@ -2,7 +2,9 @@ import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
 import {capture, listDispatches} from 'tfjs-backend-webgpu-custom';
 import 'tfjs-backend-webgpu-custom/onnx';
+import {onDevice, requestAdapter} from '../support/adapters.js';
 import {assertValues, describeOnGpu} from '../support/backends.js';
+import {itOnPath, PATHS} from '../support/optional_paths.js';
 import {onGpuOnly} from '../support/indexing.js';
 import {forAll, randomValues} from '../support/inputs.js';
 import {BITS, halfValue, randomStored} from '../support/packed.js';
@@ -61,6 +63,45 @@ const anySide = fc.oneof(fc.integer({min: 1, max: 40}), fc.constantFrom(4, 32, 6
 const wholeChunks = fc.constantFrom(32, 64, 96, 160, 544);
 const BLOCKS = {format: 'uint4', by: 'block', axis: 1, block: 32, centred: true, scaleFormat: 'float16'};
 
+async function multiplyInEveryVariant() {
+  const {choices} = tf.backend().graph.runtime;
+  for (const transposed of [true, false]) {
+    const pair = weights({...BLOCKS, format: 'int8', shape: transposed ? [20, 1056] : [300, 32]});
+    const a = noise([3, pair[0].shape[Number(transposed)]]);
+    const tunable = tunableOf(() => tf.matMul(a, pair[0], false, transposed));
+    expect(tunable.candidates().length).toBeGreaterThan(3);
+    for (const config of tunable.candidates()) {
+      choices.set(tunable.key(), JSON.stringify(config));
+      await expectAlike(w => tf.matMul(a, w, false, transposed), pair);
+    }
+  }
+}
+
+describeOnGpu('packed weights, with subgroups,', {}, () => {
+  itOnPath(PATHS.subgroups, 'multiply a few rows of any format', () => forAll(
+      fc.tuple(anyWeights(fc.tuple(anySide, wholeChunks)), fc.constantFrom(1, 2, 5, 23)),
+      ([settings, rows]) => {
+        const pair = weights({...settings, by: settings.by ?? 'tensor'});
+        return expectAlike(w => tf.matMul(noise([rows, settings.shape[1]]), w, false, true), pair);
+      }, 6));
+
+  itOnPath(PATHS.subgroups, 'multiply a few rows in every variant', multiplyInEveryVariant);
+});
+
+describeOnGpu('float16 weights', {WEBGPU_CUSTOM_GPU_FAMILY: 'nvidia'}, () => {
+  for (const [vendor, constants] of [['nvidia', {mayFlushHalves: 0}], ['qualcomm', {}]]) {
+    it(`skip the care for subnormals only by the adapter's vendor: ${vendor}`, async () => {
+      const device = Object.defineProperty(await (await requestAdapter()).requestDevice(), 'adapterInfo', {value: {vendor}});
+      await onDevice(device, async () => {
+        const create = spyOn(device, 'createComputePipelineAsync').and.callThrough();
+        const stored = Uint16Array.of(0x0400, 0xbc00, 0x7bff, 0);
+        assertValues(await fromStored(stored, 'float16', [4]).data(), Array.from(stored, halfValue));
+        expect(create.calls.mostRecent().args[0].compute.constants).toEqual(constants);
+      });
+    });
+  }
+});
+
 describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   it('give every finite float16 exactly', async () => {
     const stored = Uint16Array.from({length: 2 ** 16}, (_, bits) => bits).filter(bits => Number.isFinite(halfValue(bits)));
@@ -90,19 +131,7 @@ describeOnGpu('packed weights, on default limits', {WEBGPU_CUSTOM_DEFAULT_LIMITS
         await expectAlike(w => read(w === pair[0] && w.dtype === 'float32' ? w : w.toFloat()), pair);
       }, 10));
 
-  it('multiply a few rows in every variant', async () => {
-    const {choices} = tf.backend().graph.runtime;
-    for (const transposed of [true, false]) {
-      const pair = weights({...BLOCKS, format: 'int8', shape: transposed ? [20, 1056] : [300, 32]});
-      const a = noise([3, pair[0].shape[Number(transposed)]]);
-      const tunable = tunableOf(() => tf.matMul(a, pair[0], false, transposed));
-      expect(tunable.candidates().length).toBeGreaterThan(3);
-      for (const config of tunable.candidates()) {
-        choices.set(tunable.key(), JSON.stringify(config));
-        await expectAlike(w => tf.matMul(a, w, false, transposed), pair);
-      }
-    }
-  });
+  it('multiply a few rows in every variant', multiplyInEveryVariant);
 
   it('are unpacked into the tiles of a large product, and of a convolution', async () => {
     for (const [settings, read] of [

@@ -33,7 +33,8 @@ export function attend(selection: Selection, wanted: Attention, lifted: Symbolic
   const variant = selection.anyVariant(
       `attention ${headSize} ${valueSize} ${skipsMasked} ${token !== undefined}`, () => variantOf(selection, attention, lifted),
       other => typeof other === 'number' ? queries <= MOST_QUERIES_OF_UNTILED_STAND_IN : keys % other.width === 0);
-  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant, selection.profile.blockRows) :
+  const {blockRows, subgroups} = selection.profile;
+  const program = typeof variant === 'number' ? new FewQueriesProgram(attention, variant, blockRows, subgroups) :
       new (variant.isLean ? LeanAttentionProgram : TiledAttentionProgram)(attention, variant);
   runAndMerge(selection, program, attention, inputs);
 }

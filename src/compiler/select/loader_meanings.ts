@@ -44,7 +44,7 @@ export const LOADER_MEANINGS = {
   /** The rows, then the words of a packed weight, and its scales and zero points if it has them. */
   fewRows(product: FewRows, s: Selection): void {
     const config = s.variant(() => s.tuned(tunableFewRows(product, s.profile)) ?? defaultFewRowsConfig(product, s.profile));
-    s.run(new FewRowsProgram(product, config));
+    s.run(new FewRowsProgram(product, config, s.profile.subgroups !== null));
   },
   roundedRows({rows, depth, splitsOctets}: RoundedRows, s: Selection): void {
     s.run(new RoundedRowsProgram(rows * depth / ROUNDED_BLOCK, splitsOctets));

@@ -4,6 +4,7 @@
  * the caches.
  */
 import {ceilDiv, ceilPowerOfTwo, range} from '../../arithmetic';
+import type {SubgroupSizes} from '../../device_profile';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
@@ -17,7 +18,7 @@ const NO_TOKEN_WORK: TokenWork = {appends: false, normalized: [], rotation: null
 
 export class FewQueriesProgram extends AttentionProgram {
   /** Each thread has this many `loads` in flight. */
-  constructor(attention: Attention, splits: number, private readonly loads: number) {
+  constructor(attention: Attention, splits: number, private readonly loads: number, private readonly subgroups: SubgroupSizes|null) {
     super(attention, splits);
   }
 
@@ -54,7 +55,7 @@ export class FewQueriesProgram extends AttentionProgram {
   }
 
   getUserCode(): string {
-    return codeOfTwin(new FewQueriesProgram(this.withoutSizes, this.splits, this.loads));
+    return codeOfTwin(new FewQueriesProgram(this.withoutSizes, this.splits, this.loads, this.subgroups));
   }
 
   writeCode(): string {
@@ -67,11 +68,11 @@ export class FewQueriesProgram extends AttentionProgram {
     const keySteps = headQuads % this.loads === 0 ? headQuads / this.loads : headQuads;
     const keys = range(headQuads / keySteps).map(j => this.fetched('Key', `key${j}`, 'start + local', `i + ${j * keySteps}`));
     const values = range(this.loads).map(i => this.fetched('Value', `value${i}`, `start + min(first + ${i * lanes}, count - 1)`, 'quad'));
-    return `${this.sharedCode(1)}
+    return `${this.subgroups === null ? '' : 'enable subgroups;\n'}${this.sharedCode(1)}
 // The query, and then any new key and value.
 var<workgroup> fresh: array<f32, ${headQuads * 4 + (appends ? headSize + valueSize : 0)}>;
 var<workgroup> weights: array<f32, ${THREADS}>;
-var<workgroup> maxima: array<f32, 16>;
+var<workgroup> maxima: array<f32, ${this.subgroups === null ? 16 : THREADS / this.subgroups.min}>;
 var<workgroup> sums: array<vec4<f32>, ${THREADS}>;
 var<workgroup> totals: array<f32, ${lanes}>;
 fn freshQuad(quad: i32) -> vec4<f32> { return vec4(${unroll(4, j => `fresh[quad * 4 + ${j}]`, ', ')}); }
@@ -103,16 +104,8 @@ fn main(group: vec3<i32>, local: i32) {
       }
       logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
     }
-    weights[local] = finiteOf(logit);
-    workgroupBarrier();
-    if (local < 16) {
-      var own = LEAST;
-      for (var i = 0; i < ${THREADS}; i += 16) { own = max(own, weights[local + i]); }
-      maxima[local] = own;
-    }
-    workgroupBarrier();
     let earlier = largest;
-    for (var i = 0; i < 16; i++) { largest = max(largest, maxima[i]); }
+    ${this.largestCode()}
     weights[local] = select(0.0, weightOf(logit, largest), local < count);
     workgroupBarrier();
     sum *= decay(earlier, largest);
@@ -139,6 +132,21 @@ fn main(group: vec3<i32>, local: i32) {
   storeSums(row, group.y, local, sum, largest, total);
   if (local == 0) { storeTotal(row, group.y, largest, total); }
 }`;
+  }
+
+  /** Raises `largest` to the largest finite `logit` of all threads. */
+  private largestCode(): string {
+    const gather = this.subgroups !== null ? `let own = subgroupMax(finiteOf(logit));
+    if (local % subgroupLanes == 0) { maxima[local / subgroupLanes] = own; }` : `weights[local] = finiteOf(logit);
+    workgroupBarrier();
+    if (local < 16) {
+      var own = LEAST;
+      for (var i = 0; i < ${THREADS}; i += 16) { own = max(own, weights[local + i]); }
+      maxima[local] = own;
+    }`;
+    return `${gather}
+    workgroupBarrier();
+    for (var i = 0; i < ${this.subgroups === null ? 16 : `${THREADS} / subgroupLanes`}; i++) { largest = max(largest, maxima[i]); }`;
   }
 
   private get token(): TokenWork {

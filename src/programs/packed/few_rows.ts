@@ -1,6 +1,6 @@
 /**
  * The product of a few rows with packed weights, whose time is that of reading them. A thread loads them in chunks of 16 bytes,
- * and keeps the sums of a block of outputs. Lanes share a block's depth, and add their sums in shared memory.
+ * and keeps the sums of a block of outputs. Lanes share a block's depth, and add their sums by shuffles and in shared memory.
  */
 import {ceilDiv} from '../../arithmetic';
 import type {Formula} from '../../wgsl/formula';
@@ -52,8 +52,13 @@ export class SumFormula implements Formula {
 }
 
 export class FewRowsProgram extends FusingProgram {
-  constructor(private readonly product: FewRows, private readonly config: FewRowsConfig) {
+  constructor(private readonly product: FewRows, private readonly config: FewRowsConfig, private readonly hasSubgroups: boolean) {
     super();
+  }
+
+  /** Along the depth, four adjacent threads are lanes of one block. No subgroup is smaller, so they can add their sums there first. */
+  private get shuffles(): boolean {
+    return this.hasSubgroups && this.product.along === 'depth';
   }
 
   get variableNames(): string[] {
@@ -91,18 +96,20 @@ export class FewRowsProgram extends FusingProgram {
   }
 
   getUserCode(): string {
-    return codeOfTwin(new FewRowsProgram({...this.product, rows: 0}, this.config));
+    return codeOfTwin(new FewRowsProgram({...this.product, rows: 0}, this.config, this.hasSubgroups));
   }
 
   writeCode(): string {
-    const {product: {along, weights, norm}, config: {threads, blockRows, blockColumns}} = this;
+    const {product: {along, weights, norm}, config: {threads, blockRows, blockColumns}, shuffles} = this;
     const sums = blockRows * ceilDiv(blockColumns, 4);
+    const partials = sums * threads / (shuffles ? 4 : 1);
     const eachSide = (code: (side: number) => string): string => unroll(weights.length, code, '\n  ');
     const depthPerStep = along === 'depth' ? elementsPerChunk(weights[0].format) : 1;
     // Along the depth, four adjacent threads read 64 adjacent bytes, and the next ones the same activations for another column.
-    return `${weights.map((weight, i) => unpackingCode(weight, idOf(i))).join('\n')}
+    return `${shuffles ? 'enable subgroups;' : ''}
+${weights.map((weight, i) => unpackingCode(weight, idOf(i))).join('\n')}
 alias Sum = ${blockColumns > 1 ? 'vec4<f32>' : 'f32'};
-${eachSide(side => `var<workgroup> partials${side}: array<Sum, ${threads * sums}>; var<private> product${side}: vec4<f32>;`)}
+${eachSide(side => `var<workgroup> partials${side}: array<Sum, ${partials}>; var<private> product${side}: vec4<f32>;`)}
 ${norm === null ? '' : `var<workgroup> partialSquares: array<f32, ${threads / 2 * blockRows}>; var<private> squares: vec4<f32>;`}
 fn main(group: vec3<i32>, local: i32) {
   let columns = uniforms.columns;
@@ -118,8 +125,7 @@ fn main(group: vec3<i32>, local: i32) {
   let stride = ${depthPerStep} << uniforms.laneBits;
   ${new ChunkLoops(this.product, this.config, j => `(column + ${j}) * uniforms.depth`).code()}
   let outputs = ${sums} << blockBits;
-  ${eachSide(side => unroll(sums, i => `partials${side}[lane * outputs + block * ${sums} + ${i}] = sum${side}_${i};`, '\n  '))}
-  ${unroll(norm === null ? 0 : blockRows, row => `if (block == 0) { partialSquares[lane * ${blockRows} + ${row}] = squared${row}; }`)}
+  ${this.handInCode(sums)}
   workgroupBarrier();
   for (var own = local; own < outputs; own += ${threads}) {
     ${this.finishCode(sums)}
@@ -127,14 +133,28 @@ fn main(group: vec3<i32>, local: i32) {
 }`;
   }
 
+  /** Leaves the sums of each lane, or of each four, in shared memory. */
+  private handInCode(sums: number): string {
+    const {product: {weights, norm}, config: {blockRows}, shuffles} = this;
+    const part = shuffles ? '(lane >> 2u)' : 'lane';
+    const each = (ofSum: (name: string, side: number, i: number) => string, ofSquares: (name: string, row: number) => string): string =>
+        `${unroll(weights.length, side => unroll(sums, i => ofSum(`sum${side}_${i}`, side, i), '\n  '), '\n  ')}
+  ${unroll(norm === null ? 0 : blockRows, row => ofSquares(`squared${row}`, row), '\n  ')}`;
+    const writes = each(
+        (name, side, i) => `partials${side}[${part} * outputs + block * ${sums} + ${i}] = ${name};`,
+        (name, row) => `if (block == 0) { partialSquares[${part} * ${blockRows} + ${row}] = ${name}; }`);
+    const addFour = (name: string): string => unroll(2, step => `${name} += subgroupShuffleXor(${name}, ${step + 1}u);`, ' ');
+    return shuffles ? `_ = subgroupLanes;\n  ${each(addFour, addFour)}\n  if ((lane & 3) == 0) { ${writes} }` : writes;
+  }
+
   /** Adds up the lanes' sums of the output `own`, and stores it. */
   private finishCode(sums: number): string {
-    const {product: {weights, norm}, config: {blockRows, blockColumns}} = this;
+    const {product: {weights, norm}, config: {blockRows, blockColumns}, shuffles} = this;
     const isPaired = weights.length > 1;
     const [sumsPerRow, four] = [sums / blockRows, blockColumns > 1 ? '4' : ''];
     const eachSide = (code: (side: number) => string): string => unroll(weights.length, code, '\n    ');
-    const fourLanes = (array: string, stride: string, place: string): string =>
-        unroll(4, j => `${array}[(other + ${j}) * ${stride} + ${place}]`, ' + ');
+    const fourLanes = (array: string, stride: string, place: string): string => shuffles ?
+        `${array}[(other >> 2u) * ${stride} + ${place}]` : unroll(4, j => `${array}[(other + ${j}) * ${stride} + ${place}]`, ' + ');
     return `let rowInBlock = own % ${sums} / ${sumsPerRow};
     ${eachSide(side => `var total${side} = Sum();`)}
     var squared = 0.0;
