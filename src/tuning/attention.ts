@@ -22,6 +22,8 @@ const LONGEST_USUAL_VALUES = 256;
 
 /** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
 export const MOST_QUERIES_FOR_VIEWS = 1024;
+/** It does with fewer too, in a batch that fills the device so many times, beside which a dispatch is nothing. */
+const LEAST_FILL_FOR_COPIES = 4;
 /** Up to this many keys, one workgroup for each of a few queries takes less time than a second dispatch. */
 const MOST_UNSPLIT_KEYS = 512;
 const MOST_SPLITS_OF_CACHE = 16;
@@ -39,11 +41,13 @@ export function splitsOfCache(rows: number, {threadsToFill}: DeviceProfile): num
 export function tiledAttentionConfig(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
   const fillWith = (queriesPerThread: number): number => fillOf(attention, queries, queriesPerThread, profile);
-  // The index arithmetic of views leaves no registers for eight.
-  const takesEight = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(8) >= FULL;
-  const wanted = takesEight ? 8 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
+  // The index arithmetic of views leaves no registers for more than four.
+  const most = attention.valueSize > 64 ? 8 : 6;
+  const takesMost = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(most) >= FULL;
+  const wanted = takesMost ? most : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
   const fitting = floorPowerOfTwo(profile.attentionSums / (4 * sumQuadsOf(attention)));
-  return configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
+  const config = configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
+  return !profile.isLean && queries > TILE_KEYS && fillWith(4) >= LEAST_FILL_FOR_COPIES ? {...config, loadFusion: 'none'} : config;
 }
 
 /** Every candidate is right for any number of queries, and with `isRagged` for any number of keys. */
@@ -68,7 +72,7 @@ function hasRoomForEight({valueSize}: Attention, {maxWorkgroupBytes}: DeviceProf
 function queryCountsOf(attention: Attention, profile: DeviceProfile): number[] {
   if (attention.valueSize > LONGEST_USUAL_VALUES) return profile.isLean ? [1] : [1, 2];
   if (profile.isLean) return profile.maxWorkgroupBytes >= 32768 ? [2, 4] : [2];
-  return hasRoomForEight(attention, profile) ? [2, 4, 8] : [2, 4];
+  return hasRoomForEight(attention, profile) ? [2, 4, 6, 8] : [2, 4];
 }
 
 function mostSplitsOf(attention: Attention): number {

@@ -9,7 +9,7 @@ import {type TiledConfig, tiledSharedBytes} from '../programs/gemm/tiled';
 import type {LoadFusion} from '../programs/program';
 import {candidatesOf} from './candidates';
 import {near, type Tunable} from './choices';
-import {middleCandidates, middleConfig} from './middle_gemm';
+import {DEEP, LEAST_DEPTH_OF_WIDE_BLOCKS, middleCandidates, middleConfig} from './middle_gemm';
 
 export type GemmConfig = TiledConfig|LeanConfig|DirectConfig;
 
@@ -51,7 +51,8 @@ export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): G
   const {columns, depth} = problem;
   const config = fastestConfig(problem, profile);
   if (isLargeProduct(problem, profile)) {
-    return profile.isLean ? config : middleConfig(problem, profile) ?? withLoopedStore(config, problem, profile);
+    if (profile.isLean) return config;
+    return middleConfig(problem, profile) ?? withLoopedStore(withLighterThreads(config, problem), problem, profile);
   }
   if (config.kind === 'direct') {
     return config.depthLanes > 1 && depth * columns <= MOST_CACHED_WEIGHTS ? {...config, threads: COMMON_THREADS} : config;
@@ -59,6 +60,14 @@ export function defaultGemmConfig(problem: GemmSizes, profile: DeviceProfile): G
   // Such as the first layer on an RGB image, whose tiles can take longer to compile than all of a model's other shaders.
   const isStem = depth <= DEEPEST_STEM && columns <= WIDEST_STEM;
   return isStem ? {kind: 'direct', rowsPerThread: 1, threads: directThreads(1), depthLanes: 1, splits: 1, loadFusion: 'views'} : config;
+}
+
+/** Only a deep product repays the largest tiles. In any other, more and lighter workgroups overlap their stores with others' sums. */
+function withLighterThreads(config: GemmConfig, {depth, a}: GemmSizes): GemmConfig {
+  if (config.kind !== 'tiled' || config.columnQuads < 2 || config.splits > 1 || !a.vectorized || a.padded || depth >= DEEP) return config;
+  const steps = {rowQuads: 2, tileDepth: 16, doubleBuffered: false};
+  if (depth < LEAST_DEPTH_OF_WIDE_BLOCKS) return {...config, ...steps, rowThreads: 8, columnThreads: 16, columnQuads: 1};
+  return config.rowQuads > 2 ? {...config, ...steps, rowThreads: 16, columnThreads: 8} : config;
 }
 
 /** Sixteen copies of a fused store can take half a second to compile. A loop over one copy runs a few percent longer. */
@@ -203,7 +212,7 @@ function alternativesFor(problem: GemmProblem, profile: DeviceProfile): GemmConf
     const splits = splitsFor(16 * rowQuads * columnQuads, problem, profile);
     configs.push({kind: 'lean', rowThreads, columnThreads, rowQuads, columnQuads, splits, loadFusion});
   }
-  if (isLargeProduct(problem, profile)) configs.push(...middleCandidates(profile));
+  if (isLargeProduct(problem, profile)) configs.push(...middleCandidates(profile), withLoopedStore(configs[0], problem, profile));
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES.filter(suits)) {
     for (const staging of STAGING) {
       for (const splits of splitChoices(batches * rows * columns / (16 * rowQuads * columnQuads))) {

@@ -23,7 +23,10 @@ const LAYOUTS: readonly (readonly [number, Layout])[] = [
 
 const [LEAST_DEPTH, MOST_DEPTH] = [128, 4096];
 /** From this depth on, a second dispatch that adds up splits costs less than small tiles do. */
-const DEEP = 2048;
+export const DEEP = 2048;
+/** From this depth on, blocks of 8x8 sums beat those of 8x4, given this many outputs for each thread that fills the device. */
+export const LEAST_DEPTH_OF_WIDE_BLOCKS = 512;
+const LEAST_OUTPUTS_OF_WIDE_BLOCKS = 40;
 /** With no more work than this for each thread that fills the device, an output that is smaller still is best left to the cache. */
 const MOST_DIRECT_WORK = 2048;
 
@@ -51,6 +54,7 @@ export function middleConfig(problem: GemmSizes, profile: DeviceProfile): TiledC
     const threads = batches * ceilDiv(rows, 64) * ceilDiv(columns, 64) * 128;
     return configOf(TILE_64X64, clamp(Math.round(0.8 * threadsToFill / threads), 1, Math.floor(depth / LEAST_DEPTH)), profile);
   }
+  if (depth >= LEAST_DEPTH_OF_WIDE_BLOCKS && outputs > LEAST_OUTPUTS_OF_WIDE_BLOCKS) return null;
   const layout = LAYOUTS.find(([most]) => outputs <= most)?.[1];
   return layout === undefined ? null : configOf(layout, 1, profile);
 }

@@ -28,3 +28,12 @@ export function together(count: number, threads: number, body: string|((turn: nu
     return `{ let item = ${own} + ${i * threads}u; ${guard}{ ${typeof body === 'string' ? body : body(i)} } }`;
   }, '\n      ');
 }
+
+/**
+ * Declares the `x` and `y` of a `lane` in a grid of threads. Adjacent lanes have one `x`, and lanes that are two apart one `y`. NVIDIA then
+ * reads a quad of shared memory for a subgroup in two cycles, not four, whichever of the two its address follows.
+ */
+export function placeInGrid(across: number, down: number): string {
+  return `let x = lane / 2u % ${across}u;
+  let y = lane / ${2 * across}u % ${down / 2}u * 2u + lane % 2u;`;
+}

@@ -31,6 +31,9 @@ const STORED = [
     '{"kind":"direct","rowsPerThread":1,"threads":256,"depthLanes":32,"splits":32,"loadFusion":"views"}'],
   [tunableGemm(problemOf(256, 32, 32), PROFILE), 'gemm 1x256x32x32 depth4 outer4',
     '{"kind":"direct","rowsPerThread":4,"threads":128,"depthLanes":8,"splits":1,"loadFusion":"views"}'],
+  [tunableGemm(problemOf(2000, 4096, 128), PROFILE), 'gemm 1x2000x4096x128 depth4 outer4',
+    '{"kind":"tiled","rowThreads":16,"columnThreads":8,"rowQuads":2,"columnQuads":2,"tileDepth":8,"doubleBuffered":true,' +
+    '"splits":1,"loadFusion":"none","teams":1}'],
   [tunableFewRows(FOUR_BITS, PROFILE), 'fewRows 4x2048x1024 depth uint4', '{"threads":256,"blockRows":4,"blockColumns":4,"lanes":32}'],
   [tunableDepthwise(WINDOW, PROFILE), 'depthwise 4x56x56x96 96 5x5 1x1 1x1', '[2,2]'],
 ];

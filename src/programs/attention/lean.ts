@@ -7,10 +7,8 @@ import {rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
 import {unroll, vectorType} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin} from '../program';
-import {ACROSS, DOWN, quadOf, TILE_KEYS, TILED_THREADS, TiledAttentionProgram} from './tiled';
+import {ACROSS, DOWN, KEY_PITCH, quadOf, TILE_KEYS, TILED_THREADS, TiledAttentionProgram} from './tiled';
 
-/** Odd pitches spread the writes over the banks. A quad of `area` has two elements of two keys. */
-const KEY_PITCH = ACROSS + 1;
 /** A line of `ofQueries` is for one row of threads: first its part of Q, and then its weights. */
 const QUERY_PITCH = TILE_KEYS + 1;
 
@@ -38,6 +36,10 @@ var<workgroup> totals: array<f32, ${queriesPerThread * TILED_THREADS}>;
 var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
   }
 
+  protected override get gridCode(): string {
+    return `let x = lane % ${ACROSS}u; let y = lane / ${ACROSS}u;`;
+  }
+
   protected override startCode(): string {
     return `if (x < ${this.config.queriesPerThread}u) { ${this.runningOf('x')} = vec2(LEAST, 1); }
   workgroupBarrier();`;
@@ -54,6 +56,7 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
   protected override productCode(): string {
     const {queriesPerThread, stagedQuads: quads} = this.config;
     const place = `let block = item / ${quads}u; let part = item % ${quads}u; let quad = i32(chunk * ${quads}u + part);`;
+    // A quad of `area` has two elements of two keys.
     const keysAt = (pair: string, half: string, four: string): string => `area[((${pair}) * 2u + ${half}) * ${KEY_PITCH}u + ${four}]`;
     // Each key is put away before the next is loaded, since unpacking a float16 cache takes the last free registers.
     const putKey = (j: number): string =>

@@ -4,7 +4,7 @@
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
 import {ceilDiv, range} from '../../arithmetic';
-import {together} from '../../wgsl/loops';
+import {placeInGrid, together} from '../../wgsl/loops';
 import {unroll, type Width} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
@@ -14,6 +14,8 @@ export const TILED_THREADS = 128;
 export const TILE_KEYS = 64;
 export const ACROSS = 16;
 export const DOWN = TILED_THREADS / ACROSS;
+/** A line of staged keys has a quad for each thread of a row. An odd pitch spreads the writes over the banks. */
+export const KEY_PITCH = ACROSS + 1;
 
 export interface TiledAttentionConfig {
   readonly queriesPerThread: number;
@@ -47,6 +49,11 @@ export function tiledAttentionBytes(attention: Attention, config: TiledAttention
 
 export function quadOf(component: (j: number) => string): string {
   return `vec4(${unroll(4, component, ', ')})`;
+}
+
+/** Two adjacent rows of threads read their lines of `count` quads together. The odd one has them swapped in pairs, so in other banks. */
+function swapped(quad: string, row: string, count: number): string {
+  return count > 1 ? `((${quad}) ^ (${row} % 2u))` : quad;
 }
 
 export class TiledAttentionProgram extends AttentionProgram {
@@ -166,11 +173,14 @@ fn main(place: vec3<i32>, local: i32) {
     }`;
   }
 
+  protected get gridCode(): string {
+    return placeInGrid(ACROSS, DOWN);
+  }
+
   /** Declares where a thread is in the workgroup, and which queries it has. */
   protected placesCode(thread: string): string {
     return `let lane = ${thread} % ${TILED_THREADS}u;
-  let x = lane % ${ACROSS}u;
-  let y = lane / ${ACROSS}u;
+  ${this.gridCode}
   ${this.eachQuery(i => `let query${i} = firstQuery + i32(y) * ${this.config.queriesPerThread} + ${i};`)}`;
   }
 
@@ -251,36 +261,28 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
 }`;
   }
 
-  /** The threads share the quads of some rows. Each starts all its loads before it writes one to the shared area. */
-  private stageCode(rows: number, quads: number, steps: (name: string, row: string, quad: string) => [string, string]): string {
-    const items = range(ceilDiv(rows * quads, TILED_THREADS)).map(i => {
-      const item = `(lane + ${i * TILED_THREADS}u)`;
-      const [fetch, write] = steps(`fetched${i}`, `(${item} / ${quads}u)`, `(${item} % ${quads}u)`);
-      return [fetch, (i + 1) * TILED_THREADS > rows * quads ? `if (${item} < ${rows * quads}u) { ${write} }` : write];
-    });
-    return [0, 1].flatMap(step => items.map(item => item[step])).join('\n      ');
-  }
-
   /** Leaves the thread's four products for each query in `score`. Queries and keys past the end repeat the last. */
   protected productCode(): string {
     const {queriesPerThread, stagedQuads: quads} = this.config;
     const queryQuads = queriesPerThread * DOWN * quads;
-    // A thread's four keys lie sixteen rows apart and rows have an odd pitch, so neighbours read different banks.
-    const keyAt = (row: string, quad: string): string => `area[${queryQuads}u + (${row}) * ${quads + 1}u + ${quad}]`;
+    // K is turned as it is staged, so that a quad has one element of a thread's four keys. A sum then always meets the same lane of it.
+    const keysAt = (d: number, quad: string, four: string): string =>
+        `area[${queryQuads + d * quads * KEY_PITCH}u + (${quad}) * ${KEY_PITCH}u + ${four}]`;
+    const keys = range(4).map(j => fetchedQuad('K', this.attention.headSize, `fetched${j}`,
+        `firstRows.x + min(tile + i32(item / ${quads}u) * 4 + ${j}, end - 1)`, `firstQuad + i32(item % ${quads}u)`));
+    const stageK = `${keys.map(([fetch]) => fetch).join('\n        ')}
+        ${unroll(4, j => `let k${j} = ${keys[j][1]};`, '\n        ')}
+        ${unroll(4, d => `${keysAt(d, `item % ${quads}u`, `item / ${quads}u`)} = ${quadOf(j => `k${j}[${d}]`)};`, '\n        ')}`;
     return `${this.eachQuery(i => `var score${i} = vec4(0.0);`)}
     for (var firstQuad = 0; firstQuad < ${ceilDiv(this.attention.headSize, 4)}; firstQuad += ${quads}) {
-      ${together(queryQuads, TILED_THREADS, `area[item] =
+      ${together(queryQuads, TILED_THREADS, `area[${swapped('item', `item / ${queriesPerThread * quads}u`, quads)}] =
         quadOfQ(firstRow + min(firstQuery + i32(item / ${quads}u), uniforms.queries - 1), firstQuad + i32(item % ${quads}u));`)}
-      ${this.stageCode(TILE_KEYS, quads, (name, key, quad) => {
-        const [fetch, value] =
-            fetchedQuad('K', this.attention.headSize, name, `firstRows.x + min(tile + i32(${key}), end - 1)`, `firstQuad + i32(${quad})`);
-        return [fetch, `${keyAt(`${key} % 4u * ${ACROSS}u + ${key} / 4u`, quad)} = ${value};`];
-      })}
+      ${together(ACROSS * quads, TILED_THREADS, stageK)}
       workgroupBarrier();
       for (var quad = 0u; quad < ${quads}u; quad++) {
-        ${unroll(4, j => `let k${j} = ${keyAt(`x + ${j * ACROSS}u`, 'quad')};`, ' ')}
-        ${this.eachQuery(i => `{ let q = area[(y * ${queriesPerThread}u + ${i}u) * ${quads}u + quad]; ${
-            unroll(4, d => `score${i} += q[${d}] * vec4(${unroll(4, j => `k${j}[${d}]`, ', ')});`, ' ')} }`)}
+        ${unroll(4, d => `let k${d} = ${keysAt(d, 'quad', 'x')};`, ' ')}
+        ${this.eachQuery(i => `{ let q = area[(y * ${queriesPerThread}u + ${i}u) * ${quads}u + ${swapped('quad', 'y', quads)}]; ${
+            unroll(4, d => `score${i} += q[${d}] * k${d};`, ' ')} }`)}
       }
       workgroupBarrier();
     }`;
@@ -310,7 +312,7 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
       ${this.acrossRow(other => `largest = max(largest, ofThreads[${this.placeOf(i)} + ${other}]);`)}
       let scale = decay(largest${i}, largest);
       let weights = select(vec4(0.0), ${quadOf(j => `weightOf(logit${i}[${j}], largest)`)}, isKey${i});
-      area[${this.placeOf(i)} + x] = weights;
+      area[${this.placeOf(i)} + ${swapped('x', 'y', ACROSS)}] = weights;
       largest${i} = largest;
       total${i} = total${i} * scale + (weights.x + weights.y) + (weights.z + weights.w);
       ${unroll(this.columns, c => `sum${i}_${c} *= scale;`, ' ')}
@@ -322,16 +324,21 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
     const quads = ceilDiv(this.attention.valueSize, 4);
     const valueAt = (j: number, c: number): string =>
         `area[${this.afterWeights}u + (four * 4u + ${j}u) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)]`;
-    return `for (var first = 0u; first < ${TILE_KEYS}u; first += ${stagedKeys}u) {
-      ${this.stageCode(stagedKeys, quads, (name, row, quad) => {
-        const key = `tile + i32(first + ${row})`;
-        const [fetch, value] = fetchedQuad('V', this.attention.valueSize, name, `firstRows.y + min(${key}, end - 1)`, `i32(${quad})`);
-        return [fetch, `area[${this.afterWeights}u + ${row} * ${quads}u + ${quad}] = select(vec4(0.0), ${value}, ${key} < end);`];
-      })}
+    // Each thread starts all its loads before it writes one to the shared area.
+    const staged = range(ceilDiv(stagedKeys * quads, TILED_THREADS)).map(i => {
+      const item = `(lane + ${i * TILED_THREADS}u)`;
+      const key = `tile + i32(first + ${item} / ${quads}u)`;
+      const [fetch, value] =
+          fetchedQuad('V', this.attention.valueSize, `fetched${i}`, `firstRows.y + min(${key}, end - 1)`, `i32(${item} % ${quads}u)`);
+      const write = `area[${this.afterWeights}u + ${item}] = select(vec4(0.0), ${value}, ${key} < end);`;
+      return [fetch, (i + 1) * TILED_THREADS > stagedKeys * quads ? `if (${item} < ${stagedKeys * quads}u) { ${write} }` : write];
+    });
+    return `for (var first = 0u; first < ${TILE_KEYS}u && tile + i32(first) < end; first += ${stagedKeys}u) {
+      ${[0, 1].flatMap(step => staged.map(steps => steps[step])).join('\n      ')}
       workgroupBarrier();
       for (var four = 0u; four < ${stagedKeys / 4}u; four++) {
         ${unroll(this.columns, c => unroll(4, j => `let v${j}_${c} = ${valueAt(j, c)};`, ' '), '\n        ')}
-        ${this.eachQuery(i => `{ let w = area[${this.placeOf(i)} + first / 4u + four]; ${
+        ${this.eachQuery(i => `{ let w = area[${this.placeOf(i)} + ${swapped('first / 4u + four', 'y', ACROSS)}]; ${
             unroll(this.columns, c => unroll(4, j => `sum${i}_${c} += w[${j}] * v${j}_${c};`, ' '), ' ')} }`)}
       }
       workgroupBarrier();

@@ -4,7 +4,7 @@ import {unroll} from '../../wgsl/syntax';
 import type {Side, SideName} from './problem';
 
 /**
- * One operand's shared tile, in quads as they were loaded. Each 4x4 block keeps its four quads in four lines, so
+ * One operand's shared tile, in quads. Each 4x4 block keeps its four quads in four lines, so
  * either orientation is read the same way, and adjacent threads read adjacent quads.
  */
 export class SharedTile {
@@ -12,16 +12,26 @@ export class SharedTile {
   readonly length: number;
   private readonly depthQuads: number;
   private readonly loads: number;
+  /**
+   * Whether each thread loads whole blocks along the depth, and stages them across it. A sum then always meets the same lane of a quad,
+   * and a compiler can keep the two in different banks of registers.
+   */
+  private readonly isTurned: boolean;
 
   /** The tile lies in the array `tiles`, from `offset` on. */
   constructor(
-      readonly name: SideName, readonly along: Side['along'], private readonly outerQuads: number, tileDepth: number,
+      readonly name: SideName, private readonly along: Side['along'], private readonly outerQuads: number, tileDepth: number,
       private readonly threads: number, private readonly offset: number) {
     this.depthQuads = tileDepth / 4;
     // An odd pitch spreads the writes of threads that go along the depth over the banks.
     this.pitch = outerQuads + (along === 'depth' ? 1 : 0);
     this.length = tileDepth * this.pitch;
     this.loads = ceilDiv(outerQuads * tileDepth, this.threads);
+    this.isTurned = along === 'depth' && outerQuads * this.depthQuads % threads === 0;
+  }
+
+  get stagedAlong(): Side['along'] {
+    return this.isTurned ? 'outer' : this.along;
   }
 
   /** Where the thread's loads lie in the tile; `first` is the tile's first outer index. */
@@ -29,8 +39,10 @@ export class SharedTile {
     const {name, depthQuads, outerQuads, pitch} = this;
     return unroll(this.loads, i => {
       const id = `(lane + ${i * this.threads}u)`;
+      const alongDepth =
+          this.isTurned ? `(lane + ${(i >> 2) * this.threads}u) / ${depthQuads}u * 4u + ${i & 3}u` : `${id} / ${depthQuads}u`;
       const [outer, k, line, quad] = this.along === 'depth' ?
-          [`${id} / ${depthQuads}u`, `lane % ${depthQuads}u * 4u`, `outer${name}${i} % 4u`, `outer${name}${i} / 4u`] :
+          [alongDepth, `lane % ${depthQuads}u * 4u`, `outer${name}${i} % 4u`, `outer${name}${i} / 4u`] :
           [`lane % ${outerQuads}u * 4u`, `${id} / ${outerQuads}u`, `k${name}${i} % 4u`, `outer${name}${i} / 4u`];
       return `let outer${name}${i} = ${outer};
   let k${name}${i} = ${k};
@@ -49,7 +61,10 @@ export class SharedTile {
   }
 
   stage(page: string): string {
-    return this.eachLoad(i => `tiles[${page} * ${this.length}u + slot${this.name}${i} + ${this.offset}u] = next${this.name}${i};`);
+    const {name} = this;
+    const quad = (i: number): string =>
+        this.isTurned ? `vec4(${unroll(4, j => `next${name}${(i & ~3) + j}[${i & 3}]`, ', ')})` : `next${name}${i}`;
+    return this.eachLoad(i => `tiles[${page} * ${this.length}u + slot${name}${i} + ${this.offset}u] = ${quad(i)};`);
   }
 
   /** Declares the block as `block0` to `block3`. */

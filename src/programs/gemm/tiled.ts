@@ -1,5 +1,6 @@
 /** The GEMM for large products: a workgroup stages tiles in shared memory, and each thread sums a block in registers. */
 import {ceilDiv, roundUp} from '../../arithmetic';
+import {placeInGrid} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../program';
@@ -72,17 +73,16 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
     ${unroll(rowQuads, i => a.readBlock(`a${i}_`, 'page', depthQuad, `fromA + ${i * rowThreads}u`), '\n    ')}
     ${unroll(columnQuads, i => b.readBlock(`b${i}_`, 'page', depthQuad, `fromB + ${i * columnThreads}u`), '\n    ')}
     ${unroll(4, k => eachSum((sum, row, quad) =>
-        `${sum} += ${blockElement(`a${row >> 2}_`, a.along, row & 3, k)} * ${blockSlice(`b${quad}_`, b.along, k)};`), '\n    ')}
+        `${sum} += ${blockElement(`a${row >> 2}_`, a.stagedAlong, row & 3, k)} * ${blockSlice(`b${quad}_`, b.stagedAlong, k)};`), '\n    ')}
     }`;
     return `${problem.getCode()}
-${quadCode('A', problem.a, a.along, hasTail)}
-${quadCode('B', problem.b, b.along, hasTail)}
+${quadCode('A', problem.a, problem.a.along, hasTail)}
+${quadCode('B', problem.b, problem.b.along, hasTail)}
 ${storeQuadCode(problem, splits)}
 var<workgroup> tiles: array<vec4<Out>, ${tiledSharedBytes(config) / 16}>;
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local);
-  let x = lane % ${columnThreads}u;
-  let y = lane / ${columnThreads}u % ${rowThreads}u;
+  ${placeInGrid(columnThreads, rowThreads)}
   // The remainder changes nothing, but lets the compiler drop the bounds checks of the shared tiles.
   let team = lane / ${rowThreads * columnThreads}u % ${teams}u;
   let fromA = y + team * ${teamQuads * a.pitch}u;

@@ -3,6 +3,7 @@
  * bytes, and then scaled and added in f32. The weight's zero point enters through the sum of the row's block.
  */
 import {ceilDiv, roundUp} from '../../arithmetic';
+import {placeInGrid} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {MatMulProblem} from '../gemm/mat_mul';
@@ -110,7 +111,8 @@ export class BlockProductProgram extends FusingProgram {
     const stage = (slot: string, low: string, high: string, factors: string): string =>
         `bytes[${slot} + part * ${2 * lines}u] = ${low}; bytes[${slot} + part * ${2 * lines}u + ${lines}u] = ${high};
       factors[${slot} + part * ${lines}u] = ${factors};`;
-    // Columns are staged by their place in a quad, so that adjacent threads read adjacent ones.
+    // Columns are staged by their place in a quad, so that adjacent threads read adjacent ones. Their words are swapped in pairs, since
+    // NVIDIA takes a cycle more to read two registers of one parity.
     const slotOfColumn = (i: number): string => `${tileRows}u + line${i} % 4u * ${tileColumns / 4}u + line${i} / 4u`;
     const [low, high] = weight.format === 'uint4' ?
         ['xy', 'zw'].map(pair => (i: number) => `nibblesOf(codes${i}.${pair})`) :
@@ -120,14 +122,13 @@ ${DENSE_OUTPUT}
 ${storeQuadCode(this.problem, config.splits)}
 fn nibblesOf(words: vec2<u32>) -> vec4<u32> { return (words.xxyy >> vec4(0u, 4u, 0u, 4u)) & vec4(0x0f0f0f0fu); }
 fn dot16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
-  return sum + ${unroll(4, i => `dot4I8Packed(a[${i}], b[${i}])`, ' + ')};
+  return sum + ${unroll(4, i => `dot4I8Packed(a[${i}], b[${i ^ 1}])`, ' + ')};
 }
 var<workgroup> bytes: array<vec4<u32>, ${2 * lines * tileBlocks}>;
 var<workgroup> factors: array<vec2<f32>, ${lines * tileBlocks}>;
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local);
-  let x = lane % ${columnThreads}u;
-  let y = lane / ${columnThreads}u % ${rowThreads}u;
+  ${placeInGrid(columnThreads, rowThreads)}
   let part = lane % ${tileBlocks}u;
   let start = group.z * uniforms.splitDepth;
   let end = min(start + uniforms.splitDepth, uniforms.blocks);
@@ -141,7 +142,7 @@ fn main(group: vec3<i32>, local: i32) {
   ${this.fetchCode('start')}
   for (var first = start; first < end; first += ${tileBlocks}) {
     ${this.eachLine(tileRows, i => stage(`line${i}`, `low${i}`, `high${i}`, `ofRow${i}`))}
-    ${this.eachLine(tileColumns, i => stage(slotOfColumn(i), low(i), high(i), `ofColumn${i}`))}
+    ${this.eachLine(tileColumns, i => stage(slotOfColumn(i), `(${low(i)}).yxwz`, `(${high(i)}).yxwz`, `ofColumn${i}`))}
     workgroupBarrier();
     // The next tile's loads are in flight while this one is multiplied.
     ${this.fetchCode(`first + ${tileBlocks}`)}
