@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs-core';
 import {capture, listDispatches} from 'tfjs-backend-webgpu-custom';
 import {assertValues, describeOnBothDevices, describeOnGpu, expectSameAsCpu} from '../support/backends.js';
 import {random} from '../support/inputs.js';
+import {withVariant} from '../support/tunable.js';
 
 const LEAST_FLOAT = -3.4028234663852886e38;
 
@@ -77,6 +78,14 @@ describeOnBothDevices('attention', () => {
     }
   });
 
+  it('skips no key of a query whose logits are all far below its neighbours\'', async () => {
+    const [queries, keys, low] = [40, 512, 21];
+    const logitOf = (query, key) => key < 3 || (query === low && [136, 205].includes(key)) ? query === low ? -500 : 0 : -Infinity;
+    const logits = Array.from({length: queries * keys}, (_, i) => logitOf(Math.floor(i / keys), i % keys));
+    const mask = () => tf.tensor2d(logits, [queries, keys]);
+    await expectSameAsCpu(() => attend(operands([1], queries, keys, 8), scores => scores.mul(0.25).add(mask())), 2e-4);
+  });
+
   it('caps scores, adds a bias for each head, and spreads NaN and Infinity along their rows only', async () => {
     for (const queries of [3, 12]) {
       const bias = () => random([3, 1, 40], 4);
@@ -97,6 +106,34 @@ describeOnBothDevices('attention', () => {
     const grouped = attend(operands([2, 3], 5, 33, 8, 8, [2, 1]));
     const repeated = attend(operands([2, 3], 5, 33, 8, 8, [2, 1]).map((each, i) => i === 0 ? each : tf.concat([each, each, each], 1)));
     assertValues(await grouped.data(), await repeated.data(), 1e-6);
+  });
+});
+
+describeOnGpu('attention that fills a large GPU', {WEBGPU_CUSTOM_GPU_FAMILY: 'nvidia'}, () => {
+  beforeAll(() => void Object.assign(tf.backend().graph.profile, {threadsToFill: 256}));
+
+  it('takes six queries a thread in a long text', async () => {
+    const build = () => attend(operands([], 1030, 70, 64));
+    const [{wgsl}] = await listDispatches(build);
+    expect([5, 6].map(query => wgsl.includes(`let query${query} =`))).toEqual([true, false]);
+    await expectSameAsCpu(build, 2e-5);
+  });
+
+  it('is right with six queries a thread for small and odd heads, hidden tiles and splits', async () => {
+    for (const [keys, headSize, valueSize, stagedQuads, splits] of [[33, 1, 3, 1, 1], [97, 6, 64, 2, 1], [515, 37, 21, 8, 2]]) {
+      const config = {queriesPerThread: 6, stagedQuads, stagedKeys: 32, splits, width: 1, loadFusion: 'views'};
+      const hidden = () => tf.greater(tf.range(0, keys), tf.range(0, 53).mul(6).reshape([53, 1]));
+      const adjust = scores => tf.where(hidden(), tf.scalar(-Infinity), scores.mul(0.25));
+      await withVariant(config, () => expectFusedAndRight(() => attend(operands([2], 53, keys, headSize, valueSize), adjust)));
+    }
+  });
+
+  it('copies the views of a large batch, and not those of a small one', async () => {
+    for (const [heads, copies] of [[4, true], [2, false]]) {
+      const build = () => attend([1, 2, 3].map(seed => random([65, heads, 12], seed).transpose([1, 0, 2])));
+      expect((await listDispatches(build)).length > 1).withContext(`${heads} heads`).toBe(copies);
+      await expectFusedAndRight(build);
+    }
   });
 });
 

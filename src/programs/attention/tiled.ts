@@ -40,7 +40,7 @@ export function sumQuadsOf({valueSize}: Attention): number {
 /** One area is used in turn for Q and K, and for the weights and V. */
 function sharedQuads({valueSize}: Attention, {queriesPerThread, stagedQuads, stagedKeys}: TiledAttentionConfig): number {
   const queries = queriesPerThread * DOWN;
-  return Math.max(queries * stagedQuads + TILE_KEYS * (stagedQuads + 1), queries * ACROSS + stagedKeys * ceilDiv(valueSize, 4));
+  return Math.max((queries + 4 * KEY_PITCH) * stagedQuads, queries * ACROSS + stagedKeys * ceilDiv(valueSize, 4));
 }
 
 export function tiledAttentionBytes(attention: Attention, config: TiledAttentionConfig): number {
@@ -129,7 +129,7 @@ fn main(place: vec3<i32>, local: i32) {
   for (var tile = start; tile < end; tile += ${TILE_KEYS}) {
     ${this.attention.skipsMasked ? `var least = ${this.largestOf(0)};
     ${this.eachQuery(i => `least = min(least, ${this.largestOf(i)});`)}
-    if (isHidden(firstRow, firstRows, firstQuery, tile, end, i32(lane), least)) { continue; }` : ''}
+    if (isHidden(firstRow, firstRows, firstQuery, tile, end, lane, least)) { continue; }` : ''}
     ${this.productCode()}
     let firstKey = tile + i32(x) * 4;
     let keys = firstKey + vec4(0, 1, 2, 3);
@@ -205,15 +205,15 @@ fn main(place: vec3<i32>, local: i32) {
   /**
    * Declares `isHidden`, which says that no key of a tile can weigh anything, whatever the mask is made of. The largest element
    * of the tile's Q, K and V bounds its scores. Each logit lies between those of the two bounds, and both must vanish beside
-   * what the query's maximum is known to reach: `least`, or the logit of the first key, which is all that a later split knows.
-   * So skipping the tile changes no result, and hides no NaN.
+   * what the maximum of a thread's own query is known to reach: `least`, or the logit of the first key, which is all that a later
+   * split knows. So skipping the tile changes no result, and hides no NaN.
    */
   private skippingCode(): string {
     const {headSize, valueSize} = this.attention;
     const {queriesPerThread, width} = this.config;
     const queries = queriesPerThread * DOWN;
     const measure = (name: string, rows: number, size: number, row: string): string =>
-      `for (var item = lane; item < ${rows * ceilDiv(size, 4)}; item += ${TILED_THREADS}) {
+      `for (var item = i32(lane); item < ${rows * ceilDiv(size, 4)}; item += ${TILED_THREADS}) {
     let at = divMod(item, ${ceilDiv(size, 4)});
     peaks = max(peaks, bitcast<vec4<u32>>(quadOf${name}(${row}, at.y)) & vec4(0x7fffffffu));
   }`;
@@ -224,7 +224,7 @@ fn logitsAt(score: f32, firstRow: i32, query: i32, key: i32, end: i32) -> vec4<f
   let index = (firstRow + min(query, uniforms.queries - 1)) * uniforms.keys + min(key, end - ${width});
   return vec4(logitOf(${width === 4 ? 'vec4(score)' : 'score'}, index));
 }
-fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end: i32, lane: i32, least: f32) -> bool {
+fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end: i32, lane: u32, least: f32) -> bool {
   // A causal mask hides this corner last. Most tiles that are needed stop here, before any barrier.
   if (finiteOf(logitsAt(0.0, firstRow, firstQuery + ${queries - 1}, tile, end).x) > -1000.0) { return false; }
   if (lane == 0) { atomicStore(&peak, 0u); atomicStore(&shows, 0u); }
@@ -238,12 +238,13 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
   let bits = min(atomicLoad(&peak), bitcast<u32>(0x1p30f));
   let bound = bitcast<f32>(bits) * bitcast<f32>(bits) * ${headSize + 1}.0;
   var weighs = bits == bitcast<u32>(0x1p30f);
+  ${this.gridCode}
   for (var own = 0; own < ${queriesPerThread}; own++) {
-    let query = firstQuery + lane / ${ACROSS} * ${queriesPerThread} + own;
+    let query = firstQuery + i32(y) * ${queriesPerThread} + own;
     var ofFirstKey = -LEAST;
     // Each pair of items takes both bounds. The first pair is for the first key of all.
     for (var item = 0; item < ${2 + 8 / width}; item++) {
-      let key = select(tile + lane % ${ACROSS} * 4 + (item / 2 - 1) * ${width}, 0, item < 2);
+      let key = select(tile + i32(x) * 4 + (item / 2 - 1) * ${width}, 0, item < 2);
       let logits = logitsAt(select(bound, -bound, item % 2 == 0), firstRow, query, key, end);
       if (item < 2) {
         ofFirstKey = min(ofFirstKey, finiteOf(logits.x));
