@@ -80,8 +80,8 @@ function shareOf(family, cases) {
 }
 
 for (const [name, family] of Object.entries(GPU_FAMILIES)) {
-  // The others also show that they fit WebGPU's default limits.
-  const flags = {WEBGPU_CUSTOM_GPU_FAMILY: name, WEBGPU_CUSTOM_DEFAULT_LIMITS: family.isLean};
+  // The others also show that they fit WebGPU's default limits. Subgroup matrices would take the place of the products of bytes.
+  const flags = {WEBGPU_CUSTOM_GPU_FAMILY: name, WEBGPU_CUSTOM_DEFAULT_LIMITS: family.isLean, WEBGPU_CUSTOM_SUBGROUP_MATRIX: false};
   describeOnGpu(`the variants of the family ${name}`, flags, () => {
     beforeAll(() => void Object.assign(tf.backend().graph.profile, {threadsToFill: THREADS_TO_FILL}));
 
