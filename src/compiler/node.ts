@@ -37,7 +37,8 @@ export interface PlanNode {
   readonly isInLoad: boolean;
   /**
    * Further results of its program. With `updatedNames` they are the slots that its last inputs become, as it updates their buffers.
-   * Only programs may read those. Otherwise it is one that gets a buffer of its own, through `storeSecond`, and that no node reads.
+   * Otherwise it is one that gets a buffer of its own, through `storeSecond`. Only programs may read either kind, since the packing of
+   * elementwise dispatches does not know when they are written.
    */
   readonly updates: readonly number[];
 }

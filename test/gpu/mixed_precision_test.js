@@ -61,6 +61,12 @@ function productSpecs(path) {
   spec('is right for groups of fewer channels than one load takes', () =>
     expectSameAsCpu(() => groupedConv(whole([1, 9, 9, 16], 1), whole([3, 3, 4, 24], 2)), 0));
 
+  spec('rounds beforehand only what each group has whole octets of', async () => {
+    const halved = await halvedIn(() => expectSameAsCpu(() => [[12, 52], [8, 56]].map(([inputs, outputs]) =>
+      groupedConv(whole([1, 21, 21, 2 * inputs], 1), whole([3, 3, inputs, 2 * outputs], 2))), 0));
+    expect(halved.sort()).toEqual(['', 'AB']);
+  });
+
   spec('is right with every tile, whatever size the subgroups turn out to have', async () => {
     const operands = () => [whole([136, 64], 1), whole([64, 264], 2)];
     const [wanted] = await resultsOn('cpu', () => tf.matMul(...operands()));

@@ -6,6 +6,7 @@ import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js'
 import {Batch, decoderBytes} from '../support/onnx_decoders.js';
 import {contentsOf, data, modelBytes, node, noise, runOnOnnxRuntime, tensorsOf, withOnnxRuntime} from '../support/onnx_models.js';
 import {kernelsOfCall} from '../support/onnx_symbolic.js';
+import {itOnPath, PATHS} from '../support/optional_paths.js';
 
 const MICROSOFT = {domain: 'com.microsoft'};
 const SMALL = {layers: 1, heads: 2, kvHeads: 1, headSize: 16, weightScale: 3};
@@ -78,6 +79,16 @@ function takesOneDispatch(appends) {
     next.dispose();
   };
 }
+
+describeOnGpu('GroupQueryAttention with subgroups', {}, () => {
+  const SUBGROUP_MAXIMA = {...PATHS.subgroups, marker: /fn append\([^]*subgroupMax\(/};
+
+  itOnPath(SUBGROUP_MAXIMA, 'normalizes, turns and appends a token, over one pass of keys, several, and splits', async () => {
+    for (const past of [2, 300, 700]) {
+      await expectSameAsOnnxRuntime({norms: 'inside', hasSinks: true}, tokens(2), {past}, takesOneDispatch([true]));
+    }
+  });
+});
 
 describeOnGpu('GroupQueryAttention', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
   const CALLS = [11, ...tokens(6), 9, ...tokens(3)];

@@ -21,6 +21,8 @@ async function onCpu(bytes, inputs) {
   return results;
 }
 
+const errorOf = ([{values}], [{values: exact}]) =>
+  Math.hypot(...Array.from(values, (value, i) => value - exact[i])) / Math.hypot(...exact);
 const withFreeRows = graph => modelBytes({...graph, inputs: {a: {type: 'float32', shape: ['rows', graph.inputs.a.shape.at(-1)]}}});
 const usesBytes = async (model, inputs) =>
   (await listDispatches(() => tf.tidy(() => model.execute(tensorsOf(inputs))))).some(({wgsl}) => wgsl.includes('dot4I8Packed'));
@@ -56,10 +58,26 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
   it('has the error of rounding each block to 127 steps, and no more', async () => {
     const settings = {K: 256, N: 64, batch: [40], zeroPoints: 'packed'};
     const graph = nBits(settings, LEVEL_4);
-    const [{values: exact}] = await runOnOnnxRuntime(modelBytes(nBits(settings)), graph.inputs);
-    const errorOf = ([{values}]) => Math.hypot(...Array.from(values, (value, i) => value - exact[i])) / Math.hypot(...exact);
+    const exact = await runOnOnnxRuntime(modelBytes(nBits(settings)), graph.inputs);
     // That is onnxruntime's method on a CPU. Even draws are off by half a step where they could have 127.
-    expect(errorOf(await runHere(modelBytes(graph), graph.inputs))).toBeLessThan(1.1 / 127 / 2);
+    expect(errorOf(await runHere(modelBytes(graph), graph.inputs), exact)).toBeLessThan(1.1 / 127 / 2);
+  });
+
+  it('loses under a tenth of that more on a GPU whose fma rounds its product, as WGSL allows', async () => {
+    const {device} = tf.backend();
+    const create = device.createShaderModule.bind(device);
+    // The minimum changes nothing, but no compiler fuses across it.
+    const UNFUSED = 'fn unfused(a: f32, b: f32, c: f32) -> f32 { return min(a * b, 0x1p127f) + c; }';
+    const spy = spyOn(device, 'createShaderModule').and.callFake(({code}) =>
+      create({code: code.includes('fn dot16') ? `${code.replaceAll('fma(', 'unfused(')}\n${UNFUSED}` : code}));
+    // A step that is a power of two would make every product exact.
+    const inputs = {a: data('float32', onSteps([70, 160]).values.map(value => value * 1.1), [70, 160])};
+    const config = {rowThreads: 16, columnThreads: 8, threadRows: 2, columnQuads: 1, tileBlocks: 2, splits: 1};
+    for (const weight of [{}, {zeroPoints: 'packed'}, {bits: 8}]) {
+      const bytes = modelBytes(nBits({K: 160, N: 132, batch: [70], ...weight}, LEVEL_4));
+      expect(errorOf(await withVariant(config, () => runHere(bytes, inputs)), await onCpu(bytes, inputs))).toBeLessThan(0.1 / 127 / 2);
+    }
+    expect(spy.calls.allArgs().filter(([{code}]) => /fn dot16[^]*fma\(/.test(code)).length).toBe(3);
   });
 
   it('keeps a NaN or an infinity to its own row, and takes zeros and extreme magnitudes', async () => {

@@ -87,7 +87,7 @@ export function carryStates(list: NodeList): NodeList {
   const takenIn = new Set<number>();
   for (const slot of carriers) {
     const state = nodes[slot];
-    // Fusion does not order work after a second result, so a state that is computed with keeps a dispatch of its own.
+    // Elementwise work may not read a second result, so a state that is computed with keeps a dispatch of its own.
     if (carrierIn(state)?.attrs.gives !== 'state' || state.keep !== Keep.Yes || users[slot].length > 0) continue;
     const outputs = users[state.inputs[1]].find(other => isStateOf(state, nodes[other]));
     if (outputs === undefined) continue;

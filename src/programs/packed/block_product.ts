@@ -32,7 +32,10 @@ export interface BlockConfig {
   readonly isLean?: true;
 }
 
-/** An integer that is added to the bits of this float is added to its value, which saves a conversion. */
+/**
+ * An integer that is added to the bits of this float is added to its value, which saves a conversion. Where `fma` is not fused, taking the
+ * bias off moves a block's sum by less than one, which is far less than rounding the row did.
+ */
 const BIAS = '0x1.8p23f';
 
 const ALONG_DEPTH = {along: 'depth', isShared: true} as const;

@@ -11,7 +11,8 @@ export const WORDS_PER_BLOCK = 12;
 const THREADS = 64;
 /**
  * A block's scale is stored this many times too small, and the weight's scales make up for it. Even that of the largest float then stays
- * finite when a product multiplies it by a sum of bytes or by its bias. In return, a block that is wholly under 2e-31 may count as zeros.
+ * finite when a product multiplies it by a sum of bytes or by its bias. In return, a block that is wholly under 2e-31 may count as zeros,
+ * and a weight's scale past 2e31 may overflow.
  */
 const HEADROOM = 2 ** 17;
 
