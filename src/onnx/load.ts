@@ -106,7 +106,8 @@ class Loader {
     const tensors = tensorsOf(initializers, nodes);
     const [skipped, external] = [skippedPartsOf(tensors), externalFilesOf(tensors)];
     const builderOf = (taken: WeightStream): Builder => new Builder(unfolded, file.producer, signature, taken);
-    const dryLoad = new DryLoad([skipped, ...external.values()].flat(), this.entered, builderOf, model => void this.callersWork(model));
+    const unread = [skipped, ...external.values()].flat();
+    const dryLoad = new DryLoad(nodes, unread, this.entered, builderOf, model => void this.callersWork(model));
     await dryLoad.during(async onFilled => {
       if (!(contents instanceof Uint8Array)) await readSkippedParts(contents, skipped, weights, onFilled);
       await this.readExternalData(external, onFilled);

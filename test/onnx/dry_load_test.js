@@ -11,9 +11,9 @@ import {InferenceSession, Tensor} from 'tfjs-backend-webgpu-custom/ort';
 import {FILES_AND_NETWORK} from '../../src/node/file_access';
 import {load} from '../../src/onnx/load';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
-import {compilesEnded, withCompilesHeld} from '../support/compiles.js';
+import {compilesEnded, nextTask, withCompilesHeld} from '../support/compiles.js';
 import {Batch, decoderBytes} from '../support/onnx_decoders.js';
-import {execute, int64, modelBytes, node, noise} from '../support/onnx_models.js';
+import {execute, int64, modelBytes, node, noise, runHere} from '../support/onnx_models.js';
 
 /** The model with all its weights in 'data', the smallest first, and that file. Those of under 1 KiB end at `smallBytes`. */
 function withExternalData(bytes) {
@@ -179,5 +179,63 @@ describeOnGpu('a model whose weights are held back', {}, () => {
     server.send();
     (await loading).dispose();
     own.dispose();
+  });
+});
+
+describeOnGpu('a model on disk', {}, () => {
+  let folder;
+  beforeAll(() => void (folder = mkdtempSync(join(tmpdir(), 'dry_load'))));
+  afterAll(() => rmSync(folder, {recursive: true}));
+
+  function saved(bytes) {
+    writeFileSync(join(folder, 'model.onnx'), bytes);
+    return join(folder, 'model.onnx');
+  }
+
+  /** Of 16 MiB, so that enough is still to be read when the dry load is due. */
+  const table = (ops, shape = [4096, 1024]) => modelBytes({
+    inputs: {x0: int64(1)}, weights: {w: {type: 'float32', shape, values: [], fields: {rawData: new Uint8Array(2 ** 24)}}},
+    nodes: [node('Gather', ['w', 'x0'], 'x1'), ...ops.map((op, i) => node(op, [`x${i + 1}`], i + 1 < ops.length ? `x${i + 2}` : 'y'))],
+  });
+
+  /** Its weights are read only after the dry load has had its turn. */
+  async function loadSlowly(bytes) {
+    const open = async (...args) => {
+      const file = await FILES_AND_NETWORK.open(...args);
+      return {...file, read: offset => nextTask().then(() => file.read(offset))};
+    };
+    (await load({...FILES_AND_NETWORK, open}, saved(bytes))).dispose();
+  }
+
+  it('is built twice only the first time that its device meets it', async () => {
+    const onlyCompiling = spyOn(tf.backend().graph.runtime, 'onlyCompiling').and.callThrough();
+    const counts = [];
+    for (const op of ['Cosh', 'Cosh', 'Sinh']) counts.push(await loadSlowly(table([op])).then(() => onlyCompiling.calls.count()));
+    expect(counts).toEqual([1, 1, 2]);
+  });
+
+  it('is built once if that takes longer than reading its weights', async () => {
+    const onlyCompiling = spyOn(tf.backend().graph.runtime, 'onlyCompiling').and.callThrough();
+    await loadSlowly(table(new Array(600).fill('Neg')));
+    expect(onlyCompiling).not.toHaveBeenCalled();
+  });
+
+  it('shows tf.profile no made-up weights', async () => {
+    const bytes = table(['Tan']);
+    const kernelsOf = async work => (await tf.profile(work)).kernels.map(({name}) => name);
+    expect(await kernelsOf(() => loadSlowly(bytes))).toEqual(await kernelsOf(async () => (await loadOnnxModel(bytes)).dispose()));
+  });
+
+  it('loads in debug mode, which reads the result of each kernel', async () => {
+    spyOn(console, 'log');
+    spyOn(console, 'warn');
+    const flags = {...tf.env().getFlags()};
+    tf.enableDebugMode();
+    await expectAsync(loadSlowly(table(['Erf'])).finally(() => tf.env().setFlags(flags))).toBeResolved();
+    await tf.backend().checkCompileCompletionAsync();
+  });
+
+  it('names a weight that has too many axes', async () => {
+    await expectAsync(runHere(saved(table(['Abs'], [...new Array(70).fill(1), 2 ** 22])), {})).toBeRejectedWithError(/tensor 'w'/);
   });
 });

@@ -275,6 +275,13 @@ describeOnGpu('a model of 160 MiB', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => 
     it('is whole though a synchronous read comes between them', () =>
       expectWhole(loadBytes(() => expect(tf.tidy(() => tf.sum(tf.ones([20000])).dataSync()[0])).toBe(20000))));
 
+    it('is whole though other models load between them', async () => {
+      const others = [];
+      const loading = loadBytes(bytes => others.push(...[bytes, inline.path].map(source => expectWhole(loadOnnxModel(source)))));
+      await expectWhole(loading);
+      expect((await Promise.all(others)).length).toBe(2);
+    });
+
     it('fails, and frees its weights, if they are transferred between them', async () => {
       const memory = () => [tf.memory().numTensors, tf.backend().graph.runtime.pool.bytesInUse];
       const before = memory();
