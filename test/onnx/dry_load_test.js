@@ -13,13 +13,13 @@ import {load} from '../../src/onnx/load';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {compilesEnded, nextTask, withCompilesHeld} from '../support/compiles.js';
 import {Batch, decoderBytes} from '../support/onnx_decoders.js';
-import {execute, int64, modelBytes, node, noise, runHere} from '../support/onnx_models.js';
+import {data, execute, int64, modelBytes, node, noise, runHere} from '../support/onnx_models.js';
 
 /** The model with all its weights in 'data', the smallest first, and that file. Those of under 1 KiB end at `smallBytes`. */
 function withExternalData(bytes) {
   const model = fromBinary(ModelProtoSchema, bytes);
   const tensors = model.graph.initializer.filter(({rawData}) => rawData.length > 0).sort((a, b) => a.rawData.length - b.rawData.length);
-  const data = Buffer.concat(tensors.map(({rawData}) => rawData));
+  const contents = Buffer.concat(tensors.map(({rawData}) => rawData));
   let [offset, smallBytes] = [0, 0];
   for (const tensor of tensors) {
     const entries = Object.entries({location: 'data', offset: String(offset)});
@@ -28,7 +28,7 @@ function withExternalData(bytes) {
     const externalData = entries.map(([key, value]) => create(StringStringEntryProtoSchema, {key, value}));
     Object.assign(tensor, {rawData: new Uint8Array(0), dataLocation: 1, externalData});
   }
-  return {graph: toBinary(ModelProtoSchema, model), data, smallBytes};
+  return {graph: toBinary(ModelProtoSchema, model), data: contents, smallBytes};
 }
 
 /** `serve` gives a model's URL. The server sends its small weights, and the others once `send` is called, up to the byte `end`. */
@@ -193,19 +193,33 @@ describeOnGpu('a model on disk', {}, () => {
   }
 
   /** Of 16 MiB, so that enough is still to be read when the dry load is due. */
-  const table = (ops, shape = [4096, 1024]) => modelBytes({
-    inputs: {x0: int64(1)}, weights: {w: {type: 'float32', shape, values: [], fields: {rawData: new Uint8Array(2 ** 24)}}},
+  const ZEROS = {type: 'float32', shape: [4096, 1024], values: [], fields: {rawData: new Uint8Array(2 ** 24)}};
+  const table = (ops, shape = ZEROS.shape) => modelBytes({
+    inputs: {x0: int64(1)}, weights: {w: {...ZEROS, shape}},
     nodes: [node('Gather', ['w', 'x0'], 'x1'), ...ops.map((op, i) => node(op, [`x${i + 1}`], i + 1 < ops.length ? `x${i + 2}` : 'y'))],
   });
 
   /** Its weights are read only after the dry load has had its turn. */
-  async function loadSlowly(bytes) {
+  async function loadSlowly(bytes, work = () => undefined) {
     const open = async (...args) => {
       const file = await FILES_AND_NETWORK.open(...args);
       return {...file, read: offset => nextTask().then(() => file.read(offset))};
     };
-    (await load({...FILES_AND_NETWORK, open}, saved(bytes))).dispose();
+    const model = await load({...FILES_AND_NETWORK, open}, saved(bytes));
+    const results = await work(model);
+    model.dispose();
+    return results;
   }
+
+  it('keeps the lists in its attributes for the second build', async () => {
+    const inputs = {rows: data('int64', [0], [1, 1])};
+    const weights = {table: ZEROS, w: noise([1, 1, 1024], 1), r: noise([1, 1, 1], 2), b: data('float32', [-3, -1], [1, 2])};
+    const attributes = {hidden_size: 1, activations: ['LeakyRelu'], activation_alpha: [0.125]};
+    const nodes = [node('Gather', ['table', 'rows'], 'x'), node('RNN', ['x', 'w', 'r', 'b'], 'y', attributes)];
+    const onlyCompiling = spyOn(tf.backend().graph.runtime, 'onlyCompiling').and.callThrough();
+    const [{values}] = await loadSlowly(modelBytes({inputs, weights, nodes}), model => execute(model, inputs));
+    expect([onlyCompiling.calls.count(), ...values]).toEqual([1, -0.5]);
+  });
 
   it('is built twice only the first time that its device meets it', async () => {
     const onlyCompiling = spyOn(tf.backend().graph.runtime, 'onlyCompiling').and.callThrough();

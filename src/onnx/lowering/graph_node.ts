@@ -21,7 +21,10 @@ interface AttributeTypes {
   [Kind.TYPE_PROTO]: TypeProto;
 }
 
-/** Strings are decoded at once, because as bytes they would keep the whole file in memory. */
+/**
+ * Strings are decoded at once, because as bytes they would keep the whole file in memory. Lists are copies, which an operator may use
+ * up: a dry load reads the same attributes, and so does each call of a function.
+ */
 function contentOf({type, f, i, s, t, sparseTensor, tp, floats, ints, strings}: AttributeProto): unknown {
   const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes.slice());
   const contents: Partial<Record<Kind, () => unknown>> = {
@@ -30,8 +33,8 @@ function contentOf({type, f, i, s, t, sparseTensor, tp, floats, ints, strings}: 
     [Kind.STRING]: () => text(s),
     [Kind.TENSOR]: () => t,
     [Kind.SPARSE_TENSOR]: () => sparseTensor,
-    [Kind.FLOATS]: () => floats,
-    [Kind.INTS]: () => ints,
+    [Kind.FLOATS]: () => [...floats],
+    [Kind.INTS]: () => [...ints],
     [Kind.STRINGS]: () => strings.map(text),
     [Kind.TYPE_PROTO]: () => tp,
   };
