@@ -83,7 +83,10 @@ export async function measureGeneration(pipe, settings, seed) {
     return {firstTokenMs: times[1] - times[0], ms: (times.at(-1) - times[1]) / (times.length - 2), tokens: tokens.slice(1), samples};
   };
   const [cold] = await repeatFor(settings.warmUpMs, () => generate(Math.min(tokenCount, 16)));
-  const runs = await repeatFor(settings.timingMs, () => generate(tokenCount));
+  let runs;
+  const all = await timeWithEngine(pipe.model.sessions.model, async () => {
+    runs = await repeatFor(settings.timingMs, () => generate(tokenCount));
+  });
   const ms = mean(runs.map(run => run.ms));
-  return {...runs.at(-1), coldFirstTokenMs: cold.firstTokenMs, ms, tokensPerSecond: 1000 / ms};
+  return {...runs.at(-1), coldFirstTokenMs: cold.firstTokenMs, ms, tokensPerSecond: 1000 / ms, engineShare: all.engineMs / all.ms};
 }
