@@ -12,7 +12,7 @@ import type {AssertedRun} from './errors/verdicts';
 import {Backlog} from './execute/backlog';
 import type {CompileQueue} from './execute/compile_queue';
 import {Executor, type Job} from './execute/executor';
-import {type Pipeline, PipelineCache} from './execute/pipeline_cache';
+import {longestFirst, type Pipeline, PipelineCache} from './execute/pipeline_cache';
 import {ShaderLog} from './execute/shader_log';
 import {type DispatchTiming, Timings} from './execute/timing';
 import {WorkQueue} from './execute/work_queue';
@@ -88,7 +88,7 @@ export class Runtime {
     this.executor = new Executor(device, this.commands, this.board, this.backlog);
     this.pipelineCache = PipelineCache.of(device);
     this.queue = new WorkQueue({
-      compile: pipelines => this.startCompiles(pipelines),
+      compile: pipelines => this.startCompiles(longestFirst(pipelines)),
       isAwaitingWeights: () => this.weightUploads.size > 0 && [...this.weightUploads].some(({isSent}) => !isSent),
       sendWeights: () => this.weightUploads.forEach(upload => upload.send()),
       onDrained: () => this.afterWork(),
@@ -213,7 +213,7 @@ export class Runtime {
   /** Starts the compiles of a plan that somebody is about to wait for, and returns its pipelines. */
   compile(plan: Plan): Pipeline[] {
     const pipelines = this.pipelinesFor(plan);
-    this.startCompiles(pipelines);
+    this.startCompiles(longestFirst(pipelines));
     return pipelines;
   }
 

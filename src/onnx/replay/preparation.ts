@@ -18,8 +18,8 @@ const LEAST_WEIGHTS = 2 ** 18;
 const SINGLE: Situation = {batch: 1, length: 40, past: 0, image: [384, 448]};
 const BATCH: Situation = {...SINGLE, batch: 2};
 const USUAL_IMAGE = [224, 224] as const;
-/** With the first guess, plans for these suit every length from 16 to 4,000. */
-const LONGER_LENGTHS = [1600, 200];
+/** With the first guess, plans for these suit every length from 16 to 3,750, with no gap. */
+const LONGER_LENGTHS = [1500, 240];
 
 type Visit = (recording: SymbolicRecording) => unknown;
 

@@ -32,7 +32,7 @@ export class Pipeline {
   private module: GPUShaderModule|null = null;
 
   constructor(
-      private readonly device: GPUDevice, private readonly code: string, readonly layout: Layout,
+      private readonly device: GPUDevice, readonly code: string, readonly layout: Layout,
       private readonly queue: CompileQueue) {}
 
   get isCompiled(): boolean {
@@ -96,6 +96,11 @@ export class Pipeline {
     const {keepsSubnormalHalves} = familyOfVendor(adapterInfoOf(this.device).vendor);
     return keepsSubnormalHalves && this.code.includes(MAY_FLUSH.declaration) ? {[MAY_FLUSH.name]: 0} : {};
   }
+}
+
+/** A browser parses one shader after another before it compiles them together, and the slowest decides when the wait ends. */
+export function longestFirst(pipelines: readonly Pipeline[]): Pipeline[] {
+  return [...new Set(pipelines)].sort((a, b) => b.code.length - a.code.length);
 }
 
 const caches = new WeakMap<GPUDevice, PipelineCache>();
