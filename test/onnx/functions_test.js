@@ -2,7 +2,7 @@
 import {AttributeProto_AttributeType as Kind} from 'onnx-buf';
 import {range} from '../../src/arithmetic';
 import {assertSameResults, describeOnGpu} from '../support/backends.js';
-import {int64, node, noise, runHere, runOnOnnxRuntime, scalar} from '../support/onnx_models.js';
+import {data, int64, node, noise, runHere, runOnOnnxRuntime, scalar} from '../support/onnx_models.js';
 import {branch, bytesWithFunctions, ifNode, LOCAL, nodeWithGraphs} from '../support/onnx_subgraphs.js';
 
 const call = (name, input, output, attributes, fields) => node(name, input, output, attributes, {domain: LOCAL, ...fields});
@@ -34,6 +34,13 @@ describeOnGpu('ONNX functions', {}, () => {
     const both = defined('Both', ['y', 'low', 'high'], ['x', 'w'], [node('Clip', ['y', 'low', 'high'], 'x'), node('Neg', ['x'], 'w')]);
     const nodes = [call('Both', ['x', 'w'], ['a', 'spare']), call('Both', ['x', '', 'w'], ['unused', 'b']), node('Add', ['a', 'b'], 'y')];
     await expectSameAsOnnxRuntime({nodes, functions: [both], weights: {w: scalar(0.1)}});
+  });
+
+  it('give every call the whole of a list in an attribute', async () => {
+    const layer = node('RNN', ['x', 'w', 'w'], ['', 'y'], {hidden_size: 1, activations: ['LeakyRelu'], activation_alpha: [0.5]});
+    const nodes = [node('Mul', ['x', 'w'], 'a'), call('Layer', ['a', 'w'], 'b'), call('Layer', ['b', 'w'], 'y')];
+    const weights = {w: data('float32', [1], [1, 1, 1])};
+    expect(await valuesOf({nodes, weights, functions: [defined('Layer', ['x', 'w'], ['y'], [layer])]})).toEqual([[-0.5]]);
   });
 
   it('have their own opsets, and overloads', async () => {
