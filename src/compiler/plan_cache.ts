@@ -2,7 +2,6 @@
  * Reuses whole plans, so that a steady frame compiles nothing. It also remembers the first sizes of each structure. At other
  * sizes the compiler then knows which sizes change, and picks general shaders for those, until the sizes stay the same again.
  */
-import type {DeviceProfile} from '../device_profile';
 import {flag} from '../flags';
 import {Caller} from '../runtime/execute/caller';
 import type {Plan} from '../runtime/plan';
@@ -34,7 +33,6 @@ export interface Signed {
 
 /** What the cache needs of the runtime. */
 export interface PlanTarget extends ShaderStock {
-  readonly profile: DeviceProfile;
   readonly choices: Choices;
   /** How many warm-ups are running their function. */
   readonly warmUps: number;
@@ -80,9 +78,9 @@ export class PlanCache {
   constructor(private readonly target: PlanTarget) {
     this.compiler = new Compiler(target.profile, target.choices);
     this.tuningVersion = target.choices.version;
-    // Their templates are large and seldom used twice, so none is kept.
-    this.universals = new Universals(target, (list, loan) =>
-        new Compiler(target.profile, target.choices).compile(list, levelOf('eager'), undefined, loan));
+    // Their templates are large, and would push out the others.
+    const forUniversals = new Compiler(target.profile, target.choices);
+    this.universals = new Universals(target, (list, loan) => forUniversals.compile(list, levelOf('eager'), undefined, loan));
   }
 
   planFor(signed: Signed, wanted: FusionLevel = 'eager'): Plan {

@@ -1,4 +1,5 @@
 /** What runs a known structure at a new size while its best shaders compile. */
+import type {DeviceProfile} from '../device_profile';
 import type {Plan} from '../runtime/plan';
 import {unlessTooLarge} from './bind';
 
@@ -7,6 +8,7 @@ const MOST_LENDERS = 4;
 
 /** What stand-ins need of the runtime. */
 export interface ShaderStock {
+  readonly profile: DeviceProfile;
   /** Whether nothing is awaited, queued or being compiled. */
   readonly isAtRest: boolean;
   readonly compiles: 'awaited'|'in background'|null;

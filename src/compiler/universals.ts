@@ -3,6 +3,7 @@
  * most are tiny, structures share them, and they still serve where a size of 1 has removed views.
  */
 import {Chores} from '../chores';
+import {lifetimesOf, mostLiveBytes} from '../runtime/memory/layout';
 import type {Plan} from '../runtime/plan';
 import {indexMap, mapAxis} from '../wgsl/index_map';
 import type {DeviceDType} from '../wgsl/syntax';
@@ -18,8 +19,8 @@ import {addLender, type ShaderStock, type StandIn} from './stand_ins';
 const MOST_ANTICIPATED = 64;
 const MOST_SPARES = 64;
 const MAX_REMEMBERED_NODES = 65536;
-/** It stores what fusion would not, and must not run out of memory for that. So a buffer may pass this only if the best plan's do. */
-const MOST_EXTRA_BYTES = 64 * 2 ** 20;
+/** It stores what fusion would not, and must not run out of memory for that. So it may hold only this much more than the best plan. */
+const MOST_EXTRA_BYTES = 192 * 2 ** 20;
 
 export type Planner = (list: NodeList, loan: Loan) => Compiled;
 
@@ -65,8 +66,12 @@ function keepingOutputsOf({outputs}: Plan, {nodes, order}: NodeList): NodeList {
   return {nodes: nodes.map((node, slot) => ({...node, keep: kept.has(slot) ? Keep.Yes : Keep.No})), order};
 }
 
-function largestBufferOf({steps, slotBytes}: Plan): number {
-  return steps.reduce((most, {slots}) => Math.max(most, ...slots.map(slot => slotBytes[slot])), 0);
+function peakBytesOf(plan: Plan): number {
+  return mostLiveBytes(lifetimesOf(plan, plan.slotBytes));
+}
+
+function mostBindingsOf({steps}: Plan): number {
+  return steps.reduce((most, {slots}) => Math.max(most, slots.length), 0);
 }
 
 /** Any structure may have one more view at another size. */
@@ -104,8 +109,8 @@ export class Universals {
     return kin.lenders.map(({nodes, plan}): StandIn => ({example: plan, plan: () => {
       const lent: PlanNode[] = [];
       skeletonOf(list).forEach((slot, i) => lent[slot] = nodes[i]);
-      const made = this.planner(keepingOutputsOf(best, list), {lender: {nodes: lent, order: []}, isUniversal: true}).plan;
-      return largestBufferOf(made) <= Math.max(largestBufferOf(best), MOST_EXTRA_BYTES) ? made : null;
+      const made = this.planBeside(best, list, {nodes: lent, order: []})?.plan;
+      return made !== undefined && peakBytesOf(made) <= peakBytesOf(best) + MOST_EXTRA_BYTES ? made : null;
     }})).reverse();
   }
 
@@ -113,10 +118,10 @@ export class Universals {
   anticipate(kin: Kin, list: NodeList, best: Compiled): void {
     const isAllCustom = list.order.every(slot => list.nodes[slot].operation?.kind === 'program');
     if (isAllCustom || !this.stock.expectsOtherSizes) return;
-    const plan = (): Lender|null => unlessTooLarge(() => {
-      const {rewritten, plan} = this.planner(keepingOutputsOf(best.plan, list), {lender: best.rewritten, isUniversal: true});
-      return {nodes: skeletonOf(list).map(slot => rewritten.nodes[slot]), plan};
-    });
+    const plan = (): Lender|null => {
+      const made = this.planBeside(best.plan, list, best.rewritten);
+      return made && {nodes: skeletonOf(list).map(slot => made.rewritten.nodes[slot]), plan: made.plan};
+    };
     kin.isAnticipated = true;
     if (this.waiting.push({kin, turn: this.turn, plan}) > MOST_ANTICIPATED) (this.waiting.shift() as Job).kin.isAnticipated = false;
     this.chores.noteCall();
@@ -142,6 +147,12 @@ export class Universals {
   clear(): void {
     for (const {kin} of this.waiting.splice(0)) kin.isAnticipated = false;
     this.chores.clear();
+  }
+
+  /** Null if the device cannot run it. Views of one tensor, which share a binding in the best plan, have one each here. */
+  private planBeside(best: Plan, list: NodeList, lender: NodeList): Compiled|null {
+    const made = unlessTooLarge(() => this.planner(keepingOutputsOf(best, list), {lender, isUniversal: true}));
+    return made && mostBindingsOf(made.plan) <= Math.max(this.stock.profile.maxBindings, mostBindingsOf(best)) ? made : null;
   }
 
   private readonly planAhead = (): void => {

@@ -1,9 +1,10 @@
 /** Unchanged TF.js code at a new size runs the shaders that it has, while better ones compile. */
 import * as tf from '@tensorflow/tfjs-core';
 import {layers, sequential} from '@tensorflow/tfjs-layers';
-import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
+import {capture, listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
+import {Compiler} from '../../src/compiler/compiler';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
-import {assertSameResults, BACKEND, describeOnGpu, resultsOn} from '../support/backends.js';
+import {assertSameResults, BACKEND, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
 import {compilesEnded, nextTask, rested, withCompilesHeld} from '../support/compiles.js';
 import {randomValues} from '../support/inputs.js';
 
@@ -153,6 +154,57 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     expect([runtime.counters.pipelinesCreated - pipelinesCreated, runtime.counters.dispatches - dispatches]).toEqual([1, 1]);
   });
 
+  it('and a loop compiles those once, and then nothing more', async () => {
+    stopClock();
+    const {runtime} = tf.backend().graph;
+    const compiledIn = async frames => {
+      const before = runtime.counters.pipelinesCreated;
+      for (let i = 0; i < frames; i++) await resultsOn(BACKEND, () => tf.erf(tf.add(input(6, 36), input(36)))).then(compilesEnded);
+      return runtime.counters.pipelinesCreated - before;
+    };
+    expect([await compiledIn(1), await compiledIn(2) > 0, await compiledIn(12)]).toEqual([1, true, 0]);
+  });
+
+  /** `work` gets a function that moves the clock, and checks that the call's universal shaders are still not asked for. */
+  async function afterOneCall(work) {
+    let now = performance.now();
+    spyOn(performance, 'now').and.callFake(() => now);
+    const {waiting} = tf.backend().graph.plans.universals;
+    await resultsOn(BACKEND, () => tf.erf(tf.add(input(6, 36), input(36))));
+    const [job] = waiting;
+    await work(async ms => {
+      now += ms;
+      await compilesEnded();
+      await pause(100);
+      expect(waiting.includes(job)).toBeTrue();
+    });
+  }
+
+  it('but a loop of replays is no rest, and compiles none for work that came once', () => afterOneCall(async expectNoneAfter => {
+    const replayed = capture(x => tf.softplus(x));
+    for (let frame = 0; frame < 6; frame++) {
+      await resultsOn(BACKEND, () => replayed(input(6, 36)));
+      await expectNoneAfter(100);
+    }
+    replayed.dispose();
+  }));
+
+  it('nor is a long wait for the GPU', () =>
+    afterOneCall(expectNoneAfter => tf.backend().graph.runtime.lifetime.guard(expectNoneAfter(400))));
+
+  it('and a stand-in is planned once for each size, from one template', async () => {
+    const run = batch => resultsOn(BACKEND, () => tf.erf(tf.add(input(batch, 36), input(36))));
+    await run(1).then(rested);
+    await withCompilesHeld(async watched => {
+      await watched('A second size', () => run(5));
+      const [plans, templates] = ['compile', 'makeTemplate'].map(name => spyOn(Compiler.prototype, name).and.callThrough());
+      await watched('That size again', () => run(5));
+      expect(plans).not.toHaveBeenCalled();
+      await watched('A third size', () => run(9));
+      expect([plans.calls.any(), templates.calls.any()]).toEqual([true, false]);
+    });
+  });
+
   it('and the best shaders take over from the universal ones', async () => {
     const {runtime} = tf.backend().graph;
     const dispatchesAt = async batch => {
@@ -180,6 +232,17 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
     await resultsOn(BACKEND, () => distances(520));
     expect(run.calls.allArgs().map(([{steps}]) => steps.length)).toEqual([1]);
+  });
+
+  it('also where they would store many tensors at once', async () => {
+    const mixture = n => {
+      const x = tf.add(input(n, 1), input(1024));
+      return tf.addN(Array.from({length: 64}, (_, centre) => tf.squaredDifference(x, centre)));
+    };
+    await resultsOn(BACKEND, () => mixture(1)).then(rested);
+    const before = tf.memory().numBytesAllocatedInGPU;
+    await tf.tidy(() => mixture(1024)).data();
+    expect(tf.memory().numBytesAllocatedInGPU - before).toBeLessThan(192 * 2 ** 20);
   });
 
   for (const [which, isAtRest] of [['a universal shader', true], ['the best shader', false]]) {
@@ -215,6 +278,17 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     for (const rows of [8, 1000]) await resultsOn(BACKEND, () => build(rows));
     const [small, large] = planFor.calls.all().map(({returnValue}) => runtime.pipelinesFor(returnValue)[0]);
     expect([compiles.calls.count(), small === large]).toEqual([0, false]);
+  });
+});
+
+describeOnGpu('universal shaders, on default limits,', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {
+  it('are not compiled where they would bind more buffers than the device has', async () => {
+    const biased = n => {
+      const [queries, keys, values] = tf.unstack(input(3, n, 8));
+      const scores = Array.from({length: 5}).reduce(sum => tf.add(sum, input(n, n)), tf.matMul(queries, keys, false, true));
+      return tf.matMul(tf.softmax(scores), values);
+    };
+    for (const n of [8, 13]) await expectSameAsCpu(() => biased(n), 1e-3).then(rested);
   });
 });
 
