@@ -1,5 +1,5 @@
 /** Weights that go to the GPU as their file is read. */
-import {createReadStream, mkdtempSync, readFileSync, rmSync, writeFileSync} from 'node:fs';
+import {createReadStream, mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync} from 'node:fs';
 import {createServer} from 'node:http';
 import {tmpdir} from 'node:os';
 import {join} from 'node:path';
@@ -163,6 +163,18 @@ describeOnGpu('streamed weights', {}, () => {
     for (const source of Object.values(files.save('cut.onnx', cut))) {
       await expectAsync(runHere(source, graph.inputs)).toBeRejectedWithError(/the file (of \d+ bytes )?is truncated.*premature EOF/);
     }
+  });
+
+  it('are refused when their file is written again meanwhile', async () => {
+    const {path} = files.save('rewritten.onnx', bytes);
+    utimesSync(path, 1, 1);
+    let isRewritten = false;
+    const onProgress = fraction => {
+      if (fraction === 0 || isRewritten) return;
+      isRewritten = true;
+      writeFileSync(path, bytes, {flag: 'r+'});
+    };
+    await expectAsync(loadOnnxModel(path, {onProgress})).toBeRejectedWithError(/the file changed while it was read/);
   });
 
   it('may overlap in an external file, which must hold them all', async () => {
