@@ -4,7 +4,7 @@ import {layers, sequential} from '@tensorflow/tfjs-layers';
 import {capture, listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {Compiler} from '../../src/compiler/compiler';
 import {PipelineCache} from '../../src/runtime/execute/pipeline_cache';
-import {assertSameResults, BACKEND, describeOnGpu, expectSameAsCpu, resultsOn} from '../support/backends.js';
+import {assertSameResults, BACKEND, describeOnGpu, expectSameAsCpu, onSmallGpu, resultsOn} from '../support/backends.js';
 import {compilesEnded, nextTask, rested, withCompilesHeld} from '../support/compiles.js';
 import {randomValues} from '../support/inputs.js';
 
@@ -267,7 +267,7 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
 
   it('in attention to few keys, after many that were split', () => expectNoWait(n => tf.tanh(attend(2, n)), [1000, 1001], [3, 70]));
 
-  it('and after a warm-up at that size, nothing is left to compile', async () => {
+  it('and after a warm-up at that size, nothing is left to compile', onSmallGpu(async () => {
     const build = rows => tf.acosh(tf.matMul(input(rows, 256), input(256, 252)));
     await resultsOn(BACKEND, () => build(8));
     await rested();
@@ -278,7 +278,7 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     for (const rows of [8, 1000]) await resultsOn(BACKEND, () => build(rows));
     const [small, large] = planFor.calls.all().map(({returnValue}) => runtime.pipelinesFor(returnValue)[0]);
     expect([compiles.calls.count(), small === large]).toEqual([0, false]);
-  });
+  }));
 });
 
 describeOnGpu('universal shaders, on default limits,', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => {

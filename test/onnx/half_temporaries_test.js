@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {describeOnGpu} from '../support/backends.js';
+import {describeOnGpu, onSmallGpu} from '../support/backends.js';
 import {bytesOf, errorOf, filter, matrix, resultsOf, scaled, tensorOf} from '../support/half_models.js';
 import {data, int64, node, noise, scalar} from '../support/onnx_models.js';
 import {flushSubnormals} from '../support/short_floats.js';
@@ -173,7 +173,7 @@ describeOnGpu('a float16 temporary', {...FLAGS, WEBGPU_CUSTOM_SUBGROUP_MATRIX: f
     model.dispose();
   });
 
-  it('takes no more in the trials of tuning', async () => {
+  it('takes no more in the trials of tuning', onSmallGpu(async () => {
     const model = await withHiddenLayer([rows, 4]);
     const call = () => model.execute({x: tf.zeros([rows, 4])}).y;
     // A heavy model's first plan is not tuned, as its exact one soon replaces it.
@@ -183,5 +183,5 @@ describeOnGpu('a float16 temporary', {...FLAGS, WEBGPU_CUSTOM_SUBGROUP_MATRIX: f
     const trials = run.calls.allArgs().flatMap(([plan]) => plan.tunedOps).map(({planWith, tunable}) => planWith(tunable.candidates()[0]));
     expect(trials.map(({slotBytes}) => Math.max(...slotBytes) / (rows * columns))).toEqual([2, 2]);
     model.dispose();
-  });
+  }));
 });

@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import {TensorProto_DataType as Code} from 'onnx-buf';
 import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
-import {assertSameResults, assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
+import {assertSameResults, assertValues, BACKEND, describeOnGpu, onSmallGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {data, execute, modelBytes, node, noise, runHere, runOnOnnxRuntime, tensorsOf} from '../support/onnx_models.js';
 import {bnb4, contrib, nBits, stored} from '../support/onnx_packed.js';
@@ -81,7 +81,7 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
     model.dispose();
   });
 
-  it('MatMulNBits keeps its tiles when a long input keeps coming back', async () => {
+  it('MatMulNBits keeps its tiles when a long input keeps coming back', onSmallGpu(async () => {
     const graph = nBits({K: 256, N: 256, batch: [320]});
     const model = await loadOnnxModel(modelBytes({...graph, inputs: {a: {type: 'float32', shape: ['rows', 256]}}}));
     const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
@@ -89,7 +89,7 @@ describeOnGpu('packed ONNX weights', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () =>
     const [{mayGrow, tunedOps}] = run.calls.mostRecent().args;
     expect([mayGrow, tunedOps.map(({key}) => key.split(' ')[0])]).toEqual([undefined, ['gemm']]);
     model.dispose();
-  });
+  }));
 
   it('MatMulNBits names what is wrong with a node', async () => {
     const refusal = (attributes, pattern) =>

@@ -4,6 +4,7 @@ import {capture, exportTuning, importTuning} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {nameOf} from '../../src/tuning/choices';
 import {assertValues, countWork} from '../support/backends.js';
+import {compilesEnded} from '../support/compiles.js';
 import {describeOnFreshBackends} from '../support/fresh_backend.js';
 import {data, modelBytes, node} from '../support/onnx_models.js';
 
@@ -103,7 +104,10 @@ describeOnFreshBackends('tuning in the background', {}, () => {
       const model = await loadOnnxModel(modelBytes({nodes, inputs, weights: {turn: data('float32', TURN, [SIZE, SIZE])}}));
       // Until the plan for these sizes has taken over.
       tf.env().set('WEBGPU_CUSTOM_TUNING', false);
-      for (let i = 0; i < 40; i++) await tf.tidy(() => model.execute({v0: tf.ones([rowsAt(i), SIZE])}).y).data().then(nextTask);
+      for (let i = 0; i < 40; i++) {
+        await tf.tidy(() => model.execute({v0: tf.ones([rowsAt(i), SIZE])}).y).data().then(nextTask);
+        await compilesEnded();
+      }
       tf.env().set('WEBGPU_CUSTOM_TUNING', true);
       await expectTuning(x => model.execute({v0: x}).y, rowsAt);
       model.dispose();

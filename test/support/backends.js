@@ -3,9 +3,18 @@ import * as tf from '@tensorflow/tfjs-core';
 import '@tensorflow/tfjs-backend-cpu';
 import '@tensorflow/tfjs-core/dist/public/chained_ops/register_all_chained_ops';
 import '@tensorflow/tfjs-core/dist/register_all_gradients';
+import {GPU_FAMILIES} from '../../src/gpu_families';
 import {watchDevice} from './run_checks.js';
 
 export const BACKEND = 'webgpu-custom';
+
+/** For a spec whose products must count as large, whatever GPU it runs on. */
+export const onSmallGpu = body => async () => {
+  const {profile} = tf.backend().graph;
+  const {threadsToFill} = profile;
+  profile.threadsToFill = GPU_FAMILIES.default.threadsToFill;
+  await body().finally(() => Object.assign(profile, {threadsToFill}));
+};
 
 /** Like `describe`, on a new backend with these flags. Each spec's tensors and variables are disposed after it. */
 export function describeOnGpu(name, flags, specs) {
