@@ -42,7 +42,8 @@ export class Recording {
   /** The plan to run now. Asking starts to compile the best one, which takes over once it is ready. */
   currentPlan(): Plan {
     const {backend: {graph: {runtime}}, plan} = this;
-    if (this.interimPlan !== null && (runtime.warmUps > 0 || (runtime.isCompiled(plan) && runtime.canRun(plan)))) this.interimPlan = null;
+    const waits = runtime.warmUps > 0 || runtime.isTimed;
+    if (this.interimPlan !== null && (waits || (runtime.isCompiled(plan) && runtime.canRun(plan)))) this.interimPlan = null;
     if (this.interimPlan === null && !this.isRetuning && runtime.choices.outdates(plan.tunedOps)) this.retune();
     return this.interimPlan ?? plan;
   }

@@ -224,6 +224,14 @@ describeOnGpu('a known structure at a new size waits for no shader', {WEBGPU_CPU
     expect((await listDispatches(() => build(5))).map(({ops}) => ops)).toEqual([['Add', 'Erf']]);
   });
 
+  it('nor is that of a captured function', async () => {
+    const replayed = capture(x => tf.erf(tf.add(x, tf.slice(x, 0, 1))));
+    await resultsOn(BACKEND, () => replayed(input(8, 36))).then(rested);
+    replayed(input(7, 35));
+    expect((await listDispatches(() => replayed(input(7, 35)))).length).toBe(1);
+    replayed.dispose();
+  });
+
   it('but does where the universal shaders would store far more than the best', async () => {
     const distances = n => tf.sum(tf.squaredDifference(input(n, 1, 64), input(1, n, 64)), 2);
     await expectNoWait(distances, [1], [50], rested);
@@ -290,6 +298,11 @@ describeOnGpu('universal shaders, on default limits,', {WEBGPU_CUSTOM_DEFAULT_LI
     };
     for (const n of [8, 13]) await expectSameAsCpu(() => biased(n), 1e-3).then(rested);
   });
+
+  it('nor is attention fused where it would', () => expectSameAsCpu(() => {
+    const scores = Array.from({length: 5}).reduce(sum => tf.add(sum, input(8, 8)), tf.matMul(input(8, 8), input(8, 8), false, true));
+    return tf.matMul(tf.softmax(scores), input(8, 8));
+  }, 1e-3));
 });
 
 describeOnGpu('integer tensors that outgrow the host wait for no shader', {WEBGPU_CPU_FORWARD: true}, () => {

@@ -108,7 +108,7 @@ function keysByRow(slot: number, nodes: readonly PlanNode[], {depth, columns}: S
   return temporary(viewOperation(map), [slot], size, 'float32', kernel);
 }
 
-export function fuseAttention(list: NodeList, {lender}: RewriteContext): NodeList {
+export function fuseAttention(list: NodeList, {lender, profile}: RewriteContext): NodeList {
   const candidates = list.order.filter(slot => {
     const {operation, inputs} = list.nodes[slot];
     return isMeaning(operation, 'matMul') && isMeaning(list.nodes[softmaxBefore(inputs[0], list.nodes)].operation, 'softmax');
@@ -130,7 +130,8 @@ export function fuseAttention(list: NodeList, {lender}: RewriteContext): NodeLis
     if (match === null) continue;
     const {between, after, scores} = match;
     const extras = [...new Set(between.slice(1, -1).flatMap(each => nodes[each].inputs))].filter(input => !between.includes(input));
-    if (extras.length > MOST_EXTRA_INPUTS) continue;
+    // Queries, keys, values and the result have a binding each.
+    if (extras.length > MOST_EXTRA_INPUTS || 4 + extras.filter(extra => !nodes[extra].isHostScalar).length > profile.maxBindings) continue;
     const steps = between.slice(1, -1).map((each): LogitStep => ({
       fn: (nodes[each].operation as ElementwiseOperation).fn,
       args: nodes[each].inputs.map(input => between.includes(input) ? SCORE : extras.indexOf(input)),
