@@ -13,8 +13,8 @@ import {firstThatSuits, fitting, matrixTiles} from './half';
 
 /** As in half.ts. On an H100 few rows and many columns win, as an element of A costs more to stage than one of B. */
 const TILES = [[1, 4, 4, 4], [2, 2, 2, 4], [2, 2, 2, 2]];
-/** Where B is dequantized, more rows share that work. */
-const TILES_OF_CODES = [[4, 2, 2, 4], [2, 2, 2, 2]];
+/** Where B is dequantized, more rows share that work, and then more columns that of rounding A. */
+const TILES_OF_CODES = [[2, 4, 4, 4], [4, 2, 2, 4], [2, 2, 2, 2]];
 /** With less, the largest tile spends its time on storing. */
 const LEAST_DEPTH_OF_LARGEST = 512;
 /** For each thread that fills the device. With fewer multiply-adds, latency matters more than arithmetic. */
