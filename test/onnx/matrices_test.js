@@ -127,7 +127,7 @@ describeOnGpu('products on subgroup matrices', FLAGS, () => {
     const productSums = Math.max(tf.backend().graph.profile.productSums, 64);
     const x = depth => mapped(whole([125, depth], 1), (value, i) => i < depth ? value * 2 ** 20 : value);
     return withProfile({productSums}, async () => {
-      await expectAsOnCpu(inBlocks(x(64), 120));
+      for (const columns of [120, 248]) await expectAsOnCpu(inBlocks(x(64), columns));
       await expectAsOnCpu(inHalves('MatMul', {x: x(520)}, {w: whole([520, 248], 2)}));
     });
   });
