@@ -71,6 +71,16 @@ describeOnFreshBackends('planned memory', {}, () => {
     });
   }
 
+  it('leaves large free buffers to the large tensors of a step that keeps many', () => {
+    const keep = (count, bytes) => Array.from({length: count}, () => uploaded(bytes));
+    keep(1, MIB);
+    tf.dispose(keep(32, 8 * MIB));
+    const before = allocated();
+    keep(12, MIB);
+    keep(32, 8 * MIB);
+    expect(allocated() - before).toBeLessThan((12 + 16) * MIB);
+  });
+
   function loadChain() {
     const nodes = WIDTHS.slice(1).map((_, i) => node('MatMul', [`v${i}`, `w${i}`], i === WIDTHS.length - 2 ? 'y' : `v${i + 1}`));
     const weights = WIDTHS.slice(1).map((width, i) => [`w${i}`, data('float32', averaging(WIDTHS[i], width), [WIDTHS[i], width])]);

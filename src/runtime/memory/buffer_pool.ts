@@ -94,7 +94,8 @@ export class BufferPool {
     const size = this.sizeFor(bytes, false);
     const same = this.take(this.free.get(size), size, false);
     if (same !== null) return same;
-    const spare = Math.max(LEAST_SPARE_BYTES, this.recent.peak * SPARE_PER_PEAK) - this.bytesSpare;
+    // In a training step, a tensor that took a far larger buffer would leave a later one to allocate that again.
+    const spare = Math.max(LEAST_SPARE_BYTES - this.bytesSpare, Math.min(this.recent.peak * SPARE_PER_PEAK - this.bytesSpare, size));
     const largest = Math.min(size + spare, size * MOST_BYTES_PER_BYTE_NEEDED);
     const largestScratch = bytes < LARGE_BYTES ? 0 : bytes * MOST_SCRATCH_PER_TENSOR;
     const buffer = this.take(this.smallestFree(bytes, largestScratch, true) ?? this.smallestFree(bytes, largest, false), bytes, false);
