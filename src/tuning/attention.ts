@@ -22,8 +22,6 @@ const LONGEST_USUAL_VALUES = 256;
 
 /** Each tile of queries loads every key and value. With more queries than this, copying them once costs less than a view's arithmetic. */
 export const MOST_QUERIES_FOR_VIEWS = 1024;
-/** It does with fewer too, in a batch that fills the device so many times, beside which a dispatch is nothing. */
-const LEAST_FILL_FOR_COPIES = 4;
 /** Up to this many keys, one workgroup for each of a few queries takes less time than a second dispatch. */
 const MOST_UNSPLIT_KEYS = 512;
 const MOST_SPLITS_OF_CACHE = 16;
@@ -46,8 +44,7 @@ export function tiledAttentionConfig(
   const takesMost = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(most) >= FULL;
   const wanted = takesMost ? most : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
   const fitting = floorPowerOfTwo(profile.attentionSums / (4 * sumQuadsOf(attention)));
-  const config = configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
-  return !profile.isLean && queries > TILE_KEYS && fillWith(4) >= LEAST_FILL_FOR_COPIES ? {...config, loadFusion: 'none'} : config;
+  return configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
 }
 
 /** Every candidate is right for any number of queries, and with `isRagged` for any number of keys. */

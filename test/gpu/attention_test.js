@@ -128,12 +128,10 @@ describeOnGpu('attention that fills a large GPU', {WEBGPU_CUSTOM_GPU_FAMILY: 'nv
     }
   });
 
-  it('copies the views of a large batch, and not those of a small one', async () => {
-    for (const [heads, copies] of [[4, true], [2, false]]) {
-      const build = () => attend([1, 2, 3].map(seed => random([65, heads, 12], seed).transpose([1, 0, 2])));
-      expect((await listDispatches(build)).length > 1).withContext(`${heads} heads`).toBe(copies);
-      await expectFusedAndRight(build);
-    }
+  it('reads the views of a large batch in place', async () => {
+    const build = () => attend([1, 2, 3].map(seed => random([65, 4, 12], seed).transpose([1, 0, 2])));
+    expect((await listDispatches(build)).length).toBe(1);
+    await expectFusedAndRight(build);
   });
 });
 
