@@ -1,4 +1,5 @@
 /** Runs a bundled suite in a headless browser, Chromium unless scripts/run_suite.js asks for Firefox. It also names the bundle. */
+import {basename} from 'node:path';
 import {CHROMIUM_FLAGS, findChromium} from './scripts/chromium.js';
 import {bundle} from './scripts/bundle.js';
 import {FirefoxLauncher} from './scripts/firefox.js';
@@ -6,6 +7,9 @@ import {saveShader, SHADER_FOLDER} from './scripts/shader_folder.js';
 import {bundleSuite} from './scripts/suites.js';
 
 const TEN_MINUTES = 600000;
+/** Chromium's clock then has steps of 5 µs. Core's spec of `nextFrame` wants time to pass, and a frame can come within the usual 100. */
+const ISOLATION = [['Cross-Origin-Opener-Policy', 'same-origin'], ['Cross-Origin-Embedder-Policy', 'require-corp']]
+    .map(([name, value]) => ({match: '.*', name, value}));
 
 function NewsReporter() {
   this.onBrowserInfo = (browser, {shader, notRun}) => {
@@ -26,8 +30,11 @@ export default async function configure(config) {
     frameworks: ['jasmine'],
     files: [{pattern: specs, watched: false}, ...workers.map(served), served('node_modules/@tensorflow/tfjs-core/dist/tf-core.min.js'),
       served('node_modules/@tensorflow/tfjs-backend-cpu/dist/tf-backend-cpu.min.js')],
-    // A worker takes its policy from its own script's response.
-    customHeaders: [{match: '/worker\\.js', name: 'Content-Security-Policy', value: 'default-src \'none\''}],
+    customHeaders: [
+      // A worker takes its policy from its own script's response.
+      {match: '/worker\\.js', name: 'Content-Security-Policy', value: 'default-src \'none\''},
+      ...!isFirefox && basename(specs).startsWith('core') ? ISOLATION : [],
+    ],
     listenAddress: '127.0.0.1',
     hostname: '127.0.0.1',
     browsers: ['WebGPU'],
