@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {accelerate, capture, registerBackend, warmUp, whyEager} from 'tfjs-backend-webgpu-custom';
 import 'tfjs-backend-webgpu-custom/onnx';
-import {requestAdapter, startOn} from '../support/adapters.js';
+import {onDevice, requestAdapter, startOn} from '../support/adapters.js';
 import {assertValues} from '../support/backends.js';
 import {describeOnFreshBackends, FRESH, MIB, uploaded} from '../support/fresh_backend.js';
 import {graphModel} from '../support/graph_models.js';
@@ -126,6 +126,18 @@ describeOnFreshBackends('device loss', OPTIONS, () => {
     for (const name of ['late', 'heir']) tf.removeBackend(name);
     await tf.setBackend(FRESH);
   });
+
+  it('is named by a read that fails well before the loss is announced', () => expectingGpuErrors(async () => {
+    const device = await (await requestAdapter()).requestDevice();
+    Object.defineProperty(device, 'lost', {value: device.lost.then(info => new Promise(resolve => setTimeout(resolve, 400, info)))});
+    await onDevice(device, async () => {
+      const x = uploaded(MIB, 1);
+      await x.neg().data();
+      const reading = x.data();
+      device.destroy();
+      await expectAsync(reading).toBeRejectedWithError(LOST);
+    });
+  }));
 
   it('of the application\'s own device needs its successor, and recover otherwise does nothing', async () => {
     const first = tf.backend();

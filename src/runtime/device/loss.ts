@@ -45,12 +45,16 @@ export class LossWatch {
     if (this.info !== null) return true;
     this.device.pushErrorScope('validation');
     this.device.createSampler({lodMinClamp: -1});
-    if (await this.device.popErrorScope().catch(() => null) === null) await this.catchUp(CERTAIN_NEWS_MS);
+    if (await this.device.popErrorScope().catch(() => null) === null) await this.awaitNews(CERTAIN_NEWS_MS);
     return this.info !== null;
   }
 
   /** Resolves once a loss that has already happened is known. */
-  catchUp(ms = NEWS_MS): Promise<void> {
+  async catchUp(): Promise<void> {
+    if (!await this.ask()) await this.awaitNews(NEWS_MS);
+  }
+
+  private awaitNews(ms: number): Promise<void> {
     if (this.info !== null) return Promise.resolve();
     return new Promise(resolve => {
       const done = (): void => {
