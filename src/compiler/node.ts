@@ -5,7 +5,7 @@ import {indexMap} from '../wgsl/index_map';
 import type {StorageFormat} from '../wgsl/storage';
 import type {DeviceDType} from '../wgsl/syntax';
 import {meaning, type Operation} from './operation';
-import {viewOperation} from './primitive';
+import {type TensorType, viewOperation} from './primitive';
 
 /** What becomes of a computed value after the flush. */
 export const enum Keep {
@@ -47,6 +47,11 @@ export const NO_SLOTS: readonly number[] = [];
 
 export function dimOf({size, dim}: Pick<PlanNode, 'size'|'dim'>): Dim {
   return dim ?? size;
+}
+
+/** For a meaning that a rewrite makes, which has its sizes in its attributes. */
+export function flatTypeOf(node: PlanNode): TensorType<Dim> {
+  return {shape: [dimOf(node)], dtype: node.dtype};
 }
 
 /** A pass never renumbers slots. It appends the nodes that it adds, and leaves those that it drops out of `order`. */

@@ -212,6 +212,7 @@ function alternativesFor(problem: GemmProblem, profile: DeviceProfile): GemmConf
     const splits = splitsFor(16 * rowQuads * columnQuads, problem, profile);
     configs.push({kind: 'lean', rowThreads, columnThreads, rowQuads, columnQuads, splits, loadFusion});
   }
+  // A tuning file may name the largest tile with a looped store, also where lighter threads are the default.
   if (isLargeProduct(problem, profile)) configs.push(...middleCandidates(profile), withLoopedStore(configs[0], problem, profile));
   for (const [rowThreads, columnThreads, rowQuads, columnQuads] of TILES.filter(suits)) {
     for (const staging of STAGING) {

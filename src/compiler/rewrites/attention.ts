@@ -8,7 +8,7 @@ import {isSymbolic, now} from '../../symbolic/derived';
 import {type Dim, exactQuotient, floorDivide, multiply, sameDims, type Symbolic} from '../../symbolic/dim';
 import {MOST_FEW_QUERIES} from '../../tuning/attention';
 import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
-import {dimOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
+import {dimOf, flatTypeOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import {type ElementwiseOperation, viewOperation} from '../primitive';
 import type {Products} from '../select/products';
@@ -148,7 +148,7 @@ export function fuseAttention(list: NodeList, {lender, profile}: RewriteContext)
       ...scores.mayRound && mix.mayRound && {mayRound: true},
     };
     const inputs = [queries, keys, node.inputs[1], ...extras];
-    const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
+    const types = inputs.map(input => flatTypeOf(nodes[input]));
     const kernel = [...new Set([...between, ...after, slot].map(each => nodes[each].kernel))].join('+');
     nodes[slot] = recomputed(node, meaning('attention', attention, types, result), inputs, kernel);
     for (const each of [...between, ...after]) replacements[each] = [];

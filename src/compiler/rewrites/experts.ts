@@ -8,7 +8,7 @@ import {UnpackFormula, type Unpacking} from '../../programs/packed/unpack';
 import {decide, derive, prefer} from '../../symbolic/derived';
 import {gainsFromStreaming} from '../../tuning/experts';
 import {gainsFromMatrices} from '../../tuning/matrices';
-import {dimOf, neededOf, type NodeList, type PlanNode, recomputed} from '../node';
+import {flatTypeOf, neededOf, type NodeList, type PlanNode, recomputed} from '../node';
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import type {RewriteContext} from './context';
 
@@ -39,7 +39,7 @@ function rewritten(node: PlanNode, nodes: readonly PlanNode[], {profile, servesA
   if (!streams && !suitsMatrices(operation.attrs, profile)) return node;
   const readsWords = packed !== null && (streams || (depth % 8 === 0 && canLoadOctets(packed)));
   const inputs = readsWords ? [...others, ...nodes[b].inputs] : node.inputs;
-  const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
+  const types = inputs.map(input => flatTypeOf(nodes[input]));
   return recomputed(node, streams ? meaning('streamedExperts', {product, weight}, types, result) :
       meaning('expertsOnMatrices', {product, weight: readsWords ? packed : null}, types, result), inputs);
 }

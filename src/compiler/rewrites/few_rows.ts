@@ -7,7 +7,7 @@ import {UnpackFormula} from '../../programs/packed/unpack';
 import {decide, derive, prefer} from '../../symbolic/derived';
 import {equal, type Symbolic} from '../../symbolic/dim';
 import {canShareDispatch, gainsFromNormalizing, MOST_FEW_ROWS} from '../../tuning/few_rows';
-import {dimOf, Keep, neededOf, type NodeList, recomputed, temporary} from '../node';
+import {dimOf, flatTypeOf, Keep, neededOf, type NodeList, recomputed, temporary} from '../node';
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import {unpackOperation} from '../primitive';
 import type {RewriteContext} from './context';
@@ -132,7 +132,7 @@ class Joining extends IntoLoads {
 
   private setProduct(slot: number, attrs: Symbolic<FewRows>, inputs: readonly number[]): void {
     const {nodes} = this;
-    const [result, ...types] = [slot, ...inputs].map(each => ({shape: [dimOf(nodes[each])], dtype: nodes[each].dtype}));
+    const [result, ...types] = [slot, ...inputs].map(each => flatTypeOf(nodes[each]));
     nodes[slot] = {...nodes[slot], operation: meaning('fewRows', attrs, types, result), inputs};
   }
 }

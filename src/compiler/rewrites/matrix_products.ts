@@ -7,7 +7,7 @@ import {now} from '../../symbolic/derived';
 import {isAlwaysMultiple, type Symbolic} from '../../symbolic/dim';
 import {gainsFromMatrices} from '../../tuning/matrices';
 import {attentionGainsFromMatrices} from '../../tuning/matrix_attention';
-import {dimOf, neededOf, type NodeList, type PlanNode, recomputed} from '../node';
+import {flatTypeOf, neededOf, type NodeList, type PlanNode, recomputed} from '../node';
 import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
 import {problemOf, type Product} from '../select/products';
 import {decoderAttentionOf} from './caches';
@@ -38,7 +38,7 @@ function productOnMatrices(node: PlanNode, nodes: readonly PlanNode[], profile: 
   if (product === null || !gainsFromMatrices(problemOf(now(product) as Product), profile.threadsToFill)) return null;
   const weight = hasWholeOctets(product) ? weightOf(nodes[b]) : null;
   const inputs = [a, ...weight === null ? [b] : nodes[b].inputs];
-  const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
+  const types = inputs.map(input => flatTypeOf(nodes[input]));
   return recomputed(node, meaning('matrixProduct', {product, weight}, types, sizesOf(operation as Meaning).result), inputs);
 }
 

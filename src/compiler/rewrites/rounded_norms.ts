@@ -1,7 +1,7 @@
 /** Where the rows to be rounded come from a normalization, one dispatch does both. It stores them as floats only if others read them. */
 import type {RoundedRows} from '../../programs/packed/rounded_rows';
 import type {Symbolic} from '../../symbolic/dim';
-import {dimOf, Keep, neededOf, type NodeList, recomputed} from '../node';
+import {flatTypeOf, Keep, neededOf, type NodeList, recomputed} from '../node';
 import {isMeaning, meaning, sizesOf} from '../operation';
 import type {RewriteContext} from './context';
 import {IntoLoads, MOST_COST_IN_LOAD, type Rows, type Scaling} from './into_loads';
@@ -46,7 +46,7 @@ class RoundedNorms extends IntoLoads {
     this.replaceBySum(inLoad.at(-1) as number, 'product0');
     const inputs = [x, this.takeInFactor(norm), finished];
     const slot = keepsRows ? rows : rounded;
-    const [result, ...types] = [slot, ...inputs].map(each => ({shape: [dimOf(nodes[each])], dtype: nodes[each].dtype}));
+    const [result, ...types] = [slot, ...inputs].map(each => flatTypeOf(nodes[each]));
     const operation = meaning('roundedNorm', {...rounding, centres: uncentred !== null, isMean, divides, keepsRows}, types, result);
     nodes[slot] = {...recomputed(nodes[slot], operation, inputs, nodes[rows].kernel), updates: keepsRows ? [rounded] : []};
     if (keepsRows) this.seconds.add(rounded);

@@ -6,7 +6,7 @@ import {PARTS, type TokenWork} from '../../programs/attention/attention';
 import {decide} from '../../symbolic/derived';
 import {type Dim, equal, exactQuotient, isAlwaysMultiple, multiply, subtract, type Symbolic} from '../../symbolic/dim';
 import {isRowBroadcast} from '../../wgsl/index_map';
-import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, usersOf} from '../node';
+import {dimOf, flatTypeOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, usersOf} from '../node';
 import {isMeaning, type Meaning, meaning, sizesOf, unpacks} from '../operation';
 import type {DecoderAttention} from '../select/loader_meanings';
 
@@ -20,7 +20,7 @@ interface Taken extends Omit<Symbolic<TokenWork>, 'appends'> {
 }
 
 export function withAttention(nodes: Nodes, slot: number, attrs: Decoder, inputs: readonly number[]): PlanNode {
-  const types = inputs.map(input => ({shape: [dimOf(nodes[input])], dtype: nodes[input].dtype}));
+  const types = inputs.map(input => flatTypeOf(nodes[input]));
   return recomputed(nodes[slot], meaning('decoderAttention', attrs, types, sizesOf(nodes[slot].operation as Meaning).result), inputs);
 }
 
