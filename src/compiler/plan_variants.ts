@@ -7,10 +7,11 @@ import type {Plan} from '../runtime/plan';
 import {derive, derivedIn, Guards, now, type Scope, type SizeSymbol, symbolsOf} from '../symbolic/derived';
 import {type Dim, type Dims, sumOfAll} from '../symbolic/dim';
 import {unlessTooLarge} from './bind';
-import {Compiler, levelOf} from './compiler';
+import {Compiler, type FusionLevel, levelOf} from './compiler';
 import {atPresentSizes, dimOf, type NodeList} from './node';
 import {type PlanTarget, STEADY_USES, streakAfter} from './plan_cache';
 import {Rebinding} from './rebinding';
+import {onlyReadRows} from './rewrites/read_rows';
 
 /** A plan suits sizes whose work is within this factor of what it was compiled for. */
 const WIDEST_RATIO = 2.5;
@@ -191,9 +192,14 @@ export class PlanVariants {
     return this.target.isCompiled(plan) && this.target.canRun(plan);
   }
 
+  private listFor(level: FusionLevel, keepsSymbols: boolean, servesAnySize: boolean): NodeList {
+    const list = atPresentSizes(this.list, keepsSymbols);
+    return level === 'off' ? list : onlyReadRows(list, {profile: this.target.profile, servesAnySize});
+  }
+
   private compileExact(): Plan {
     const level = levelOf('replayed');
-    const {plan} = this.compiler.compile(atPresentSizes(this.list, false), level);
+    const {plan} = this.compiler.compile(this.listFor(level, false, false), level);
     this.isReady(plan);
     return plan;
   }
@@ -205,7 +211,7 @@ export class PlanVariants {
     const level = levelOf('eager');
     const {profile, choices} = this.target;
     const compiler = this.startsLean ? new Compiler(interimProfile(profile), choices) : this.compiler;
-    const compiled = compiler.compile(atPresentSizes(this.list, true), level, undefined, servesAnySize ? 'any size' : 'speed');
+    const compiled = compiler.compile(this.listFor(level, true, servesAnySize), level, undefined, servesAnySize ? 'any size' : 'speed');
     const rebinding = new Rebinding(compiled, profile);
     const plan = {rebinding, guards, preferences, work: now(this.work), isReady: false};
     if (general.push(plan) > MOST_GENERAL_PLANS) general.splice(1, 1);

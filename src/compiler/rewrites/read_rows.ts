@@ -1,0 +1,150 @@
+/**
+ * Where a view takes a few rows of a value, as a decoder does for its last logits, the work before it is done for only those rows, as
+ * far back as each row is computed by itself. Sizes are compared by identity, so this holds at any size and leaves no guard.
+ */
+import {derive, now, prefer} from '../../symbolic/derived';
+import {type Dim, exactQuotient, multiply, subtract} from '../../symbolic/dim';
+import {type IndexMap, indexMap, isIdentity, isPadded, mapAxis, sizeOfMap} from '../../wgsl/index_map';
+import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary, usersOf} from '../node';
+import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
+import {type ViewOperation, viewOperation} from '../primitive';
+import type {RewriteContext} from './context';
+
+/** A product of fewer rows takes little longer than reading its weights, which no fewer rows save. */
+const LEAST_DROPPED_ROWS = 128;
+/** In multiply-adds for each thread that fills the device. Less is not worth further shaders. */
+const LEAST_SAVED_WORK = 4096;
+
+type Nodes = readonly PlanNode[];
+
+/** How to compute a part of a value. */
+interface Trim {
+  readonly operation: Operation;
+  readonly size: Dim;
+  /** What it then reads of each input. Null is all of it. */
+  readonly parts: readonly (ViewOperation|null)[];
+  /** For a product: the rows that it leaves out, and the multiply-adds of one. */
+  readonly saving?: {readonly rows: Dim, readonly work: Dim};
+}
+
+/** The rows of this width that a part consists of. Null unless they are whole. */
+function rowsOf(part: IndexMap, width: Dim): IndexMap|null {
+  if (width === 1) return part;
+  const [outer, last] = [part.axes.slice(0, -1), part.axes[part.axes.length - 1]];
+  const quotients = [part.offset, last.size, ...outer.map(({stride}) => stride)].map(dim => exactQuotient(dim, width));
+  if (last.stride !== 1 || quotients.includes(null)) return null;
+  const [offset, run, ...strides] = quotients as Dim[];
+  return indexMap([...outer.map(({size}, i) => mapAxis(size, strides[i])), mapAxis(run, 1)], offset);
+}
+
+function partOf({axes, offset}: IndexMap, width: Dim): ViewOperation {
+  const outer = axes.map(({size, stride}) => mapAxis(size, multiply(stride, width)));
+  return viewOperation(indexMap([...outer, mapAxis(width, 1)], multiply(offset, width)));
+}
+
+/** Its first axis must repeat the source, or step through all of it. Each row then comes from that row of the source alone. */
+function trimOfView(map: IndexMap, source: PlanNode, part: ViewOperation): Trim|null {
+  const [{size, stride}, ...inner] = map.axes;
+  const rows = rowsOf(part.map, sizeOfMap({axes: inner}));
+  if (rows === null || isPadded(map) || (stride !== 0 && multiply(size, stride) !== dimOf(source))) return null;
+  const operation = viewOperation(indexMap([mapAxis(sizeOfMap(rows), stride), ...inner], map.offset));
+  return {operation, size: part.size, parts: [stride === 0 ? null : partOf(rows, stride)]};
+}
+
+/** For a meaning that makes each of its rows from that row of its first input: their number and depth, and its attributes for fewer. */
+function rowwiseOf(operation: Meaning): {count: Dim, depth: Dim, attrsFor: (rows: Dim) => unknown, isProduct: boolean}|null {
+  if (isMeaning(operation, 'reduce') || isMeaning(operation, 'softmax')) {
+    const {attrs, attrs: {axis}} = sizesOf<'reduce'|'softmax'>(operation);
+    const attrsFor = (outer: Dim): unknown => ({...attrs, axis: {...axis, outer}});
+    return {count: axis.outer, depth: multiply(axis.length, axis.inner), attrsFor, isProduct: false};
+  }
+  if (!isMeaning(operation, 'matMul') && !isMeaning(operation, 'fewRows')) return null;
+  const {attrs} = sizesOf<'matMul'|'fewRows'>(operation);
+  if ('batches' in attrs && (attrs.batches !== 1 || attrs.a.along !== 'depth')) return null;
+  return {count: attrs.rows, depth: attrs.depth, attrsFor: rows => ({...attrs, rows}), isProduct: true};
+}
+
+function trimOf(nodes: Nodes, slot: number, part: ViewOperation): Trim|null {
+  const {operation, inputs, dtype, keep} = nodes[slot];
+  if (keep !== Keep.No) return null;
+  if (operation?.kind === 'view') return trimOfView(operation.map, nodes[inputs[0]], part);
+  if (operation?.kind === 'elementwise') {
+    // An assertion checks every element, and an op with code for a quad reads its element's index.
+    if (operation.fn.isAssertion || operation.fn.quadBody !== undefined) return null;
+    return {operation, size: part.size, parts: inputs.map(input => nodes[input].isHostScalar ? null : part)};
+  }
+  const rowwise = operation?.kind === 'meaning' ? rowwiseOf(operation) : null;
+  const width = rowwise && exactQuotient(dimOf(nodes[slot]), rowwise.count);
+  const rows = width === null ? null : rowsOf(part.map, width);
+  if (operation?.kind !== 'meaning' || rowwise === null || width === null || rows === null) return null;
+  const [{count, depth, attrsFor, isProduct}, kept, [first, ...others]] = [rowwise, sizeOfMap(rows), sizesOf(operation).inputs];
+  const types = [{shape: [kept, depth], dtype: first.dtype}, ...others];
+  return {
+    operation: meaning(operation.name, attrsFor(kept) as never, types, {shape: [kept, width], dtype}), size: part.size,
+    parts: inputs.map((_, i) => i === 0 ? partOf(rows, depth) : null),
+    ...isProduct && {saving: {rows: subtract(count, kept), work: multiply(depth, width)}},
+  };
+}
+
+/** By slot: the views, which become their trimmed source, and each value before them of which all users read the same part. */
+function trimsBefore(views: readonly number[], view: ViewOperation, nodes: Nodes, users: readonly number[][]): Map<number, Trim> {
+  const whole = {operation: viewOperation(indexMap([mapAxis(view.size, 1)])), size: view.size, parts: [view]};
+  const trims = new Map<number, Trim>(views.map(slot => [slot, whole]));
+  for (const [slot, {parts}] of trims) {
+    nodes[slot].inputs.forEach((input, place) => {
+      const part = parts[place];
+      const agrees = (user: number): boolean => nodes[user].inputs.every((each, i) => each !== input || trims.get(user)?.parts[i] === part);
+      const trim = part !== null && !trims.has(input) && users[input].every(agrees) ? trimOf(nodes, input, part) : null;
+      if (trim !== null) trims.set(input, trim);
+    });
+  }
+  return trims;
+}
+
+function isWorthShaders(savings: readonly {rows: number, work: number}[], threadsToFill: number): boolean {
+  const saved = savings.reduce((sum, {rows, work}) => sum + (rows < LEAST_DROPPED_ROWS ? 0 : rows * work), 0);
+  return saved >= LEAST_SAVED_WORK * threadsToFill;
+}
+
+/** A trimmed value keeps its slot, and so the name of its ONNX node. */
+function withTrims({nodes: given, order, roundable}: NodeList, trims: ReadonlyMap<number, Trim>): NodeList {
+  const nodes = given.slice();
+  /** The slots to read in place of trimmed views that no longer move anything. */
+  const sources = new Map<number, number>();
+  const viewed = new Map<string, number>();
+  const slotFor = (input: number, part: ViewOperation|null, kernel: string): number => {
+    const [source, key] = [sources.get(input) ?? input, `${input} ${part?.id}`];
+    if (part === null || trims.has(input)) return source;
+    if (!viewed.has(key)) viewed.set(key, nodes.push(temporary(part, [source], part.size, nodes[source].dtype, kernel)) - 1);
+    return viewed.get(key) as number;
+  };
+  for (const slot of order) {
+    const [node, trim] = [given[slot], trims.get(slot)];
+    if (trim === undefined) {
+      if (!node.inputs.some(input => sources.has(input))) continue;
+      nodes[slot] = recomputed(node, node.operation as Operation, node.inputs.map(input => sources.get(input) ?? input));
+      continue;
+    }
+    const {operation, size, parts} = trim;
+    const inputs = node.inputs.map((input, i) => slotFor(input, parts[i], node.kernel));
+    nodes[slot] = node.keep === Keep.No ? temporary(operation, inputs, size, node.dtype, node.kernel) : recomputed(node, operation, inputs);
+    if (operation.kind === 'view' && isIdentity(operation.map, dimOf(nodes[inputs[0]]))) sources.set(slot, inputs[0]);
+  }
+  return {...neededOf(nodes, order), roundable: roundable?.filter(slot => !trims.has(slot))};
+}
+
+/** For the plans of a recording, before the compiler's own rewrites. The first, which calls wait for, stays as it is. */
+export function onlyReadRows(given: NodeList, {profile, servesAnySize}: Pick<RewriteContext, 'profile'|'servesAnySize'>): NodeList {
+  let [list, users] = [given, usersOf(given)];
+  for (const source of [...given.order].reverse()) {
+    const [{nodes}, views] = [list, users[source]];
+    const view = nodes[views[0]]?.operation;
+    if (view?.kind !== 'view' || isPadded(view.map) || 2 * now(view.size) > nodes[source].size) continue;
+    if (views.some(slot => nodes[slot].operation !== view)) continue;
+    const trims = trimsBefore(views, view, nodes, users);
+    const isWorth = derive(isWorthShaders, [...trims.values()].flatMap(({saving}) => saving ?? []), profile.threadsToFill);
+    if (servesAnySize) prefer(isWorth, false);
+    else if (now(isWorth)) users = usersOf(list = withTrims(list, trims));
+  }
+  return list;
+}
