@@ -11,7 +11,7 @@ import {DISPATCH, entryPoint, type Grid} from './wgsl/entry_point';
 import type {Stored, Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
-import {opened, type StorageFormat, storedQuadType} from './wgsl/storage';
+import {isByteFormat, opened, type StorageFormat, storedQuadType} from './wgsl/storage';
 import {functionsDefinedIn, identifiersIn, type ScalarType, scalarType, vectorType, type Width, widthSuffix} from './wgsl/syntax';
 import {
   type Description, fieldsText, int, type ScalarPatch, type SizedField, THE_PROGRAM, uint, type Uniform, UniformBlock,
@@ -172,6 +172,9 @@ function offerInputs(
     declarations.set(`${name}Type`, () => `alias ${name}Type = ${type};`);
     if (value.kind === 'buffer') offerFetch(declarations, name, type, value.format, () => buffers.fetch(value, 'index'));
     else offerFetch(declarations, name, type, 'word', () => `load${name}4(index)`);
+    // The low bytes of a quad of integers, in one word.
+    declarations.set(`lowBytes${name}4`, () => `fn lowBytes${name}4(index: i32) -> u32 { return ${
+        value.kind === 'buffer' && isByteFormat(value.format) ? `fetch${name}4(index)` : `pack4xI8(load${name}4(index))`}; }`);
     for (const width of WIDTHS) {
       const load = `load${name}${widthSuffix(width)}`;
       const read = `read${name}${widthSuffix(width)}`;

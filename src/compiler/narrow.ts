@@ -1,33 +1,55 @@
-/** The pass that gives the large temporaries of a float16 model a storage format of 16 bits. No group or dispatch changes. */
+/**
+ * The pass that gives temporaries a storage format narrower than a word: 16 bits to the large ones of a float16 model, and 8 to
+ * quantized ones. No group or dispatch changes.
+ */
 import type {DeviceProfile} from '../device_profile';
+import type {ByteFormat, StorageFormat} from '../wgsl/storage';
 import {LiveNode} from './live_node';
-import type {PlanNode} from './node';
+import {Keep, type PlanNode} from './node';
 import type {Selected} from './select';
 import type {BoundStep, StepTemplate} from './step_template';
 
 /** Once one value is large enough, those this much smaller follow it, so that a model's layers keep sharing their shaders. */
 const FOLLOWERS_RATIO = 16;
 
-function narrowed(node: PlanNode): PlanNode {
-  return Object.assign(node instanceof LiveNode ? new LiveNode(node, node.dim, node.lifted) : {...node}, {format: 'halfOrBfloat'} as const);
+function narrowed(node: PlanNode, format: StorageFormat|undefined): PlanNode {
+  if (format === undefined) return node;
+  return Object.assign(node instanceof LiveNode ? new LiveNode(node, node.dim, node.lifted) : {...node}, {format});
 }
 
-/** `bound` has everything in words, and shows which buffers are only ever loaded and stored by quads. Null if nothing changes. */
-export function narrow(
-    roundable: readonly number[], selected: Selected, bound: readonly BoundStep[], {leastNarrowElements}: DeviceProfile): Selected|null {
-  if (roundable.length === 0) return null;
-  const {nodes} = selected;
-  const byQuads = new Set(bound.flatMap(({shader}) => shader.slots));
+/** The slots whose buffers only accessors read, and only stores of quads write. */
+function narrowableSlots({nodes, order}: Selected, bound: readonly BoundStep[]): Set<number> {
+  const slots = new Set(bound.flatMap(({shader}) => shader.slots));
   for (const {shader, sharedBuffers} of bound) {
     // A result that is written into an input's buffer has that input's format.
-    for (const slot of [...shader.singleReads, ...shader.singleWrites, ...sharedBuffers.flat()]) byQuads.delete(slot);
+    for (const slot of [...shader.singleWrites, ...sharedBuffers.flat()]) slots.delete(slot);
   }
-  const slots = new Set(roundable.filter(slot => byQuads.has(slot) && nodes[slot].size * FOLLOWERS_RATIO >= leastNarrowElements));
-  if (![...slots].some(slot => nodes[slot].size >= leastNarrowElements)) return null;
-  return {...selected, nodes: nodes.map((node, slot) => slots.has(slot) ? narrowed(node) : node)};
+  for (const {operation, inputs} of order.map(slot => nodes[slot])) {
+    if (operation?.kind === 'program' && operation.program.arrays !== undefined) inputs.forEach(input => slots.delete(input));
+  }
+  return slots;
 }
 
-/** All that is computed by the dispatches that store in 16 bits. */
+/** `bound` has everything in words, and shows how each buffer is loaded and stored. Null if nothing changes. */
+export function narrow(
+    roundable: readonly number[], bytes: ReadonlyMap<number, ByteFormat>, selected: Selected, bound: readonly BoundStep[],
+    {leastNarrowElements}: DeviceProfile): Selected|null {
+  if (roundable.length === 0 && bytes.size === 0) return null;
+  const {nodes} = selected;
+  const narrowable = narrowableSlots(selected, bound);
+  // Bytes are exact and cheap to load, so they need no least size, and may be loaded one by one.
+  const formats = new Map<number, StorageFormat>([...bytes].filter(([slot]) => narrowable.has(slot) && nodes[slot].keep === Keep.No));
+  const singleReads = new Set(bound.flatMap(({shader}) => shader.singleReads));
+  const [floats, integers] = (['float32', 'int32'] as const).map(dtype =>
+    roundable.filter(slot => narrowable.has(slot) && nodes[slot].dtype === dtype));
+  for (const slot of integers) formats.set(slot, 'uint8');
+  const halves = floats.filter(slot => !singleReads.has(slot) && nodes[slot].size * FOLLOWERS_RATIO >= leastNarrowElements);
+  if (halves.some(slot => nodes[slot].size >= leastNarrowElements)) halves.forEach(slot => formats.set(slot, 'halfOrBfloat'));
+  return formats.size === 0 ? null : {...selected, nodes: nodes.map((node, slot) => narrowed(node, formats.get(slot)))};
+}
+
+/** All that is computed by the dispatches that store in a format which this pass has given. */
 export function slotsEndingNarrow(template: readonly StepTemplate[], bound: readonly BoundStep[], {nodes}: Selected): number[] {
-  return template.flatMap(({computed}, i) => bound[i].shader.writes.some(slot => nodes[slot].format === 'halfOrBfloat') ? computed : []);
+  const isNarrowed = (slot: number): boolean => !['word', 'half'].includes(nodes[slot].format);
+  return template.flatMap(({computed}, i) => bound[i].shader.writes.some(isNarrowed) ? computed : []);
 }

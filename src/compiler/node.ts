@@ -59,7 +59,7 @@ export interface NodeList {
   readonly nodes: readonly PlanNode[];
   /** The slots to compute, each after its inputs. */
   readonly order: readonly number[];
-  /** In what the compiler is given: the slots that it may store in 16 bits. */
+  /** In what the compiler is given: the slots that it may store in 16 bits. Only a trial lists integers, which then get 8. */
   readonly roundable?: readonly number[];
 }
 

@@ -11,7 +11,7 @@ const LEAST_WORK_PER_THREAD = 1024;
 
 /**
  * The op, with the views and packed weights that it reads through, since they decide how much memory it reads. What the plan stores
- * in 16 bits stays so, or a trial would need larger buffers than there are.
+ * in a narrow format stays so, or a trial would need larger buffers than there are.
  */
 function cutOut(nodes: readonly PlanNode[], root: number, narrowSlots: ReadonlySet<number>): NodeList {
   const kept: PlanNode[] = [];

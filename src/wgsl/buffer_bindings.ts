@@ -1,7 +1,7 @@
 /** Declares a shader's storage buffers, each with the widest element type that its accesses allow. */
 import type {Stored} from './expression';
 import {FAULT_BUFFER} from './faults';
-import {opened, QUAD_CODECS, type StorageFormat, storedQuadType} from './storage';
+import {opened, picked, QUAD_CODECS, type StorageFormat, storedQuadType} from './storage';
 import {type ScalarType, scalarType, unroll, type Width} from './syntax';
 
 interface Binding {
@@ -111,17 +111,12 @@ function storedQuad({name}: Binding, index: string): string {
   return `${name}[u32(${index}) >> 2u]`;
 }
 
-/** WGSL for the quad that has the element `i`. */
-function quadAt(binding: Binding): string {
-  return opened(binding.format, storedQuad(binding, 'i'));
-}
-
 function inputCode(binding: Binding): string {
   const {name, type, format, widths} = binding;
-  const wide = widths.has(4) || format !== 'word';
+  const [wide, quad] = [widths.has(4) || format !== 'word', storedQuad(binding, 'i')];
   const lines = [`var<storage, read> ${name}: array<${wide ? quadType(binding) : type}>;`];
-  if (widths.has(4)) lines.push(`fn ${name}x4(i: i32) -> vec4<${type}> { return ${quadAt(binding)}; }`);
-  if (widths.has(1)) lines.push(`fn ${name}x1(i: i32) -> ${type} { return ${wide ? `${quadAt(binding)}[i & 3]` : `${name}[i]`}; }`);
+  if (widths.has(4)) lines.push(`fn ${name}x4(i: i32) -> vec4<${type}> { return ${opened(format, quad)}; }`);
+  if (widths.has(1)) lines.push(`fn ${name}x1(i: i32) -> ${type} { return ${wide ? picked(format, quad, 'i') : `${name}[i]`}; }`);
   return lines.join('\n');
 }
 

@@ -109,7 +109,10 @@ export const ELEMENTWISE_OPS = {
 
   // For quantized ONNX models, whose loader makes kernels of them.
   ExactDiv: {float: 'exactQuotient(a, b)'},
-  Quantize: {attrs: ['least', 'most'], float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
+  Quantize: {float: 'nearestStep(a, b, c, d, e)', dtype: 'int32'},
+  // A plan knows no scalar's number, so only these tell it that their results fit in bytes.
+  QuantizeToInt8: {float: 'nearestStep(a, b, c, -128, 127)', dtype: 'int32'},
+  QuantizeToUint8: {float: 'nearestStep(a, b, c, 0, 255)', dtype: 'int32'},
   // They only tell the compiler the type of a product's operand.
   KnownInt8: {int: 'a'},
   KnownUint8: {int: 'a'},

@@ -31,4 +31,14 @@ export const QUANTIZATION: Readonly<Record<string, string>> = {
   let scale = select(exactQuotient(below + bitcast<f32>(reach.y), 255), 1, all(reach == vec2(0)));
   return vec2(select(scale, nan(), any(reach > vec2(0x7f800000))), nearestStep(below, scale, 0, 0, 255));
 }`,
+
+  // The storage formats of bytes. WGSL's own functions for them are an extension. Lanes past a value's end may hold any integer.
+  packLowBytes: `fn packLowBytes(quad: vec4<i32>) -> u32 {
+  let bytes = (vec4<u32>(quad) & vec4(255u)) << vec4(0u, 8u, 16u, 24u);
+  return bytes.x | bytes.y | bytes.z | bytes.w;
+}`,
+  unpackInt8s: 'fn unpackInt8s(word: u32) -> vec4<i32> { return vec4<i32>(vec4(word) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u); }',
+  unpackUint8s: 'fn unpackUint8s(word: u32) -> vec4<i32> { return vec4<i32>(vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(255); }',
+  pickInt8: 'fn pickInt8(word: u32, index: i32) -> i32 { return i32(word << (u32(~index & 3) * 8u)) >> 24u; }',
+  pickUint8: 'fn pickUint8(word: u32, index: i32) -> i32 { return i32(word >> (u32(index & 3) * 8u)) & 255; }',
 };

@@ -56,4 +56,19 @@ describeOnGpu('the GEMM of bytes', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true, WEBGPU_C
     await expectExactIn([false, true].map(isUnrolled => candidates.find(config => config.isUnrolled === isUnrolled)),
         () => tf.engine().runKernel(tf.Conv2D, operands(), attrs));
   });
+
+  it('reads the bytes that the dispatch before has stored, by words and one by one', async () => {
+    for (const [depth, isSigned] of [[64, true], [64, false], [66, true], [66, false]]) {
+      const [zeroPoint, bounds] = [tf.scalar(0, 'int32'), isSigned ? {least: -128, most: 127} : {least: 0, most: 255}];
+      const product = () => {
+        const integers = bytes([40, depth], isSigned, 9);
+        const steps = () => tf.engine().runKernel('Quantize', {x: tf.cast(integers, 'float32'), scale: tf.scalar(1), zeroPoint}, bounds);
+        const left = tf.getBackend() === BACKEND ? tf.engine().runKernel('KnownBytes', {x: steps()}, {isSigned}) : integers;
+        return tf.matMul(left, centered([depth, 128], [128], true, 11));
+      };
+      await expectExactIn(candidatesFor(40, depth, 128).slice(0, 1), product);
+      const {wgsl} = (await listDispatches(() => tf.tidy(product))).at(-1);
+      expect(wgsl).toMatch(depth % 4 === 0 ? /return fetchA4\(/ : /return pick(Int|Uint)8\(/);
+    }
+  });
 });

@@ -211,6 +211,24 @@ function quantizedConvolutions(channels, [height, width], calls) {
   return called({nodes, weights, inputs: {x: floats(1, channels, height, width)}}, calls);
 }
 
+/** The depthwise and the shallow convolution take their zero points off as they load bytes, and the last store loads the shortcut's. */
+function quantizedBottleneck(channels, side) {
+  const steps = ['scale', 'zero'];
+  const layer = (x, y, attributes) => node('QLinearConv', [x, ...steps, `${y}.w`, ...steps, ...steps], y, attributes);
+  const wide = 6 * channels;
+  const weights = {
+    'a.w': weight('uint8', channels, 64, 1, 1), 'b.w': weight('uint8', wide, channels, 1, 1), 'c.w': weight('uint8', wide, 1, 3, 3),
+    'd.w': weight('uint8', channels, wide, 1, 1), 'y.w': weight('uint8', wide, channels, 3, 3), 'scale': scalar(0.1),
+    'zero': scalar(100, 'uint8'),
+  };
+  const nodes = [
+    node('QuantizeLinear', ['x', ...steps], 'steps'), layer('steps', 'a'), layer('a', 'b'),
+    layer('b', 'c', {group: wide, pads: [1, 1, 1, 1]}), layer('c', 'd'),
+    node('QLinearAdd', ['d', ...steps, 'a', ...steps, ...steps], 'sum', {}, MICROSOFT), layer('sum', 'y', {pads: [1, 1, 1, 1]}),
+  ];
+  return called({nodes, weights, inputs: {x: floats(4, 64, side, side)}, outputs: {y: 'uint8'}}, [{}]);
+}
+
 function deformableConvolution() {
   const graph = {
     nodes: [node('DeformConv', ['x', 'w', 'offsets', '', 'mask'], 'y', {pads: [1, 1, 1, 1]})],
@@ -261,6 +279,7 @@ export const ONNX_WORKLOADS = {
   'ONNX convolutions, float16': convolutions('float16'),
   'ONNX float16 temporaries of a convnet': halfConvnet(),
   ...Object.fromEntries([64, 128].map(size => [`ONNX float16 temporaries of a transformer, heads of ${size}`, halfTransformer(size)])),
+  'ONNX quantized bottleneck': quantizedBottleneck(32, 112),
   'ONNX quantized convolutions': quantizedConvolutions(128, ['height', 'width'], [{height: 150, width: 101}, {height: 150, width: 101}]),
   ...Object.fromEntries([[16, 150], [32, 150], [31, 150], [123, 150], [512, 5]].map(([channels, side]) =>
     [`ONNX quantized convolutions ${side}x${side}x${channels}`, quantizedConvolutions(channels, [side, side], [{}])])),

@@ -4,22 +4,20 @@
  */
 import type {DeviceProfile} from '../../device_profile';
 import type {ByteOperand} from '../../programs/gemm/bytes/tile';
-import {multiplyAdds} from '../../programs/gemm/problem';
 import {UnpackFormula} from '../../programs/packed/unpack';
 import {derive, prefer} from '../../symbolic/derived';
 import {ceilDivide, type Dim, type Symbolic} from '../../symbolic/dim';
 import {gainsFromByteDots} from '../../tuning/byte_gemm';
 import {indexMap, isPadded, mapAxis} from '../../wgsl/index_map';
+import {formatQuantizedBy} from '../byte_values';
 import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {isMeaning, meaning, type Operation, sizesOf} from '../operation';
 import {unpackOperation, viewOperation} from '../primitive';
 import {problemOf, type Product} from '../select/products';
 import {isBoundByDispatches} from '../select/quantization';
+import {widenInLoads} from './byte_loads';
 import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
-
-/** An operand that is multiplied this often gains more from being read as bytes than a pass to pack it costs. */
-const LEAST_REUSE_TO_PACK = 512;
 
 /** An operand, as the slots of its integers and of a zero point for each. */
 interface Bytes {
@@ -43,6 +41,10 @@ function gains(product: Product, profile: DeviceProfile): boolean {
 }
 
 export function multiplyIntegers(list: NodeList, context: RewriteContext): NodeList {
+  return widenInLoads(withByteProducts(list, context), context);
+}
+
+function withByteProducts(list: NodeList, context: RewriteContext): NodeList {
   if (!list.nodes.some(isMark)) return list;
   const products = new IntegerProducts(list.nodes.slice(), context);
   list.order.forEach(slot => products.rewrite(slot));
@@ -72,7 +74,7 @@ class IntegerProducts {
     const isGeneral = servesAnySize && operation.lifted !== null;
     // While the product is large, a plan with faster tiles is wanted.
     if (isGeneral) prefer(derive(gains, product, profile), false);
-    const [left, right] = [a, b].map(bytes => this.inputFor(bytes, multiplyAdds(problemOf(operation as Product)), kernel));
+    const [left, right] = [a, b].map(bytes => this.inputFor(bytes, kernel));
     const sources = [left.slot, right.slot, ...[a, b].flatMap(({zeroPoints}) => zeroPoints ?? [])];
     const types = sources.map(source => ({shape: [dimOf(nodes[source])], dtype}));
     const operands = {a: left.operand, b: right.operand};
@@ -109,14 +111,13 @@ class IntegerProducts {
     return {...bytes, zeroPoints: this.add(viewOperation(indexMap(axes, first / inner % length)), [zeroPoints], size, kernel)};
   }
 
-  /** A weight's own words, or words that a dispatch packs, or else the integers as the dispatch before has stored them. */
-  private inputFor({integers, zeroPoints, isSigned}: Bytes, work: number, kernel: string): {slot: number, operand: ByteOperand} {
+  /** A weight's own words, or words that a dispatch packs, or else the integers, which `narrow` has their producer store as bytes. */
+  private inputFor({integers, zeroPoints, isSigned}: Bytes, kernel: string): {slot: number, operand: ByteOperand} {
     const node = this.nodes[integers];
     const operand = {isSigned, isPacked: true, hasZeroPoints: zeroPoints !== null};
     const unpacking = unpackingOf(node);
     if (unpacking?.format === (isSigned ? 'int8' : 'uint8') && unpacking.zeroPoints === null) return {slot: node.inputs[0], operand};
-    const isWorthPacking = this.needsOwnDispatch(node) || work >= LEAST_REUSE_TO_PACK * node.size;
-    if (!isWorthPacking) return {slot: integers, operand: {...operand, isPacked: false}};
+    if (!this.needsOwnDispatch(node)) return {slot: integers, operand: {...operand, isPacked: false}};
     const [count, words] = [dimOf(node), ceilDivide(dimOf(node), 4)];
     const packing = meaning('packBytes', count, [{shape: [count], dtype: 'int32'}], {shape: [words], dtype: 'int32'});
     return {slot: this.add(packing, [integers], words, kernel), operand};
@@ -124,7 +125,7 @@ class IntegerProducts {
 
   /** As a view does, or quantizing by a scale that is found from all the elements. */
   private needsOwnDispatch(node: PlanNode): boolean {
-    if (nameOf(node) !== 'Quantize') return node.operation?.kind === 'view';
+    if (formatQuantizedBy(node.operation) === undefined) return node.operation?.kind === 'view';
     let scale = this.nodes[node.inputs[1]];
     while (scale.operation?.kind === 'view') scale = this.nodes[scale.inputs[0]];
     return isMeaning(scale.operation, 'byteScale');

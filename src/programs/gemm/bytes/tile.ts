@@ -7,7 +7,7 @@ import type {Side, SideName} from '../problem';
 /** Integers of 8 bits, from which their zero points are yet to be taken. */
 export interface ByteOperand {
   readonly isSigned: boolean;
-  /** Whether its input has four in each word, or only one. */
+  /** Whether each element of its input is a word of four. Otherwise it is one integer, in whatever storage format. */
   readonly isPacked: boolean;
   /** They are an input of the operand's own size, and the same all along the depth. A padded side has only one. */
   readonly hasZeroPoints: boolean;
@@ -138,7 +138,7 @@ fn block${name}(batch: i32, quad: u32, k: i32, end: i32) -> vec4<u32> {
   private load(): string {
     const {name, side: {vectorized}, operand: {isPacked}} = this;
     if (isPacked) return `u32(load${name}(index >> 2u))${vectorized ? '' : ' >> (u32(index & 3) * 8u)'}`;
-    return vectorized ? `pack4xI8(load${name}4(index))` : `u32(load${name}(index))`;
+    return vectorized ? `lowBytes${name}4(index)` : `u32(load${name}(index))`;
   }
 
   /** A word for each outer index, or where those are adjacent in memory, for each k. */
