@@ -44,9 +44,14 @@ export function tileOf({rowThreads, threadRows, columnThreads, columnQuads}: Blo
   return [rowThreads * threadRows, columnThreads * columnQuads * 4];
 }
 
-export function blockSharedBytes(config: BlockConfig): number {
+/** A line of staged bytes has a quad of each row and column. The spare quads put the blocks of adjacent threads into other banks. */
+function pitchOf(config: BlockConfig): number {
   const [rows, columns] = tileOf(config);
-  return (rows + columns) * config.tileBlocks * (ROUNDED_BLOCK + 8);
+  return rows + columns + 2;
+}
+
+export function blockSharedBytes(config: BlockConfig): number {
+  return pitchOf(config) * config.tileBlocks * (ROUNDED_BLOCK + 8);
 }
 
 export class BlockProductProgram extends FusingProgram {
@@ -94,8 +99,7 @@ export class BlockProductProgram extends FusingProgram {
     return {
       ...commonUniforms(this.problem, splits, roundUp(ceilDiv(blocks, splits), tileBlocks)), ...unpackingUniforms(weight),
       blocks: int(blocks),
-      // As constants, these would let a compiler unroll the loops.
-      tileBlocks: int(tileBlocks),
+      // As a constant, it would let a compiler unroll the loop of the store.
       rounds: int(threadRows * columnQuads),
     };
   }
@@ -108,12 +112,11 @@ export class BlockProductProgram extends FusingProgram {
     const {product: {weight}, config} = this;
     const {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks} = config;
     const [tileRows, tileColumns] = tileOf(config);
-    const lines = tileRows + tileColumns;
+    const [pitch, columnFactors] = [pitchOf(config), this.sharesZeroPoint ? 1 : 2];
     const eachSum = (code: (row: number, quad: number) => string): string =>
         unroll(threadRows, row => unroll(columnQuads, quad => code(row, quad), ' '), '\n      ');
-    const stage = (slot: string, low: string, high: string, factors: string): string =>
-        `bytes[${slot} + part * ${2 * lines}u] = ${low}; bytes[${slot} + part * ${2 * lines}u + ${lines}u] = ${high};
-      factors[${slot} + part * ${lines}u] = ${factors};`;
+    const stage = (slot: string, low: string, high: string): string =>
+        `bytes[${slot} + part * ${2 * pitch}u] = ${low}; bytes[${slot} + part * ${2 * pitch}u + ${pitch}u] = ${high};`;
     // Columns are staged by their place in a quad, so that adjacent threads read adjacent ones. Their words are swapped in pairs, since
     // NVIDIA takes a cycle more to read two registers of one parity.
     const slotOfColumn = (i: number): string => `${tileRows}u + line${i} % 4u * ${tileColumns / 4}u + line${i} / 4u`;
@@ -127,8 +130,10 @@ fn nibblesOf(words: vec2<u32>) -> vec4<u32> { return (words.xxyy >> vec4(0u, 4u,
 fn dot16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
   return sum + ${unroll(4, i => `dot4I8Packed(a[${i}], b[${i ^ 1}])`, ' + ')};
 }
-var<workgroup> bytes: array<vec4<u32>, ${2 * lines * tileBlocks}>;
-var<workgroup> factors: array<vec2<f32>, ${lines * tileBlocks}>;
+var<workgroup> bytes: array<vec4<u32>, ${2 * pitch * tileBlocks}>;
+var<workgroup> ofRows: array<vec2<f32>, ${tileRows * tileBlocks}>;
+// The scales, and then any offsets.
+var<workgroup> ofColumns: array<f32, ${tileColumns * tileBlocks * columnFactors}>;
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local);
   ${placeInGrid(columnThreads, rowThreads)}
@@ -144,15 +149,15 @@ fn main(group: vec3<i32>, local: i32) {
   ${eachSum((row, quad) => `var sum${row}_${quad}: vec4<f32>;`)}
   ${this.fetchCode('start')}
   for (var first = start; first < end; first += ${tileBlocks}) {
-    ${this.eachLine(tileRows, i => stage(`line${i}`, `low${i}`, `high${i}`, `ofRow${i}`))}
-    ${this.eachLine(tileColumns, i => stage(slotOfColumn(i), `(${low(i)}).yxwz`, `(${high(i)}).yxwz`, `ofColumn${i}`))}
+    ${this.eachLine(tileRows, i => `${stage(`line${i}`, `low${i}`, `high${i}`)} ofRows[part * ${tileRows}u + line${i}] = ofRow${i};`)}
+    ${this.eachLine(tileColumns, i => `${stage(slotOfColumn(i), `(${low(i)}).yxwz`, `(${high(i)}).yxwz`)}
+      // A block past the end counts for nothing.
+      ofColumn${i}.x = select(0f, ofColumn${i}.x, first + i32(part) < end);
+      ${unroll(columnFactors, j => `ofColumns[(part + ${j * tileBlocks}u) * ${tileColumns}u + line${i}] = ofColumn${i}[${j}];`, ' ')}`)}
     workgroupBarrier();
     // The next tile's loads are in flight while this one is multiplied.
     ${this.fetchCode(`first + ${tileBlocks}`)}
-    for (var turn = 0; turn < min(uniforms.tileBlocks, end - first); turn++) {
-      let block = u32(turn) % ${tileBlocks}u;
-      ${this.multiplyCode(lines, tileRows, tileColumns)}
-    }
+    ${unroll(tileBlocks, block => `{ ${this.multiplyCode(block)} }`, ' ')}
     workgroupBarrier();
   }
   for (var round = 0; round < uniforms.rounds; round++) {
@@ -201,19 +206,25 @@ fn main(group: vec3<i32>, local: i32) {
     }`;
   }
 
-  private multiplyCode(lines: number, tileRows: number, tileColumns: number): string {
-    const {rowThreads, columnThreads, threadRows, columnQuads} = this.config;
-    const read = (name: string, slot: string): string => `let ${name}Low = bytes[block * ${2 * lines}u + ${slot}];
-      let ${name}High = bytes[block * ${2 * lines}u + ${lines}u + ${slot}]; let ${name} = factors[block * ${lines}u + ${slot}];`;
+  private multiplyCode(block: number): string {
+    const {config, sharesZeroPoint} = this;
+    const {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks} = config;
+    const [[tileRows, tileColumns], pitch] = [tileOf(config), pitchOf(config)];
+    const read = (name: string, thread: string, first: number): string =>
+        ['Low', 'High'].map((half, i) => `let ${name}${half} = bytes[${thread} + ${(2 * block + i) * pitch + first}u];`).join(' ');
+    const readFactor = (name: string, place: number): string => unroll(columnQuads * 4, column => `let ${name}${column} =
+        ofColumns[x * 4u + ${(place * tileBlocks + block) * tileColumns + (column >> 2) * columnThreads * 4 + (column & 3)}u];`, ' ');
     const add = (row: number, column: number): string => {
-      const start = `bitcast<i32>(${this.sharesZeroPoint ? `a${row}.y` : BIAS})`;
+      const start = `bitcast<i32>(${sharesZeroPoint ? `a${row}.y` : BIAS})`;
       const biased = `bitcast<f32>(dot16(a${row}High, bHigh, dot16(a${row}Low, bLow, ${start})))`;
       return `sum${row}_${column >> 2}[${column & 3}] +=
-        b.x * (fma(${biased}, a${row}.x, a${row}.x * -${BIAS})${this.sharesZeroPoint ? '' : ` + a${row}.y * b.y`});`;
+        scale${column} * (fma(${biased}, a${row}.x, a${row}.x * -${BIAS})${sharesZeroPoint ? '' : ` + a${row}.y * offset${column}`});`;
     };
-    return `${unroll(threadRows, row => read(`a${row}`, `y + ${row * rowThreads}u`), '\n      ')}
+    return `${readFactor('scale', 0)} ${sharesZeroPoint ? '' : readFactor('offset', 1)}
+      ${unroll(threadRows, row =>
+        `${read(`a${row}`, 'y', row * rowThreads)} let a${row} = ofRows[y + ${block * tileRows + row * rowThreads}u];`, '\n      ')}
       ${unroll(columnQuads * 4, column => `{
-      ${read('b', `x + ${tileRows + (column & 3) * tileColumns / 4 + (column >> 2) * columnThreads}u`)}
+      ${read('b', 'x', tileRows + (column & 3) * tileColumns / 4 + (column >> 2) * columnThreads)}
       ${unroll(threadRows, row => add(row, column), '\n      ')}
       }`, ' ')}`;
   }

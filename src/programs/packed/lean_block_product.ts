@@ -4,7 +4,7 @@
  */
 import {rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
-import type {Uniforms} from '../../wgsl/uniform_block';
+import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {DENSE_OUTPUT, storeQuadCode} from '../gemm/problem';
 import {codeOfTwin} from '../program';
 import {BlockProductProgram, tileOf} from './block_product';
@@ -17,7 +17,8 @@ const LINES = WORDS + 2;
 
 export class LeanBlockProductProgram extends BlockProductProgram {
   override getUniforms(): Uniforms {
-    return {...super.getUniforms(), ...ROLLED_UNIFORMS};
+    // As a constant, `tileBlocks` would let a compiler unroll its loops.
+    return {...super.getUniforms(), ...ROLLED_UNIFORMS, tileBlocks: int(this.config.tileBlocks)};
   }
 
   override getUserCode(): string {
