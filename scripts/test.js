@@ -25,6 +25,7 @@ const WITH_NAGA = 'every shader of those runs with naga';
 const REGISTERS = 'the registers of default shaders on other GPUs';
 
 const IN_BROWSERS = ['--files', 'browser/|backend_test|capture_test|device_loss'];
+const ATTENTION = ['--files', 'gpu/attention', '--grep', '^attention (equals|on heads in place is)'];
 const hasFirefox = expectsFirefox();
 const WITH_PRIVACY = Object.fromEntries(Object.keys(PRIVACY_SETTINGS).map(setting =>
   [`Firefox's setting for canvases: ${setting}`, suite('firefox', 'own', '--files', 'canvas_noise', '--privacy', setting)]));
@@ -45,7 +46,7 @@ const JOBS = {
   'applications of four bundlers, with WebGPU and without': onPackage('bundlers'),
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
-  ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', '--files', 'attention_test', '--grep', '^attention equals')},
+  ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', ...ATTENTION)},
   'the benchmark page in Chromium': ['test/demo/main.js'],
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   ...expectsMesa() && {[REGISTERS]: ['test/registers/main.js']},

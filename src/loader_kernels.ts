@@ -1,6 +1,8 @@
 /** Importing this gives the backend what only ONNX models reach. The loader does, so that other pages do not download it. */
 import {addKernels} from './backend/register';
 import {REWRITES} from './compiler/rewrite';
+import {attendInPlace} from './compiler/rewrites/attention_layouts';
+import {widenInLoads} from './compiler/rewrites/byte_loads';
 import {multiplyBytes} from './compiler/rewrites/byte_products';
 import {attendToCaches} from './compiler/rewrites/caches';
 import {readExpertsInPlace} from './compiler/rewrites/experts';
@@ -48,8 +50,10 @@ export type {RoiSampling} from './programs/image/roi_align';
 export type {SlidingWindow} from './programs/window/window';
 
 Object.assign(MEANINGS, LOADER_MEANINGS);
-// After attention, and before the rewrites that put work into loads and stores. Subgroup matrices are faster than bytes.
-REWRITES.splice(1, 0, attendToCaches, multiplyIntegers, joinFewRows, ontoMatrices, multiplyBytes, readExpertsInPlace, carryStates);
+// After attention is found, and before the rewrites that put work into loads and stores. Subgroup matrices are faster than bytes.
+REWRITES.splice(REWRITES.indexOf(attendInPlace), 1,
+    attendToCaches, attendInPlace, multiplyIntegers, widenInLoads, joinFewRows, ontoMatrices, multiplyBytes, readExpertsInPlace,
+    carryStates);
 addKernels([
   ATTENTION_KERNELS, ASSERTION_KERNELS, PACKED_KERNELS, QUANTIZATION_KERNELS, RECURRENCE_KERNELS, SYMBOLIC_KERNELS, VISION_KERNELS,
   EXPERT_KERNELS, STATE_KERNELS,

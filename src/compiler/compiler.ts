@@ -107,7 +107,7 @@ export class Compiler {
     // Universal shaders serve any integers, so they take words.
     const bytes = byteValuesOf(fuses ? rewritten : {nodes: [], order: []});
     const planned = (template: readonly StepTemplate[], inWords: readonly BoundStep[]): Compiled => {
-      const narrowed = narrow(list.roundable ?? [], bytes, selected, inWords, profile);
+      const narrowed = narrow(list, bytes, selected, inWords, profile);
       const [final, bound] = narrowed === null ? [selected, inWords] : [narrowed, bindSteps(template, narrowed, profile) as BoundStep[]];
       const narrowSlots = narrowed === null ? [] : slotsEndingNarrow(template, bound, narrowed);
       const tunedOps = profile.isInterim || loan !== null ? [] :

@@ -5,7 +5,7 @@
 import type {DeviceProfile} from '../device_profile';
 import type {ByteFormat, StorageFormat} from '../wgsl/storage';
 import {LiveNode} from './live_node';
-import {Keep, type PlanNode} from './node';
+import {Keep, type NodeList, type PlanNode} from './node';
 import type {Selected} from './select';
 import type {BoundStep, StepTemplate} from './step_template';
 
@@ -32,7 +32,7 @@ function narrowableSlots({nodes, order}: Selected, bound: readonly BoundStep[]):
 
 /** `bound` has everything in words, and shows how each buffer is loaded and stored. Null if nothing changes. */
 export function narrow(
-    roundable: readonly number[], bytes: ReadonlyMap<number, ByteFormat>, selected: Selected, bound: readonly BoundStep[],
+    {roundable = [], nodes: given}: NodeList, bytes: ReadonlyMap<number, ByteFormat>, selected: Selected, bound: readonly BoundStep[],
     {leastNarrowElements}: DeviceProfile): Selected|null {
   if (roundable.length === 0 && bytes.size === 0) return null;
   const {nodes} = selected;
@@ -40,8 +40,9 @@ export function narrow(
   // Bytes are exact and cheap to load, so they need no least size, and may be loaded one by one.
   const formats = new Map<number, StorageFormat>([...bytes].filter(([slot]) => narrowable.has(slot) && nodes[slot].keep === Keep.No));
   const singleReads = new Set(bound.flatMap(({shader}) => shader.singleReads));
+  // A rewrite may have put rounded rows into a slot of floats.
   const [floats, integers] = (['float32', 'int32'] as const).map(dtype =>
-    roundable.filter(slot => narrowable.has(slot) && nodes[slot].dtype === dtype));
+    roundable.filter(slot => narrowable.has(slot) && nodes[slot].dtype === dtype && given[slot].dtype === dtype));
   for (const slot of integers) formats.set(slot, 'uint8');
   const halves = floats.filter(slot => !singleReads.has(slot) && nodes[slot].size * FOLLOWERS_RATIO >= leastNarrowElements);
   if (halves.some(slot => nodes[slot].size >= leastNarrowElements)) halves.forEach(slot => formats.set(slot, 'halfOrBfloat'));

@@ -88,6 +88,14 @@ export function recomputed(node: PlanNode, operation: Operation, inputs: readonl
   return {operation, inputs, size, dim, dtype, format, isHostScalar, isForeign, keep, isOnlyHeld, kernel, isInLoad, updates};
 }
 
+/** Makes the `users` of one slot read another in its place. */
+export function redirect(nodes: PlanNode[], users: readonly number[], from: number, to: number): void {
+  for (const user of users) {
+    const node = nodes[user];
+    nodes[user] = recomputed(node, node.operation as Operation, node.inputs.map(input => input === from ? to : input));
+  }
+}
+
 /** The nodes that kept values still need, each after its inputs and otherwise in the given order. For a rewrite that drops nodes. */
 export function neededOf(nodes: readonly PlanNode[], given: readonly number[]): NodeList {
   const isNeeded = nodes.map(({keep, updates}) => keep === Keep.Yes || updates.length > 0);

@@ -3,7 +3,7 @@ import {ceilDiv, ceilPowerOfTwo, clamp, floorPowerOfTwo, roundUp} from '../arith
 import type {DeviceProfile} from '../device_profile';
 import {type Attention, keysInReach} from '../programs/attention/attention';
 import {FEW_QUERIES_THREADS} from '../programs/attention/few_queries';
-import {sumQuadsOf, TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiled';
+import {sumQuadsOf, TILE_KEYS, TILED_THREADS, tiledAttentionBytes, type TiledAttentionConfig} from '../programs/attention/tiles';
 import {candidatesOf} from './candidates';
 import {near, type Tunable} from './choices';
 
@@ -13,8 +13,10 @@ export const MOST_FEW_QUERIES = 8;
 const FEWEST_KEYS_PER_SPLIT = 384;
 /** These threads have so many registers that this share of the usual number fills the device. */
 const FULL = 0.7;
-/** More shared memory than this for a workgroup would leave room for fewer of them. */
-const MOST_SHARED_BYTES = 40 * 1024;
+/** Five queries a thread are as fast as four, so they are taken where the last tile is then that much less empty, as of 197. */
+const LEAST_GAIN = 1.08;
+/** For a workgroup. On an H200 more leaves room for too few of them, and takes up to a quarter longer. Tuning also tries the second. */
+const SHARED_BYTES = [24 * 1024, 40 * 1024];
 /** Of K or V at once. A lean workgroup then takes about 10 KiB, so that three share an Adreno's core. */
 const LEAN_STAGED_QUADS = 256;
 /** Longer ones leave no shared memory for four queries a thread on default limits, and on some GPUs no registers for one. */
@@ -39,10 +41,10 @@ export function splitsOfCache(rows: number, {threadsToFill}: DeviceProfile): num
 export function tiledAttentionConfig(
     attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
   const fillWith = (queriesPerThread: number): number => fillOf(attention, queries, queriesPerThread, profile);
-  // The index arithmetic of views leaves no registers for more than four.
-  const most = attention.valueSize > 64 ? 8 : 6;
-  const takesMost = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(most) >= FULL;
-  const wanted = takesMost ? most : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
+  // The index arithmetic of views leaves no registers for six.
+  const takesSix = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(6) >= FULL;
+  const takesFive = attention.layouts !== undefined && fillWith(5) >= FULL && roundUp(queries, 40) * LEAST_GAIN < roundUp(queries, 32);
+  const wanted = takesSix ? 6 : takesFive ? 5 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
   const fitting = floorPowerOfTwo(profile.attentionSums / (4 * sumQuadsOf(attention)));
   return configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
 }
@@ -58,7 +60,8 @@ export function tunableAttention(
     // Where the lengths of sequences are data, so is the work.
     classKey: causality?.heads == null ? () => keyOf([batches, queries, keys].map(near)) : undefined,
     candidates: () => candidatesOf(profile, each => tiledAttentionConfig(attention, queries, isRagged, each),
-        each => queryCountsOf(attention, each).map(count => configWith(count, attention, queries, isRagged, each))),
+        each => SHARED_BYTES.flatMap(bytes =>
+          queryCountsOf(attention, each).map(count => configWith(count, attention, queries, isRagged, each, bytes)))),
   };
 }
 
@@ -82,9 +85,10 @@ function fillOf({batches}: Attention, queries: number, queriesPerThread: number,
 }
 
 function configWith(
-    queriesPerThread: number, attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile): TiledAttentionConfig {
+    queriesPerThread: number, attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile,
+    mostBytes = SHARED_BYTES[0]): TiledAttentionConfig {
   const {keys, headSize, valueSize} = attention;
-  const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
+  const bytes = Math.min(profile.maxWorkgroupBytes, mostBytes);
   const fill = fillOf(attention, queries, queriesPerThread, profile);
   // Splits come in more than two waves, so that the last wave is a small part of the time.
   const splits = fill >= FULL ? 1 : clamp(Math.floor(2.25 / fill), 1, mostSplitsOf(attention));

@@ -4,7 +4,7 @@
  */
 import {range} from '../arithmetic';
 import {now, Scope, SizeSymbol} from '../symbolic/derived';
-import {type Dim, isAlwaysMultiple, multiply, subtract} from '../symbolic/dim';
+import {type Dim, exactQuotient, isAlwaysMultiple, multiply, subtract} from '../symbolic/dim';
 import {int, uint, type Uniform} from './uniform_block';
 
 export interface MapAxis {
@@ -62,6 +62,21 @@ export function isPadded({axes}: IndexMap): boolean {
 export function isIdentity(map: IndexMap, sourceSize: Dim): boolean {
   const [axis] = map.axes;
   return map.axes.length === 1 && map.offset === 0 && axis.stride === 1 && axis.size === sourceSize && !isPadded(map);
+}
+
+/** Takes axes with `size` elements in all off the end, cutting one in two if need be. Null where they do not end there. */
+export function takeLast(axes: MapAxis[], size: Dim): MapAxis[]|null {
+  const taken: MapAxis[] = [];
+  for (let rest = size; rest !== 1;) {
+    const axis = axes.pop();
+    if (axis === undefined) return null;
+    const [left, over] = [exactQuotient(rest, axis.size), exactQuotient(axis.size, rest)];
+    if (left === null && over === null) return null;
+    if (left === null) axes.push(mapAxis(over as Dim, multiply(axis.stride, rest)));
+    taken.unshift(mapAxis(left === null ? rest : axis.size, axis.stride));
+    rest = left ?? 1;
+  }
+  return taken;
 }
 
 /** Whether the map repeats one value for each of `rows` along `length` elements, at its present sizes. */

@@ -1,5 +1,5 @@
 /** Loops that several programs write. */
-import {ceilDiv} from '../arithmetic';
+import {ceilDiv, range} from '../arithmetic';
 import {unroll} from './syntax';
 import {uint} from './uniform_block';
 
@@ -18,6 +18,11 @@ export function rolled(index: string, count: number, body: string): string {
       ${body}
       if (${index}Turn >= ${count - 1}u * uniforms.one) { break; }
     }`;
+}
+
+/** Of `count` values, the one that a u32 names. */
+export function pick(index: string, count: number, value: (i: number) => string): string {
+  return range(count).map(value).reduce((others, own, i) => `select(${others}, ${own}, ${index} == ${i}u)`);
 }
 
 /** The threads of a workgroup, by their `lane`, run `body` for each `item` below `count`. The thread `first` takes the first. */

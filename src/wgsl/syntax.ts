@@ -43,3 +43,7 @@ export const MATRIX_DIRECTIVES = `enable f16;
 enable subgroups;
 enable chromium_experimental_subgroup_matrix;
 diagnostic(off, chromium.subgroup_matrix_uniformity);`;
+
+export function quadOf(component: (j: number) => string): string {
+  return `vec4(${unroll(4, component, ', ')})`;
+}

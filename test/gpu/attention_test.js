@@ -128,6 +128,13 @@ describeOnGpu('attention that fills a large GPU', {WEBGPU_CUSTOM_GPU_FAMILY: 'nv
     }
   });
 
+  it('takes five queries a thread where that leaves the last tile fuller', async () => {
+    const build = () => attend([1, 2, 3].map(seed => random([77, 3, 12], seed).transpose([1, 0, 2])));
+    const [{wgsl}] = await listDispatches(build);
+    expect([4, 5].map(query => wgsl.includes(`let query${query} =`))).toEqual([true, false]);
+    await expectSameAsCpu(build, 2e-5);
+  });
+
   it('reads the views of a large batch in place', async () => {
     const build = () => attend([1, 2, 3].map(seed => random([65, 4, 12], seed).transpose([1, 0, 2])));
     expect((await listDispatches(build)).length).toBe(1);

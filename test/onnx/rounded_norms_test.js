@@ -6,7 +6,7 @@ import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
 import {data, execute, int64, modelBytes, node, noise, runHere, scalar, tensorsOf, typeCode} from '../support/onnx_models.js';
-import {contrib, nBits} from '../support/onnx_packed.js';
+import {contrib, expectSameBytes, roundingDense as dense} from '../support/onnx_packed.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
 
 const COLUMNS = 24;
@@ -41,16 +41,6 @@ const NORMS = {
 const normWeights = depth =>
   ({gain: noise([depth], 6), shift: noise([depth], 7), last: int64(-1), two: scalar(2), epsilon: scalar(1e-5)});
 
-/** The nodes and weights of y = a times a weight. */
-function dense(a, y, settings) {
-  const {weights} = nBits(settings);
-  const {K, N, bits = 4} = settings;
-  return {
-    nodes: [contrib('MatMulNBits', [a, `${y}.b`, `${y}.s`], y, {K, N, bits, block_size: 32, accuracy_level: 4})],
-    weights: {[`${y}.b`]: weights.b, [`${y}.s`]: weights.s},
-  };
-}
-
 function joined(parts, inputs, outputs) {
   const weights = Object.assign({}, ...parts.map(part => part.weights));
   return modelBytes({nodes: parts.flatMap(part => part.nodes), weights, inputs, outputs: floatsNamed(outputs)});
@@ -60,16 +50,6 @@ async function dispatchesOf(model, inputs) {
   const dispatches = await listDispatches(() => tf.tidy(() => model.execute(tensorsOf(inputs))));
   const roundings = dispatches.filter(({wgsl}) => wgsl.includes('pack4x8snorm'));
   return {all: dispatches.length, roundings: roundings.length, inNorms: roundings.filter(({wgsl}) => wgsl.includes('sumOfSquares')).length};
-}
-
-/** The last bit of a factor can take an element to the next byte, which moves a few rows by far more than the others. */
-function expectSameBytes(got, wanted, columns) {
-  const errors = Array.from({length: wanted.length / columns}, (_, row) => {
-    const [a, b] = [got, wanted].map(values => values.slice(row * columns, (row + 1) * columns));
-    return Math.hypot(...a.map((value, i) => value - b[i])) / Math.hypot(...b);
-  });
-  expect(Math.max(...errors)).withContext('the worst row').toBeLessThan(1e-2);
-  expect(errors.sort((a, b) => a - b)[Math.floor(errors.length * 2 / 3)]).withContext('most rows').toBeLessThan(1e-5);
 }
 
 /** Against the norm on the cpu backend, and then products that round its result in a dispatch of their own. */
@@ -140,7 +120,7 @@ function specs() {
     expect(Array.from(values, Number.isFinite)).toEqual(Array.from(values, (_, i) => ![3, 4].includes(Math.floor(i / COLUMNS))));
   });
 
-  it('leaves a prompt\'s layer two dispatches that only round: after attention, and with the gate', async () => {
+  it('leaves a layer without attention two dispatches that round: for its input, and with the gate', async () => {
     const model = await loadOnnxModel(layerBytes(64));
     // Five products, two norms, and those two.
     expect(await dispatchesOf(model, {seen: noise([40, 64], 1), x: noise([40, 64], 2)})).toEqual({all: 9, roundings: 4, inNorms: 2});

@@ -196,6 +196,24 @@ function halfTransformer(size) {
   return called(graph, [[2, 21], [4, 601], [4, 601]].map(([batch, tokens]) => ({batch, tokens})));
 }
 
+/** It reads a joined projection in place, scales as it loads, and rounds its result for the last product. */
+function roundedAttention(size) {
+  const layers = [['x', 'q'], ['x', 'k'], ['x', 'v'], ['joined', 'y']].map(([x, y]) => [y, nBits(4, false, 4)(x, y, WIDTH, WIDTH)]);
+  const heads = (x, perm) => [node('Reshape', [x, 'split'], `${x}.split`), node('Transpose', [`${x}.split`], `${x}.heads`, {perm})];
+  const nodes = [
+    ...layers.flatMap(([, layer]) => layer.nodes), ...heads('q', [0, 2, 1, 3]), ...heads('k', [0, 2, 3, 1]), ...heads('v', [0, 2, 1, 3]),
+    ...['q', 'k'].map(x => node('Mul', [`${x}.heads`, 'scale'], `${x}.scaled`)), node('MatMul', ['q.scaled', 'k.scaled'], 'scores'),
+    node('Softmax', ['scores'], 'weights', {axis: -1}), node('MatMul', ['weights', 'v.heads'], 'seen'),
+    node('Transpose', ['seen'], 'turned', {perm: [0, 2, 1, 3]}), node('Reshape', ['turned', 'whole'], 'joined'),
+  ];
+  const weights = {
+    ...Object.fromEntries(layers.flatMap(([y, {weights: {w, s}}]) => [[`${y}.w`, w], [`${y}.s`, s]])),
+    scale: scalar(0.35), split: data('int64', [0, 0, -1, size]), whole: data('int64', [0, 0, -1]),
+  };
+  const calls = [[2, 21], [4, 601], [4, 601]].map(([batch, tokens]) => ({batch, tokens}));
+  return called({nodes, weights, inputs: {x: floats('batch', 'tokens', WIDTH)}}, calls);
+}
+
 /** With odd channels, bytes are loaded one at a time. */
 function quantizedConvolutions(channels, [height, width], calls) {
   const layer = (x, y, pad) => node('QLinearConv', [x, 'scale', 'zero', `${y}.w`, 'scales', 'zeros', 'scale', 'zero'], y,
@@ -274,6 +292,7 @@ export const ONNX_WORKLOADS = {
   'ONNX GroupQueryAttention, float16 cache, heads of 64': groupedAttention(64, {type: 'float16'}),
   'ONNX GroupQueryAttention, float16 cache, heads of 256': groupedAttention(256, {type: 'float16', softcap: 50, local_window_size: 512}),
   'ONNX DeformConv': deformableConvolution(),
+  ...Object.fromEntries([64, 128, 256].map(size => [`ONNX attention that rounds, heads of ${size}`, roundedAttention(size)])),
   ...Object.fromEntries([32, 64].map(size => [`ONNX masked attention, heads of ${size}`, maskedAttention(size)])),
   'ONNX convolutions, float32': convolutions('float32'),
   'ONNX convolutions, float16': convolutions('float16'),

@@ -37,3 +37,23 @@ export function onSteps(shape) {
   const stepOf = i => 2 ** -(3 + (i >> 5) % 5);
   return data('float32', noise(shape, 9).values.map((_, i) => (i % 32 === (i >> 5) % 32 ? -127 : i * 7919 % 255 - 127) * stepOf(i)), shape);
 }
+
+/** The nodes and weights of y = a times a weight, at `accuracy_level` 4. */
+export function roundingDense(a, y, settings) {
+  const {weights} = nBits(settings);
+  const {K, N, bits = 4} = settings;
+  return {
+    nodes: [contrib('MatMulNBits', [a, `${y}.b`, `${y}.s`], y, {K, N, bits, block_size: 32, accuracy_level: 4})],
+    weights: {[`${y}.b`]: weights.b, [`${y}.s`]: weights.s},
+  };
+}
+
+/** The last bit of a float can take an element to the next byte, which moves a few rows by far more than the others. */
+export function expectSameBytes(got, wanted, columns) {
+  const errors = Array.from({length: wanted.length / columns}, (_, row) => {
+    const [a, b] = [got, wanted].map(values => values.slice(row * columns, (row + 1) * columns));
+    return Math.hypot(...a.map((value, i) => value - b[i])) / Math.hypot(...b);
+  });
+  expect(Math.max(...errors)).withContext('the worst row').toBeLessThan(1e-2);
+  expect(errors.sort((a, b) => a - b)[Math.floor(errors.length * 2 / 3)]).withContext('most rows').toBeLessThan(1e-5);
+}

@@ -5,9 +5,9 @@
 import {type Attention, type LogitStep, SCORE} from '../../programs/attention/attention';
 import type {MatMulSizes} from '../../programs/gemm/mat_mul';
 import {isSymbolic, now} from '../../symbolic/derived';
-import {type Dim, exactQuotient, floorDivide, multiply, sameDims, type Symbolic} from '../../symbolic/dim';
+import {type Dim, floorDivide, multiply, sameDims, type Symbolic} from '../../symbolic/dim';
 import {MOST_FEW_QUERIES} from '../../tuning/attention';
-import {indexMap, isPadded, type MapAxis, mapAxis} from '../../wgsl/index_map';
+import {indexMap, isPadded, mapAxis, takeLast} from '../../wgsl/index_map';
 import {dimOf, flatTypeOf, Keep, type NodeList, type PlanNode, recomputed, temporary} from '../node';
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import {type ElementwiseOperation, viewOperation} from '../primitive';
@@ -76,21 +76,6 @@ function matchAt(slot: number, nodes: readonly PlanNode[], isSpare: (slot: numbe
   const isHead = (size: Dim): boolean => typeof size === 'number' && size <= LARGEST_HEAD;
   if (!isAttention || !(isWanted ?? !isWasteful) || !isHead(scores.depth) || !isHead(mix.columns)) return null;
   return {between: [...path, weights], after: given === weights ? [] : [given], scores};
-}
-
-/** Takes axes with `size` elements in all off the end, cutting one in two if need be. Null where they do not end there. */
-function takeLast(axes: MapAxis[], size: Dim): MapAxis[]|null {
-  const taken: MapAxis[] = [];
-  for (let rest = size; rest !== 1;) {
-    const axis = axes.pop();
-    if (axis === undefined) return null;
-    const [left, over] = [exactQuotient(rest, axis.size), exactQuotient(axis.size, rest)];
-    if (left === null && over === null) return null;
-    if (left === null) axes.push(mapAxis(over as Dim, multiply(axis.stride, rest)));
-    taken.unshift(mapAxis(left === null ? rest : axis.size, axis.stride));
-    rest = left ?? 1;
-  }
-  return taken;
 }
 
 /** A view of keys that are stored as [depth, keys], with a row for each key. Mostly they are a transpose, which this undoes. */

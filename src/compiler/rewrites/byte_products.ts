@@ -8,6 +8,7 @@ import {isMeaning, meaning, sizesOf} from '../operation';
 import {unpackOperation} from '../primitive';
 import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
+import {roundInAttention} from './rounded_attention';
 import {roundInNorms} from './rounded_norms';
 
 function roundingWeightOf(node: PlanNode): Unpacking|null {
@@ -44,5 +45,5 @@ export function multiplyBytes(list: NodeList, {profile}: RewriteContext): NodeLi
     const product = meaning('blockProduct', {rows, depth, weight}, [bytes, ...types], result);
     nodes[slot] = recomputed(nodes[slot], product, [rounded.get(key) as number, ...sources]);
   }
-  return rounded.size === 0 ? list : roundInNorms(neededOf(nodes, list.order), profile);
+  return rounded.size === 0 ? list : roundInNorms(roundInAttention(neededOf(nodes, list.order)), profile);
 }

@@ -3,17 +3,16 @@
  * wrote it. Where a call adds one token, the attention then takes in the work before it.
  */
 import {SCORE} from '../../programs/attention/attention';
-import {add, type Dim, type Dims, equal, exactQuotient, floorDivide, multiply, sameDims, type Symbolic} from '../../symbolic/dim';
+import {add, type Dim, type Dims, equal, exactQuotient, floorDivide, multiply, sameDims} from '../../symbolic/dim';
 import {type IndexMap, indexMap, isIdentity, type MapAxis, mapAxis} from '../../wgsl/index_map';
 import {dimOf, neededOf, type NodeList, type PlanNode} from '../node';
 import {isMeaning, type Meaning, sizesOf} from '../operation';
 import {elementwiseOperation} from '../primitive';
-import type {DecoderAttention} from '../select/loader_meanings';
+import {decoderAttentionOf} from './attention_layouts';
 import type {RewriteContext} from './context';
 import {takeInTokenWork, withAttention} from './token_work';
 
 type Nodes = readonly PlanNode[];
-type Decoder = Symbolic<DecoderAttention>;
 
 interface Cache {
   /** The slot of its append. */
@@ -51,12 +50,6 @@ function cacheBehind(nodes: Nodes, start: number, batches: Dim, keys: Dim, width
   const wanted = [[mapAxis(rows, matrix), mapAxis(repeats, 0), mapAxis(matrix, 1)], [mapAxis(rows, pitch), mapAxis(matrix, 1)]];
   const needed = wanted.filter((_, i) => i === 0 ? repeats > 1 : pitch !== matrix);
   return views.length === needed.length && views.every((node, i) => isViewOf(node, needed[i])) ? {slot, capacity, repeats, factors} : null;
-}
-
-/** Either kind of attention, as the more general one. */
-export function decoderAttentionOf(operation: PlanNode['operation']): Decoder|null {
-  if (isMeaning(operation, 'attention')) return {attention: sizesOf(operation).attrs, biasMap: null};
-  return isMeaning(operation, 'decoderAttention') ? sizesOf(operation).attrs : null;
 }
 
 function onStores(nodes: Nodes, slot: number): PlanNode|null {

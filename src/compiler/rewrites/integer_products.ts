@@ -15,7 +15,6 @@ import {isMeaning, meaning, type Operation, sizesOf} from '../operation';
 import {unpackOperation, viewOperation} from '../primitive';
 import {problemOf, type Product} from '../select/products';
 import {isBoundByDispatches} from '../select/quantization';
-import {widenInLoads} from './byte_loads';
 import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
 
@@ -41,10 +40,6 @@ function gains(product: Product, profile: DeviceProfile): boolean {
 }
 
 export function multiplyIntegers(list: NodeList, context: RewriteContext): NodeList {
-  return widenInLoads(withByteProducts(list, context), context);
-}
-
-function withByteProducts(list: NodeList, context: RewriteContext): NodeList {
   if (!list.nodes.some(isMark)) return list;
   const products = new IntegerProducts(list.nodes.slice(), context);
   list.order.forEach(slot => products.rewrite(slot));

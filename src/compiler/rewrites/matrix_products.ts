@@ -10,7 +10,7 @@ import {attentionGainsFromMatrices} from '../../tuning/matrix_attention';
 import {flatTypeOf, neededOf, type NodeList, type PlanNode, recomputed} from '../node';
 import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
 import {problemOf, type Product} from '../select/products';
-import {decoderAttentionOf} from './caches';
+import {decoderAttentionOf} from './attention_layouts';
 import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
 

@@ -1,9 +1,12 @@
 /** Programs for attention. */
 import {ceilDiv} from '../../arithmetic';
-import {type Attention, type AttentionProgram, MergeSplitsProgram} from '../../programs/attention/attention';
+import type {Attention, AttentionProgram} from '../../programs/attention/attention';
 import {FEW_QUERIES_THREADS, FewQueriesProgram} from '../../programs/attention/few_queries';
 import {LeanAttentionProgram} from '../../programs/attention/lean';
-import {type TiledAttentionConfig, TiledAttentionProgram} from '../../programs/attention/tiled';
+import {MergeSplitsProgram, RoundedMergeProgram} from '../../programs/attention/merge_splits';
+import {TiledAttentionProgram} from '../../programs/attention/tiled';
+import type {TiledAttentionConfig} from '../../programs/attention/tiles';
+import {ROUNDED_BLOCK, RoundedRowsProgram} from '../../programs/packed/rounded_rows';
 import {derive, prefer} from '../../symbolic/derived';
 import type {Symbolic} from '../../symbolic/dim';
 import {isLongCache, MOST_FEW_QUERIES, splitsOfCache, tiledAttentionConfig, tunableAttention} from '../../tuning/attention';
@@ -39,9 +42,14 @@ export function attend(selection: Selection, wanted: Attention, lifted: Symbolic
   runAndMerge(selection, program, attention, inputs);
 }
 
-export function runAndMerge(
-    selection: Selection, program: AttentionProgram, {valueSize, zeroesNaN, zeroesMasked}: Attention, inputs: Selection['inputs']): void {
-  const result = selection.run(program, inputs);
-  if (program.splits === 1) return;
-  selection.run(new MergeSplitsProgram(selection.result.shape, valueSize, program.splits, {zeroesNaN, zeroesMasked}), [result]);
+export function runAndMerge(selection: Selection, program: AttentionProgram, attention: Attention, inputs: Selection['inputs']): void {
+  const {batches, queries, valueSize, zeroesNaN, zeroesMasked, rounding} = attention;
+  const result = selection.run(program, inputs, program.roundsResult ? 'int32' : 'float32');
+  const merged = program.splits === 1 ? null : {valueSize, splits: program.splits, zeroesNaN, zeroesMasked};
+  if (rounding === undefined || program.roundsResult) {
+    if (merged !== null) selection.run(new MergeSplitsProgram(selection.result.shape, merged), [result]);
+    return;
+  }
+  const block = [batches * queries * valueSize / ROUNDED_BLOCK, rounding.splitsOctets] as const;
+  selection.run(merged === null ? new RoundedRowsProgram(...block) : new RoundedMergeProgram(...block, merged), [result]);
 }

@@ -2,12 +2,13 @@
  * What the attention programs share. They compute softmax(logits) x V, where the logits are Q x K transposed after some
  * elementwise steps, and never store the logits.
  */
-import {product, range, roundUp} from '../../arithmetic';
+import {range, roundUp} from '../../arithmetic';
 import type {ScalarFunction} from '../../wgsl/expression';
 import {unroll, type Width, widthSuffix} from '../../wgsl/syntax';
-import {int, type Uniforms} from '../../wgsl/uniform_block';
+import {int, type Uniform, type Uniforms} from '../../wgsl/uniform_block';
 import type {Roundable} from '../gemm/problem';
-import {FusingProgram, PerElementProgram} from '../program';
+import {ROUNDED_BLOCK, type RoundedRows, WORDS_PER_BLOCK} from '../packed/rounded_rows';
+import {FusingProgram} from '../program';
 import type {Rotation} from './rotary';
 
 /** A tile of longer heads would not fit the shared memory that every device has. */
@@ -55,6 +56,15 @@ export interface ZeroedRows {
   readonly zeroesMasked?: boolean;
 }
 
+/** Where the rows of Q, K or V lie in their input, counted in rows. Its batches are the `heads` of one sequence after another. */
+export interface RowLayout {
+  readonly first: number;
+  readonly heads: number;
+  readonly sequenceStep: number;
+  readonly headStep: number;
+  readonly rowStep: number;
+}
+
 /** Q is [batches, queries, headSize], K is [batches, keys, headSize] and V is [batches, keys, valueSize]. */
 export interface Attention extends ZeroedRows, Roundable {
   readonly batches: number;
@@ -69,6 +79,12 @@ export interface Attention extends ZeroedRows, Roundable {
   readonly group?: number;
   /** Set where K and V are caches, which have this many rows for each batch. */
   readonly capacity?: number;
+  /** For each of PARTS, where any is read out of a larger value or in another order. */
+  readonly layouts?: readonly RowLayout[];
+  /** Set where the result is [sequences, queries, so many heads, valueSize]. */
+  readonly joinedHeads?: number;
+  /** Set where the result is rounded to bytes, as by a RoundedRowsProgram. A head is then a whole number of blocks. */
+  readonly rounding?: Pick<RoundedRows, 'splitsOctets'>;
   readonly token?: TokenWork;
   /** Set where each of so many heads has a sink: the logit of one more key, whose value is zero. An input then has them. */
   readonly sinks?: number;
@@ -85,7 +101,7 @@ export function keysInReach({keys, causality}: Attention, queries: number): numb
 }
 
 /** A split of the keys leaves, for each query, its weighted sum of values, and then a quad with its largest logit and total weight. */
-function partialSize(valueSize: number): number {
+export function partialSize(valueSize: number): number {
   return roundUp(valueSize, 4) + 4;
 }
 
@@ -118,8 +134,14 @@ export abstract class AttentionProgram extends FusingProgram {
     return 3;
   }
 
+  /** Whether it does the `rounding` that is asked for. Otherwise it stores floats. */
+  get roundsResult(): boolean {
+    return false;
+  }
+
   get outputShape(): number[] {
     const {batches, queries, valueSize} = this.attention;
+    if (this.roundsResult) return [batches, queries, valueSize / ROUNDED_BLOCK * WORDS_PER_BLOCK];
     return this.splits > 1 ? [batches * queries, this.splits, partialSize(valueSize)] : [batches, queries, valueSize];
   }
 
@@ -130,14 +152,16 @@ export abstract class AttentionProgram extends FusingProgram {
 
   /** For the twin that writes its code. */
   protected get withoutSizes(): Attention {
-    return {...this.attention, batches: 0, queries: 0, keys: 0, capacity: 0};
+    const {attention} = this;
+    return {...attention, batches: 0, queries: 0, keys: 0, capacity: 0, ...attention.layouts && {layouts: []}};
   }
 
   getUniforms(): Uniforms {
-    const {queries, keys, sharesKeys, sharesValues, group = 1, capacity = keys, causality} = this.attention;
+    const {queries, keys, sharesKeys, sharesValues, group = 1, capacity = keys, causality, layouts, joinedHeads} = this.attention;
     return {
       queries: int(queries), keys: int(keys), splits: int(this.splits), group: int(group),
-      batchRows: int(sharesKeys ? 0 : capacity, sharesValues ? 0 : capacity),
+      ...layouts ? layoutUniforms(layouts) : {batchRows: int(queries, sharesKeys ? 0 : capacity, sharesValues ? 0 : capacity)},
+      ...joinedHeads && {joinedHeads: int(joinedHeads)},
       ...causality && {heads: int(causality.heads ?? 1), window: int(causality.window)},
     };
   }
@@ -148,9 +172,8 @@ export abstract class AttentionProgram extends FusingProgram {
   }
 
   /**
-   * Declares `logitOf`, from a product and its index, at this width; `firstRowsOf` a batch in K and V; `keysSeenBy` a query, as a first
-   * and an end;
-   * `storeSums` and `storeTotal`; and the functions of WEIGHTS.
+   * Declares `logitOf`, from a product and its index, at this width; `firstRowsOf` a batch in Q, K and V; `keysSeenBy` a query, as a first
+   * and an end; `storeSums` and `storeTotal`; and the functions of WEIGHTS.
    */
   protected sharedCode(width: Width): string {
     return `${WEIGHTS}
@@ -159,10 +182,21 @@ ${this.keysCode()}
 ${this.storeCode()}`;
   }
 
+  /** Where a batch's query or key is in the input of that part. `firstRows` must be in scope. */
+  protected rowIn(part: FreshPart, own: string): string {
+    const lane = 'xyz'[PARTS.indexOf(part)];
+    return `firstRows.${lane} + (${own})${this.attention.layouts ? ` * uniforms.rowStep.${lane}` : ''}`;
+  }
+
   private keysCode(): string {
-    const {causality, group} = this.attention;
+    const {causality, group, layouts} = this.attention;
     const total = causality?.heads ? 'clamp(loadLasts(batch / uniforms.heads), 0, uniforms.keys - 1) + 1' : 'uniforms.keys';
-    return `fn firstRowsOf(batch: i32) -> vec2<i32> { return ${group ? 'batch / uniforms.group' : 'batch'} * uniforms.batchRows; }
+    return `fn firstRowsOf(batch: i32) -> vec3<i32> {
+  let batches = vec3(batch, vec2(${group ? 'batch / uniforms.group' : 'batch'}));
+  ${layouts ? `let sequences = vec3<i32>(vec3<u32>(batches) / vec3<u32>(uniforms.partHeads));
+  return uniforms.firstRow + sequences * uniforms.sequenceStep + (batches - sequences * uniforms.partHeads) * uniforms.headStep;` :
+      'return batches * uniforms.batchRows;'}
+}
 fn keysSeenBy(batch: i32, query: i32) -> vec2<i32> {
   ${causality ? `let total = ${total};
   let end = ${causality.seesAhead ? 'total' : 'min(max(total - uniforms.queries, 0) + query + 1, total)'};
@@ -187,41 +221,51 @@ fn logitOf(score: ${type}, index: i32) -> ${type} {
 }`;
   }
 
+  /** A program that rounds its result stores it by itself, from `resultOf` each quad of sums and `placeOfRow`. */
   private storeCode(): string {
-    const {valueSize, sinks} = this.attention;
-    const partial = `(row * uniforms.splits + split) * ${partialSize(valueSize)}`;
+    const {valueSize, sinks, joinedHeads} = this.attention;
+    const partial = `(placeOfRow(row) * uniforms.splits + split) * ${partialSize(valueSize)}`;
     const write = valueSize % 4 === 0 ? 'store4(index, result);' :
         `for (var j = 0; j < 4; j++) { if (quad * 4 + j < ${valueSize}) { store(index + j, result[j]); } }`;
-    const storeSums = this.splits > 1 ? `store4(${partial} + quad * 4, sums);` : `let index = row * ${valueSize} + quad * 4;
-  let result = ${normalized('sums', 'total', this.attention)};
-  ${write}`;
-    const storeTotal = this.splits > 1 ? `store4(${partial} + ${roundUp(valueSize, 4)}, vec4(largest, total, 0, 0));` : '';
-    const suffix = sinks ? 'WithSink' : '';
-    return `fn storeSums${suffix}(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
+    const [storeSums, storeTotal] = this.splits > 1 ? [
+      `store4(${partial} + quad * 4, sums * withSink(row, split, largest, total).z);`,
+      `store4(${partial} + ${roundUp(valueSize, 4)}, vec4(withSink(row, split, largest, total).xy, 0, 0));`,
+    ] : [`let index = placeOfRow(row) * ${valueSize} + quad * 4;
+  let result = resultOf(row, sums, largest, total);
+  ${write}`, ''];
+    return `fn placeOfRow(row: i32) -> i32 { ${joinedHeads ? JOINED_ROW : 'return row;'} }
+// The largest logit, the total weight, and the factor for the sums.
+fn withSink(row: i32, split: i32, largest: f32, total: f32) -> vec3<f32> { ${sinks ? sinkCode(sinks) : 'return vec3(largest, total, 1);'} }
+fn resultOf(row: i32, sums: vec4<f32>, largestOfKeys: f32, total: f32) -> vec4<f32> {
+  let joined = withSink(row, 0, largestOfKeys, total);
+  let largest = joined.x;
+  return ${normalized('sums * joined.z', 'joined.y', this.attention)};
+}
+${this.roundsResult ? '' : `fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
   ${storeSums}
 }
-fn storeTotal${suffix}(row: i32, split: i32, largest: f32, total: f32) { ${storeTotal} }${sinks ? sinkCode(sinks) : ''}`;
+fn storeTotal(row: i32, split: i32, largest: f32, total: f32) { ${storeTotal} }`}`;
   }
 }
 
+function layoutUniforms(layouts: readonly RowLayout[]): Uniforms {
+  const ofParts = (field: keyof RowLayout): Uniform => int(...layouts.map(layout => layout[field]));
+  return {
+    firstRow: ofParts('first'), partHeads: ofParts('heads'), sequenceStep: ofParts('sequenceStep'), headStep: ofParts('headStep'),
+    rowStep: ofParts('rowStep'),
+  };
+}
+
+const JOINED_ROW = `let query = divMod(row, uniforms.queries);
+  let head = divMod(query.x, uniforms.joinedHeads);
+  return (head.x * uniforms.queries + query.y) * uniforms.joinedHeads + head.y;`;
+
 /** The sink joins a row's first split as that is stored, so no program's loop knows of it. */
 function sinkCode(heads: number): string {
-  return `
-// The largest logit, the total weight, and the factor for the sums.
-fn withSink(row: i32, split: i32, largest: f32, total: f32) -> vec3<f32> {
-  if (split > 0) { return vec3(largest, total, 1); }
+  return `if (split > 0) { return vec3(largest, total, 1); }
   let sink = loadSinks(row / uniforms.queries % ${heads});
   let peak = max(largest, finiteOf(sink));
-  return vec3(peak, total * decay(largest, peak) + weightOf(sink, peak), decay(largest, peak));
-}
-fn storeSums(row: i32, split: i32, quad: i32, sums: vec4<f32>, largest: f32, total: f32) {
-  let joined = withSink(row, split, largest, total);
-  storeSumsWithSink(row, split, quad, sums * joined.z, joined.x, joined.y);
-}
-fn storeTotal(row: i32, split: i32, largest: f32, total: f32) {
-  let joined = withSink(row, split, largest, total);
-  storeTotalWithSink(row, split, joined.x, joined.y);
-}`;
+  return vec3(peak, total * decay(largest, peak) + weightOf(sink, peak), decay(largest, peak));`;
 }
 
 /** `largest` must be in scope, as the largest finite logit of the row. */
@@ -239,47 +283,11 @@ export function quadLoader(name: string, length: number): string {
   return `fn quadOf${name}(row: i32, quad: i32) -> vec4<f32> {\n  let at = quad * 4;\n  return ${quad};\n}`;
 }
 
-/** `quadOfNAME` in two steps: a statement that starts the load into `variable`, and then the quad. */
+/** `quadOfNAME` in two steps: an assignment that starts the load into `variable`, and then the quad. */
 export function fetchedQuad(name: string, length: number, variable: string, row: string, quad: string): [fetch: string, quad: string] {
-  if (length % 4 !== 0) return [`let ${variable} = quadOf${name}(${row}, ${quad});`, variable];
+  if (length % 4 !== 0) return [`${variable} = quadOf${name}(${row}, ${quad});`, variable];
   return [
-    `let ${variable} = fetch${name}4((${row}) * ${length} + min(${quad}, ${length / 4 - 1}) * 4);`,
+    `${variable} = fetch${name}4((${row}) * ${length} + min(${quad}, ${length / 4 - 1}) * 4);`,
     `select(vec4(0.0), open${name}4(${variable}), ${quad} < ${length / 4})`,
   ];
-}
-
-/** Joins what the splits of the keys left, each weighed against the largest logit of all. */
-export class MergeSplitsProgram extends PerElementProgram {
-  readonly variableNames = ['partials'];
-
-  constructor(
-      outputShape: readonly number[], private readonly valueSize: number, private readonly splits: number,
-      private readonly zeroedRows: ZeroedRows) {
-    super(outputShape);
-  }
-
-  get work(): number {
-    return product(this.outputShape) * this.splits * 16;
-  }
-
-  getUniforms(): Uniforms {
-    return {splits: int(this.splits)};
-  }
-
-  getElementCode(): string {
-    const pitch = partialSize(this.valueSize);
-    return `${WEIGHTS}
-fn element(index: i32) -> f32 {
-  let at = divMod(index, ${this.valueSize});
-  let first = at.x * uniforms.splits * ${pitch};
-  var largest = LEAST;
-  for (var split = 0; split < uniforms.splits; split++) { largest = max(largest, loadPartials(first + split * ${pitch} + ${pitch - 4})); }
-  var sums = vec2(0.0);
-  for (var split = 0; split < uniforms.splits; split++) {
-    let start = first + split * ${pitch};
-    sums += decay(loadPartials(start + ${pitch - 4}), largest) * vec2(loadPartials(start + at.y), loadPartials(start + ${pitch - 3}));
-  }
-  return (${normalized('vec4(sums.x)', 'sums.y', this.zeroedRows)}).x;
-}`;
-  }
 }

@@ -82,9 +82,9 @@ fn main(group: vec3<i32>, local: i32) {
   let row = group.x;
   let at = divMod(row, uniforms.queries);
   let firstRows = firstRowsOf(at.x);
-  loadFresh(row, at.x, local);
+  loadFresh(${this.rowIn('Q', 'at.y')}, at.x, local);
   workgroupBarrier();
-  ${appends ? 'if (group.y == 0 && at.y == 0 && at.x % uniforms.group == 0) { append(firstRows.x + uniforms.keys - 1, local); }' : ''}
+  ${appends ? 'if (group.y == 0 && at.y == 0 && at.x % uniforms.group == 0) { append(firstRows.y + uniforms.keys - 1, local); }' : ''}
   let seen = keysSeenBy(at.x, at.y);
   let keysPerSplit = (seen.y - seen.x - 1) / uniforms.splits + 1;
   let end = min(seen.x + (group.y + 1) * keysPerSplit, seen.y);
@@ -99,7 +99,7 @@ fn main(group: vec3<i32>, local: i32) {
     if (local < count) {
       var products = vec4(0.0);
       for (var i = 0; i < ${keySteps}; i++) {
-        ${keys.map(([fetch]) => fetch).join('\n        ')}
+        ${keys.map(([fetch]) => `let ${fetch}`).join('\n        ')}
         ${keys.map(([, quad], j) => `products += freshQuad(i + ${j * keySteps}) * ${quad};`).join('\n        ')}
       }
       logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
@@ -111,7 +111,7 @@ fn main(group: vec3<i32>, local: i32) {
     sum *= decay(earlier, largest);
     total *= decay(earlier, largest);
     for (var first = lane; first < count; first += ${lanes * this.loads}) {
-      ${values.map(([fetch]) => fetch).join('\n      ')}
+      ${values.map(([fetch]) => `let ${fetch}`).join('\n      ')}
       ${unroll(this.loads, i => `{
         let key = first + ${i * lanes};
         let weight = select(0.0, weights[min(key, ${THREADS - 1})], key < count);
@@ -160,10 +160,10 @@ fn main(group: vec3<i32>, local: i32) {
   /** As `fetchedQuad`, for a key's row. */
   private fetched(kind: 'Key'|'Value', variable: string, key: string, quad: string): [fetch: string, quad: string] {
     const {headSize, valueSize} = this.attention;
-    const [size, firstRow, inFresh] = kind === 'Key' ? [headSize, 'firstRows.x', headSize / 4] : [valueSize, 'firstRows.y', headSize / 2];
-    if (!this.token.appends) return fetchedQuad(kind[0], size, variable, `${firstRow} + ${key}`, quad);
+    const [part, size, inFresh] = kind === 'Key' ? ['K', headSize, headSize / 4] as const : ['V', valueSize, headSize / 2] as const;
+    if (!this.token.appends) return fetchedQuad(part, size, variable, this.rowIn(part, key), quad);
     // Another workgroup may be writing the new row, so it is taken from `fresh`.
-    const [fetch, old] = fetchedQuad(`${kind}Cache`, size, variable, `${firstRow} + clamp(uniforms.keys - 2, 0, ${key})`, quad);
+    const [fetch, old] = fetchedQuad(`${kind}Cache`, size, variable, this.rowIn(part, `clamp(uniforms.keys - 2, 0, ${key})`), quad);
     return [fetch, `select(${old}, freshQuad(${inFresh} + ${quad}), ${key} == uniforms.keys - 1)`];
   }
 

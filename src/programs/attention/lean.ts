@@ -2,26 +2,17 @@
  * Tiled attention for GPUs with few registers. Q and K are turned as they are staged, so that a thread needs the operands of only two
  * elements of the head at a time, and later those of one key. A thread's 1, 2 or 4 queries are the components of one vector.
  */
-import {ceilDiv, range} from '../../arithmetic';
-import {rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
-import {unroll, vectorType} from '../../wgsl/syntax';
-import type {Uniforms} from '../../wgsl/uniform_block';
+import {ceilDiv} from '../../arithmetic';
+import {pick, rolled, together} from '../../wgsl/loops';
+import {quadOf, unroll, vectorType} from '../../wgsl/syntax';
 import {codeOfTwin} from '../program';
-import {ACROSS, DOWN, KEY_PITCH, quadOf, TILE_KEYS, TILED_THREADS, TiledAttentionProgram} from './tiled';
+import {TiledAttentionProgram} from './tiled';
+import {ACROSS, DOWN, KEY_PITCH, TILE_KEYS, TILED_THREADS} from './tiles';
 
 /** A line of `ofQueries` is for one row of threads: first its part of Q, and then its weights. */
 const QUERY_PITCH = TILE_KEYS + 1;
 
-/** Of `count` values, the one that a u32 names. */
-function pick(index: string, count: number, value: (i: number) => string): string {
-  return range(count).map(value).reduce((others, own, i) => `select(${others}, ${own}, ${index} == ${i}u)`);
-}
-
 export class LeanAttentionProgram extends TiledAttentionProgram {
-  override getUniforms(): Uniforms {
-    return {...super.getUniforms(), ...ROLLED_UNIFORMS};
-  }
-
   override getUserCode(): string {
     return codeOfTwin(new LeanAttentionProgram(this.withoutSizes, this.config));
   }
@@ -29,7 +20,7 @@ export class LeanAttentionProgram extends TiledAttentionProgram {
   protected override get areaCode(): string {
     const {queriesPerThread, stagedQuads, stagedKeys} = this.config;
     const quads = Math.max(stagedQuads * 4 * KEY_PITCH, stagedKeys * this.valueQuads);
-    return `var<workgroup> area: array<vec4<f32>, ${quads}>;
+    return `${this.declareArea(quads)}
 var<workgroup> ofQueries: array<${this.vectorType}, ${DOWN * QUERY_PITCH}>;
 var<workgroup> totals: array<f32, ${queriesPerThread * TILED_THREADS}>;
 // For each query, its largest logit so far, and how much the last tile scaled its sums.
@@ -62,10 +53,11 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
     const putKey = (j: number): string =>
         unroll(4, d => `${keysAt(`part * 2u + ${d >> 1}u`, 'block % 2u', 'block / 2u')}[${d % 2 * 2 + j}] = k${j}[${d}];`, ' ');
     const stageK = `${place}
-        ${unroll(2, j => `let k${j} = quadOfK(firstRows.x + min(tile + i32(block) * 2 + ${j}, end - 1), quad); ${putKey(j)}`, ' ')}`;
+        ${unroll(2, j => `let k${j} =
+          quadOfK(${this.rowIn('K', `min(tile + i32(block) * 2 + ${j}, end - 1)`)}, quad); ${putKey(j)}`, ' ')}`;
     const stageQ = `${place}
-        ${this.eachQuery(i =>
-          `let q${i} = quadOfQ(firstRow + min(firstQuery + i32(block) * ${queriesPerThread} + ${i}, uniforms.queries - 1), quad);`)}
+        ${this.eachQuery(i => `let q${i} =
+          quadOfQ(${this.rowIn('Q', `min(firstQuery + i32(block) * ${queriesPerThread} + ${i}, uniforms.queries - 1)`)}, quad);`)}
         ${unroll(4, d => `ofQueries[block * ${QUERY_PITCH}u + part * 4u + ${d}u] = ${this.vectorOf(i => `q${i}[${d}]`)};`, '\n        ')}`;
     const multiply = `let low = ${keysAt('pair', '0u', 'x')}; let high = ${keysAt('pair', '1u', 'x')};
       ${unroll(2, d => `let q${d} = ofQueries[y * ${QUERY_PITCH}u + pair * 2u + ${d}u];`, ' ')}
@@ -101,12 +93,12 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
     workgroupBarrier();
     ${this.eachQuery(i => `{
       let scale = ${this.runningOf(i)}.y;
-      totals[${this.placeOf(i)} + x] *= scale;
+      ${this.totalOf(i, 'x')} *= scale;
       ${unroll(this.columns, c => `sum${i}_${c} *= scale;`, ' ')}
     }`)}
     ${rolled('i', this.config.queriesPerThread, `let weights = ${quadOf(j => `weightOf(${ofQuery(j)}, ${this.largestOf('i')})`)};
       ${unroll(4, j => `${ofQuery(j)} = weights[${j}];`, '\n      ')}
-      totals[${this.placeOf('i')} + x] += (weights.x + weights.y) + (weights.z + weights.w);`)}`;
+      ${this.totalOf('i', 'x')} += (weights.x + weights.y) + (weights.z + weights.w);`)}`;
   }
 
   /** Keys go in the order of `slot`, in which neighbouring threads write neighbouring weights. */
@@ -119,11 +111,20 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
         ${unroll(this.columns, c => `let v${c} = area[(${staged}) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)];
         ${this.eachQuery(i => `sum${i}_${c} += ${this.component('w', i)} * v${c};`)}`, '\n        ')} }`;
     const stageV = `let slot = part * ${stagedKeys}u + item / ${quads}u; let key = tile + i32(slot % ${ACROSS}u * 4u + slot / ${ACROSS}u);
-        area[item] = select(vec4(0.0), quadOfV(firstRows.y + min(key, end - 1), ${this.valueQuad(`item % ${quads}u`)}), key < end);`;
+        let row = ${this.rowIn('V', 'min(key, end - 1)')};
+        area[item] = select(vec4(0.0), quadOfV(row, ${this.valueQuad(`item % ${quads}u`)}), key < end);`;
     return `${rolled('part', TILE_KEYS / stagedKeys, `${together(stagedKeys * quads, TILED_THREADS, stageV)}
       workgroupBarrier();
       ${rolled('some', stagedKeys / keysPerPass, unroll(keysPerPass, j => multiply(`some * ${keysPerPass}u + ${j}u`), '\n      '))}
       workgroupBarrier();`)}`;
+  }
+
+  protected override totalsCode(): string {
+    return '';
+  }
+
+  protected override totalOf(query: number|string, thread: string): string {
+    return `totals[${this.placeOf(query)} + ${thread}]`;
   }
 
   /** One copy of whatever is fused into the store. */
@@ -133,7 +134,7 @@ var<workgroup> running: array<vec2<f32>, ${queriesPerThread * DOWN}>;`;
     return rolled('i', this.config.queriesPerThread, `${this.placesCode('(u32(local) * uniforms.one)')}
       let query = query0 + i32(i);
       let largest = ${this.largestOf('i')};
-      ${this.storeQuery('', other => `totals[${this.placeOf('i')} + ${other}]`, rolled('c', columns, this.storeQuad('', `c * ${ACROSS}u`,
+      ${this.storeQuery('', rolled('c', columns, this.storeQuad('', `c * ${ACROSS}u`,
         pick('i', this.config.queriesPerThread, i => pick('c', columns, c => `sum${i}_${c}`)))))}`);
   }
 

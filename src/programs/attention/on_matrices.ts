@@ -5,13 +5,12 @@
  */
 import {ceilDiv, range, roundUp} from '../../arithmetic';
 import type {MatrixUnits} from '../../device_profile';
-import {MATRIX_DIRECTIVES, unroll, type Width} from '../../wgsl/syntax';
+import {MATRIX_DIRECTIVES, quadOf, unroll, type Width} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {SCALING, USUAL_EXPONENT} from '../gemm/half/line_scales';
 import {MATRIX_UNIT_SPEEDUP} from '../gemm/half/multipliers';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Attention, AttentionProgram, quadLoader} from './attention';
-import {quadOf} from './tiled';
+import {type Attention, AttentionProgram, type FreshPart, quadLoader} from './attention';
 
 export interface MatrixAttentionConfig {
   readonly matrixUnits: MatrixUnits;
@@ -43,7 +42,7 @@ class Rows {
   private readonly octets: number;
 
   constructor(
-      private readonly name: string, private readonly count: number, length: number, private readonly start: number,
+      private readonly name: FreshPart, private readonly count: number, length: number, private readonly start: number,
       private readonly threads: number) {
     this.octets = length / 8;
     this.pitch = this.octets + 1;
@@ -55,11 +54,12 @@ class Rows {
     return `&area, ${this.start + column / 8}u + ${row} * ${this.pitch}u, ${this.pitch}u`;
   }
 
-  /** The tile's rows are those from `offset + first` on, and any past `offset + last` repeat that. All its loads come before any use. */
-  stage(offset: string, first: string, last: string): string {
+  /** The tile's rows are those from `first` on, and any past `last` repeat that. All its loads come before any use. */
+  stage(first: string, last: string, rowIn: (part: FreshPart, own: string) => string): string {
     const {name, octets, start} = this;
     return `${unroll(this.loads, i => `var floats${name}${i}: mat2x4<f32>;`, ' ')}
-    ${this.eachItem(i => `let at = ${offset} + min(${first} + i32(item / ${octets}u), ${last}); let quad = i32(item % ${octets}u) * 2;
+    ${this.eachItem(i => `let at = ${rowIn(name, `min(${first} + i32(item / ${octets}u), ${last})`)};
+      let quad = i32(item % ${octets}u) * 2;
       floats${name}${i} = mat2x4(quadOf${name}(at, quad), quadOf${name}(at, quad + 1));`)}
     ${this.eachItem(i => `area[${start}u + item + item / ${octets}u] = scaledLine(floats${name}${i}, ${OPERAND_SCALE}, &peak${name});`)}`;
   }
@@ -136,7 +136,7 @@ export class MatrixAttentionProgram extends AttentionProgram {
     const {attention: {headSize, valueSize}, config: {matrixUnits, width}, layout} = this;
     const {rows, depth} = matrixUnits.shape;
     const {q, k, v, tileKeys} = layout;
-    const sharing = threadsPerQuery(matrixUnits);
+    const [sharing, rowIn] = [threadsPerQuery(matrixUnits), this.rowIn.bind(this)];
     return `${MATRIX_DIRECTIVES}
 ${this.sharedCode(width)}
 ${quadLoader('Q', headSize)}
@@ -162,7 +162,7 @@ fn main(group: vec3<i32>, local: i32) {
   let end = min(min(start + uniforms.keysPerSplit, uniforms.keys), (keysSeenBy(group.z, firstQuery + ${layout.queries - 1}).y + 3) & ~3);
   let seen = min(keysSeenBy(group.z, query), vec2(end));
   var peakQ = 0u; var peakK = 0u; var peakV = 0u;
-  ${q.stage('firstRow', 'firstQuery', 'uniforms.queries - 1')}
+  ${q.stage('firstQuery', 'uniforms.queries - 1', rowIn)}
   workgroupBarrier();
   ${unroll(ceilDiv(headSize, depth), i => `let q${i} = ${this.left(q.from('unitRow', i * depth))};`, '\n  ')}
   workgroupBarrier();
@@ -170,11 +170,11 @@ fn main(group: vec3<i32>, local: i32) {
   var total = 0.0;
   ${this.eachSum(sum => `var ${sum} = vec4(0.0);`)}
   for (var tile = start; tile < end; tile += ${tileKeys}) {
-    ${k.stage('firstRows.x', 'tile', 'end - 1')}
+    ${k.stage('tile', 'end - 1', rowIn)}
     workgroupBarrier();
     ${this.scoreCode()}
     workgroupBarrier();
-    ${v.stage('firstRows.y', 'tile', 'end - 1')}
+    ${v.stage('tile', 'end - 1', rowIn)}
     ${this.weightCode()}
     workgroupBarrier();
     ${this.valueCode()}
@@ -302,8 +302,8 @@ fn totalOf(weights: vec4<f32>) -> f32 { return (weights.x + weights.y) + (weight
     for (var key = start; key < end; key += 4) {
       var scores = vec4(0.0);
       for (var quad = 0; quad < ${ceilDiv(this.attention.headSize, 4)}; quad++) {
-        let ofQuery = quadOfQ(row, quad);
-        scores += ${quadOf(j => `dot(ofQuery, quadOfK(firstRows.x + min(key + ${j}, end - 1), quad))`)};
+        let ofQuery = quadOfQ(${this.rowIn('Q', 'query')}, quad);
+        scores += ${quadOf(j => `dot(ofQuery, quadOfK(${this.rowIn('K', `min(key + ${j}, end - 1)`)}, quad))`)};
       }
       let logits = logitsOf(scores, row, key, seen);
       let before = largest;
@@ -313,7 +313,7 @@ fn totalOf(weights: vec4<f32>) -> f32 { return (weights.x + weights.y) + (weight
       total = total * scale + totalOf(weights);
       ${this.eachSum(sum => `${sum} *= scale;`)}
       for (var j = 0; j < min(4, end - key); j++) {
-        ${this.eachSum((sum, quad) => `${sum} += weights[j] * quadOfV(firstRows.y + key + j, ${quad});`)}
+        ${this.eachSum((sum, quad) => `${sum} += weights[j] * quadOfV(${this.rowIn('V', 'key + j')}, ${quad});`)}
       }
     }`;
   }

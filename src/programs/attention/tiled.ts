@@ -4,56 +4,30 @@
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
 import {ceilDiv, range} from '../../arithmetic';
-import {placeInGrid, together} from '../../wgsl/loops';
-import {unroll, type Width} from '../../wgsl/syntax';
+import {pick, placeInGrid, rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
+import {quadOf, unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
+import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingCode, WORDS_PER_BLOCK} from '../packed/rounded_rows';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
 import {type Attention, AttentionProgram, fetchedQuad, quadLoader} from './attention';
-
-export const TILED_THREADS = 128;
-export const TILE_KEYS = 64;
-export const ACROSS = 16;
-export const DOWN = TILED_THREADS / ACROSS;
-/** A line of staged keys has a quad for each thread of a row. An odd pitch spreads the writes over the banks. */
-export const KEY_PITCH = ACROSS + 1;
-
-export interface TiledAttentionConfig {
-  readonly queriesPerThread: number;
-  /** How much is in shared memory at once: quads of the head of each query and key, and keys of V. Powers of two. */
-  readonly stagedQuads: number;
-  readonly stagedKeys: number;
-  readonly splits: number;
-  /** 4 where the keys are sure to be a multiple of four, so that masks load as vectors. */
-  readonly width: Width;
-  readonly loadFusion: LoadFusion;
-  /** For the program of lean.ts. */
-  readonly isLean?: true;
-  /** Only for that one: two workgroups work out the same weights, and each sums half of the values. */
-  readonly halvesValues?: true;
-}
-
-/** How many quads of the result a thread sums for each of its queries. */
-export function sumQuadsOf({valueSize}: Attention): number {
-  return ceilDiv(valueSize, 4 * ACROSS);
-}
-
-/** One area is used in turn for Q and K, and for the weights and V. */
-function sharedQuads({valueSize}: Attention, {queriesPerThread, stagedQuads, stagedKeys}: TiledAttentionConfig): number {
-  const queries = queriesPerThread * DOWN;
-  return Math.max((queries + 4 * KEY_PITCH) * stagedQuads, queries * ACROSS + stagedKeys * ceilDiv(valueSize, 4));
-}
-
-export function tiledAttentionBytes(attention: Attention, config: TiledAttentionConfig): number {
-  return sharedQuads(attention, config) * 16 + config.queriesPerThread * TILED_THREADS * 4 + (attention.skipsMasked ? 48 : 0);
-}
-
-export function quadOf(component: (j: number) => string): string {
-  return `vec4(${unroll(4, component, ', ')})`;
-}
+import {hiddenTilesCode} from './hidden_tiles';
+import {ACROSS, DOWN, KEY_PITCH, sharedQuads, TILE_KEYS, TILED_THREADS, type TiledAttentionConfig} from './tiles';
 
 /** Two adjacent rows of threads read their lines of `count` quads together. The odd one has them swapped in pairs, so in other banks. */
 function swapped(quad: string, row: string, count: number): string {
   return count > 1 ? `((${quad}) ^ (${row} % 2u))` : quad;
+}
+
+type Fetched = ReturnType<typeof fetchedQuad>;
+
+/** Starts the loads. With `var` it also declares what they go into. */
+function fetching(loads: readonly Fetched[], keyword: 'var '|'' = ''): string {
+  return loads.map(([fetch]) => keyword + fetch).join('\n      ');
+}
+
+/** What `together` gives a thread of so many items. Where that is none, it is the last again, so that no load waits for a branch. */
+function ownItems(count: number): string[] {
+  return range(ceilDiv(count, TILED_THREADS)).map(i => `min(lane + ${i * TILED_THREADS}u, ${count - 1}u)`);
 }
 
 export class TiledAttentionProgram extends AttentionProgram {
@@ -69,6 +43,10 @@ export class TiledAttentionProgram extends AttentionProgram {
     return this.config.loadFusion;
   }
 
+  override get roundsResult(): boolean {
+    return this.attention.rounding !== undefined && this.splits === 1 && !this.config.halvesValues;
+  }
+
   get dispatch(): Triple {
     const {queries, batches, causality} = this.attention;
     const tiles = ceilDiv(queries, this.config.queriesPerThread * DOWN);
@@ -77,7 +55,7 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   override getUniforms(): Uniforms {
-    return {...super.getUniforms(), ...this.splitUniforms(this.config.queriesPerThread * DOWN, TILE_KEYS)};
+    return {...super.getUniforms(), ...this.splitUniforms(this.config.queriesPerThread * DOWN, TILE_KEYS), ...ROLLED_UNIFORMS};
   }
 
   /** Where the part of the shared area starts that follows the weights. */
@@ -114,7 +92,7 @@ ${quadLoader('K', headSize)}
 ${quadLoader('V', valueSize)}
 ${this.areaCode}
 var<workgroup> ofThreads: array<f32, ${queriesPerThread * TILED_THREADS}>;
-${this.attention.skipsMasked ? this.skippingCode() : ''}
+${this.attention.skipsMasked ? hiddenTilesCode(this.attention, this.config, this.gridCode, this.rowIn.bind(this)) : ''}
 fn main(place: vec3<i32>, local: i32) {
   let group = ${group}${this.config.halvesValues ? ' / vec3(1, 2, 1)' : ''};
   let firstQuery = group.x * ${queriesPerThread * DOWN};
@@ -136,7 +114,8 @@ fn main(place: vec3<i32>, local: i32) {
     ${this.weightCode()}
     ${this.valueCode()}
   }
-  ${this.resultCode()}
+  ${this.totalsCode()}
+  ${this.roundsResult ? this.roundedResultCode() : this.resultCode()}
 }`;
   }
 
@@ -149,21 +128,52 @@ fn main(place: vec3<i32>, local: i32) {
     return `largest${query}`;
   }
 
-  protected resultCode(): string {
+  /** Puts the threads' total weights where `totalOf` reads them. */
+  protected totalsCode(): string {
     return `${this.eachQuery(i => `ofThreads[${this.placeOf(i)} + x] = total${i};`)}
-  workgroupBarrier();
-  ${this.eachQuery(i => this.storeQuery(i, other => `ofThreads[${this.placeOf(i)} + ${other}]`,
-      unroll(this.columns, c => this.storeQuad(i, `${c * ACROSS}u`, `sum${i}_${c}`), ' ')))}`;
+  workgroupBarrier();`;
   }
 
-  /** For the `query` and `largest` with this suffix. `totalOf` reads the total weight that a thread of the row has found. */
-  protected storeQuery(i: number|'', totalOf: (thread: string) => string, storeQuads: string): string {
+  /** The total weight that one thread of the row has found for a query. */
+  protected totalOf(query: number|string, thread: string): string {
+    return `ofThreads[${this.placeOf(query)} + ${thread}]`;
+  }
+
+  protected resultCode(): string {
+    return this.eachQuery(i => this.storeQuery(i, unroll(this.columns, c => this.storeQuad(i, `${c * ACROSS}u`, `sum${i}_${c}`), ' ')));
+  }
+
+  /** For the `query` and `largest` with this suffix. With none, it is the thread's query `i`. */
+  protected storeQuery(i: number|'', storeQuads: string): string {
     return `if (query${i} < uniforms.queries) {
     var total = 0.0;
-    ${this.acrossRow(other => `total += ${totalOf(other)};`)}
+    ${this.acrossRow(other => `total += ${this.totalOf(i === '' ? 'i' : i, other)};`)}
     ${storeQuads}
     if (${this.valueQuad('x')} == 0) { storeTotal(firstRow + query${i}, group.y, largest${i}, total); }
   }`;
+  }
+
+  /** A thread rounds a whole block, so the result passes through the shared area, a quad of each thread's queries at a time. */
+  private roundedResultCode(): string {
+    const [{valueSize, rounding}, {queriesPerThread}] = [this.attention, this.config];
+    const [blocksAcross, blocksOfHead] = [ACROSS / QUADS_PER_BLOCK, valueSize / ROUNDED_BLOCK];
+    const round = roundingCode(rounding?.splitsOctets === true, quad => `area[lane * ${BLOCK_PITCH}u + ${quad}u]`,
+        (quad, words) => `store4(firstWord + ${quad * 4}, ${words});`);
+    return `${this.eachQuery(i => `var whole${i} = 0.0;`)}
+  ${this.acrossRow(other => this.eachQuery(i => `whole${i} += ${this.totalOf(i, other)};`))}
+  ${rolled('c', this.columns, `${this.eachQuery(i => `{
+      let quad = ${this.placeOf(i)} + x;
+      let sums = ${pick('c', this.columns, c => `sum${i}_${c}`)};
+      area[quad + quad / ${QUADS_PER_BLOCK}u] = resultOf(firstRow + query${i}, sums, ${this.largestOf(i)}, whole${i});
+    }`)}
+    workgroupBarrier();
+    let query = firstQuery + i32(lane / ${blocksAcross}u);
+    let block = i32(c * ${blocksAcross}u + lane % ${blocksAcross}u);
+    if (lane < ${queriesPerThread * DOWN * blocksAcross}u && query < uniforms.queries && block < ${blocksOfHead}) {
+      let firstWord = (placeOfRow(firstRow + query) * ${blocksOfHead} + block) * ${WORDS_PER_BLOCK};
+      ${round}
+    }
+    workgroupBarrier();`)}`;
   }
 
   protected storeQuad(i: number|'', offset: string, sums: string): string {
@@ -194,7 +204,12 @@ fn main(place: vec3<i32>, local: i32) {
   }
 
   protected get areaCode(): string {
-    return `var<workgroup> area: array<vec4<f32>, ${sharedQuads(this.attention, this.config)}>;`;
+    return this.declareArea(sharedQuads(this.attention, this.config));
+  }
+
+  protected declareArea(quads: number): string {
+    const rounded = this.roundsResult ? this.config.queriesPerThread * TILED_THREADS / QUADS_PER_BLOCK * BLOCK_PITCH : 0;
+    return `var<workgroup> area: array<vec4<f32>, ${Math.max(quads, rounded)}>;`;
   }
 
   /** Runs `body` for each thread of a row. */
@@ -202,84 +217,31 @@ fn main(place: vec3<i32>, local: i32) {
     return `for (var other = 0u; other < ${ACROSS}u; other++) { ${body('other')} }`;
   }
 
-  /**
-   * Declares `isHidden`, which says that no key of a tile can weigh anything, whatever the mask is made of. The largest element
-   * of the tile's Q, K and V bounds its scores. Each logit lies between those of the two bounds, and both must vanish beside
-   * what the maximum of a thread's own query is known to reach: `least`, or the logit of the first key, which is all that a later
-   * split knows. So skipping the tile changes no result, and hides no NaN.
-   */
-  private skippingCode(): string {
-    const {headSize, valueSize} = this.attention;
-    const {queriesPerThread, width} = this.config;
-    const queries = queriesPerThread * DOWN;
-    const measure = (name: string, rows: number, size: number, row: string): string =>
-      `for (var item = i32(lane); item < ${rows * ceilDiv(size, 4)}; item += ${TILED_THREADS}) {
-    let at = divMod(item, ${ceilDiv(size, 4)});
-    peaks = max(peaks, bitcast<vec4<u32>>(quadOf${name}(${row}, at.y)) & vec4(0x7fffffffu));
-  }`;
-    return `var<workgroup> peak: atomic<u32>;
-var<workgroup> shows: atomic<u32>;
-var<workgroup> verdict: u32;
-fn logitsAt(score: f32, firstRow: i32, query: i32, key: i32, end: i32) -> vec4<f32> {
-  let index = (firstRow + min(query, uniforms.queries - 1)) * uniforms.keys + min(key, end - ${width});
-  return vec4(logitOf(${width === 4 ? 'vec4(score)' : 'score'}, index));
-}
-fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end: i32, lane: u32, least: f32) -> bool {
-  // A causal mask hides this corner last. Most tiles that are needed stop here, before any barrier.
-  if (finiteOf(logitsAt(0.0, firstRow, firstQuery + ${queries - 1}, tile, end).x) > -1000.0) { return false; }
-  if (lane == 0) { atomicStore(&peak, 0u); atomicStore(&shows, 0u); }
-  workgroupBarrier();
-  var peaks = vec4(0u);
-  ${measure('Q', queries, headSize, 'firstRow + min(firstQuery + at.x, uniforms.queries - 1)')}
-  ${measure('K', TILE_KEYS + 1, headSize, `firstRows.x + select(min(tile + at.x, end - 1), 0, at.x == ${TILE_KEYS})`)}
-  ${measure('V', TILE_KEYS, valueSize, 'firstRows.y + min(tile + at.x, end - 1)')}
-  atomicMax(&peak, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
-  workgroupBarrier();
-  let bits = min(atomicLoad(&peak), bitcast<u32>(0x1p30f));
-  let bound = bitcast<f32>(bits) * bitcast<f32>(bits) * ${headSize + 1}.0;
-  var weighs = bits == bitcast<u32>(0x1p30f);
-  ${this.gridCode}
-  for (var own = 0; own < ${queriesPerThread}; own++) {
-    let query = firstQuery + i32(y) * ${queriesPerThread} + own;
-    var ofFirstKey = -LEAST;
-    // Each pair of items takes both bounds. The first pair is for the first key of all.
-    for (var item = 0; item < ${2 + 8 / width}; item++) {
-      let key = select(tile + i32(x) * 4 + (item / 2 - 1) * ${width}, 0, item < 2);
-      let logits = logitsAt(select(bound, -bound, item % 2 == 0), firstRow, query, key, end);
-      if (item < 2) {
-        ofFirstKey = min(ofFirstKey, finiteOf(logits.x));
-        continue;
-      }
-      for (var j = 0; j < ${width}; j++) {
-        weighs |= magnitudeBits(weightOf(logits[j], max(max(least, ofFirstKey), finiteOf(logits[j])))) != 0u;
-      }
-    }
-  }
-  if (weighs) { atomicStore(&shows, 1u); }
-  workgroupBarrier();
-  if (lane == 0) { verdict = atomicLoad(&shows); }
-  return workgroupUniformLoad(&verdict) == 0u;
-}`;
-  }
-
   /** Leaves the thread's four products for each query in `score`. Queries and keys past the end repeat the last. */
   protected productCode(): string {
-    const {queriesPerThread, stagedQuads: quads} = this.config;
-    const queryQuads = queriesPerThread * DOWN * quads;
+    const [{headSize}, {queriesPerThread, stagedQuads: quads}] = [this.attention, this.config];
+    const [queryQuads, headQuads] = [queriesPerThread * DOWN * quads, ceilDiv(headSize, 4)];
     // K is turned as it is staged, so that a quad has one element of a thread's four keys. A sum then always meets the same lane of it.
     const keysAt = (d: number, quad: string, four: string): string =>
         `area[${queryQuads + d * quads * KEY_PITCH}u + (${quad}) * ${KEY_PITCH}u + ${four}]`;
-    const keys = range(4).map(j => fetchedQuad('K', this.attention.headSize, `fetched${j}`,
-        `firstRows.x + min(tile + i32(item / ${quads}u) * 4 + ${j}, end - 1)`, `firstQuad + i32(item % ${quads}u)`));
-    const stageK = `${keys.map(([fetch]) => fetch).join('\n        ')}
-        ${unroll(4, j => `let k${j} = ${keys[j][1]};`, '\n        ')}
+    const fetched = (part: 'Q'|'K', variable: string, row: string, first: string, item: string): Fetched =>
+      fetchedQuad(part, headSize, variable, this.rowIn(part, row), `${first} + i32(${item} % ${quads}u)`);
+    const keysFrom = (first: string): Fetched[] => ownItems(ACROSS * quads).flatMap((item, i) =>
+      range(4).map(j => fetched('K', `ofK${i}_${j}`, `min(tile + i32(${item} / ${quads}u) * 4 + ${j}, end - 1)`, first, item)));
+    const queriesFrom = (first: string): Fetched[] => ownItems(queryQuads).map((item, i) =>
+      fetched('Q', `ofQ${i}`, `min(firstQuery + i32(${item} / ${quads}u), uniforms.queries - 1)`, first, item));
+    const [keys, queries, next] = [keysFrom('firstQuad'), queriesFrom('firstQuad'), `firstQuad + ${quads}`];
+    const stageK = (i: number): string => `${unroll(4, j => `let k${j} = ${keys[4 * i + j][1]};`, '\n        ')}
         ${unroll(4, d => `${keysAt(d, `item % ${quads}u`, `item / ${quads}u`)} = ${quadOf(j => `k${j}[${d}]`)};`, '\n        ')}`;
+    const stageQ = (i: number): string => `area[${swapped('item', `item / ${queriesPerThread * quads}u`, quads)}] = ${queries[i][1]};`;
     return `${this.eachQuery(i => `var score${i} = vec4(0.0);`)}
-    for (var firstQuad = 0; firstQuad < ${ceilDiv(this.attention.headSize, 4)}; firstQuad += ${quads}) {
-      ${together(queryQuads, TILED_THREADS, `area[${swapped('item', `item / ${queriesPerThread * quads}u`, quads)}] =
-        quadOfQ(firstRow + min(firstQuery + i32(item / ${quads}u), uniforms.queries - 1), firstQuad + i32(item % ${quads}u));`)}
+    ${fetching([...keysFrom('0'), ...queriesFrom('0')], 'var ')}
+    for (var firstQuad = 0; firstQuad < ${headQuads}; firstQuad += ${quads}) {
       ${together(ACROSS * quads, TILED_THREADS, stageK)}
+      ${together(queryQuads, TILED_THREADS, stageQ)}
       workgroupBarrier();
+      // The next loads are in flight while these are multiplied.
+      ${headQuads > quads ? `if (${next} < ${headQuads}) { ${fetching([...keysFrom(next), ...queriesFrom(next)])} }` : ''}
       for (var quad = 0u; quad < ${quads}u; quad++) {
         ${unroll(4, d => `let k${d} = ${keysAt(d, 'quad', 'x')};`, ' ')}
         ${this.eachQuery(i => `{ let q = area[(y * ${queriesPerThread}u + ${i}u) * ${quads}u + ${swapped('quad', 'y', quads)}]; ${
@@ -304,9 +266,10 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
       ofThreads[${place} + x] = max(max(finite.x, finite.y), max(finite.z, finite.w)); }`;
   }
 
-  /** Turns the products into weights in the shared area, and scales the sums so far. */
+  /** Turns the products into weights in the shared area, and scales the sums so far. Meanwhile the first values are loaded. */
   protected weightCode(): string {
-    return `${this.eachQuery(i => this.logitsCode(i, this.placeOf(i)))}
+    return `${fetching(this.valuesFrom('0u'), 'var ')}
+    ${this.eachQuery(i => this.logitsCode(i, this.placeOf(i)))}
     workgroupBarrier();
     ${this.eachQuery(i => `{
       var largest = largest${i};
@@ -320,23 +283,25 @@ fn isHidden(firstRow: i32, firstRows: vec2<i32>, firstQuery: i32, tile: i32, end
     }`)}`;
   }
 
+  /** A thread's loads of the values that are staged together, from this key of the tile on. */
+  private valuesFrom(first: string): Fetched[] {
+    const {valueSize} = this.attention;
+    const quads = ceilDiv(valueSize, 4);
+    return ownItems(this.config.stagedKeys * quads).map((item, i) => fetchedQuad('V', valueSize, `ofV${i}`,
+        this.rowIn('V', `min(tile + i32(${first} + ${item} / ${quads}u), end - 1)`), `i32(${item} % ${quads}u)`));
+  }
+
   protected valueCode(): string {
     const {stagedKeys} = this.config;
     const quads = ceilDiv(this.attention.valueSize, 4);
     const valueAt = (j: number, c: number): string =>
         `area[${this.afterWeights}u + (four * 4u + ${j}u) * ${quads}u + min(x + ${c * ACROSS}u, ${quads - 1}u)]`;
-    // Each thread starts all its loads before it writes one to the shared area.
-    const staged = range(ceilDiv(stagedKeys * quads, TILED_THREADS)).map(i => {
-      const item = `(lane + ${i * TILED_THREADS}u)`;
-      const key = `tile + i32(first + ${item} / ${quads}u)`;
-      const [fetch, value] =
-          fetchedQuad('V', this.attention.valueSize, `fetched${i}`, `firstRows.y + min(${key}, end - 1)`, `i32(${item} % ${quads}u)`);
-      const write = `area[${this.afterWeights}u + ${item}] = select(vec4(0.0), ${value}, ${key} < end);`;
-      return [fetch, (i + 1) * TILED_THREADS > stagedKeys * quads ? `if (${item} < ${stagedKeys * quads}u) { ${write} }` : write];
-    });
+    const values = this.valuesFrom('first');
     return `for (var first = 0u; first < ${TILE_KEYS}u && tile + i32(first) < end; first += ${stagedKeys}u) {
-      ${[0, 1].flatMap(step => staged.map(steps => steps[step])).join('\n      ')}
+      ${together(stagedKeys * quads, TILED_THREADS, i =>
+        `area[${this.afterWeights}u + item] = select(vec4(0.0), ${values[i][1]}, tile + i32(first + item / ${quads}u) < end);`)}
       workgroupBarrier();
+      ${stagedKeys < TILE_KEYS ? `if (first < ${TILE_KEYS - stagedKeys}u) { ${fetching(this.valuesFrom(`first + ${stagedKeys}u`))} }` : ''}
       for (var four = 0u; four < ${stagedKeys / 4}u; four++) {
         ${unroll(this.columns, c => unroll(4, j => `let v${j}_${c} = ${valueAt(j, c)};`, ' '), '\n        ')}
         ${this.eachQuery(i => `{ let w = area[${this.placeOf(i)} + ${swapped('first / 4u + four', 'y', ACROSS)}]; ${

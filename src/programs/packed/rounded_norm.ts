@@ -8,7 +8,7 @@ import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
 import {laneTree} from '../reduce/lane_tree';
-import {ROUNDED_BLOCK, type RoundedRows, roundingCode, WORDS_PER_BLOCK} from './rounded_rows';
+import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, type RoundedRows, roundingCode, WORDS_PER_BLOCK} from './rounded_rows';
 
 /**
  * The rows are the input `finished`, computed from `product0`: x times or over the input `factor`. That is computed from `squares`:
@@ -25,9 +25,6 @@ export interface RoundedNorm extends RoundedRows {
 
 /** Of each thread, in a span. */
 const QUADS = 2;
-const QUADS_PER_BLOCK = ROUNDED_BLOCK / 4;
-/** The spare quad puts the blocks of adjacent threads into different banks. */
-const PITCH = QUADS_PER_BLOCK + 1;
 
 export class RoundedNormProgram extends FusingProgram {
   constructor(private readonly norm: RoundedNorm, private readonly subgroups: SubgroupSizes|null) {
@@ -65,12 +62,12 @@ export class RoundedNormProgram extends FusingProgram {
     const [threads] = this.workgroupSize;
     const [span, blocks] = [threads * QUADS * 4, threads * QUADS / QUADS_PER_BLOCK];
     const centred = (index: string): string => `(loadX4(${index})${centres ? ' - mean' : ''})`;
-    const staged = (quad: number): string => `staged[local * ${PITCH} + ${quad}]`;
+    const staged = (quad: number): string => `staged[local * ${BLOCK_PITCH} + ${quad}]`;
     return `${this.subgroups === null ? '' : 'enable subgroups;'}
 var<private> mean: f32;
 var<private> squares: vec4<f32>;
 var<private> product0: vec4<f32>;
-var<workgroup> staged: array<vec4<i32>, ${blocks * PITCH}>;
+var<workgroup> staged: array<vec4<i32>, ${blocks * BLOCK_PITCH}>;
 ${centres ? this.sumCode('Elements', index => `loadX4(${index})`, 'x') : ''}
 ${this.sumCode('Squares', centred, 'x * x')}
 fn main(group: vec3<i32>, local: i32) {
@@ -97,7 +94,7 @@ fn main(group: vec3<i32>, local: i32) {
     workgroupBarrier();
     let firstWord = (base + start) / ${ROUNDED_BLOCK} * ${WORDS_PER_BLOCK};
     for (var word = local; word < blocks * ${WORDS_PER_BLOCK}; word += ${threads}) {
-      let quad = word / ${WORDS_PER_BLOCK} * ${PITCH} + word % ${WORDS_PER_BLOCK} / 4;
+      let quad = word / ${WORDS_PER_BLOCK} * ${BLOCK_PITCH} + word % ${WORDS_PER_BLOCK} / 4;
       ${keepsRows ? 'storeSecond' : 'store'}(firstWord + word, staged[quad][word & 3]);
     }
     workgroupBarrier();

@@ -6,6 +6,9 @@ import {int, type Uniforms} from '../../wgsl/uniform_block';
 import type {LoadFusion, Triple, WebGPUProgram} from '../program';
 
 export const ROUNDED_BLOCK = 32;
+export const QUADS_PER_BLOCK = ROUNDED_BLOCK / 4;
+/** In quads, for blocks in shared memory. The spare one puts the blocks of adjacent threads into different banks. */
+export const BLOCK_PITCH = QUADS_PER_BLOCK + 1;
 /** Two quads of bytes, and then one with the bits of three floats: the scale, the sum of the rounded elements, and that of the bytes. */
 export const WORDS_PER_BLOCK = 12;
 const THREADS = 64;
@@ -51,13 +54,13 @@ export function roundingCode(
   return `var bits = vec4(0x00800000);
   ${unroll(8, i => `let x${i} = ${load(i)};
   bits = max(bits, bitcast<vec4<i32>>(x${i}) & vec4(0x7fffffff));`, '\n  ')}
-  let largestBits = max(max(bits.x, bits.y), max(bits.z, bits.w));
-  let largest = bitcast<f32>(min(largestBits, 0x7f7fffff));
-  let shrink = select(1f, 0.25, largest > 0x1p126f);
-  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} * shrink / (largest * shrink));`, '\n  ')}
+  let peakBits = max(max(bits.x, bits.y), max(bits.z, bits.w));
+  let peak = bitcast<f32>(min(peakBits, 0x7f7fffff));
+  let shrink = select(1f, 0.25, peak > 0x1p126f);
+  ${unroll(8, i => `let word${i} = pack4x8snorm(${elementsOf(i)} * shrink / (peak * shrink));`, '\n  ')}
   let sum = ${unroll(8, i => `dot4I8Packed(word${i}, 0x01010101u)`, ' + ')};
-  let scale = bitcast<f32>(bitcast<i32>(largest / ${127 * HEADROOM}) & ~3);
-  let scaleBits = select(bitcast<i32>(scale), largestBits | 0x00400000, largestBits >= 0x7f800000);
+  let scale = bitcast<f32>(bitcast<i32>(peak / ${127 * HEADROOM}) & ~3);
+  let scaleBits = select(bitcast<i32>(scale), peakBits | 0x00400000, peakBits >= 0x7f800000);
   ${unroll(2, half => store(half, `bitcast<vec4<i32>>(vec4(${unroll(4, i => `word${half * 4 + i}`, ', ')}))`), '\n  ')}
   ${store(2, 'vec4(scaleBits, bitcast<vec2<i32>>(vec2(scale, 1) * f32(sum)), 0)')}`;
 }
@@ -90,10 +93,15 @@ export class RoundedRowsProgram implements WebGPUProgram {
   }
 
   getUserCode(): string {
+    return this.mainCode('', quad => `loadX4(block * ${ROUNDED_BLOCK} + ${quad * 4})`);
+  }
+
+  /** After the `statements`, `quadOf` gives WGSL for each quad of the `block`. */
+  protected mainCode(statements: string, quadOf: (quad: number) => string): string {
     return `fn main(block: i32) {
   if (block >= uniforms.blocks) { return; }
-  ${roundingCode(this.splitsOctets, quad => `loadX4(block * ${ROUNDED_BLOCK} + ${quad * 4})`,
-      (quad, words) => `store4(block * ${WORDS_PER_BLOCK} + ${quad * 4}, ${words});`)}
+  ${statements}
+  ${roundingCode(this.splitsOctets, quadOf, (quad, words) => `store4(block * ${WORDS_PER_BLOCK} + ${quad * 4}, ${words});`)}
 }`;
   }
 }

@@ -1,0 +1,128 @@
+/**
+ * Models split a projection into heads before attention, and join them after it. Attention loads each key many times, and a view's
+ * divisions would take a third of its time, so it steps through the projection's own rows. It also stores its heads side by side.
+ */
+import type {RowLayout} from '../../programs/attention/attention';
+import {type Dim, exactQuotient, identicalDims, multiply, type Symbolic} from '../../symbolic/dim';
+import {composedMap} from '../../wgsl/composed_maps';
+import {type IndexMap, isPadded, takeLast} from '../../wgsl/index_map';
+import {dimOf, flatTypeOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, redirect, temporary, usersOf} from '../node';
+import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
+import type {DecoderAttention} from '../select/loader_meanings';
+
+type Nodes = readonly PlanNode[];
+type Decoder = Symbolic<DecoderAttention>;
+type Attention = Decoder['attention'];
+
+/** Where a part's rows are, and the slot of any product with a scalar on their way. */
+interface Source {
+  readonly slot: number;
+  readonly layout: Symbolic<RowLayout>;
+  readonly scaling: number|null;
+}
+
+/** Either kind of attention, as the more general one. */
+export function decoderAttentionOf(operation: PlanNode['operation']): Decoder|null {
+  if (isMeaning(operation, 'attention')) return {attention: sizesOf(operation).attrs, biasMap: null};
+  return isMeaning(operation, 'decoderAttention') ? sizesOf(operation).attrs : null;
+}
+
+/** An attention of the same kind, with these changes. */
+export function changedAttention(
+    nodes: Nodes, slot: number, changes: Partial<Attention>, inputs = nodes[slot].inputs,
+    result = sizesOf(nodes[slot].operation as Meaning).result): Operation {
+  const {operation} = nodes[slot];
+  const {attention: given, biasMap} = decoderAttentionOf(operation) as Decoder;
+  const [attention, types] = [{...given, ...changes}, inputs.map(input => flatTypeOf(nodes[input]))];
+  return isMeaning(operation, 'attention') ? meaning('attention', attention, types, result) :
+                                             meaning('decoderAttention', {attention, biasMap}, types, result);
+}
+
+/** Null unless the map has whole rows that start at multiples of their width, and its batches take at most two axes. */
+function layoutOf(map: IndexMap, rows: Dim, width: Dim): Symbolic<RowLayout>|null {
+  const batches = [...map.axes];
+  const [ofRow, ofBatch] = [takeLast(batches, width), takeLast(batches, rows)];
+  if (ofRow === null || ofBatch === null || ofRow.length > 1 || ofBatch.length > 1 || batches.length > 2 || isPadded(map)) return null;
+  const inRows = [map.offset, ...[batches[0], batches[1], ofBatch[0]].map(axis => axis?.stride ?? 0)].map(dim => exactQuotient(dim, width));
+  if ((ofRow[0]?.stride ?? 1) !== 1 || inRows.includes(null)) return null;
+  const [first, sequenceStep, headStep, rowStep] = inRows as Dim[];
+  return {first, heads: batches[1]?.size ?? 1, sequenceStep, headStep, rowStep};
+}
+
+/** Whether it is sure to be in a buffer, as a product is with its bias. Any other work could be computed in each load. */
+function isStored(nodes: Nodes, slot: number): boolean {
+  const {operation, inputs} = nodes[slot];
+  return operation?.kind === 'elementwise' ? inputs.some(input => nodes[input].operation?.kind === 'meaning') : operation?.kind !== 'view';
+}
+
+/** Follows an input back through views and one scaling, as far as its rows stay whole. */
+function sourceOf(nodes: Nodes, input: number, rows: Dim, width: Dim): Source|null {
+  let [found, map, scaling]: [Source|null, IndexMap|null, number|null] = [null, null, null];
+  for (let slot = input; nodes[slot].keep !== Keep.Yes;) {
+    const {operation, inputs, dtype} = nodes[slot];
+    const operands = inputs.filter(each => !nodes[each].isHostScalar);
+    if (operands.length !== 1 || nodes[operands[0]].dtype !== dtype) break;
+    if (operation?.kind === 'elementwise' && operation.name === 'Multiply' && scaling === null) {
+      [scaling, slot] = [slot, operands[0]];
+      continue;
+    }
+    if (operation?.kind !== 'view') break;
+    map = map === null ? operation.map : composedMap(map, operation.map);
+    if (map === null) break;
+    slot = operands[0];
+    const layout = layoutOf(map, rows, width);
+    if (layout !== null && (scaling === null || isStored(nodes, slot))) found = {slot, layout, scaling};
+  }
+  return found;
+}
+
+/** If the view puts each query's heads side by side, their number. */
+function headsJoinedBy({operation}: PlanNode, {batches, queries, valueSize}: Attention): Dim|null {
+  if (operation?.kind !== 'view' || operation.map.offset !== 0 || isPadded(operation.map)) return null;
+  const {axes} = operation.map;
+  const heads = axes.at(-2)?.size ?? 1;
+  const [sequences, matrix] = [exactQuotient(batches, heads), multiply(queries, valueSize)];
+  const wanted = [...sequences === 1 ? [] : [sequences ?? NaN, multiply(heads, matrix)], queries, valueSize, heads, matrix, valueSize, 1];
+  return identicalDims(axes.flatMap(({size, stride}) => [size, stride]), wanted) ? heads : null;
+}
+
+/** The slot that attention reads, which is a new one for a scaling. */
+function inputFor(nodes: PlanNode[], {slot, scaling}: Source): number {
+  if (scaling === null) return slot;
+  const {operation, inputs, dtype, kernel} = nodes[scaling];
+  const operands = inputs.map(input => nodes[input].isHostScalar ? input : slot);
+  return nodes.push({...temporary(operation as Operation, operands, dimOf(nodes[slot]), dtype, kernel), isInLoad: true}) - 1;
+}
+
+function readInPlace(nodes: PlanNode[], slot: number, attention: Attention): void {
+  const {queries, keys, capacity = keys, headSize, valueSize, sharesKeys, sharesValues} = attention;
+  const {inputs: given} = nodes[slot];
+  const parts = [[queries, headSize, false], [capacity, headSize, sharesKeys], [capacity, valueSize, sharesValues]] as const;
+  const sources = parts.map(([rows, width], i) => sourceOf(nodes, given[i], rows, width));
+  if (sources.every(source => source === null)) return;
+  const layouts = parts.map(([rows, , isShared], i) =>
+    sources[i]?.layout ?? {first: 0, heads: 1, sequenceStep: isShared ? 0 : rows, headStep: 0, rowStep: 1});
+  const inputs = given.map((input, i) => sources[i] ? inputFor(nodes, sources[i]) : input);
+  nodes[slot] = recomputed(nodes[slot], changedAttention(nodes, slot, {layouts}, inputs), inputs);
+}
+
+function joinHeads(nodes: PlanNode[], slot: number, attention: Attention, users: readonly number[][]): void {
+  const [view] = users[slot];
+  const isSpare = users[slot].length === 1 && nodes[slot].keep === Keep.No && nodes[view].keep === Keep.No;
+  const joinedHeads = isSpare ? headsJoinedBy(nodes[view], attention) : null;
+  if (joinedHeads === null) return;
+  nodes[slot] = recomputed(nodes[slot], changedAttention(nodes, slot, {joinedHeads}), nodes[slot].inputs);
+  redirect(nodes, users[view], view, slot);
+}
+
+export function attendInPlace(list: NodeList): NodeList {
+  const attentionIn = (slot: number): Attention|undefined => decoderAttentionOf(list.nodes[slot].operation)?.attention;
+  const slots = list.order.filter(slot => attentionIn(slot) !== undefined && attentionIn(slot)?.token === undefined);
+  if (slots.length === 0) return list;
+  const [nodes, users] = [list.nodes.slice(), usersOf(list)];
+  for (const slot of slots) {
+    readInPlace(nodes, slot, attentionIn(slot) as Attention);
+    joinHeads(nodes, slot, attentionIn(slot) as Attention, users);
+  }
+  return neededOf(nodes, list.order);
+}
