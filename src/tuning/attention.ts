@@ -15,8 +15,10 @@ const FEWEST_KEYS_PER_SPLIT = 384;
 const FULL = 0.7;
 /** Five queries a thread are as fast as four, so they are taken where the last tile is then that much less empty, as of 197. */
 const LEAST_GAIN = 1.08;
-/** For a workgroup. On an H200 more leaves room for too few of them, and takes up to a quarter longer. Tuning also tries the second. */
-const SHARED_BYTES = [24 * 1024, 40 * 1024];
+/** More shared memory than this for a workgroup would leave room for fewer of them. */
+const MOST_SHARED_BYTES = 40 * 1024;
+/** Of V at once. More take registers while they load, and shared memory, and up to a quarter longer on an H200. Tuning also tries more. */
+const USUAL_VALUE_QUADS = 512;
 /** Of K or V at once. A lean workgroup then takes about 10 KiB, so that three share an Adreno's core. */
 const LEAN_STAGED_QUADS = 256;
 /** Longer ones leave no shared memory for four queries a thread on default limits, and on some GPUs no registers for one. */
@@ -60,8 +62,8 @@ export function tunableAttention(
     // Where the lengths of sequences are data, so is the work.
     classKey: causality?.heads == null ? () => keyOf([batches, queries, keys].map(near)) : undefined,
     candidates: () => candidatesOf(profile, each => tiledAttentionConfig(attention, queries, isRagged, each),
-        each => SHARED_BYTES.flatMap(bytes =>
-          queryCountsOf(attention, each).map(count => configWith(count, attention, queries, isRagged, each, bytes)))),
+        each => [USUAL_VALUE_QUADS, Infinity].flatMap(quads =>
+          queryCountsOf(attention, each).map(count => configWith(count, attention, queries, isRagged, each, quads)))),
   };
 }
 
@@ -86,9 +88,9 @@ function fillOf({batches}: Attention, queries: number, queriesPerThread: number,
 
 function configWith(
     queriesPerThread: number, attention: Attention, queries: number, isRagged: boolean, profile: DeviceProfile,
-    mostBytes = SHARED_BYTES[0]): TiledAttentionConfig {
+    mostValueQuads = USUAL_VALUE_QUADS): TiledAttentionConfig {
   const {keys, headSize, valueSize} = attention;
-  const bytes = Math.min(profile.maxWorkgroupBytes, mostBytes);
+  const bytes = Math.min(profile.maxWorkgroupBytes, MOST_SHARED_BYTES);
   const fill = fillOf(attention, queries, queriesPerThread, profile);
   // Splits come in more than two waves, so that the last wave is a small part of the time.
   const splits = fill >= FULL ? 1 : clamp(Math.floor(2.25 / fill), 1, mostSplitsOf(attention));
@@ -107,6 +109,6 @@ function configWith(
   }
   const fits = (changes: Partial<TiledAttentionConfig>): boolean => tiledAttentionBytes(attention, {...config, ...changes}) <= bytes;
   while (!fits({stagedKeys: 4})) config.stagedQuads /= 2;
-  while (!fits({})) config.stagedKeys /= 2;
+  while (!fits({}) || config.stagedKeys * ceilDiv(valueSize, 4) > mostValueQuads) config.stagedKeys /= 2;
   return config;
 }

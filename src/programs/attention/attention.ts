@@ -160,7 +160,7 @@ export abstract class AttentionProgram extends FusingProgram {
     const {queries, keys, sharesKeys, sharesValues, group = 1, capacity = keys, causality, layouts, joinedHeads} = this.attention;
     return {
       queries: int(queries), keys: int(keys), splits: int(this.splits), group: int(group),
-      ...layouts ? layoutUniforms(layouts) : {batchRows: int(queries, sharesKeys ? 0 : capacity, sharesValues ? 0 : capacity)},
+      ...layouts ? layoutUniforms(layouts) : {batchRows: int(sharesKeys ? 0 : capacity, sharesValues ? 0 : capacity)},
       ...joinedHeads && {joinedHeads: int(joinedHeads)},
       ...causality && {heads: int(causality.heads ?? 1), window: int(causality.window)},
     };
@@ -192,10 +192,8 @@ ${this.storeCode()}`;
     const {causality, group, layouts} = this.attention;
     const total = causality?.heads ? 'clamp(loadLasts(batch / uniforms.heads), 0, uniforms.keys - 1) + 1' : 'uniforms.keys';
     return `fn firstRowsOf(batch: i32) -> vec3<i32> {
-  let batches = vec3(batch, vec2(${group ? 'batch / uniforms.group' : 'batch'}));
-  ${layouts ? `let sequences = vec3<i32>(vec3<u32>(batches) / vec3<u32>(uniforms.partHeads));
-  return uniforms.firstRow + sequences * uniforms.sequenceStep + (batches - sequences * uniforms.partHeads) * uniforms.headStep;` :
-      'return batches * uniforms.batchRows;'}
+  let ofKeys = ${group ? 'batch / uniforms.group' : 'batch'};
+  ${layouts ? FIRST_ROWS_IN_LAYOUTS : 'return vec3(batch * uniforms.queries, ofKeys * uniforms.batchRows);'}
 }
 fn keysSeenBy(batch: i32, query: i32) -> vec2<i32> {
   ${causality ? `let total = ${total};
@@ -255,6 +253,10 @@ function layoutUniforms(layouts: readonly RowLayout[]): Uniforms {
     rowStep: ofParts('rowStep'),
   };
 }
+
+const FIRST_ROWS_IN_LAYOUTS = `let batches = vec3(batch, ofKeys, ofKeys);
+  let sequences = vec3<i32>(vec3<u32>(batches) / vec3<u32>(uniforms.partHeads));
+  return uniforms.firstRow + sequences * uniforms.sequenceStep + (batches - sequences * uniforms.partHeads) * uniforms.headStep;`;
 
 const JOINED_ROW = `let query = divMod(row, uniforms.queries);
   let head = divMod(query.x, uniforms.joinedHeads);

@@ -157,11 +157,13 @@ fn main(place: vec3<i32>, local: i32) {
   private roundedResultCode(): string {
     const [{valueSize, rounding}, {queriesPerThread}] = [this.attention, this.config];
     const [blocksAcross, blocksOfHead] = [ACROSS / QUADS_PER_BLOCK, valueSize / ROUNDED_BLOCK];
-    const round = roundingCode(rounding?.splitsOctets === true, quad => `area[lane * ${BLOCK_PITCH}u + ${quad}u]`,
-        (quad, words) => `store4(firstWord + ${quad * 4}, ${words});`);
-    return `${this.eachQuery(i => `var whole${i} = 0.0;`)}
-  ${this.acrossRow(other => this.eachQuery(i => `whole${i} += ${this.totalOf(i, other)};`))}
-  ${rolled('c', this.columns, `${this.eachQuery(i => `{
+    // The factor is one. It keeps a compiler from holding the whole block, and the places, in registers beside the sums.
+    const [load, reload] = ['', ' * uniforms.one'].map(factor => (quad: number) => `area[lane${factor} * ${BLOCK_PITCH}u + ${quad}u]`);
+    const store = (quad: number, words: string): string => `store4(firstWord + ${quad * 4}, ${words});`;
+    return rolled('c', this.columns, `${this.placesCode('(u32(local) * uniforms.one)')}
+    ${this.eachQuery(i => `var whole${i} = 0.0;`)}
+    ${this.acrossRow(other => this.eachQuery(i => `whole${i} += ${this.totalOf(i, other)};`))}
+    ${this.eachQuery(i => `{
       let quad = ${this.placeOf(i)} + x;
       let sums = ${pick('c', this.columns, c => `sum${i}_${c}`)};
       area[quad + quad / ${QUADS_PER_BLOCK}u] = resultOf(firstRow + query${i}, sums, ${this.largestOf(i)}, whole${i});
@@ -171,9 +173,9 @@ fn main(place: vec3<i32>, local: i32) {
     let block = i32(c * ${blocksAcross}u + lane % ${blocksAcross}u);
     if (lane < ${queriesPerThread * DOWN * blocksAcross}u && query < uniforms.queries && block < ${blocksOfHead}) {
       let firstWord = (placeOfRow(firstRow + query) * ${blocksOfHead} + block) * ${WORDS_PER_BLOCK};
-      ${round}
+      ${roundingCode(rounding?.splitsOctets === true, load, store, reload)}
     }
-    workgroupBarrier();`)}`;
+    workgroupBarrier();`);
   }
 
   protected storeQuad(i: number|'', offset: string, sums: string): string {

@@ -43,11 +43,15 @@ export interface RoundedRows {
   readonly splitsOctets: boolean;
 }
 
-/** Statements that round one block. `load` gives WGSL for each of its quads of floats, and `store` for each quad of its words. */
+/**
+ * Statements that round one block. `load` gives WGSL for each of its quads of floats, and `store` for each quad of its words. With `reload`
+ * it loads them again once it has their scale, and so need not hold them all.
+ */
 export function roundingCode(
-    splitsOctets: boolean, load: (quad: number) => string, store: (quad: number, words: string) => string): string {
+    splitsOctets: boolean, load: (quad: number) => string, store: (quad: number, words: string) => string,
+    reload = (quad: number): string => `x${quad}`): string {
   const elementsOf = (word: number): string =>
-      splitsOctets ? `vec4(${unroll(2, i => `x${(word & ~1) + i}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : `x${word}`;
+      splitsOctets ? `vec4(${unroll(2, i => `${reload((word & ~1) + i)}.${word % 2 === 0 ? 'xz' : 'yw'}`, ', ')})` : reload(word);
   // The greatest bits are those of a NaN or an infinity, which so reach the scale. The least normal float keeps the division finite.
   // A divisor past 2^126 may give zeros, as its reciprocal is no normal float.
   // The scale has two bits to spare, so that its product with the bias of block_product.ts is exact.
