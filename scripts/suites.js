@@ -7,7 +7,8 @@ import {bundle, ROOT} from './bundle.js';
 const CORE_SPECS = {node: 4225, browser: 4370, firefox: 4351};
 
 function specFiles(platform, suite, only) {
-  const own = platform === 'node' ? ['unit', 'gpu', 'node', 'onnx'] : ['gpu', 'browser'];
+  // Most ONNX specs need Node, so a browser runs only those that are named.
+  const own = platform === 'node' ? ['unit', 'gpu', 'node', 'onnx'] : ['gpu', 'browser', ...only === undefined ? [] : ['onnx']];
   const folders = suite === 'pretrained' ? [suite] : own;
   return folders.flatMap(folder => readdirSync(join(ROOT, 'test', folder)).map(file => `./test/${folder}/${file}`))
       .filter(file => file.endsWith('_test.js') && (only === undefined || new RegExp(only).test(file)));

@@ -26,6 +26,8 @@ const REGISTERS = 'the registers of default shaders on other GPUs';
 
 const IN_BROWSERS = ['--files', 'browser/|backend_test|capture_test|device_loss'];
 const ATTENTION = ['--files', 'gpu/attention', '--grep', '^attention (equals|on heads in place is)'];
+/** One spec among them compares with onnxruntime, which it loads from Node. */
+const IN_BYTES = ['--files', 'onnx/(rounded_|byte_storage)', '--grep', '^(?!.*has the error of rounding)'];
 const hasFirefox = expectsFirefox();
 const WITH_PRIVACY = Object.fromEntries(Object.keys(PRIVACY_SETTINGS).map(setting =>
   [`Firefox's setting for canvases: ${setting}`, suite('firefox', 'own', '--files', 'canvas_noise', '--privacy', setting)]));
@@ -47,6 +49,7 @@ const JOBS = {
   'our specs in Chromium': suite('browser', 'own', ...IN_BROWSERS),
   ...hasFirefox && {'our specs in Firefox': suite('firefox', 'own', ...IN_BROWSERS), ...WITH_PRIVACY},
   ...hasFirefox && {'attention in Firefox': suite('firefox', 'own', ...ATTENTION)},
+  ...hasFirefox && {'activations in bytes in Firefox': suite('firefox', 'own', ...IN_BYTES)},
   'the benchmark page in Chromium': ['test/demo/main.js'],
   ...lavapipe && {[ON_LAVAPIPE]: OPTIONAL_PATHS},
   ...expectsMesa() && {[REGISTERS]: ['test/registers/main.js']},

@@ -1,6 +1,4 @@
 /** Writes small ONNX models, and runs models here and on onnxruntime-web's wasm provider. */
-import {createRequire} from 'node:module';
-import {resolve} from 'node:path';
 import * as tf from '@tensorflow/tfjs-core';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {dtypeOf, modelBytes, node, typedArrayOf} from '../../bench/onnx/model_writer.js';
@@ -61,8 +59,8 @@ export function runOnOnnxRuntime(bytes, inputs) {
 
 /** `work` is given a function that runs the model, in one session. */
 export async function withOnnxRuntime(bytes, work) {
-  // Not bundled, because it finds its wasm beside itself.
-  const ort = createRequire(resolve('package.json'))('onnxruntime-web');
+  // Not bundled, because it finds its wasm beside itself. Nor is Node's module imported, so that browsers can run other specs.
+  const ort = process.getBuiltinModule('node:module').createRequire(`${process.cwd()}/`)('onnxruntime-web');
   ort.env.wasm.numThreads = 1;
   ort.env.logLevel = 'fatal';
   const session = await ort.InferenceSession.create(bytes, {executionProviders: ['wasm'], logSeverityLevel: 4});
