@@ -156,6 +156,7 @@ function offerUniforms(declarations: Declarations, block: UniformBlock, program:
  */
 function offerFetch(declarations: Declarations, name: string, type: ScalarType, format: StorageFormat, fetch: () => string): void {
   const stored = storedQuadType(format, type);
+  declarations.set(`Fetched${name}4`, () => `alias Fetched${name}4 = ${stored};`);
   declarations.set(`fetch${name}4`, () => `fn fetch${name}4(index: i32) -> ${stored} { return ${fetch()}; }`);
   declarations.set(`open${name}4`, () => `fn open${name}4(quad: ${stored}) -> vec4<${type}> { return ${opened(format, 'quad')}; }`);
 }

@@ -11,19 +11,25 @@ import type {Unpacking} from '../programs/packed/unpack';
 import {MOST_FEW_ROWS} from './few_rows';
 import {firstThatSuits, fitting, matrixTiles} from './half';
 
-/** As in half.ts. On an H100 few rows and many columns win, as an element of A costs more to stage than one of B. */
-const TILES = [[1, 4, 4, 4], [2, 2, 2, 4], [2, 2, 2, 2]];
+/**
+ * As in half.ts. On an H100 few rows and many columns win, as an element of A costs more to stage than one of B. Small blocks leave
+ * room for more subgroups, which hide the time of the stores. The third is for devices with too many lanes for eight subgroups.
+ */
+const TILES = [[1, 4, 4, 4], [2, 4, 2, 2], [2, 2, 2, 4], [2, 2, 2, 2]];
 /** Where B is dequantized, more rows share that work, and then more columns that of rounding A. */
-const TILES_OF_CODES = [[2, 4, 4, 4], [4, 2, 2, 4], [2, 2, 2, 2]];
+const TILES_OF_CODES = [[2, 4, 4, 4], [4, 2, 2, 4], [2, 4, 2, 2], [2, 2, 2, 2]];
 /** With less, the largest tile spends its time on storing. */
 const LEAST_DEPTH_OF_LARGEST = 512;
 /** For each thread that fills the device. With fewer multiply-adds, latency matters more than arithmetic. */
 const LEAST_WORK_PER_THREAD = 1024;
-const LEAST_SIDE = 24;
+const LEAST_COLUMNS = 24;
+/** A shallower product spends its time on its stores, which the float32 programs do sooner. */
+const LEAST_DEPTH = 32;
 
 export function gainsFromMatrices(problem: GemmSizes, threadsToFill: number): boolean {
   const {rows, columns, depth} = problem;
-  return rows > MOST_FEW_ROWS && Math.min(columns, depth) >= LEAST_SIDE && multiplyAdds(problem) >= LEAST_WORK_PER_THREAD * threadsToFill;
+  return rows > MOST_FEW_ROWS && columns >= LEAST_COLUMNS && depth >= LEAST_DEPTH &&
+      multiplyAdds(problem) >= LEAST_WORK_PER_THREAD * threadsToFill;
 }
 
 export function matrixConfig(problem: GemmSides, weight: Unpacking|null, profile: DeviceProfile): HalfConfig {

@@ -33,7 +33,8 @@ export class MeasuredGemmProgram extends HalfGemmProgram {
     const {layout: {a, b}, hasTail} = this;
     const isHalved = (tile: HalfTile): boolean => this.halved.some(({name}) => name === tile.name);
     const operands = [a, b].map(tile => (isHalved(tile) ? halvedOctets : accessorOctets)(tile, hasTail));
-    const stage = (tile: HalfTile): string => tile.stage(octet => isHalved(tile) ? octet : `scaledHalves(${octet}, peaks${tile.name})`);
+    const stage = (tile: HalfTile): string =>
+      tile.stage(octet => isHalved(tile) ? octet : `scaledHalves(floatsOf${tile.name}(${octet}), peaks${tile.name})`);
     return this.codeAround([TENSOR_SCALING, ...operands].join('\n'), `let peaksA = ${peaksOf('A')};
   let peaksB = ${peaksOf('B')};
   ${this.sumTiles(stage)}

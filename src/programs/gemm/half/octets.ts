@@ -15,15 +15,23 @@ export function accessorOctets(tile: HalfTile, hasTail: boolean): string {
   const outers = `array<${side.padded ? 'vec4<i32>' : 'i32'}, ${alongDepth || side.vectorized ? 1 : 4}>`;
   const count = alongDepth ? 1 : 2;
   const places = `array<${outers}, ${count}>`;
-  const quad = (j: number): string => {
-    const k = `k + ${alongDepth ? 4 * j : 0}`;
-    return `quad${name}(places[${j % count}], depths${name}(batch, ${k}), end - (${k}))`;
-  };
+  const depthOf = (j: number): string => `k + ${alongDepth ? 4 * j : 0}`;
+  const quad = (j: number): string => `quad${name}(places[${j % count}], depths${name}(batch, ${depthOf(j)}), end - (${depthOf(j)}))`;
+  const fetch = (j: number): string => `let at${j} = places[${j % count}][0] + depth${name}(batch, ${depthOf(j)});
+  let isInside${j} = ${hasTail ? `(${depthOf(j)} < end)` : 'true'}${side.padded ? ` & inside${name}(at${j})` : ''};
+  let quad${j} = fetch${name}4(select(0, at${j}${side.padded ? '.x' : ''}, isInside${j}));`;
+  const open = (j: number): string => `select(vec4(0f), vec4<f32>(open${name}4(octet.quad${j})), octet.isInside${j})`;
+  const [type, load, floats] = side.vectorized ? [
+    `struct Octet${name} { ${unroll(2, j => `quad${j}: Fetched${name}4, isInside${j}: bool`, ', ')} }`,
+    `${unroll(2, fetch, '\n  ')}\n  return Octet${name}(quad0, isInside0, quad1, isInside1);`, `mat2x4(${unroll(2, open, ', ')})`,
+  ] : [`alias Octet${name} = mat2x4<f32>;`, `return mat2x4(${unroll(2, quad, ', ')});`, 'octet'];
   return `${quadCode(name, side, side.along, hasTail)}
-alias Octet${name} = mat2x4<f32>;
+${type}
 fn places${name}(batch: i32, i: i32) -> ${places} { return ${places}(${unroll(count, j => `outers${name}(batch, i + ${4 * j})`, ', ')}); }
-fn octet${name}(places: ${places}, batch: i32, k: i32, end: i32) -> Octet${name} { return mat2x4(${unroll(2, quad, ', ')}); }
-fn floatsOf${name}(octet: Octet${name}) -> mat2x4<f32> { return octet; }
+fn octet${name}(places: ${places}, batch: i32, k: i32, end: i32) -> Octet${name} {
+  ${load}
+}
+fn floatsOf${name}(octet: Octet${name}) -> mat2x4<f32> { return ${floats}; }
 ${elementCode(tile)}`;
 }
 
