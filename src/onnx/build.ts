@@ -33,7 +33,7 @@ export class Builder {
   /** Its shaders are compiling when this returns. */
   start(backend: WebGPUCustomBackend, enter: Enter): StartedModel {
     const {runtime} = backend.graph;
-    const [started, sent] = runtime.withWeightsLast(() => {
+    const [started, sent] = runtime.weights.sendAfter(() => {
       const graph = this.lowered(enter);
       const model = new OnnxModel(this.signature, graph, enter);
       const preparation = model.preparation = new Preparation(backend, model.segments, graph, model.declared.inputs, enter);

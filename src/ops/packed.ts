@@ -26,7 +26,7 @@ function upload(graph: Graph, bytes: Uint8Array, dtype: 'float32'|'int32'): Valu
   const size = ceilDiv(bytes.length, 4);
   const isShared = bytes.buffer[Symbol.toStringTag] === 'SharedArrayBuffer';
   if (size > MAX_HOST_COPY_SIZE && bytes.length % 4 === 0 && !isShared && graph.recorder === null) {
-    return graph.fromBuffer(graph.runtime.uploadAtOnce(bytes), size, dtype);
+    return graph.fromBuffer(graph.runtime.weights.upload(bytes), size, dtype);
   }
   const words = new (dtype === 'float32' ? Float32Array : Int32Array)(size);
   new Uint8Array(words.buffer).set(bytes);
@@ -69,7 +69,7 @@ export function fromBytes(graph: Graph, bytes: Uint8Array, format: PackedFormat,
 export function unfilled(graph: Graph, format: PackedFormat, shape: Shape): Operand {
   return fromParts(graph, format, shape, (start, end, dtype) => {
     const size = ceilDiv(end - start, 4);
-    return graph.fromBuffer(graph.runtime.bufferForWeights(size * 4), size, dtype);
+    return graph.fromBuffer(graph.runtime.weights.bufferFor(size * 4), size, dtype);
   });
 }
 
@@ -82,7 +82,7 @@ export function writeWeight(graph: Graph, weight: Value, offset: number, words: 
   let start = 0;
   for (const part of wordsOf(weight)) {
     const piece = words.subarray(Math.max(start - offset, 0), Math.max(start + part.size * 4 - offset, 0));
-    if (piece.length > 0) graph.runtime.writeWeights(graph.bufferOf(part), piece, Math.max(offset - start, 0));
+    if (piece.length > 0) graph.runtime.weights.write(graph.bufferOf(part), piece, Math.max(offset - start, 0));
     start += part.size * 4;
   }
 }

@@ -24,7 +24,7 @@ import {ReadAhead} from './transfer/read_ahead';
 import {ReadBack} from './transfer/read_back';
 import {readRegions, readRegionSync, settleAllocations, settleChecks, waitForGpu} from './transfer/region_reads';
 import {Uploader} from './transfer/upload';
-import {WeightUpload} from './transfer/upload_weights';
+import {Weights} from './transfer/weights';
 
 /** Running totals of the work done, which tests and benchmarks take differences of. */
 export type Counters = Readonly<Record<'dispatches'|'submits'|'readBacks'|`${'buffers'|'bindGroups'|'pipelines'}Created`, number>>;
@@ -34,6 +34,7 @@ export class Runtime {
   readonly profile: DeviceProfile;
   readonly pool: BufferPool;
   readonly lifetime: Lifetime;
+  readonly weights: Weights;
   readonly choices = new Choices();
   /** Each hears of every dispatch that is queued. */
   readonly pipelineObservers = new Set<(pipeline: Pipeline, label: string) => void>();
@@ -59,10 +60,6 @@ export class Runtime {
   private readonly backlog: Backlog;
   private readonly timings: Timings;
   private readBacks = 0;
-  /** No queued work runs until they are sent. */
-  private readonly weightUploads = new Set<WeightUpload>();
-  /** The one that is still being added to. */
-  private postponed: WeightUpload|null = null;
   private isOnlyCompiling = false;
 
   constructor(context: DeviceContext) {
@@ -87,10 +84,17 @@ export class Runtime {
     this.backlog = new Backlog(device.queue, wait);
     this.executor = new Executor(device, this.commands, this.board, this.backlog);
     this.pipelineCache = PipelineCache.of(device);
+    this.weights = new Weights(this.pool, this.uploader, this.backlog, {
+      // Work that waits cannot be using a new buffer, so writes to it may pass that work.
+      acquire: bytes => this.acquire(bytes, !this.queue.isEmpty, true),
+      afterWork: () => this.afterWork(),
+      workDone: () => this.lifetime.guard(workDone(device)),
+      resume: () => this.submitWhenCompiled(),
+    });
     this.queue = new WorkQueue({
       compile: pipelines => this.startCompiles(longestFirst(pipelines)),
-      isAwaitingWeights: () => this.weightUploads.size > 0 && [...this.weightUploads].some(({isSent}) => !isSent),
-      sendWeights: () => this.weightUploads.forEach(upload => upload.send()),
+      isAwaitingWeights: () => this.weights.areAwaited,
+      sendWeights: () => this.weights.sendAll(),
       onDrained: () => this.afterWork(),
     }, context.pollsSlowly && !IS_CHROMIUM);
     this.lifetime = new Lifetime(device, cause => this.free(cause));
@@ -154,52 +158,6 @@ export class Runtime {
     return buffer;
   }
 
-  /** Work that waits cannot be using it, so writes to it may pass that work. */
-  bufferForWeights(bytes: number): DeviceBuffer {
-    return this.acquire(bytes, !this.queue.isEmpty, true);
-  }
-
-  /** Into a buffer from `bufferForWeights`. It is done with `words` when it returns. */
-  writeWeights(buffer: DeviceBuffer, words: Uint8Array, offset: number): void {
-    this.uploader.writeAt(buffer, words, offset);
-    this.backlog.addTransfer(words.byteLength);
-  }
-
-  /** For weights, of which `upload` might queue a copy. */
-  uploadAtOnce(words: Uint8Array): DeviceBuffer {
-    const buffer = this.bufferForWeights(words.byteLength);
-    if (buffer.failure !== null) return buffer;
-    if (this.postponed === null) this.sendWeights(buffer, words, 0);
-    else this.postponed.add(buffer, words);
-    return buffer;
-  }
-
-  /**
-   * The weights that `work` uploads are sent after it, unless something must have them sooner. The shaders that it asks for then
-   * compile meanwhile. Their bytes must stay as they are until `sent` settles. What it computes is taken for weights too.
-   */
-  withWeightsLast<Result>(work: () => Result): [result: Result, sent: Promise<void>] {
-    const upload = new WeightUpload(this.pool, this.sendWeights);
-    const end = (): void => {
-      this.weightUploads.delete(upload);
-      this.submitWhenCompiled();
-    };
-    let result: Result;
-    this.weightUploads.add(this.postponed = upload);
-    this.pool.holdsLastingTensors = true;
-    try {
-      result = work();
-    } catch (error) {
-      upload.abandon();
-      queueMicrotask(end);
-      throw error;
-    } finally {
-      this.postponed = null;
-      this.pool.holdsLastingTensors = false;
-    }
-    return [result, upload.sendInBatches(() => this.lifetime.guard(workDone(this.device))).finally(end)];
-  }
-
   /** The plans that `work` runs only have their shaders compiled. What it uploads or computes takes no memory, and cannot be read. */
   onlyCompiling<Result>(work: () => Result): Result {
     this.isOnlyCompiling = true;
@@ -225,8 +183,8 @@ export class Runtime {
     const {pool} = this;
     pool.noteWhatIsSubmitted();
     // A rearranged weight can then have the buffer of an earlier one.
-    this.postponed?.unreserve();
-    const scratch = this.postponed === null && !this.isOnlyCompiling ? this.scratchFor(plan) : null;
+    this.weights.postponed?.unreserve();
+    const scratch = this.weights.postponed === null && !this.isOnlyCompiling ? this.scratchFor(plan) : null;
     scratch?.reserve();
     for (const {slots, readCount, releases, sharedBuffers} of plan.steps) {
       for (let i = 0; i < sharedBuffers.length; i++) (buffers[sharedBuffers[i][0]] = buffers[sharedBuffers[i][1]]).references++;
@@ -309,7 +267,7 @@ export class Runtime {
 
   /** Whether the work that comes now may come again at other sizes. What a model's loading computes does not. */
   get expectsOtherSizes(): boolean {
-    return this.postponed === null && !this.lifetime.hasEnded;
+    return this.weights.postponed === null && !this.lifetime.hasEnded;
   }
 
   /** How many of the plan's dispatches would wait for the compiler. Asking starts nothing. */
@@ -323,7 +281,7 @@ export class Runtime {
   }
 
   submitWhenCompiled(): void {
-    if (this.postponed === null) return this.queue.drainWhenCompiled();
+    if (this.weights.postponed === null) return this.queue.drainWhenCompiled();
     this.queue.startCompiles();
     // A browser's GPU process then allocates the weights' buffers while this one goes on.
     this.device.queue.submit([]);
@@ -435,11 +393,6 @@ export class Runtime {
     return this.isOnlyCompiling ? DeviceBuffer.failed('only its shaders were compiled.') : this.pool.acquire(bytes, mustBeNew, isExact);
   }
 
-  private readonly sendWeights = (buffer: DeviceBuffer, words: Uint8Array, offset: number): void => {
-    this.writeWeights(buffer, words, offset);
-    this.afterWork();
-  };
-
   private scratchFor(plan: Plan): Scratch|null {
     const earlier = this.scratchOfPlan.get(plan.structure);
     const scratch = earlier === undefined ? Scratch.of(this.pool, plan) : earlier?.at(plan) ?? null;
@@ -481,7 +434,7 @@ export class Runtime {
 
   private free(cause: string): void {
     this.queue.clear();
-    for (const upload of this.weightUploads) upload.abandon();
+    this.weights.abandon();
     this.pipelineCache.queue.clear();
     this.backlog.clear();
     this.pool.close(cause);

@@ -264,8 +264,8 @@ describeOnGpu('a model of 160 MiB', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true}, () => 
     /** `meanwhile` is called at the upload's first pause, with the bytes and how many of them are sent. */
     function loadBytes(meanwhile) {
       const [{runtime}, bytes] = [tf.backend().graph, new Uint8Array(readFileSync(inline.path))];
-      const writing = spyOn(runtime, 'writeWeights').and.callFake((...args) => {
-        Object.getPrototypeOf(runtime).writeWeights.apply(runtime, args);
+      const writing = spyOn(runtime.weights, 'write').and.callFake((...args) => {
+        Object.getPrototypeOf(runtime.weights).write.apply(runtime.weights, args);
         writing.and.callThrough();
         queueMicrotask(() => meanwhile(bytes, writing.calls.allArgs().reduce((sum, [, words]) => sum + words.length, 0)));
       });
