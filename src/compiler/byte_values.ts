@@ -3,7 +3,7 @@ import type {SlidingWindow} from '../programs/window/window';
 import {decide} from '../symbolic/derived';
 import {isPadded} from '../wgsl/index_map';
 import type {ByteFormat} from '../wgsl/storage';
-import type {NodeList} from './node';
+import {Keep, type NodeList} from './node';
 import {isMeaning, type Operation, sizesOf} from './operation';
 
 export function formatQuantizedBy(operation: Operation|null): ByteFormat|undefined {
@@ -33,4 +33,9 @@ export function byteValuesOf({nodes, order}: NodeList): Map<number, ByteFormat> 
     if (format !== undefined) formats.set(slot, format);
   }
   return formats;
+}
+
+/** Those that do not outlive the plan. */
+export function temporaryBytesOf(list: NodeList): Map<number, ByteFormat> {
+  return new Map([...byteValuesOf(list)].filter(([slot]) => list.nodes[slot].keep === Keep.No));
 }

@@ -8,7 +8,7 @@ import type {Plan} from '../runtime/plan';
 import type {Chooser} from '../tuning/choices';
 import {FORMAT_CODES} from '../wgsl/storage';
 import {bindSteps, planOf} from './bind';
-import {byteValuesOf} from './byte_values';
+import {temporaryBytesOf} from './byte_values';
 import {fuse, traitsOf} from './fuse';
 import {narrow, slotsEndingNarrow} from './narrow';
 import type {NodeList, PlanNode} from './node';
@@ -105,9 +105,9 @@ export class Compiler {
     const rewritten = level === 'off' ? list : (fuses ? rewrite : rewriteForUniversal)(list, context);
     const selected = selector.select(rewritten, history.first ??= rewritten.nodes, loan);
     // Universal shaders serve any integers, so they take words.
-    const bytes = byteValuesOf(fuses ? rewritten : {nodes: [], order: []});
+    const bytes = fuses ? list.bytes ?? temporaryBytesOf(rewritten) : undefined;
     const planned = (template: readonly StepTemplate[], inWords: readonly BoundStep[]): Compiled => {
-      const narrowed = narrow(list, bytes, selected, inWords, profile);
+      const narrowed = narrow({roundable: list.roundable, bytes}, selected, inWords, profile);
       const [final, bound] = narrowed === null ? [selected, inWords] : [narrowed, bindSteps(template, narrowed, profile) as BoundStep[]];
       const narrowSlots = narrowed === null ? [] : slotsEndingNarrow(template, bound, narrowed);
       const tunedOps = profile.isInterim || loan !== null ? [] :

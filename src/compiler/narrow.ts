@@ -3,9 +3,9 @@
  * quantized ones. No group or dispatch changes.
  */
 import type {DeviceProfile} from '../device_profile';
-import type {ByteFormat, StorageFormat} from '../wgsl/storage';
+import type {StorageFormat} from '../wgsl/storage';
 import {LiveNode} from './live_node';
-import {Keep, type NodeList, type PlanNode} from './node';
+import type {NodeList, PlanNode} from './node';
 import type {Selected} from './select';
 import type {BoundStep, StepTemplate} from './step_template';
 
@@ -30,22 +30,25 @@ function narrowableSlots({nodes, order}: Selected, bound: readonly BoundStep[]):
   return slots;
 }
 
+/** Of the slots that could have 16 bits, those that gain by it. */
+function worthHalving(slots: readonly number[], {nodes}: Selected, bound: readonly BoundStep[], leastElements: number): number[] {
+  const singleReads = new Set(bound.flatMap(({shader}) => shader.singleReads));
+  const large = slots.filter(slot => !singleReads.has(slot) && nodes[slot].size * FOLLOWERS_RATIO >= leastElements);
+  return large.some(slot => nodes[slot].size >= leastElements) ? large : [];
+}
+
 /** `bound` has everything in words, and shows how each buffer is loaded and stored. Null if nothing changes. */
 export function narrow(
-    {roundable = [], nodes: given}: NodeList, bytes: ReadonlyMap<number, ByteFormat>, selected: Selected, bound: readonly BoundStep[],
+    {roundable = [], bytes = new Map()}: Pick<NodeList, 'roundable'|'bytes'>, selected: Selected, bound: readonly BoundStep[],
     {leastNarrowElements}: DeviceProfile): Selected|null {
   if (roundable.length === 0 && bytes.size === 0) return null;
   const {nodes} = selected;
   const narrowable = narrowableSlots(selected, bound);
   // Bytes are exact and cheap to load, so they need no least size, and may be loaded one by one.
-  const formats = new Map<number, StorageFormat>([...bytes].filter(([slot]) => narrowable.has(slot) && nodes[slot].keep === Keep.No));
-  const singleReads = new Set(bound.flatMap(({shader}) => shader.singleReads));
+  const formats = new Map<number, StorageFormat>([...bytes].filter(([slot]) => narrowable.has(slot)));
   // A rewrite may have put rounded rows into a slot of floats.
-  const [floats, integers] = (['float32', 'int32'] as const).map(dtype =>
-    roundable.filter(slot => narrowable.has(slot) && nodes[slot].dtype === dtype && given[slot].dtype === dtype));
-  for (const slot of integers) formats.set(slot, 'uint8');
-  const halves = floats.filter(slot => !singleReads.has(slot) && nodes[slot].size * FOLLOWERS_RATIO >= leastNarrowElements);
-  if (halves.some(slot => nodes[slot].size >= leastNarrowElements)) halves.forEach(slot => formats.set(slot, 'halfOrBfloat'));
+  const floats = roundable.filter(slot => narrowable.has(slot) && nodes[slot].dtype === 'float32');
+  for (const slot of worthHalving(floats, selected, bound, leastNarrowElements)) formats.set(slot, 'halfOrBfloat');
   return formats.size === 0 ? null : {...selected, nodes: nodes.map((node, slot) => narrowed(node, formats.get(slot)))};
 }
 

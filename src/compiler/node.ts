@@ -2,7 +2,7 @@
 import {type Derived, now} from '../symbolic/derived';
 import type {Dim} from '../symbolic/dim';
 import {indexMap} from '../wgsl/index_map';
-import type {StorageFormat} from '../wgsl/storage';
+import type {ByteFormat, StorageFormat} from '../wgsl/storage';
 import type {DeviceDType} from '../wgsl/syntax';
 import {meaning, type Operation} from './operation';
 import {type TensorType, viewOperation} from './primitive';
@@ -59,8 +59,10 @@ export interface NodeList {
   readonly nodes: readonly PlanNode[];
   /** The slots to compute, each after its inputs. */
   readonly order: readonly number[];
-  /** In what the compiler is given: the slots that it may store in 16 bits. Only a trial lists integers, which then get 8. */
+  /** In what the compiler is given: the floats that it may store in 16 bits. */
   readonly roundable?: readonly number[];
+  /** In a trial, which is cut off from the quantizing that would prove it: the integers to store as bytes. */
+  readonly bytes?: ReadonlyMap<number, ByteFormat>;
 }
 
 /** The slots that read each slot. */
@@ -79,6 +81,16 @@ export function temporary(operation: Operation, inputs: readonly number[], size:
   return {
     operation, inputs, size: now(size), dim: typeof size === 'number' ? null : size, dtype, format: 'word', isHostScalar: false,
     isForeign: false, keep: Keep.No, isOnlyHeld: false, kernel, isInLoad: false, updates: NO_SLOTS,
+  };
+}
+
+/** Appends a temporary and returns its slot, or that of an equal one which it has appended before. */
+export function temporariesIn(nodes: PlanNode[]): (...made: Parameters<typeof temporary>) => number {
+  const slots = new Map<string, number>();
+  return (operation, inputs, ...rest) => {
+    const key = [operation.id, ...inputs].join();
+    if (!slots.has(key)) slots.set(key, nodes.push(temporary(operation, inputs, ...rest)) - 1);
+    return slots.get(key) as number;
   };
 }
 
@@ -117,7 +129,7 @@ export function neededOf(nodes: readonly PlanNode[], given: readonly number[]): 
   return {nodes, order: order.filter(slot => isNeeded[slot])};
 }
 
-export function atPresentSizes({nodes, order, roundable}: NodeList, keepsSymbols: boolean): NodeList {
+export function atPresentSizes({nodes, order, roundable, bytes}: NodeList, keepsSymbols: boolean): NodeList {
   const plain = new Map<Operation|null, Operation>();
   const plainOf = (operation: Operation|null): Operation|null => {
     if (operation?.kind === 'view' && operation.isSymbolic && !plain.has(operation)) {
@@ -128,7 +140,7 @@ export function atPresentSizes({nodes, order, roundable}: NodeList, keepsSymbols
     }
     return plain.get(operation) ?? operation;
   };
-  return {order, roundable, nodes: nodes.map(node => {
+  return {order, roundable, bytes, nodes: nodes.map(node => {
     const size = now(dimOf(node));
     return keepsSymbols ? size === node.size ? node : {...node, size} : {...node, size, dim: null, operation: plainOf(node.operation)};
   })};

@@ -2,6 +2,7 @@
 import type {DeviceProfile} from '../device_profile';
 import type {Plan, TunedOp} from '../runtime/plan';
 import {type Chooser, insistingOn} from '../tuning/choices';
+import type {ByteFormat} from '../wgsl/storage';
 import {atPresentSizes, Keep, type NodeList, type PlanNode} from './node';
 import {unpacks} from './operation';
 import type {Selected} from './select';
@@ -17,6 +18,7 @@ function cutOut(nodes: readonly PlanNode[], root: number, narrowSlots: ReadonlyS
   const kept: PlanNode[] = [];
   const order: number[] = [];
   const roundable: number[] = [];
+  const bytes = new Map<number, ByteFormat>();
   const add = (slot: number): number => {
     const node = nodes[slot];
     const isComputed = slot === root || node.operation?.kind === 'view' || unpacks(node.operation);
@@ -24,11 +26,12 @@ function cutOut(nodes: readonly PlanNode[], root: number, narrowSlots: ReadonlyS
     const operation = isComputed ? node.operation : null;
     kept.push({...node, operation, inputs, keep: slot === root ? Keep.Yes : Keep.No, isHostScalar: false, isForeign: false, updates: []});
     if (isComputed) order.push(kept.length - 1);
-    if (narrowSlots.has(slot)) roundable.push(kept.length - 1);
+    if (narrowSlots.has(slot) && node.dtype === 'float32') roundable.push(kept.length - 1);
+    if (narrowSlots.has(slot) && node.dtype === 'int32') bytes.set(kept.length - 1, 'uint8');
     return kept.length - 1;
   };
   add(root);
-  return atPresentSizes({nodes: kept, order, roundable}, false);
+  return atPresentSizes({nodes: kept, order, roundable, bytes}, false);
 }
 
 /** `nodes` are those that were selected from. */

@@ -13,6 +13,7 @@ import {Snapshot} from '../graph/snapshot';
 import {partOf, repeated} from '../graph/trial';
 import type {Value} from '../graph/value';
 import type {Plan} from '../runtime/plan';
+import type {ByteFormat} from '../wgsl/storage';
 import {type Chooser, insistingOn, nameOf, type Tunable} from './choices';
 
 /** Browsers round GPU timestamps to 0.1 ms, so a variant is repeated for about this long and timed from outside. */
@@ -51,10 +52,18 @@ function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
   return operand(value, shape);
 }
 
+/** By slot. An operand that is not packed in words is stored as bytes by the dispatch that quantizes it. */
+function byteOperandsOf({nodes, order: [slot]}: NodeList): Map<number, ByteFormat> {
+  const {operation, inputs} = nodes[slot];
+  const operands = isMeaning(operation, 'integerProduct') ? [operation.attrs.operands.a, operation.attrs.operands.b] : [];
+  return new Map(operands.flatMap(({isPacked, isSigned}, i) => isPacked ? [] : [[inputs[i], isSigned ? 'int8' : 'uint8'] as const]));
+}
+
 function variantOf(graph: Graph, meaning: Meaning, chooser: Chooser, operands: readonly Operand[]): Variant {
   graph.beginKernel('tuning', false);
   const snapshot = new Snapshot([graph.add(meaning, operands.map(input => input.value), meaning.size, meaning.result.dtype)], true);
-  const plan = plannerFor(graph.profile)(snapshot.describe(), chooser);
+  const list = snapshot.describe();
+  const plan = plannerFor(graph.profile)({...list, bytes: byteOperandsOf(list)}, chooser);
   graph.endKernel();
   return {plan, leaves: snapshot.values};
 }

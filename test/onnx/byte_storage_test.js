@@ -161,6 +161,18 @@ describeOnGpu('Activations of 8 bits', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true, WEBG
     model.dispose();
   });
 
+  it('are bytes in the products that a warm-up times', async () => {
+    takeDeviceFor({hasByteDots: true});
+    const [r, shape] = [choicesFrom(2), [1, 64, 8, 8]];
+    const model = await loadOnnxModel(new Network(r, 'int8', 64).conv(128, 1).conv(64, 1).bytesFor(shape));
+    await warmUp(() => model.execute(tensorsOf({x: r.noise(shape)})), {tune: true});
+    const timed = run.calls.allArgs().flatMap(([plan]) => plan.steps)
+        .filter(({label, code}) => label === 'tuning' && code.includes('dot4I8Packed('));
+    expect(timed.length).toBeGreaterThan(0);
+    expect(timed.filter(({code}) => code.includes('pack4xI8')).length).withContext('products that pack as they load').toBe(0);
+    model.dispose();
+  });
+
   it('serve every size from one recording', async () => {
     takeDeviceFor({hasByteDots: true});
     const r = choicesFrom(3);

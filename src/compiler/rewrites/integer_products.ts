@@ -10,7 +10,7 @@ import {ceilDivide, type Dim, type Symbolic} from '../../symbolic/dim';
 import {gainsFromByteDots} from '../../tuning/byte_gemm';
 import {indexMap, isPadded, mapAxis} from '../../wgsl/index_map';
 import {formatQuantizedBy} from '../byte_values';
-import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary} from '../node';
+import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporariesIn} from '../node';
 import {isMeaning, meaning, type Operation, sizesOf} from '../operation';
 import {unpackOperation, viewOperation} from '../primitive';
 import {problemOf, type Product} from '../select/products';
@@ -50,10 +50,12 @@ export function multiplyIntegers(list: NodeList, context: RewriteContext): NodeL
 }
 
 class IntegerProducts {
-  /** The slots of the nodes that it has added, so that products of one activation share its bytes. */
-  private readonly added = new Map<string, number>();
+  /** Products of one activation share its bytes. */
+  private readonly shared: ReturnType<typeof temporariesIn>;
 
-  constructor(readonly nodes: PlanNode[], private readonly context: RewriteContext) {}
+  constructor(readonly nodes: PlanNode[], private readonly context: RewriteContext) {
+    this.shared = temporariesIn(nodes);
+  }
 
   rewrite(slot: number): void {
     const {nodes, context: {profile, servesAnySize}} = this;
@@ -127,8 +129,6 @@ class IntegerProducts {
   }
 
   private add(operation: Operation, inputs: readonly number[], size: Dim, kernel: string): number {
-    const key = [operation.id, ...inputs].join();
-    if (!this.added.has(key)) this.added.set(key, this.nodes.push(temporary(operation, inputs, size, 'int32', kernel)) - 1);
-    return this.added.get(key) as number;
+    return this.shared(operation, inputs, size, 'int32', kernel);
   }
 }
