@@ -6,6 +6,7 @@ import {ModelProtoSchema, TensorShapeProtoSchema} from 'onnx-buf';
 import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, describeOnBothDevices} from '../support/backends.js';
+import {filled} from '../support/case_parts.js';
 import {compilesEnded} from '../support/compiles.js';
 import {forAll} from '../support/inputs.js';
 import {Batch, decoderBytes} from '../support/onnx_decoders.js';
@@ -152,6 +153,20 @@ function specs() {
       weights: {w: stored('int8', [64, 128])},
     }, SELECTIONS['the last']], 64);
     expect(Math.max(...await sharesOfWork(bytes, 64, 2, 1e-5))).toBeLessThan(0.25);
+  });
+
+  it('refuses a bad number in a row that it does not read, as the first plan does', async () => {
+    const dense = PRODUCTS.floats('floats', 'out', 64, 64);
+    const {nodes, weights} = SELECTIONS['the last'];
+    const model = await loadOnnxModel(modelBytes({
+      nodes: [node('Mul', ['x', 'x'], 'squares'), node('Cast', ['squares'], 'floats', {to: typeCode('float32')}), ...dense.nodes, ...nodes],
+      weights: {...weights, ...dense.weights}, inputs: {x: {type: 'int64', shape: [1, 150, 64]}},
+    }));
+    const startingWith = first => ({x: filled('int64', [1, 150, 64], i => i === 0 ? first : 1)});
+    await expectAsync(execute(model, startingWith(1e6))).toBeRejectedWithError(/does not fit int32/);
+    await warmUp(() => tf.tidy(() => model.execute(tensorsOf(startingWith(1)))));
+    await expectAsync(execute(model, startingWith(1e6))).toBeRejectedWithError(/does not fit int32/);
+    model.dispose();
   });
 
   it('keeps the names of the nodes that it trims', async () => {

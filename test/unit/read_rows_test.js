@@ -71,7 +71,14 @@ describe('the rewrite to the rows that are read', () => {
         apply(graph, name, apply(graph, 'ToInt', x), ...Array.from({length: count}, () => scalar(graph, 1, 'int32'))));
     expect(rowsAround(withScalars('Add', 1))).toEqual([1, 1]);
     expect(rowsAround(withScalars('RandomWord', 1))).toEqual([TOKENS, 1]);
-    expect(rowsAround(withScalars('AssertColumn', 5))).toEqual([TOKENS, 1]);
+    const checked = withScalars('AssertColumn', 5);
+    // In the loads of a product of one row, it would check only that row.
+    expect(rowsAround(checked)).toEqual([TOKENS, TOKENS]);
+    const withOtherReader = listOf(graph => {
+      const x = checked(graph, tokens(graph));
+      return [dense(graph, x), last(graph, dense(graph, x))];
+    });
+    expect(rowsIn(rewritten(withOtherReader)).sort((a, b) => a - b)).toEqual([1, TOKENS, TOKENS]);
   });
 
   it('keeps all rows of a value that is an output, a right operand, or read elsewhere at other rows', () => {

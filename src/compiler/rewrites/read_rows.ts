@@ -5,8 +5,8 @@
 import {derive, now, prefer} from '../../symbolic/derived';
 import {type Dim, exactQuotient, multiply, subtract} from '../../symbolic/dim';
 import {type IndexMap, indexMap, isIdentity, isPadded, mapAxis, sizeOfMap} from '../../wgsl/index_map';
-import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, temporary, usersOf} from '../node';
-import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
+import {dimOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, redirect, temporariesIn, temporary, usersOf} from '../node';
+import {isAssertion, isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
 import {type ViewOperation, viewOperation} from '../primitive';
 import type {RewriteContext} from './context';
 
@@ -70,7 +70,7 @@ function trimOf(nodes: Nodes, slot: number, part: ViewOperation): Trim|null {
   if (operation?.kind === 'view') return trimOfView(operation.map, nodes[inputs[0]], part);
   if (operation?.kind === 'elementwise') {
     // An assertion checks every element, and an op with code for a quad reads its element's index.
-    if (operation.fn.isAssertion || operation.fn.quadBody !== undefined) return null;
+    if (isAssertion(operation) || operation.fn.quadBody !== undefined) return null;
     return {operation, size: part.size, parts: inputs.map(input => nodes[input].isHostScalar ? null : part)};
   }
   const rowwise = operation?.kind === 'meaning' ? rowwiseOf(operation) : null;
@@ -107,30 +107,34 @@ function isWorthShaders(savings: readonly {rows: number, work: number}[], thread
 }
 
 /** A trimmed value keeps its slot, and so the name of its ONNX node. */
-function withTrims({nodes: given, order, roundable}: NodeList, trims: ReadonlyMap<number, Trim>): NodeList {
+function withTrims({nodes: given, order, roundable}: NodeList, users: readonly number[][], trims: ReadonlyMap<number, Trim>): NodeList {
   const nodes = given.slice();
-  /** The slots to read in place of trimmed views that no longer move anything. */
-  const sources = new Map<number, number>();
-  const viewed = new Map<string, number>();
-  const slotFor = (input: number, part: ViewOperation|null, kernel: string): number => {
-    const [source, key] = [sources.get(input) ?? input, `${input} ${part?.id}`];
-    if (part === null || trims.has(input)) return source;
-    if (!viewed.has(key)) viewed.set(key, nodes.push(temporary(part, [source], part.size, nodes[source].dtype, kernel)) - 1);
-    return viewed.get(key) as number;
-  };
-  for (const slot of order) {
-    const [node, trim] = [given[slot], trims.get(slot)];
-    if (trim === undefined) {
-      if (!node.inputs.some(input => sources.has(input))) continue;
-      nodes[slot] = recomputed(node, node.operation as Operation, node.inputs.map(input => sources.get(input) ?? input));
-      continue;
-    }
-    const {operation, size, parts} = trim;
-    const inputs = node.inputs.map((input, i) => slotFor(input, parts[i], node.kernel));
+  const add = temporariesIn(nodes);
+  const trimmed = order.filter(slot => trims.has(slot));
+  for (const slot of trimmed) {
+    const [node, {operation, size, parts}] = [given[slot], trims.get(slot) as Trim];
+    const inputs = node.inputs.map((input, i) => {
+      const part = parts[i];
+      return part === null || trims.has(input) ? input : add(part, [input], part.size, given[input].dtype, node.kernel);
+    });
     nodes[slot] = node.keep === Keep.No ? temporary(operation, inputs, size, node.dtype, node.kernel) : recomputed(node, operation, inputs);
-    if (operation.kind === 'view' && isIdentity(operation.map, dimOf(nodes[inputs[0]]))) sources.set(slot, inputs[0]);
+  }
+  for (const slot of trimmed) {
+    const {operation, inputs: [source]} = nodes[slot];
+    if (operation?.kind === 'view' && isIdentity(operation.map, dimOf(nodes[source]))) redirect(nodes, users[slot], slot, source);
   }
   return {...neededOf(nodes, order), roundable: roundable?.filter(slot => !trims.has(slot))};
+}
+
+/** How many assertions see all their elements. One behind a view may be fused into its loads, and then sees only what that takes. */
+function wholeAssertionsOf({nodes, order}: NodeList): number {
+  const isWhole = nodes.map(({keep}) => keep === Keep.Yes);
+  for (const slot of [...order].reverse()) {
+    const {operation, inputs, size} = nodes[slot];
+    const readsAll = operation?.kind === 'meaning' || (isWhole[slot] && inputs.every(input => nodes[input].size <= size));
+    if (readsAll) inputs.forEach(input => isWhole[input] = true);
+  }
+  return order.filter(slot => isWhole[slot] && isAssertion(nodes[slot].operation)).length;
 }
 
 /** For the plans of a recording, before the compiler's own rewrites. The first, which calls wait for, stays as it is. */
@@ -144,7 +148,10 @@ export function onlyReadRows(given: NodeList, {profile, servesAnySize}: Pick<Rew
     const trims = trimsBefore(views, view, nodes, users);
     const isWorth = derive(isWorthShaders, [...trims.values()].flatMap(({saving}) => saving ?? []), profile.threadsToFill);
     if (servesAnySize) prefer(isWorth, false);
-    else if (now(isWorth)) users = usersOf(list = withTrims(list, trims));
+    if (servesAnySize || !now(isWorth)) continue;
+    const trimmed = withTrims(list, users, trims);
+    // Bad data must be refused whichever plan runs.
+    if (wholeAssertionsOf(trimmed) === wholeAssertionsOf(list)) users = usersOf(list = trimmed);
   }
   return list;
 }
