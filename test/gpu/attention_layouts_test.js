@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {describeOnBothDevices, expectSameAsCpu} from '../support/backends.js';
 import {forAll, random} from '../support/inputs.js';
+import {withProfile} from '../support/matrices.js';
 
 const attend = (q, k, v) => tf.matMul(tf.softmax(tf.matMul(q, k, false, true)), v);
 const joinHeads = x => x.transpose([0, 2, 1, 3]);
@@ -69,4 +70,45 @@ describeOnBothDevices('attention on heads in place', () => {
     const [q, k, v] = SPLITS['by columns'](tf.matMul(random([1, 35, 4], 1), random([1, 4, 48], 2).mul(1e25)), 2, 8);
     return attend(q.mul(1e-25), k.mul(1e-25), v.mul(1e-25));
   }, 2e-5));
+
+  it('reads a source whose size is no multiple of its rows', async () => {
+    for (const tokens of [3, 20]) {
+      await expectSameAsCpu(() => {
+        const x = random([tokens * 16 + 9], 1);
+        const [first, second] = [0, 8].map(start => x.slice(start, tokens * 16).reshape([tokens, 2, 8]).transpose([1, 0, 2]));
+        return attend(first.mul(0.5), second, second.mul(3));
+      }, 2e-5);
+    }
+  });
+
+  it('reads the heads that an earlier attention has joined', () => expectSameAsCpu(() => {
+    const joined = joinHeads(attend(...SPLITS['by columns'](random([2, 20, 48], 1), 2, 8)));
+    return joinHeads(attend(joinHeads(joined).mul(0.5), joinHeads(joined), joinHeads(joined))).add(joined);
+  }, 2e-5));
+
+  it('leaves its views and its result readable after a read inside tidy', () => expectSameAsCpu(() => {
+    const x = tf.matMul(random([2, 20, 4], 1), random([1, 4, 48], 2)).add(0.1);
+    const [q, k, v] = SPLITS['by columns'](x, 2, 8);
+    const scaled = q.mul(0.5);
+    const joined = joinHeads(attend(scaled, k, v));
+    x.dispose();
+    joined.neg().dataSync();
+    return [scaled, k, v, joined];
+  }, 2e-5));
+
+  it('spends no planning on the views of a single query', async () => {
+    const dispatches = await listDispatches(() => layer({split: 'by columns', batch: 2, tokens: 1, heads: 3, size: 8}));
+    expect(dispatches.map(({wgsl}) => [wgsl.includes('fn keysSeenBy'), wgsl.includes('uniforms.rowStep')])).toEqual([[true, false]]);
+  });
+
+  it('is tuned with the shader that it runs, where repeated heads keep one view', () => withProfile({threadsToFill: 16}, async () => {
+    const run = spyOn(tf.backend().graph.runtime, 'run').and.callThrough();
+    await expectSameAsCpu(() => {
+      const repeated = seed => joinHeads(random([2, 40, 2, 8], seed)).reshape([4, 1, 320]).tile([1, 3, 1]).reshape([2, 6, 40, 8]);
+      return attend(joinHeads(random([2, 40, 6, 8], 1)), repeated(2), repeated(3));
+    }, 2e-5);
+    const {steps: [step], tunedOps: [{planWith, tunable}]} = run.calls.mostRecent().args[0];
+    const [trial] = planWith(tunable.candidates()[0]).steps;
+    expect([step, trial].map(({code}) => code.split('let source =').length - 1)).toEqual([2, 2]);
+  }));
 });

@@ -110,6 +110,22 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
     }
   });
 
+  it('counts the last of an odd number of blocks once, whatever it holds', async () => {
+    const [K, rows] = [96, 30];
+    const tiles = {rowThreads: 16, columnThreads: 8, threadRows: 2, columnQuads: 1, tileBlocks: 2};
+    const a = onSteps([rows, K]);
+    const lastOf = row => (row + 1) * K - 1;
+    const factorOf = row => row === 5 ? 2 ** 119 : 1;
+    const values = a.values.map((value, i) => value * factorOf(Math.floor(i / K)));
+    [values[lastOf(3)], values[lastOf(4)]] = [NaN, Infinity];
+    for (const [weight, splits] of [[{}, 1], [{zeroPoints: 'packed'}, 2], [{bits: 8}, 3]]) {
+      const bytes = modelBytes(nBits({K, N: COLUMNS, batch: [rows], ...weight}, LEVEL_4));
+      const [{values: wanted}] = await onCpu(bytes, {a});
+      const [{values: got}] = await withVariant({...tiles, splits}, () => runHere(bytes, {a: {...a, values}}));
+      assertValues(got.map((value, i) => value / factorOf(Math.floor(i / COLUMNS))), wanted.fill(NaN, 3 * COLUMNS, 5 * COLUMNS), 1e-5);
+    }
+  });
+
   it('is what a warm-up tunes', async () => {
     const bytes = withFreeRows(nBits({K: 64, N: COLUMNS}, LEVEL_4));
     const [model, inputs] = [await loadOnnxModel(bytes), {a: onSteps([31, 64])}];

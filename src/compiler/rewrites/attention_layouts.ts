@@ -9,6 +9,7 @@ import {type IndexMap, isPadded, takeLast} from '../../wgsl/index_map';
 import {dimOf, flatTypeOf, Keep, neededOf, type NodeList, type PlanNode, recomputed, redirect, temporary, usersOf} from '../node';
 import {isMeaning, type Meaning, meaning, type Operation, sizesOf} from '../operation';
 import type {DecoderAttention} from '../select/loader_meanings';
+import type {RewriteContext} from './context';
 
 type Nodes = readonly PlanNode[];
 type Decoder = Symbolic<DecoderAttention>;
@@ -77,13 +78,13 @@ function sourceOf(nodes: Nodes, input: number, rows: Dim, width: Dim): Source|nu
 }
 
 /** If the view puts each query's heads side by side, their number. */
-function headsJoinedBy({operation}: PlanNode, {batches, queries, valueSize}: Attention): Dim|null {
-  if (operation?.kind !== 'view' || operation.map.offset !== 0 || isPadded(operation.map)) return null;
+function headsJoinedBy({operation}: PlanNode, {batches, queries, valueSize}: Attention): Dim|undefined {
+  if (operation?.kind !== 'view' || operation.map.offset !== 0 || isPadded(operation.map)) return undefined;
   const {axes} = operation.map;
   const heads = axes.at(-2)?.size ?? 1;
   const [sequences, matrix] = [exactQuotient(batches, heads), multiply(queries, valueSize)];
   const wanted = [...sequences === 1 ? [] : [sequences ?? NaN, multiply(heads, matrix)], queries, valueSize, heads, matrix, valueSize, 1];
-  return identicalDims(axes.flatMap(({size, stride}) => [size, stride]), wanted) ? heads : null;
+  return identicalDims(axes.flatMap(({size, stride}) => [size, stride]), wanted) ? heads : undefined;
 }
 
 /** The slot that attention reads, which is a new one for a scaling. */
@@ -94,35 +95,42 @@ function inputFor(nodes: PlanNode[], {slot, scaling}: Source): number {
   return nodes.push({...temporary(operation as Operation, operands, dimOf(nodes[slot]), dtype, kernel), isInLoad: true}) - 1;
 }
 
-function readInPlace(nodes: PlanNode[], slot: number, attention: Attention): void {
+/** Null if no part can be read in place. */
+function inputsInPlace(
+    nodes: PlanNode[], given: readonly number[], attention: Attention): {inputs: number[], layouts: Symbolic<RowLayout>[]}|null {
   const {queries, keys, capacity = keys, headSize, valueSize, sharesKeys, sharesValues} = attention;
-  const {inputs: given} = nodes[slot];
   const parts = [[queries, headSize, false], [capacity, headSize, sharesKeys], [capacity, valueSize, sharesValues]] as const;
   const sources = parts.map(([rows, width], i) => sourceOf(nodes, given[i], rows, width));
-  if (sources.every(source => source === null)) return;
+  if (sources.every(source => source === null)) return null;
   const layouts = parts.map(([rows, , isShared], i) =>
     sources[i]?.layout ?? {first: 0, heads: 1, sequenceStep: isShared ? 0 : rows, headStep: 0, rowStep: 1});
-  const inputs = given.map((input, i) => sources[i] ? inputFor(nodes, sources[i]) : input);
-  nodes[slot] = recomputed(nodes[slot], changedAttention(nodes, slot, {layouts}, inputs), inputs);
+  return {inputs: given.map((input, i) => sources[i] ? inputFor(nodes, sources[i]) : input), layouts};
 }
 
-function joinHeads(nodes: PlanNode[], slot: number, attention: Attention, users: readonly number[][]): void {
-  const [view] = users[slot];
-  const isSpare = users[slot].length === 1 && nodes[slot].keep === Keep.No && nodes[view].keep === Keep.No;
-  const joinedHeads = isSpare ? headsJoinedBy(nodes[view], attention) : null;
-  if (joinedHeads === null) return;
-  nodes[slot] = recomputed(nodes[slot], changedAttention(nodes, slot, {joinedHeads}), nodes[slot].inputs);
-  redirect(nodes, users[view], view, slot);
+function putInPlace(nodes: PlanNode[], slot: number, users: readonly number[][]): void {
+  const [node, [view]] = [nodes[slot], users[slot]];
+  const {attention} = decoderAttentionOf(node.operation) as Decoder;
+  const isSpare = users[slot].length === 1 && node.keep === Keep.No && nodes[view].keep === Keep.No;
+  const joinedHeads = isSpare ? headsJoinedBy(nodes[view], attention) : undefined;
+  const {inputs = node.inputs, layouts} = inputsInPlace(nodes, node.inputs, attention) ?? {};
+  if (layouts === undefined && joinedHeads === undefined) return;
+  nodes[slot] = recomputed(node, changedAttention(nodes, slot, {layouts, joinedHeads}, inputs), inputs);
+  if (joinedHeads !== undefined) redirect(nodes, users[view], view, slot);
 }
 
-export function attendInPlace(list: NodeList): NodeList {
-  const attentionIn = (slot: number): Attention|undefined => decoderAttentionOf(list.nodes[slot].operation)?.attention;
-  const slots = list.order.filter(slot => attentionIn(slot) !== undefined && attentionIn(slot)?.token === undefined);
+function gainsInPlace({operation}: PlanNode, isReplayed: boolean): boolean {
+  const attention = decoderAttentionOf(operation)?.attention;
+  if (attention === undefined || attention.token !== undefined) return false;
+  // A trial of tuning is cut out of a list that has been through here.
+  if (attention.layouts !== undefined || attention.joinedHeads !== undefined) return false;
+  // One query loads each key once, which does not repay the host where each token is planned anew.
+  return attention.queries !== 1 || isReplayed || (operation as Meaning).lifted !== null;
+}
+
+export function attendInPlace(list: NodeList, {isReplayed}: RewriteContext): NodeList {
+  const slots = list.order.filter(slot => gainsInPlace(list.nodes[slot], isReplayed));
   if (slots.length === 0) return list;
   const [nodes, users] = [list.nodes.slice(), usersOf(list)];
-  for (const slot of slots) {
-    readInPlace(nodes, slot, attentionIn(slot) as Attention);
-    joinHeads(nodes, slot, attentionIn(slot) as Attention, users);
-  }
+  for (const slot of slots) putInPlace(nodes, slot, users);
   return neededOf(nodes, list.order);
 }
