@@ -1,7 +1,7 @@
 /** Attention before MatMulNBits at `accuracy_level` 4, which rounds its own result to bytes. */
 import * as tf from '@tensorflow/tfjs-core';
 import fc from 'fast-check';
-import {listDispatches} from 'tfjs-backend-webgpu-custom';
+import {listDispatches, warmUp} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
@@ -49,7 +49,11 @@ async function expectSameAsApart(form) {
   const model = await loadOnnxModel(layerBytes(form));
   const [[got], [wanted]] = [await execute(model, feeds), await runHere(layerBytes(form, true), feeds)];
   expectSameBytes(got.values, wanted.values, COLUMNS);
-  const dispatches = await listDispatches(() => tf.tidy(() => model.execute(tensorsOf(feeds))));
+  // The first call has the plan for the sizes that the loader guessed. When one for these takes over is otherwise a matter of timing.
+  const call = () => tf.tidy(() => model.execute(tensorsOf(feeds)));
+  await warmUp(call);
+  expectSameBytes((await execute(model, feeds))[0].values, wanted.values, COLUMNS);
+  const dispatches = await listDispatches(call);
   model.dispose();
   return dispatches.filter(({wgsl}) => wgsl.includes('pack4x8snorm'))
       .map(({wgsl}) => wgsl.includes('fn keysSeenBy') ? 'attends' : wgsl.includes('loadPartials') ? 'merges' : 'nothing').join();

@@ -72,7 +72,8 @@ describeOnGpu('a product of rounded rows', {WEBGPU_CUSTOM_DEFAULT_LIMITS: true},
       create({code: code.includes('fn dot16') ? `${code.replaceAll('fma(', 'unfused(')}\n${UNFUSED}` : code}));
     // A step that is a power of two would make every product exact.
     const inputs = {a: data('float32', onSteps([70, 160]).values.map(value => value * 1.1), [70, 160])};
-    const config = {rowThreads: 16, columnThreads: 8, threadRows: 2, columnQuads: 1, tileBlocks: 2, splits: 1};
+    // No default has these tiles, so no earlier spec has compiled their shaders.
+    const config = {rowThreads: 8, columnThreads: 8, threadRows: 2, columnQuads: 1, tileBlocks: 2, splits: 1};
     for (const weight of [{}, {zeroPoints: 'packed'}, {bits: 8}]) {
       const bytes = modelBytes(nBits({K: 160, N: 132, batch: [70], ...weight}, LEVEL_4));
       expect(errorOf(await withVariant(config, () => runHere(bytes, inputs)), await onCpu(bytes, inputs))).toBeLessThan(0.1 / 127 / 2);
