@@ -45,7 +45,7 @@ export function tiledAttentionConfig(
   const fillWith = (queriesPerThread: number): number => fillOf(attention, queries, queriesPerThread, profile);
   // The index arithmetic of views leaves no registers for six.
   const takesSix = attention.queries > MOST_QUERIES_FOR_VIEWS && hasRoomForEight(attention, profile) && fillWith(6) >= FULL;
-  const takesFive = attention.layouts !== undefined && fillWith(5) >= FULL && roundUp(queries, 40) * LEAST_GAIN < roundUp(queries, 32);
+  const takesFive = fillWith(5) >= FULL && roundUp(queries, 40) * LEAST_GAIN < roundUp(queries, 32);
   const wanted = takesSix ? 6 : takesFive ? 5 : fillWith(4) * mostSplitsOf(attention) >= 1 ? 4 : 2;
   const fitting = floorPowerOfTwo(profile.attentionSums / (4 * sumQuadsOf(attention)));
   return configWith(clamp(fitting, 1, Math.min(wanted, profile.attentionQueries)), attention, queries, isRagged, profile);
