@@ -74,6 +74,8 @@ describe('the rewrite to the rows that are read', () => {
     const checked = withScalars('AssertColumn', 5);
     // In the loads of a product of one row, it would check only that row.
     expect(rowsAround(checked)).toEqual([TOKENS, TOKENS]);
+    const inStore = listOf(graph => last(graph, apply(graph, 'Add', tokens(graph), checked(graph, leaf(1, TOKENS, WIDTH)))));
+    expect(rowsIn(rewritten(inStore))).toEqual([TOKENS]);
     const withOtherReader = listOf(graph => {
       const x = checked(graph, tokens(graph));
       return [dense(graph, x), last(graph, dense(graph, x))];

@@ -126,9 +126,12 @@ function withTrims({nodes: given, order, roundable}: NodeList, users: readonly n
   return {...neededOf(nodes, order), roundable: roundable?.filter(slot => !trims.has(slot))};
 }
 
-/** How many assertions see all their elements. One behind a view may be fused into its loads, and then sees only what that takes. */
-function wholeAssertionsOf({nodes, order}: NodeList): number {
-  const isWhole = nodes.map(({keep}) => keep === Keep.Yes);
+/**
+ * How many assertions see all their elements, if all of `source` is computed. One behind a view may be fused into its loads, and then
+ * sees only what that takes.
+ */
+function wholeAssertionsOf({nodes, order}: NodeList, source: number): number {
+  const isWhole = nodes.map(({keep}, slot) => keep === Keep.Yes || slot === source);
   for (const slot of [...order].reverse()) {
     const {operation, inputs, size} = nodes[slot];
     const readsAll = operation?.kind === 'meaning' || (isWhole[slot] && inputs.every(input => nodes[input].size <= size));
@@ -151,7 +154,7 @@ export function onlyReadRows(given: NodeList, {profile, servesAnySize}: Pick<Rew
     if (servesAnySize || !now(isWorth)) continue;
     const trimmed = withTrims(list, users, trims);
     // Bad data must be refused whichever plan runs.
-    if (wholeAssertionsOf(trimmed) === wholeAssertionsOf(list)) users = usersOf(list = trimmed);
+    if (wholeAssertionsOf(trimmed, source) === wholeAssertionsOf(list, source)) users = usersOf(list = trimmed);
   }
   return list;
 }
