@@ -34,6 +34,21 @@ const CONVNET = {
 };
 
 describeOnGpu('an ONNX model', {WEBGPU_CPU_FORWARD: false}, () => {
+  it('moves the rows of a tied embedding once, and not in every layer', async () => {
+    const layer = (x, y) => [node('MatMul', [x, 'w'], `${y}.dense`), node('Add', [x, `${y}.dense`], y)];
+    const graph = {
+      inputs: {ids: data('int64', [3, 0, 6, 3, 1, 5], [2, 3])}, weights: {head: noise([40, 70], 1), w: noise([40, 40], 2)},
+      nodes: [
+        node('Transpose', ['head'], 'table'), node('Gather', ['table', 'ids'], 'a'), ...layer('a', 'b'), ...layer('b', 'c'),
+        node('MatMul', ['c', 'head'], 'y'),
+      ],
+    };
+    const model = await loadOnnxModel(modelBytes(graph));
+    expect((await kernelsOf(model, graph.inputs)).filter(name => name === 'Transpose').length).toBeLessThanOrEqual(1);
+    assertSameResults(await execute(model, graph.inputs), await runOnOnnxRuntime(modelBytes(graph), graph.inputs), 1e-5);
+    model.dispose();
+  });
+
   it('folds constants and batch norms at load, and changes layout only at its edges', async () => {
     const model = await loadOnnxModel(modelBytes(CONVNET));
     assertSameResults(await execute(model, CONVNET.inputs), await runOnOnnxRuntime(modelBytes(CONVNET), CONVNET.inputs), 1e-5);

@@ -200,5 +200,7 @@ export function gather(x: OnnxValue, indices: OnnxValue, axis: number): OnnxValu
     return reshape(sliceAxis(x, axis, indices.symbolicNumber(), 1), shape);
   }
   const order = x.order.flatMap(own => own < axis ? own : own > axis ? own + indices.rank - 1 : range(indices.rank).map(i => axis + i));
-  return OnnxValue.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
+  const gathered = OnnxValue.of(tf.gather(x.tensor(x.order), indices.tensor(), x.positionOf(axis)), order);
+  // A tied embedding is the transpose of the head's weight. Its order would pass to every layer's residual sum, and cost each a copy.
+  return x.rank === 2 && axis === 0 ? OnnxValue.of(gathered.tensor()) : gathered;
 }
