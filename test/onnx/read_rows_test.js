@@ -100,7 +100,7 @@ async function onCpu(bytes, work, options) {
  */
 async function sharesOfWork(bytes, width, batch, tolerance = 1e-3) {
   // A batch of 1 gets a recording of its own, whose first plan serves the second call.
-  const sizes = [[batch, 150], [batch, 149], [batch, 157], [batch === 1 ? 1 : batch + 1, 137], [batch, 140]];
+  const sizes = [[batch, 410], [batch, 409], [batch, 417], [batch === 1 ? 1 : batch + 1, 397], [batch, 400]];
   const feeds = sizes.map(size => ({x: noise([...size, width], size[1])}));
   const model = await loadOnnxModel(bytes);
   const works = [];
@@ -160,9 +160,9 @@ function specs() {
     const {nodes, weights} = SELECTIONS['the last'];
     const model = await loadOnnxModel(modelBytes({
       nodes: [node('Mul', ['x', 'x'], 'squares'), node('Cast', ['squares'], 'floats', {to: typeCode('float32')}), ...dense.nodes, ...nodes],
-      weights: {...weights, ...dense.weights}, inputs: {x: {type: 'int64', shape: [1, 150, 64]}},
+      weights: {...weights, ...dense.weights}, inputs: {x: {type: 'int64', shape: [1, 410, 64]}},
     }));
-    const startingWith = first => ({x: filled('int64', [1, 150, 64], i => i === 0 ? first : 1)});
+    const startingWith = first => ({x: filled('int64', [1, 410, 64], i => i === 0 ? first : 1)});
     await expectAsync(execute(model, startingWith(1e6))).toBeRejectedWithError(/does not fit int32/);
     await warmUp(() => tf.tidy(() => model.execute(tensorsOf(startingWith(1)))));
     await expectAsync(execute(model, startingWith(1e6))).toBeRejectedWithError(/does not fit int32/);
@@ -171,7 +171,7 @@ function specs() {
 
   it('keeps the names of the nodes that it trims', async () => {
     const model = await loadOnnxModel(layerBytes({product: 'packed', selection: 'the last', width: 64}));
-    const call = () => tf.tidy(() => model.execute(tensorsOf({x: noise([1, 150, 64], 1)})));
+    const call = () => tf.tidy(() => model.execute(tensorsOf({x: noise([1, 410, 64], 1)})));
     await warmUp(call);
     const names = (await listDispatches(call)).flatMap(({nodes}) => nodes.filter(({opType}) => opType === 'MatMulNBits'));
     expect(new Set(names.map(({name}) => name)).size).toBe(3);
@@ -184,7 +184,7 @@ function specs() {
       tf.backend().graph.profile.prefillTokens = 96;
       const [bytes, options] = [decoderWith(attention), {addNumLogitsToKeep: true}];
       const prefill = async (model, length, count) => {
-        const empty = Batch.empty(model, [0, 0]);
+        const empty = Batch.empty(model, new Array(6).fill(0));
         const inputs = () => empty.inputsFor(length, 1, {num_logits_to_keep: () => tf.scalar(count, 'int32')});
         const filled = empty.after(length, tf.tidy(() => model.execute(inputs())));
         return filled.read().finally(() => [empty, filled].forEach(batch => batch.dispose()));

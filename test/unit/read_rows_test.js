@@ -104,7 +104,7 @@ describe('the rewrite to the rows that are read', () => {
 
   it('wants many rows, much work and most of it saved', () => {
     const builds = [
-      graph => last(graph, dense(graph, leaf(1, 100, 4096), 4096)),
+      graph => last(graph, dense(graph, leaf(1, 240, 4096), 4096)),
       graph => last(graph, dense(graph, leaf(1, TOKENS, 64), 64)),
       graph => last(graph, tokens(graph, 1, 4000), 3000),
     ];
@@ -144,6 +144,13 @@ describe('the rewrite to the rows that are read', () => {
     expect(rewritten(list, true)).toBe(list);
     expect(length.scope.preferences.hold).toBeFalse();
     length.set(40);
+    expect(length.scope.preferences.hold).toBeTrue();
+  });
+
+  it('holds nothing against a first plan that was made at a small size', () => {
+    const length = new SizeSymbol(new Scope(), 40);
+    rewritten(listOf(graph => last(graph, tokens(graph, 1, length))), true);
+    length.set(TOKENS);
     expect(length.scope.preferences.hold).toBeTrue();
   });
 });

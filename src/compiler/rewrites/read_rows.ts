@@ -10,8 +10,8 @@ import {isAssertion, isMeaning, type Meaning, meaning, type Operation, sizesOf} 
 import {type ViewOperation, viewOperation} from '../primitive';
 import type {RewriteContext} from './context';
 
-/** A product of fewer rows takes little longer than reading its weights, which no fewer rows save. */
-const LEAST_DROPPED_ROWS = 128;
+/** With fewer, the plan for a prompt of middle length would have these shaders too, and be ready too late for the first such prompt. */
+const LEAST_DROPPED_ROWS = 384;
 /** In multiply-adds for each thread that fills the device. Less is not worth further shaders. */
 const LEAST_SAVED_WORK = 4096;
 
@@ -150,8 +150,12 @@ export function onlyReadRows(given: NodeList, {profile, servesAnySize}: Pick<Rew
     if (views.some(slot => nodes[slot].operation !== view)) continue;
     const trims = trimsBefore(views, view, nodes, users);
     const isWorth = derive(isWorthShaders, [...trims.values()].flatMap(({saving}) => saving ?? []), profile.threadsToFill);
-    if (servesAnySize) prefer(isWorth, false);
-    if (servesAnySize || !now(isWorth)) continue;
+    if (!now(isWorth)) continue;
+    if (servesAnySize) {
+      // Its size alone would never ask for a faster plan.
+      prefer(isWorth, false);
+      continue;
+    }
     const trimmed = withTrims(list, users, trims);
     // Bad data must be refused whichever plan runs.
     if (wholeAssertionsOf(trimmed, source) === wholeAssertionsOf(list, source)) users = usersOf(list = trimmed);
