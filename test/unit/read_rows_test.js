@@ -71,7 +71,7 @@ describe('the rewrite to the rows that are read', () => {
         apply(graph, name, apply(graph, 'ToInt', x), ...Array.from({length: count}, () => scalar(graph, 1, 'int32'))));
     expect(rowsAround(withScalars('Add', 1))).toEqual([1, 1]);
     expect(rowsAround(withScalars('RandomWord', 1))).toEqual([TOKENS, 1]);
-    const checked = withScalars('AssertColumn', 5);
+    const checked = withScalars('AssertColumn', 6);
     // In the loads of a product of one row, it would check only that row.
     expect(rowsAround(checked)).toEqual([TOKENS, TOKENS]);
     const inStore = listOf(graph => last(graph, apply(graph, 'Add', tokens(graph), checked(graph, leaf(1, TOKENS, WIDTH)))));
