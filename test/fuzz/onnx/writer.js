@@ -230,7 +230,8 @@ export class Writer {
     };
     let x = value;
     let channels = from;
-    if (to >= 0 && x.dims.length > pattern.length && from < 2) x = moved(x, from, channels = x.dims.length - 1);
+    const merges = x.dims.length - pattern.length;
+    if (to >= 0 && merges > 0 && from <= merges) x = moved(x, from, channels = x.dims.length - 1);
     for (; x.dims.length < pattern.length; channels++) x = {name: this.op('Unsqueeze', [x, [0]]), dims: [1, ...x.dims]};
     for (; x.dims.length > pattern.length; channels--) {
       const [first, second, ...rest] = this.sizes(x);
