@@ -120,7 +120,7 @@ function specs() {
     expect(Array.from(values, Number.isFinite)).toEqual(Array.from(values, (_, i) => ![3, 4].includes(Math.floor(i / COLUMNS))));
   });
 
-  it('leaves a layer without attention two dispatches that round: for its input, and with the gate', async () => {
+  it('leaves a layer without attention two dispatches that round: for its input, and after the gate', async () => {
     const model = await loadOnnxModel(layerBytes(64));
     // Five products, two norms, and those two.
     expect(await dispatchesOf(model, {seen: noise([40, 64], 1), x: noise([40, 64], 2)})).toEqual({all: 9, roundings: 4, inNorms: 2});
