@@ -285,11 +285,18 @@ export function quadLoader(name: string, length: number): string {
   return `fn quadOf${name}(row: i32, quad: i32) -> vec4<f32> {\n  let at = quad * 4;\n  return ${quad};\n}`;
 }
 
+export type Fetched = [fetch: string, quad: string];
+
 /** `quadOfNAME` in two steps: an assignment that starts the load into `variable`, and then the quad. */
-export function fetchedQuad(name: string, length: number, variable: string, row: string, quad: string): [fetch: string, quad: string] {
+export function fetchedQuad(name: string, length: number, variable: string, row: string, quad: string): Fetched {
   if (length % 4 !== 0) return [`${variable} = quadOf${name}(${row}, ${quad});`, variable];
   return [
     `${variable} = fetch${name}4((${row}) * ${length} + min(${quad}, ${length / 4 - 1}) * 4);`,
     `select(vec4(0.0), open${name}4(${variable}), ${quad} < ${length / 4})`,
   ];
+}
+
+/** Starts the loads. With a keyword it also declares what they go into. */
+export function fetching(loads: readonly Fetched[], keyword: 'let '|'var '|'' = ''): string {
+  return loads.map(([fetch]) => keyword + fetch).join('\n      ');
 }

@@ -8,7 +8,9 @@ import type {SubgroupSizes} from '../../device_profile';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Attention, AttentionProgram, fetchedQuad, type FreshPart, PARTS, quadLoader, type TokenWork} from './attention';
+import {
+  type Attention, AttentionProgram, type Fetched, fetchedQuad, fetching, type FreshPart, PARTS, quadLoader, type TokenWork,
+} from './attention';
 import {positionIndex, type Rotation, rotationCode} from './rotary';
 
 export const FEW_QUERIES_THREADS = 256;
@@ -99,7 +101,7 @@ fn main(group: vec3<i32>, local: i32) {
     if (local < count) {
       var products = vec4(0.0);
       for (var i = 0; i < ${keySteps}; i++) {
-        ${keys.map(([fetch]) => `let ${fetch}`).join('\n        ')}
+        ${fetching(keys, 'let ')}
         ${keys.map(([, quad], j) => `products += freshQuad(i + ${j * keySteps}) * ${quad};`).join('\n        ')}
       }
       logit = logitOf(products.x + products.y + products.z + products.w, row * uniforms.keys + start + local);
@@ -111,7 +113,7 @@ fn main(group: vec3<i32>, local: i32) {
     sum *= decay(earlier, largest);
     total *= decay(earlier, largest);
     for (var first = lane; first < count; first += ${lanes * this.loads}) {
-      ${values.map(([fetch]) => `let ${fetch}`).join('\n      ')}
+      ${fetching(values, 'let ')}
       ${unroll(this.loads, i => `{
         let key = first + ${i * lanes};
         let weight = select(0.0, weights[min(key, ${THREADS - 1})], key < count);
@@ -158,7 +160,7 @@ fn main(group: vec3<i32>, local: i32) {
   }
 
   /** As `fetchedQuad`, for a key's row. */
-  private fetched(kind: 'Key'|'Value', variable: string, key: string, quad: string): [fetch: string, quad: string] {
+  private fetched(kind: 'Key'|'Value', variable: string, key: string, quad: string): Fetched {
     const {headSize, valueSize} = this.attention;
     const [part, size, inFresh] = kind === 'Key' ? ['K', headSize, headSize / 4] as const : ['V', valueSize, headSize / 2] as const;
     if (!this.token.appends) return fetchedQuad(part, size, variable, this.rowIn(part, key), quad);

@@ -9,20 +9,13 @@ import {quadOf, unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingCode, WORDS_PER_BLOCK} from '../packed/rounded_rows';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Attention, AttentionProgram, fetchedQuad, quadLoader} from './attention';
+import {type Attention, AttentionProgram, type Fetched, fetchedQuad, fetching, quadLoader} from './attention';
 import {hiddenTilesCode} from './hidden_tiles';
 import {ACROSS, DOWN, KEY_PITCH, sharedQuads, TILE_KEYS, TILED_THREADS, type TiledAttentionConfig} from './tiles';
 
 /** Two adjacent rows of threads read their lines of `count` quads together. The odd one has them swapped in pairs, so in other banks. */
 function swapped(quad: string, row: string, count: number): string {
   return count > 1 ? `((${quad}) ^ (${row} % 2u))` : quad;
-}
-
-type Fetched = ReturnType<typeof fetchedQuad>;
-
-/** Starts the loads. With `var` it also declares what they go into. */
-function fetching(loads: readonly Fetched[], keyword: 'var '|'' = ''): string {
-  return loads.map(([fetch]) => keyword + fetch).join('\n      ');
 }
 
 /** What `together` gives a thread of so many items. Where that is none, it is the last again, so that no load waits for a branch. */
