@@ -19,7 +19,7 @@ export interface FusionOptions {
 
 // Operation counts. They bound compile time, and the work that is repeated when a term is used twice.
 const MAX_GROUP_COST = 96;
-const MAX_TERM_COST = 32;
+export const MAX_TERM_COST = 32;
 const MAX_REPEATED_COST = 8;
 const MAX_CHAINED_REDUCTIONS = 4;
 

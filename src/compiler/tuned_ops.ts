@@ -11,23 +11,27 @@ import type {Selected} from './select';
 const LEAST_WORK_PER_THREAD = 1024;
 
 /**
- * The op, with the views and packed weights that it reads through, since they decide how much memory it reads. What the plan stores
- * in a narrow format stays so, or a trial would need larger buffers than there are.
+ * The op, with the views and packed weights that it reads through, since they decide how much memory it reads. Work that a rewrite put into
+ * its loads comes along, as its sums may reach the result only through that. What the plan stores in a narrow format stays so, or a
+ * trial would need larger buffers than there are.
  */
 function cutOut(nodes: readonly PlanNode[], root: number, narrowSlots: ReadonlySet<number>): NodeList {
   const kept: PlanNode[] = [];
   const order: number[] = [];
   const roundable: number[] = [];
   const bytes = new Map<number, ByteFormat>();
+  const places = new Map<number, number>();
   const add = (slot: number): number => {
+    if (places.has(slot)) return places.get(slot) as number;
     const node = nodes[slot];
-    const isComputed = slot === root || node.operation?.kind === 'view' || unpacks(node.operation);
+    const isComputed = slot === root || node.isInLoad || node.operation?.kind === 'view' || unpacks(node.operation);
     const inputs = isComputed ? node.inputs.map(add) : [];
     const operation = isComputed ? node.operation : null;
-    kept.push({...node, operation, inputs, keep: slot === root ? Keep.Yes : Keep.No, isHostScalar: false, isForeign: false, updates: []});
+    kept.push({...node, operation, inputs, keep: slot === root ? Keep.Yes : Keep.No, isForeign: false, updates: []});
     if (isComputed) order.push(kept.length - 1);
     if (narrowSlots.has(slot) && node.dtype === 'float32') roundable.push(kept.length - 1);
     if (narrowSlots.has(slot) && node.dtype === 'int32') bytes.set(kept.length - 1, 'uint8');
+    places.set(slot, kept.length - 1);
     return kept.length - 1;
   };
   add(root);

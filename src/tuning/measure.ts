@@ -36,11 +36,11 @@ interface Variant {
 const REPLACEMENTS = ['blockProduct', 'integerProduct', 'matrixProduct'] as const;
 
 export function meaningsToTune(list: NodeList, profile: DeviceProfile): Meaning[] {
-  const {nodes} = levelOf('eager') === 'off' ? list : rewrite(list, {profile, isReplayed: false, servesAnySize: false});
-  return list.order.flatMap(slot => {
-    const {operation} = (REPLACEMENTS.some(name => isMeaning(nodes[slot].operation, name)) ? nodes : list.nodes)[slot];
-    return operation?.kind === 'meaning' ? [operation] : [];
-  });
+  const {nodes, order} = levelOf('eager') === 'off' ? list : rewrite(list, {profile, isReplayed: false, servesAnySize: false});
+  const isReplaced = (slot: number): boolean => REPLACEMENTS.some(name => isMeaning(nodes[slot].operation, name));
+  const kept = list.order.filter(slot => !isReplaced(slot) && !nodes[slot].isInLoad).map(slot => list.nodes[slot]);
+  return [...kept, ...order.filter(isReplaced).map(slot => nodes[slot])]
+      .flatMap(({operation}) => operation?.kind === 'meaning' ? [operation] : []);
 }
 
 /** Zeros would run faster than real data. */
@@ -50,6 +50,17 @@ function noise(graph: Graph, {shape, dtype}: TensorType): Operand {
   const value = graph.fromBuffer(graph.runtime.upload(values), values.length, dtype === 'float32' ? dtype : 'int32');
   graph.hold(value);
   return operand(value, shape);
+}
+
+/** A plan may compute some inputs in the loads. Where all would need too many bindings, those of one size share a buffer. */
+function operandsFor(graph: Graph, {inputs}: Meaning): Operand[] {
+  const shared = new Map<string, Operand>();
+  return inputs.map(input => {
+    const key = `${input.dtype} ${product(input.shape)}`;
+    const made = (inputs.length >= graph.profile.maxBindings ? shared.get(key) : undefined) ?? noise(graph, input);
+    shared.set(key, made);
+    return made;
+  });
 }
 
 /** By slot. An operand that is not packed in words is stored as bytes by the dispatch that quantizes it. */
@@ -95,7 +106,7 @@ async function screen(graph: Graph, variants: readonly Variant[]): Promise<boole
 export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unknown>): Promise<void> {
   const candidates = tunable.candidates();
   if (candidates.length === 1) return;
-  const inputs = meaning.inputs.map(input => noise(graph, input));
+  const inputs = operandsFor(graph, meaning);
   try {
     const variants = candidates.map(config => variantOf(graph, meaning, insistingOn(tunable, config), inputs));
     const isPromising = await screen(graph, variants);
@@ -113,7 +124,7 @@ export async function tune(graph: Graph, meaning: Meaning, tunable: Tunable<unkn
     const best = times.indexOf(Math.min(...times));
     graph.runtime.choices.set(tunable.key(), nameOf(candidates[times[best] < times[0] * WORTHWHILE ? best : 0]));
   } finally {
-    for (const {value} of inputs) graph.release(value);
+    for (const {value} of new Set(inputs)) graph.release(value);
   }
 }
 

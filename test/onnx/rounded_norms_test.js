@@ -5,15 +5,13 @@ import {listDispatches} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
 import {assertSameResults, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
-import {data, execute, int64, modelBytes, node, noise, runHere, scalar, tensorsOf, typeCode} from '../support/onnx_models.js';
-import {contrib, expectSameBytes, roundingDense as dense} from '../support/onnx_packed.js';
+import {data, execute, int64, node, noise, runHere, scalar, tensorsOf, typeCode} from '../support/onnx_models.js';
+import {contrib, expectSameBytes, joined, roundingDense as dense, rowsOf} from '../support/onnx_packed.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
 
 const COLUMNS = 24;
 const FLOATS = 'float32';
 
-const rowsOf = depth => ({type: FLOATS, shape: ['rows', depth]});
-const floatsNamed = names => Object.fromEntries(names.map(name => [name, FLOATS]));
 /** Each row has a size and a mean of its own. */
 const unevenRows = (rows, depth) =>
   data(FLOATS, noise([rows, depth], 5).values.map((value, i) => (value + Math.floor(i / depth) % 3) * (1 + Math.floor(i / depth) % 7)),
@@ -40,11 +38,6 @@ const NORMS = {
 
 const normWeights = depth =>
   ({gain: noise([depth], 6), shift: noise([depth], 7), last: int64(-1), two: scalar(2), epsilon: scalar(1e-5)});
-
-function joined(parts, inputs, outputs) {
-  const weights = Object.assign({}, ...parts.map(part => part.weights));
-  return modelBytes({nodes: parts.flatMap(part => part.nodes), weights, inputs, outputs: floatsNamed(outputs)});
-}
 
 async function dispatchesOf(model, inputs) {
   const dispatches = await listDispatches(() => tf.tidy(() => model.execute(tensorsOf(inputs))));
@@ -120,10 +113,10 @@ function specs() {
     expect(Array.from(values, Number.isFinite)).toEqual(Array.from(values, (_, i) => ![3, 4].includes(Math.floor(i / COLUMNS))));
   });
 
-  it('leaves a layer without attention two dispatches that round: for its input, and after the gate', async () => {
+  it('leaves a layer without attention one dispatch that only rounds, for its input', async () => {
     const model = await loadOnnxModel(layerBytes(64));
-    // Five products, two norms, and those two.
-    expect(await dispatchesOf(model, {seen: noise([40, 64], 1), x: noise([40, 64], 2)})).toEqual({all: 9, roundings: 4, inNorms: 2});
+    // That one, two norms, the gated pair and three other products.
+    expect(await dispatchesOf(model, {seen: noise([40, 64], 1), x: noise([40, 64], 2)})).toEqual({all: 7, roundings: 4, inNorms: 2});
     model.dispose();
   });
 

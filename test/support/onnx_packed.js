@@ -1,7 +1,7 @@
 /** ONNX nodes with packed weights. */
 import {util} from '@tensorflow/tfjs-core';
 import {TensorProto_DataType as Code} from 'onnx-buf';
-import {data, node, noise} from './onnx_models.js';
+import {data, modelBytes, node, noise} from './onnx_models.js';
 import {randomStored} from './packed.js';
 
 export const contrib = (op, inputs, output, attributes) => node(op, inputs, output, attributes, {domain: 'com.microsoft'});
@@ -14,13 +14,14 @@ export function stored(format, shape, seed = 0) {
 
 export const smallScales = (shape, seed) => data('float32', noise(shape, seed).values.map(value => value / 256), shape);
 
-export function nBits({bits = 4, block = 32, K, N, zeroPoints = null, hasBias = false, batch = [1], isFlat = false}, attributes = {}) {
+export function nBits(
+    {bits = 4, block = 32, K, N, zeroPoints = null, hasBias = false, batch = [1], isFlat = false, seed = 0}, attributes = {}) {
   const blocks = Math.ceil(K / block);
   const shaped = length => isFlat ? [N * length] : [N, length];
-  const weights = {b: stored('uint8', [N, blocks, block * bits / 8]), s: smallScales(shaped(blocks), 1)};
-  if (zeroPoints === 'packed') weights.z = stored('uint8', shaped(Math.ceil(blocks * bits / 8)), 2);
-  if (zeroPoints === 'float') weights.z = noise(shaped(blocks), 2);
-  if (hasBias) weights.c = noise([N], 3);
+  const weights = {b: stored('uint8', [N, blocks, block * bits / 8], seed), s: smallScales(shaped(blocks), seed + 1)};
+  if (zeroPoints === 'packed') weights.z = stored('uint8', shaped(Math.ceil(blocks * bits / 8)), seed + 2);
+  if (zeroPoints === 'float') weights.z = noise(shaped(blocks), seed + 2);
+  if (hasBias) weights.c = noise([N], seed + 3);
   const names = ['a', 'b', 's', weights.z ? 'z' : '', '', hasBias ? 'c' : ''];
   const nodes = [contrib('MatMulNBits', names, 'y', {K, N, bits, block_size: block, ...attributes})];
   return {nodes, inputs: {a: noise([...batch, K], 4)}, weights};
@@ -42,10 +43,21 @@ export function onSteps(shape) {
 export function roundingDense(a, y, settings) {
   const {weights} = nBits(settings);
   const {K, N, bits = 4} = settings;
+  const named = letter => letter in weights ? `${y}.${letter}` : '';
+  const inputs = [a, named('b'), named('s'), named('z'), '', named('c')];
   return {
-    nodes: [contrib('MatMulNBits', [a, `${y}.b`, `${y}.s`], y, {K, N, bits, block_size: 32, accuracy_level: 4})],
-    weights: {[`${y}.b`]: weights.b, [`${y}.s`]: weights.s},
+    nodes: [contrib('MatMulNBits', inputs, y, {K, N, bits, block_size: settings.block ?? 32, accuracy_level: 4})],
+    weights: Object.fromEntries(Object.entries(weights).map(([letter, weight]) => [named(letter), weight])),
   };
+}
+
+export const rowsOf = depth => ({type: 'float32', shape: ['rows', depth]});
+
+/** A model of several parts' nodes and weights, whose outputs are floats. */
+export function joined(parts, inputs, names) {
+  const weights = Object.assign({}, ...parts.map(part => part.weights));
+  const outputs = Object.fromEntries(names.map(name => [name, 'float32']));
+  return modelBytes({nodes: parts.flatMap(part => part.nodes), weights, inputs, outputs});
 }
 
 /** The last bit of a float can take an element to the next byte, which moves a few rows by far more than the others. */

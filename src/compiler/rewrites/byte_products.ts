@@ -10,6 +10,7 @@ import type {RewriteContext} from './context';
 import {unpackingOf} from './packed_weights';
 import {roundInAttention} from './rounded_attention';
 import {roundInNorms} from './rounded_norms';
+import {roundInProducts} from './rounded_products';
 
 function roundingWeightOf(node: PlanNode): Unpacking|null {
   const unpacking = unpackingOf(node);
@@ -42,8 +43,8 @@ export function multiplyBytes(list: NodeList, {profile}: RewriteContext): NodeLi
     const raised = temporary(unpackOperation(new RaisedScalesFormula([size])), [scales], size, 'float32', kernel);
     const sources = [words, nodes.push(raised) - 1, ...zeroPoints];
     const types = sources.map(source => ({shape: [nodes[source].size], dtype: nodes[source].dtype}));
-    const product = meaning('blockProduct', {rows, depth, weight}, [bytes, ...types], result);
+    const product = meaning('blockProduct', {rows, depth, weights: [weight]}, [bytes, ...types], result);
     nodes[slot] = recomputed(nodes[slot], product, [rounded.get(key) as number, ...sources]);
   }
-  return rounded.size === 0 ? list : roundInNorms(roundInAttention(neededOf(nodes, list.order)), profile);
+  return rounded.size === 0 ? list : roundInNorms(roundInAttention(roundInProducts(neededOf(nodes, list.order), profile)), profile);
 }

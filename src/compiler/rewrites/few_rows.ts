@@ -11,7 +11,7 @@ import {dimOf, flatTypeOf, Keep, neededOf, type NodeList, recomputed, temporary}
 import {isMeaning, type Meaning, meaning, sizesOf} from '../operation';
 import {unpackOperation} from '../primitive';
 import type {RewriteContext} from './context';
-import {IntoLoads, MOST_COST_IN_LOAD} from './into_loads';
+import {IntoLoads} from './into_loads';
 
 const areFew = (rows: number): boolean => rows <= MOST_FEW_ROWS;
 
@@ -60,7 +60,7 @@ class Joining extends IntoLoads {
     const rows = this.nodes[products[0]].inputs[0];
     const [a, b] = products.slice(-2);
     const mayPair = b !== undefined && canShareDispatch(this.attrsOf(a), this.attrsOf(b)) &&
-        [a, b].every(slot => this.nodes[slot].keep === Keep.No && this.nodes[slot].inputs.slice(1).every(input => this.isWeight(input)));
+        [a, b].every(slot => this.nodes[slot].inputs.slice(1).every(input => this.isWeight(input)));
     const pair = mayPair ? this.pair([a, b]) : null;
     // Another use of the normalized rows would keep their dispatch.
     if (this.users[rows].length === products.length && products.length <= 2) this.takeInNorm(pair === null ? products : [pair]);
@@ -72,37 +72,14 @@ class Joining extends IntoLoads {
 
   /** If both products lead only to one value, through elementwise ops, that value's slot. It becomes their product. */
   private pair(siblings: readonly number[]): number|null {
-    const {nodes, users} = this;
-    const size = dimOf(nodes[siblings[0]]);
-    if (!equal(dimOf(nodes[siblings[1]]), size)) return null;
-    const costs = new Map(siblings.map(slot => [slot, 1]));
-    const others: number[] = [];
-    // Slots are in order, so taking the least use first takes each op after all that it reads.
-    const waiting = new Set(siblings.flatMap(slot => users[slot]));
-    while (waiting.size > 0) {
-      const slot = Math.min(...waiting);
-      const {operation, inputs, keep, dtype} = nodes[slot];
-      const outside = inputs.filter(input => !costs.has(input));
-      const cost = [...new Set(inputs)].reduce((sum, input) => sum + (costs.get(input) ?? this.costOf(input)), 1);
-      if (operation?.kind !== 'elementwise' || operation.fn.isAssertion) return null;
-      if (cost > MOST_COST_IN_LOAD || !outside.every(input => this.isWeight(input))) return null;
-      others.push(...outside);
-      waiting.delete(slot);
-      if (waiting.size === 0) {
-        const given = [...nodes[siblings[0]].inputs, ...nodes[siblings[1]].inputs.slice(1)];
-        if (dtype !== 'float32' || !this.canBind([...given, ...others])) return null;
-        const attrs = {...this.liftedAttrsOf(siblings[0]), weights: siblings.flatMap(each => this.attrsOf(each).weights)};
-        const combined = nodes.push({...nodes[slot], keep: Keep.No, isInLoad: true}) - 1;
-        this.moveIntoLoad(costs.keys());
-        siblings.forEach((each, i) => this.replaceBySum(each, i === 0 ? 'product0' : 'product1'));
-        this.setProduct(slot, attrs, [...given, combined]);
-        return slot;
-      }
-      if (keep !== Keep.No) return null;
-      costs.set(slot, cost);
-      users[slot].forEach(user => waiting.add(user));
-    }
-    return null;
+    const {nodes} = this;
+    if (!equal(dimOf(nodes[siblings[0]]), dimOf(nodes[siblings[1]]))) return null;
+    const combination = this.combinationOf(siblings);
+    const given = [...nodes[siblings[0]].inputs, ...nodes[siblings[1]].inputs.slice(1)];
+    if (combination === null || !this.canBind([...given, ...combination.others])) return null;
+    const attrs = {...this.liftedAttrsOf(siblings[0]), weights: siblings.flatMap(each => this.attrsOf(each).weights)};
+    this.setProduct(combination.slot, attrs, [...given, this.takeInCombination(siblings, combination)]);
+    return combination.slot;
   }
 
   /** Rows that are x * factor * gain, where the factor comes from the squares of x. Being one for a row, it can follow the product. */

@@ -3,13 +3,12 @@ import {SumFormula} from '../../programs/packed/few_rows';
 import {decide} from '../../symbolic/derived';
 import {type Dim, equal} from '../../symbolic/dim';
 import {isRowBroadcast} from '../../wgsl/index_map';
+import {MAX_TERM_COST} from '../fuse';
 import {dimOf, Keep, type NodeList, type PlanNode, usersOf} from '../node';
 import {isMeaning, sizesOf, unpacks} from '../operation';
 import {formulaOperation} from '../primitive';
 import type {RewriteContext} from './context';
 
-/** As fusion counts it, which would move costlier work out of a load. */
-export const MOST_COST_IN_LOAD = 24;
 const MOST_FACTOR_STEPS = 6;
 
 export interface Rows {
@@ -24,6 +23,15 @@ export interface Scaling {
   readonly isMean: boolean;
   /** The slots from the factor back to that reduction. */
   readonly steps: readonly number[];
+}
+
+/** A value that follows from some products through elementwise ops, which is all that they lead to. */
+export interface Combination {
+  readonly slot: number;
+  /** The slots between the products and it. */
+  readonly steps: readonly number[];
+  /** The weights that those read. */
+  readonly others: readonly number[];
 }
 
 export class IntoLoads {
@@ -67,6 +75,41 @@ export class IntoLoads {
     return steps[0];
   }
 
+  /** The first that `isEnd` accepts. */
+  protected combinationOf(products: readonly number[], isEnd: (slot: number) => boolean = () => true): Combination|null {
+    const {nodes, users} = this;
+    const costs = new Map<number, number>();
+    const others: number[] = [];
+    // Slots are in order, so taking the least first takes each op after all that it reads.
+    for (const waiting = new Set(products); waiting.size > 0;) {
+      const slot = Math.min(...waiting);
+      const {operation, inputs, keep, dtype} = nodes[slot];
+      const isProduct = products.includes(slot);
+      const operands = isProduct ? [] : [...new Set(inputs)];
+      const outside = operands.filter(input => !costs.has(input));
+      const cost = operands.reduce((sum, input) => sum + (costs.get(input) ?? this.costOf(input)), 1);
+      if (!isProduct && (operation?.kind !== 'elementwise' || operation.fn.isAssertion)) return null;
+      if (cost > MAX_TERM_COST || !outside.every(input => this.isWeight(input))) return null;
+      others.push(...outside);
+      waiting.delete(slot);
+      if (waiting.size === 0 && isEnd(slot)) {
+        return dtype === 'float32' ? {slot, steps: [...costs.keys()].filter(step => !products.includes(step)), others} : null;
+      }
+      if (keep !== Keep.No) return null;
+      costs.set(slot, cost);
+      users[slot].forEach(user => waiting.add(user));
+    }
+    return null;
+  }
+
+  /** Returns the slot of a copy of the value, which is then computed in a load from the program's own `product0` and `product1`. */
+  protected takeInCombination(products: readonly number[], {slot, steps}: Combination): number {
+    const copy = this.nodes.push({...this.nodes[slot], keep: Keep.No}) - 1;
+    this.moveIntoLoad([...steps, copy]);
+    products.forEach((each, i) => this.replaceBySum(each === slot ? copy : each, i === 0 ? 'product0' : 'product1'));
+    return copy;
+  }
+
   /** If the value is one number for each row, repeated along it, the slot of those numbers. */
   protected repeatedIn(slot: number, {rows, depth}: Rows): number|null {
     const {operation, inputs} = this.nodes[slot];
@@ -105,6 +148,7 @@ export class IntoLoads {
     return operation === null || (this.floats(slot) && inputs.every(input => this.isWeight(input)));
   }
 
+  /** As fusion counts it, which would move work over MAX_TERM_COST out of a load. */
   protected costOf(slot: number): number {
     return this.floats(slot) ? this.nodes[slot].inputs.reduce((sum, input) => sum + this.costOf(input), 1) : 0;
   }

@@ -1,10 +1,11 @@
 /** Where the rows to be rounded come from a normalization, one dispatch does both. It stores them as floats only if others read them. */
 import type {RoundedRows} from '../../programs/packed/rounded_rows';
 import type {Symbolic} from '../../symbolic/dim';
+import {MAX_TERM_COST} from '../fuse';
 import {flatTypeOf, Keep, neededOf, type NodeList, recomputed} from '../node';
 import {isMeaning, meaning, sizesOf} from '../operation';
 import type {RewriteContext} from './context';
-import {IntoLoads, MOST_COST_IN_LOAD, type Rows, type Scaling} from './into_loads';
+import {IntoLoads, type Rows, type Scaling} from './into_loads';
 
 interface Norm extends Scaling {
   /** The slots from the normalized rows back to the scaling, such as those of a shift and a gain. */
@@ -56,7 +57,7 @@ class RoundedNorms extends IntoLoads {
   private normIn(rows: number, sizes: Rows): Norm|null {
     const path = [rows];
     const weights: number[] = [];
-    for (let slot = rows, cost = 1; cost <= MOST_COST_IN_LOAD && (slot === rows || this.isSpare(slot));) {
+    for (let slot = rows, cost = 1; cost <= MAX_TERM_COST && (slot === rows || this.isSpare(slot));) {
       const scaling = this.scalingIn(slot, sizes);
       if (scaling !== null) return {...scaling, path, weights};
       const {operation, inputs} = this.nodes[slot];

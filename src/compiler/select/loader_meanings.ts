@@ -53,7 +53,7 @@ export const LOADER_MEANINGS = {
   roundedNorm(norm: RoundedNorm, s: Selection): void {
     s.run(new RoundedNormProgram(norm, s.profile.subgroups));
   },
-  /** The rounded rows, then the weight's words, scales and zero points. */
+  /** The rounded rows, then each weight's words, scales and zero points, and any `finished`. Only a rewrite makes it. */
   blockProduct(product: BlockProduct, s: Selection): void {
     const config = s.variant(() => {
       const rows = s.changes(product.rows) ? sizeClassOf(product.rows) : product.rows;

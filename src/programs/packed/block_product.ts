@@ -3,20 +3,28 @@
  * bytes, and then scaled and added in f32. The weight's zero point enters through the sum of the row's block.
  */
 import {ceilDiv, roundUp} from '../../arithmetic';
-import {placeInGrid} from '../../wgsl/loops';
+import {placeInGrid, ROLLED_UNIFORMS} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {MatMulProblem} from '../gemm/mat_mul';
 import {commonUniforms, DENSE_OUTPUT, storeQuadCode} from '../gemm/problem';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
-import {ROUNDED_BLOCK, WORDS_PER_BLOCK} from './rounded_rows';
+import {roundedResultCode, stagedQuadsOf, storedResultCode, sumName, type TileSums} from './block_results';
+import {idOf} from './chunk_loops';
+import {ROUNDED_BLOCK, type RoundedRows, WORDS_PER_BLOCK} from './rounded_rows';
 import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
 
-/** The weight is [columns, depth], and has one scale and one zero point for each whole number of blocks. */
+/** A weight is [columns, depth], and has one scale and one zero point for each whole number of blocks. */
 export interface BlockProduct {
   readonly rows: number;
   readonly depth: number;
-  readonly weight: Unpacking;
+  /** One, or with `rounding` a pair of one size and format. Each then has half of a tile's columns. */
+  readonly weights: readonly Unpacking[];
+  /**
+   * The result is then the input `finished`, computed from `product0` and `product1`, and rounded as rounded_rows.ts does. The columns are
+   * a whole number of blocks, and so are a weight's in a tile. The depth is not split.
+   */
+  readonly rounding?: Pick<RoundedRows, 'splitsOctets'>;
 }
 
 export interface BlockConfig {
@@ -60,11 +68,13 @@ export class BlockProductProgram extends FusingProgram {
   }
 
   get variableNames(): string[] {
-    return ['a', ...unpackingInputs(this.product.weight)];
+    const {weights, rounding} = this.product;
+    return ['a', ...weights.flatMap((weight, i) => unpackingInputs(weight, idOf(i))), ...rounding ? ['finished'] : []];
   }
 
   get outputShape(): number[] {
     const {rows, columns} = this.problem;
+    if (this.product.rounding) return [rows, columns / ROUNDED_BLOCK * WORDS_PER_BLOCK];
     return this.config.splits > 1 ? [this.config.splits, rows, columns] : [rows, columns];
   }
 
@@ -73,35 +83,42 @@ export class BlockProductProgram extends FusingProgram {
   }
 
   get dispatch(): Triple {
-    const [{rows, columns}, [tileRows, tileColumns]] = [this.problem, tileOf(this.config)];
-    return [ceilDiv(rows, tileRows), ceilDiv(columns, tileColumns), this.config.splits];
+    const [{rows, columns}, [tileRows]] = [this.problem, tileOf(this.config)];
+    return [ceilDiv(rows, tileRows), ceilDiv(columns, this.columnsOfWeight), this.config.splits];
   }
 
   /** Each is at least twice as fast as one of floats. */
   get work(): number {
-    return this.product.rows * this.product.weight.size / 2;
+    const {rows, weights} = this.product;
+    return rows * weights.length * weights[0].size / 2;
+  }
+
+  /** In a tile. */
+  protected get columnsOfWeight(): number {
+    return tileOf(this.config)[1] / this.product.weights.length;
   }
 
   /** One for several columns is the format's default, a whole number, and each sum can start from the row's part of it. */
   private get sharesZeroPoint(): boolean {
-    const {depth, weight: {zeroPoints, size}} = this.product;
-    return (zeroPoints?.by ?? 'tensor') === 'tensor' && size > depth;
+    const {depth, weights} = this.product;
+    return weights.every(({zeroPoints, size}) => (zeroPoints?.by ?? 'tensor') === 'tensor' && size > depth);
   }
 
-  protected get problem(): MatMulProblem {
-    const {rows, depth, weight} = this.product;
-    return new MatMulProblem({batches: 1, rows, depth, columns: weight.size / depth, a: ALONG_DEPTH, b: ALONG_DEPTH});
+  private get problem(): MatMulProblem {
+    const {rows, depth, weights: [{size}]} = this.product;
+    return new MatMulProblem({batches: 1, rows, depth, columns: size / depth, a: ALONG_DEPTH, b: ALONG_DEPTH});
   }
 
   getUniforms(): Uniforms {
-    const {product: {depth, weight}, config: {splits, tileBlocks, threadRows, columnQuads}} = this;
+    const {product: {depth, weights, rounding}, config: {splits, tileBlocks, threadRows, columnQuads}} = this;
     const blocks = depth / ROUNDED_BLOCK;
-    return {
-      ...commonUniforms(this.problem, splits, roundUp(ceilDiv(blocks, splits), tileBlocks)), ...unpackingUniforms(weight),
-      blocks: int(blocks),
+    const uniforms = {
+      ...commonUniforms(this.problem, splits, roundUp(ceilDiv(blocks, splits), tileBlocks)), ...ROLLED_UNIFORMS, blocks: int(blocks),
       // As a constant, it would let a compiler unroll the loop of the store.
-      rounds: int(threadRows * columnQuads),
+      rounds: int(rounding ? threadRows : threadRows * columnQuads),
     };
+    weights.forEach((weight, i) => Object.assign(uniforms, unpackingUniforms(weight, idOf(i))));
+    return uniforms;
   }
 
   getUserCode(): string {
@@ -109,28 +126,23 @@ export class BlockProductProgram extends FusingProgram {
   }
 
   writeCode(): string {
-    const {product: {weight}, config} = this;
+    const {product: {weights: [{format}]}, config} = this;
     const {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks} = config;
     const [tileRows, tileColumns] = tileOf(config);
     const [pitch, columnFactors] = [pitchOf(config), this.sharesZeroPoint ? 1 : 2];
-    const eachSum = (code: (row: number, quad: number) => string): string =>
-        unroll(threadRows, row => unroll(columnQuads, quad => code(row, quad), ' '), '\n      ');
     const stage = (slot: string, low: string, high: string): string =>
-        `bytes[${slot} + part * ${2 * pitch}u] = ${low}; bytes[${slot} + part * ${2 * pitch}u + ${pitch}u] = ${high};`;
+        `tile[${slot} + part * ${2 * pitch}u] = ${low}; tile[${slot} + part * ${2 * pitch}u + ${pitch}u] = ${high};`;
     // Columns are staged by their place in a quad, so that adjacent threads read adjacent ones. Their words are swapped in pairs, since
     // NVIDIA takes a cycle more to read two registers of one parity.
     const slotOfColumn = (i: number): string => `${tileRows}u + line${i} % 4u * ${tileColumns / 4}u + line${i} / 4u`;
-    const [low, high] = weight.format === 'uint4' ?
+    const [low, high] = format === 'uint4' ?
         ['xy', 'zw'].map(pair => (i: number) => `nibblesOf(codes${i}.${pair})`) :
         ['codes', 'moreCodes'].map(name => (i: number) => `${name}${i} ^ vec4(0x80808080u)`);
-    return `${unpackingCode(weight)}
-${DENSE_OUTPUT}
-${storeQuadCode(this.problem, config.splits)}
+    return `${this.declarations(2 * pitch * tileBlocks)}
 fn nibblesOf(words: vec2<u32>) -> vec4<u32> { return (words.xxyy >> vec4(0u, 4u, 0u, 4u)) & vec4(0x0f0f0f0fu); }
 fn dot16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
   return sum + ${unroll(4, i => `dot4I8Packed(a[${i}], b[${i ^ 1}])`, ' + ')};
 }
-var<workgroup> bytes: array<vec4<u32>, ${2 * pitch * tileBlocks}>;
 var<workgroup> ofRows: array<vec2<f32>, ${tileRows * tileBlocks}>;
 // The scales, and then any offsets.
 var<workgroup> ofColumns: array<f32, ${tileColumns * tileBlocks * columnFactors}>;
@@ -141,12 +153,12 @@ fn main(group: vec3<i32>, local: i32) {
   let start = group.z * uniforms.splitDepth;
   let end = min(start + uniforms.splitDepth, uniforms.blocks);
   let firstRow = group.x * ${tileRows};
-  let firstColumn = group.y * ${tileColumns};
+  let firstColumn = group.y * ${this.columnsOfWeight};
   ${this.eachLine(Math.max(tileRows, tileColumns), i =>
       `let line${i} = (lane + ${i * rowThreads * columnThreads}u) / ${tileBlocks}u;`, false)}
   ${this.eachLine(tileRows, i => `var low${i}: vec4<u32>; var high${i}: vec4<u32>; var ofRow${i}: vec2<f32>;`, false)}
   ${this.eachLine(tileColumns, i => `var codes${i}: vec4<u32>; var moreCodes${i}: vec4<u32>; var ofColumn${i}: vec2<f32>;`, false)}
-  ${eachSum((row, quad) => `var sum${row}_${quad}: vec4<f32>;`)}
+  ${unroll(threadRows, row => unroll(columnQuads, quad => `var ${sumName(row, quad)}: vec4<f32>;`, ' '), '\n  ')}
   ${this.fetchCode('start')}
   for (var first = start; first < end; first += ${tileBlocks}) {
     ${this.eachLine(tileRows, i => `${stage(`line${i}`, `low${i}`, `high${i}`)} ofRows[part * ${tileRows}u + line${i}] = ofRow${i};`)}
@@ -160,21 +172,37 @@ fn main(group: vec3<i32>, local: i32) {
     ${unroll(tileBlocks, block => `{ ${this.multiplyCode(block)} }`, ' ')}
     workgroupBarrier();
   }
-  for (var round = 0; round < uniforms.rounds; round++) {
-    var value = vec4<f32>();
-    switch (round) {
-      ${eachSum((row, quad) => `${row + quad === 0 ? 'default' : `case ${row * columnQuads + quad}`} { value = sum${row}_${quad}; }`)}
-    }
-    storeQuad(0, group.z, firstRow + i32(y) + round / ${columnQuads} * ${rowThreads},
-        firstColumn + (i32(x) + round % ${columnQuads} * ${columnThreads}) * 4, value);
-  }
+  ${this.resultCode((y, row) => `${y} + ${row} * ${rowThreads}`)}
 }`;
   }
 
-  /** What takes a staged byte of the weight to its distance from the zero point. */
-  protected offsetAt(at: string): string {
-    const {format, zeroPoints} = this.product.weight;
-    return `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ` - quadOfZeroPoints(${at}).x`}`;
+  /** Of what the loads and the result need. `quads` is how much of the shared `tile` the sums do. */
+  protected declarations(quads: number): string {
+    const {product: {weights, rounding}, config} = this;
+    return `${weights.map((weight, i) => unpackingCode(weight, idOf(i), 'f32')).join('\n')}
+${rounding ? unroll(weights.length, i => `var<private> product${i}: vec4<f32>;`, '\n') :
+             `${DENSE_OUTPUT}\n${storeQuadCode(this.problem, config.splits)}`}
+var<workgroup> tile: array<vec4<u32>, ${rounding ? Math.max(quads, stagedQuadsOf(config)) : quads}>;`;
+  }
+
+  protected resultCode(rowOf: TileSums['rowOf']): string {
+    const [{weights, rounding}, sums] = [this.product, {...this.config, rowOf}];
+    return rounding ? roundedResultCode(sums, weights.length, rounding.splitsOctets) : storedResultCode(sums);
+  }
+
+  /** Runs `code` for the weight that has a `line` of the tile's columns, a u32. `at` is then the first element of that column's `block`. */
+  protected inWeightOf(line: string, code: (weight: number) => string): string {
+    const {product: {weights}, columnsOfWeight} = this;
+    const isPair = weights.length > 1;
+    return `let column = min(firstColumn + i32(${line}${isPair ? ` % ${columnsOfWeight}u` : ''}), uniforms.columns - 1);
+      let at = column * uniforms.depth + block * ${ROUNDED_BLOCK};
+      ${isPair ? `if (${line} < ${columnsOfWeight}u) { ${code(0)} } else { ${code(1)} }` : code(0)}`;
+  }
+
+  /** What takes a staged byte of a weight to its distance from the zero point. */
+  protected offsetAt(at: string, weight: number): string {
+    const {format, zeroPoints} = this.product.weights[weight];
+    return `${format === 'uint4' ? '0f' : '128f'}${zeroPoints === null ? '' : ` - quadOfZeroPoints${idOf(weight)}(${at}).x`}`;
   }
 
   /** For each line that a thread stages, of a tile that has `count` lines. */
@@ -186,19 +214,19 @@ fn main(group: vec3<i32>, local: i32) {
 
   /** Past an edge it loads the last row, column or block again, whose results are dropped. */
   private fetchCode(first: string): string {
-    const {format} = this.product.weight;
+    const [{format}] = this.product.weights;
     const [tileRows, tileColumns] = tileOf(this.config);
     const quadOf = (name: string, index: string): string => `bitcast<vec4<u32>>(load${name}4(${index}))`;
     const ofRow = (i: number): string => `{
       let at = (min(firstRow + i32(line${i}), uniforms.rows - 1) * uniforms.blocks + block) * ${WORDS_PER_BLOCK};
       low${i} = ${quadOf('A', 'at')}; high${i} = ${quadOf('A', 'at + 4')};
       let ofBlock = bitcast<vec4<f32>>(loadA4(at + 8));
-      ofRow${i} = vec2(ofBlock.x, ${this.sharesZeroPoint ? `${BIAS} + ofBlock.z * (${this.offsetAt('0')})` : 'ofBlock.y'}); }`;
-    const codes = (i: number): string => format === 'uint4' ? `codes${i} = ${quadOf('Words', 'at >> 3u')};` :
-        `codes${i} = ${quadOf('Words', 'at >> 2u')}; moreCodes${i} = ${quadOf('Words', '(at >> 2u) + 4')};`;
+      ofRow${i} = vec2(ofBlock.x, ${this.sharesZeroPoint ? `${BIAS} + ofBlock.z * (${this.offsetAt('0', 0)})` : 'ofBlock.y'}); }`;
+    const codes = (i: number, words: string): string => format === 'uint4' ? `codes${i} = ${quadOf(words, 'at >> 3u')};` :
+        `codes${i} = ${quadOf(words, 'at >> 2u')}; moreCodes${i} = ${quadOf(words, '(at >> 2u) + 4')};`;
     const ofColumn = (i: number): string => `{
-      let at = min(firstColumn + i32(line${i}), uniforms.columns - 1) * uniforms.depth + block * ${ROUNDED_BLOCK};
-      ${codes(i)} ofColumn${i} = vec2(quadOfScales(at).x, ${this.offsetAt('at')}); }`;
+      ${this.inWeightOf(`line${i}`, weight => `${codes(i, `Words${idOf(weight)}`)}
+      ofColumn${i} = vec2(quadOfScales${idOf(weight)}(at).x, ${this.offsetAt('at', weight)});`)} }`;
     return `{
     let block = min(${first} + i32(part), uniforms.blocks - 1);
     ${this.eachLine(tileRows, ofRow)}
@@ -211,13 +239,13 @@ fn main(group: vec3<i32>, local: i32) {
     const {rowThreads, columnThreads, threadRows, columnQuads, tileBlocks} = config;
     const [[tileRows, tileColumns], pitch] = [tileOf(config), pitchOf(config)];
     const read = (name: string, thread: string, first: number): string =>
-        ['Low', 'High'].map((half, i) => `let ${name}${half} = bytes[${thread} + ${(2 * block + i) * pitch + first}u];`).join(' ');
+        ['Low', 'High'].map((half, i) => `let ${name}${half} = tile[${thread} + ${(2 * block + i) * pitch + first}u];`).join(' ');
     const readFactor = (name: string, place: number): string => unroll(columnQuads * 4, column => `let ${name}${column} =
         ofColumns[x * 4u + ${(place * tileBlocks + block) * tileColumns + (column >> 2) * columnThreads * 4 + (column & 3)}u];`, ' ');
     const add = (row: number, column: number): string => {
       const start = `bitcast<i32>(${sharesZeroPoint ? `a${row}.y` : BIAS})`;
       const biased = `bitcast<f32>(dot16(a${row}High, bHigh, dot16(a${row}Low, bLow, ${start})))`;
-      return `sum${row}_${column >> 2}[${column & 3}] +=
+      return `${sumName(row, column >> 2)}[${column & 3}] +=
         scale${column} * (fma(${biased}, a${row}.x, a${row}.x * -${BIAS})${sharesZeroPoint ? '' : ` + a${row}.y * offset${column}`});`;
     };
     return `${readFactor('scale', 0)} ${sharesZeroPoint ? '' : readFactor('offset', 1)}

@@ -2,14 +2,14 @@
  * The product of rounded rows for GPUs with few registers. Rows and columns are turned as they are staged, so that a quad has one word of
  * four of them, and a thread needs the operands of only one word at a time. `threadRows` is a multiple of four, and `columnQuads` is one.
  */
-import {rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
+import {rolled, together} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {int, type Uniforms} from '../../wgsl/uniform_block';
-import {DENSE_OUTPUT, storeQuadCode} from '../gemm/problem';
 import {codeOfTwin} from '../program';
 import {BlockProductProgram, tileOf} from './block_product';
+import {sumName} from './block_results';
+import {idOf} from './chunk_loops';
 import {ROUNDED_BLOCK, WORDS_PER_BLOCK} from './rounded_rows';
-import {unpackingCode} from './unpack';
 
 const WORDS = ROUNDED_BLOCK / 4;
 /** A staged block has a line of quads for each of its words, and then two for the bits of its factors. */
@@ -18,7 +18,7 @@ const LINES = WORDS + 2;
 export class LeanBlockProductProgram extends BlockProductProgram {
   override getUniforms(): Uniforms {
     // As a constant, `tileBlocks` would let a compiler unroll its loops.
-    return {...super.getUniforms(), ...ROLLED_UNIFORMS, tileBlocks: int(this.config.tileBlocks)};
+    return {...super.getUniforms(), tileBlocks: int(this.config.tileBlocks)};
   }
 
   override getUserCode(): string {
@@ -26,7 +26,7 @@ export class LeanBlockProductProgram extends BlockProductProgram {
   }
 
   override writeCode(): string {
-    const {rowThreads, columnThreads, threadRows, tileBlocks, splits} = this.config;
+    const {rowThreads, columnThreads, threadRows, tileBlocks} = this.config;
     const [tileRows, tileColumns] = tileOf(this.config);
     const [rowQuads, pitch] = [tileRows / 4, (tileRows + tileColumns) / 4];
     const eachRow = (code: (row: number) => string): string => unroll(threadRows, code, '\n      ');
@@ -40,19 +40,16 @@ export class LeanBlockProductProgram extends BlockProductProgram {
       let part = u32(turn) % ${tileBlocks}u;
       ${body}
     }`;
-    return `${unpackingCode(this.product.weight)}
-${DENSE_OUTPUT}
-${storeQuadCode(this.problem, splits)}
+    return `${this.declarations(tileBlocks * LINES * pitch)}
 ${this.loaderCode()}
-var<workgroup> tile: array<vec4<u32>, ${tileBlocks * LINES * pitch}>;
 fn main(group: vec3<i32>, local: i32) {
   let x = u32(local) % ${columnThreads}u;
   let y = u32(local) / ${columnThreads}u % ${rowThreads}u;
   let start = group.z * uniforms.splitDepth;
   let end = min(start + uniforms.splitDepth, uniforms.blocks);
   let firstRow = group.x * ${tileRows};
-  let firstColumn = group.y * ${tileColumns};
-  ${eachRow(row => `var sum${row}: vec4<f32>;`)}
+  let firstColumn = group.y * ${this.columnsOfWeight};
+  ${eachRow(row => `var ${sumName(row, 0)}: vec4<f32>;`)}
   for (var first = start; first < end; first += ${tileBlocks}) {
     // The addend is zero. It keeps a compiler from holding every address in a register from the first tile on.
     let lane = u32(local) + (u32(first) >> 31u);
@@ -63,38 +60,33 @@ fn main(group: vec3<i32>, local: i32) {
       ${rolled('word', WORDS, `${read('bytes', 'word', 'u32')}
       ${eachRow(row => `dots${row} += vec4(${unroll(4, j => `dot4I8Packed(${ofRow('bytes', row)}, bytesB[${j}])`, ', ')});`)}`)}
       ${read('scale', `${WORDS}u`, 'f32')}
-      ${eachRow(row => `sum${row} += scaleB * (${ofRow('scale', row)} * vec4<f32>(dots${row}));`)}`)}
+      ${eachRow(row => `${sumName(row, 0)} += scaleB * (${ofRow('scale', row)} * vec4<f32>(dots${row}));`)}`)}
     // The zero point's share has a loop of its own, as no registers are left for it beside the dots.
     ${eachBlock(`${read('shift', `${WORDS + 1}u`, 'f32')}
-      ${eachRow(row => `sum${row} += ${ofRow('shift', row)} * shiftB;`)}`)}
+      ${eachRow(row => `${sumName(row, 0)} += ${ofRow('shift', row)} * shiftB;`)}`)}
   }
-  for (var row = 0; row < uniforms.rounds; row++) {
-    var value = sum0;
-    switch (row) {
-      ${eachRow(row => row === 0 ? 'default {}' : `case ${row} { value = sum${row}; }`)}
-    }
-    storeQuad(0, group.z, firstRow + (i32(y) + row / 4 * ${rowThreads}) * 4 + row % 4, firstColumn + i32(x) * 4, value);
-  }
+  ${this.resultCode((y, row) => `(${y} + ${row} / 4 * ${rowThreads}) * 4 + ${row} % 4`)}
 }`;
   }
 
-  /** For a block of a row or a column: a half of its words, and its factors. Past an edge they give the last again. */
+  /** For a block of a line of the tile: a half of its words, and its factors. Past an edge they give the last again. */
   private loaderCode(): string {
-    const {format} = this.product.weight;
-    const bytes = format === 'uint4' ? `let codes = bitcast<vec4<u32>>(loadWords4(placeOfColumn(column, block) >> 3u));
+    const [{format}] = this.product.weights;
+    const bytes = (weight: number): string => format === 'uint4' ? `let codes = bitcast<vec4<u32>>(loadWords${idOf(weight)}4(at >> 3u));
   return (select(codes.xxyy, codes.zzww, half == 1) >> vec4(0u, 4u, 0u, 4u)) & vec4(0x0f0f0f0fu);` :
-        'return bitcast<vec4<u32>>(loadWords4((placeOfColumn(column, block) >> 2u) + half * 4)) ^ vec4(0x80808080u);';
-    return `fn bytesOfRow(row: i32, block: i32, half: i32) -> vec4<u32> {
-  return bitcast<vec4<u32>>(loadA4((min(row, uniforms.rows - 1) * uniforms.blocks + block) * ${WORDS_PER_BLOCK} + half * 4));
+        `return bitcast<vec4<u32>>(loadWords${idOf(weight)}4((at >> 2u) + half * 4)) ^ vec4(0x80808080u);`;
+    const factors = (weight: number): string =>
+        `return bitcast<vec2<u32>>(quadOfScales${idOf(weight)}(at).x * vec2(1, ${this.offsetAt('at', weight)}));`;
+    return `fn bytesOfRow(firstRow: i32, line: u32, block: i32, half: i32) -> vec4<u32> {
+  let row = min(firstRow + i32(line), uniforms.rows - 1);
+  return bitcast<vec4<u32>>(loadA4((row * uniforms.blocks + block) * ${WORDS_PER_BLOCK} + half * 4));
 }
-fn factorsOfRow(row: i32, block: i32) -> vec2<u32> { return bytesOfRow(row, block, 2).xy; }
-fn placeOfColumn(column: i32, block: i32) -> i32 { return min(column, uniforms.columns - 1) * uniforms.depth + block * ${ROUNDED_BLOCK}; }
-fn bytesOfColumn(column: i32, block: i32, half: i32) -> vec4<u32> {
-  ${bytes}
+fn factorsOfRow(firstRow: i32, line: u32, block: i32) -> vec2<u32> { return bytesOfRow(firstRow, line, block, 2).xy; }
+fn bytesOfColumn(firstColumn: i32, line: u32, block: i32, half: i32) -> vec4<u32> {
+  ${this.inWeightOf('line', bytes)}
 }
-fn factorsOfColumn(column: i32, block: i32) -> vec2<u32> {
-  let at = placeOfColumn(column, block);
-  return bitcast<vec2<u32>>(quadOfScales(at).x * vec2(1, ${this.offsetAt('at')}));
+fn factorsOfColumn(firstColumn: i32, line: u32, block: i32) -> vec2<u32> {
+  ${this.inWeightOf('line', factors)}
 }`;
   }
 
@@ -106,10 +98,10 @@ fn factorsOfColumn(column: i32, block: i32) -> vec2<u32> {
     return [true, false].flatMap(isBytes => sides.map(([side, firstQuad, quads]) => {
       const halves = isBytes ? 2 : 1;
       const load = (j: number): string =>
-          isBytes ? `bytesOf${side}(outer + ${j}, block, i32(half))` : `factorsOf${side}(outer + ${j}, block)`;
+          `${isBytes ? 'bytes' : 'factors'}Of${side}(first${side}, quad * 4u + ${j}u, block${isBytes ? ', i32(half)' : ''})`;
       const body = `let half = item % ${halves}u;
       let part = item / ${halves}u % ${tileBlocks}u; let quad = item / ${halves * tileBlocks}u;
-      let block = min(first + i32(part), uniforms.blocks - 1); let outer = first${side} + i32(quad) * 4;
+      let block = min(first + i32(part), uniforms.blocks - 1);
       ${unroll(4, j => `let line${j} = ${load(j)};`, '\n      ')}
       let at = (part * ${LINES}u + ${isBytes ? 'half * 4u' : `${WORDS}u`}) * ${pitch}u + ${firstQuad}u + quad;
       ${unroll(isBytes ? 4 : 2, k => `tile[at + ${k * pitch}u] = vec4(${unroll(4, j => `line${j}[${k}]`, ', ')});`, '\n      ')}`;

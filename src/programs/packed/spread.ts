@@ -37,7 +37,7 @@ function placeCode(name: string, {by, length, inner, block, blocks}: Spread): st
  * Declares `quadOfName(index)`: the parameters of the four elements from there, out of the input `name`. The index is within one
  * part of the weight, and `span` is WGSL for that part's first index in the whole and its own last one.
  */
-export function spreadCode(name: string, spread: Spread|null, span: string): string {
+export function spreadCode(name: string, spread: Spread|null, span: string, type: string): string {
   if (spread === null) return '';
   const {by, length, inner} = spread;
   const areAdjacent = (by === 'axis' && inner === 1 ? length : inner) % 4 === 0;
@@ -49,6 +49,6 @@ export function spreadCode(name: string, spread: Spread|null, span: string): str
   let index = ${span}.x + indexInPart;
   ${placeCode(name, spread)}
 }
-fn quadOf${name}(index: i32) -> vec4<Out> { return vec4<Out>(${quad}); }
+fn quadOf${name}(index: i32) -> vec4<${type}> { return vec4<${type}>(${quad}); }
 `;
 }

@@ -29,8 +29,9 @@ export function unpackingUniforms({scales, zeroPoints, first, size}: Unpacking, 
   return {[`span${id}`]: int(first, size - 1), ...spreadUniforms(`Scales${id}`, scales), ...spreadUniforms(`ZeroPoints${id}`, zeroPoints)};
 }
 
-export function unpackingCode({scales, zeroPoints}: Unpacking, id = ''): string {
-  return spreadCode(`Scales${id}`, scales, `uniforms.span${id}`) + spreadCode(`ZeroPoints${id}`, zeroPoints, `uniforms.span${id}`);
+export function unpackingCode({scales, zeroPoints}: Unpacking, id = '', type = 'Out'): string {
+  const span = `uniforms.span${id}`;
+  return spreadCode(`Scales${id}`, scales, span, type) + spreadCode(`ZeroPoints${id}`, zeroPoints, span, type);
 }
 
 /** WGSL for four elements, from what is stored for them. `parameter` gives that for their scales or their zero points. */
