@@ -4,6 +4,8 @@
 const IDLE_MS = 20;
 /** A chore that outlasts the GPU's work delays its result. One that can wait does so for this long after a call. */
 const REST_MS = 300;
+/** While a result is awaited, any other first waits this many times the longest one's time. It then adds at most a third to the wait. */
+const WAITS_PER_CHORE = 3;
 
 export type Urgency = 'next'|'when idle';
 
@@ -14,9 +16,18 @@ export class Chores {
   private readonly unhurried = new WeakSet<object>();
   private wasCalled = false;
   private lastCallAt = -Infinity;
+  private longestMs = 0;
 
-  /** `perform` runs a chore, unless its owner cannot do any just then. */
-  constructor(private readonly perform: (chore: () => void) => void) {}
+  /** `perform` runs a chore, unless its owner cannot do any just then. `isAwaited` tells whether a result may arrive at any moment. */
+  constructor(private readonly perform: (chore: () => void) => void, private readonly isAwaited = (): boolean => false) {}
+
+  /** Runs work that takes about as long as a chore, and so tells how long the first will. */
+  timing<Result>(work: () => Result): Result {
+    const start = performance.now();
+    const result = work();
+    this.longestMs = Math.max(this.longestMs, performance.now() - start);
+    return result;
+  }
 
   noteCall(): void {
     this.wasCalled = true;
@@ -53,7 +64,7 @@ export class Chores {
     for (const [owner, chore] of this.waiting[urgency]) {
       if (!isAtRest && this.unhurried.has(owner)) continue;
       this.waiting[urgency].delete(owner);
-      this.perform(chore);
+      this.timing(() => this.perform(chore));
       return true;
     }
     return false;
@@ -64,7 +75,9 @@ export class Chores {
     if (urgency === 'when idle') this.wasCalled = false;
     const timer = this.timers[urgency] = setTimeout(() => {
       this.timers[urgency] = undefined;
-      if (urgency === 'next' || !this.wasCalled) this.doFirst(urgency, performance.now() - this.lastCallAt >= REST_MS);
+      const sinceCall = performance.now() - this.lastCallAt;
+      const isIdle = !this.wasCalled && (!this.isAwaited() || sinceCall >= WAITS_PER_CHORE * this.longestMs);
+      if (urgency === 'next' || isIdle) this.doFirst(urgency, sinceCall >= REST_MS);
       this.schedule(urgency);
     }, urgency === 'next' ? 0 : IDLE_MS);
     // It must not keep Node alive. A browser's timer is a number.

@@ -171,6 +171,26 @@ describeOnGpu('a model that has loaded', {}, () => {
     expect(buffers.calls.allArgs().filter(([{size}]) => size >= 4 * 3 * 2000 * 2000)).toEqual([]);
   });
 
+  it('plans nothing while a result may arrive at any moment, and does once it has', async () => {
+    const model = await loadOnnxModel(modelBytes(ENCODER));
+    await compilesEnded();
+    const [{chores}, chore] = [model.segments, jasmine.createSpy()];
+    // No time passes for the chores, but their timers run.
+    spyOn(performance, 'now').and.returnValue(0);
+    const idle = () => new Promise(resolve => setTimeout(resolve, 100));
+    let arrive;
+    const result = tf.backend().graph.runtime.lifetime.guard(new Promise(resolve => arrive = resolve));
+    chores.clear();
+    chores.noteCall();
+    chores.add({}, 'when idle', chore);
+    await idle();
+    expect(chore).not.toHaveBeenCalled();
+    arrive();
+    await result;
+    await new Promise(resolve => chore.and.callFake(resolve));
+    model.dispose();
+  });
+
   it('starts no backend for the work that it does between calls', async () => {
     const model = await loadOnnxModel(modelBytes(ENCODER));
     const [engine, chore] = [tf.engine(), jasmine.createSpy()];

@@ -56,7 +56,7 @@ function isActive(backend: WebGPUCustomBackend): boolean {
 export class Segments implements Replayer {
   /** Why the last call was not a replay. */
   whyEager: string|null = 'it has not been called yet';
-  readonly chores = new Chores(chore => this.enter(() => this.doChore(chore)));
+  readonly chores = new Chores(chore => this.enter(() => this.doChore(chore)), () => this.isAwaitingGpu);
   private graph: LoweredGraph|null;
   private backend: WebGPUCustomBackend|null = null;
   /** What the recordings were made with. */
@@ -254,7 +254,7 @@ export class Segments implements Replayer {
   private record(routine: Routine, index: number, samples: ReadonlyMap<number, Sample>, isGuess = false): Segment|null {
     const {history, segments} = this.startAt(routine, index);
     const {eagerSteps, plainInputs, expectations, pins} = this;
-    const segment = recordSegment({
+    const segment = this.chores.timing(() => recordSegment({
       backend: this.backend as WebGPUCustomBackend, constants: (this.graph as LoweredGraph).constants, eagerSteps, plainInputs,
       patternsFor: (scope, given) => history.patternsFor(scope, given, slot => expectations.get(slot) ?? UNKNOWN),
       notePins(step, values) {
@@ -267,7 +267,7 @@ export class Segments implements Replayer {
         const names = dims.map(size => typeof size === 'number' ? null : '');
         expectations.set(slot, {names, elements: entries?.map(isSymbolic) ?? 'all'});
       },
-    }, routine, index, samples);
+    }, routine, index, samples));
     if (segment === null) eagerSteps.add(routine.steps[index]);
     if (segment !== null && segments.unshift(segment) > MOST_RECORDINGS) {
       const {recording} = segments.pop() as Segment;
@@ -275,6 +275,12 @@ export class Segments implements Replayer {
       recording.dispose();
     }
     return segment;
+  }
+
+  /** A call that waits for shaders leaves the host time. */
+  private get isAwaitingGpu(): boolean {
+    const runtime = this.backend?.graph.runtime;
+    return runtime !== undefined && runtime.lifetime.isAwaited && runtime.compiles !== 'awaited';
   }
 
   private doChore(chore: () => void): void {
