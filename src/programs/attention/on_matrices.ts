@@ -5,12 +5,13 @@
  */
 import {ceilDiv, range, roundUp} from '../../arithmetic';
 import type {MatrixUnits} from '../../device_profile';
+import {together} from '../../wgsl/loops';
 import {MATRIX_DIRECTIVES, quadOf, unroll, type Width} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {SCALING, USUAL_EXPONENT} from '../gemm/half/line_scales';
 import {MATRIX_UNIT_SPEEDUP} from '../gemm/half/multipliers';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
-import {type Attention, AttentionProgram, type FreshPart, quadLoader} from './attention';
+import {type Attention, AttentionProgram, type Fetched, fetchedQuad, fetching, type FreshPart, quadLoader} from './attention';
 
 export interface MatrixAttentionConfig {
   readonly matrixUnits: MatrixUnits;
@@ -20,7 +21,7 @@ export interface MatrixAttentionConfig {
   readonly loadFusion: LoadFusion;
 }
 
-/** On an H100, eight gain nothing. Nor does loading the next operand during a product, which takes registers. */
+/** On an H200, eight gain 7% on a long prompt, but pass the default limit on shared memory. */
 const SUBGROUPS = 4;
 const OPERAND_SCALE = 2 ** USUAL_EXPONENT;
 /** Weights are at most 1. So scaled, those that matter are normal halves. */
@@ -42,9 +43,9 @@ class Rows {
   private readonly octets: number;
 
   constructor(
-      private readonly name: FreshPart, private readonly count: number, length: number, private readonly start: number,
-      private readonly threads: number) {
-    this.octets = length / 8;
+      private readonly name: FreshPart, private readonly count: number, private readonly length: number, multiple: number,
+      private readonly start: number, private readonly threads: number) {
+    this.octets = roundUp(length, multiple) / 8;
     this.pitch = this.octets + 1;
     this.end = start + count * this.pitch;
   }
@@ -54,25 +55,24 @@ class Rows {
     return `&area, ${this.start + column / 8}u + ${row} * ${this.pitch}u, ${this.pitch}u`;
   }
 
-  /** The tile's rows are those from `first` on, and any past `last` repeat that. All its loads come before any use. */
-  stage(first: string, last: string, rowIn: (part: FreshPart, own: string) => string): string {
-    const {name, octets, start} = this;
-    return `${unroll(this.loads, i => `var floats${name}${i}: mat2x4<f32>;`, ' ')}
-    ${this.eachItem(i => `let at = ${rowIn(name, `min(${first} + i32(item / ${octets}u), ${last})`)};
-      let quad = i32(item % ${octets}u) * 2;
-      floats${name}${i} = mat2x4(quadOf${name}(at, quad), quadOf${name}(at, quad + 1));`)}
-    ${this.eachItem(i => `area[${start}u + item + item / ${octets}u] = scaledLine(floats${name}${i}, ${OPERAND_SCALE}, &peak${name});`)}`;
+  /** Two quads for each of a thread's octets, from the row that `rowOf` gives for one of the tile's. An octet past the last repeats it. */
+  fetched(rowOf: (own: string) => string): Fetched[] {
+    const {name, count, octets, threads} = this;
+    return range(2 * this.loads).map(i => {
+      const item = `min(lane + ${(i >> 1) * threads}u, ${count * octets - 1}u)`;
+      const [row, quad] = [rowOf(`i32(${item} / ${octets}u)`), `i32(${item} % ${octets}u) * 2 + ${i % 2}`];
+      return fetchedQuad(name, this.length, `of${name}${i}`, row, quad);
+    });
+  }
+
+  stage(quads: readonly Fetched[]): string {
+    const {name, count, octets, start, threads} = this;
+    return together(count * octets, threads, i => `area[${start}u + item + item / ${octets}u] =
+        scaledLine(mat2x4(${quads[2 * i][1]}, ${quads[2 * i + 1][1]}), ${OPERAND_SCALE}, &peak${name});`);
   }
 
   private get loads(): number {
     return ceilDiv(this.count * this.octets, this.threads);
-  }
-
-  private eachItem(code: (i: number) => string): string {
-    const {threads} = this;
-    const items = this.count * this.octets;
-    return unroll(this.loads,
-        i => `{ let item = lane + ${i * threads}u; ${(i + 1) * threads > items ? `if (item < ${items}u) ` : ''}{ ${code(i)} } }`, '\n    ');
   }
 }
 
@@ -95,9 +95,9 @@ export class MatrixAttentionLayout {
     this.threads = SUBGROUPS * lanes.max;
     this.queries = SUBGROUPS * shape.rows;
     this.pitch = tileKeys / 4 + 1;
-    this.q = new Rows('Q', this.queries, roundUp(headSize, shape.depth), 0, this.threads);
-    this.k = new Rows('K', tileKeys, roundUp(headSize, shape.depth), this.queries * this.pitch, this.threads);
-    this.v = new Rows('V', tileKeys, roundUp(valueSize, shape.columns), this.queries * this.pitch, this.threads);
+    this.q = new Rows('Q', this.queries, headSize, shape.depth, 0, this.threads);
+    this.k = new Rows('K', tileKeys, headSize, shape.depth, this.queries * this.pitch, this.threads);
+    this.v = new Rows('V', tileKeys, valueSize, shape.columns, this.queries * this.pitch, this.threads);
     this.areaLength = Math.max(this.q.end, this.k.end, this.v.end);
     this.sharedBytes = 16 * (this.areaLength + 1);
   }
@@ -121,7 +121,9 @@ export class MatrixAttentionProgram extends AttentionProgram {
   }
 
   get dispatch(): Triple {
-    return [ceilDiv(this.attention.queries, this.layout.queries), this.splits, this.attention.batches];
+    const {queries, batches, causality} = this.attention;
+    const tiles = ceilDiv(queries, this.layout.queries);
+    return causality ? [batches, this.splits, tiles] : [tiles, this.splits, batches];
   }
 
   override getUniforms(): Uniforms {
@@ -136,7 +138,10 @@ export class MatrixAttentionProgram extends AttentionProgram {
     const {attention: {headSize, valueSize}, config: {matrixUnits, width}, layout} = this;
     const {rows, depth} = matrixUnits.shape;
     const {q, k, v, tileKeys} = layout;
-    const [sharing, rowIn] = [threadsPerQuery(matrixUnits), this.rowIn.bind(this)];
+    const sharing = threadsPerQuery(matrixUnits);
+    const queries = q.fetched(own => this.rowIn('Q', `min(firstQuery + ${own}, uniforms.queries - 1)`));
+    const keysFrom = (first: string): Fetched[] => k.fetched(own => this.rowIn('K', `max(min(${first} + ${own}, end - 1), 0)`));
+    const values = v.fetched(own => this.rowIn('V', `min(tile + ${own}, end - 1)`));
     return `${MATRIX_DIRECTIVES}
 ${this.sharedCode(width)}
 ${quadLoader('Q', headSize)}
@@ -146,13 +151,14 @@ ${SCALING}
 ${this.logitsCode()}
 var<workgroup> area: array<vec4<u32>, ${layout.areaLength}>;
 var<workgroup> peaks: array<atomic<u32>, 3>;
-fn main(group: vec3<i32>, local: i32) {
+fn main(place: vec3<i32>, local: i32) {
+  let group = place${this.attention.causality ? '.zyx' : ''};
   let lane = u32(local) % ${layout.threads}u;
   let unit = lane / u32(subgroupLanes);
   let unitRow = min(unit, ${SUBGROUPS - 1}u) * ${rows}u;
   let ownQuad = lane % ${sharing}u * ${depth / 4}u;
   let own = lane / ${sharing}u * ${layout.pitch}u + ownQuad;
-  // Under a causal mask the last queries have the most keys, so they start first.
+  // Under a causal mask the last queries have the most keys, so those of every head start first.
   let firstQuery = ((uniforms.queries - 1) / ${layout.queries} - group.x) * ${layout.queries};
   let query = firstQuery + i32(lane / ${sharing}u);
   let firstRow = group.z * uniforms.queries;
@@ -162,7 +168,9 @@ fn main(group: vec3<i32>, local: i32) {
   let end = min(min(start + uniforms.keysPerSplit, uniforms.keys), (keysSeenBy(group.z, firstQuery + ${layout.queries - 1}).y + 3) & ~3);
   let seen = min(keysSeenBy(group.z, query), vec2(end));
   var peakQ = 0u; var peakK = 0u; var peakV = 0u;
-  ${q.stage('firstQuery', 'uniforms.queries - 1', rowIn)}
+  ${fetching(queries, 'let ')}
+  ${fetching(keysFrom('start'), 'var ')}
+  ${q.stage(queries)}
   workgroupBarrier();
   ${unroll(ceilDiv(headSize, depth), i => `let q${i} = ${this.left(q.from('unitRow', i * depth))};`, '\n  ')}
   workgroupBarrier();
@@ -170,11 +178,14 @@ fn main(group: vec3<i32>, local: i32) {
   var total = 0.0;
   ${this.eachSum(sum => `var ${sum} = vec4(0.0);`)}
   for (var tile = start; tile < end; tile += ${tileKeys}) {
-    ${k.stage('tile', 'end - 1', rowIn)}
+    ${k.stage(keysFrom('tile'))}
+    // Each operand's loads are in flight during the product before it.
+    ${fetching(values, 'let ')}
     workgroupBarrier();
     ${this.scoreCode()}
     workgroupBarrier();
-    ${v.stage('tile', 'end - 1', rowIn)}
+    ${v.stage(values)}
+    ${fetching(keysFrom(`tile + ${tileKeys}`))}
     ${this.weightCode()}
     workgroupBarrier();
     ${this.valueCode()}
