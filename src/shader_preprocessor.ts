@@ -8,7 +8,7 @@ import type {WebGPUProgram} from './programs/program';
 import {BufferBindings} from './wgsl/buffer_bindings';
 import {type DispatchLayout, flatDispatchLayout, flatIndex, splitIndices} from './wgsl/coordinates';
 import {DISPATCH, entryPoint, type Grid} from './wgsl/entry_point';
-import type {Stored, Wiring} from './wgsl/expression';
+import type {Expression, Stored, Wiring} from './wgsl/expression';
 import {ExpressionWriter} from './wgsl/expression_writer';
 import {libraryFor} from './wgsl/scalar_library';
 import {isByteFormat, opened, type StorageFormat, storedQuadType} from './wgsl/storage';
@@ -91,6 +91,7 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
   offerUniforms(declarations, block, program, wiring.inputs.map(input => input.shape));
   offerInputs(declarations, program, wiring, writer, buffers);
   offerOutputs(declarations, wiring, writer);
+  offerSides(declarations, wiring, writer, buffers);
   offerUpdates(declarations, program, wiring, buffers);
   offerCoordinates(declarations, program, wiring, block);
 
@@ -200,6 +201,26 @@ function offerOutputs(declarations: Declarations, wiring: Wiring, writer: Expres
       declarations.set(sweep, () => `fn ${sweep}(index: i32) {\n  ${writer.writeStores(stores, width)}\n}`);
     });
   }
+}
+
+/** The buffers that the stores read at their own index, as they do a residual. */
+function sidesOf({stores}: Wiring): Extract<Expression, Stored>[] {
+  const seen = new Set(stores.map(({value}) => value));
+  for (const expression of seen) if (expression.kind === 'apply') expression.args.forEach(arg => seen.add(arg));
+  return [...seen].filter(expression => expression.kind === 'buffer');
+}
+
+/** `storeWith4(index, value, fetchSides4(index))` is `store4(index, value)`. Apart, several stores can have their loads in flight. */
+function offerSides(declarations: Declarations, wiring: Wiring, writer: ExpressionWriter, buffers: BufferBindings): void {
+  // A struct needs a member.
+  declarations.set('Sides4', () => `struct Sides4 { none: bool, ${
+      sidesOf(wiring).map(({format, dtype}, i) => `side${i}: ${storedQuadType(format, scalarType(dtype))}`).join(', ')} }`);
+  declarations.set('fetchSides4', () => `fn fetchSides4(index: i32) -> Sides4 { return Sides4(true, ${
+      sidesOf(wiring).map(side => buffers.fetch(side, 'index')).join(', ')}); }`);
+  declarations.set('storeWith4', () => {
+    const sides = new Map(sidesOf(wiring).map((side, i) => [side, opened(side.format, `sides.side${i}`)]));
+    return `fn storeWith4(index: i32, value: vec4<Out>, sides: Sides4) {\n  ${writer.writeStores(wiring.stores, 4, sides)}\n}`;
+  });
 }
 
 /** For the buffers that a program changes in place, by quads, and for a second result. */

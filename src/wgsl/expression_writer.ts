@@ -55,9 +55,10 @@ export class ExpressionWriter {
     }
   }
 
-  /** Statements that write every store at `index`. */
-  writeStores(stores: readonly Store[], width: Width): string {
+  /** Statements that write every store at `index`. `given` has WGSL for values that are already loaded. */
+  writeStores(stores: readonly Store[], width: Width, given: ReadonlyMap<Expression, string> = new Map()): string {
     const scope: Scope = {width, lines: [], names: new Map(), uses: new Map()};
+    for (const [expression, code] of given) declare(expression, code, scope);
     const writes = stores.map(store => this.buffers.write(store, width, 'index', this.bind(store.value, scope)));
     return [...scope.lines, ...writes].join('\n  ');
   }
@@ -124,14 +125,8 @@ export class ExpressionWriter {
   }
 
   private bind(expression: Expression, scope: Scope): string {
-    let name = scope.names.get(expression);
-    if (name === undefined) {
-      const code = expression.kind === 'apply' ? this.call(expression, scope) : this.evaluate(expression, scope.width, 'index');
-      name = `v${scope.names.size}`;
-      scope.names.set(expression, name);
-      scope.lines.push(`let ${name} = ${code};`);
-    }
-    return name;
+    return scope.names.get(expression) ?? declare(
+        expression, expression.kind === 'apply' ? this.call(expression, scope) : this.evaluate(expression, scope.width, 'index'), scope);
   }
 
   private call({slot, fn, args}: Applied, scope: Scope): string {
@@ -172,6 +167,13 @@ export class ExpressionWriter {
     this.functions.push(`fn ${name}(${parameters.join(', ')}) -> ${vectorType(scalarType(fn.dtype), width)} { ${body} }`);
     return name;
   }
+}
+
+function declare(expression: Expression, code: string, {names, lines}: Scope): string {
+  const name = `v${names.size}`;
+  names.set(expression, name);
+  lines.push(`let ${name} = ${code};`);
+  return name;
 }
 
 function splat(value: string, width: Width): string {

@@ -143,12 +143,20 @@ export function blockSlice(block: string, along: Side['along'], k: number): stri
   return along === 'outer' ? `${block}${k}` : `vec4(${unroll(4, outer => blockElement(block, along, outer, k), ', ')})`;
 }
 
-/** Declares `storeQuad`, which writes four columns of a row of one split's partial result. */
-export function storeQuadCode({columns, columnsVary}: GemmProblem, splits: number): string {
-  const write = columns % 4 === 0 && !columnsVary ?
-      'store4(index, value);' :
-      'for (var j = 0; j < 4; j++) { if (column + j < uniforms.columns) { store(index + j, value[j]); } }';
-  return `fn storeQuad(batch: i32, split: i32, row: i32, column: i32, value: vec4<Out>) {
+/**
+ * Declares `storeQuad`, which writes four columns of a row of one split's partial result. With `takesSides` its last argument is what
+ * `sidesOf` has fetched for that quad.
+ */
+export function storeQuadCode({columns, columnsVary}: GemmProblem, splits: number, takesSides = false): string {
+  const isWhole = columns % 4 === 0 && !columnsVary;
+  const write = !isWhole ? 'for (var j = 0; j < 4; j++) { if (column + j < uniforms.columns) { store(index + j, value[j]); } }' :
+      takesSides ? 'storeWith4(index, value, sides);' : 'store4(index, value);';
+  const sides = `fn sidesOf(batch: i32, row: i32, column: i32) -> Sides4 {
+  return ${isWhole ?
+      'fetchSides4(max(outputRow(batch, min(row, uniforms.rows - 1)), 0) + min(column, uniforms.columns - 4))' : 'Sides4()'};
+}\n`;
+  return `${takesSides ? sides : ''}fn storeQuad(
+    batch: i32, split: i32, row: i32, column: i32, value: vec4<Out>${takesSides ? ', sides: Sides4' : ''}) {
   let first = outputRow(batch, row);
   if ((row < uniforms.rows) & (column < uniforms.columns) & (first >= 0)) {
     let index = first + column${splits > 1 ? ' + split * uniforms.splitStride' : ''};

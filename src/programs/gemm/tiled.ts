@@ -78,7 +78,7 @@ export class TiledGemmProgram extends GemmProgram<TiledConfig> {
     return `${problem.getCode()}
 ${quadCode('A', problem.a, problem.a.along, hasTail)}
 ${quadCode('B', problem.b, problem.b.along, hasTail)}
-${storeQuadCode(problem, splits)}
+${storeQuadCode(problem, splits, true)}
 var<workgroup> tiles: array<vec4<Out>, ${tiledSharedBytes(config) / 16}>;
 fn main(group: vec3<i32>, local: i32) {
   let lane = u32(local);
@@ -117,9 +117,9 @@ fn main(group: vec3<i32>, local: i32) {
   /** Each round stores four rows of a quad. A copy of a fused store for every sum can take a second to compile. */
   private storeInRounds(): string {
     return `for (var round = 0; round < ${this.storeRounds > 1 ? 'uniforms.rounds' : 1}; round++) {
-    ${unroll(4, row => `var row${row}: vec4<Out>;`, ' ')}
+    ${unroll(4, row => `let sides${row} = sidesOf(batch, ${this.placeInRound(`${row}`)}); var row${row}: vec4<Out>;`, '\n    ')}
     ${this.takeRound((row, sum) => `row${row} = ${sum};`)}
-    ${unroll(4, row => this.storeOfRound(`${row}`, `row${row}`), '\n    ')}
+    ${unroll(4, row => `storeQuad(batch, batchAndSplit.y, ${this.placeInRound(`${row}`)}, row${row}, sides${row});`, '\n    ')}
   }`;
   }
 
@@ -136,16 +136,17 @@ fn main(group: vec3<i32>, local: i32) {
     }`;
   }
 
-  private storeOfRound(row: string, value: string): string {
+  /** WGSL for the row and the column of one of a round's quads. */
+  private placeInRound(row: string): string {
     const {rowThreads, columnThreads, columnQuads} = this.config;
-    return `storeQuad(batch, batchAndSplit.y, ownRow + round / ${columnQuads} * ${rowThreads * 4} + ${row},
-          ownColumn + round % ${columnQuads} * ${columnThreads * 4}, ${value});`;
+    return `ownRow + round / ${columnQuads} * ${rowThreads * 4} + ${row}, ownColumn + round % ${columnQuads} * ${columnThreads * 4}`;
   }
 
   /** In each round every thread hands in four rows of a quad, and each of the first four teams adds up one of them. */
   private storeByTeams(teams: number): string {
     const {rowThreads, columnThreads} = this.config;
     const [threads, teamSize] = [tiledThreads(this.config), rowThreads * columnThreads];
+    const place = this.placeInRound('i32(own)');
     return `for (var round = 0; round < uniforms.rounds; round++) {
     workgroupBarrier();
     ${this.takeRound((row, sum) => `tiles[${row * threads}u + lane] = ${sum};`)}
@@ -153,7 +154,7 @@ fn main(group: vec3<i32>, local: i32) {
     for (var own = team; own < uniforms.handedIn; own += ${teams}u) {
       let first = own % 4u * ${threads}u + lane % ${teamSize}u;
       let total = ${unroll(teams, team => `tiles[first + ${team * teamSize}u]`, ' + ')};
-      ${this.storeOfRound('i32(own)', 'total')}
+      storeQuad(batch, batchAndSplit.y, ${place}, total, sidesOf(batch, ${place}));
     }
   }`;
   }

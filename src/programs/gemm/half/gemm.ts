@@ -98,7 +98,7 @@ export abstract class HalfGemmProgram implements WebGPUProgram {
     return `${layout.multiplier.directives}
 ${problem.getCode()}
 ${operands}
-${storeQuadCode(problem, splits)}
+${storeQuadCode(problem, splits, true)}
 ${FLOAT32_SUM}
 var<workgroup> tiles: array<vec4<u32>, ${layout.sharedBytes / 16}>;
 fn main(group: vec3<i32>, local: i32) {
@@ -146,14 +146,22 @@ fn main(group: vec3<i32>, local: i32) {
     const {stripRows} = multiplier;
     const strips = blockRows / stripRows;
     const quadsPerRow = columns / 4;
+    const quads = rowUnits * stripRows * quadsPerRow;
+    const turns = ceilDiv(quads, threads);
+    const place = `let line = quad / ${quadsPerRow}u;
+      let row = firstRow + i32(line / ${stripRows}u * ${blockRows}u + strip * ${stripRows}u + line % ${stripRows}u);
+      let column = firstColumn + i32(quad % ${quadsPerRow}u) * 4;`;
     return `let stripSlot = unit / ${columnUnits}u * ${stripRows * resultPitch}u + unitColumn / 4u;
   for (var strip = 0u; strip < ${strips}u; strip++) {
+    ${unroll(turns, i => `var sides${i}: Sides4;
+    { let quad = lane + ${i * threads}u; ${place} sides${i} = sidesOf(batch, row, column); }`, '\n    ')}
     ${this.inUnits(unroll(strips, strip => `if (strip == ${strip}u) { ${multiplier.stageStrip(strip, resultPitch)} }`, '\n    '))}
     workgroupBarrier();
-    for (var quad = lane; quad < ${rowUnits * stripRows * quadsPerRow}u; quad += ${threads}u) {
-      let line = quad / ${quadsPerRow}u;
-      let row = firstRow + i32(line / ${stripRows}u * ${blockRows}u + strip * ${stripRows}u + line % ${stripRows}u);
-      let column = firstColumn + i32(quad % ${quadsPerRow}u) * 4;
+    for (var turn = 0u; lane + turn * ${threads}u < ${quads}u; turn++) {
+      let quad = lane + turn * ${threads}u;
+      ${place}
+      var sides = sides0;
+      ${unroll(turns - 1, i => `if (turn == ${i + 1}u) { sides = sides${i + 1}; }`, ' ')}
       let bits = tiles[line * ${resultPitch}u + quad % ${quadsPerRow}u];
       var value = bitcast<vec4<f32>>(bits);
       var isSpoilt = (bits & vec4(0x7fffffffu)) >= vec4(0x7f800000u);
@@ -163,7 +171,7 @@ fn main(group: vec3<i32>, local: i32) {
           if (isSpoilt[j]) { value = select(value, vec4(float32Sum(batch, row, column + j, start, end)), vec4(0, 1, 2, 3) == vec4(j)); }
         }
       }
-      storeQuad(batch, batchAndSplit.y, row, column, value);
+      storeQuad(batch, batchAndSplit.y, row, column, value, sides);
     }
     workgroupBarrier();
   }`;
