@@ -13,6 +13,8 @@ const MATRIX_TILES = [[2, 4, 4, 4], [2, 2, 4, 4], [2, 2, 4, 2], [2, 2, 2, 2]];
 const THREAD_TILES = [[16, 8], [8, 8]];
 const MOST_THREADS = 256;
 const SHORTEST_SPLIT = 512;
+/** Of the device. With fewer threads, a smaller tile is faster. */
+export const LEAST_FILL = 0.5;
 /** Halving an element moves 6 bytes through memory, and saves 2 bytes of cache traffic and a rounding in each of its loads. */
 const LEAST_LOADS_TO_HALVE = 6;
 
@@ -68,11 +70,13 @@ function fillOf(problem: GemmSides, config: HalfConfig, {threadsToFill}: DeviceP
 }
 
 /** The first tile that wastes little and leaves enough workgroups to fill the device, or else the last. */
-export function firstThatSuits(problem: GemmSides, tiles: readonly HalfConfig[], profile: DeviceProfile): HalfConfig {
+export function firstThatSuits(
+    problem: GemmSides, tiles: readonly HalfConfig[], profile: DeviceProfile,
+    leastFillOf: (config: HalfConfig) => number = () => LEAST_FILL): HalfConfig {
   const suits = (config: HalfConfig): boolean => {
     const {rows, columns} = new HalfLayout(problem, config);
     return roundUp(problem.rows, rows) * roundUp(problem.columns, columns) <= problem.rows * problem.columns * 1.2 &&
-        fillOf(problem, config, profile) >= 0.5;
+        fillOf(problem, config, profile) >= leastFillOf(config);
   };
   return withSplits(problem, tiles.find(suits) ?? tiles[tiles.length - 1], profile);
 }

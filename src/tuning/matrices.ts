@@ -9,7 +9,7 @@ import {isPlainHalves} from '../programs/gemm/half/octets';
 import {type GemmSizes, multiplyAdds} from '../programs/gemm/problem';
 import type {Unpacking} from '../programs/packed/unpack';
 import {MOST_FEW_ROWS} from './few_rows';
-import {firstThatSuits, fitting, matrixTiles} from './half';
+import {firstThatSuits, fitting, LEAST_FILL, matrixTiles} from './half';
 
 /**
  * As in half.ts. On an H100 few rows and many columns win, as an element of A costs more to stage than one of B. Small blocks leave
@@ -22,6 +22,9 @@ const TILES_OF_CODES = [[2, 4, 4, 4], [4, 2, 2, 4], [2, 4, 2, 2], [2, 2, 2, 2]];
 const LEAST_DEPTH_OF_LARGEST = 512;
 /** For each thread that fills the device. With fewer multiply-adds, latency matters more than arithmetic. */
 const LEAST_WORK_PER_THREAD = 1024;
+/** A thread with more sums takes twice the registers, so little over half as many fill the device. */
+const MOST_LIGHT_SUMS = 64;
+const HEAVY_SHARE = 0.52;
 const LEAST_COLUMNS = 24;
 /** A shallower product spends its time on its stores, which the float32 programs do sooner. */
 const LEAST_DEPTH = 32;
@@ -38,5 +41,6 @@ export function matrixConfig(problem: GemmSides, weight: Unpacking|null, profile
   const tiles = matrixTiles(weight !== null && !isPlainHalves(weight) ? TILES_OF_CODES : TILES.slice(mayBeLargest ? 0 : 1), units);
   const inRegisters = tiles.filter(({blockRows, blockColumns}, i) =>
       blockRows * blockColumns <= profile.productSums * units.lanes.min || i === tiles.length - 1);
-  return firstThatSuits(problem, fitting(problem, profile.maxWorkgroupBytes - MOST_PEAK_BYTES, inRegisters), profile);
+  return firstThatSuits(problem, fitting(problem, profile.maxWorkgroupBytes - MOST_PEAK_BYTES, inRegisters), profile,
+      ({blockRows, blockColumns}) => LEAST_FILL * (blockRows * blockColumns > MOST_LIGHT_SUMS * units.lanes.max ? HEAVY_SHARE : 1));
 }
