@@ -41,7 +41,8 @@ export function changedAttention(
 
 /** Null unless the map has whole rows that start at multiples of their width, and its batches take at most two axes. */
 function layoutOf(map: IndexMap, rows: Dim, width: Dim): Symbolic<RowLayout>|null {
-  const batches = [...map.axes];
+  // A map of one element has an axis too, whose stride is no step between batches.
+  const batches = map.axes.filter(({size}) => size !== 1);
   const [ofRow, ofBatch] = [takeLast(batches, width), takeLast(batches, rows)];
   if (ofRow === null || ofBatch === null || ofRow.length > 1 || ofBatch.length > 1 || batches.length > 2 || isPadded(map)) return null;
   const inRows = [map.offset, ...[batches[0], batches[1], ofBatch[0]].map(axis => axis?.stride ?? 0)].map(dim => exactQuotient(dim, width));
