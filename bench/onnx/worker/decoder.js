@@ -19,6 +19,9 @@ function firstShapeOf({name, shape}, {shapes, headSize: listedSize}) {
   return [1, heads, 0, headSize];
 }
 
+/** By input. Making millions of zeros for each text would leave the GPU idle, and so lower its clocks. */
+const firstPasts = new WeakMap();
+
 export class Text {
   length = 0;
 
@@ -31,7 +34,10 @@ export class Text {
   feedOf(input, count) {
     const feed = (shape, at) =>
       this.model.feed(input.name, new Int32Array(shape.reduce((a, b) => a * b)).map((_, i) => at(this.length + i % shape.at(-1))), shape);
-    if (isPast(input)) return feed(firstShapeOf(input, this.sizes), () => 0);
+    if (isPast(input)) {
+      if (!firstPasts.has(input)) firstPasts.set(input, feed(firstShapeOf(input, this.sizes), () => 0));
+      return firstPasts.get(input);
+    }
     if (input.name === 'input_ids') return feed([1, count], position => hash(position, this.seed) % this.words);
     // Qwen3.5 has three streams of positions, which are alike in a text.
     if (input.name === 'position_ids') return feed([...input.shape?.slice(0, -2) ?? [], 1, count], position => position);
