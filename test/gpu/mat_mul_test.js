@@ -28,6 +28,19 @@ describeOnBothDevices('matMul', () => {
     }
   });
 
+  it('combines each sum of a tile with its own elements of other tensors, up to every edge', async () => {
+    const config =
+        {kind: 'tiled', rowThreads: 8, columnThreads: 8, rowQuads: 2, columnQuads: 2, tileDepth: 8, doubleBuffered: false, splits: 1};
+    for (const shape of [[2, 67, 76], [1, 70, 33]]) {
+      const [batches, m, n] = shape;
+      await withVariant(config, () => expectSameAsCpu(() => {
+        const [residual, steps] = [random(shape, 3), random(shape, 4, 'int32')];
+        const sum = tf.add(tf.matMul(random([batches, m, 20], 1), random([batches, 20, n], 2)), residual);
+        return [sum, tf.mul(tf.sub(sum, tf.cast(steps, 'float32')), residual)];
+      }, 1e-4));
+    }
+  });
+
   it('is right with teams for int32, and as a convolution', async () => {
     const [first, second] = middleCandidates(tf.backend().graph.profile);
     await withVariant(first, () => expectSameAsCpu(() => tf.matMul(random([133, 37], 1, 'int32'), random([133, 35], 2, 'int32'), true), 0));

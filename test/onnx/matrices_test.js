@@ -132,6 +132,17 @@ describeOnGpu('products on subgroup matrices', FLAGS, () => {
     });
   });
 
+  spec('combine each sum with its own elements of other inputs, up to every edge', async () => {
+    for (const [rows, columns] of [[125, 120], [41, 35]]) {
+      const {nodes, inputs, weights} = inBlocks(whole([rows, 64], 1), columns);
+      const [residual, gate] = [3, 4].map(seed => whole([rows, columns], seed));
+      await expectAsOnCpu({
+        nodes: [{...nodes[0], output: ['product']}, node('Add', ['product', 'residual'], 'sum'), node('Max', ['sum', 'gate'], 'y')],
+        inputs: {...inputs, residual, gate}, weights,
+      });
+    }
+  });
+
   spec('are right with the depth split, and where subgroups are smaller than they might be', () => {
     const {lanes} = tf.backend().graph.profile.matrixUnits;
     const changes = {threadsToFill: lanes.max * 64, ...withLooseSubgroups()};
