@@ -35,7 +35,8 @@ export async function timeTrial(runtime: Runtime, plan: Plan, amount: number): P
   const parts = plan.steps.map(step => partOf(step, amount));
   const repeats = Math.max(Math.round(amount), 1);
   const trial = repeated({...plan, steps: parts.map(({step}) => step)}, repeats);
-  const input = runtime.pool.anyToRead(Math.max(...plan.inputs.map(slot => plan.slotBytes[slot])));
+  // An op on fills has no inputs.
+  const input = runtime.pool.anyToRead(Math.max(4, ...plan.inputs.map(slot => plan.slotBytes[slot])));
   const buffers = new Array<DeviceBuffer>(plan.slotBytes.length);
   for (const slot of plan.inputs) (buffers[slot] = input).references++;
   runtime.pool.release(input);

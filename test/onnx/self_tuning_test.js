@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import {capture, exportTuning, importTuning} from 'tfjs-backend-webgpu-custom';
 import {loadOnnxModel} from 'tfjs-backend-webgpu-custom/onnx';
+import {timeTrial} from '../../src/graph/trial';
 import {nameOf} from '../../src/tuning/choices';
 import {assertValues, countWork} from '../support/backends.js';
 import {compilesEnded} from '../support/compiles.js';
@@ -165,5 +166,20 @@ describeOnFreshBackends('tuning in the background', {}, () => {
     };
     await frames(1);
     expect(await countWork(() => frames(20))).toEqual(jasmine.objectContaining({dispatches: 20 * LAYERS, pipelinesCreated: 0}));
+  });
+
+  it('runs the trial of an op whose operands are all fills, and so reads no buffer', async () => {
+    const y = tf.tidy(() => tf.depthwiseConv2d(tf.fill([1, 48, 48, 8], 2), tf.fill([3, 3, 8, 1], 3), 1, 'same'));
+    await y.data();
+    y.dispose();
+    const [{planWith, tunable}] = lastPlan.tunedOps;
+    const plan = planWith(tunable.candidates()[0]);
+    expect(plan.inputs).toEqual([]);
+    spyOn(runtime, 'time').and.callFake(async work => {
+      work();
+      return [];
+    });
+    await timeTrial(runtime, plan, 1);
+    expect(tf.memory().numBytesInGPU).toBe(0);
   });
 });
