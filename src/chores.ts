@@ -4,7 +4,7 @@
 const IDLE_MS = 20;
 /** A chore that outlasts the GPU's work delays its result. One that can wait does so for this long after a call. */
 const REST_MS = 300;
-/** While a result is awaited, any other first waits this many times the longest one's time. It then adds at most a third to the wait. */
+/** A wait for a result counts as idle time after this many times the longest chore. A chore then adds at most a third to it. */
 const WAITS_PER_CHORE = 3;
 
 export type Urgency = 'next'|'when idle';

@@ -89,9 +89,9 @@ export function preprocess(program: WebGPUProgram, wiring: Wiring, grid: Grid): 
 
   const declarations: Declarations = new Map();
   offerUniforms(declarations, block, program, wiring.inputs.map(input => input.shape));
+  offerStoreReads(declarations, wiring, writer, buffers);
   offerInputs(declarations, program, wiring, writer, buffers);
   offerOutputs(declarations, wiring, writer);
-  offerSides(declarations, wiring, writer, buffers);
   offerUpdates(declarations, program, wiring, buffers);
   offerCoordinates(declarations, program, wiring, block);
 
@@ -204,22 +204,22 @@ function offerOutputs(declarations: Declarations, wiring: Wiring, writer: Expres
 }
 
 /** The buffers that the stores read at their own index, as they do a residual. */
-function sidesOf({stores}: Wiring): Extract<Expression, Stored>[] {
+function storeReadsOf({stores}: Wiring): Extract<Expression, Stored>[] {
   const seen = new Set(stores.map(({value}) => value));
   for (const expression of seen) if (expression.kind === 'apply') expression.args.forEach(arg => seen.add(arg));
   return [...seen].filter(expression => expression.kind === 'buffer');
 }
 
-/** `storeWith4(index, value, fetchSides4(index))` is `store4(index, value)`. Apart, several stores can have their loads in flight. */
-function offerSides(declarations: Declarations, wiring: Wiring, writer: ExpressionWriter, buffers: BufferBindings): void {
+/** `storeWith4(index, value, fetchStoreReads4(index))` is `store4(index, value)`. Apart, several stores can load at once. */
+function offerStoreReads(declarations: Declarations, wiring: Wiring, writer: ExpressionWriter, buffers: BufferBindings): void {
   // A struct needs a member.
-  declarations.set('Sides4', () => `struct Sides4 { none: bool, ${
-      sidesOf(wiring).map(({format, dtype}, i) => `side${i}: ${storedQuadType(format, scalarType(dtype))}`).join(', ')} }`);
-  declarations.set('fetchSides4', () => `fn fetchSides4(index: i32) -> Sides4 { return Sides4(true, ${
-      sidesOf(wiring).map(side => buffers.fetch(side, 'index')).join(', ')}); }`);
+  declarations.set('StoreReads4', () => `struct StoreReads4 { none: bool, ${
+      storeReadsOf(wiring).map(({format, dtype}, i) => `quad${i}: ${storedQuadType(format, scalarType(dtype))}`).join(', ')} }`);
+  declarations.set('fetchStoreReads4', () => `fn fetchStoreReads4(index: i32) -> StoreReads4 { return StoreReads4(true, ${
+      storeReadsOf(wiring).map(buffer => buffers.fetch(buffer, 'index')).join(', ')}); }`);
   declarations.set('storeWith4', () => {
-    const sides = new Map(sidesOf(wiring).map((side, i) => [side, opened(side.format, `sides.side${i}`)]));
-    return `fn storeWith4(index: i32, value: vec4<Out>, sides: Sides4) {\n  ${writer.writeStores(wiring.stores, 4, sides)}\n}`;
+    const reads = new Map(storeReadsOf(wiring).map((buffer, i) => [buffer, opened(buffer.format, `reads.quad${i}`)]));
+    return `fn storeWith4(index: i32, value: vec4<Out>, reads: StoreReads4) {\n  ${writer.writeStores(wiring.stores, 4, reads)}\n}`;
   });
 }
 

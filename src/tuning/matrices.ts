@@ -22,8 +22,9 @@ const TILES_OF_CODES = [[2, 4, 4, 4], [4, 2, 2, 4], [2, 4, 2, 2], [2, 2, 2, 2]];
 const LEAST_DEPTH_OF_LARGEST = 512;
 /** For each thread that fills the device. With fewer multiply-adds, latency matters more than arithmetic. */
 const LEAST_WORK_PER_THREAD = 1024;
-/** A thread with more sums takes twice the registers, so little over half as many fill the device. */
+/** A thread with more sums is heavy: it takes twice the registers. */
 const MOST_LIGHT_SUMS = 64;
+/** So a little over half as many of them fill the device. */
 const HEAVY_SHARE = 0.52;
 const LEAST_COLUMNS = 24;
 /** A shallower product spends its time on its stores, which the float32 programs do sooner. */

@@ -25,6 +25,13 @@ export function pick(index: string, count: number, value: (i: number) => string)
   return range(count).map(value).reduce((others, own, i) => `select(${others}, ${own}, ${index} == ${i}u)`);
 }
 
+/** Runs the one of `count` bodies that an i32 names. */
+export function switchCode(selector: string, count: number, body: (i: number) => string): string {
+  return `switch (${selector}) {
+      ${unroll(count, i => `${i === 0 ? 'default' : `case ${i}`} { ${body(i)} }`, '\n      ')}
+    }`;
+}
+
 /** The threads of a workgroup, by their `lane`, run `body` for each `item` below `count`. The thread `first` takes the first. */
 export function together(count: number, threads: number, body: string|((turn: number) => string), first = 0): string {
   const own = first % threads === 0 ? 'lane' : `(lane + ${threads - first % threads}u) % ${threads}u`;

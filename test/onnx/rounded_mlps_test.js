@@ -7,6 +7,7 @@ import {GPU_FAMILIES} from '../../src/gpu_families';
 import {tunableBlockProduct} from '../../src/tuning/block_product';
 import {assertValues, BACKEND, describeOnGpu} from '../support/backends.js';
 import {forAll} from '../support/inputs.js';
+import {withProfile} from '../support/matrices.js';
 import {data, execute, node, noise, runHere, scalar, tensorsOf, typeCode} from '../support/onnx_models.js';
 import {expectSameBytes, joined, onSteps, roundingDense as dense, rowsOf} from '../support/onnx_packed.js';
 import {expectOneRecording} from '../support/onnx_symbolic.js';
@@ -153,7 +154,8 @@ describeOnGpu('an MLP that rounds its hidden rows', {WEBGPU_CUSTOM_DEFAULT_LIMIT
     model.dispose();
   });
 
-  it('has the same shader in a trial of tuning as in its plan, for a prompt and for a token', async () => {
+  // So small a device that these products are worth tuning.
+  it('has its plan\'s shader in a trial of tuning, for a prompt and a token', () => withProfile({threadsToFill: 8192}, async () => {
     const {graph} = tf.backend();
     const run = spyOn(graph.runtime, 'run').and.callThrough();
     const model = await loadOnnxModel(mlpBytes({kind: 'GeGLU', K: 256, N: 8192, up: {hasBias: true}}));
@@ -165,5 +167,5 @@ describeOnGpu('an MLP that rounds its hidden rows', {WEBGPU_CUSTOM_DEFAULT_LIMIT
       expect(steps.map(step => step.code).includes(code)).withContext(`${rows} rows`).toBeTrue();
     }
     model.dispose();
-  });
+  }));
 });

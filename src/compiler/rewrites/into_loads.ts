@@ -75,7 +75,7 @@ export class IntoLoads {
     return steps[0];
   }
 
-  /** The first that `isEnd` accepts. */
+  /** Follows the products to the first value that all their uses lead to and that `isEnd` accepts. Null if a load cannot compute that. */
   protected combinationOf(products: readonly number[], isEnd: (slot: number) => boolean = () => true): Combination|null {
     const {nodes, users} = this;
     const costs = new Map<number, number>();

@@ -144,19 +144,19 @@ export function blockSlice(block: string, along: Side['along'], k: number): stri
 }
 
 /**
- * Declares `storeQuad`, which writes four columns of a row of one split's partial result. With `takesSides` its last argument is what
- * `sidesOf` has fetched for that quad.
+ * Declares `storeQuad`, which writes four columns of a row of one split's partial result. With `takesReads` its last argument is what
+ * `readsOfQuad` has fetched for that quad.
  */
-export function storeQuadCode({columns, columnsVary}: GemmProblem, splits: number, takesSides = false): string {
+export function storeQuadCode({columns, columnsVary}: GemmProblem, splits: number, takesReads = false): string {
   const isWhole = columns % 4 === 0 && !columnsVary;
   const write = !isWhole ? 'for (var j = 0; j < 4; j++) { if (column + j < uniforms.columns) { store(index + j, value[j]); } }' :
-      takesSides ? 'storeWith4(index, value, sides);' : 'store4(index, value);';
-  const sides = `fn sidesOf(batch: i32, row: i32, column: i32) -> Sides4 {
+      takesReads ? 'storeWith4(index, value, reads);' : 'store4(index, value);';
+  const reads = `fn readsOfQuad(batch: i32, row: i32, column: i32) -> StoreReads4 {
   return ${isWhole ?
-      'fetchSides4(max(outputRow(batch, min(row, uniforms.rows - 1)), 0) + min(column, uniforms.columns - 4))' : 'Sides4()'};
+      'fetchStoreReads4(max(outputRow(batch, min(row, uniforms.rows - 1)), 0) + min(column, uniforms.columns - 4))' : 'StoreReads4()'};
 }\n`;
-  return `${takesSides ? sides : ''}fn storeQuad(
-    batch: i32, split: i32, row: i32, column: i32, value: vec4<Out>${takesSides ? ', sides: Sides4' : ''}) {
+  return `${takesReads ? reads : ''}fn storeQuad(
+    batch: i32, split: i32, row: i32, column: i32, value: vec4<Out>${takesReads ? ', reads: StoreReads4' : ''}) {
   let first = outputRow(batch, row);
   if ((row < uniforms.rows) & (column < uniforms.columns) & (first >= 0)) {
     let index = first + column${splits > 1 ? ' + split * uniforms.splitStride' : ''};

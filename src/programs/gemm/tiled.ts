@@ -1,6 +1,6 @@
 /** The GEMM for large products: a workgroup stages tiles in shared memory, and each thread sums a block in registers. */
 import {ceilDiv, roundUp} from '../../arithmetic';
-import {placeInGrid} from '../../wgsl/loops';
+import {placeInGrid, switchCode} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin, type Triple} from '../program';
@@ -117,9 +117,9 @@ fn main(group: vec3<i32>, local: i32) {
   /** Each round stores four rows of a quad. A copy of a fused store for every sum can take a second to compile. */
   private storeInRounds(): string {
     return `for (var round = 0; round < ${this.storeRounds > 1 ? 'uniforms.rounds' : 1}; round++) {
-    ${unroll(4, row => `let sides${row} = sidesOf(batch, ${this.placeInRound(`${row}`)}); var row${row}: vec4<Out>;`, '\n    ')}
+    ${unroll(4, row => `let reads${row} = readsOfQuad(batch, ${this.placeInRound(`${row}`)}); var row${row}: vec4<Out>;`, '\n    ')}
     ${this.takeRound((row, sum) => `row${row} = ${sum};`)}
-    ${unroll(4, row => `storeQuad(batch, batchAndSplit.y, ${this.placeInRound(`${row}`)}, row${row}, sides${row});`, '\n    ')}
+    ${unroll(4, row => `storeQuad(batch, batchAndSplit.y, ${this.placeInRound(`${row}`)}, row${row}, reads${row});`, '\n    ')}
   }`;
   }
 
@@ -131,9 +131,7 @@ fn main(group: vec3<i32>, local: i32) {
     const {columnQuads} = this.config;
     const body = (round: number): string =>
         unroll(4, row => take(row, `sum${Math.floor(round / columnQuads) * 4 + row}_${round % columnQuads}`), ' ');
-    return `switch (round) {
-      ${unroll(this.storeRounds, round => `${round === 0 ? 'default' : `case ${round}`} { ${body(round)} }`, '\n      ')}
-    }`;
+    return switchCode('round', this.storeRounds, body);
   }
 
   /** WGSL for the row and the column of one of a round's quads. */
@@ -154,7 +152,7 @@ fn main(group: vec3<i32>, local: i32) {
     for (var own = team; own < uniforms.handedIn; own += ${teams}u) {
       let first = own % 4u * ${threads}u + lane % ${teamSize}u;
       let total = ${unroll(teams, team => `tiles[first + ${team * teamSize}u]`, ' + ')};
-      storeQuad(batch, batchAndSplit.y, ${place}, total, sidesOf(batch, ${place}));
+      storeQuad(batch, batchAndSplit.y, ${place}, total, readsOfQuad(batch, ${place}));
     }
   }`;
   }

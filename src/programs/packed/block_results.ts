@@ -1,5 +1,5 @@
 /** How a product of rounded rows ends, whichever program sums it: it stores its floats, or finishes them and rounds them for the next. */
-import {together} from '../../wgsl/loops';
+import {switchCode, together} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
 import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingCode, WORDS_PER_BLOCK} from './rounded_rows';
 
@@ -14,12 +14,6 @@ export interface TileSums {
 }
 
 export const sumName = (row: number, quad: number): string => `sum${row}_${quad}`;
-
-function switchCode(selector: string, count: number, body: (i: number) => string): string {
-  return `switch (${selector}) {
-      ${unroll(count, i => `${i === 0 ? 'default' : `case ${i}`} { ${body(i)} }`, '\n      ')}
-    }`;
-}
 
 /** `uniforms.rounds` is the number of a thread's quads. */
 export function storedResultCode({columnThreads, threadRows, columnQuads, rowOf}: TileSums): string {

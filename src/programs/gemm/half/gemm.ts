@@ -153,15 +153,15 @@ fn main(group: vec3<i32>, local: i32) {
       let column = firstColumn + i32(quad % ${quadsPerRow}u) * 4;`;
     return `let stripSlot = unit / ${columnUnits}u * ${stripRows * resultPitch}u + unitColumn / 4u;
   for (var strip = 0u; strip < ${strips}u; strip++) {
-    ${unroll(turns, i => `var sides${i}: Sides4;
-    { let quad = lane + ${i * threads}u; ${place} sides${i} = sidesOf(batch, row, column); }`, '\n    ')}
+    ${unroll(turns, i => `var reads${i}: StoreReads4;
+    { let quad = lane + ${i * threads}u; ${place} reads${i} = readsOfQuad(batch, row, column); }`, '\n    ')}
     ${this.inUnits(unroll(strips, strip => `if (strip == ${strip}u) { ${multiplier.stageStrip(strip, resultPitch)} }`, '\n    '))}
     workgroupBarrier();
     for (var turn = 0u; lane + turn * ${threads}u < ${quads}u; turn++) {
       let quad = lane + turn * ${threads}u;
       ${place}
-      var sides = sides0;
-      ${unroll(turns - 1, i => `if (turn == ${i + 1}u) { sides = sides${i + 1}; }`, ' ')}
+      var reads = reads0;
+      ${unroll(turns - 1, i => `if (turn == ${i + 1}u) { reads = reads${i + 1}; }`, ' ')}
       let bits = tiles[line * ${resultPitch}u + quad % ${quadsPerRow}u];
       var value = bitcast<vec4<f32>>(bits);
       var isSpoilt = (bits & vec4(0x7fffffffu)) >= vec4(0x7f800000u);
@@ -171,7 +171,7 @@ fn main(group: vec3<i32>, local: i32) {
           if (isSpoilt[j]) { value = select(value, vec4(float32Sum(batch, row, column + j, start, end)), vec4(0, 1, 2, 3) == vec4(j)); }
         }
       }
-      storeQuad(batch, batchAndSplit.y, row, column, value, sides);
+      storeQuad(batch, batchAndSplit.y, row, column, value, reads);
     }
     workgroupBarrier();
   }`;
