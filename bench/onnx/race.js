@@ -46,9 +46,17 @@ function openSession(folder, {model, engine}, {browser, software, cpuProfiles}) 
 
 const largestOf = differences => Math.max(...Object.values(differences));
 
+const isHalfOf = (model, wide) => model.name === `${wide.name}_fp16`;
+
+/** A model needs its reference's result, and a shell's `*` puts it first in some locales. */
+function withReferencesFirst(models) {
+  const early = models.filter((model, i) => models.slice(i).some(wide => isHalfOf(model, wide)));
+  return [...models.filter(model => !early.includes(model)), ...early];
+}
+
 /** onnxruntime rounds a float16 model's sums, or overflows. So its result for the model in float32 is the reference, if there is one. */
 function keepAsReference(model, samples, models) {
-  const wide = models.find(each => `${each.name}_fp16` === model.name && each.samples !== undefined);
+  const wide = models.find(each => isHalfOf(model, each) && each.samples !== undefined);
   model.samples = wide?.samples ?? (hasNaN(samples) ? undefined : samples);
   if (hasNaN(samples)) return {note: `it gives NaN${wide === undefined ? ', so nothing is checked' : ''}`};
   if (wide === undefined) return {};
@@ -96,7 +104,8 @@ export async function race(folder, options) {
   const begin = performance.now();
   const deadline = begin + options.budgetMs;
   const engines = chooseEngines(folder, options.only);
-  const models = options.models.flatMap(argument => rowsOf(describeModel(argument, options.tolerance), options));
+  const models = withReferencesFirst(options.models.map(argument => describeModel(argument, options.tolerance)))
+      .flatMap(model => rowsOf(model, options));
   const rows = models.map(model => {
     const {workload, offersMatrices, fileBytes} = model;
     return {name: titleOf(model), table: workload?.table, offersMatrices, fileBytes, results: {}};

@@ -1,7 +1,7 @@
 /** Uses the folder that `npm run bench:onnx -- --write` makes. Its version `spoiled` is the real `/ort`, wrong from its fifth call on. */
 import assert from 'node:assert/strict';
 import {spawnSync} from 'node:child_process';
-import {mkdirSync, readFileSync, rmSync, writeFileSync} from 'node:fs';
+import {cpSync, mkdirSync, readFileSync, rmSync, writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import {before, describe, it} from 'node:test';
 import {create, toBinary} from '@bufbuild/protobuf';
@@ -71,6 +71,15 @@ describe('the ONNX race from cold', () => {
       assert.ok(stdout.includes(text), stdout);
     }
     assert.ok(readJson('profiles/ours-sized-first-pass.cpuprofile').samples.length > 0);
+  });
+
+  it('takes a model for the reference of its float16 twin, whichever is named first', () => {
+    for (const suffix of ['.onnx', '.calls.json']) cpSync(join(FOLDER, `heavy${suffix}`), join(FOLDER, `heavy_fp16${suffix}`));
+    const {status, stderr} = bench('--browser', '--software', '--matrices', 'hidden', '--warm-up', '0', '--timing', '0', '--only', 'ort',
+        '--json', 'twins.json', 'heavy_fp16.onnx', 'heavy.onnx');
+    assert.equal(status, 0, stderr);
+    const {results} = readJson('twins.json').rows.find(({name}) => name === 'heavy_fp16');
+    assert.equal(results.ort.note, 'its result for heavy is the reference');
   });
 
   it('names what is wrong with an option or a list', () => {
