@@ -41,6 +41,11 @@ export function together(count: number, threads: number, body: string|((turn: nu
   }, '\n      ');
 }
 
+/** What `together` gives a thread of so many items. Where that is none, it is the last again, so that no load waits for a branch. */
+export function ownItems(count: number, threads: number): string[] {
+  return range(ceilDiv(count, threads)).map(i => `min(lane + ${i * threads}u, ${count - 1}u)`);
+}
+
 /**
  * Declares the `x` and `y` of a `lane` in a grid of threads. Adjacent lanes have one `x`, and lanes that are two apart one `y`. NVIDIA then
  * reads a quad of shared memory for a subgroup in two cycles, not four, whichever of the two its address follows.

@@ -2,13 +2,13 @@
  * What the attention programs share. They compute softmax(logits) x V, where the logits are Q x K transposed after some
  * elementwise steps, and never store the logits.
  */
-import {range, roundUp} from '../../arithmetic';
+import {ceilDiv, range, roundUp} from '../../arithmetic';
 import type {ScalarFunction} from '../../wgsl/expression';
 import {unroll, type Width, widthSuffix} from '../../wgsl/syntax';
 import {int, type Uniform, type Uniforms} from '../../wgsl/uniform_block';
 import type {Roundable} from '../gemm/problem';
 import {ROUNDED_BLOCK, type RoundedRows, WORDS_PER_BLOCK} from '../packed/rounded_rows';
-import {FusingProgram} from '../program';
+import {FusingProgram, type Triple} from '../program';
 import type {Rotation} from './rotary';
 
 /** A tile of longer heads would not fit the shared memory that every device has. */
@@ -148,6 +148,13 @@ export abstract class AttentionProgram extends FusingProgram {
   get work(): number {
     const {batches, queries, headSize, valueSize} = this.attention;
     return batches * queries * keysInReach(this.attention, 1) * (headSize + valueSize);
+  }
+
+  /** Under a causal mask the tiles of queries come last in the grid, so that the longest of every head can start first. */
+  protected gridOf(tileQueries: number, parts: number): Triple {
+    const {queries, batches, causality} = this.attention;
+    const tiles = ceilDiv(queries, tileQueries);
+    return causality ? [batches, parts, tiles] : [tiles, parts, batches];
   }
 
   /** For the twin that writes its code. */

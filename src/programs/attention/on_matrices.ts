@@ -5,7 +5,7 @@
  */
 import {ceilDiv, range, roundUp} from '../../arithmetic';
 import type {MatrixUnits} from '../../device_profile';
-import {together} from '../../wgsl/loops';
+import {ownItems, together} from '../../wgsl/loops';
 import {MATRIX_DIRECTIVES, quadOf, unroll, type Width} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
 import {SCALING, USUAL_EXPONENT} from '../gemm/half/line_scales';
@@ -55,24 +55,17 @@ class Rows {
     return `&area, ${this.start + column / 8}u + ${row} * ${this.pitch}u, ${this.pitch}u`;
   }
 
-  /** Two quads for each of a thread's octets, from the row that `rowOf` gives for one of the tile's. An octet past the last repeats it. */
+  /** Two quads for each of a thread's octets, from the row that `rowOf` gives for one of the tile's. */
   fetched(rowOf: (own: string) => string): Fetched[] {
     const {name, count, octets, threads} = this;
-    return range(2 * this.loads).map(i => {
-      const item = `min(lane + ${(i >> 1) * threads}u, ${count * octets - 1}u)`;
-      const [row, quad] = [rowOf(`i32(${item} / ${octets}u)`), `i32(${item} % ${octets}u) * 2 + ${i % 2}`];
-      return fetchedQuad(name, this.length, `of${name}${i}`, row, quad);
-    });
+    return ownItems(count * octets, threads).flatMap((item, i) => range(2).map(j => fetchedQuad(
+        name, this.length, `of${name}${2 * i + j}`, rowOf(`i32(${item} / ${octets}u)`), `i32(${item} % ${octets}u) * 2 + ${j}`)));
   }
 
   stage(quads: readonly Fetched[]): string {
     const {name, count, octets, start, threads} = this;
     return together(count * octets, threads, i => `area[${start}u + item + item / ${octets}u] =
         scaledLine(mat2x4(${quads[2 * i][1]}, ${quads[2 * i + 1][1]}), ${OPERAND_SCALE}, &peak${name});`);
-  }
-
-  private get loads(): number {
-    return ceilDiv(this.count * this.octets, this.threads);
   }
 }
 
@@ -121,9 +114,7 @@ export class MatrixAttentionProgram extends AttentionProgram {
   }
 
   get dispatch(): Triple {
-    const {queries, batches, causality} = this.attention;
-    const tiles = ceilDiv(queries, this.layout.queries);
-    return causality ? [batches, this.splits, tiles] : [tiles, this.splits, batches];
+    return this.gridOf(this.layout.queries, this.splits);
   }
 
   override getUniforms(): Uniforms {

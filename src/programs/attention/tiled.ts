@@ -4,10 +4,10 @@
  * queries, and of those, four logits in each tile of keys and every sixteenth quad of the result.
  */
 import {ceilDiv, range} from '../../arithmetic';
-import {pick, placeInGrid, rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
+import {ownItems, pick, placeInGrid, rolled, ROLLED_UNIFORMS, together} from '../../wgsl/loops';
 import {quadOf, unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
-import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingCode, WORDS_PER_BLOCK} from '../packed/rounded_rows';
+import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingBesideSums, WORDS_PER_BLOCK} from '../packed/rounded_rows';
 import {codeOfTwin, type LoadFusion, type Triple} from '../program';
 import {type Attention, AttentionProgram, type Fetched, fetchedQuad, fetching, quadLoader} from './attention';
 import {hiddenTilesCode} from './hidden_tiles';
@@ -16,11 +16,6 @@ import {ACROSS, DOWN, KEY_PITCH, sharedQuads, TILE_KEYS, TILED_THREADS, type Til
 /** Two adjacent rows of threads read their lines of `count` quads together. The odd one has them swapped in pairs, so in other banks. */
 function swapped(quad: string, row: string, count: number): string {
   return count > 1 ? `((${quad}) ^ (${row} % 2u))` : quad;
-}
-
-/** What `together` gives a thread of so many items. Where that is none, it is the last again, so that no load waits for a branch. */
-function ownItems(count: number): string[] {
-  return range(ceilDiv(count, TILED_THREADS)).map(i => `min(lane + ${i * TILED_THREADS}u, ${count - 1}u)`);
 }
 
 export class TiledAttentionProgram extends AttentionProgram {
@@ -41,10 +36,7 @@ export class TiledAttentionProgram extends AttentionProgram {
   }
 
   get dispatch(): Triple {
-    const {queries, batches, causality} = this.attention;
-    const tiles = ceilDiv(queries, this.config.queriesPerThread * DOWN);
-    const parts = this.splits * (this.config.halvesValues ? 2 : 1);
-    return causality ? [batches, parts, tiles] : [tiles, parts, batches];
+    return this.gridOf(this.config.queriesPerThread * DOWN, this.splits * (this.config.halvesValues ? 2 : 1));
   }
 
   override getUniforms(): Uniforms {
@@ -150,9 +142,7 @@ fn main(place: vec3<i32>, local: i32) {
   private roundedResultCode(): string {
     const [{valueSize, rounding}, {queriesPerThread}] = [this.attention, this.config];
     const [blocksAcross, blocksOfHead] = [ACROSS / QUADS_PER_BLOCK, valueSize / ROUNDED_BLOCK];
-    // The factor is one. It keeps a compiler from holding the whole block, and the places, in registers beside the sums.
-    const [load, reload] = ['', ' * uniforms.one'].map(factor => (quad: number) => `area[lane${factor} * ${BLOCK_PITCH}u + ${quad}u]`);
-    const store = (quad: number, words: string): string => `store4(firstWord + ${quad * 4}, ${words});`;
+    const load = (quad: number, factor: string): string => `area[lane${factor} * ${BLOCK_PITCH}u + ${quad}u]`;
     return rolled('c', this.columns, `${this.placesCode('(u32(local) * uniforms.one)')}
     ${this.eachQuery(i => `var whole${i} = 0.0;`)}
     ${this.acrossRow(other => this.eachQuery(i => `whole${i} += ${this.totalOf(i, other)};`))}
@@ -166,7 +156,7 @@ fn main(place: vec3<i32>, local: i32) {
     let block = i32(c * ${blocksAcross}u + lane % ${blocksAcross}u);
     if (lane < ${queriesPerThread * DOWN * blocksAcross}u && query < uniforms.queries && block < ${blocksOfHead}) {
       let firstWord = (placeOfRow(firstRow + query) * ${blocksOfHead} + block) * ${WORDS_PER_BLOCK};
-      ${roundingCode(rounding?.splitsOctets === true, load, store, reload)}
+      ${roundingBesideSums(rounding?.splitsOctets === true, load)}
     }
     workgroupBarrier();`);
   }
@@ -221,9 +211,9 @@ fn main(place: vec3<i32>, local: i32) {
         `area[${queryQuads + d * quads * KEY_PITCH}u + (${quad}) * ${KEY_PITCH}u + ${four}]`;
     const fetched = (part: 'Q'|'K', variable: string, row: string, first: string, item: string): Fetched =>
       fetchedQuad(part, headSize, variable, this.rowIn(part, row), `${first} + i32(${item} % ${quads}u)`);
-    const keysFrom = (first: string): Fetched[] => ownItems(ACROSS * quads).flatMap((item, i) =>
+    const keysFrom = (first: string): Fetched[] => ownItems(ACROSS * quads, TILED_THREADS).flatMap((item, i) =>
       range(4).map(j => fetched('K', `ofK${i}_${j}`, `min(tile + i32(${item} / ${quads}u) * 4 + ${j}, end - 1)`, first, item)));
-    const queriesFrom = (first: string): Fetched[] => ownItems(queryQuads).map((item, i) =>
+    const queriesFrom = (first: string): Fetched[] => ownItems(queryQuads, TILED_THREADS).map((item, i) =>
       fetched('Q', `ofQ${i}`, `min(firstQuery + i32(${item} / ${quads}u), uniforms.queries - 1)`, first, item));
     const [keys, queries, next] = [keysFrom('firstQuad'), queriesFrom('firstQuad'), `firstQuad + ${quads}`];
     const stageK = (i: number): string => `${unroll(4, j => `let k${j} = ${keys[4 * i + j][1]};`, '\n        ')}
@@ -282,7 +272,7 @@ fn main(place: vec3<i32>, local: i32) {
   private valuesFrom(first: string): Fetched[] {
     const {valueSize} = this.attention;
     const quads = ceilDiv(valueSize, 4);
-    return ownItems(this.config.stagedKeys * quads).map((item, i) => fetchedQuad('V', valueSize, `ofV${i}`,
+    return ownItems(this.config.stagedKeys * quads, TILED_THREADS).map((item, i) => fetchedQuad('V', valueSize, `ofV${i}`,
         this.rowIn('V', `min(tile + i32(${first} + ${item} / ${quads}u), end - 1)`), `i32(${item} % ${quads}u)`));
   }
 

@@ -5,9 +5,9 @@
 import {ceilDiv} from '../../arithmetic';
 import {unroll} from '../../wgsl/syntax';
 import type {Uniforms} from '../../wgsl/uniform_block';
-import {type BlockOfSums, ChunkLoops, idOf} from '../packed/chunk_loops';
+import {type BlockOfSums, ChunkLoops} from '../packed/chunk_loops';
 import {elementsPerChunk} from '../packed/formats';
-import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from '../packed/unpack';
+import {idOf, type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from '../packed/unpack';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
 import {type ExpertProduct, expertUniforms, finishingCode, resultShapeOf, rowOfPair, sideInputsOf} from './product';
 

@@ -10,9 +10,8 @@ import {MatMulProblem} from '../gemm/mat_mul';
 import {commonUniforms, DENSE_OUTPUT, storeQuadCode} from '../gemm/problem';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
 import {roundedResultCode, stagedQuadsOf, storedResultCode, sumName, type TileSums} from './block_results';
-import {idOf} from './chunk_loops';
 import {ROUNDED_BLOCK, type RoundedRows, WORDS_PER_BLOCK} from './rounded_rows';
-import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
+import {codeOfWeights, idOf, inputsOfWeights, uniformsOfWeights, type Unpacking} from './unpack';
 
 /** A weight is [columns, depth], and has one scale and one zero point for each whole number of blocks. */
 export interface BlockProduct {
@@ -69,7 +68,7 @@ export class BlockProductProgram extends FusingProgram {
 
   get variableNames(): string[] {
     const {weights, rounding} = this.product;
-    return ['a', ...weights.flatMap((weight, i) => unpackingInputs(weight, idOf(i))), ...rounding ? ['finished'] : []];
+    return ['a', ...inputsOfWeights(weights), ...rounding ? ['finished'] : []];
   }
 
   get outputShape(): number[] {
@@ -112,13 +111,12 @@ export class BlockProductProgram extends FusingProgram {
   getUniforms(): Uniforms {
     const {product: {depth, weights, rounding}, config: {splits, tileBlocks, threadRows, columnQuads}} = this;
     const blocks = depth / ROUNDED_BLOCK;
-    const uniforms = {
+    return {
       ...commonUniforms(this.problem, splits, roundUp(ceilDiv(blocks, splits), tileBlocks)), ...ROLLED_UNIFORMS, blocks: int(blocks),
       // As a constant, it would let a compiler unroll the loop of the store.
       rounds: int(rounding ? threadRows : threadRows * columnQuads),
+      ...uniformsOfWeights(weights),
     };
-    weights.forEach((weight, i) => Object.assign(uniforms, unpackingUniforms(weight, idOf(i))));
-    return uniforms;
   }
 
   getUserCode(): string {
@@ -179,7 +177,7 @@ fn main(group: vec3<i32>, local: i32) {
   /** Of what the loads and the result need. `quads` is how much of the shared `tile` the sums do. */
   protected declarations(quads: number): string {
     const {product: {weights, rounding}, config} = this;
-    return `${weights.map((weight, i) => unpackingCode(weight, idOf(i), 'f32')).join('\n')}
+    return `${codeOfWeights(weights, 'f32')}
 ${rounding ? unroll(weights.length, i => `var<private> product${i}: vec4<f32>;`, '\n') :
              `${DENSE_OUTPUT}\n${storeQuadCode(this.problem, config.splits)}`}
 var<workgroup> tile: array<vec4<u32>, ${rounding ? Math.max(quads, stagedQuadsOf(config)) : quads}>;`;

@@ -1,7 +1,7 @@
 /** How a product of rounded rows ends, whichever program sums it: it stores its floats, or finishes them and rounds them for the next. */
 import {switchCode, together} from '../../wgsl/loops';
 import {unroll} from '../../wgsl/syntax';
-import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingCode, WORDS_PER_BLOCK} from './rounded_rows';
+import {BLOCK_PITCH, QUADS_PER_BLOCK, ROUNDED_BLOCK, roundingBesideSums, WORDS_PER_BLOCK} from './rounded_rows';
 
 /** Where the sums of a tile are. The quad `q` of the thread at `x` is the tile's quad `x + q * columnThreads`. */
 export interface TileSums {
@@ -47,8 +47,7 @@ export function roundedResultCode(sums: TileSums, products: number, splitsOctets
       let row = min(firstRow + ${rowOf('i32(line)', 'round')}, uniforms.rows - 1);
       let column = min(firstColumn + i32(quad) * 4, uniforms.columns - 4);
       ${staged('line', 'quad')} = bitcast<vec4<u32>>(loadFinished4(row * uniforms.columns + column));`;
-  // The factor is one. It keeps a compiler from holding the whole block, and the places, in registers beside the sums.
-  const [load, reload] = ['', ' * uniforms.one'].map(factor => (quad: number) => `bitcast<vec4<f32>>(tile[block${factor} + ${quad}u])`);
+  const load = (quad: number, factor: string): string => `bitcast<vec4<f32>>(tile[block${factor} + ${quad}u])`;
   return `for (var round = 0; round < uniforms.rounds; round++) {
     let lane = u32(local) * uniforms.one % ${threads}u;
     workgroupBarrier();
@@ -61,7 +60,7 @@ export function roundedResultCode(sums: TileSums, products: number, splitsOctets
     if (lane < ${rowThreads * blocks}u && row < uniforms.rows && column < uniforms.columns) {
       let block = lane / ${blocks}u % ${rowThreads}u * ${pitch}u + lane % ${blocks}u * ${BLOCK_PITCH}u;
       let firstWord = (row * uniforms.columns + column) / ${ROUNDED_BLOCK} * ${WORDS_PER_BLOCK};
-      ${roundingCode(splitsOctets, load, (quad, words) => `store4(firstWord + ${quad * 4}, ${words});`, reload)}
+      ${roundingBesideSums(splitsOctets, load)}
     }
   }`;
 }

@@ -4,7 +4,7 @@ import {unroll, type Width} from '../../wgsl/syntax';
 import type {Side} from '../gemm/problem';
 import {BITS, elementsPerChunk, unpackQuad} from './formats';
 import {runOf} from './spread';
-import {scaledQuad, type Unpacking} from './unpack';
+import {idOf, scaledQuad, type Unpacking} from './unpack';
 
 export interface BlockOfSums {
   readonly blockRows: number;
@@ -33,10 +33,6 @@ const RUN = 32;
 /** Whether it has unsigned elements of 2 or 4 bits, with one scale and one zero point for each run. */
 function hasRunsOfCodes({format, scales, zeroPoints}: Unpacking): boolean {
   return (format === 'uint4' || format === 'uint2') && [scales, zeroPoints].every(spread => spread !== null && runOf(spread) === RUN);
-}
-
-export function idOf(weight: number): string {
-  return `${weight}_`;
 }
 
 /**

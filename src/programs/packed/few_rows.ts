@@ -8,9 +8,9 @@ import {unroll, type Width} from '../../wgsl/syntax';
 import {int, uint, type Uniforms} from '../../wgsl/uniform_block';
 import type {Roundable, Side} from '../gemm/problem';
 import {codeOfTwin, FusingProgram, type Triple} from '../program';
-import {type BlockOfSums, ChunkLoops, idOf} from './chunk_loops';
+import {type BlockOfSums, ChunkLoops} from './chunk_loops';
 import {elementsPerChunk} from './formats';
-import {type Unpacking, unpackingCode, unpackingInputs, unpackingUniforms} from './unpack';
+import {codeOfWeights, inputsOfWeights, uniformsOfWeights, type Unpacking} from './unpack';
 
 /** The graph has products with one weight and nothing more. Rewrites make the others. */
 export interface FewRows extends Roundable {
@@ -63,8 +63,7 @@ export class FewRowsProgram extends FusingProgram {
 
   get variableNames(): string[] {
     const {weights, norm} = this.product;
-    const ofWeights = weights.flatMap((weight, i) => unpackingInputs(weight, idOf(i)));
-    return ['a', ...ofWeights, ...weights.length > 1 ? ['combined'] : [], ...norm === null ? [] : ['gain', 'factor']];
+    return ['a', ...inputsOfWeights(weights), ...weights.length > 1 ? ['combined'] : [], ...norm === null ? [] : ['gain', 'factor']];
   }
 
   get outputShape(): number[] {
@@ -90,9 +89,10 @@ export class FewRowsProgram extends FusingProgram {
 
   getUniforms(): Uniforms {
     const {rows, depth, weights} = this.product;
-    const uniforms = {rows: int(rows), columns: int(this.columns), depth: int(depth), laneBits: uint(Math.log2(this.config.lanes))};
-    weights.forEach((weight, i) => Object.assign(uniforms, unpackingUniforms(weight, idOf(i))));
-    return uniforms;
+    return {
+      rows: int(rows), columns: int(this.columns), depth: int(depth), laneBits: uint(Math.log2(this.config.lanes)),
+      ...uniformsOfWeights(weights),
+    };
   }
 
   getUserCode(): string {
@@ -107,7 +107,7 @@ export class FewRowsProgram extends FusingProgram {
     const depthPerStep = along === 'depth' ? elementsPerChunk(weights[0].format) : 1;
     // Along the depth, four adjacent threads read 64 adjacent bytes, and the next ones the same activations for another column.
     return `${shuffles ? 'enable subgroups;' : ''}
-${weights.map((weight, i) => unpackingCode(weight, idOf(i))).join('\n')}
+${codeOfWeights(weights)}
 alias Sum = ${blockColumns > 1 ? 'vec4<f32>' : 'f32'};
 ${eachSide(side => `var<workgroup> partials${side}: array<Sum, ${partials}>; var<private> product${side}: vec4<f32>;`)}
 ${norm === null ? '' : `var<workgroup> partialSquares: array<f32, ${threads / 2 * blockRows}>; var<private> squares: vec4<f32>;`}

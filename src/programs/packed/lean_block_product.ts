@@ -8,8 +8,8 @@ import {int, type Uniforms} from '../../wgsl/uniform_block';
 import {codeOfTwin} from '../program';
 import {BlockProductProgram, tileOf} from './block_product';
 import {sumName} from './block_results';
-import {idOf} from './chunk_loops';
 import {ROUNDED_BLOCK, WORDS_PER_BLOCK} from './rounded_rows';
+import {idOf} from './unpack';
 
 const WORDS = ROUNDED_BLOCK / 4;
 /** A staged block has a line of quads for each of its words, and then two for the bits of its factors. */

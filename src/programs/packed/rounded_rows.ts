@@ -69,6 +69,15 @@ export function roundingCode(
   ${store(2, 'vec4(scaleBits, bitcast<vec2<i32>>(vec2(scale, 1) * f32(sum)), 0)')}`;
 }
 
+/**
+ * For a thread that still holds sums. It rounds a block from shared memory, and stores it from `firstWord` on. `load` must put `factor`
+ * into its address. That is one, and keeps a compiler from holding the whole block, and the places, in registers.
+ */
+export function roundingBesideSums(splitsOctets: boolean, load: (quad: number, factor: string) => string): string {
+  return roundingCode(splitsOctets, quad => load(quad, ''), (quad, words) => `store4(firstWord + ${quad * 4}, ${words});`,
+      quad => load(quad, ' * uniforms.one'));
+}
+
 export class RoundedRowsProgram implements WebGPUProgram {
   constructor(private readonly blocks: number, private readonly splitsOctets: boolean) {}
 

@@ -34,6 +34,25 @@ export function unpackingCode({scales, zeroPoints}: Unpacking, id = '', type = '
   return spreadCode(`Scales${id}`, scales, span, type) + spreadCode(`ZeroPoints${id}`, zeroPoints, span, type);
 }
 
+/** For one of a list of weights. */
+export function idOf(weight: number): string {
+  return `${weight}_`;
+}
+
+export function inputsOfWeights(weights: readonly Unpacking[]): string[] {
+  return weights.flatMap((weight, i) => unpackingInputs(weight, idOf(i)));
+}
+
+export function uniformsOfWeights(weights: readonly Unpacking[]): Uniforms {
+  const uniforms = {};
+  weights.forEach((weight, i) => Object.assign(uniforms, unpackingUniforms(weight, idOf(i))));
+  return uniforms;
+}
+
+export function codeOfWeights(weights: readonly Unpacking[], type?: string): string {
+  return weights.map((weight, i) => unpackingCode(weight, idOf(i), type)).join('\n');
+}
+
 /** WGSL for four elements, from what is stored for them. `parameter` gives that for their scales or their zero points. */
 export function scaledQuad({scales, zeroPoints}: Unpacking, stored: string, parameter: (kind: string, spread: Spread) => string): string {
   const centred = `(vec4<Out>(${stored})${zeroPoints === null ? '' : ` - ${parameter('ZeroPoints', zeroPoints)}`})`;
