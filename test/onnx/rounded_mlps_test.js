@@ -152,7 +152,12 @@ describeOnGpu('an MLP that rounds its hidden rows', {WEBGPU_CUSTOM_DEFAULT_LIMIT
     const [model, x] = [await loadOnnxModel(mlpBytes({})), onSteps([31, 64])];
     expect(await keysTunedFor(() => model.execute(tensorsOf({x}))))
         .toEqual(['bytes 31x96+96x64 uint4 rounded', `bytes 31x${COLUMNS}x96 uint4`]);
+    // This one stores its hidden rows. After a warm-up its last product has the tuned variant too.
+    const apart = await loadOnnxModel(mlpBytes({}, ['y', 'hidden']));
+    for (const each of [model, apart]) await warmUp(() => each.execute(tensorsOf({x})));
+    expectSameBytes((await execute(model, {x}))[0].values, (await execute(apart, {x}))[0].values, COLUMNS);
     model.dispose();
+    apart.dispose();
   });
 
   // So small a device that these products are worth tuning.
